@@ -1,0 +1,120 @@
+import type { Confinement, Gate } from "../policy/contract.ts";
+import type { Mark } from "../processes/marks.ts";
+import type { Env, Home } from "../schemas/home.ts";
+
+/** How to start a backend for one caller. Only conversations with the same `key` may share a process. */
+export interface Launch {
+  /** The program's absolute path, then any arguments from the config. */
+  command: string[];
+  env: Env;
+  /** A digest of `command` and `env`. */
+  key: string;
+  home: Home;
+}
+
+export interface Model {
+  /** What the backend takes and results show: `provider/id` where it has providers. */
+  id: string;
+  /** Its effort levels; empty if it has none. */
+  efforts: string[];
+  /** Whether turns on it report a cost. */
+  priced: boolean;
+}
+
+export interface Choice {
+  /** A `Model.id`, or a full name that the list lacks. Absent, the backend's own default. */
+  model?: string;
+  effort?: string;
+}
+
+export interface Prompt {
+  /** Always a message for the model, even if it starts like one of the backend's commands. */
+  text: string;
+  images: { path: string; mimeType: string; base64: string }[];
+}
+
+export type BackendEvent =
+  /** The next piece of the reply. */
+  | { type: "text"; text: string }
+  | { type: "tool_call"; id: string; name: string; input: unknown }
+  | { type: "tool_result"; id: string; output: string; failed: boolean }
+  /** What was used since the last such event. `usd` is absent where the cost is unknown. */
+  | { type: "usage"; input_tokens: number; output_tokens: number; usd?: number }
+  /** A sign of life with nothing to keep, such as thinking or a command's progress. */
+  | { type: "alive" };
+
+export type TurnEnd =
+  | { outcome: "completed" | "aborted" }
+  /** The process ended under the turn. */
+  | { outcome: "interrupted"; error: string }
+  | {
+      outcome: "failed";
+      /** The provider's own words, where it gave any. */
+      error: string;
+      /** `refused`: no key, no such model, 401, 402 or 403. `quota`: a usage or rate limit, which passes. */
+      cause?: "refused" | "quota";
+      /** When the quota resets, in epoch milliseconds, if the provider said. */
+      resetsAt?: number;
+    };
+
+/** A tool that deleg8 gives to agents. */
+export interface AgentTool {
+  name: string;
+  description: string;
+  /** JSON Schema. */
+  parameters: Record<string, unknown>;
+}
+
+export interface Opening extends Choice {
+  cwd: string;
+  /** A stored conversation to go on with, or to copy. Absent, a new one starts. */
+  from?: { session: string; fork: boolean };
+  gate: Gate;
+  /** For the environment of the agent's commands. A verdict's wrapper sets it already. */
+  mark: Mark;
+  /** Runs one of the agents' own tools. A rejection's message is for the model. */
+  callTool(name: string, input: unknown): Promise<string>;
+  /** Called only while a prompt runs, never for replayed history. */
+  emit(event: BackendEvent): void;
+}
+
+/** A conversation that a process hosts at the moment. The process may host others too. */
+export interface Conversation {
+  /** The backend's own id, by which `Opening.from` finds the conversation again. */
+  readonly session: string;
+  readonly pid: number;
+  /** The model in use. */
+  readonly model: string | undefined;
+  /** Resolves, with the reason, if the process ends before `close` is called. */
+  readonly lost: Promise<string>;
+  /** Runs one turn. Never rejects, and always settles: at the latest when the process ends or `close` is called. */
+  prompt(prompt: Prompt): Promise<TurnEnd>;
+  /** Adds a message to the running turn. False if the turn ended first, in which case the model never sees it. */
+  steer(prompt: Prompt): Promise<boolean>;
+  /** Asks the running turn to end, and ends its command. */
+  abort(): void;
+  /** Switches model for later turns. Rejects with `ModelUnavailable`. */
+  choose(choice: Choice): Promise<void>;
+  /** Lets go of the conversation, which stays resumable, without disturbing others in the process. */
+  close(): Promise<void>;
+}
+
+export interface StoredSession {
+  session_id: string;
+  title?: string;
+  /** ISO 8601. */
+  updated?: string;
+}
+
+export type Ability = "steer" | "fork" | "images" | "sessions";
+
+export interface Backend {
+  /** What it cannot do is refused by name. */
+  readonly lacks: readonly Ability[];
+  readonly confinement: Confinement;
+  models(launch: Launch, cwd: string): Promise<Model[]>;
+  /** The conversations begun in a folder, newest first. */
+  sessions(launch: Launch, cwd: string): Promise<StoredSession[]>;
+  /** Resolves only once the gate is proved to be in place. Rejects with a `Refusal`, leaving nothing running. */
+  open(launch: Launch, opening: Opening): Promise<Conversation>;
+}

@@ -1,0 +1,46 @@
+import { log } from "../log.ts";
+import type { Child } from "../processes/start.ts";
+
+export const LARGEST_FRAME: number = 128 * 2 ** 20;
+const LINE_FEED = 10;
+
+/** Splits on LF bytes alone: readline also splits at U+2028, which JSON strings may hold. */
+async function* lines(child: Child): AsyncGenerator<string> {
+  let parts: Uint8Array[] = [];
+  let size = 0;
+  for await (let chunk of child.stdout) {
+    for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED)) {
+      yield Buffer.concat([...parts, chunk.subarray(0, end)]).toString();
+      parts = [];
+      size = 0;
+      chunk = chunk.subarray(end + 1);
+    }
+    parts.push(chunk);
+    size += chunk.length;
+    if (size > LARGEST_FRAME) {
+      log(`process ${child.pid} sent a frame of over ${LARGEST_FRAME} bytes and was ended`);
+      return await child.end();
+    }
+  }
+}
+
+/** The JSON objects that a process prints, one a line. Any other line goes to the log. */
+export async function* readFrames(child: Child): AsyncGenerator<object> {
+  for await (const line of lines(child)) {
+    const frame = parse(line);
+    if (typeof frame === "object" && frame !== null) yield frame;
+    else if (line.trim()) log(`process ${child.pid} printed: ${line}`);
+  }
+}
+
+function parse(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeFrame(child: Child, frame: object): void {
+  child.write(`${JSON.stringify(frame)}\n`);
+}

@@ -1,0 +1,59 @@
+/** How long a process that hosts no conversation is kept for the next spawn. */
+export const SPARE_MS = 60_000;
+
+export interface Host {
+  readonly exited: Promise<unknown>;
+  end(): Promise<void>;
+}
+
+export interface Lease<H> {
+  host: H;
+  release(): void;
+}
+
+interface Entry<H> {
+  host: Promise<H>;
+  users: number;
+  expiry?: Timer;
+}
+
+/** Processes that conversations share: one for each key, started by its first user and ended some time after its last. */
+export class Pool<H extends Host> {
+  readonly #entries = new Map<string, Entry<H>>();
+
+  async lease(key: string, start: () => Promise<H>): Promise<Lease<H>> {
+    const entry = this.#entries.get(key) ?? this.#add(key, start());
+    entry.users++;
+    clearTimeout(entry.expiry);
+    const host = await entry.host;
+    let released = false;
+    const release = (): void => {
+      if (released) return;
+      released = true;
+      if (--entry.users > 0) return;
+      entry.expiry = setTimeout(() => {
+        this.#forget(key, entry);
+        void host.end();
+      }, SPARE_MS).unref();
+    };
+    return { host, release };
+  }
+
+  /** Borrows the process for one piece of work. */
+  async use<T>(key: string, start: () => Promise<H>, work: (host: H) => Promise<T>): Promise<T> {
+    const { host, release } = await this.lease(key, start);
+    return work(host).finally(release);
+  }
+
+  #add(key: string, host: Promise<H>): Entry<H> {
+    const entry: Entry<H> = { host, users: 0 };
+    this.#entries.set(key, entry);
+    const forget = (): void => this.#forget(key, entry);
+    host.then(({ exited }) => exited).then(forget, forget);
+    return entry;
+  }
+
+  #forget(key: string, entry: Entry<H>): void {
+    if (this.#entries.get(key) === entry) this.#entries.delete(key);
+  }
+}

@@ -1,0 +1,61 @@
+import { basename } from "node:path";
+import { log } from "../log.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
+import { endMarked, marked, newMark } from "./marks.ts";
+
+const KEPT_STDERR = 2000;
+const GRACE_MS = 1000;
+
+export interface Child {
+  readonly pid: number;
+  readonly stdout: ReadableStream<Uint8Array>;
+  write(data: string | Uint8Array): void;
+  /** Resolves when the process has exited, with a sentence that says how, and its last words on stderr. */
+  readonly exited: Promise<string>;
+  /** Ends the process and all that it started. */
+  end(): Promise<void>;
+}
+
+/** The one place where a backend's process starts. */
+export function startProcess(argv: string[], cwd: string, env: Env): Child {
+  const name = basename(argv[0] ?? "");
+  const mark = newMark();
+  let child: Bun.Subprocess<"pipe", "pipe", "pipe">;
+  try {
+    child = Bun.spawn(argv, { cwd, env: { ...env, ...marked(mark) }, stdio: ["pipe", "pipe", "pipe"], detached: true });
+  } catch (error) {
+    throw new Refusal(`Could not start ${argv[0]} in ${cwd}: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
+  }
+
+  let lastWords = "";
+  const drained = (async (): Promise<void> => {
+    for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) {
+      lastWords = (lastWords + text).slice(-KEPT_STDERR);
+      log(`${name} ${child.pid}: ${text}`);
+    }
+  })();
+  const swept = child.exited.then(() => endMarked(mark));
+  const exited = child.exited.then(async (code) => {
+    // A child of the process can hold stderr open.
+    await Promise.race([drained, Bun.sleep(50)]);
+    const how = child.signalCode ? `was killed by ${child.signalCode}` : `exited with code ${code}`;
+    return [`${name} ${how}`, lastWords.trim()].filter(Boolean).join(": ");
+  });
+
+  return {
+    pid: child.pid,
+    stdout: child.stdout,
+    exited,
+    write(data) {
+      // A broken pipe means that the process is gone, which `exited` reports.
+      Promise.try(() => Promise.all([child.stdin.write(data), child.stdin.flush()])).catch(() => {});
+    },
+    async end() {
+      child.kill("SIGTERM");
+      const overdue = setTimeout(() => child.kill("SIGKILL"), GRACE_MS);
+      await swept;
+      clearTimeout(overdue);
+    },
+  };
+}

@@ -1,0 +1,16 @@
+/** Where one daemon keeps its files. Every path is absolute. */
+export interface Home {
+  /** Holds all but `sockets`. No agent may write here, outside its own worktree. */
+  root: string;
+  /** The store and the log. Hidden from agents. */
+  state: string;
+  /** The control socket and the shims' sockets. Hidden from agents. */
+  sockets: string;
+  worktrees: string;
+  /** Private git data: indexes, and the snapshots of folders that are not repositories. */
+  snapshots: string;
+  /** Files that backends need at their start, one folder each. */
+  backends: string;
+}
+
+export type Env = Record<string, string>;

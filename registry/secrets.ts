@@ -1,0 +1,48 @@
+import type { Env } from "./schemas/home.ts";
+
+const SECRET_NAME = /KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|(^|_)(AUTH|PASS|PAT|DSN)$/i;
+/** Variables such as `GITHUB_TOKEN_FILE` say where a secret is, and their values occur in honest output. */
+const POINTER_NAME = /_(FILE|PATH|DIR|SOCK|URL)$|^GIT_CONFIG_KEY_/i;
+const URL_PASSWORD = /:\/\/[^/\s:@]*:([^/\s@]+)@/;
+/** Shorter values, such as `true`, would blank out ordinary words. */
+const SHORTEST = 8;
+
+/** The secret values of every environment that this daemon has seen, longest first, each with its stand-in. */
+let secrets: [value: string, standIn: string][] = [];
+
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(name) && !POINTER_NAME.test(name);
+}
+
+export function learnSecrets(env: Env): void {
+  const known = new Map(secrets);
+  for (const [name, value] of Object.entries(env)) {
+    const secret = isSecretName(name) ? value : URL_PASSWORD.exec(value)?.[1];
+    if (!secret || secret.length < SHORTEST) continue;
+    for (const spelling of [secret, JSON.stringify(secret).slice(1, -1)]) known.set(spelling, `[redacted ${name}]`);
+  }
+  secrets = [...known].sort(([a], [b]) => b.length - a.length);
+}
+
+export function redact(text: string): string {
+  return secrets.reduce((rest, [value, standIn]) => rest.replaceAll(value, () => standIn), text);
+}
+
+/** Redacts each string in a JSON value. */
+export function redactAll<T>(value: T): T {
+  if (typeof value === "string") return redact(value) as T;
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(redactAll) as T;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [redact(key), redactAll(item)])) as T;
+}
+
+/** How many characters at the end of a growing text may be the start of a secret, and so must be held back. */
+export function unfinishedSecret(text: string): number {
+  let longest = 0;
+  for (const [value] of secrets) {
+    for (let length = Math.min(value.length - 1, text.length); length > longest; length--) {
+      if (text[text.length - length] === value[0] && text.endsWith(value.slice(0, length))) longest = length;
+    }
+  }
+  return longest;
+}

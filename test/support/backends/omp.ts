@@ -1,0 +1,34 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+const scripted = (id) => ({
+  id,
+  contextWindow: 4_000_000,
+  maxTokens: 32_000,
+  input: ["text", "image"],
+  reasoning: true,
+  // Dollars for a million tokens.
+  cost: { input: 10, output: 100, cacheRead: 0, cacheWrite: 0 },
+});
+
+export const omp = {
+  /** As `model` takes them. The scripted model sees the part after the slash. */
+  model: "scripted/main",
+  otherModel: "scripted/spare",
+  /** The file of project instructions that the backend reads. */
+  instructions: "AGENTS.md",
+  /** Points the backend, in a throw-away home, at the scripted model. Gives the variables that it needs. */
+  prepare(home, url) {
+    const folder = join(home, ".omp", "agent");
+    const provider = {
+      baseUrl: `${url}/v1`,
+      apiKey: "SCRIPTED_API_KEY",
+      api: "openai-completions",
+      models: [scripted("main"), scripted("spare")],
+    };
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(join(folder, "models.yml"), JSON.stringify({ providers: { scripted: provider } }));
+    writeFileSync(join(folder, "config.yml"), JSON.stringify({ modelRoles: { default: "scripted/main" } }));
+    return { SCRIPTED_API_KEY: "made-up-key-for-omp" };
+  },
+};
