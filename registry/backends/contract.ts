@@ -113,6 +113,8 @@ export interface Backend {
   readonly lacks: readonly Ability[];
   readonly confinement: Confinement;
   models(launch: Launch, cwd: string): Promise<Model[]>;
+  /** Why the backend cannot reach a model, with the way to log in; nothing if it can, as far as it knows offline. */
+  loginProblem(launch: Launch, cwd: string): Promise<string | undefined>;
   /** The conversations begun in a folder, newest first. */
   sessions(launch: Launch, cwd: string): Promise<StoredSession[]>;
   /** Resolves only once the gate is proved to be in place. Rejects with a `Refusal`, leaving nothing running. */

@@ -2,7 +2,9 @@
 export type Action =
   | { kind: "command"; command: string; cwd?: string }
   | { kind: "write"; paths: string[] }
-  | { kind: "read"; paths: string[] };
+  | { kind: "read"; paths: string[] }
+  /** A tool of one of the user's MCP servers. What it does is unknown. `server` is absent where the name hides it. */
+  | { kind: "foreign"; tool: string; server?: string };
 
 export type Verdict =
   | { allowed: false; reason: string }
@@ -46,4 +48,6 @@ export interface Rules {
   exclusive: { pattern: string; wait: boolean }[];
   /** More absolute paths that may be written, from the config. */
   writable: string[];
+  /** The foreign tools, by name or server, that a read-only agent or one with `own` may use. `*` matches any text. */
+  allowTools: string[];
 }

@@ -5,6 +5,14 @@ export interface Project {
   git: boolean;
 }
 
+/** Paths from the top of the working tree. */
+export interface Changes {
+  /** Changed by this agent, and not by its neighbours or the user. */
+  changed: string[];
+  /** Changed while this agent's commands ran, but possibly by someone else. */
+  unattributed: string[];
+}
+
 /** Follows what one turn does to the disk. A turn that never calls `writing` costs nothing. */
 export interface TurnRecord {
   /**
@@ -12,8 +20,7 @@ export interface TurnRecord {
    * tree has been snapshotted, with a function to call when the tool has finished.
    */
   writing(paths?: string[]): Promise<() => void>;
-  /** The files that this agent, and not its neighbours or the user, changed, from the top of the working tree. */
-  finish(): Promise<string[]>;
+  finish(): Promise<Changes>;
 }
 
 /** One agent's working tree and the record of its work there. All of it is on disk, so it outlives the daemon. */
@@ -21,13 +28,23 @@ export interface Workspace {
   /** The top of the tree that the agent works in: the project's, or its own worktree. */
   readonly root: string;
   readonly cwd: string;
+  /** Called once, at `spawn`. Fixes the files that a worktree starts from. Leaves nothing behind if it rejects. */
+  create(): Promise<void>;
+  /**
+   * Called before each turn; does its work once. Makes a worktree ready: brings in the code of the agents that this
+   * one comes `after`, copies the ignored files that match `copy`, and runs `setup`.
+   */
+  prepare(steps: { after: Workspace[]; copy: string[]; setup?: string }, signal: AbortSignal): Promise<void>;
   /** `mayWrite` tells, by path from `root`, whether this agent's commands were able to change a file. */
   beginTurn(turn: number, mayWrite: (path: string) => boolean): TurnRecord;
   /** Closes the record of a turn that a daemon's crash cut, and gives its changed files. */
-  recover(turn: number, mayWrite: (path: string) => boolean): Promise<string[]>;
+  recover(turn: number, mayWrite: (path: string) => boolean): Promise<Changes>;
   /** The agent's work that has been neither merged nor undone, as a patch. */
   diff(): Promise<string>;
-  /** Takes the agent's work back, all or nothing, and keeps others' later edits. Gives the files. */
+  /**
+   * Puts back the files of the last turn that changed any and has not been undone, all or nothing. Refuses, by name,
+   * files that someone has changed since. Gives the files.
+   */
   undo(): Promise<string[]>;
   /** Brings a worktree's work into the user's tree, uncommitted, all or nothing. Gives the files. */
   merge(): Promise<string[]>;
