@@ -1,0 +1,141 @@
+import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import type { AcpHost } from "./host.ts";
+import type { McpServer, PermissionRequest, PromptResponse, ToolCall, Update } from "./protocol.ts";
+import { Session } from "./session.ts";
+import { Turn } from "./turn.ts";
+
+/** What differs from one ACP program to the next. Each conversation has its own. */
+export interface Profile {
+  /** A sentence that says how to log in. */
+  login: string;
+  mcpServers?: McpServer[];
+  /** Runs once the session has its id, before any prompt. Rejects unless the gate is in place. */
+  prove?(conversation: AcpConversation): Promise<void>;
+  /** Answers a permission request. A rejection's message is sent to the program as an error. */
+  permit(call: ToolCall, turn: Turn): Promise<boolean>;
+  /** Sees each update of a running turn first, and gives it back, changed or not, or drops it. */
+  observe?(update: Update, turn: Turn): Update | undefined;
+  /** Sees the answer to each prompt. The protocol's usage is unstable, so the profile decides what counts. */
+  answered?(response: PromptResponse, turn: Turn): void;
+  /** Has the last word on how a turn ended. Must not reject. */
+  conclude?(end: TurnEnd): Promise<TurnEnd>;
+  /** The protocol has no steering. */
+  steer?(prompt: Prompt, turn: Turn): Promise<boolean>;
+  /** Lets go of the process and all else. Called once: at `close`, at the process's end, or if opening fails. */
+  release(): Promise<void> | void;
+}
+
+export class AcpConversation implements Conversation {
+  readonly #lost = Promise.withResolvers<string>();
+  readonly lost: Promise<string> = this.#lost.promise;
+  /** The running turn. */
+  turn?: Turn;
+  #closing?: Promise<void>;
+
+  static async open(host: AcpHost, opening: Opening, profile: Profile): Promise<AcpConversation> {
+    let conversation: AcpConversation | undefined;
+    try {
+      conversation = new AcpConversation(await Session.open(host, opening, profile), opening, profile);
+      await profile.prove?.(conversation);
+      await conversation.choose(opening);
+      return conversation;
+    } catch (error) {
+      await (conversation ? conversation.close() : profile.release());
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly hosted: Session,
+    private readonly opening: Opening,
+    private readonly profile: Profile,
+  ) {
+    hosted.host.listeners.set(hosted.id, {
+      update: (update) => this.#update(update),
+      permission: (request) => this.#permission(request),
+      lost: (reason) => {
+        this.#lost.resolve(reason);
+        this.turn?.finish({ outcome: "interrupted", error: reason });
+        void this.close();
+      },
+    });
+  }
+
+  get session(): string {
+    return this.hosted.id;
+  }
+
+  get pid(): number {
+    return this.hosted.host.pid;
+  }
+
+  get model(): string | undefined {
+    return this.hosted.model;
+  }
+
+  async prompt(prompt: Prompt): Promise<TurnEnd> {
+    const { name, capabilities } = this.hosted.host;
+    if (prompt.images.length > 0 && !capabilities.promptCapabilities?.image) {
+      return { outcome: "failed", error: `${name} does not take images. Send the message without them.` };
+    }
+    const emit = (event: BackendEvent): void => {
+      if (this.turn === turn) this.opening.emit(event);
+    };
+    const turn: Turn = new Turn(this.hosted, emit, (response) => this.profile.answered?.(response, turn));
+    this.turn = turn;
+    turn.send(prompt);
+    const end = await turn.ended;
+    const concluded = (await this.profile.conclude?.(end)) ?? end;
+    this.turn = undefined;
+    return concluded;
+  }
+
+  async steer(prompt: Prompt): Promise<boolean> {
+    if (!this.turn || this.turn.signal.aborted) return false;
+    return (await this.profile.steer?.(prompt, this.turn)) ?? false;
+  }
+
+  abort(): void {
+    this.turn?.stop({ outcome: "aborted" });
+  }
+
+  choose(choice: Choice): Promise<void> {
+    return this.hosted.choose(choice);
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    this.hosted.host.listeners.delete(this.session);
+    this.abort();
+    this.turn?.finish({ outcome: "aborted" });
+    await this.hosted.close();
+    await this.profile.release();
+  }
+
+  /** Updates outside a turn, such as replayed history, are dropped. */
+  #update(received: Update): void {
+    const { turn, profile } = this;
+    if (!turn) return;
+    const update = profile.observe ? profile.observe(received, turn) : received;
+    if (!update) return;
+    if ("toolCallId" in update) turn.track(update);
+    else if (update.sessionUpdate === "agent_message_chunk")
+      turn.emit({ type: "text", text: update.content.text ?? "" });
+    else turn.emit({ type: "alive" });
+  }
+
+  async #permission({ toolCall, options }: PermissionRequest): Promise<string | undefined> {
+    const { turn } = this;
+    if (!turn || turn.signal.aborted) return undefined;
+    const call = turn.track(toolCall);
+    turn.announce(call);
+    const allowed = await this.profile.permit(call, turn);
+    if (turn.signal.aborted) return undefined;
+    // An "always" option would let later calls pass unasked, and may be saved in the user's settings.
+    return options.find(({ kind }) => kind === (allowed ? "allow_once" : "reject_once"))?.optionId;
+  }
+}

@@ -1,0 +1,131 @@
+import { Refusal } from "../../refusal.ts";
+import type { Choice, Model, Opening, StoredSession } from "../contract.ts";
+import { ModelUnavailable } from "../failures.ts";
+import { type AcpHost, Rejected } from "./host.ts";
+import { AUTH_REQUIRED, type ConfigOption, type McpServer, SessionList, SessionState } from "./protocol.ts";
+
+/** The program has no login. */
+export class LoggedOut extends ModelUnavailable {}
+
+/** A session in a process, and its choice of model. */
+export class Session {
+  /** `login` tells the user how to log in. */
+  static async open(
+    host: AcpHost,
+    { cwd, from }: Pick<Opening, "cwd" | "from">,
+    { login, mcpServers = [] }: { login: string; mcpServers?: McpServer[] },
+  ): Promise<Session> {
+    const answer = await host
+      .call(openingMethod(host, from), { cwd, mcpServers, sessionId: from?.session })
+      .catch((error) => {
+        if (!(error instanceof Rejected)) throw error;
+        if (error.code === AUTH_REQUIRED) throw new LoggedOut(`${host.name}: ${error.message} ${login}`);
+        const wanted = from ? `open the conversation ${from.session}` : "start a conversation";
+        throw new Refusal(`${host.name} could not ${wanted} in ${cwd}: ${error.message}`);
+      });
+    const state = SessionState.parse(answer);
+    const id = from?.fork === false ? from.session : state.sessionId;
+    if (id === undefined) throw new Refusal(`${host.name} gave its conversation no id.`);
+    return new Session(host, id, state);
+  }
+
+  private constructor(
+    readonly host: AcpHost,
+    readonly id: string,
+    private readonly state: SessionState,
+  ) {}
+
+  get model(): string | undefined {
+    return this.#option("model")?.currentValue ?? this.state.models?.currentModelId;
+  }
+
+  /** The protocol gives the effort levels of the current model alone, so this switches to each in turn. */
+  async models(): Promise<Model[]> {
+    const option = this.#option("model");
+    if (!option) {
+      return (this.state.models?.availableModels ?? []).map(({ modelId: id }) => ({ id, efforts: [], priced: false }));
+    }
+    const models: Model[] = [];
+    for (const { value: id } of option.options) {
+      await this.#set(option, id);
+      models.push({
+        id,
+        efforts: this.#option("thought_level")?.options.map(({ value }) => value) ?? [],
+        priced: false,
+      });
+    }
+    return models;
+  }
+
+  async choose({ model, effort }: Choice): Promise<void> {
+    try {
+      if (model !== undefined && model !== this.model) await this.#setModel(model);
+      if (effort !== undefined) await this.#setEffort(effort);
+    } catch (error) {
+      if (!(error instanceof Rejected)) throw error;
+      const wanted = [model ?? this.model, effort].filter(Boolean).join("#");
+      throw new ModelUnavailable(`${this.host.name} cannot use ${wanted}: ${error.message}. See \`deleg8 models\`.`);
+    }
+  }
+
+  /** Frees what the process holds for the session, which stays stored. */
+  async close(): Promise<void> {
+    if (!this.host.capabilities.sessionCapabilities?.close) return;
+    // A process that is gone or stuck holds nothing that asking again would free.
+    await this.host.call("session/close", { sessionId: this.id }).catch(() => {});
+  }
+
+  #option(category: "model" | "thought_level"): ConfigOption | undefined {
+    return this.state.configOptions?.find((option) => option.category === category);
+  }
+
+  async #setModel(modelId: string): Promise<void> {
+    const option = this.#option("model");
+    if (option) return await this.#set(option, modelId);
+    await this.host.call("session/set_model", { sessionId: this.id, modelId });
+    this.state.models = { availableModels: [], ...this.state.models, currentModelId: modelId };
+  }
+
+  async #setEffort(effort: string): Promise<void> {
+    const option = this.#option("thought_level");
+    if (!option) throw new ModelUnavailable(`${this.model} has no effort levels on ${this.host.name}. Leave it out.`);
+    await this.#set(option, effort);
+  }
+
+  async #set({ id: configId }: ConfigOption, value: string): Promise<void> {
+    const answer = await this.host.call("session/set_config_option", { sessionId: this.id, configId, value });
+    this.state.configOptions = SessionState.parse(answer).configOptions ?? this.state.configOptions;
+  }
+}
+
+function openingMethod({ name, capabilities }: AcpHost, from: Opening["from"]): string {
+  if (!from) return "session/new";
+  const { fork, resume } = capabilities.sessionCapabilities ?? {};
+  if (from.fork) {
+    if (fork) return "session/fork";
+    throw new Refusal(`${name} cannot fork a conversation. Spawn without fork_from.`);
+  }
+  // Loading also replays the history, which nobody here needs.
+  if (resume) return "session/resume";
+  if (capabilities.loadSession) return "session/load";
+  throw new Refusal(`${name} cannot resume a conversation. Spawn a new agent.`);
+}
+
+/** The conversations begun in a folder, newest first. */
+export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSession[]> {
+  if (!host.capabilities.sessionCapabilities?.list) throw new Refusal(`${host.name} cannot list its sessions.`);
+  const found: StoredSession[] = [];
+  const cursors = new Set<string | undefined>();
+  for (let cursor: string | undefined; !cursors.has(cursor); ) {
+    cursors.add(cursor);
+    const { sessions, nextCursor } = SessionList.parse(await host.call("session/list", { cwd, cursor }));
+    for (const { sessionId, title, updatedAt } of sessions)
+      found.push({ session_id: sessionId, title, updated: updatedAt });
+    cursor = nextCursor;
+  }
+  return newestFirst(found);
+}
+
+export function newestFirst(sessions: StoredSession[]): StoredSession[] {
+  return sessions.sort((a, b) => (b.updated ?? "").localeCompare(a.updated ?? ""));
+}

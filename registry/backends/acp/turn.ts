@@ -1,0 +1,127 @@
+import { messageOf } from "../../refusal.ts";
+import type { BackendEvent, Prompt, TurnEnd } from "../contract.ts";
+import { failure } from "../failures.ts";
+import { Lost, Rejected } from "./host.ts";
+import { AUTH_REQUIRED, PromptResponse, type ToolCall } from "./protocol.ts";
+import type { Session } from "./session.ts";
+
+const STOP_REASONS: Record<string, string> = {
+  max_tokens: "The model reached its limit of tokens.",
+  max_turn_requests: "The backend reached its limit of model requests for a turn, or found the model in a loop.",
+  refusal: "The model refused to go on.",
+};
+
+/** One turn. It may take several `session/prompt` requests, and ends when the last is answered. */
+export class Turn {
+  readonly #ending = Promise.withResolvers<TurnEnd>();
+  readonly #stopping = new AbortController();
+  readonly #calls = new Map<string, ToolCall>();
+  readonly #announced = new Set<string>();
+  #unanswered = 0;
+  #verdict?: TurnEnd;
+  #notes: string[] = [];
+
+  readonly ended: Promise<TurnEnd> = this.#ending.promise;
+  /** Fires when the turn has ended or has been asked to. */
+  readonly signal: AbortSignal = this.#stopping.signal;
+
+  constructor(
+    private readonly session: Session,
+    readonly emit: (event: BackendEvent) => void,
+    private readonly answered: (response: PromptResponse) => void,
+  ) {}
+
+  /** Sends a prompt as part of this turn. What a second one does while the first runs is up to the program. */
+  send({ text, images }: Prompt): void {
+    // ACP has no way to say that a prompt is not one of the program's commands.
+    const plain = /^\s*[/$]/.test(text) ? `Message:\n${text}` : text;
+    const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", mimeType, data: base64 }));
+    this.#unanswered++;
+    void this.session.host
+      .request("session/prompt", { sessionId: this.session.id, prompt: [{ type: "text", text: plain }, ...pictures] })
+      .then((answer) => this.#read(PromptResponse.parse(answer)))
+      .catch(endOfError)
+      .then((end) => this.#settle(end));
+  }
+
+  /** Cancels the turn, which then ends as given. The first reason wins. */
+  stop(end: TurnEnd): void {
+    if (this.signal.aborted) return;
+    this.#verdict = end;
+    this.#stopping.abort();
+    this.cancel();
+  }
+
+  /** Cuts the model short to tell it something, after which the turn goes on. */
+  tell(note: string): void {
+    if (this.#notes.push(note) === 1) this.cancel();
+  }
+
+  cancel(): void {
+    this.session.host.notify("session/cancel", { sessionId: this.session.id });
+  }
+
+  /** Ends the turn now, whatever the program does. */
+  finish(end: TurnEnd): void {
+    this.#stopping.abort();
+    this.#ending.resolve(this.#verdict ?? end);
+  }
+
+  /** Adds an update to what is known of a tool call, emits the events that follow from it, and gives the whole call. */
+  track(update: ToolCall): ToolCall {
+    const id = update.toolCallId;
+    const changes = Object.entries(update).filter(([, value]) => value != null);
+    const call: ToolCall = { toolCallId: id, ...this.#calls.get(id), ...Object.fromEntries(changes) };
+    this.#calls.set(id, call);
+    // A pending call's input may still be streaming from the model.
+    if (call.rawInput !== undefined || (call.status ?? "pending") !== "pending") this.announce(call);
+    if (isOver(call)) {
+      this.#calls.delete(id);
+      this.#announced.delete(id);
+      this.emit({ type: "tool_result", id, output: outputOf(call), failed: call.status === "failed" });
+    } else {
+      this.emit({ type: "alive" });
+    }
+    return call;
+  }
+
+  announce({ toolCallId: id, name, kind, title, rawInput }: ToolCall): void {
+    if (this.#announced.has(id)) return;
+    this.#announced.add(id);
+    const known = kind === "other" ? undefined : kind;
+    this.emit({ type: "tool_call", id, name: name ?? known ?? title ?? "tool", input: rawInput ?? { title } });
+  }
+
+  #read(response: PromptResponse): TurnEnd {
+    this.answered(response);
+    const { stopReason } = response;
+    if (stopReason === "end_turn") return { outcome: "completed" };
+    if (stopReason === "cancelled") return { outcome: "aborted" };
+    return { outcome: "failed", error: STOP_REASONS[stopReason] ?? `The turn stopped with "${stopReason}".` };
+  }
+
+  #settle(end: TurnEnd): void {
+    if (--this.#unanswered > 0) return;
+    const notes = this.#notes.splice(0);
+    if (notes.length === 0 || this.signal.aborted || "error" in end) this.finish(end);
+    else this.send({ text: notes.join("\n\n"), images: [] });
+  }
+}
+
+export function isOver({ status }: ToolCall): boolean {
+  return status === "completed" || status === "failed";
+}
+
+function outputOf({ content = [], rawOutput }: ToolCall): string {
+  const text = content.flatMap((part) => part.content?.text ?? part.path ?? []).join("\n");
+  if (text || rawOutput === undefined) return text;
+  return typeof rawOutput === "string" ? rawOutput : JSON.stringify(rawOutput);
+}
+
+function endOfError(error: unknown): TurnEnd {
+  if (error instanceof Lost) return { outcome: "interrupted", error: error.message };
+  if (!(error instanceof Rejected)) return failure(messageOf(error));
+  if (error.code === AUTH_REQUIRED) return failure(error.message, 401);
+  // Some programs give the provider's HTTP status as the code.
+  return failure(error.message, error.code >= 400 && error.code < 500 ? error.code : undefined);
+}
