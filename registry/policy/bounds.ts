@@ -1,0 +1,89 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
+import type { Env, Home } from "../schemas/home.ts";
+import { packageCaches } from "./caches.ts";
+import type { Rules, WritePlan } from "./contract.ts";
+import { ancestors, look, realPath, within } from "./paths.ts";
+
+/** Where an agent works, and under which rules. */
+export interface Setting {
+  cwd: string;
+  /** The top of the tree that the agent works in, which may be its own worktree. */
+  root: string;
+  /** The user's checkout. */
+  projectRoot: string;
+  rules: Rules;
+  home: Home;
+  env: Env;
+}
+
+/** Names under which git, Claude Code or a backend would find code to run, or settings that lift the rules. */
+export const RESERVED = new Set([
+  ".git",
+  ".claude",
+  ".mcp.json",
+  ".omp",
+  ".pi",
+  ".codex",
+  ".gemini",
+  ".opencode",
+  "opencode.json",
+  "opencode.jsonc",
+]);
+const CONFIG = ".claude/deleg8.local.md";
+
+export function userHome(env: Env): string {
+  return realPath(env.HOME || homedir());
+}
+
+export function readText(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch {
+    return "";
+  }
+}
+
+/** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
+export function gitFolders(root: string): string[] {
+  const own = realPath(/^gitdir: (.*)/.exec(readText(join(root, ".git")))?.[1] ?? ".git", root);
+  return [own, realPath(readText(join(own, "commondir")).trim(), own)];
+}
+
+/** The files that hold deleg8's rules. */
+export function configFiles({ root, projectRoot, env }: Setting): string[] {
+  return [...new Set([root, projectRoot, userHome(env)])].map((folder) => join(folder, CONFIG));
+}
+
+/** The reserved paths that this agent's backend would read, whether they exist or not. */
+export function reservedPaths({ cwd, root }: Setting): string[] {
+  const folders = [cwd, ...ancestors(cwd)].filter((folder) => within(root, folder));
+  return folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
+}
+
+/** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
+export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): WritePlan {
+  const user = userHome(env);
+  const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
+  const temporary = real(["/tmp", "/var/tmp", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
+  const writes = rules.sandbox !== "read-only";
+  const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
+  const granted = writes ? real([root, ...rules.writable]) : [];
+  // These may all lie in a temporary folder.
+  const kept = real([root, projectRoot, ...(temporary.includes(user) || within(root, user) ? [] : [user])]);
+  const never = real([home.root, ...caches.readOnly, ...gitFolders(root), ...gitFolders(projectRoot)]);
+  const mayOpen = (path: string): boolean => path === root || !never.some((folder) => within(folder, path));
+  return {
+    writable: [...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
+    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never].filter(look),
+    hidden: real([home.state, home.sockets]),
+  };
+}
+
+/** Adds the reserved paths that exist at this moment. */
+export function currentBounds(setting: Setting, fixed: WritePlan): WritePlan {
+  const personal = [...RESERVED].map((name) => join(userHome(setting.env), name));
+  const reserved = [...reservedPaths(setting), ...personal, ...configFiles(setting)].filter(look);
+  return { ...fixed, readOnly: [...new Set([...fixed.readOnly, ...reserved.map((path) => realPath(path))])] };
+}

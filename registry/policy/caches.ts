@@ -1,0 +1,51 @@
+import { mkdirSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import type { Env } from "../schemas/home.ts";
+import { look } from "./paths.ts";
+
+interface Cache {
+  /** From the home folder. */
+  folder: string;
+  /** Names another place for it. */
+  variable?: string;
+  /** It is made beforehand if this program is installed, since a sandboxed command cannot write to the home folder. */
+  program?: string;
+  /** Programs and settings inside it, which would later run outside any sandbox. */
+  except?: string[];
+}
+
+const mac = process.platform === "darwin";
+const CACHES: Cache[] = [
+  { folder: ".cache", variable: "XDG_CACHE_HOME", program: "sh", except: ["opencode"] },
+  { folder: "Library/Caches" },
+  { folder: ".npm", variable: "npm_config_cache", program: "npm" },
+  { folder: ".bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR", program: "bun" },
+  { folder: mac ? "Library/pnpm/store" : ".local/share/pnpm/store", program: "pnpm" },
+  { folder: ".yarn/berry", variable: "YARN_GLOBAL_FOLDER", program: "yarn" },
+  {
+    folder: ".cargo",
+    variable: "CARGO_HOME",
+    program: "cargo",
+    except: ["bin", "env", "config.toml", "credentials.toml"],
+  },
+  { folder: "go/pkg", variable: "GOMODCACHE", program: "go" },
+  { folder: ".m2/repository", program: "mvn" },
+  { folder: ".gradle", variable: "GRADLE_USER_HOME", except: ["init.d", "init.gradle", "gradle.properties"] },
+  { folder: ".nuget", variable: "NUGET_PACKAGES", program: "dotnet" },
+  { folder: ".local/share/NuGet", program: "dotnet" },
+  { folder: ".pub-cache", variable: "PUB_CACHE", program: "dart", except: ["bin"] },
+];
+
+export function packageCaches(userHome: string, env: Env): { writable: string[]; readOnly: string[] } {
+  const found = CACHES.flatMap(({ folder, variable = "", program, except = [] }) => {
+    const named = env[variable] ?? "";
+    const path = isAbsolute(named) ? named : join(userHome, folder);
+    try {
+      if (program && !look(path) && Bun.which(program, { PATH: env.PATH })) mkdirSync(path, { recursive: true });
+    } catch {
+      // The program could not have made it either.
+    }
+    return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
+  });
+  return { writable: found.map(({ path }) => path), readOnly: found.flatMap(({ except }) => except) };
+}

@@ -1,0 +1,220 @@
+import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
+import { Refusal } from "../refusal.ts";
+import {
+  EVALUATORS,
+  gitSubcommand,
+  inputIsData,
+  isInert,
+  programName,
+  SHELLS,
+  WRAPPERS,
+  withoutData,
+  wrappedAt,
+} from "./programs.ts";
+import { expand } from "./words.ts";
+
+/** One way to write one of the simple commands in a script: its words, unquoted, with single spaces between. */
+export interface Spelling {
+  text: string;
+  /** A match that starts here or later lies in data, and does not count. */
+  dataFrom?: number;
+}
+
+/** What becomes of a command's output: it is shown or stored, a program may act on it, or a shell runs it. */
+type Fate = "data" | "input" | "script";
+
+const LONGEST_COMMAND = 1_000_000;
+const DEEPEST_NESTING = 16;
+/** Nested scripts and variables multiply the text, so the whole reading has a budget, in characters. */
+const BUDGET = 4 * LONGEST_COMMAND;
+const NODE_COST = 20;
+
+class Reader {
+  readonly spellings = new Map<string, Spelling>();
+  readonly #variables = new Map([["IFS", " "]]);
+  #spent = 0;
+  #depth = 0;
+
+  script(source: string): void {
+    this.#spend(source.length);
+    this.#nested(() => this.#visit(parse(source), "data", source));
+  }
+
+  #spend(amount: number): void {
+    this.#spent += amount;
+    if (this.#spent > BUDGET) throw new Refusal("The command is too involved to be checked. Split it up.");
+  }
+
+  #nested(read: () => void): void {
+    if (++this.#depth > DEEPEST_NESTING) throw new Refusal("The command is nested too deeply to be checked.");
+    read();
+    this.#depth--;
+  }
+
+  #add(words: string[], dataFrom?: number): void {
+    const text = words.join(" ");
+    this.#spend(text.length + words.length);
+    if (dataFrom === undefined || !this.spellings.has(text)) this.spellings.set(text, { text, dataFrom });
+  }
+
+  #expand(node: SyntaxNode | undefined): string[] {
+    if (node?.type === "Assignment") return [node.text];
+    if (node?.type !== "Word") return [];
+    return expand(node, (name) => {
+      const value = this.#variables.get(name);
+      this.#spend(value?.length ?? 0);
+      return value;
+    });
+  }
+
+  #words(command: Command): string[] {
+    return [command.name, ...command.args].flatMap((word) => this.#expand(word));
+  }
+
+  /** What a part of a pipeline does with its input. */
+  #fateIn(node: SyntaxNode): Fate {
+    if (node.type !== "Command") return "script";
+    const words = this.#words(node).map(programName);
+    if (inputIsData(words[WRAPPERS.has(words[0] ?? "") ? wrappedAt(words[0] ?? "", words.slice(1)) + 1 : 0] ?? "")) {
+      return words[0] === "xargs" && words.includes("git") ? "input" : "data";
+    }
+    return words.some((word) => SHELLS.has(word) || EVALUATORS.has(word) || word === "$SHELL") ? "script" : "input";
+  }
+
+  #visit(node: SyntaxNode, fate: Fate, source: string): void {
+    this.#spend(NODE_COST);
+    if (node.type === "Script" && node.errors?.length) this.#unparsed(source);
+    if (node.type === "Pipeline") return this.#pipeline(node.commands, fate, source);
+    if (node.type === "Assignment") {
+      const values = node.value.type === "Word" ? [node.value] : node.value.elements;
+      this.#variables.set(node.name, values.flatMap((word) => this.#expand(word)).join(" "));
+    }
+    if (node.type === "For") {
+      for (const value of node.wordlist?.flatMap((word) => this.#expand(word)).slice(0, 20) ?? []) {
+        this.#variables.set(node.name.value, value);
+        if (this.#depth < 3) this.#nested(() => this.#visit(node.body, fate, source));
+      }
+    }
+    if (node.type === "Redirected") this.#input(node.redirects, "input");
+    const inner = node.type === "Command" ? this.#command(node, fate) : fate;
+    forEachChild(node, (child) => this.#visit(child, inner, source));
+  }
+
+  /** Shells differ, so one may run what this parser could not read. Then nothing in it counts as data. */
+  #unparsed(source: string): void {
+    for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]/)) {
+      const words = piece.split(/\s+/).filter(Boolean);
+      this.#add(words);
+      this.#inner(words);
+    }
+  }
+
+  #pipeline(commands: readonly SyntaxNode[], last: Fate, source: string): void {
+    let fate = last;
+    for (const command of commands.toReversed()) {
+      this.#visit(command, fate, source);
+      const own = this.#fateIn(command);
+      if (fate !== "script" && own !== "data") fate = own;
+    }
+    // `echo stash | xargs git` puts one command together from two.
+    const [from = [], to = []] = commands.slice(-2).map((node) => (node.type === "Command" ? this.#words(node) : []));
+    if (from[0] === "echo" && to[0] === "xargs") this.#program([...to, ...from.slice(1)]);
+  }
+
+  #feed(text: string, fate: Fate): void {
+    if (fate === "script") this.script(text);
+    else if (fate === "input") for (const line of text.split("\n")) this.#add([line]);
+  }
+
+  #input(redirects: readonly Redirection[], fate: Fate): void {
+    for (const redirect of redirects) {
+      if (redirect.type === "HereDoc") this.#feed(redirect.body.text, fate);
+      if (redirect.type === "HereString") this.#feed(this.#expand(redirect.target).join(" "), fate);
+    }
+  }
+
+  /** Gives the fate of the output of the substitutions in the command. */
+  #command(command: Command, fate: Fate): Fate {
+    const words = this.#words(command);
+    const assignments = command.prefix.flatMap((node) => (node.type === "Assignment" ? [node.text] : []));
+    const targets = command.redirects.flatMap((redirect) =>
+      redirect.type === "Redirect" ? [redirect.operator, ...this.#expand(redirect.target)] : [],
+    );
+    this.#program(words, targets);
+    if (assignments.length > 0 && words.length > 0) this.#add([...assignments, ...words], assignments.join().length);
+
+    const name = programName(words[0] ?? "");
+    if (name === "echo" || name === "printf") {
+      const printed = words.slice(1).filter((word, at) => at > 0 || !/^-|%s/.test(word));
+      for (const text of new Set([printed.join(" "), ...printed])) this.#feed(text.replaceAll("\\n", "\n"), fate);
+    }
+    const own = words.length > 0 ? this.#fateIn(command) : "data";
+    const inner = own === "data" ? fate : own;
+    this.#input(command.redirects, inner);
+    return inner;
+  }
+
+  #program([path, ...given]: string[], targets: string[] = []): void {
+    if (path === undefined) return;
+    const name = programName(path);
+    if (/^git-[a-z]/.test(name)) this.#program(["git", name.slice(4), ...given]);
+    const { rest: args, alias } = name === "git" ? gitSubcommand(given) : { rest: given };
+    if (alias !== undefined)
+      this.script(`${alias.replace(/^!|^/, (bang) => (bang ? "" : "git "))} ${args.slice(1).join(" ")}`);
+
+    const wrapped = WRAPPERS.has(name) ? wrappedAt(name, args) : -1;
+    const passesOn = wrapped >= 0 && inputIsData(programName(args[wrapped] ?? ""));
+    const code = passesOn ? args.slice(0, wrapped) : this.#scripts(name, withoutData(name, args));
+    this.#add([name, ...code]);
+    if (targets.length > 0) this.#add([name, ...code, ...targets]);
+    if (path !== name) this.#add([path, ...code]);
+    if (code.length !== given.length) this.#add([name, ...given, ...targets], name.length);
+
+    if (name === "command" && /^-[vV]$/.test(args[0] ?? "")) return;
+    if (wrapped >= 0) this.#nested(() => this.#program(args.slice(wrapped), targets));
+    if (!isInert(name) && !passesOn) this.#inner(code);
+  }
+
+  /** Reads the arguments that a program gives to a shell, and gives back the others. */
+  #scripts(name: string, args: string[]): string[] {
+    if (SHELLS.has(name) && args.some((arg) => /^-[a-zA-Z]*c[a-zA-Z]*$/.test(arg))) {
+      const at = args.findIndex((arg, index) => !/^[-+]/.test(arg) && !/^[-+][a-z]*[oO]$/.test(args[index - 1] ?? ""));
+      const parameters = args.slice(at + 1);
+      for (const [index, value] of parameters.entries()) this.#variables.set(String(index), value);
+      for (const all of "@*") this.#variables.set(all, parameters.slice(1).join(" "));
+      this.script(args[at] ?? "");
+      return args.filter((_, index) => index !== at);
+    }
+    if (name === "eval") {
+      this.script(args.join(" "));
+      return [];
+    }
+    if (EVALUATORS.has(name) || name === "env" || name === "git") {
+      for (const arg of args) if (/\s/.test(arg)) this.script(arg.replace(/^(-S|[\w-]+=)/, ""));
+    }
+    return args;
+  }
+
+  /** Any program may be a wrapper, as `find -exec` and `docker run` are. */
+  #inner(args: string[]): void {
+    const at = args.findIndex((arg, index) => {
+      const name = programName(arg);
+      const runs = name === "git" || (SHELLS.has(name) && name !== ".") || EVALUATORS.has(name);
+      return runs || /^-(exec|ok)(dir)?$/.test(args[index - 1] ?? "");
+    });
+    if (at < 0) return;
+    const end = args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+"));
+    this.#nested(() => this.#program(args.slice(at, end < 0 ? undefined : end)));
+    if (end >= 0) this.#nested(() => this.#inner(args.slice(end + 1)));
+  }
+}
+
+/** Every simple command that a script would run, in each form in which a pattern may be written for it. */
+export function spell(script: string): Spelling[] {
+  if (script.length > LONGEST_COMMAND) {
+    throw new Refusal(`The command is longer than ${LONGEST_COMMAND} characters. Write large files with a file tool.`);
+  }
+  const reader = new Reader();
+  reader.script(script);
+  return [...reader.spellings.values()];
+}

@@ -1,0 +1,72 @@
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
+import { fits, type Glob, Match, parseGlob, type Segment } from "./globs.ts";
+import { within } from "./paths.ts";
+
+interface Owner {
+  cwd: string;
+  own: string[];
+}
+
+const ANY: Segment = { text: "**" };
+
+function example({ text, wild }: Segment, filling = "x"): string {
+  return wild
+    ? text
+        .replace(/\[(.)[^\]]*\]/g, "$1")
+        .replace("*", () => filling)
+        .replace(/[*?]/g, "x")
+    : text;
+}
+
+function commonName(a: Segment, b: Segment): string | undefined {
+  const guesses = [example(a), example(b), example(a, example(b)), example(b, example(a))];
+  return guesses.find((name) => fits(a, name) && fits(b, name));
+}
+
+/** A path that both lists of segments match, if there is one. */
+function commonPath(a: Segment[], b: Segment[]): string[] | undefined {
+  const tried = new Set<string>();
+  function from(i: number, j: number): string[] | undefined {
+    if (tried.has(`${i} ${j}`)) return undefined;
+    tried.add(`${i} ${j}`);
+    const [x, y] = [a[i], b[j]];
+    const then = (name: string | undefined, nextI: number, nextJ: number): string[] | undefined => {
+      const rest = name === undefined ? undefined : from(nextI, nextJ);
+      return rest && [name ?? "", ...rest];
+    };
+    if (x?.text === "**") return from(i + 1, j) ?? (y && then(y.text === "**" ? "" : example(y), i, j + 1));
+    if (y?.text === "**") return from(i, j + 1) ?? (x && then(example(x), i + 1, j));
+    if (x && y) return then(commonName(x, y), i + 1, j + 1);
+    return x || y ? undefined : [];
+  }
+  return from(0, 0);
+}
+
+/** A glob from the top of the disk. `*.md` is taken to name files, and a bare name to mean the one in `cwd`. */
+function spelledOut({ floating, foldersOnly, segments }: Glob, cwd: string): Segment[] {
+  const isFile = !foldersOnly && /.\.\w+$/.test(segments.at(-1)?.text ?? "");
+  const anywhere = floating && segments[0]?.wild ? [ANY] : [];
+  return [...cwd.split("/").map((text) => ({ text })), ...anywhere, ...segments, ...(isFile ? [] : [ANY])];
+}
+
+/** Whether two agents are likely to write the same file: a path is sought that both scopes take in. */
+export function scopesOverlap(a: Owner, b: Owner): boolean {
+  const globs = ({ own }: Owner): Glob[] => own.flatMap(parseGlob).filter(({ negated }) => !negated);
+  const owners = [a, b].map(({ cwd, own }) => ({ cwd, match: Match.of(own) }));
+  const shared = (path: string): boolean =>
+    owners.every(({ cwd, match }) => within(cwd, path) && match.below(relative(cwd, path), true).owned);
+  /** A bare `package.json` also takes in the one that is in the other's folder. */
+  const holds = (folder: Segment[], { floating, segments }: Glob): boolean => {
+    const path = join("/", ...[...folder, ...segments].map(({ text }) => (text === "**" ? "" : text)));
+    return floating && shared(path) && existsSync(path);
+  };
+  const others = globs(b).map((glob) => ({ glob, segments: spelledOut(glob, b.cwd) }));
+  return globs(a).some((glob) => {
+    const segments = spelledOut(glob, a.cwd);
+    return others.some((other) => {
+      const path = commonPath(segments, other.segments);
+      return path ? shared(join("/", ...path)) : holds(segments, other.glob) || holds(other.segments, glob);
+    });
+  });
+}

@@ -1,0 +1,41 @@
+import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
+import { Refusal } from "../refusal.ts";
+
+const MOST_LINKS = 40;
+
+/** Whether `path` is `folder` or lies in it. Both are absolute and normal. */
+export function within(folder: string, path: string): boolean {
+  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
+}
+
+/** The folders that hold a path, nearest first. */
+export function ancestors(path: string): string[] {
+  const parent = dirname(path);
+  return parent === path ? [] : [parent, ...ancestors(parent)];
+}
+
+export function look(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+/** Where a write to `path` would land. Unlike `realpath`, this follows links to files that do not exist yet. */
+export function realPath(path: string, cwd = "/"): string {
+  const pending = (isAbsolute(path) ? path : `${cwd}/${path}`).split("/").reverse();
+  let real = "/";
+  let links = 0;
+  for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
+    const next = join(real, name);
+    if (next !== real && look(next)?.isSymbolicLink()) {
+      if (++links > MOST_LINKS) throw new Refusal(`${path} is a loop of symbolic links.`);
+      const target = readlinkSync(next);
+      if (isAbsolute(target)) real = "/";
+      pending.push(...target.split("/").reverse());
+    } else real = next;
+  }
+  return real;
+}

@@ -1,0 +1,74 @@
+/** What the gate knows of particular programs. One that is not named here may run any of its arguments. */
+
+const names = (list: string): Set<string> => new Set(list.split(" "));
+
+export const SHELLS = names("sh bash zsh dash ash ksh mksh fish csh tcsh source .");
+/** These join their arguments and give them to a shell. */
+export const EVALUATORS = names("eval trap watch ssh su runuser script flock parallel alias nix-shell concurrently");
+/** These run the program that their arguments name. */
+export const WRAPPERS = names(
+  "env sudo doas command builtin exec nohup setsid nice ionice stdbuf time timeout xargs busybox chronic unbuffer",
+);
+
+const PRINTERS = names("echo printf : true false test [ which type whereis man help");
+const SEARCHERS = names("grep egrep fgrep rg ag ack sed awk gawk jq yq pgrep");
+const FILTERS = names("cat tee head tail wc sort uniq cut tr diff cmp patch apply_patch less column nl ls base64");
+const TEXT_OPTIONS = new Map([
+  ["git", /^(-[a-z]*m|--message|--grep|-[SGe]|--author|--format|--pretty)$/],
+  ["gh", /^(-[bt]|--body|--title|--notes|--search)$/],
+  ["find", /^-i?(name|path|regex)$/],
+]);
+const PATTERN_OPTION = /^(-[a-zA-Z]*e|--regexp|--expression)$/;
+const VALUE_OPTION = /^(-[ABCmgtTd]|--(glob|type|include|exclude|exclude-dir|max-count|context))$/;
+/** awk's `system` and pipes, and sed's `e` command. */
+const RUNS_COMMANDS = /\bsystem *\(|\| *(getline|")|^\d*e /;
+const GIT_VALUE_OPTIONS = names("-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source");
+
+export function programName(word: string): string {
+  return word.slice(word.lastIndexOf("/") + 1);
+}
+
+/** Whether a program never runs what it reads or is given. */
+export function isInert(name: string): boolean {
+  return PRINTERS.has(name) || SEARCHERS.has(name) || FILTERS.has(name);
+}
+
+export function inputIsData(name: string): boolean {
+  return isInert(name) || TEXT_OPTIONS.has(name);
+}
+
+function withoutPattern(args: string[]): string[] {
+  const valueOf = (option: RegExp, at: number): boolean => option.test(args[at - 1] ?? "");
+  const named = args.some((arg) => PATTERN_OPTION.test(arg));
+  const first = args.findIndex((arg, at) => !arg.startsWith("-") && !valueOf(VALUE_OPTION, at));
+  return args.filter((arg, at) => {
+    const isPattern = /^--regexp=/.test(arg) || (named ? valueOf(PATTERN_OPTION, at) : at === first);
+    return !isPattern || RUNS_COMMANDS.test(arg);
+  });
+}
+
+/** The arguments that are not plainly data. */
+export function withoutData(name: string, args: string[]): string[] {
+  if (PRINTERS.has(name)) return [];
+  if (SEARCHERS.has(name)) return withoutPattern(args);
+  if (name === "git" && args[0] === "grep") return ["grep", ...withoutPattern(args.slice(1))];
+  const option = TEXT_OPTIONS.get(name);
+  if (!option) return args;
+  const holdsText = (arg: string): boolean => /[= ]/.test(arg) && option.test(/^(--[\w-]+|-\w)/.exec(arg)?.[0] ?? "");
+  return args.filter((arg, at) => !option.test(args[at - 1] ?? "") && !holdsText(arg));
+}
+
+/** git's arguments from its subcommand on, and the text that an alias among its global options gives that word. */
+export function gitSubcommand(args: string[]): { rest: string[]; alias?: string } {
+  let at = 0;
+  while (args[at]?.startsWith("-")) at += GIT_VALUE_OPTIONS.has(args[at] ?? "") ? 2 : 1;
+  const key = `alias.${args[at]}=`.toLowerCase();
+  const alias = args.slice(0, at).findLast((arg) => arg.toLowerCase().startsWith(key));
+  return { rest: args.slice(at), alias: alias?.slice(key.length) };
+}
+
+/** Where the wrapped program's name is, past a wrapper's options, numbers and variables. */
+export function wrappedAt(name: string, args: string[]): number {
+  const takesValue = name === "sudo" || name === "doas" ? /^-[ugCDp]$/ : /^-[uCIsaknLP]$/;
+  return args.findIndex((arg, at) => !/^(-|\d|\w+=)/.test(arg) && !takesValue.test(args[at - 1] ?? ""));
+}
