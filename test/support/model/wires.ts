@@ -1,3 +1,4 @@
 import { chat } from "./chat.ts";
+import { gemini } from "./gemini.ts";
 
-export const wires = [chat];
+export const wires = [chat, gemini];
