@@ -21,6 +21,11 @@ interface Entry<H> {
 export class Pool<H extends Host> {
   readonly #entries = new Map<string, Entry<H>>();
 
+  /** Whether a process for the key is running or starting. */
+  has(key: string): boolean {
+    return this.#entries.has(key);
+  }
+
   async lease(key: string, start: () => Promise<H>): Promise<Lease<H>> {
     const entry = this.#entries.get(key) ?? this.#add(key, start());
     entry.users++;

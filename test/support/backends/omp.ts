@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 const scripted = (id) => ({
@@ -30,5 +30,15 @@ export const omp = {
     writeFileSync(join(folder, "models.yml"), JSON.stringify({ providers: { scripted: provider } }));
     writeFileSync(join(folder, "config.yml"), JSON.stringify({ modelRoles: { default: "scripted/main" } }));
     return { SCRIPTED_API_KEY: "made-up-key-for-omp" };
+  },
+  /** Registers a stdio MCP server in the user's own config. */
+  addMcpServer(home, name, [command, ...args]) {
+    const file = join(home, ".omp", "agent", "mcp.json");
+    const { mcpServers } = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
+    writeFileSync(file, JSON.stringify({ mcpServers: { ...mcpServers, [name]: { type: "stdio", command, args } } }));
+  },
+  /** Runs the bare program once, so that there is a conversation to adopt. */
+  async startOutside({ project, env }, prompt) {
+    await Bun.$`omp --print ${prompt} < /dev/null`.cwd(project).env(env).quiet();
   },
 };

@@ -1,0 +1,72 @@
+import type { Action } from "../../policy/contract.ts";
+import type { AgentTool, BackendEvent, Choice, Model, Opening, Prompt, StoredSession } from "../contract.ts";
+
+/**
+ * What the daemon and the shim say to each other. omp's two protocols differ in what they can do and report, so they
+ * only start and end sessions. All else goes through the shim, which makes an agent behave the same on either.
+ * A seat is one omp session, named by the id that it started with. It is blank until a conversation claims it.
+ */
+
+export type Ending =
+  { outcome: "completed" | "aborted" } | { outcome: "failed"; error: string; status?: number; resetsAt?: number };
+
+/** The model in use, or why the one that was asked for cannot be. */
+export type Chosen = { model: string } | { unavailable: string };
+
+export interface Claim extends Choice {
+  from: Opening["from"];
+  /** Whether the seat was made ahead, so that what it read from the project may have changed. */
+  waited: boolean;
+}
+
+/** What the daemon can have a seat do. */
+export interface Orders {
+  claim(claim: Claim): Promise<{ session: string } & Chosen>;
+  choose(choice: Choice): Promise<Chosen>;
+  prompt(prompt: Prompt): Promise<Ending>;
+  steer(prompt: Prompt): Promise<boolean>;
+  abort(): Promise<void>;
+  models(): Promise<Model[]>;
+  sessions(cwd: string): Promise<StoredSession[]>;
+}
+
+export interface Order {
+  id: number;
+  seat: string;
+  name: keyof Orders;
+  input: unknown;
+}
+
+export type Report =
+  | { type: "seated"; seat: string }
+  | { type: "event"; seat: string; event: BackendEvent }
+  | { type: "reply"; id: number; result?: unknown; error?: string };
+
+export type Admission = { allowed: false; reason: string } | { allowed: true; wrapper: string[]; ticket: number };
+
+/** What a seat can ask of its conversation. */
+export interface Questions {
+  admit(action: Action, signal?: AbortSignal): Promise<Admission>;
+  done(ticket: number): Promise<string | undefined>;
+  refuse(reason: string): Promise<string>;
+  tool(call: { name: string; input: unknown }): Promise<string>;
+}
+
+export type Message =
+  /** Answered with the agents' own tools. */
+  | { type: "hello" }
+  /** Answered once there is an order. */
+  | { type: "next" }
+  | { type: "reports"; reports: Report[] }
+  | { type: "question"; seat: string; name: keyof Questions; input: unknown };
+
+export interface Welcome {
+  tools: AgentTool[];
+  /** A folder with no omp settings in it. */
+  neutral: string;
+  /** Whether this is `omp acp`. */
+  shared: boolean;
+}
+
+/** The name of a tool that does not exist. A seat proves its gate by having a call to it refused. */
+export const PROBE = "deleg8_probe";

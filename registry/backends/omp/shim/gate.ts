@@ -1,0 +1,102 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import {
+  type AgentSession,
+  type Execute,
+  ExtensionToolWrapper,
+  type Tool,
+  type ToolInput,
+  type ToolResult,
+} from "@oh-my-pi/pi-coding-agent";
+import { PROBE } from "../protocol.ts";
+import { Call } from "./call.ts";
+import { rules } from "./tools.ts";
+
+interface Editor {
+  apply(request: unknown, write: (error: unknown, file: { path: string; moveTo?: string }) => unknown): unknown;
+}
+
+/** Tools that only touch the conversation's own notes, or the network. */
+const harmless = new Set(["todo", "think", "web_search", "checkpoint", "rewind", "context_notes", "new_context"]);
+
+const seats = new WeakMap<object, { seat: string; cwd: string }>();
+const gated = new WeakSet<Tool>();
+const current = new AsyncLocalStorage<Call>();
+
+/**
+ * omp's `tool_call` event fires for a whole batch before any of it runs, and a command rewritten there is what the model
+ * sees later. So the gate stands where each tool runs, in every session of the process. One with no seat runs nothing.
+ */
+export function installGate(ownTools: string[]): void {
+  for (const name of ownTools) harmless.add(name);
+
+  const { execute } = ExtensionToolWrapper.prototype;
+  ExtensionToolWrapper.prototype.execute = function (this: ExtensionToolWrapper, ...input) {
+    const place = seats.get(this.runner);
+    if (!place) return Promise.reject(new Error("deleg8 allows no tool in this session."));
+    // The inner tool is gated so that the user's own approval rules see the model's command, not its wrapper.
+    if (!gated.has(this.tool)) this.tool.execute = guard(this.tool, this.tool.execute.bind(this.tool));
+    gated.add(this.tool);
+    return current.run(new Call(place.seat, place.cwd, input[2]), () => execute.apply(this, input));
+  };
+
+  // The edit tool takes five formats and corrects paths, so only its writes tell what it changes.
+  const editor = nativeEditor();
+  const { apply } = editor;
+  editor.apply = function (request, write) {
+    const call = currentCall();
+    return apply.call(this, request, async (error, file) => {
+      await call.admit({ kind: "write", paths: file.moveTo ? [file.path, file.moveTo] : [file.path] });
+      return write(error, file);
+    });
+  };
+}
+
+/** Importing @oh-my-pi/pi-natives from an extension hangs omp, so this takes the addon that omp has loaded. */
+function nativeEditor(): Editor {
+  const addon = Object.keys(require.cache).find((path) => /pi_natives.*\.node$/.test(path));
+  const editor = require.cache[addon ?? ""]?.exports.EditSession?.prototype;
+  if (!editor) throw new Error("deleg8 cannot gate this version of omp's edit tool.");
+  return editor;
+}
+
+export function gateSession(session: AgentSession, seat: string): void {
+  seats.set(session.extensionRunner, { seat, cwd: session.sessionManager.getCwd() });
+}
+
+/** Sends an unknown tool down the path that the session's tools take. The daemon waits to see it refused. */
+export async function proveGate(session: AgentSession): Promise<void> {
+  const probe = { name: PROBE, execute: async () => ({ content: [] }) };
+  await new ExtensionToolWrapper(probe, session.extensionRunner).execute(PROBE, {}).catch(() => {});
+  const stray = session.agent.state.tools.find((tool) => !(tool instanceof ExtensionToolWrapper));
+  if (stray) throw new Error(`omp's ${stray.name} tool would get round deleg8's gate. Run \`deleg8 doctor\`.`);
+}
+
+function currentCall(): Call {
+  const call = current.getStore();
+  if (!call) throw new Error("deleg8 allows no change outside a tool call.");
+  return call;
+}
+
+function guard(tool: Tool, execute: Execute): Execute {
+  return async (id, input, ...rest) => {
+    const call = currentCall();
+    let result: ToolResult;
+    try {
+      result = await execute(id, await judge(tool, input, call), ...rest);
+    } catch (error) {
+      const notes = await call.done();
+      throw notes.length > 0 ? new Error([(error as Error).message, ...notes].join("\n")) : error;
+    }
+    const notes = await call.done();
+    return { ...result, content: [...result.content, ...notes.map((text) => ({ type: "text" as const, text }))] };
+  };
+}
+
+/** Gives the input to run the tool with, or throws the reason for the model. */
+async function judge({ name, mcpServerName, mcpToolName }: Tool, input: ToolInput, call: Call): Promise<ToolInput> {
+  if (mcpServerName) await call.admit({ kind: "foreign", tool: mcpToolName ?? name, server: mcpServerName });
+  else if (!harmless.has(name)) {
+    return rules.get(name)?.(input, call) ?? call.refuse(`deleg8 cannot tell what omp's ${name} tool would do.`);
+  }
+  return input;
+}

@@ -1,0 +1,48 @@
+import type { ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
+import { reset as forgetFiles } from "@oh-my-pi/pi-coding-agent/capability";
+import { installGate } from "./gate.ts";
+import { ignoreProjectCode, storeOnlyClaimedSessions } from "./isolation.ts";
+import { watchResponses } from "./limits.ts";
+import { followOrders, hello, question, report } from "./link.ts";
+import { Seat } from "./seat.ts";
+
+export type Extension = (omp: ExtensionAPI) => void;
+
+/** Prepares the process, and gives what to do for each of its sessions. */
+export async function start(): Promise<Extension> {
+  const { tools, neutral, shared } = await hello();
+  const seats = new Map<string, Seat>();
+  installGate(tools.map(({ name }) => name));
+  watchResponses();
+  storeOnlyClaimedSessions();
+  await ignoreProjectCode(neutral);
+  void followOrders(seats);
+
+  return (omp) => {
+    let id = "";
+    // omp keeps the instructions that it has read for the life of the process.
+    forgetFiles();
+    for (const { name, description, parameters } of tools) {
+      omp.registerTool({
+        name,
+        label: name,
+        description,
+        parameters,
+        loadMode: "essential",
+        async execute(_, input, signal) {
+          return { content: [{ type: "text", text: await question(id, "tool", { name, input }, signal) }] };
+        },
+      });
+    }
+    omp.on("session_start", (_, context) => {
+      const seat = new Seat(context, shared);
+      id = seat.id;
+      seats.set(id, seat);
+      return report({ type: "seated", seat: id });
+    });
+    omp.on("session_shutdown", async () => {
+      await seats.get(id)?.close();
+      seats.delete(id);
+    });
+  };
+}

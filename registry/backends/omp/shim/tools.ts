@@ -1,0 +1,77 @@
+import type { ToolInput } from "@oh-my-pi/pi-coding-agent";
+import {
+  expandDelimitedPathEntries,
+  isReadableUrlPath,
+  parseSearchPath,
+  resolveToCwd,
+  splitPathAndSel,
+  toPathList,
+} from "@oh-my-pi/pi-coding-agent/tools/path-utils";
+import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
+import type { Call } from "./call.ts";
+
+/** Asks the gate about one of omp's tools, and gives the input to run it with. */
+type Rule = (input: ToolInput, call: Call) => Promise<ToolInput>;
+
+const SCHEME = /^(?!file:)([a-z][\w+.-]*):\/\/|^(local):/i;
+/** Other schemes reach other conversations, other machines or other programs. */
+const READABLE_SCHEMES = new Set(["artifact", "skill", "rule", "omp", "issue", "pr"]);
+/** Linux takes 128 KiB for one argument or variable, and a character may take four bytes. */
+const PIECE = /[\s\S]{1,30000}/gu;
+
+function quote(word: string): string {
+  return `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+function schemeOf(path: string): string | undefined {
+  const [, scheme, local] = SCHEME.exec(path) ?? [];
+  return (scheme ?? local)?.toLowerCase();
+}
+
+const bash: Rule = async ({ command: typed, cwd: folder, env, timeout }, call) => {
+  const cwd = resolveToCwd(String(folder || "."), call.cwd);
+  // Set outside the wrapper, a variable such as LD_PRELOAD would act before the sandbox does.
+  const exports = Object.entries(env ?? {}).map(([name, value]) => `export ${quote(`${name}=${value}`)}\n`);
+  const command = exports.join("") + typed;
+  const wrapper = await call.admit({ kind: "command", command, cwd });
+  // omp rewrites its own URLs in a command line without regard to quoting, so the command travels in variables.
+  const pieces = (command.match(PIECE) ?? [""]).map((piece, index) => [`DELEG8_COMMAND_${index}`, piece] as const);
+  const names = pieces.map(([name]) => name);
+  const script = `eval "unset ${names.join(" ")}; $${names.join("$")}"`;
+  const line = [...wrapper, "bash", "-c", script].map(quote).join(" ");
+  return { command: line, cwd, env: Object.fromEntries(pieces), timeout };
+};
+
+const write: Rule = async (input, call) => {
+  const typed = unwrapHashlineHeaderPath(String(input.path));
+  if (schemeOf(typed) || typed.includes("conflict://")) {
+    return call.refuse(`Only files can be written here, and ${typed} is not one.`);
+  }
+  const path = resolveToCwd(typed, call.cwd);
+  // `data.zip:member` and `app.db:table` change the file before the colon.
+  const containers = [...path.matchAll(/\.\w+(?=:)/g)].map((match) => path.slice(0, match.index + match[0].length));
+  await call.admit({ kind: "write", paths: [path, ...containers] });
+  return { ...input, path };
+};
+
+const read: Rule = async (input, call) => {
+  const entries = toPathList(input.path || ".");
+  const paths = new Set<string>();
+  for (const entry of await expandDelimitedPathEntries(entries, call.cwd)) {
+    if (isReadableUrlPath(entry)) continue;
+    const scheme = schemeOf(entry);
+    if (scheme && READABLE_SCHEMES.has(scheme)) continue;
+    if (scheme) return call.refuse(`${scheme}:// cannot be read here.`);
+    paths.add(resolveToCwd(parseSearchPath(splitPathAndSel(entry).path).basePath, call.cwd));
+  }
+  if (paths.size > 0) await call.admit({ kind: "read", paths: [...paths] });
+  return input;
+};
+
+export const rules = new Map<string, Rule>([
+  ["bash", bash],
+  ["write", write],
+  // Each of its writes is judged as it happens.
+  ["edit", async (input) => input],
+  ...["read", "grep", "glob", "ast_grep"].map((name) => [name, read] as const),
+]);
