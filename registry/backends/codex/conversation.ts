@@ -1,0 +1,186 @@
+import { endMarked } from "../../processes/marks.ts";
+import { messageOf } from "../../refusal.ts";
+import type { Home } from "../../schemas/home.ts";
+import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import type { Lease } from "../pool.ts";
+import type { AppServer, Listener } from "./app-server.ts";
+import { Calls, denial, NO_TURN } from "./calls.ts";
+import { type Endpoint, openEndpoint } from "./endpoint.ts";
+import { openingRequest, proveGate } from "./open.ts";
+import type { Notice, Question, TokenUsage } from "./protocol.ts";
+import { AFTER, BEFORE, SANDBOX, SERVER } from "./settings.ts";
+import { ToolUse, ToolUsed } from "./tools.ts";
+import { Turn } from "./turn.ts";
+import { completeChoice, providerKey } from "./user.ts";
+
+/** Codex refuses a turn's input of more characters. */
+const LONGEST_INPUT = 2 ** 20;
+const CLOSE_MS = 5000;
+const INTRODUCTION = `deleg8 supervises this conversation. Its tools are those of the MCP server ${SERVER}.`;
+
+function inputOf({ text, images }: Prompt): object[] {
+  const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", url: `data:${mimeType};base64,${base64}` }));
+  return [...(text ? [{ type: "text", text }] : []), ...pictures];
+}
+
+/** One Codex thread. */
+export class Thread implements Conversation, Listener {
+  session = "";
+  model: string | undefined;
+  readonly #lease: Lease<AppServer>;
+  readonly #server: AppServer;
+  readonly #opening: Opening;
+  readonly #endpoint: Endpoint;
+  readonly #lost = Promise.withResolvers<string>();
+  readonly lost = this.#lost.promise;
+  readonly #unloaded = Promise.withResolvers<void>();
+  #providerKey: string | undefined;
+  #turn: Turn | undefined;
+  #tokens = 0;
+  #gone: string | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(lease: Lease<AppServer>, home: Home, opening: Opening) {
+    this.#lease = lease;
+    this.#server = lease.host;
+    this.#opening = opening;
+    this.#endpoint = openEndpoint(home, { ...opening, callTool: (name, input) => this.#callTool(name, input) });
+  }
+
+  get pid(): number {
+    return this.#server.pid;
+  }
+
+  async open(): Promise<void> {
+    const { cwd, effort } = this.#opening;
+    this.#providerKey = await providerKey(this.#server, cwd);
+    const opened = await this.#server.attach(
+      ...openingRequest(this.#opening, this.#server.hooks, this.#endpoint),
+      this,
+    );
+    this.session = opened.thread.id;
+    this.model = opened.model;
+    await proveGate(this.#server, opened, this.#endpoint);
+    await this.#server.request("thread/settings/update", { threadId: this.session, sandboxPolicy: SANDBOX, effort });
+    // Codex stores a thread only once it has some history, and cannot resume or fork it until then.
+    if (!this.#opening.from) await this.#inject("developer", INTRODUCTION);
+  }
+
+  async prompt(prompt: Prompt): Promise<TurnEnd> {
+    if (this.#gone) return { outcome: "interrupted", error: this.#gone };
+    const turn = new Turn(new Calls(this.#opening, this.#providerKey), {
+      emit: (event) => this.#opening.emit(event),
+      abort: () => this.abort(),
+      resetsAt: () => this.#server.resetsAt,
+    });
+    this.#turn = turn;
+    this.#start(turn, prompt).catch((error) => turn.end({ outcome: "failed", error: messageOf(error) }));
+    const end = await turn.ended;
+    this.#turn = undefined;
+    return end;
+  }
+
+  async steer(prompt: Prompt): Promise<boolean> {
+    const expectedTurnId = await this.#turn?.id;
+    return expectedTurnId !== undefined && this.#tell("turn/steer", { expectedTurnId, input: inputOf(prompt) });
+  }
+
+  abort(): void {
+    this.#turn?.calls.shut();
+    void this.#turn?.id.then((turnId) => turnId !== undefined && this.#tell("turn/interrupt", { turnId }));
+  }
+
+  async choose(choice: Choice): Promise<void> {
+    const complete = await completeChoice(this.#server, this.#opening.cwd, choice);
+    await this.#server.request("thread/settings/update", { threadId: this.session, ...complete });
+    this.model = complete.model ?? this.model;
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  notice(notice: Notice): void {
+    if (notice.method === "thread/closed") this.exited("Codex closed the conversation");
+    else if (notice.method === "thread/tokenUsage/updated") this.#count(notice.params.tokenUsage);
+    else this.#turn?.hear(notice);
+  }
+
+  alive(): void {
+    this.#turn?.emit({ type: "alive" });
+  }
+
+  answer(method: string, question: Question): object | undefined {
+    switch (method) {
+      case "item/commandExecution/requestApproval":
+      case "item/fileChange/requestApproval":
+        return { decision: this.#turn?.calls.approves(question) ? "accept" : "decline" };
+      case "mcpServer/elicitation/request": {
+        // The gate has admitted the call by now. Any other kind is a server's question to a person.
+        const admitted = this.#turn && question._meta?.codex_approval_kind === "mcp_tool_call";
+        return admitted ? { action: "accept", content: {} } : { action: "decline" };
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  exited(reason: string): void {
+    this.#gone ??= reason;
+    this.#unloaded.resolve();
+    this.#turn?.end({ outcome: "interrupted", error: reason });
+    if (!this.#closing) this.#lost.resolve(reason);
+    void this.close();
+  }
+
+  async #start(turn: Turn, prompt: Prompt): Promise<void> {
+    turn.injected = prompt.text.length > LONGEST_INPUT;
+    if (turn.injected) await this.#inject("user", prompt.text);
+    const input = inputOf(turn.injected ? { ...prompt, text: "" } : prompt);
+    await this.#server.request("turn/start", { threadId: this.session, input });
+  }
+
+  #inject(role: string, text: string): Promise<unknown> {
+    const items = [{ type: "message", role, content: [{ type: "input_text", text }] }];
+    return this.#server.request("thread/inject_items", { threadId: this.session, items });
+  }
+
+  /** Whether Codex took the request. */
+  #tell(method: string, params: object = {}): Promise<boolean> {
+    return this.#server.request(method, { threadId: this.session, ...params }, () => true).catch(() => false);
+  }
+
+  async #callTool(name: string, input: unknown): Promise<string> {
+    const calls = this.#turn?.calls;
+    if (name === BEFORE) return JSON.stringify((await calls?.before(ToolUse.parse(input))) ?? denial(NO_TURN));
+    if (name === AFTER) return JSON.stringify((await calls?.after(ToolUsed.parse(input).tool_use_id)) ?? {});
+    return this.#opening.callTool(name, input);
+  }
+
+  /** Codex repeats its last figures after a resume, a compaction and a failed request. */
+  #count({ total, last }: TokenUsage): void {
+    const tokens = total.inputTokens + total.outputTokens;
+    if (tokens !== this.#tokens) this.#turn?.replied(last.inputTokens, last.outputTokens);
+    this.#tokens = tokens;
+    // The figures come once all the calls of a reply have returned.
+    this.#turn?.calls.releaseUnstarted();
+  }
+
+  async #close(): Promise<void> {
+    const turn = this.#turn;
+    const overdue = setTimeout(() => this.exited("Codex did not let go of the conversation"), CLOSE_MS);
+    this.abort();
+    await turn?.ended;
+    // Until the thread is unloaded, a resume would join it with its old config.
+    if (this.session && !this.#gone) {
+      void this.#tell("thread/unsubscribe");
+      await this.#unloaded.promise;
+    }
+    clearTimeout(overdue);
+    this.#server.detach(this.session);
+    this.#endpoint.close();
+    this.#lease.release();
+    await endMarked(this.#opening.mark);
+  }
+}

@@ -1,0 +1,54 @@
+import { randomBytes, timingSafeEqual } from "node:crypto";
+import { z } from "zod";
+import type { Home } from "../../schemas/home.ts";
+import { serveTools } from "../acp/tools.ts";
+import { ask } from "../ask.ts";
+import type { Opening } from "../contract.ts";
+import { LARGEST_FRAME } from "../frames.ts";
+
+const Message = z.looseObject({ id: z.unknown().optional() });
+
+export interface Endpoint {
+  readonly url: string;
+  readonly token: string;
+  /** Whether Codex has connected. */
+  reached: boolean;
+  close(): void;
+}
+
+/**
+ * One thread's MCP server, over HTTP on loopback. Codex has no transport for unix sockets, and would start a stdio
+ * server once for each thread. Anyone on the machine can reach a port, so a request needs the thread's token.
+ */
+export function openEndpoint(home: Home, opening: Opening): Endpoint {
+  const { channel } = serveTools(home, opening);
+  const token = randomBytes(24).toString("hex");
+  const expected = Bun.SHA256.hash(`Bearer ${token}`);
+  const server = Bun.serve({
+    hostname: "127.0.0.1",
+    port: 0,
+    development: false,
+    maxRequestBodySize: LARGEST_FRAME,
+    async fetch(request, self) {
+      const given = Bun.SHA256.hash(request.headers.get("authorization") ?? "");
+      if (!timingSafeEqual(given, expected)) return new Response(null, { status: 403 });
+      if (request.method !== "POST") return new Response(null, { status: 405 });
+      endpoint.reached = true;
+      self.timeout(request, 0);
+      const { id, ...message } = Message.parse(await request.json());
+      if (id === undefined) return new Response(null, { status: 202 });
+      return Response.json({ jsonrpc: "2.0", id, ...(await ask<object>(channel.address, message)) });
+    },
+    error: () => new Response(null, { status: 500 }),
+  });
+  const endpoint: Endpoint = {
+    url: server.url.href,
+    token,
+    reached: false,
+    close() {
+      void server.stop(true);
+      channel.close();
+    },
+  };
+  return endpoint;
+}

@@ -1,0 +1,49 @@
+import { Refusal } from "../../refusal.ts";
+import type { Opening } from "../contract.ts";
+import type { AppServer } from "./app-server.ts";
+import type { Endpoint } from "./endpoint.ts";
+import type { Hook, Opened } from "./protocol.ts";
+import { HOOKS, LONGEST_WAIT_S, SERVER } from "./settings.ts";
+
+/** Under these, Codex asks its client before each command and patch: the second check of `Calls`. */
+const APPROVALS = { approvalPolicy: "untrusted", approvalsReviewer: "user" };
+
+/** A resume or a fork needs all of it again: Codex remembers none of a thread's config. */
+export function openingRequest(
+  { cwd, model, from }: Opening,
+  hooks: Hook[],
+  { url, token }: Endpoint,
+): [method: string, params: object] {
+  const trusted = hooks.map(({ key, currentHash }) => [key, { enabled: true, trusted_hash: currentHash }]);
+  const config = {
+    "hooks.state": Object.fromEntries(trusted),
+    [`mcp_servers.${SERVER}`]: {
+      url,
+      http_headers: { authorization: `Bearer ${token}` },
+      enabled: true,
+      required: true,
+      tool_timeout_sec: LONGEST_WAIT_S,
+      default_tools_approval_mode: "approve",
+      omit_tools_from: ["deferred"],
+    },
+  };
+  // Opening a writable thread would mark the project as trusted in the user's config, so the sandbox is set afterwards.
+  const params = { cwd, model, config, sandbox: "read-only", ...APPROVALS };
+  if (!from) return ["thread/start", params];
+  return [from.fork ? "thread/fork" : "thread/resume", { ...params, threadId: from.session, excludeTurns: true }];
+}
+
+/** Codex silently skips a hook that it does not trust, and an administrator's settings outrank deleg8's. */
+export async function proveGate(server: AppServer, opened: Opened, endpoint: Endpoint): Promise<void> {
+  const hooks = await server.gateHooks({ threadId: opened.thread.id });
+  const active = hooks.filter(({ enabled, trustStatus }) => enabled && trustStatus === "trusted");
+  const asks = opened.approvalPolicy === APPROVALS.approvalPolicy;
+  const problem =
+    (active.length < HOOKS.length && "has not loaded deleg8's hooks") ||
+    (!endpoint.reached && "has not connected to the gate") ||
+    (!(asks && opened.approvalsReviewer === APPROVALS.approvalsReviewer) && "will not leave approvals to deleg8");
+  if (problem) {
+    const wayOut = "Update Codex, check that its managed requirements allow this, or use another backend.";
+    throw new Refusal(`Codex ${problem}, so no rule would hold and the agent was not started. ${wayOut}`);
+  }
+}

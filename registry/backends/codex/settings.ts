@@ -1,0 +1,58 @@
+import type { Env } from "../../schemas/home.ts";
+import type { Hook } from "./protocol.ts";
+
+/** Not `deleg8`: users who drive deleg8 from Codex have a server of that name, and Codex would merge the two. */
+export const SERVER = "deleg8_agent";
+/** Tools of that server which only the hooks call. It does not list them, so the model cannot. */
+export const BEFORE = "before_tool";
+export const AFTER = "after_tool";
+/** A call waits as long as a lock is held. */
+export const LONGEST_WAIT_S = 30 * 24 * 3600;
+
+/** A hook that calls an MCP tool costs under a millisecond, where one that starts a program costs ten or more. */
+function hook(event: string, tool: string, fields: string[], more = ""): string {
+  const input = fields.map((field) => `${field}="\${${field}}"`).join();
+  const handler = `type="mcp_tool",server="${SERVER}",tool="${tool}",input={${input}},timeout=${LONGEST_WAIT_S}`;
+  return `hooks.${event}=[{matcher="*",hooks=[{${handler}${more}}]}]`;
+}
+
+export const HOOKS: string[] = [
+  hook("PreToolUse", BEFORE, ["tool_use_id", "tool_name", "tool_input", "cwd"], ',onFailure="block"'),
+  hook("PostToolUse", AFTER, ["tool_use_id"]),
+];
+
+/** Flags outrank the user's config and a repository's, and are written to neither. */
+const FLAGS = [
+  "features.hooks=true",
+  ...HOOKS,
+  // What the model types into a terminal passes no hook.
+  "features.unified_exec_tty=false",
+  // Subagents and goals go on working after the turn has ended.
+  "agents.enabled=false",
+  "features.multi_agent=false",
+  "features.multi_agent_v2=false",
+  "features.goals=false",
+  // These install things and edit the user's config.
+  "features.skill_mcp_dependency_install=false",
+  "features.tool_suggest=false",
+  "features.unbounded_connection_retries=false",
+  // They would tell the model of a person who approves commands, and that it may write anywhere.
+  "include_permissions_instructions=false",
+  // A thread that is still loaded would keep its old config when it is resumed.
+  "thread_unload_delay_secs=0",
+];
+
+export const processArguments: string[] = ["app-server", ...FLAGS.flatMap((flag) => ["-c", flag])];
+
+/** Codex would send its calls to the gate through the user's proxy. */
+export function processEnv(env: Env): Env {
+  const direct = (list = ""): string => (list === "*" ? list : [list, "127.0.0.1"].filter(Boolean).join());
+  return { ...env, NO_PROXY: direct(env.NO_PROXY ?? env.no_proxy), no_proxy: direct(env.no_proxy ?? env.NO_PROXY) };
+}
+
+export function isGateHook({ source, server }: Hook): boolean {
+  return source === "sessionFlags" && server === SERVER;
+}
+
+/** Commands run in the gate's sandbox, inside which Codex's own could not start. */
+export const SANDBOX = { type: "externalSandbox", networkAccess: "enabled" };

@@ -1,0 +1,67 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import type { Action } from "../../policy/contract.ts";
+import { SERVER } from "./settings.ts";
+
+/** What the PreToolUse hook sends. `cwd` is the call's own working folder. */
+export const ToolUse = z.object({
+  tool_use_id: z.string(),
+  tool_name: z.string(),
+  tool_input: z.unknown(),
+  cwd: z.string(),
+});
+export type ToolUse = z.infer<typeof ToolUse>;
+/** What the PostToolUse hook sends. */
+export const ToolUsed = ToolUse.pick({ tool_use_id: true });
+
+const Input = z.object({ command: z.string(), path: z.string() }).partial().catch({});
+
+/** They neither run nor write anything. Hooks join a namespace to a tool's name with nothing between. */
+const HARMLESS = new Set([
+  "update_plan",
+  "tool_search",
+  "clocksleep",
+  "clockcurr_time",
+  "webrun",
+  "list_agent_models",
+  "list_mcp_resources",
+  "list_mcp_resource_templates",
+  "read_mcp_resource",
+  "send_user_message_async",
+  "send_message_to_user_async",
+]);
+const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
+/** A file that this misses is not admitted, so Codex gets no approval for the patch. */
+const PATCHED_FILE = /^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)$/gm;
+const PATCH_COMMAND = /^\s*(?:cd [^\n;&|<>$`()]+&& *)?apply_?patch *<< *(['"]?)(\w+)\1 *\n/;
+
+/** Codex does not run such a command: it applies the patch itself, after a second hook call for `apply_patch`. */
+function isPatch(command: string): boolean {
+  const delimiter = PATCH_COMMAND.exec(command)?.[2];
+  if (!delimiter) return false;
+  const lines = command.trim().split("\n");
+  return lines.indexOf(delimiter) === lines.length - 1;
+}
+
+/** What a call would do; `free` if the gate has no say in it; or why it cannot be gated. */
+export function actionOf({ tool_name: name, tool_input, cwd }: ToolUse): Action | "free" | { refusal: string } {
+  const { command, path } = Input.parse(tool_input);
+  if (name === "Bash" && command !== undefined) return isPatch(command) ? "free" : { kind: "command", command, cwd };
+  if (name === "apply_patch" && command !== undefined) {
+    const paths = [...command.matchAll(PATCHED_FILE)].map(([, file = ""]) => resolve(cwd, file.trim()));
+    return { kind: "write", paths };
+  }
+  if (name === "view_image" && path !== undefined) return { kind: "read", paths: [resolve(cwd, path)] };
+  const [, server, tool] = MCP_TOOL.exec(name) ?? [];
+  if (server === SERVER || HARMLESS.has(name)) return "free";
+  if (tool) return { kind: "foreign", tool, server };
+  if (name.includes("request_user_input")) return { refusal: "Nobody is here to answer. Decide, or use the msg tool." };
+  return { refusal: `deleg8 cannot tell what the tool ${name} would do. Use the shell or apply_patch.` };
+}
+
+const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** A script for the shell that Codex starts, in which `$0` is that shell. */
+export function wrapped(command: string, wrapper: string[]): string {
+  return `exec ${wrapper.map(quote).join(" ")} "$0" -c ${quote(command)}`;
+}

@@ -1,0 +1,137 @@
+import type { BackendEvent, TurnEnd } from "../contract.ts";
+import { failure } from "../failures.ts";
+import type { Calls } from "./calls.ts";
+import type { Item, Notice, TurnError } from "./protocol.ts";
+
+/** The HTTP status that each of Codex's named errors stands for. */
+const STATUS: Record<string, number> = {
+  unauthorized: 401,
+  apiKeySpendLimitExceeded: 402,
+  projectSpendLimitExceeded: 402,
+  organizationSpendLimitExceeded: 402,
+  modelNotFound: 404,
+  usageLimitExceeded: 429,
+  rateLimitExceeded: 429,
+};
+/** Codex has no name for these two. */
+const REFUSED = /Missing environment variable|model is not supported/;
+const TOO_LONG = "The prompt does not fit in the model's context window. Put it in a file and name that file.";
+
+function failureOf({ message, additionalDetails, codexErrorInfo: info }: TurnError, resetsAt?: number): TurnEnd {
+  const status = typeof info === "string" ? STATUS[info] : Object.values(info ?? {})[0]?.httpStatusCode;
+  const words = [message, additionalDetails].filter(Boolean).join(": ");
+  return failure(words, status ?? (REFUSED.test(message) ? 403 : undefined), resetsAt);
+}
+
+/** An item that is a tool call, under the name that Codex's hooks give it. */
+function callOf(item: Item, command: string | undefined): { name: string; input: unknown } | undefined {
+  switch (item.type) {
+    case "commandExecution":
+      return { name: "Bash", input: { command: command ?? item.command } };
+    case "fileChange":
+      return { name: "apply_patch", input: { paths: item.changes?.map(({ path }) => path) } };
+    case "mcpToolCall":
+      return { name: item.tool ?? "", input: item.arguments };
+    case "imageView":
+      return { name: "view_image", input: { path: item.path } };
+    case "webSearch":
+      return { name: "web_search", input: { query: item.query } };
+    default:
+      return undefined;
+  }
+}
+
+function outputOf({ aggregatedOutput, result, error, changes }: Item): string {
+  const lines = result?.content.map(({ text }) => text) ?? changes?.map(({ kind, path }) => `${kind.type} ${path}`);
+  return aggregatedOutput ?? error?.message ?? lines?.join("\n") ?? "";
+}
+
+interface Owner {
+  emit(event: BackendEvent): void;
+  abort(): void;
+  resetsAt(): number | undefined;
+}
+
+/** One turn: its items as events, and its end. */
+export class Turn {
+  readonly calls: Calls;
+  readonly #owner: Owner;
+  readonly #id = Promise.withResolvers<string | undefined>();
+  readonly #end = Promise.withResolvers<TurnEnd>();
+  readonly #running = new Set<string>();
+  /** The message that the last text belonged to, unless a tool call has come since. */
+  #message: string | undefined;
+  readonly #streamed = new Set<string>();
+  #over = false;
+  #tooLong = false;
+  /** Codex's id for the turn once it runs, or nothing if it never did. */
+  readonly id = this.#id.promise;
+  readonly ended = this.#end.promise;
+  /** Set while the prompt is only in the history, where a compaction would cut it before the model has read it. */
+  injected = false;
+
+  constructor(calls: Calls, owner: Owner) {
+    this.calls = calls;
+    this.#owner = owner;
+  }
+
+  emit(event: BackendEvent): void {
+    if (!this.#over) this.#owner.emit(event);
+  }
+
+  hear({ method, params }: Notice): void {
+    if (method === "turn/started") this.#id.resolve(params.turn.id);
+    else if (method === "item/agentMessage/delta") this.#text(params.itemId, params.delta);
+    else if (method === "item/started") this.#itemStarted(params.item);
+    else if (method === "item/completed") this.#itemCompleted(params.item);
+    else if (method === "turn/completed") this.end(this.#outcome(params.turn.status, params.turn.error));
+  }
+
+  replied(input_tokens: number, output_tokens: number): void {
+    this.injected = false;
+    this.emit({ type: "usage", input_tokens, output_tokens });
+  }
+
+  /** The first end counts. */
+  end(end: TurnEnd): void {
+    if (this.#over) return;
+    this.#over = true;
+    this.#id.resolve(undefined);
+    void this.calls.finish(end.outcome !== "completed").then(() => this.#end.resolve(end));
+  }
+
+  #outcome(status: string, error: TurnError | null | undefined): TurnEnd {
+    if (this.#tooLong) return { outcome: "failed", error: TOO_LONG };
+    if (status === "completed") return { outcome: "completed" };
+    if (status === "interrupted") return { outcome: "aborted" };
+    return failureOf(error ?? { message: `Codex ended the turn as ${status}.` }, this.#owner.resetsAt());
+  }
+
+  #text(message: string, text: string): void {
+    const gap = this.#message && this.#message !== message ? "\n\n" : "";
+    this.#message = message;
+    this.#streamed.add(message);
+    this.emit({ type: "text", text: gap + text });
+  }
+
+  #itemStarted(item: Item): void {
+    if (this.injected && item.type === "contextCompaction") {
+      this.#tooLong = true;
+      this.#owner.abort();
+    }
+    const call = callOf(item, this.calls.started(item));
+    if (call) {
+      this.#running.add(item.id);
+      this.#message = undefined;
+    }
+    this.emit(call ? { type: "tool_call", id: item.id, ...call } : { type: "alive" });
+  }
+
+  #itemCompleted(item: Item): void {
+    const { id, type, text, status } = item;
+    this.calls.completed(item);
+    if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#text(id, text);
+    const failed = status === "failed" || status === "declined";
+    if (this.#running.delete(id)) this.emit({ type: "tool_result", id, output: outputOf(item), failed });
+  }
+}
