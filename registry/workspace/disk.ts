@@ -1,0 +1,77 @@
+import { lstatSync, type Stats } from "node:fs";
+import { readFile, rename, writeFile } from "node:fs/promises";
+import { unsaved, type Version } from "./edits.ts";
+import { folderOf, foldersAbove, onDisk, type Path } from "./paths.ts";
+
+export const LARGEST_FILE = 32 * 2 ** 20;
+export const PLAIN = "100644";
+export const EXECUTABLE = "100755";
+export const SYMLINK = "120000";
+
+/** One look at a tree, as git sees it: nothing lies beyond a symlink. It remembers folders, so use it briefly. */
+export class Disk {
+  private readonly folders = new Map<Path, Stats | undefined>();
+
+  constructor(readonly root: string) {}
+
+  private stat(path: Path): Stats | undefined {
+    if (path && !this.folder(folderOf(path))) return undefined;
+    try {
+      return lstatSync(onDisk(this.root, path), { throwIfNoEntry: false });
+    } catch {
+      // Its folder may not be searched, or was replaced just now.
+      return undefined;
+    }
+  }
+
+  folder(path: Path): Stats | undefined {
+    if (!this.folders.has(path)) {
+      const stats = this.stat(path);
+      this.folders.set(path, stats?.isDirectory() ? stats : undefined);
+    }
+    return this.folders.get(path);
+  }
+
+  /** A regular file or a symlink. */
+  file(path: Path): Stats | undefined {
+    const stats = this.stat(path);
+    return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;
+  }
+
+  /** When each folder that exists above a path last changed, nearest first. */
+  folderTimes(path: Path): number[] {
+    return [...foldersAbove(path), ""].flatMap((folder) => this.folder(folder)?.ctimeMs ?? []);
+  }
+}
+
+/** Git's mode, but with the permissions kept where they are not what a usual umask gives. */
+export function modeOf(stats: Stats): string {
+  if (stats.isSymbolicLink()) return SYMLINK;
+  const mode = (stats.mode & 0o100777).toString(8);
+  return { "100664": PLAIN, "100775": EXECUTABLE }[mode] ?? mode;
+}
+
+export function unsavedFile(stats: Stats): Version {
+  return unsaved(`${stats.size}:${stats.mtimeMs}`);
+}
+
+/** Gives nothing in place of the error for a missing file. */
+export function ifMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== "ENOENT") throw error;
+}
+
+/** For files that only `writeJson` writes. */
+export async function readJson<T>(file: string): Promise<T | undefined> {
+  const text = await readFile(file, "utf8").catch(ifMissing);
+  return text === undefined ? undefined : JSON.parse(text);
+}
+
+export async function writeWhole(file: string, content: string | Uint8Array): Promise<void> {
+  const draft = `${file}.${crypto.randomUUID()}`;
+  await writeFile(draft, content, { mode: 0o600 });
+  await rename(draft, file);
+}
+
+export function writeJson(file: string, value: unknown): Promise<void> {
+  return writeWhole(file, JSON.stringify(value));
+}

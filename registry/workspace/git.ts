@@ -1,0 +1,69 @@
+import { marked } from "../processes/marks.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
+
+const LONGEST_OUTPUT = 64 * 2 ** 20;
+/** Where git and its filters are, for a caller whose PATH is bare. */
+const USUAL_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin";
+/** The caller's other GIT_ variables point at some repository, index or program, which need not be the project's. */
+const HARMLESS = /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH)$/;
+const SETTINGS = [
+  "core.hooksPath=/dev/null",
+  "core.fsmonitor=false",
+  "core.splitIndex=false",
+  "core.sparseCheckout=false",
+  "core.safecrlf=false",
+  "core.logAllRefUpdates=false",
+].flatMap((setting) => ["-c", setting]);
+
+export interface GitOptions {
+  input?: string;
+  env?: Env;
+  /** Exit codes that are answers, not failures. */
+  answers?: number[];
+}
+
+/** Input and output are bytes, one to a character, because file names and contents need not be UTF-8. */
+export type Git = (args: string[], options?: GitOptions) => Promise<string>;
+
+/** Runs git in `cwd`, with none of the repository's hooks. `variables` choose the repository, tree and index. */
+export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
+  return async (args, { input, env, answers = [] } = {}) => {
+    const inherited = Object.entries(caller).filter(([name]) => !name.startsWith("GIT_") || HARMLESS.test(name));
+    // A relative entry would find a program of the project's.
+    const folders = `${caller.PATH ?? ""}:${USUAL_PATH}`.split(":").filter((folder) => folder.startsWith("/"));
+    let child: Bun.Subprocess<Buffer | "ignore", "pipe", "pipe">;
+    try {
+      child = Bun.spawn(["git", ...SETTINGS, ...args], {
+        cwd,
+        env: { ...Object.fromEntries(inherited), PATH: folders.join(":"), ...marked(), ...variables, ...env },
+        stdio: [input ? Buffer.from(input, "latin1") : "ignore", "pipe", "pipe"],
+        maxBuffer: LONGEST_OUTPUT,
+      });
+    } catch (error) {
+      throw new Refusal(`Could not run git in ${cwd}: ${messageOf(error)}. Check that both exist.`);
+    }
+    const [output, errors, code] = await Promise.all([
+      new Response(child.stdout).arrayBuffer(),
+      new Response(child.stderr).text(),
+      child.exited,
+    ]);
+    if (output.byteLength >= LONGEST_OUTPUT) {
+      throw new Refusal(`git ${args[0]} gave over 64 MB in ${cwd}. Add generated files to .gitignore.`);
+    }
+    if (code !== 0 && !answers.includes(code)) {
+      throw new Refusal(`git ${args[0]} failed in ${cwd}: ${errors.trim().slice(-1000)}`);
+    }
+    return Buffer.from(output).toString("latin1");
+  };
+}
+
+/** Reads what git prints under `-z`. */
+export function records(output: string): string[] {
+  return output.split("\0").slice(0, -1);
+}
+
+/** Writes what git reads under `-z`. */
+export function asRecords(items: string[]): string {
+  return items.map((item) => `${item}\0`).join("");
+}

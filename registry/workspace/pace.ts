@@ -1,0 +1,24 @@
+import { setImmediate } from "node:timers/promises";
+
+const LONGEST_STRETCH_MS = 4;
+const queues = new Map<string, Promise<unknown>>();
+
+/** Runs the tasks that have one name one at a time, in order. */
+export function serially<T>(name: string, task: () => Promise<T>): Promise<T> {
+  const result = (queues.get(name) ?? Promise.resolve()).then(task);
+  const forget = (): unknown => queues.get(name) === last && queues.delete(name);
+  const last: Promise<unknown> = result.then(forget, forget);
+  queues.set(name, last);
+  return result;
+}
+
+/** A loop over many files that lets the daemon's other work through. A sync `lstat` costs a tenth of an async one. */
+export async function paced<T>(items: Iterable<T>, visit: (item: T) => void): Promise<void> {
+  let since = performance.now();
+  for (const item of items) {
+    visit(item);
+    if (performance.now() - since < LONGEST_STRETCH_MS) continue;
+    await setImmediate();
+    since = performance.now();
+  }
+}

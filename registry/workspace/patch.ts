@@ -1,0 +1,26 @@
+import { type Edit, isUnsaved } from "./edits.ts";
+import { toText } from "./paths.ts";
+import type { Vault } from "./vault.ts";
+
+async function render(vault: Vault, edits: Edit[]): Promise<string> {
+  const treeOf = (side: "before" | "after"): Promise<string> =>
+    vault.withIndex(
+      edits.map((edit) => [edit.path, edit[side]]),
+      async (git) => (await git(["write-tree"])).trim(),
+    );
+  const trees = await Promise.all([treeOf("before"), treeOf("after")]);
+  return toText(await vault.git(["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", ...trees]));
+}
+
+/** A file that someone else changed between two of these edits appears once for each. */
+export async function patchOf(vault: Vault, edits: Edit[]): Promise<string> {
+  const tooLarge = edits.filter(({ before, after }) => isUnsaved(before) || isUnsaved(after));
+  const shown = new Set(edits).difference(new Set(tooLarge));
+  const rounds: Edit[][] = [];
+  for (const chain of Map.groupBy(shown, ({ path }) => path).values()) {
+    for (const [round, edit] of chain.entries()) if (!rounds[round]?.push(edit)) rounds[round] = [edit];
+  }
+  let patch = tooLarge.map(({ path }) => `Changed, but too large to show: ${JSON.stringify(toText(path))}\n`).join("");
+  for (const round of rounds) patch += await render(vault, round);
+  return patch;
+}

@@ -1,0 +1,42 @@
+/** A path from the top of a tree as git spells it: bytes, one to a character. */
+export type Path = string;
+
+const NAMED_IN_MESSAGE = 20;
+
+export function toPath(text: string): Path {
+  return Buffer.from(text).toString("latin1");
+}
+
+export function toText(bytes: string): string {
+  return Buffer.from(bytes, "latin1").toString();
+}
+
+export function onDisk(root: string, path: Path): Buffer {
+  return Buffer.concat([Buffer.from(root), Buffer.from(path && `/${path}`, "latin1")]);
+}
+
+/** The top of the tree is the empty path. */
+export function folderOf(path: Path): Path {
+  return path.slice(0, Math.max(0, path.lastIndexOf("/")));
+}
+
+/** Nearest first, without the top of the tree. */
+export function foldersAbove(path: Path): Path[] {
+  const folders: Path[] = [];
+  for (let folder = folderOf(path); folder; folder = folderOf(folder)) folders.push(folder);
+  return folders;
+}
+
+export function isWithin(path: Path, folder: Path): boolean {
+  return path === folder || path.startsWith(`${folder}/`);
+}
+
+export function sortedNames(paths: Path[]): string[] {
+  return [...new Set(paths)].sort().map(toText);
+}
+
+export function inWords(paths: Path[]): string {
+  const names = sortedNames(paths);
+  const more = names.length - NAMED_IN_MESSAGE;
+  return names.slice(0, NAMED_IN_MESSAGE).join(", ") + (more > 0 ? ` and ${more} more` : "");
+}

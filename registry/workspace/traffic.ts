@@ -1,0 +1,60 @@
+import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
+import { type Call, type MayWrite, type Sight, sight } from "./attribution.ts";
+import { Disk } from "./disk.ts";
+import type { Path } from "./paths.ts";
+import type { Tree } from "./tree.ts";
+
+/** A call as all the turns in a tree hear of it. */
+export interface Notice extends Omit<Call, "own"> {
+  /** The agent's key. Absent for `undo` and `merge`, whose writes are no turn's work. */
+  key?: string;
+  mayWrite?: MayWrite;
+}
+
+interface Traffic {
+  listeners: Set<(notice: Notice) => void>;
+  running: Set<Notice>;
+}
+
+const trees = new Map<string, Traffic>();
+
+/** Applies `change` to a tree's traffic, which is kept only while there is any. */
+function update(root: string, change: (traffic: Traffic) => void): void {
+  const traffic = trees.get(root) ?? { listeners: new Set(), running: new Set() };
+  change(traffic);
+  if (traffic.listeners.size + traffic.running.size > 0) trees.set(root, traffic);
+  else trees.delete(root);
+}
+
+/** Tells `listener` of the calls that are running in a tree, and of each later start and end, until told to stop. */
+export function listen(root: string, listener: (notice: Notice) => void): () => void {
+  update(root, ({ listeners, running }) => {
+    listeners.add(listener);
+    for (const notice of running) listener(notice);
+  });
+  return () => update(root, ({ listeners }) => listeners.delete(listener));
+}
+
+/** Announces a call's start, and gives the function that announces its end. */
+export function announce(root: string, about: Omit<Notice, "id" | "time">): (sights?: Sight[]) => void {
+  const start = { ...about, id: crypto.randomUUID(), time: Date.now() };
+  update(root, ({ listeners, running }) => {
+    running.add(start);
+    for (const listener of listeners) listener(start);
+  });
+  return (sights) =>
+    update(root, ({ listeners, running }) => {
+      if (!running.delete(start)) return;
+      for (const listener of listeners) listener({ ...start, time: Date.now(), sights });
+    });
+}
+
+/** Saves some files as they are at this instant. */
+export function witness(tree: Tree, paths: Path[]): { sights: Sight[]; saved: Promise<unknown> } {
+  const disk = new Disk(tree.root);
+  const captured = paths.map((path) => ({ path, ...tree.vault.capture(disk, path) }));
+  const saved = Promise.all(captured.map((file) => file.saved));
+  saved.catch((error) => log(`Could not save a copy of a file in ${tree.root}: ${messageOf(error)}`));
+  return { sights: captured.map(({ path, version }) => sight(disk, path, version)), saved };
+}

@@ -1,0 +1,189 @@
+import { accessSync, constants } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { Disk, EXECUTABLE, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
+import { ABSENT, type Edit, partsOf, unsaved, type Version } from "./edits.ts";
+import { asRecords, type Git, records } from "./git.ts";
+import { listFiles, listNested, outsideHome, oversized } from "./listing.ts";
+import { paced, serially } from "./pace.ts";
+import { foldersAbove, onDisk, type Path } from "./paths.ts";
+import type { Vault } from "./vault.ts";
+
+const ATTEMPTS = 3;
+
+export interface Snapshot {
+  tree: string;
+  /** Permissions that git cannot record. */
+  modes: [Path, string][];
+  /** What is past the limits. A folder's path ends in a slash. */
+  leftOut: [Path, Version][];
+}
+
+/** What this daemon knows of a private index. Without it the index is built anew, so no crash can leave it wrong. */
+interface Known {
+  tree?: string;
+  modes: Map<Path, string>;
+  /** The agents whose refs hold `tree`. */
+  holders: Set<string>;
+}
+
+const known = new Map<string, Known>();
+/** For each index, the snapshot that has been asked for and has not begun, which further callers share. */
+const pending = new Map<string, { keys: Set<string>; also: Path[]; result: Promise<Snapshot> }>();
+
+function isReadable(file: Buffer): boolean {
+  try {
+    accessSync(file, constants.R_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** A working tree, and the private index through which it is snapshotted. */
+export class Tree {
+  readonly index: string;
+  private readonly latest: string;
+
+  /** `lister` knows what is tracked and ignored here. `owner` is the key of the agent whose worktree this is. */
+  constructor(
+    readonly vault: Vault,
+    readonly root: string,
+    private readonly lister: Git,
+    readonly owner?: string,
+  ) {
+    this.index = join(owner ? vault.agentFolder(owner) : vault.folder, "index");
+    this.latest = owner ? `agents/${owner}/latest` : "latest";
+  }
+
+  private get git(): Git {
+    return this.vault.snapshotGit(this.root, this.index);
+  }
+
+  /** Runs `task` while no snapshot is being taken. */
+  exclusively<T>(task: () => Promise<T>): Promise<T> {
+    return serially(this.index, task);
+  }
+
+  /** The tree as it is now, kept for as long as the agent `key`. `also` names ignored files to take in. */
+  snapshot(key: string, also: Path[] = []): Promise<Snapshot> {
+    const next = pending.get(this.index) ?? {
+      keys: new Set<string>(),
+      also: [] as Path[],
+      result: this.exclusively((): Promise<Snapshot> => {
+        pending.delete(this.index);
+        return this.take([...next.keys], next.also);
+      }),
+    };
+    pending.set(this.index, next);
+    next.keys.add(key);
+    next.also = next.also.concat(also);
+    return next.result;
+  }
+
+  /** Fills an empty tree, which leaves its index up to date without reading a file. */
+  async fill({ tree, modes }: Snapshot): Promise<void> {
+    await this.git(["read-tree", "--reset", "-u", tree]);
+    known.set(this.index, { tree, modes: new Map(modes), holders: new Set() });
+  }
+
+  private async take(keys: string[], also: Path[], attempt = 1): Promise<Snapshot> {
+    let state = known.get(this.index);
+    if (!state) {
+      for (const file of [this.index, `${this.index}.lock`]) await rm(file, { force: true });
+      state = { modes: new Map(), holders: new Set() };
+      known.set(this.index, state);
+    }
+    try {
+      const leftOut = await this.refresh(state, also);
+      state.tree ??= (await this.git(["write-tree"])).trim();
+      const { tree, holders } = state;
+      const refs = keys.filter((key) => !holders.has(key)).map((key) => `agents/${key}/${tree}`);
+      if (refs.length > 0) await this.vault.hold([this.latest, ...refs], tree);
+      for (const key of keys) holders.add(key);
+      return { tree, modes: [...state.modes], leftOut };
+    } catch (error) {
+      // Git gives up on a file that is replaced or cut short while it reads it.
+      if (attempt > 1) known.delete(this.index);
+      if (attempt === ATTEMPTS) throw error;
+      return this.take(keys, also, attempt + 1);
+    }
+  }
+
+  /** Brings the index up to date, and gives what it leaves out. */
+  private async refresh(state: Known, also: Path[]): Promise<Snapshot["leftOut"]> {
+    const [listing, indexed, touched] = await Promise.all([
+      listFiles(this.lister),
+      this.git(["ls-files", "-z"]).then((output) => new Set(records(output))),
+      this.git(["diff-files", "-z", "--name-only"]).then(records),
+    ]);
+    const disk = new Disk(this.root);
+    const unlisted = new Set(indexed);
+    const isNew = (path: Path): boolean => !unlisted.delete(path) && !indexed.has(path);
+    const tracked = listing.tracked.filter(isNew);
+    let untracked = outsideHome(this.vault, this.root, listing.untracked.concat(also)).filter(isNew);
+    const nested: Path[] = [];
+    await paced(new Set(tracked.concat(untracked)), (path) => disk.folder(path) && nested.push(path));
+    for (const folder of nested)
+      untracked = untracked.concat((await listNested(this.vault, disk, folder)).filter(isNew));
+
+    const tooLarge = await oversized(disk, untracked, listing.tracked.concat([...indexed]));
+    const leftOut = [...tooLarge].map(([folder, paths]): [Path, Version] => [`${folder}/`, unsaved(`${paths.length}`)]);
+    const skipped = new Set([...tooLarge.values()].flat());
+    const added: Path[] = [];
+    await paced(new Set(touched.concat(tracked, untracked)), (path) => {
+      const stats = skipped.has(path) ? undefined : disk.file(path);
+      if (stats && stats.size <= LARGEST_FILE && (stats.isSymbolicLink() || isReadable(onDisk(this.root, path)))) {
+        const mode = modeOf(stats);
+        if ([PLAIN, EXECUTABLE, SYMLINK].includes(mode)) state.modes.delete(path);
+        else state.modes.set(path, mode);
+        if (!unlisted.has(path)) added.push(path);
+        return;
+      }
+      if (stats) leftOut.push([path, unsavedFile(stats)]);
+      if (indexed.has(path)) unlisted.add(path);
+    });
+    for (const path of unlisted) state.modes.delete(path);
+
+    const update = async (paths: Path[], ...how: string[]): Promise<void> => {
+      if (paths.length === 0) return;
+      state.tree = undefined;
+      state.holders.clear();
+      await this.git(["update-index", ...how, "-z", "--stdin"], { input: asRecords(paths) });
+    };
+    await update([...unlisted], "--force-remove");
+    await update(added.sort(), "--add", "--remove", "--replace");
+    return leftOut;
+  }
+}
+
+/** Call when a folder of indexes is removed. */
+export function forgetIndexes(folder: string): void {
+  for (const index of known.keys()) if (index.startsWith(`${folder}/`)) known.delete(index);
+}
+
+/** Gives a path's version in a snapshot from what git's tree has for it. */
+export function versionsIn(snapshot: Snapshot): (path: Path, inTree: Version) => Version {
+  const [modes, leftOut] = [new Map(snapshot.modes), new Map(snapshot.leftOut)];
+  return (path, inTree) => {
+    if (inTree === ABSENT) return leftOut.get(path) ?? ABSENT;
+    return modes.has(path) ? `${modes.get(path)} ${partsOf(inTree).oid}` : inTree;
+  };
+}
+
+/** Whether a snapshot would lack a new file at this path because of its folder's size. */
+export function inLeftOutFolder({ leftOut }: Snapshot, path: Path): boolean {
+  const folders = path.includes("/") ? foldersAbove(path) : [""];
+  return leftOut.some(([name]) => folders.includes(name.slice(0, -1)) && name.endsWith("/"));
+}
+
+export async function editsBetween(vault: Vault, from: Snapshot, to: Snapshot): Promise<Edit[]> {
+  const edits = new Map((await vault.compare(from.tree, to.tree)).map((edit) => [edit.path, edit]));
+  for (const [path] of from.leftOut.concat(to.leftOut)) {
+    if (!edits.has(path)) edits.set(path, { path, before: ABSENT, after: ABSENT });
+  }
+  const [then, now] = [versionsIn(from), versionsIn(to)];
+  return [...edits.values()]
+    .map(({ path, before, after }) => ({ path, before: then(path, before), after: now(path, after) }))
+    .filter(({ before, after }) => before !== after);
+}
