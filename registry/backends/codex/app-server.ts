@@ -4,11 +4,10 @@ import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Launch } from "../contract.ts";
 import { readFrames, writeFrame } from "../frames.ts";
-import { Frame, type Hook, Hooks, Notice, Opened, Question, RateLimits } from "./protocol.ts";
+import { Frame, type Hook, Hooks, METHOD_NOT_FOUND, Notice, Opened, Question, RateLimits } from "./protocol.ts";
 import { isGateHook, processArguments, processEnv } from "./settings.ts";
 
 const START_MS = 30_000;
-const METHOD_NOT_FOUND = -32601;
 const UNWANTED = ["turn/diff/updated", "hook/started", "hook/completed", "thread/status/changed", "thread/started"];
 
 /** One thread's share of what the process sends. */

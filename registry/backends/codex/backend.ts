@@ -48,7 +48,7 @@ export const codex: Backend = {
   },
 
   async open(launch, opening) {
-    const thread = new Thread(await pool.lease(launch.key, () => AppServer.start(launch)), launch.home, opening);
+    const thread = new Thread(await pool.lease(launch.key, () => AppServer.start(launch)), opening);
     try {
       await thread.open();
       return thread;

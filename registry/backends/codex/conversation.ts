@@ -1,6 +1,5 @@
 import { endMarked } from "../../processes/marks.ts";
 import { messageOf } from "../../refusal.ts";
-import type { Home } from "../../schemas/home.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import type { Lease } from "../pool.ts";
 import type { AppServer, Listener } from "./app-server.ts";
@@ -40,11 +39,11 @@ export class Thread implements Conversation, Listener {
   #gone: string | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(lease: Lease<AppServer>, home: Home, opening: Opening) {
+  constructor(lease: Lease<AppServer>, opening: Opening) {
     this.#lease = lease;
     this.#server = lease.host;
     this.#opening = opening;
-    this.#endpoint = openEndpoint(home, { ...opening, callTool: (name, input) => this.#callTool(name, input) });
+    this.#endpoint = openEndpoint((name, input) => this.#callTool(name, input));
   }
 
   get pid(): number {

@@ -2,6 +2,8 @@ import { z } from "zod";
 
 // What deleg8 reads of app-server's protocol. `codex app-server generate-ts --experimental` prints the whole.
 
+export const METHOD_NOT_FOUND = -32601;
+
 const text = z.string().nullish();
 
 /** JSON-RPC without the `jsonrpc` field. */
