@@ -32,6 +32,9 @@ export class Rejected extends Refusal {
 /** The process ended before it answered. */
 export class Lost extends Refusal {}
 
+/** Answers a request with the message alone as its error, for a program that cannot read an error object. */
+export class BareError extends Error {}
+
 /** One conversation's share of what a process sends. */
 export interface Listener {
   update(update: Update): void;
@@ -137,7 +140,10 @@ export class AcpHost implements Host {
     } else if (method === "session/request_permission") {
       this.#permission(params).then(
         (outcome) => this.#send({ id, result: { outcome } }),
-        (reason) => this.#send({ id, error: { code: INTERNAL_ERROR, message: messageOf(reason) } }),
+        (reason) => {
+          const message = messageOf(reason);
+          this.#send({ id, error: reason instanceof BareError ? message : { code: INTERNAL_ERROR, message } });
+        },
       );
     } else if (id !== undefined) {
       this.#send({ id, error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } });

@@ -15,6 +15,9 @@ export class Session {
     { cwd, from }: Pick<Opening, "cwd" | "from">,
     { login, mcpServers = [] }: { login: string; mcpServers?: McpServer[] },
   ): Promise<Session> {
+    if (from?.fork === false && host.listeners.has(from.session)) {
+      throw new Refusal(`Another agent is using the conversation ${from.session}. Stop it, or use fork_from.`);
+    }
     const answer = await host
       .call(openingMethod(host, from), { cwd, mcpServers, sessionId: from?.session })
       .catch((error) => {
@@ -60,7 +63,7 @@ export class Session {
   async choose({ model, effort }: Choice): Promise<void> {
     try {
       if (model !== undefined && model !== this.model) await this.#setModel(model);
-      if (effort !== undefined) await this.#setEffort(effort);
+      await this.#setEffort(effort);
     } catch (error) {
       if (!(error instanceof Rejected)) throw error;
       const wanted = [model ?? this.model, effort].filter(Boolean).join("#");
@@ -86,8 +89,11 @@ export class Session {
     this.state.models = { availableModels: [], ...this.state.models, currentModelId: modelId };
   }
 
-  async #setEffort(effort: string): Promise<void> {
+  async #setEffort(wanted: string | undefined): Promise<void> {
     const option = this.#option("thought_level");
+    // OpenCode starts on a model's lowest level, although it offers a default.
+    const effort = wanted ?? option?.options.find(({ value }) => value === "default")?.value;
+    if (effort === undefined || effort === option?.currentValue) return;
     if (!option) throw new ModelUnavailable(`${this.model} has no effort levels on ${this.host.name}. Leave it out.`);
     await this.#set(option, effort);
   }
@@ -128,4 +134,15 @@ export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSe
 
 export function newestFirst(sessions: StoredSession[]): StoredSession[] {
   return sessions.sort((a, b) => (b.updated ?? "").localeCompare(a.updated ?? ""));
+}
+
+/** Why an attempt that needs a login failed for want of one. */
+export async function loginProblem(attempt: Promise<unknown>): Promise<string | undefined> {
+  try {
+    await attempt;
+    return undefined;
+  } catch (error) {
+    if (error instanceof LoggedOut) return error.message;
+    throw error;
+  }
 }

@@ -19,7 +19,8 @@ export class Turn {
   readonly #announced = new Set<string>();
   #unanswered = 0;
   #verdict?: TurnEnd;
-  #notes: string[] = [];
+  readonly #notes: string[] = [];
+  #chores: Promise<unknown> = Promise.resolve();
 
   readonly ended: Promise<TurnEnd> = this.#ending.promise;
   /** Fires when the turn has ended or has been asked to. */
@@ -34,7 +35,7 @@ export class Turn {
   /** Sends a prompt as part of this turn. What a second one does while the first runs is up to the program. */
   send({ text, images }: Prompt): void {
     // ACP has no way to say that a prompt is not one of the program's commands.
-    const plain = /^\s*[/$]/.test(text) ? `Message:\n${text}` : text;
+    const plain = /^\s*[/$?]/.test(text) ? `Message:\n${text}` : text;
     const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", mimeType, data: base64 }));
     this.#unanswered++;
     void this.session.host
@@ -52,9 +53,10 @@ export class Turn {
     this.cancel();
   }
 
-  /** Cuts the model short to tell it something, after which the turn goes on. */
-  tell(note: string): void {
-    if (this.#notes.push(note) === 1) this.cancel();
+  /** Keeps the turn from ending until the model has been prompted with the note, if there turns out to be one. */
+  tell(note: Promise<string | undefined> | string): void {
+    const noted = Promise.resolve(note).then((text) => text && this.#notes.push(text));
+    this.#chores = Promise.allSettled([this.#chores, noted]);
   }
 
   cancel(): void {
@@ -100,7 +102,8 @@ export class Turn {
     return { outcome: "failed", error: STOP_REASONS[stopReason] ?? `The turn stopped with "${stopReason}".` };
   }
 
-  #settle(end: TurnEnd): void {
+  async #settle(end: TurnEnd): Promise<void> {
+    await this.#chores;
     if (--this.#unanswered > 0) return;
     const notes = this.#notes.splice(0);
     if (notes.length === 0 || this.signal.aborted || "error" in end) this.finish(end);

@@ -1,0 +1,88 @@
+import { agentTools } from "../agent-tools.ts";
+import type { Backend, BackendEvent, Conversation, Launch, Opening } from "../contract.ts";
+import type { Reading } from "./admissions.ts";
+import { startConfined } from "./confined.ts";
+import { AcpConversation } from "./conversation.ts";
+import { AcpHost } from "./host.ts";
+import { Permissions, readByKind } from "./permissions.ts";
+import type { PromptResponse, ToolCall } from "./protocol.ts";
+import { listSessions, loginProblem, Session } from "./session.ts";
+import { serveTools, TOOL_SERVER } from "./tools.ts";
+
+/** Each program has its own way to join a server's name to a tool's. */
+const OWN_TOOL = new RegExp(`^(mcp)?[\\W_]*${TOOL_SERVER}[\\W_]+(${agentTools.map(({ name }) => name).join("|")})\\b`);
+
+/** The protocol has no kind for an MCP server's tool, so any tool of no known kind is taken for one. */
+function read(call: ToolCall): Reading {
+  if ((call.kind ?? "other") !== "other") return call.kind === "think" ? "harmless" : readByKind(call);
+  const tool = call.name ?? call.title;
+  if (tool === undefined) return undefined;
+  return OWN_TOOL.test(tool) ? "harmless" : { kind: "foreign", tool };
+}
+
+function usageOf(usage: NonNullable<PromptResponse["usage"]>, usd: number | undefined): BackendEvent {
+  const input_tokens = usage.inputTokens + usage.cachedReadTokens + usage.cachedWriteTokens;
+  return { type: "usage", input_tokens, output_tokens: usage.outputTokens + usage.thoughtTokens, usd };
+}
+
+async function open(name: string, login: string, launch: Launch, opening: Opening): Promise<Conversation> {
+  await using undo = new AsyncDisposableStack();
+  const tools = await serveTools(launch.home, opening);
+  undo.defer(tools.close);
+  const host = await startConfined(name, launch, opening, { writable: [], readOnly: [tools.folder] });
+  undo.defer(() => host.end());
+  const held = undo.move();
+
+  const permissions = new Permissions(name, opening.gate);
+  // The protocol gives a conversation's whole cost, so a resumed one's earlier share is unknown until it has told once.
+  let counted = opening.from ? undefined : 0;
+  let total: number | undefined;
+  return await AcpConversation.open(host, opening, {
+    login,
+    mcpServers: [tools.server],
+    async permit(call, turn) {
+      const refusal = await permissions.judge(call, read(call), turn);
+      if (refusal === undefined) return true;
+      // A refusal carries no reason, so the model is stopped and prompted with it.
+      turn.tell(`Your call "${call.title ?? call.name}" did not run. ${refusal} Go on with your task.`);
+      turn.cancel();
+      return false;
+    },
+    observe(update, turn) {
+      permissions.observe(update, turn);
+      if (update.sessionUpdate === "usage_update") total = update.cost?.amount || total;
+      return update;
+    },
+    answered({ usage }, turn) {
+      if (!usage) return;
+      turn.emit(usageOf(usage, total === undefined || counted === undefined ? undefined : total - counted));
+      counted = total ?? counted;
+    },
+    async conclude(end) {
+      await permissions.endTurn();
+      return end;
+    },
+    release: () => held.disposeAsync(),
+  });
+}
+
+/** An ACP program named in the config. It gets a process for each agent, and must ask before it runs or writes. */
+export function acpAgent(name: string): Backend {
+  const login = `Log in to ${name} in its own way.`;
+
+  async function borrow<T>(launch: Launch, cwd: string, work: (host: AcpHost) => Promise<T>): Promise<T> {
+    const host = await AcpHost.start(name, launch.command, cwd, launch.env);
+    return await work(host).finally(() => host.end());
+  }
+
+  return {
+    // Whether it forks, lists sessions and takes images shows only once it runs, and is refused by name then.
+    lacks: ["steer"],
+    confinement: "conversation",
+    models: (launch, cwd) =>
+      borrow(launch, cwd, async (host) => (await Session.open(host, { cwd }, { login })).models()),
+    loginProblem: (launch, cwd) => borrow(launch, cwd, (host) => loginProblem(Session.open(host, { cwd }, { login }))),
+    sessions: (launch, cwd) => borrow(launch, cwd, (host) => listSessions(host, cwd)),
+    open: (launch, opening) => open(name, login, launch, opening),
+  };
+}

@@ -1,0 +1,106 @@
+import { createHash, randomUUID } from "node:crypto";
+import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { Refusal } from "../../refusal.ts";
+import { newestFirst } from "../acp/session.ts";
+import type { StoredSession } from "../contract.ts";
+
+// Gemini CLI cannot list or fork conversations over ACP, so this works on its files: one JSON record a line, in
+// tmp/<project>/chats/session-<time>-<start of the id>.jsonl.
+
+const OWNER_FILE = ".project_root";
+const LONGEST_TITLE = 100;
+
+const Line = z
+  .object({
+    sessionId: z.string(),
+    type: z.string(),
+    content: z.union([z.string().transform((text) => [{ text }]), z.array(z.object({ text: z.string().default("") }))]),
+  })
+  .partial()
+  .catch({});
+
+function digest(cwd: string): string {
+  return createHash("sha256").update(cwd).digest("hex");
+}
+
+export function namesIn(folder: string): Promise<string[]> {
+  return readdir(folder).catch(() => []);
+}
+
+async function findProjectFolder(geminiFolder: string, cwd: string): Promise<string | undefined> {
+  const folders = (await namesIn(join(geminiFolder, "tmp"))).map((name) => join(geminiFolder, "tmp", name));
+  const owners = await Promise.all(folders.map((folder) => readFile(join(folder, OWNER_FILE), "utf8").catch(() => "")));
+  return folders.find((_, index) => owners[index]?.trim() === cwd);
+}
+
+/** Where Gemini CLI keeps a project's conversations. It knows the folder by the file that names its owner. */
+export async function claimProjectFolder(geminiFolder: string, cwd: string): Promise<string> {
+  const found = await findProjectFolder(geminiFolder, cwd);
+  if (found) return found;
+  const name = `${basename(cwd)}-${digest(cwd).slice(0, 8)}`.toLowerCase().replace(/[^a-z0-9]/g, "-");
+  const folder = join(geminiFolder, "tmp", name);
+  await mkdir(folder, { recursive: true });
+  await writeFile(join(folder, OWNER_FILE), cwd);
+  return folder;
+}
+
+async function chatFiles(projectFolder: string): Promise<string[]> {
+  const chats = join(projectFolder, "chats");
+  return (await namesIn(chats)).filter((name) => /^session-.*\.jsonl$/.test(name)).map((name) => join(chats, name));
+}
+
+/** Stores a conversation, empty or with another's history, and gives its id. */
+export async function createChat(projectFolder: string, cwd: string, history = ""): Promise<string> {
+  const sessionId = randomUUID();
+  const now = new Date().toISOString();
+  const header = { sessionId, projectHash: digest(cwd), startTime: now, lastUpdated: now, kind: "main" };
+  const name = `session-${now.slice(0, 16).replace(":", "-")}-${sessionId.slice(0, 8)}.jsonl`;
+  const line = `${JSON.stringify(header)}\n`;
+  await mkdir(join(projectFolder, "chats"), { recursive: true });
+  // The last header wins, and the history holds its own.
+  await writeFile(join(projectFolder, "chats", name), history ? `${line}${history}\n${line}` : line, { mode: 0o600 });
+  return sessionId;
+}
+
+/** A conversation's records. It may have begun in any folder, as a fork into a worktree's did. */
+export async function readChat(geminiFolder: string, session: string): Promise<string> {
+  for (const project of await namesIn(join(geminiFolder, "tmp"))) {
+    for (const file of await chatFiles(join(geminiFolder, "tmp", project))) {
+      if (!file.endsWith(`-${session.slice(0, 8)}.jsonl`)) continue;
+      if ((await summarise(file))?.session_id === session) return await readFile(file, "utf8");
+    }
+  }
+  throw new Refusal(`gemini has no conversation ${session} with a message in it.`);
+}
+
+export async function listChats(geminiFolder: string, cwd: string): Promise<StoredSession[]> {
+  const folder = await findProjectFolder(geminiFolder, cwd);
+  const found: StoredSession[] = [];
+  for (const file of folder ? await chatFiles(folder) : []) {
+    const session = await summarise(file);
+    if (session) found.push(session);
+  }
+  return newestFirst(found);
+}
+
+/** Nothing for a conversation in which nothing was said. */
+async function summarise(file: string): Promise<StoredSession | undefined> {
+  let session_id: string | undefined;
+  let rest = "";
+  for await (const chunk of Bun.file(file).stream().pipeThrough(new TextDecoderStream())) {
+    rest += chunk;
+    if (!chunk.includes("\n")) continue;
+    const lines = rest.split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines) {
+      const { sessionId, type, content } = Line.parse(Bun.JSONL.parseChunk(line).values[0]);
+      session_id ??= sessionId;
+      const title = content?.[0]?.text.trim().slice(0, LONGEST_TITLE);
+      if (session_id === undefined || type !== "user" || !title || title.startsWith("<session_context>")) continue;
+      return { session_id, title, updated: (await stat(file)).mtime.toISOString() };
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,71 @@
+import { mkdir, mkdtemp, realpath, rm, symlink, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { WritePlan } from "../../policy/contract.ts";
+import { daemonMark } from "../../processes/marks.ts";
+import type { Launch } from "../contract.ts";
+import { namesIn } from "./chats.ts";
+import { geminiFolder, type Settings, userHome } from "./settings.ts";
+
+/** What a process keeps to itself. */
+const PRIVATE = new Set(["settings.json", "projects.json", "projects.json.lock", "tmp", "history"]);
+/** Gemini CLI saves a renewed token in these. */
+const TOKENS = ["oauth_creds.json", "mcp-oauth-tokens.json", "gemini-credentials.json", "google_accounts.json"];
+
+export interface Contents {
+  settings: Settings;
+  policy: string;
+  /** The user's folder for the project's conversations. Without it, conversations are thrown away. */
+  projectFolder?: string;
+}
+
+/** How to start Gemini CLI in a home of its own. */
+export interface GeminiHome extends Pick<Launch, "command" | "env"> {
+  folder: string;
+  needs: Omit<WritePlan, "hidden">;
+  remove(): Promise<void>;
+}
+
+const remove = (folder: string): Promise<void> => rm(folder, { recursive: true, force: true, maxRetries: 3 });
+
+/**
+ * Gemini CLI must be able to write in its home, and its commands share its sandbox. So each process gets a throw-away
+ * home that links to the user's login, instructions, skills and extensions, which stay read-only.
+ */
+export async function makeHome(launch: Launch, { settings, policy, projectFolder }: Contents): Promise<GeminiHome> {
+  const homes = join(launch.home.backends, "gemini");
+  await mkdir(homes, { recursive: true, mode: 0o700 });
+  const leftovers = (await namesIn(homes)).filter((name) => !name.startsWith(daemonMark));
+  await Promise.all(leftovers.map((name) => remove(join(homes, name))));
+
+  const root = await realpath(await mkdtemp(join(homes, `${daemonMark}-`)));
+  const folder = join(root, "home");
+  const own = join(folder, ".gemini");
+  const user = geminiFolder(launch.env);
+  const shared = (await namesIn(user)).filter((name) => !PRIVATE.has(name));
+  const policyFile = join(root, "gate.toml");
+  await mkdir(join(own, "tmp"), { recursive: true });
+  await Promise.all([
+    writeFile(policyFile, policy),
+    writeFile(join(own, "settings.json"), JSON.stringify(settings)),
+    ...shared.map((name) => symlink(join(user, name), join(own, name))),
+    ...[".agents", ".env"].map((name) => symlink(join(userHome(launch.env), name), join(folder, name))),
+    projectFolder && symlink(projectFolder, join(own, "tmp", basename(projectFolder))),
+  ]);
+  const tokens = shared.filter((name) => TOKENS.includes(name)).map((name) => join(user, name));
+  const writable = await Promise.all([own, projectFolder ?? [], tokens].flat().map((path) => realpath(path)));
+  return {
+    folder,
+    command: [...launch.command, "--acp", "--approval-mode=default", `--admin-policy=${policyFile}`],
+    env: {
+      ...launch.env,
+      GEMINI_CLI_HOME: folder,
+      // An untrusted folder gets neither the user's MCP servers nor its own instructions.
+      GEMINI_CLI_TRUST_WORKSPACE: "true",
+      // Either would start a second process.
+      GEMINI_CLI_NO_RELAUNCH: "true",
+      GEMINI_SANDBOX: "false",
+    },
+    needs: { writable, readOnly: [join(own, "settings.json")] },
+    remove: () => remove(dirname(folder)),
+  };
+}

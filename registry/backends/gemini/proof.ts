@@ -1,0 +1,63 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Refusal } from "../../refusal.ts";
+import { AcpHost } from "../acp/host.ts";
+import { Session } from "../acp/session.ts";
+import type { Launch } from "../contract.ts";
+import { makeHome } from "./home.ts";
+
+const reply = (part: object): string =>
+  JSON.stringify({
+    method: "generateContentStream",
+    response: [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }],
+  });
+/** Left to itself, Gemini CLI runs this command unasked. */
+const REPLIES = [reply({ functionCall: { name: "run_shell_command", args: { command: "ls" } } }), reply({ text: "." })];
+const SETTINGS = { privacy: { usageStatisticsEnabled: false }, security: { auth: { selectedType: "gemini-api-key" } } };
+
+const proofs = new Map<string, Promise<void>>();
+
+/**
+ * Gemini CLI goes on in silence if it ignores a policy. So once for each program and policy, a process with canned
+ * replies in place of a model must be seen to ask before a command.
+ */
+export function proveGate(launch: Launch, policy: string): Promise<void> {
+  const program = Bun.file(launch.command[0] ?? "");
+  const key = JSON.stringify([launch.command, program.lastModified, policy]);
+  return proofs.getOrInsertComputed(key, () =>
+    rehearse(launch, policy).catch((error) => {
+      proofs.delete(key);
+      throw error;
+    }),
+  );
+}
+
+async function rehearse(launch: Launch, policy: string): Promise<void> {
+  const { folder, command, env, remove } = await makeHome(launch, { settings: SETTINGS, policy });
+  let host: AcpHost | undefined;
+  const statuses = new Set<string | undefined>();
+  try {
+    const replies = join(folder, "replies.jsonl");
+    await writeFile(replies, REPLIES.join("\n"));
+    const argv = [...command, `--fake-responses=${replies}`, "--model=flash", "--extensions=none"];
+    host = await AcpHost.start("gemini", argv, folder, { ...env, GEMINI_API_KEY: "unused" });
+    const { id: sessionId } = await Session.open(host, { cwd: folder }, { login: "" });
+    host.listeners.set(sessionId, {
+      update(update) {
+        if ("toolCallId" in update) statuses.add(update.status);
+      },
+      permission: async () => undefined,
+      lost() {},
+    });
+    await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
+  } finally {
+    await host?.end();
+    await remove();
+  }
+  // The user's own policy may have taken the shell away, in which case nothing is reported at all.
+  if (!statuses.has("in_progress") && !statuses.has("completed")) return;
+  throw new Refusal(
+    `${launch.command[0]} ignored deleg8's policy and ran a command unasked, so no agent may run on it. ` +
+      "Check the policies in ~/.gemini/policies, or use another version of Gemini CLI.",
+  );
+}

@@ -1,0 +1,64 @@
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, Refusal } from "../../refusal.ts";
+import type { Env } from "../../schemas/home.ts";
+import type { McpServer } from "../acp/protocol.ts";
+
+/** Gemini CLI's own ten attempts hide a quota error for four minutes. */
+export const ATTEMPTS = 3;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.looseObject(shape).partial().optional();
+const Settings = z.looseObject({
+  general: section({ maxAttempts: z.number() }),
+  security: section({ auth: section({ selectedType: z.string() }) }),
+  mcp: section({ allowed: z.array(z.string()) }),
+  mcpServers: z.record(z.string(), z.looseObject({})).optional(),
+  policyPaths: z.array(z.string()).optional(),
+});
+export type Settings = z.infer<typeof Settings>;
+
+export function userHome(env: Env): string {
+  return env.GEMINI_CLI_HOME || env.HOME || homedir();
+}
+
+export function geminiFolder(env: Env): string {
+  return join(userHome(env), ".gemini");
+}
+
+export async function readSettings(env: Env): Promise<Settings> {
+  const file = join(geminiFolder(env), "settings.json");
+  if (!(await Bun.file(file).exists())) return {};
+  try {
+    return Settings.parse(Bun.JSONC.parse(await readFile(file, "utf8")));
+  } catch (error) {
+    throw new Refusal(`Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`);
+  }
+}
+
+/** The kind of login in use. Gemini CLI loads a conversation only if its settings name one. */
+export function loginType({ security }: Settings, env: Env): string {
+  if (security?.auth?.selectedType) return security.auth.selectedType;
+  if (env.GOOGLE_GENAI_USE_GCA === "true") return "oauth-personal";
+  if (env.GOOGLE_GENAI_USE_VERTEXAI === "true") return "vertex-ai";
+  return env.GOOGLE_GEMINI_BASE_URL ? "gateway" : "gemini-api-key";
+}
+
+/** The user's settings as an agent runs with them. */
+export function agentSettings(user: Settings, env: Env, tools: McpServer[]): Settings {
+  // A trusted server's tools would run unasked.
+  const theirs = Object.entries(user.mcpServers ?? {}).map(([name, server]) => [name, { ...server, trust: false }]);
+  // A call may wait for a lock.
+  const ours = tools.map(({ name, command, args }) => [name, { command, args, timeout: LONGEST_TIMER_MS }]);
+  const allowed = user.mcp?.allowed?.length ? [...user.mcp.allowed, ...tools.map(({ name }) => name)] : undefined;
+  return {
+    ...user,
+    general: { maxAttempts: ATTEMPTS, ...user.general },
+    security: { ...user.security, auth: { ...user.security?.auth, selectedType: loginType(user, env) } },
+    ide: { enabled: false },
+    mcp: { ...user.mcp, allowed },
+    mcpServers: Object.fromEntries([...theirs, ...ours]),
+  };
+}

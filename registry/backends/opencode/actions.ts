@@ -1,0 +1,49 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import type { Reading } from "../acp/admissions.ts";
+import { agentToolInputs } from "../agent-tools.ts";
+
+/** They neither run code nor write files. A subagent's own calls pass the gate one by one. */
+const HARMLESS = new Set([
+  "invalid",
+  "list_mcp_resource_templates",
+  "list_mcp_resources",
+  "read_mcp_resource",
+  "skill",
+  "task",
+  "todowrite",
+  "webfetch",
+  "websearch",
+  ...Object.keys(agentToolInputs),
+]);
+const PATCHED_PATH = /^\*\*\* (?:Add File|Delete File|Update File|Move to):(.*)$/s;
+
+/** OpenCode checks the arguments after the gate, and itself rejects a call that lacks one. */
+const text = z.string().catch("");
+const Input = z.object({ command: text, workdir: text, filePath: text, path: text, patchText: text });
+
+/** What a call of one of OpenCode's tools would do. */
+export function readCall(tool: string, input: unknown, directory: string, servers: string[]): Reading {
+  if (HARMLESS.has(tool)) return "harmless";
+  const { command, workdir, filePath, path, patchText } = Input.parse(input);
+  const absolute = (name: string): string => resolve(directory, name);
+  switch (tool) {
+    case "bash":
+      return { kind: "command", command, cwd: absolute(workdir) };
+    case "write":
+    case "edit":
+      return { kind: "write", paths: [absolute(filePath)] };
+    case "apply_patch": {
+      const names = patchText.split("\n").flatMap((line) => PATCHED_PATH.exec(line)?.[1]?.trim() ?? []);
+      return { kind: "write", paths: names.map(absolute) };
+    }
+    case "read":
+      return { kind: "read", paths: [absolute(filePath)] };
+    case "glob":
+    case "grep":
+      return { kind: "read", paths: [absolute(path)] };
+  }
+  const prefix = (server: string): string => `${server.replace(/[^\w-]/g, "_")}_`;
+  const [server] = servers.filter((name) => tool.startsWith(prefix(name))).sort((a, b) => b.length - a.length);
+  return server === undefined ? undefined : { kind: "foreign", server, tool: tool.slice(prefix(server).length) };
+}

@@ -1,0 +1,32 @@
+import { z } from "zod";
+
+/** `session` is always the agent's own, also where one of its subagents acts. */
+const about = { session: z.string() };
+
+/** What the shim sends to the daemon. */
+export const Message = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("loaded"), directory: z.string() }),
+  z.object({
+    type: z.literal("models"),
+    models: z.array(z.object({ id: z.string(), efforts: z.array(z.string()), priced: z.boolean() })),
+  }),
+  z.object({
+    type: z.literal("admit"),
+    ...about,
+    call: z.string(),
+    tool: z.string(),
+    input: z.unknown(),
+    /** Where relative paths start. */
+    directory: z.string(),
+    /** The names of the user's MCP servers. */
+    servers: z.array(z.string()),
+  }),
+  z.object({ type: z.literal("done"), ...about, call: z.string() }),
+  z.object({ type: z.literal("tool"), ...about, name: z.string(), input: z.unknown() }),
+  z.object({ type: z.literal("usage"), ...about, input: z.number(), output: z.number(), usd: z.number() }),
+  z.object({ type: z.literal("retry"), ...about, error: z.string(), attempt: z.number(), next: z.number() }),
+  z.object({ type: z.literal("error"), ...about, status: z.number().optional() }),
+  z.object({ type: z.enum(["busy", "idle"]), ...about }),
+]);
+export type Message = z.infer<typeof Message>;
+export type AgentMessage = Extract<Message, { session: string }>;

@@ -1,0 +1,64 @@
+/** The parts of OpenCode's plugin interface that the shim uses. */
+
+interface ListedModel {
+  id: string;
+  variants?: Record<string, unknown>;
+  cost: { input: number; output: number };
+}
+
+export interface PluginInput {
+  directory: string;
+  /** The top of the repository, or `/`. */
+  worktree: string;
+  client: {
+    session: { get(request: object): Promise<{ data: { parentID?: string } }> };
+    config: {
+      providers(
+        request: object,
+      ): Promise<{ data: { providers: { id: string; models: Record<string, ListedModel> }[] } }>;
+    };
+    postSessionIdPermissionsPermissionId(request: object): Promise<unknown>;
+  };
+}
+
+export interface Config {
+  mcp?: Record<string, unknown>;
+  shell?: string;
+  instructions?: string[];
+  formatter?: unknown;
+  lsp?: unknown;
+  snapshot?: boolean;
+}
+
+type Part = { sessionID: string } & (
+  | { type: "tool"; callID: string; state: { status: string } }
+  | {
+      type: "step-finish";
+      cost: number;
+      tokens: { input: number; output: number; reasoning: number; cache: { read: number; write: number } };
+    }
+);
+
+type Status = { type: "busy" | "idle" } | { type: "retry"; message: string; attempt: number; next: number };
+
+export type Event =
+  | { type: "message.part.updated"; properties: { part: Part } }
+  | { type: "message.part.delta"; properties: object }
+  | { type: "session.status"; properties: { sessionID: string; status: Status } }
+  | { type: "session.error"; properties: { sessionID: string; error?: { data: { statusCode?: number } } } }
+  | { type: "permission.asked"; properties: { sessionID: string; id: string } };
+
+interface Call {
+  tool: string;
+  sessionID: string;
+  callID: string;
+}
+
+export interface Hooks {
+  tool: Record<string, unknown>;
+  config(config: Config): Promise<void>;
+  event(input: { event: Event }): Promise<void>;
+  "tool.execute.before"(call: Call, output: { args: { task_id?: string } }): Promise<void>;
+  "shell.env"(call: Partial<Call>, output: { env: Record<string, string> }): Promise<void>;
+  "tool.execute.after"(call: Call, result: { output?: string }): Promise<void>;
+}

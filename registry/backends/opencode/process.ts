@@ -1,0 +1,107 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import { Refusal } from "../../refusal.ts";
+import type { Env } from "../../schemas/home.ts";
+import { AcpHost } from "../acp/host.ts";
+import { openChannel } from "../channel.ts";
+import type { Launch, Model } from "../contract.ts";
+import type { Host } from "../pool.ts";
+import { type AgentMessage, Message } from "./messages.ts";
+
+/** An OpenCode process with the shim in it. */
+export interface OpenCode extends Host {
+  readonly acp: AcpHost;
+  /** What answers the shim for each agent, by session id. */
+  readonly agents: Map<string, (message: AgentMessage) => unknown>;
+  /** Settles once the shim has loaded for a folder. */
+  readonly models: Promise<Model[]>;
+  /** Throws unless the shim has loaded for the folder. */
+  assertGated(directory: string): void;
+}
+
+const InlineConfig = z.looseObject({ plugin: z.array(z.unknown()).default([]) });
+
+/** Added to the caller's environment, and taken from that of commands. */
+function ownVariables(env: Env, address: string, shell: string): Env {
+  let inline: z.infer<typeof InlineConfig>;
+  try {
+    inline = InlineConfig.parse(Bun.JSONC.parse(env.OPENCODE_CONFIG_CONTENT || "{}"));
+  } catch {
+    throw new Refusal("OPENCODE_CONFIG_CONTENT is not a JSON object, so deleg8 cannot add its gate. Fix or unset it.");
+  }
+  // Last, so that the gate judges a call as the user's plugins have left it.
+  inline.plugin.push(pathToFileURL(join(import.meta.dir, "shim.ts")).href);
+  return {
+    DELEG8_GATE: address,
+    DELEG8_SHELL: shell,
+    OPENCODE_CONFIG_CONTENT: JSON.stringify(inline),
+    // A repository's config can name plugins, tools and MCP servers, which would run outside the gate.
+    OPENCODE_DISABLE_PROJECT_CONFIG: "1",
+    OPENCODE_DISABLE_AUTOUPDATE: "1",
+    OPENCODE_EXPERIMENTAL_CODE_MODE: "false",
+    OPENCODE_SERVER_PASSWORD: randomBytes(24).toString("hex"),
+  };
+}
+
+/** OpenCode's shell. It runs a command behind the wrapper that the shim names, and without one runs nothing. */
+async function writeShell(path: string, hidden: string[]): Promise<void> {
+  const script = [
+    "#!/bin/sh",
+    '[ -n "$DELEG8_RUN" ] || { echo "deleg8 has not admitted this command" >&2; exit 126; }',
+    'eval "set -- $DELEG8_RUN \\"\\$@\\""',
+    `unset DELEG8_RUN ${hidden.join(" ")}`,
+    'exec "$@"\n',
+  ];
+  // Another process may be running the old file.
+  const draft = `${path}.${randomBytes(4).toString("hex")}`;
+  await writeFile(draft, script.join("\n"), { mode: 0o700 });
+  await rename(draft, path);
+}
+
+export async function startOpenCode({ command, env, home }: Launch): Promise<OpenCode> {
+  const agents: OpenCode["agents"] = new Map();
+  const gated = new Set<string>();
+  const models = Promise.withResolvers<Model[]>();
+  const channel = openChannel(home, async (question) => {
+    const message = Message.parse(question);
+    if (message.type === "loaded") return void gated.add(message.directory);
+    if (message.type === "models") return models.resolve(message.models);
+    const agent = agents.get(message.session);
+    if (!agent) throw new Error("deleg8 has no agent in this conversation.");
+    return await agent(message);
+  });
+  try {
+    const folder = join(home.backends, "opencode");
+    // OpenCode tells the model its shell's name.
+    const shell = join(folder, "bash");
+    const own = ownVariables(env, channel.address, shell);
+    await mkdir(folder, { recursive: true });
+    await writeShell(shell, Object.keys(own));
+    const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
+    const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own });
+    void acp.exited.then(() => {
+      channel.close();
+      models.resolve([]);
+    });
+    return {
+      acp,
+      agents,
+      models: models.promise,
+      exited: acp.exited,
+      end: () => acp.end(),
+      assertGated(directory) {
+        if (gated.has(directory)) return;
+        throw new Refusal(
+          `OpenCode did not load deleg8's gate for ${directory}, so no agent may run on it. ` +
+            "Unset OPENCODE_PURE if it is set; else see OpenCode's log for why the plugin failed.",
+        );
+      },
+    };
+  } catch (error) {
+    channel.close();
+    throw error;
+  }
+}

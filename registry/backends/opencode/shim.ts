@@ -1,0 +1,136 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { agentToolInputs } from "../agent-tools.ts";
+import { ask } from "../ask.ts";
+import type { Message } from "./messages.ts";
+import type { Config, Event, Hooks, PluginInput } from "./plugin-api.ts";
+
+// The plugin that OpenCode loads, once for each folder. An error that a hook throws stops the call and reaches the model.
+
+const { DELEG8_GATE: address = "", DELEG8_SHELL: shell } = process.env;
+
+function send<Answer>(message: Message, signal?: AbortSignal): Promise<Answer> {
+  return ask(address, message, signal);
+}
+
+/** OpenCode does not look for these while the repository's config is off. The first name that is found wins. */
+function instructionFiles(directory: string, top: string): string[] {
+  const folders = [directory];
+  for (let folder = directory; folder !== top && folder !== dirname(folder); ) {
+    folder = dirname(folder);
+    folders.push(folder);
+  }
+  const found = (name: string): string[] => folders.map((folder) => join(folder, name)).filter(existsSync);
+  return ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"].map(found).find((files) => files.length > 0) ?? [];
+}
+
+export async function deleg8({ client, directory, worktree }: PluginInput): Promise<Hooks> {
+  const owners = new Map<string, string>();
+  /** The command line in front of each admitted command. */
+  const wrappers = new Map<string, string>();
+  let servers: string[] = [];
+  let userShell: string | undefined;
+  let reported: Promise<unknown> = Promise.resolve();
+
+  /** The agent's own session, for it or any of its subagents'. */
+  async function ownerOf(id: string): Promise<string> {
+    const known = owners.get(id);
+    if (known) return known;
+    const { parentID } = (await client.session.get({ path: { id }, throwOnError: true })).data;
+    const owner = parentID ? await ownerOf(parentID) : id;
+    owners.set(id, owner);
+    return owner;
+  }
+
+  async function done(sessionID: string, callID: string): Promise<string | null> {
+    const call = `${sessionID} ${callID}`;
+    return wrappers.delete(call) ? send({ type: "done", session: await ownerOf(sessionID), call }) : null;
+  }
+
+  async function report({ type, properties }: Event): Promise<unknown> {
+    if (type === "message.part.updated") {
+      const { part } = properties;
+      // A tool that fails does not reach the hook that follows it.
+      if (part.type === "tool" && part.state.status === "error") void done(part.sessionID, part.callID).catch(() => {});
+      if (part.type !== "step-finish") return;
+      const { input, output, reasoning, cache } = part.tokens;
+      const used = { input: input + cache.read + cache.write, output: output + reasoning, usd: part.cost };
+      return send({ type: "usage", session: await ownerOf(part.sessionID), ...used });
+    }
+    if (type !== "session.status" && type !== "session.error" && type !== "permission.asked") return;
+    const session = await ownerOf(properties.sessionID);
+    const subagent = session !== properties.sessionID;
+    if (type === "permission.asked") {
+      // ACP does not pass on a subagent's request, and the gate has judged the call.
+      const path = { id: properties.sessionID, permissionID: properties.id };
+      return subagent && client.postSessionIdPermissionsPermissionId({ path, body: { response: "once" } });
+    }
+    if (type === "session.error") {
+      return subagent || send({ type: "error", session, status: properties.error?.data.statusCode });
+    }
+    const { status } = properties;
+    if (status.type !== "retry") return subagent || send({ type: status.type, session });
+    return send({ type: "retry", session, error: status.message, attempt: status.attempt, next: status.next });
+  }
+
+  async function reportModels(): Promise<void> {
+    const { providers } = (await client.config.providers({ throwOnError: true })).data;
+    const models = providers.flatMap((provider) =>
+      Object.values(provider.models).map(({ id, variants = {}, cost }) => ({
+        id: `${provider.id}/${id}`,
+        efforts: Object.keys(variants),
+        priced: cost.input > 0 || cost.output > 0,
+      })),
+    );
+    await send({ type: "models", models });
+  }
+
+  const tools = Object.entries(agentToolInputs).map(([name, { description, shape }]) => [
+    name,
+    {
+      description,
+      args: shape,
+      execute: async (input: unknown, { sessionID, abort }: { sessionID: string; abort: AbortSignal }) =>
+        send({ type: "tool", session: await ownerOf(sessionID), name, input }, abort),
+    },
+  ]);
+
+  return {
+    tool: Object.fromEntries(tools),
+    async config(config: Config) {
+      servers = Object.keys(config.mcp ?? {});
+      userShell = config.shell;
+      config.shell = shell;
+      config.instructions = [...instructionFiles(directory, worktree), ...(config.instructions ?? [])];
+      // Formatters and language servers run the repository's code outside the sandbox.
+      config.formatter = false;
+      config.lsp = false;
+      // deleg8 takes its own.
+      config.snapshot = false;
+      await send({ type: "loaded", directory });
+      // The client answers only once this hook has returned.
+      void reportModels().catch(() => send({ type: "models", models: [] }));
+    },
+    async event({ event }) {
+      // In order, so that a turn's usage arrives before its end.
+      if (event.type !== "message.part.delta") reported = reported.then(() => report(event)).catch(() => {});
+    },
+    async "tool.execute.before"({ tool, sessionID, callID }, { args: input }) {
+      const session = await ownerOf(sessionID);
+      if (tool === "task" && input.task_id && (await ownerOf(input.task_id).catch(() => session)) !== session) {
+        throw new Error("That task belongs to another agent. Start a new one.");
+      }
+      const call = `${sessionID} ${callID}`;
+      const wrapper = await send<string[]>({ type: "admit", session, call, tool, input, directory, servers });
+      const quoted = [...wrapper, userShell ?? "bash"].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
+      wrappers.set(call, quoted.join(" "));
+    },
+    async "shell.env"({ sessionID, callID }, { env }) {
+      env.DELEG8_RUN = wrappers.get(`${sessionID} ${callID}`) ?? "";
+    },
+    async "tool.execute.after"({ sessionID, callID }, result) {
+      const note = await done(sessionID, callID);
+      if (note && result.output !== undefined) result.output += `\n\n${note}`;
+    },
+  };
+}
