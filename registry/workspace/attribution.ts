@@ -2,6 +2,7 @@ import type { Disk } from "./disk.ts";
 import { ABSENT, type Edit, type Version } from "./edits.ts";
 import { paced } from "./pace.ts";
 import { type Path, toText } from "./paths.ts";
+import type { Snapshot } from "./tree.ts";
 
 /** The kernel stamps files from a clock that can be one tick behind. */
 const TICK_MS = 10;
@@ -27,6 +28,21 @@ export interface Call {
   sights?: Sight[];
 }
 
+/** A look at the whole tree, begun at `time`. It has sights of the files that changed since the look before. */
+export interface Survey {
+  time: number;
+  snapshot: Snapshot;
+  earlier: [Path, Version][];
+  sights: Sight[];
+}
+
+/** Each call comes twice, or once if it never ended. */
+export type Happening = Call | Survey;
+
+export function isCall(happening: Happening): happening is Call {
+  return "id" in happening;
+}
+
 export interface CreditedEdit extends Edit {
   /** False if it may be someone else's. */
   sure: boolean;
@@ -35,15 +51,12 @@ export interface CreditedEdit extends Edit {
 }
 
 export interface Evidence {
-  began: number;
-  /** When the calls that never ended must have stopped. */
-  ended: number;
-  /** The calls of this agent and of its neighbours: each id twice, or once if it never ended. */
-  calls: Call[];
-  mayWrite(call: Call): MayWrite;
+  happenings: Happening[];
   /** The files at the start. One that is missing here is taken as it was first seen. */
   first: Map<Path, Version>;
-  last: Sight[];
+  /** When the calls that never ended must have stopped. */
+  ended: number;
+  mayWrite(command: Call): MayWrite;
   /** In a worktree there is nobody else. */
   alone: boolean;
 }
@@ -56,57 +69,70 @@ export function sight(disk: Disk, path: Path, version: Version): Sight {
 
 interface Span extends Call {
   until: number;
+  /** Absent for a file tool. */
+  mayWrite?: MayWrite;
 }
 
 type Credit = "own" | "unsure" | "other";
 
-function creditByTime({ path, changed, moved }: Sight, spans: Span[], evidence: Evidence): Credit {
-  const exact = changed !== undefined && changed >= evidence.began - tickOf(changed);
-  const time = exact ? changed : moved;
-  const begun = spans.filter((span) => span.time - tickOf(time) <= time);
+/** `exact` says that the change was made at `time`, and not merely by then. */
+function creditByTime(path: Path, time: number, exact: boolean, spans: Span[]): Credit {
+  // Some file systems keep whole seconds.
+  const tick = time % 1000 === 0 ? COARSE_TICK_MS : TICK_MS;
+  const begun = spans.filter((span) => span.time - tick <= time);
   const running = begun.filter((span) => time <= span.until + 1);
-  const name = toText(path);
-  const suspects = (exact ? running : begun).filter((span) => !span.sights && evidence.mayWrite(span)(name));
-  if (!suspects.some(({ own }) => own)) return "other";
-  return running.length > 0 && suspects.every(({ own }) => own) ? "own" : "unsure";
-}
-
-/** Some file systems keep whole seconds. */
-function tickOf(time: number): number {
-  return time % 1000 === 0 ? COARSE_TICK_MS : TICK_MS;
+  const couldHave = (own: boolean): boolean => {
+    const scopes = new Set((exact ? running : begun).filter((span) => span.own === own).map((span) => span.mayWrite));
+    return [...scopes].some((mayWrite) => mayWrite?.(toText(path)));
+  };
+  if (!couldHave(true)) return "other";
+  return running.length > 0 && !couldHave(false) ? "own" : "unsure";
 }
 
 /** Follows each file from sight to sight, and gives the steps that were, or may have been, this agent's. */
-export async function attribute(evidence: Evidence): Promise<CreditedEdit[]> {
+export async function attribute({ happenings, first, ended, mayWrite, alone }: Evidence): Promise<CreditedEdit[]> {
   const edits: CreditedEdit[] = [];
-  const versions = new Map(evidence.first);
-  const spans = new Map<string, Span>();
-  /** The file tool that is writing each path. */
+  const versions = new Map(first);
+  const open = new Map<string, Span>();
+  /** The file tool that is writing each path, and all that file tools have written. */
   const writers = new Map<Path, Span>();
+  const written = new Set<Version>();
+  /** When the last survey began, and the calls that have run since. */
+  let since = 0;
+  let spans: Span[] = [];
 
-  const see = (seen: Sight): void => {
-    const { path, version: after } = seen;
+  const see = ({ path, version: after, changed = 0, moved }: Sight): void => {
     const before = versions.get(path) ?? after;
     versions.set(path, after);
     if (before === after) return;
     const writer = writers.get(path);
-    let credit: Credit;
-    if (writer && (seen.changed ?? 0) <= writer.until + 1) credit = writer.own ? "own" : "other";
-    else credit = evidence.alone ? "own" : creditByTime(seen, [...spans.values()], evidence);
-    if (credit !== "other") edits.push({ path, before, after, sure: credit === "own", named: writer !== undefined });
+    const named = writer !== undefined && changed <= writer.until + 1;
+    // A file that moves with its folder keeps its change time.
+    const exact = changed > since + 1 && !(before === ABSENT && written.has(after));
+    let credit: Credit = "own";
+    if (named) credit = writer.own ? "own" : "other";
+    else if (!alone) credit = creditByTime(path, exact ? changed : Math.max(changed, moved), exact, spans);
+    if (credit !== "other") edits.push({ path, before, after, sure: credit === "own", named });
   };
 
-  for (const call of evidence.calls) {
-    const begun = spans.get(call.id);
-    const span = begun ?? { ...call, until: evidence.ended };
-    for (const seen of call.sights ?? []) {
-      see(seen);
-      if (!begun) writers.set(seen.path, span);
-      else if (writers.get(seen.path) === span) writers.delete(seen.path);
+  for (const happening of happenings) {
+    const { time, sights } = happening;
+    if (sights) await paced(sights, see);
+    if (!isCall(happening)) {
+      since = time;
+      spans = spans.filter(({ until }) => until >= time);
+      continue;
     }
-    if (begun) span.until = call.time;
-    spans.set(call.id, span);
+    const begun = open.get(happening.id);
+    const span = begun ?? { ...happening, until: ended, mayWrite: sights ? undefined : mayWrite(happening) };
+    if (begun) span.until = time;
+    else spans.push(span);
+    open.set(span.id, span);
+    for (const { path, version } of sights ?? []) {
+      written.add(version);
+      if (!begun) writers.set(path, span);
+      else if (writers.get(path) === span) writers.delete(path);
+    }
   }
-  await paced(evidence.last, see);
   return edits;
 }

@@ -31,7 +31,8 @@ async function mergeLines(vault: Vault, versions: Version[]): Promise<string | u
   }
 }
 
-async function mergeFile(vault: Vault, present: Version, { before, after }: Edit): Promise<Version | undefined> {
+/** Makes an edit to a file that may have changed since. Gives nothing on a conflict. */
+export async function mergeFile(vault: Vault, present: Version, { before, after }: Edit): Promise<Version | undefined> {
   const whole = pick(present, before, after);
   const versions = [present, before, after];
   if (whole !== undefined || !versions.every((version) => version.startsWith("100"))) return whole;

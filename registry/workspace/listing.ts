@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import type { Disk } from "./disk.ts";
+import { type Disk, LARGEST_FILE } from "./disk.ts";
 import { type Git, records } from "./git.ts";
 import { paced } from "./pace.ts";
 import { foldersAbove, isWithin, type Path, toPath, toText } from "./paths.ts";
@@ -52,7 +52,8 @@ export async function oversized(disk: Disk, fresh: Path[], known: Iterable<Path>
   const sizeOf = async (paths: Path[]): Promise<number> => {
     let bytes = 0;
     await paced(paths, (path) => {
-      bytes += disk.file(path)?.size ?? 0;
+      const size = disk.file(path)?.size ?? 0;
+      if (size <= LARGEST_FILE) bytes += size;
     });
     return bytes;
   };

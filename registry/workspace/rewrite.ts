@@ -8,7 +8,7 @@ import { ABSENT, type Edit, partsOf, type Version } from "./edits.ts";
 import { STAGING } from "./listing.ts";
 import { paced } from "./pace.ts";
 import { foldersAbove, inWords, isWithin, onDisk, type Path } from "./paths.ts";
-import { announce, witness } from "./traffic.ts";
+import { announce, Witness } from "./traffic.ts";
 import type { Tree } from "./tree.ts";
 
 /** Steps on the disk that can be taken back. Files are only ever renamed, which needs no free space. */
@@ -115,13 +115,9 @@ export function rewrite(
 ): Promise<Path[]> {
   return tree.exclusively(async () => {
     const found = new Map<Path, Sight>();
-    const saving: unknown[] = [];
-    await paced(new Set(paths), (path) => {
-      const { sights, saved } = witness(tree, [path]);
-      found.set(path, sights[0] as Sight);
-      saving.push(saved);
-    });
-    await Promise.all(saving);
+    const witness = new Witness(tree);
+    await paced(new Set(paths), (path) => found.set(path, witness.see(path)));
+    await witness.saved();
     const wanted = await decide(new Map([...found].map(([path, { version }]) => [path, version])));
     const edits = [...found.values()]
       .map(({ path, version }) => ({ path, before: version, after: wanted.get(path) ?? version }))

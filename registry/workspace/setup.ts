@@ -1,11 +1,12 @@
-import { constants, existsSync } from "node:fs";
+import { constants } from "node:fs";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import { startProcess } from "../processes/start.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { Disk } from "./disk.ts";
 import { records } from "./git.ts";
-import { toText } from "./paths.ts";
+import { foldersAbove, toText } from "./paths.ts";
 import type { Vault } from "./vault.ts";
 
 const KEPT_OUTPUT = 2000;
@@ -15,8 +16,11 @@ export async function copyIgnored(vault: Vault, root: string, patterns: string[]
   if (patterns.length === 0) return;
   const matching = patterns.map((pattern) => `--exclude=${pattern.replace(/^\.\//, "/")}`);
   const found = await vault.projectGit(["ls-files", "-z", "--others", "--ignored", ...matching]);
-  for (const path of records(found).map(toText)) {
-    if (existsSync(join(root, path))) continue;
+  const disk = new Disk(root);
+  for (const name of records(found)) {
+    // A symlink on the way would lead the copy out of the worktree.
+    if ([name, ...foldersAbove(name)].some((step) => disk.file(step))) continue;
+    const path = toText(name);
     const options = { recursive: true, verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE };
     await cp(join(vault.project.root, path), join(root, path), options);
   }
@@ -24,9 +28,7 @@ export async function copyIgnored(vault: Vault, root: string, patterns: string[]
 
 export async function runSetup(command: string, root: string, env: Env, signal: AbortSignal): Promise<void> {
   signal.throwIfAborted();
-  // The outer shell reports success on stderr, which the command itself cannot reach.
-  const script = '/bin/sh -c "$1" </dev/null 2>&1; echo "status $?" >&2';
-  const child = startProcess(["/bin/sh", "-c", script, "setup", command], root, env);
+  const child = startProcess(["/bin/sh", "-c", 'exec /bin/sh -c "$1" </dev/null 2>&1', "setup", command], root, env);
   signal.addEventListener("abort", child.end);
   let output = "";
   try {
@@ -34,12 +36,12 @@ export async function runSetup(command: string, root: string, env: Env, signal: 
     for await (const chunk of child.stdout) {
       output = (output + decoder.decode(chunk, { stream: true })).slice(-KEPT_OUTPUT);
     }
-    const status = /status (\d+)$/.exec(await child.exited)?.[1];
+    const how = (await child.exited).replace(/^sh /, "");
     signal.throwIfAborted();
-    if (status === "0") return;
+    if (how === "exited with code 0") return;
     throw new Refusal(
-      `The worktree's set-up command \`${command}\` ${status ? `exited with code ${status}` : "was killed"}. ` +
-        `Fix it in the config, then send again. Its last output:\n${output.trimEnd()}`,
+      `The worktree's set-up command \`${command}\` ${how}. Fix it in the config, then send again. ` +
+        `Its last output:\n${output.trimEnd()}`,
     );
   } finally {
     signal.removeEventListener("abort", child.end);

@@ -1,10 +1,10 @@
-import { type Call, type Evidence, type Sight, sight } from "./attribution.ts";
+import { type Happening, isCall, type Survey, sight } from "./attribution.ts";
 import { Disk } from "./disk.ts";
-import { ABSENT, type Edit, type Version } from "./edits.ts";
+import { ABSENT, type Edit, pathsOf, type Version } from "./edits.ts";
 import { records } from "./git.ts";
 import { paced } from "./pace.ts";
 import { folderOf, type Path, toText } from "./paths.ts";
-import { witness } from "./traffic.ts";
+import { Witness } from "./traffic.ts";
 import { editsBetween, inLeftOutFolder, type Snapshot, type Tree, versionsIn } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
@@ -41,52 +41,50 @@ async function lookUp(vault: Vault, snapshot: Snapshot, paths: Path[]): Promise<
   return found;
 }
 
-/** Finds how each file that may be part of a turn's work was at its start, and how it is now. */
-export async function survey(
-  tree: Tree,
-  key: string,
-  start: Snapshot,
-  { began, calls }: { began: number; calls: Call[] },
-): Promise<Pick<Evidence, "first" | "last">> {
-  const { vault } = tree;
-  const scan = tree.owner !== undefined || calls.some(({ own, sights }) => own && !sights);
-  const edits = scan ? await editsBetween(vault, start, await tree.snapshot(key)) : [];
-  const wasHidden = await hiddenBefore(vault, edits);
-  const first = new Map<Path, Version>();
-  const last = new Map<Path, Sight>();
-  const saving: unknown[] = [];
-  const lookAgain = (path: Path): void => {
-    const { sights, saved } = witness(tree, [path]);
-    last.set(path, sights[0] as Sight);
-    saving.push(saved);
-  };
+/** Snapshots the tree and finds what changed since the last survey among `happenings`. */
+export async function survey(tree: Tree, key: string, happenings: Happening[]): Promise<Survey> {
+  const previous = happenings.findLast((happening): happening is Survey => !isCall(happening))?.snapshot;
+  const time = Date.now();
+  const snapshot = await tree.snapshot(key);
+  const found: Survey = { time, snapshot, earlier: [], sights: [] };
+  if (!previous) return found;
 
-  const disk = new Disk(tree.root);
+  const edits = await editsBetween(tree.vault, previous, snapshot);
+  const wasHidden = await hiddenBefore(tree.vault, edits);
+  const named = new Set(pathsOf(happenings.filter(isCall).flatMap(({ sights }) => sights ?? [])));
+  const [disk, witness] = [new Disk(tree.root), new Witness(tree)];
   await paced(edits, ({ path, before, after }) => {
-    if (before === ABSENT && (wasHidden(path) || (!path.endsWith("/") && inLeftOutFolder(start, path)))) return;
-    first.set(path, before);
-    // A file that has come to be ignored is gone from the snapshot, but not from the disk.
-    if (after === ABSENT && disk.file(path)) lookAgain(path);
-    else last.set(path, sight(disk, path, after));
+    if (before === ABSENT && (wasHidden(path) || (!path.endsWith("/") && inLeftOutFolder(previous, path)))) return;
+    found.earlier.push([path, before]);
+    // A file tool may have written since the snapshot. A file that has come to be ignored is missing from it.
+    const stale = named.has(path) || (after === ABSENT && disk.file(path));
+    found.sights.push(stale ? witness.see(path) : sight(disk, path, after));
   });
+  await witness.saved();
+  return found;
+}
 
-  const written = new Map<Path, Sight>();
-  for (const { own, sights = [] } of calls) {
-    for (const seen of sights)
-      if ((own || first.has(seen.path)) && !written.has(seen.path)) written.set(seen.path, seen);
-  }
-  await paced(written.keys(), lookAgain);
-  const unknown = scan ? [...written.values()].filter(({ path }) => !first.has(path) && last.has(path)) : [];
-  const atStart = await lookUp(
-    vault,
-    start,
-    unknown.map(({ path }) => path),
+/** How the files were at the turn's start, where a command may have changed them before anyone saw them. */
+export async function firstVersions(tree: Tree, happenings: Happening[]): Promise<Map<Path, Version>> {
+  const surveys = happenings.filter((happening): happening is Survey => !isCall(happening));
+  const first = new Map(surveys.flatMap(({ earlier }) => earlier).reverse());
+  const [start, later] = surveys;
+  if (!start || !later) return first;
+
+  // No survey saw these change, so each is ignored, or is back as it was.
+  const named = happenings.filter(isCall).flatMap(({ own, sights }) => (own && sights) || []);
+  const firstSights = new Map(
+    named
+      .filter(({ path }) => !first.has(path))
+      .reverse()
+      .map((seen) => [seen.path, seen]),
   );
-  for (const { path, changed = 0 } of unknown) {
-    const passedThrough = changed > began && last.get(path)?.version === ABSENT;
-    const version = atStart.get(path) ?? (passedThrough ? ABSENT : undefined);
+  const atStart = await lookUp(tree.vault, start.snapshot, [...firstSights.keys()]);
+  const disk = new Disk(tree.root);
+  for (const { path, changed = 0 } of firstSights.values()) {
+    const shortLived = changed > start.time && !disk.file(path);
+    const version = atStart.get(path) ?? (shortLived ? ABSENT : undefined);
     if (version !== undefined) first.set(path, version);
   }
-  await Promise.all(saving);
-  return { first, last: [...last.values()] };
+  return first;
 }

@@ -2,7 +2,7 @@ import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { type Call, type MayWrite, type Sight, sight } from "./attribution.ts";
 import { Disk } from "./disk.ts";
-import type { Path } from "./paths.ts";
+import { type Path, toText } from "./paths.ts";
 import type { Tree } from "./tree.ts";
 
 /** A call as all the turns in a tree hear of it. */
@@ -50,11 +50,21 @@ export function announce(root: string, about: Omit<Notice, "id" | "time">): (sig
     });
 }
 
-/** Saves some files as they are at this instant. */
-export function witness(tree: Tree, paths: Path[]): { sights: Sight[]; saved: Promise<unknown> } {
-  const disk = new Disk(tree.root);
-  const captured = paths.map((path) => ({ path, ...tree.vault.capture(disk, path) }));
-  const saved = Promise.all(captured.map((file) => file.saved));
-  saved.catch((error) => log(`Could not save a copy of a file in ${tree.root}: ${messageOf(error)}`));
-  return { sights: captured.map(({ path, version }) => sight(disk, path, version)), saved };
+/** Looks at files before it returns, and saves them in the background. */
+export class Witness {
+  private readonly saving: Promise<unknown>[] = [];
+
+  constructor(private readonly tree: Tree) {}
+
+  readonly see = (path: Path): Sight => {
+    const disk = new Disk(this.tree.root);
+    const { version, saved } = this.tree.vault.capture(disk, path);
+    if (saved) this.saving.push(saved);
+    saved?.catch((error) => log(`Could not save a copy of ${toText(path)}: ${messageOf(error)}`));
+    return sight(disk, path, version);
+  };
+
+  saved(): Promise<unknown> {
+    return Promise.all(this.saving);
+  }
 }

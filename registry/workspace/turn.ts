@@ -1,34 +1,33 @@
 import { appendFileSync } from "node:fs";
 import { readFile, rm, stat, utimes } from "node:fs/promises";
-import { isAbsolute, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
-import { attribute, type Call, type Evidence, type MayWrite } from "./attribution.ts";
+import { attribute, type Happening, isCall, type MayWrite, type Survey } from "./attribution.ts";
 import type { Changes, TurnRecord } from "./contract.ts";
-import { Disk, ifMissing, writeWhole } from "./disk.ts";
+import { Disk, ifMissing } from "./disk.ts";
+import { pathsOf } from "./edits.ts";
 import { changesOf, readTurn, writeTurn } from "./history.ts";
+import { serially } from "./pace.ts";
 import { isWithin, type Path, toPath } from "./paths.ts";
-import { survey } from "./survey.ts";
-import { announce, listen, witness } from "./traffic.ts";
-import type { Snapshot, Tree } from "./tree.ts";
+import { firstVersions, survey } from "./survey.ts";
+import { announce, listen, Witness } from "./traffic.ts";
+import type { Tree } from "./tree.ts";
 
 /** While a call runs, the journal is touched this often, which tells `recover` when the daemon died. */
 const PULSE_MS = 1000;
-
-/** A journal's first line. Each further line is a Call. */
-interface Opening {
-  began: number;
-  start: Snapshot;
-}
+/** A command waits for a new survey if the last is older, so that what others wrote meanwhile is not lost to it. */
+const FRESH_MS = 1000;
+const ANYTHING: MayWrite = () => true;
 
 /** Follows one turn in memory, and in a journal on disk for after a crash. */
 export class Turn implements TurnRecord {
   private readonly folder: string;
   private readonly journal: string;
-  private readonly calls: Call[] = [];
+  private happenings: Happening[] = [];
   private readonly scopes = new Map<string, MayWrite>();
   private readonly running = new Set<() => void>();
-  private opening?: Promise<Opening>;
+  private surveyed?: number;
   private finished?: Promise<Changes>;
   private stopListening?: () => void;
 
@@ -43,31 +42,25 @@ export class Turn implements TurnRecord {
   }
 
   async writing(files?: string[]): Promise<() => void> {
+    const { key, tree } = this;
     const paths = files?.flatMap((file) => this.pathOf(file));
     if (paths?.length === 0 || this.finished) return () => {};
-    this.opening ??= this.open().catch((error) => {
-      this.stopListening?.();
-      this.opening = undefined;
-      throw error;
-    });
-    await this.opening;
-    const before = paths && witness(this.tree, paths);
-    await before?.saved;
+    // A file tool that moves or deletes a folder changes files that it does not name, as a command does.
+    const sweeping = !paths || paths.some((path) => new Disk(tree.root).folder(path));
+    await serially(this.journal, () => this.getReady(sweeping));
+    const witness = new Witness(tree);
+    const sights = paths?.map(witness.see);
+    await witness.saved();
     if (this.finished) return () => {};
 
-    const { key, tree } = this;
-    const disk = new Disk(tree.root);
-    const folders = paths?.filter((path) => disk.folder(path)) ?? [];
-    const inFolders = (name: string): boolean => folders.some((folder) => isWithin(toPath(name), folder));
-    // A file tool that moves or deletes a folder changes files that it does not name, as a command does.
-    const mayWrite = paths ? inFolders : this.mayWrite;
-    const endCommand = !paths || folders.length > 0 ? announce(tree.root, { key, mayWrite }) : undefined;
-    const endTool = before && announce(tree.root, { key, sights: before.sights });
+    const mayWrite: MayWrite = paths ? (name) => paths.some((path) => isWithin(toPath(name), path)) : this.mayWrite;
+    const endCommand = sweeping ? announce(tree.root, { key, mayWrite }) : undefined;
+    const endTool = sights && announce(tree.root, { key, sights });
     const pulse = setInterval(() => utimes(this.journal, new Date(), new Date()).catch(() => {}), PULSE_MS).unref();
     const done = (): void => {
       if (!this.running.delete(done)) return;
       clearInterval(pulse);
-      endTool?.(witness(tree, paths ?? []).sights);
+      endTool?.(paths?.map(witness.see));
       endCommand?.();
     };
     this.running.add(done);
@@ -75,12 +68,10 @@ export class Turn implements TurnRecord {
   }
 
   finish(): Promise<Changes> {
-    this.finished ??= (async (): Promise<Changes> => {
-      const opening = await this.opening?.catch(() => undefined);
-      if (!opening) return changesOf();
-      for (const done of this.running) done();
-      return this.close(opening, this.calls, Number.POSITIVE_INFINITY).finally(this.stopListening);
-    })();
+    for (const done of this.running) done();
+    this.finished ??= serially(this.journal, async () =>
+      this.surveyed ? this.close(Number.POSITIVE_INFINITY) : changesOf(),
+    ).finally(() => this.stopListening?.());
     return this.finished;
   }
 
@@ -90,58 +81,59 @@ export class Turn implements TurnRecord {
     if (closed || !text) return changesOf(closed?.edits);
     await this.tree.vault.enter(this.key);
     // The crash may have cut the last line short.
-    const [opening, ...calls] = text
-      .split("\n")
-      .slice(0, -1)
-      .map((line) => JSON.parse(line));
-    return this.close(opening, calls, (await stat(this.journal)).mtimeMs + 2 * PULSE_MS);
+    const lines = text.split("\n").slice(0, -1);
+    this.happenings = lines.map((line) => JSON.parse(line));
+    return this.close((await stat(this.journal)).mtimeMs + 2 * PULSE_MS);
   }
 
   private pathOf(file: string): Path[] {
     const path = relative(this.tree.root, file);
-    const outside = !path || isAbsolute(path) || /^\.\.(\/|$)|(^|\/)\.git(\/|$)/i.test(path);
-    return outside ? [] : [toPath(path)];
+    return !path || /^\.\.(\/|$)|(^|\/)\.git(\/|$)/i.test(path) ? [] : [toPath(path)];
   }
 
-  private async open(): Promise<Opening> {
-    await this.tree.vault.enter(this.key);
-    let written: number | undefined;
-    const flush = (): void => {
-      if (written === undefined) return;
-      const lines = this.calls.slice(written).map((call) => `${JSON.stringify(call)}\n`);
-      written = this.calls.length;
-      try {
-        appendFileSync(this.journal, lines.join(""));
-      } catch (error) {
-        log(`Could not write ${this.journal}: ${messageOf(error)}`);
-      }
-    };
-    this.calls.length = 0;
-    this.stopListening = listen(this.tree.root, ({ key, mayWrite, ...call }) => {
-      this.calls.push({ ...call, own: key === this.key });
-      if (mayWrite) this.scopes.set(call.id, mayWrite);
-      flush();
-    });
-    const opening = { began: Date.now(), start: await this.tree.snapshot(this.key) };
-    await writeWhole(this.journal, `${JSON.stringify(opening)}\n`);
-    written = 0;
-    flush();
-    return opening;
+  private note(happening: Happening): void {
+    this.happenings.push(happening);
+    try {
+      appendFileSync(this.journal, `${JSON.stringify(happening)}\n`, { mode: 0o600 });
+    } catch (error) {
+      log(`Could not write ${this.journal}: ${messageOf(error)}`);
+    }
   }
 
-  private async close({ began, start }: Opening, calls: Call[], ended: number): Promise<Changes> {
-    const evidence: Evidence = {
-      ...(await survey(this.tree, this.key, start, { began, calls })),
-      began,
+  private async getReady(sweeping: boolean): Promise<void> {
+    if (!this.stopListening) {
+      await this.tree.vault.enter(this.key);
+      this.stopListening = listen(this.tree.root, ({ key, mayWrite, ...call }) => {
+        if (mayWrite) this.scopes.set(call.id, mayWrite);
+        this.note({ ...call, own: key === this.key });
+      });
+    }
+    if (this.surveyed && (!sweeping || this.tree.owner || Date.now() - this.surveyed < FRESH_MS)) return;
+    this.note(await survey(this.tree, this.key, this.happenings));
+    this.surveyed = Date.now();
+  }
+
+  private async close(ended: number): Promise<Changes> {
+    const { tree, happenings } = this;
+    const calls = happenings.filter(isCall).filter(({ own }) => own);
+    const start = happenings.find((happening): happening is Survey => !isCall(happening));
+    const scanned = tree.owner !== undefined || calls.some(({ sights }) => !sights);
+    const end = scanned ? await survey(tree, this.key, happenings) : undefined;
+    // Surveys do not see ignored files, so what the file tools named gets a last look of its own.
+    const named = new Set(pathsOf(calls.flatMap(({ sights }) => sights ?? [])));
+    const sights = (end?.sights ?? []).concat([...named].map(new Witness(tree).see));
+    const history = [...happenings, end ? { ...end, sights } : { id: "end", own: false, time: Date.now(), sights }];
+    const edits = await attribute({
+      happenings: history,
+      first: await firstVersions(tree, history),
       ended,
-      calls,
       // After a crash the neighbours' scopes are unknown.
-      mayWrite: ({ id, own }) => this.scopes.get(id) ?? (own ? this.mayWrite : () => true),
-      alone: this.tree.owner !== undefined,
-    };
-    const edits = await attribute(evidence);
-    await this.tree.vault.settled();
-    if (edits.length > 0) await writeTurn(this.folder, { turn: this.turn, start: start.tree, edits });
+      mayWrite: ({ id, own }) => this.scopes.get(id) ?? (own ? this.mayWrite : ANYTHING),
+      alone: tree.owner !== undefined,
+    });
+    await tree.vault.settled();
+    if (start && edits.length > 0) await writeTurn(this.folder, { turn: this.turn, start: start.snapshot.tree, edits });
+    this.stopListening?.();
     await rm(this.journal, { force: true });
     return changesOf(edits);
   }

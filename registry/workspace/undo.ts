@@ -1,4 +1,5 @@
 import { Refusal } from "../refusal.ts";
+import { mergeFile } from "./combine.ts";
 import { ABSENT, type Edit, isUnsaved, joined, pathsOf, type Version } from "./edits.ts";
 import { standingTurns, sureEdits, type TurnWork, writeTurn } from "./history.ts";
 import { inWords, type Path } from "./paths.ts";
@@ -28,9 +29,14 @@ export async function undo(tree: Tree, key: string, kept: Path): Promise<Path[]>
     const wanted = new Map<Path, Version>();
     const changedSince: Path[] = [];
     for (const { path, before, after } of own.toReversed()) {
-      const version = wanted.get(path) ?? present.get(path);
-      if (version !== after && version !== before) changedSince.push(path);
-      wanted.set(path, before);
+      const later = wanted.get(path);
+      if (later === undefined) {
+        if (![before, after].includes(present.get(path) as Version)) changedSince.push(path);
+        wanted.set(path, before);
+      } else {
+        // Someone wrote between two of the agent's edits. Where their lines meet the agent's, theirs stand.
+        wanted.set(path, (await mergeFile(tree.vault, later, { path, before: after, after: before })) ?? later);
+      }
     }
     if (changedSince.length > 0) {
       throw new Refusal(

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Refusal } from "../refusal.ts";
 import { addWorktree, adopt, commit, populate, removeWorktree, worktreeGit } from "./checkout.ts";
 import { combine } from "./combine.ts";
+import { Disk } from "./disk.ts";
 import { ABSENT, type Edit, joined, pathsOf } from "./edits.ts";
 import { type Git, records } from "./git.ts";
 import { standingTurns } from "./history.ts";
@@ -145,8 +146,11 @@ export class Worktree {
     const turns = await standingTurns(vault.agentFolder(key));
     const made = joined(turns.flatMap(({ edits }) => edits)).filter(({ before, named }) => named && before === ABSENT);
     const base = await this.tree.snapshot(key, pathsOf(made));
+    const disk = new Disk(this.tree.root);
     const generated = new Set(state.generated);
     const edits = (await editsBetween(vault, state.base, base))
+      // A file that has come to be ignored was not deleted.
+      .filter(({ path, after }) => after !== ABSENT || !disk.file(path))
       .map((edit) => (generated.delete(edit.path) ? { ...edit, before: ABSENT } : edit))
       .filter(({ before, after }) => before !== after);
     const layers = edits.length > 0 ? [...state.layers, { id: crypto.randomUUID(), author: key, edits }] : state.layers;

@@ -1,0 +1,263 @@
+import { expect, test } from "bun:test";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { eventually, isAlive } from "../support/scratch.ts";
+import { contents, lines, site } from "./site.ts";
+
+test("a worktree starts from the user's current files, with a clean status", async () => {
+  using world = site({ files: { staged: "0", edited: "0", deleted: "0", "pkg/a": "0", swapped: "0" } });
+  world.shell(`echo 1 > staged; git add staged; echo 1 > edited; rm deleted swapped; mkdir swapped; echo 1 > swapped/in
+    echo 1 > key; chmod 600 key; ln -s key link`);
+  const state = world.gitState();
+  const agent = await world.inWorktree({ folder: "pkg" });
+  expect(agent.open().cwd).toBe(join(agent.root, "pkg"));
+  expect(contents(agent.root)).toEqual(world.contents());
+  expect(agent.shell("git status --short")).toBe("");
+  expect(await agent.diff()).toBe("");
+  await agent.turn("echo 2 > edited");
+  expect(agent.shell("git status --short")).toBe(" M edited");
+  expect(world.gitState()).toBe(state);
+});
+
+test("filters, line endings, submodules, sparse and large files reach a worktree as they are, and its branch as git stores them", async () => {
+  using world = site({ files: { "out/far": "far", "in/near": "near" } });
+  world.shell(`git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
+    printf '*.rot filter=rot\\n*.txt text eol=crlf\\n' > .gitattributes; echo abc > x.rot; printf 'a\\r\\n' > x.txt; truncate -s 33M big
+    git init -q in/sub; echo s > in/sub/s; git -C in/sub add s; git -C in/sub commit -qm s
+    git add -A; git commit -qm More; git sparse-checkout set in`);
+  const agent = await world.inWorktree();
+  const sums = "cksum x.rot x.txt big in/sub/s; ls";
+  expect(agent.shell(sums)).toBe(world.shell(sums));
+  expect(agent.shell("git status --short; git rev-parse HEAD")).toBe(world.git("rev-parse", "HEAD"));
+  await agent.turn("echo def >> x.rot; printf 'b\\r\\n' >> x.txt");
+  const branch = await agent.dispose();
+  expect(world.git("diff", "--name-only", "main", branch)).toBe("x.rot\nx.txt");
+  expect(world.git("show", `${branch}:x.rot`, `${branch}:x.txt`)).toBe("nop\nqrs\na\nb");
+});
+
+test("a worktree works on an unborn branch", async () => {
+  using world = site({ git: false, files: { a: "0" } });
+  world.git("init", "-q");
+  const agent = await world.inWorktree();
+  await agent.turn("echo 1 >> a");
+  expect(await agent.merge()).toEqual(["a"]);
+  expect(world.read("a")).toBe("01\n");
+});
+
+test("copied files and set-up output are not the agent's work, and the set-up runs once", async () => {
+  using world = site({ files: { ".gitignore": ".env*\ncache/\nplan.md\n", lock: "0\n" } });
+  world.write({ ".env": "KEY=1", "app/.env.local": "KEY=2", "cache/x": "x" });
+  const steps = { copy: [".env*"], setup: "cat .env app/.env.local >> made; echo 1 >> lock" };
+  const agent = await world.inWorktree(steps);
+  await agent.prepare(steps);
+  expect(agent.shell("cat made; ls -d cache 2>&- || true")).toBe("KEY=1KEY=2");
+  expect((await agent.turn({ ".env": "KEY=3", "plan.md": "plan", work: "w" })).changed).toEqual([
+    ".env",
+    "plan.md",
+    "work",
+  ]);
+  expect(await agent.diff()).not.toMatch(/KEY|lock/);
+  expect(world.git("diff", "--name-only", "main", await agent.dispose())).toBe("plan.md\nwork");
+});
+
+test("a failed set-up is refused with its last output, and can be tried again", async () => {
+  using world = site();
+  const agent = world.agent({ worktree: true });
+  await agent.open().create();
+  await expect(agent.prepare({ setup: "seq 9999; echo broken >&2; exit 3" })).rejects.toThrow(/code 3.*9999\nbroken$/s);
+  await agent.prepare({ setup: "sleep 600 & echo $! > pid" });
+  expect(isAlive(Number(agent.shell("cat pid")))).toBe(false);
+  expect(await agent.dispose()).toBeUndefined();
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("the signal ends a set-up and its children", async () => {
+  using world = site();
+  const agent = world.agent({ worktree: true });
+  await agent.open().create();
+  const stop = new AbortController();
+  const preparing = agent.prepare({ setup: "sleep 600 & echo $! > pid; wait" }, stop.signal).catch((error) => error);
+  const file = join(agent.root, "pid");
+  const pid = await eventually(() => existsSync(file) && Number(readFileSync(file, "utf8")));
+  stop.abort();
+  expect((await preparing).name).toBe("AbortError");
+  expect(isAlive(pid)).toBe(false);
+});
+
+test("merge joins the agent's lines with the user's, uncommitted, again after further turns", async () => {
+  using world = site({ files: { a: lines(), gone: "x", run: "x" } });
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "agent"]) }, "rm gone; chmod +x run; echo n > new; git add -A; git commit -qm Mine");
+  world.write({ a: lines([10, "user"]), run: "edited" });
+  const state = world.gitState();
+  expect(await agent.merge()).toEqual(["a", "gone", "new", "run"]);
+  expect(world.contents().run).toBe("100755 edited");
+  expect([await agent.merge(), await agent.diff()]).toEqual([[], ""]);
+  world.write({ a: lines([1, "reworded"], [10, "user"]) });
+  await agent.turn({ a: lines([1, "agent"], [18, "later"]) });
+  expect(await agent.merge()).toEqual(["a"]);
+  expect(world.read("a")).toBe(lines([1, "reworded"], [10, "user"], [18, "later"]));
+  expect(await agent.dispose()).toBeUndefined();
+  expect(world.gitState()).toBe(state);
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("a conflict names its files and changes nothing, until the agent settles it", async () => {
+  using world = site({ files: { text: lines(), binary: "\0a", deleted: "0", fine: "0" } });
+  const agent = await world.inWorktree();
+  await agent.turn({ text: lines([1, "agent"]), binary: "\0b", deleted: "1", fine: "1", local: "agent" });
+  world.write({ text: lines([1, "user"]), binary: "\0c", local: "ignored", ".git/info/exclude": "local" });
+  world.shell("rm deleted");
+  const before = world.contents();
+  await expect(agent.merge()).rejects.toThrow("conflict in: binary, deleted, local, text.");
+  expect(world.contents()).toEqual(before);
+  await agent.turn({ text: lines([1, "user"]), binary: "\0a" }, "rm deleted local");
+  expect(await agent.merge()).toEqual(["fine"]);
+});
+
+test("merge keeps ignored files in a folder that the agent replaced, and never writes through a symlink", async () => {
+  using world = site({ files: { ".gitignore": "*.log", "d/a": "0", "e/a": "0" } });
+  const [replacer, adder] = [await world.inWorktree(), await world.inWorktree()];
+  await replacer.turn("rm -r d; echo file > d");
+  await adder.turn({ "e/new": "1" });
+  world.shell("echo mine > d/x.log; mv e ../outside; ln -s ../outside e");
+  const before = world.contents();
+  await expect(replacer.merge()).rejects.toThrow("d/x.log is in the way");
+  await expect(adder.merge()).rejects.toThrow("e/new");
+  expect(world.contents()).toEqual(before);
+  expect(world.exists("../outside/new")).toBe(false);
+});
+
+test("merge refuses after a change of branch, but not after a commit", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  world.shell("git commit -q --allow-empty -m On; git switch -qc other");
+  await expect(agent.merge()).rejects.toThrow(/branch main.*branch other.*: a\./);
+  expect(world.exists("a")).toBe(false);
+  world.git("switch", "-q", "main");
+  expect(await agent.merge()).toEqual(["a"]);
+});
+
+test("several worktrees are made and merged at once", async () => {
+  using world = site({ files: { a: lines() } });
+  const changes = [0, 4, 8, 12, 16].map((index) => [index, "changed"]);
+  const agents = await Promise.all(changes.map(() => world.inWorktree()));
+  await Promise.all(agents.map((agent, index) => agent.turn({ a: lines(changes[index]) })));
+  await Promise.all(agents.map((agent) => agent.merge()));
+  expect(world.read("a")).toBe(lines(...changes));
+  await Promise.all(agents.map((agent) => agent.dispose()));
+  expect(world.leftovers()).toEqual([]);
+});
+
+test.each([
+  "prepare merge-first merge-second",
+  "prepare merge-second merge-first",
+  "prepare remove-first merge-second",
+  "merge-first prepare merge-second",
+  "merge-first remove-first prepare merge-second",
+  "remove-first prepare merge-second",
+])("an agent builds on the one it comes after: %s", async (order) => {
+  using world = site({ files: { a: lines() } });
+  const [first, second] = [await world.inWorktree(), world.agent({ worktree: true })];
+  await second.open().create();
+  await first.turn({ a: lines([1, "first"]), b: "b" });
+  const steps = {
+    async prepare() {
+      await second.prepare({ after: [first] });
+      expect(second.shell("git status --short; cat b")).toBe("b");
+      await second.turn("sed -i s/first/second/ a");
+      expect((await second.diff()).match(/^[+-]\w+$/gm)).toEqual(["-first", "+second"]);
+    },
+    "merge-first": first.merge,
+    "merge-second": second.merge,
+    "remove-first": first.dispose,
+  };
+  for (const step of order.split(" ")) await steps[step]();
+  expect([world.read("a"), world.read("b")]).toEqual([lines([1, "second"]), "b"]);
+  expect([await first.dispose(), await second.dispose()]).toEqual([undefined, undefined]);
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("an agent gets the code of one that worked in the user's tree, and is told of a conflict between two", async () => {
+  using world = site({ files: { a: "0" } });
+  const [shared, later, torn] = [world.agent(), world.agent({ worktree: true }), world.agent({ worktree: true })];
+  const rivals = [await world.inWorktree(), await world.inWorktree()];
+  for (const agent of [later, torn]) await agent.open().create();
+  await shared.turn({ b: "shared" });
+  await later.prepare({ after: [shared] });
+  expect([later.shell("cat b"), await later.diff(), await later.merge()]).toEqual(["shared", "", []]);
+  for (const [index, rival] of rivals.entries()) await rival.turn({ a: `rival ${index}` });
+  await expect(torn.prepare({ after: rivals })).rejects.toThrow("conflicts in: a.");
+});
+
+test("dispose keeps unmerged work on a branch, with no git identity, whatever the agent's name", async () => {
+  using world = site({ files: { a: "0" } });
+  rmSync(join(world.env.HOME, ".gitconfig"));
+  world.shell("git config user.useConfigOnly true; echo dirty > b");
+  const agent = await world.inWorktree({ name: "../my agent?.lock" });
+  await agent.turn("echo 1 > a; truncate -s 33M big; touch $(git rev-parse --git-path index.lock); rm .git");
+  await expect(agent.merge()).rejects.toThrow("too large to carry over: big");
+  const branch = await agent.dispose();
+  expect(world.git("diff", "--name-only", `${branch}~`, branch)).toBe("a\nbig");
+  expect(await agent.dispose()).toBeUndefined();
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("undo in a worktree takes the work out of the merge", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  await agent.turn("echo 2 > b");
+  expect(await agent.undo()).toEqual(["b"]);
+  expect(await agent.merge()).toEqual(["a"]);
+});
+
+test("a create that fails half way leaves nothing behind", async () => {
+  using world = site({ files: { ".gitattributes": "*.x filter=broken" } });
+  world.shell("git config filter.broken.clean false; git config filter.broken.required true; echo 1 > a.x");
+  const agent = world.agent({ worktree: true });
+  await expect(agent.open().create()).rejects.toThrow("broken");
+  expect(world.leftovers()).toEqual([]);
+  expect(await agent.dispose()).toBeUndefined();
+});
+
+test("an agent can be removed after its worktree or the whole project was deleted", async () => {
+  using world = site();
+  const agents = [await world.inWorktree(), await world.inWorktree(), world.agent()];
+  for (const agent of agents) await agent.turn({ a: "1" });
+  rmSync(agents[0].root, { recursive: true });
+  await expect(agents[0].diff()).rejects.toThrow("is gone");
+  await agents[0].dispose();
+  world.shell("rm -rf .git");
+  await agents[2].dispose();
+  await expect(agents[1].dispose()).rejects.toThrow(agents[1].root);
+  expect(agents[1].shell("cat a")).toBe("1");
+});
+
+test("work inside a submodule is merged, and kept on the branch", async () => {
+  using world = site();
+  world.shell(
+    "git init -q sub; echo 0 > sub/f; git -C sub add f; git -C sub commit -qm f; git add sub; git commit -qm Sub",
+  );
+  const agent = await world.inWorktree();
+  await agent.turn("echo 1 > sub/f");
+  expect(await agent.merge()).toEqual(["sub/f"]);
+  await agent.turn("echo 2 > sub/f");
+  expect(world.git("show", `${await agent.dispose()}:sub/f`)).toBe("2");
+});
+
+test("a file that the agent stops tracking is not deleted by merge", async () => {
+  using world = site({ files: { local: "mine" } });
+  const agent = await world.inWorktree();
+  await agent.turn("git rm -q --cached local; echo local > .gitignore");
+  expect(await agent.merge()).toEqual([".gitignore"]);
+});
+
+test("a folder past the limits is kept on the branch, also beside a branch named deleg8", async () => {
+  using world = site();
+  world.git("branch", "deleg8");
+  const agent = await world.inWorktree();
+  expect((await agent.turn("mkdir many; cd many; seq 10001 | xargs touch")).changed).toEqual(["many/"]);
+  expect(world.git("ls-tree", `${await agent.dispose()}:many`).split("\n")).toHaveLength(10_001);
+});
