@@ -30,6 +30,8 @@ const HARMLESS = new Set([
   "send_user_message_async",
   "send_message_to_user_async",
 ]);
+/** The whole script is one argument, which Linux limits to 128 KiB. */
+const LONGEST_COPY = 10_000;
 const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
 /** A file that this misses is not admitted, so Codex gets no approval for the patch. */
 const PATCHED_FILE = /^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)$/gm;
@@ -59,9 +61,14 @@ export function actionOf({ tool_name: name, tool_input, cwd }: ToolUse): Action 
   return { refusal: `deleg8 cannot tell what the tool ${name} would do. Use the shell or apply_patch.` };
 }
 
-const quote = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
+/** Codex matches no rule against a script with a backslash outside quotes. */
+const quote = (word: string): string => `'${word.replaceAll("'", `'"'"'`)}'`;
 
-/** A script for the shell that Codex starts, in which `$0` is that shell. */
+/**
+ * A script for the shell that Codex starts. The command runs in bash, as the gate read it. Nothing after `exec` is ever
+ * reached: the copy there is for Codex, so that the user's `forbidden` rules still find the command.
+ */
 export function wrapped(command: string, wrapper: string[]): string {
-  return `exec ${wrapper.map(quote).join(" ")} "$0" -c ${quote(command)}`;
+  const argv = [...wrapper, "bash", "-c", command];
+  return `exec ${argv.map(quote).join(" ")}\nexit 126\n${command.length <= LONGEST_COPY ? command : ""}`;
 }
