@@ -9,6 +9,8 @@ export interface Profile {
   /** A sentence that says how to log in. */
   login: string;
   mcpServers?: McpServer[];
+  /** Whether a pending call's input may be incomplete. Such a call is reported once it starts or asks permission. */
+  streamsInput?: boolean;
   /** Runs once the session has its id, before any prompt. Rejects unless the gate is in place. */
   prove?(conversation: AcpConversation): Promise<void>;
   /** Answers a permission request. A rejection's message is sent to the program as an error. */
@@ -122,7 +124,7 @@ export class AcpConversation implements Conversation {
     if (!turn) return;
     const update = profile.observe ? profile.observe(received, turn) : received;
     if (!update) return;
-    if ("toolCallId" in update) turn.track(update);
+    if ("toolCallId" in update) turn.track(update, !profile.streamsInput);
     else if (update.sessionUpdate === "agent_message_chunk")
       turn.emit({ type: "text", text: update.content.text ?? "" });
     else turn.emit({ type: "alive" });
@@ -131,8 +133,7 @@ export class AcpConversation implements Conversation {
   async #permission({ toolCall, options }: PermissionRequest): Promise<string | undefined> {
     const { turn } = this;
     if (!turn || turn.signal.aborted) return undefined;
-    const call = turn.track(toolCall);
-    turn.announce(call);
+    const call = turn.track(toolCall, true);
     const allowed = await this.profile.permit(call, turn);
     if (turn.signal.aborted) return undefined;
     // An "always" option would let later calls pass unasked, and may be saved in the user's settings.

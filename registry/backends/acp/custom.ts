@@ -39,6 +39,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   let total: number | undefined;
   return await AcpConversation.open(host, opening, {
     login,
+    streamsInput: true,
     mcpServers: [tools.server],
     async permit(call, turn) {
       const refusal = await permissions.judge(call, read(call), turn);

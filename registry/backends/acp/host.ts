@@ -78,9 +78,10 @@ export class AcpHost implements Host {
   ) {
     this.#child = child;
     this.pid = child.pid;
-    this.exited = child.exited;
+    // The sentence starts with the name of the program that was started, which may be the sandbox.
+    this.exited = child.exited.then((reason) => reason.replace(/^\S+/, () => name));
     void this.#read();
-    void child.exited.then((reason) => {
+    void this.exited.then((reason) => {
       this.#gone = new Lost(reason);
       for (const listener of this.listeners.values()) listener.lost(reason);
       for (const { reject } of this.#pending.values()) reject(this.#gone);

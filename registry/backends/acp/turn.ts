@@ -70,13 +70,12 @@ export class Turn {
   }
 
   /** Adds an update to what is known of a tool call, emits the events that follow from it, and gives the whole call. */
-  track(update: ToolCall): ToolCall {
+  track(update: ToolCall, inputIsWhole: boolean): ToolCall {
     const id = update.toolCallId;
     const changes = Object.entries(update).filter(([, value]) => value != null);
     const call: ToolCall = { toolCallId: id, ...this.#calls.get(id), ...Object.fromEntries(changes) };
     this.#calls.set(id, call);
-    // A pending call's input may still be streaming from the model.
-    if (call.rawInput !== undefined || (call.status ?? "pending") !== "pending") this.announce(call);
+    if (inputIsWhole || (call.status ?? "pending") !== "pending") this.#announce(call);
     if (isOver(call)) {
       this.#calls.delete(id);
       this.#announced.delete(id);
@@ -87,7 +86,7 @@ export class Turn {
     return call;
   }
 
-  announce({ toolCallId: id, name, kind, title, rawInput }: ToolCall): void {
+  #announce({ toolCallId: id, name, kind, title, rawInput }: ToolCall): void {
     if (this.#announced.has(id)) return;
     this.#announced.add(id);
     const known = kind === "other" ? undefined : kind;

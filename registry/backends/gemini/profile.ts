@@ -12,31 +12,41 @@ import { ATTEMPTS } from "./settings.ts";
 
 export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
 const QUOTA_RETRY = /^\[Retry (\d+)\/\d+\] QUOTA_EXCEEDED/;
-const COMMAND_FOLDER = /^\[in (.*?)\](?: |$)/s;
+const TOOL_NAME = /^(.+?)__/;
 
 const McpMeta = z.object({
   "gemini-cli": z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) }),
 });
+const ErrorBody = z.object({ error: z.object({ message: z.string() }) });
 
-/** A request has no tool name and no input: a command is in the title, and its folder in a line of explanation. */
+/** Some errors hold the whole body of the provider's response. */
+function providerWords(error: string): string {
+  try {
+    return ErrorBody.parse(JSON.parse(error)).error.message;
+  } catch {
+    return error;
+  }
+}
+
 function read(call: ToolCall): Reading {
   const mcp = McpMeta.safeParse(call._meta).data?.["gemini-cli"].mcp;
   if (mcp?.server_name === TOOL_SERVER) return "harmless";
   if (mcp) return { kind: "foreign", server: mcp.server_name, tool: mcp.tool_name };
-  if (call.kind !== "execute") return readByKind(call);
-  const cwd = COMMAND_FOLDER.exec(call.content?.[0]?.content?.text ?? "")?.[1];
-  return { kind: "command", command: call.title ?? "", cwd };
+  return readByKind(call);
 }
 
 export class GeminiProfile implements Profile {
   readonly login = LOGIN;
   readonly #permissions: Permissions;
-  /** The tokens of the running prompt that were counted before Gemini CLI told input from output. */
-  #counted = 0;
+  /**
+   * During a prompt Gemini CLI tells only each model call's input and output together, and at its end tells them apart,
+   * unless it is cancelled. So a call that leads to a tool is counted as input, and the end sets that right.
+   */
+  #tokens = { counted: 0, held: 0 };
   #silent = true;
 
   constructor(
-    opening: Opening,
+    private readonly opening: Opening,
     readonly release: () => Promise<void>,
   ) {
     this.#permissions = new Permissions("gemini", opening.gate);
@@ -51,35 +61,53 @@ export class GeminiProfile implements Profile {
 
   observe(update: Update, turn: Turn): Update {
     this.#permissions.observe(update, turn);
-    if (update.sessionUpdate === "usage_update") {
-      // One model call's input and output together. A turn that is cut short reports nothing else.
-      this.#counted += update.used;
-      turn.emit({ type: "usage", input_tokens: update.used, output_tokens: 0 });
-    } else if (update.sessionUpdate === "agent_thought_chunk") {
-      // Some models have a number of attempts that the settings do not change.
-      const notice = update.content.text ?? "";
-      if (Number(QUOTA_RETRY.exec(notice)?.[1]) >= ATTEMPTS) turn.stop(failure("The model's quota is used up.", 429));
-    } else if (update.sessionUpdate !== "other") {
-      this.#silent = false;
+    switch (update.sessionUpdate) {
+      case "usage_update":
+        this.#tokens.held += update.used;
+        return update;
+      case "agent_thought_chunk": {
+        // Some models have a number of attempts that the settings do not change.
+        const attempt = Number(QUOTA_RETRY.exec(update.content.text ?? "")?.[1]);
+        if (attempt >= ATTEMPTS) turn.stop(failure("The model's quota is used up.", 429));
+        return update;
+      }
+      case "agent_message_chunk":
+        this.#silent = false;
+        return update;
+      case "tool_call": {
+        this.#silent = false;
+        this.#countHeld();
+        // There is no name and no input, but a command is its own title.
+        const { toolCallId, kind, title, locations } = update;
+        const rawInput = kind === "execute" ? { command: title } : { title, paths: locations?.map(({ path }) => path) };
+        return { ...update, name: TOOL_NAME.exec(toolCallId)?.[1], rawInput };
+      }
+      default:
+        return update;
     }
-    const isCommand = update.sessionUpdate === "tool_call" && update.kind === "execute";
-    return isCommand ? { ...update, name: "run_shell_command", rawInput: { command: update.title } } : update;
   }
 
   answered({ usage }: PromptResponse, turn: Turn): void {
-    if (usage) {
-      const output_tokens = usage.outputTokens + usage.thoughtTokens;
-      turn.emit({ type: "usage", input_tokens: usage.inputTokens - this.#counted, output_tokens });
-    }
-    this.#counted = 0;
+    if (!usage) return;
+    const output_tokens = usage.outputTokens + usage.thoughtTokens;
+    turn.emit({ type: "usage", input_tokens: usage.inputTokens - this.#tokens.counted, output_tokens });
+    this.#tokens = { counted: 0, held: 0 };
   }
 
   async conclude(end: TurnEnd): Promise<TurnEnd> {
     await this.#permissions.endTurn();
+    this.#countHeld();
+    this.#tokens.counted = 0;
     const silent = this.#silent;
     this.#silent = true;
-    this.#counted = 0;
+    if (end.outcome === "failed") return { ...end, error: providerWords(end.error) };
     // Gemini CLI ends a turn as usual when the reply was blocked or malformed.
     return silent && end.outcome === "completed" ? failure("The model gave no reply, or its reply was blocked.") : end;
+  }
+
+  #countHeld(): void {
+    const { counted, held } = this.#tokens;
+    if (held > 0) this.opening.emit({ type: "usage", input_tokens: held, output_tokens: 0 });
+    this.#tokens = { counted: counted + held, held: 0 };
   }
 }

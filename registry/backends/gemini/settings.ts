@@ -14,6 +14,7 @@ const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.looseObject(sha
 const Settings = z.looseObject({
   general: section({ maxAttempts: z.number() }),
   security: section({ auth: section({ selectedType: z.string() }) }),
+  tools: section({ shell: section({}) }),
   mcp: section({ allowed: z.array(z.string()) }),
   mcpServers: z.record(z.string(), z.looseObject({})).optional(),
   policyPaths: z.array(z.string()).optional(),
@@ -57,6 +58,8 @@ export function agentSettings(user: Settings, env: Env, tools: McpServer[]): Set
     ...user,
     general: { maxAttempts: ATTEMPTS, ...user.general },
     security: { ...user.security, auth: { ...user.security?.auth, selectedType: loginType(user, env) } },
+    // In a terminal, a pager or a question would wait for a person.
+    tools: { ...user.tools, shell: { ...user.tools?.shell, enableInteractiveShell: false } },
     ide: { enabled: false },
     mcp: { ...user.mcp, allowed },
     mcpServers: Object.fromEntries([...theirs, ...ours]),

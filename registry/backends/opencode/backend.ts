@@ -1,10 +1,12 @@
 import { realpath } from "node:fs/promises";
+import { userHome } from "../../policy/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { type OpenCode, startOpenCode } from "./process.ts";
 import { LOGIN, OpenCodeProfile } from "./profile.ts";
+import { refusePlugins } from "./repository.ts";
 
 const pool = new Pool<OpenCode>();
 
@@ -12,25 +14,35 @@ function borrow<T>(launch: Launch, work: (host: OpenCode) => Promise<T>): Promis
   return pool.use(launch.key, () => startOpenCode(launch), work);
 }
 
-function models(launch: Launch, cwd: string): Promise<Model[]> {
+function models(launch: Launch): Promise<Model[]> {
   return borrow(launch, async (host) => {
     // Any request about a folder loads the shim for it, and this one stores nothing.
-    await listSessions(host.acp, cwd);
-    host.assertGated(await realpath(cwd));
+    await listSessions(host.acp, host.folder);
+    host.assertGated(host.folder);
     return await host.models;
   });
+}
+
+/** The real path of a folder that OpenCode may be told about. */
+async function safeFolder({ env }: Launch, cwd: string): Promise<string> {
+  const folder = await realpath(cwd);
+  await refusePlugins(folder, userHome(env));
+  return folder;
 }
 
 export const opencode: Backend = {
   lacks: [],
   confinement: "command",
   models,
-  async loginProblem(launch, cwd) {
-    return (await models(launch, cwd)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
+  async loginProblem(launch) {
+    return (await models(launch)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
   },
-  sessions: (launch, cwd) => borrow(launch, ({ acp }) => listSessions(acp, cwd)),
+  async sessions(launch, cwd) {
+    const folder = await safeFolder(launch, cwd);
+    return await borrow(launch, ({ acp }) => listSessions(acp, folder));
+  },
   async open(launch, asked) {
-    const opening = { ...asked, cwd: await realpath(asked.cwd) };
+    const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
     const lease = await pool.lease(launch.key, () => startOpenCode(launch));
     return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening));
   },

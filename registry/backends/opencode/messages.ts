@@ -5,7 +5,7 @@ const about = { session: z.string() };
 
 /** What the shim sends to the daemon. */
 export const Message = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("loaded"), directory: z.string() }),
+  z.object({ type: z.literal("loaded"), directory: z.string(), url: z.string() }),
   z.object({
     type: z.literal("models"),
     models: z.array(z.object({ id: z.string(), efforts: z.array(z.string()), priced: z.boolean() })),

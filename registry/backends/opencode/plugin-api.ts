@@ -8,8 +8,7 @@ interface ListedModel {
 
 export interface PluginInput {
   directory: string;
-  /** The top of the repository, or `/`. */
-  worktree: string;
+  serverUrl: URL;
   client: {
     session: { get(request: object): Promise<{ data: { parentID?: string } }> };
     config: {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { mkdir, realpath, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
@@ -14,12 +14,16 @@ import { type AgentMessage, Message } from "./messages.ts";
 /** An OpenCode process with the shim in it. */
 export interface OpenCode extends Host {
   readonly acp: AcpHost;
+  /** Where the process started, which is in no project. */
+  readonly folder: string;
   /** What answers the shim for each agent, by session id. */
   readonly agents: Map<string, (message: AgentMessage) => unknown>;
   /** Settles once the shim has loaded for a folder. */
   readonly models: Promise<Model[]>;
   /** Throws unless the shim has loaded for the folder. */
   assertGated(directory: string): void;
+  /** A request to OpenCode's own server, for what ACP does not offer. */
+  http(method: string, path: string, body?: object): Promise<Response>;
 }
 
 const InlineConfig = z.looseObject({ plugin: z.array(z.unknown()).default([]) });
@@ -42,6 +46,7 @@ function ownVariables(env: Env, address: string, shell: string): Env {
     OPENCODE_DISABLE_PROJECT_CONFIG: "1",
     OPENCODE_DISABLE_AUTOUPDATE: "1",
     OPENCODE_EXPERIMENTAL_CODE_MODE: "false",
+    OPENCODE_SERVER_USERNAME: "deleg8",
     OPENCODE_SERVER_PASSWORD: randomBytes(24).toString("hex"),
   };
 }
@@ -64,10 +69,15 @@ async function writeShell(path: string, hidden: string[]): Promise<void> {
 export async function startOpenCode({ command, env, home }: Launch): Promise<OpenCode> {
   const agents: OpenCode["agents"] = new Map();
   const gated = new Set<string>();
+  let url: string | undefined;
   const models = Promise.withResolvers<Model[]>();
   const channel = openChannel(home, async (question) => {
     const message = Message.parse(question);
-    if (message.type === "loaded") return void gated.add(message.directory);
+    if (message.type === "loaded") {
+      gated.add(message.directory);
+      url = message.url;
+      return;
+    }
     if (message.type === "models") return models.resolve(message.models);
     const agent = agents.get(message.session);
     if (!agent) throw new Error("deleg8 has no agent in this conversation.");
@@ -88,10 +98,16 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
     });
     return {
       acp,
+      folder: await realpath(folder),
       agents,
       models: models.promise,
       exited: acp.exited,
       end: () => acp.end(),
+      http(method, path, body) {
+        const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
+        const headers = { authorization, "content-type": "application/json" };
+        return fetch(new URL(path, url), { method, headers, body: JSON.stringify(body), proxy: false });
+      },
       assertGated(directory) {
         if (gated.has(directory)) return;
         throw new Refusal(

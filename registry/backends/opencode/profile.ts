@@ -6,6 +6,7 @@ import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure } from "../failures.ts";
 import type { Lease } from "../pool.ts";
 import { readCall } from "./actions.ts";
+import { ensureFolder } from "./folder.ts";
 import type { AgentMessage } from "./messages.ts";
 import type { OpenCode } from "./process.ts";
 
@@ -17,6 +18,7 @@ const LONGEST_RETRY_MS = 45_000;
 /** One agent in a shared OpenCode process. Its gate, tools, usage and errors go through the shim. */
 export class OpenCodeProfile implements Profile {
   readonly login = LOGIN;
+  readonly streamsInput = true;
   readonly #admissions: Admissions;
   #conversation?: AcpConversation;
   /** Pending from the shim's report that the model is at work until its last report of the turn. */
@@ -33,6 +35,7 @@ export class OpenCodeProfile implements Profile {
 
   async prove(conversation: AcpConversation): Promise<void> {
     this.lease.host.assertGated(this.opening.cwd);
+    await ensureFolder(this.lease.host, conversation.session, this.opening);
     this.#conversation = conversation;
     this.lease.host.agents.set(conversation.session, (message) => this.#answer(message));
   }
@@ -42,9 +45,9 @@ export class OpenCodeProfile implements Profile {
     return true;
   }
 
-  /** A call's first update has the tool's name as its title, and no input yet. */
+  /** A call's first update has the tool's name as its title. */
   observe(update: Update): Update {
-    return update.sessionUpdate === "tool_call" ? { ...update, name: update.title, rawInput: undefined } : update;
+    return update.sessionUpdate === "tool_call" ? { ...update, name: update.title } : update;
   }
 
   /** OpenCode adds a second prompt to the running turn, or else runs it next, which the turn waits for. */

@@ -1,9 +1,8 @@
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { agentToolInputs } from "../agent-tools.ts";
 import { ask } from "../ask.ts";
 import type { Message } from "./messages.ts";
 import type { Config, Event, Hooks, PluginInput } from "./plugin-api.ts";
+import { instructionFiles } from "./repository.ts";
 
 // The plugin that OpenCode loads, once for each folder. An error that a hook throws stops the call and reaches the model.
 
@@ -13,18 +12,7 @@ function send<Answer>(message: Message, signal?: AbortSignal): Promise<Answer> {
   return ask(address, message, signal);
 }
 
-/** OpenCode does not look for these while the repository's config is off. The first name that is found wins. */
-function instructionFiles(directory: string, top: string): string[] {
-  const folders = [directory];
-  for (let folder = directory; folder !== top && folder !== dirname(folder); ) {
-    folder = dirname(folder);
-    folders.push(folder);
-  }
-  const found = (name: string): string[] => folders.map((folder) => join(folder, name)).filter(existsSync);
-  return ["AGENTS.md", "CLAUDE.md", "CONTEXT.md"].map(found).find((files) => files.length > 0) ?? [];
-}
-
-export async function deleg8({ client, directory, worktree }: PluginInput): Promise<Hooks> {
+export async function deleg8({ client, directory, serverUrl }: PluginInput): Promise<Hooks> {
   const owners = new Map<string, string>();
   /** The command line in front of each admitted command. */
   const wrappers = new Map<string, string>();
@@ -101,13 +89,13 @@ export async function deleg8({ client, directory, worktree }: PluginInput): Prom
       servers = Object.keys(config.mcp ?? {});
       userShell = config.shell;
       config.shell = shell;
-      config.instructions = [...instructionFiles(directory, worktree), ...(config.instructions ?? [])];
+      config.instructions = [...instructionFiles(directory), ...(config.instructions ?? [])];
       // Formatters and language servers run the repository's code outside the sandbox.
       config.formatter = false;
       config.lsp = false;
       // deleg8 takes its own.
       config.snapshot = false;
-      await send({ type: "loaded", directory });
+      await send({ type: "loaded", directory, url: serverUrl.href });
       // The client answers only once this hook has returned.
       void reportModels().catch(() => send({ type: "models", models: [] }));
     },
