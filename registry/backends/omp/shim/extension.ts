@@ -1,10 +1,14 @@
 import type { ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
-import { type Extension, start } from "./start.ts";
+import { loadLegacyPiModule } from "@oh-my-pi/pi-coding-agent/extensibility/plugins/legacy-pi-compat";
 
-/** omp imports an extension afresh for each session, so what a process has only once is kept outside the module. */
+export type Extension = (omp: ExtensionAPI) => void;
+
 const once = globalThis as { deleg8?: Promise<Extension> };
 
+/** omp loads an extension and all its imports afresh for each session, so this one loads the rest by itself, once. */
 export default async function extension(omp: ExtensionAPI): Promise<void> {
-  once.deleg8 ??= start();
+  once.deleg8 ??= loadLegacyPiModule<{ start(): Promise<Extension> }>(`${import.meta.dir}/start.ts`).then((shim) =>
+    shim.start(),
+  );
   (await once.deleg8)(omp);
 }

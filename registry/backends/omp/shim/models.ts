@@ -1,8 +1,19 @@
-import type { AgentSession, Model as OmpModel } from "@oh-my-pi/pi-coding-agent";
+import { type AgentSession, ModelRegistry, type Model as OmpModel } from "@oh-my-pi/pi-coding-agent";
 import type { Choice, Model } from "../../contract.ts";
 import type { Chosen } from "../protocol.ts";
 
 const PREFERRED = "deepseek/deepseek-v4-pro";
+
+/** omp would build its catalogue of models twice over for each new session, at 100 ms a time. */
+export function catalogueOnce(): void {
+  const registry = ModelRegistry.prototype;
+  const { refreshInBackground } = registry;
+  registry.reapplyModelPolicies = async () => {};
+  registry.refreshInBackground = function () {
+    registry.refreshInBackground = () => {};
+    refreshInBackground.call(this);
+  };
+}
 
 function idOf({ provider, id }: OmpModel): string {
   return `${provider}/${id}`;
@@ -13,7 +24,13 @@ export function isPriced(model: OmpModel | undefined): boolean {
   return model !== undefined && model.cost.input + model.cost.output > 0;
 }
 
-export function listModels(session: AgentSession): Model[] {
+/** The user may have logged in since the process started, and local servers' models are found in the background. */
+async function lookAgain({ modelRegistry }: AgentSession): Promise<void> {
+  await Promise.all([modelRegistry.authStorage.reload(), modelRegistry.awaitBackgroundRefresh()]);
+}
+
+export async function listModels(session: AgentSession): Promise<Model[]> {
+  await session.modelRegistry.authStorage.reload();
   return session.getAvailableModels().map((model) => ({
     id: idOf(model),
     efforts: model.reasoning && model.thinking ? ["off", ...model.thinking.efforts] : [],
@@ -32,8 +49,7 @@ function find(session: AgentSession, name: string): OmpModel | undefined {
 }
 
 export async function choose(session: AgentSession, { model: name, effort }: Choice): Promise<Chosen> {
-  // Local servers' models are discovered in the background.
-  if (name && !find(session, name)) await session.modelRegistry.awaitBackgroundRefresh();
+  if (name && !find(session, name)) await lookAgain(session);
   const model = name ? find(session, name) : session.model;
   if (!model) {
     const problem = name ? `omp does not know ${name}, or has no key for its provider` : "omp has no model to use";

@@ -70,11 +70,18 @@ declare module "@oh-my-pi/pi-coding-agent" {
     close(): Promise<void>;
   }
 
+  export class ModelRegistry {
+    readonly authStorage: { reload(): Promise<void> };
+    awaitBackgroundRefresh(): Promise<void>;
+    refreshInBackground(): void;
+    reapplyModelPolicies(): Promise<void>;
+  }
+
   export interface AgentSession {
     readonly sessionManager: SessionManager;
     readonly extensionRunner: object;
     readonly model: Model | undefined;
-    readonly modelRegistry: { authStorage: object; awaitBackgroundRefresh(): Promise<void> };
+    readonly modelRegistry: ModelRegistry;
     readonly agent: { streamFn(...input: unknown[]): unknown; state: { tools: Tool[] } };
     subscribe(listener: (event: SessionEvent) => void): () => void;
     prompt(text: string, options: { images: Content[]; expandPromptTemplates: boolean }): Promise<boolean>;
@@ -130,6 +137,11 @@ declare module "@oh-my-pi/pi-coding-agent" {
 
 declare module "@oh-my-pi/pi-coding-agent/capability" {
   export function reset(): void;
+}
+
+declare module "@oh-my-pi/pi-coding-agent/extensibility/plugins/legacy-pi-compat" {
+  /** Imports a file so that its imports of omp's modules get the running copies. */
+  export function loadLegacyPiModule<Module>(path: string): Promise<Module>;
 }
 
 declare module "@oh-my-pi/pi-coding-agent/mcp/manager" {

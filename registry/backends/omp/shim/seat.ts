@@ -66,7 +66,7 @@ export class Seat implements Orders {
     this.#turn?.abort();
   }
 
-  async models(): Promise<Model[]> {
+  models(): Promise<Model[]> {
     return listModels(this.#session);
   }
 

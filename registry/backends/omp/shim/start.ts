@@ -1,12 +1,11 @@
-import type { ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
 import { reset as forgetFiles } from "@oh-my-pi/pi-coding-agent/capability";
+import type { Extension } from "./extension.ts";
 import { installGate } from "./gate.ts";
 import { ignoreProjectCode, storeOnlyClaimedSessions } from "./isolation.ts";
 import { watchResponses } from "./limits.ts";
 import { followOrders, hello, question, report } from "./link.ts";
+import { catalogueOnce } from "./models.ts";
 import { Seat } from "./seat.ts";
-
-export type Extension = (omp: ExtensionAPI) => void;
 
 /** Prepares the process, and gives what to do for each of its sessions. */
 export async function start(): Promise<Extension> {
@@ -14,6 +13,7 @@ export async function start(): Promise<Extension> {
   const seats = new Map<string, Seat>();
   installGate(tools.map(({ name }) => name));
   watchResponses();
+  catalogueOnce();
   storeOnlyClaimedSessions();
   await ignoreProjectCode(neutral);
   void followOrders(seats);
