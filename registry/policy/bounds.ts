@@ -1,10 +1,9 @@
-import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type { Env, Home } from "../schemas/home.ts";
 import { packageCaches } from "./caches.ts";
 import type { Rules, WritePlan } from "./contract.ts";
-import { ancestors, look, realPath, within } from "./paths.ts";
+import { ancestors, look, readText, realPath, within } from "./paths.ts";
 
 /** Where an agent works, and under which rules. */
 export interface Setting {
@@ -35,14 +34,6 @@ const CONFIG = ".claude/deleg8.local.md";
 
 export function userHome(env: Env): string {
   return realPath(env.HOME || homedir());
-}
-
-export function readText(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch {
-    return "";
-  }
 }
 
 /** A tree's git folder, and last the one that it shares with the repository's other worktrees. */

@@ -84,7 +84,10 @@ class Reader {
   #visit(node: SyntaxNode, fate: Fate, source: string): void {
     this.#spend(NODE_COST);
     if (node.type === "Script" && node.errors?.length) this.#unparsed(source);
-    if (node.type === "Pipeline") return this.#pipeline(node.commands, fate, source);
+    if (node.type === "Pipeline") {
+      this.#pipeline(node.commands, fate, source);
+      return;
+    }
     if (node.type === "Assignment") {
       const values = node.value.type === "Word" ? [node.value] : node.value.elements;
       this.#variables.set(node.name, values.flatMap((word) => this.#expand(word)).join(" "));

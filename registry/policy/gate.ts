@@ -1,12 +1,14 @@
-import { join, relative, resolve } from "node:path";
+import { join } from "node:path";
 import { type Mark, marked } from "../processes/marks.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { TurnRecord } from "../workspace/contract.ts";
-import { type Setting, userHome } from "./bounds.ts";
+import type { Setting } from "./bounds.ts";
+import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
 import { type Spelling, spell } from "./commands.ts";
 import type { Action, Confinement, Gate, Verdict, WritePlan } from "./contract.ts";
+import { Guard } from "./guard.ts";
 import type { Claim, LockEvent, Locks } from "./locks.ts";
-import { look, realPath, within } from "./paths.ts";
+import { realPath } from "./paths.ts";
 import { search } from "./patterns.ts";
 import { sandboxProblem } from "./protection.ts";
 import { excerpt } from "./rules.ts";
@@ -39,21 +41,23 @@ interface Turn extends TurnHooks {
 type Step = () => unknown;
 
 const NO_TURN = "No turn is running, so nothing may run.";
-const LONGEST_PATH = 4096;
 
 export class AgentGate implements Gate {
   readonly #options: GateOptions;
   readonly #scope: Scope;
+  readonly #guard: Guard;
   #turn: Turn | undefined;
   #ended: Promise<void> = Promise.resolve();
 
   constructor(options: GateOptions) {
     this.#options = options;
-    this.#scope = new Scope({ ...options, cwd: realPath(options.cwd), root: realPath(options.root) });
+    const [cwd, root, projectRoot] = [realPath(options.cwd), realPath(options.root), realPath(options.projectRoot)];
+    this.#scope = new Scope({ ...options, cwd, root, projectRoot });
+    this.#guard = new Guard(this.#scope);
   }
 
   startTurn(hooks: TurnHooks): void {
-    this.#scope.forget();
+    this.#guard.startTurn();
     this.#turn = {
       record: hooks.record,
       violation: (text) => hooks.violation(text),
@@ -76,18 +80,23 @@ export class AgentGate implements Gate {
     await Promise.all(turn.admissions);
     await Promise.all([...turn.unfinished].map((done) => done()));
     for (const claim of turn.acquired.values()) this.#options.locks.free(claim);
+    this.#guard.endTurn();
   }
 
   admit(action: Action, signal?: AbortSignal): Promise<Verdict> {
     return this.#judge(signal, async (turn, steps, giveUp) => {
       if (action.kind === "command") {
         const spellings = spell(action.command);
-        await this.#checkCommand(spellings);
+        checkCommand(this.#options.rules, spellings, await this.#sandboxed());
         return this.#run(spellings, this.#options.confinement, turn, steps, giveUp);
       }
-      if (action.kind === "foreign") this.#checkTool(action.tool, action.server);
-      else if (action.kind === "read") this.#checkRead(action.paths);
-      else steps.push(await turn.record.writing(this.#checkWrite(action.paths)));
+      if (action.kind === "foreign") checkTool(this.#options.rules, action.tool, action.server);
+      else if (action.kind === "read") checkRead(this.#scope, action.paths);
+      else {
+        const paths = await checkWrite(this.#scope, action.paths);
+        this.#guard.willWrite(paths);
+        steps.push(await turn.record.writing(paths));
+      }
       return [];
     });
   }
@@ -103,12 +112,13 @@ export class AgentGate implements Gate {
   }
 
   async plan(): Promise<WritePlan | undefined> {
-    return (await this.#sandboxed()) ? this.#scope.bounds() : undefined;
+    return (await this.#sandboxed()) ? this.#guard.standingPlan() : undefined;
   }
 
   /** Whether the agent's commands were able to change a file. */
   mayWrite(pathFromRoot: string): boolean {
-    return !this.#scope.objection(join(this.#scope.setting.root, pathFromRoot), false);
+    const path = join(this.#scope.setting.root, pathFromRoot);
+    return this.#guard.strays.has(path) || !this.#scope.objection(path);
   }
 
   async acquire(pattern: string): Promise<string> {
@@ -181,18 +191,6 @@ export class AgentGate implements Gate {
     return this.#options.rules.sandbox !== "full-access" && !(await sandboxProblem(this.#options.env));
   }
 
-  async #checkCommand(spellings: Spelling[]): Promise<void> {
-    const { rules } = this.#options;
-    for (const pattern of rules.denylist) {
-      const found = search(pattern, spellings);
-      if (found)
-        throw new Refusal(`Refused ${excerpt(found.text)}: the denylist has ${excerpt(pattern)}. Nothing ran.`);
-    }
-    if (rules.sandbox === "read-only" && !(await this.#sandboxed())) {
-      throw new Refusal("Refused a command: without an OS sandbox a read-only agent has no shell. Use the file tools.");
-    }
-  }
-
   async #run(
     command: Spelling[],
     confinement: Confinement,
@@ -206,45 +204,12 @@ export class AgentGate implements Gate {
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
     steps.push(await turn.record.writing());
+    const cover = confinement === "command" ? "own plan" : "standing plan";
+    const { plan, finish } = await this.#guard.begin((await this.#sandboxed()) ? cover : "none");
+    steps.push(finish);
     if (confinement === "conversation") return [];
-    const plan = await this.plan();
     const marks = Object.entries(marked(mark)).map(([name, value]) => `${name}=${value}`);
     return ["/usr/bin/env", "-u", "DELEG8_GATE", ...marks, ...(plan ? await sandboxWrapper(plan, env) : [])];
-  }
-
-  /** Where a tool may take a path to lead: `link/..` and `~` each mean one thing to the system and another to some tools. */
-  #meanings(path: string): string[] {
-    if (path.length > LONGEST_PATH || path.includes("\0")) throw new Refusal(`${excerpt(path)} is not a valid path.`);
-    const { cwd, env } = this.#scope.setting;
-    const spelled = path.replace(/^~(?=\/|$)/, () => userHome(env));
-    return [...new Set([realPath(spelled, cwd), realPath(resolve(cwd, spelled))])];
-  }
-
-  #checkRead(paths: string[]): void {
-    const hidden = paths.find((path) => this.#meanings(path).some((real) => this.#scope.hides(real)));
-    if (hidden) throw new Refusal(`Refused to read ${excerpt(hidden)}: it is deleg8's own state.`);
-  }
-
-  #checkWrite(paths: string[]): string[] {
-    const { cwd } = this.#scope.setting;
-    const real = [...new Set(paths.flatMap((path) => this.#meanings(path)))];
-    for (const path of real) {
-      const stats = this.#scope.match && look(path);
-      const linked = stats?.isFile() && stats.nlink > 1 ? "has other hard links, which may lie outside your scope" : "";
-      const objection = this.#scope.objection(path) ?? linked;
-      if (objection)
-        throw new Refusal(`Refused a write: ${within(cwd, path) ? relative(cwd, path) : path} ${objection}.`);
-    }
-    return real;
-  }
-
-  #checkTool(tool: string, server: string | undefined): void {
-    const { sandbox, own, allowTools } = this.#options.rules;
-    if (sandbox !== "read-only" && !own) return;
-    const flat = (name: string): string => name.toLowerCase().replace(/[^a-z0-9*]+/g, "_");
-    const names = [tool, ...(server ? [server, `${server}_${tool}`, `mcp_${server}_${tool}`] : [])].map(flat);
-    if (allowTools.some((allowed) => names.some((name) => new Bun.Glob(flat(allowed)).match(name)))) return;
-    throw new Refusal(`Refused the tool ${excerpt(tool)}: it could write anywhere, and allow_tools does not name it.`);
   }
 }
 

@@ -1,7 +1,9 @@
+import { relative } from "node:path";
 import { Refusal } from "../refusal.ts";
 import { expandBraces } from "./words.ts";
 
 const LONGEST_GLOB = 500;
+const MOST_SEGMENTS = 10_000;
 /** `[id]` and `[...slug].tsx` are names in web projects, whereas `[0-9]` and `[Bb]in` are classes. */
 const ROUTE = /^\[(?!(\w-\w)+\])[^*?]*\](\.|$)/;
 
@@ -19,7 +21,7 @@ export interface Glob {
   segments: Segment[];
 }
 
-const ANY_FOLDERS: Segment = { text: "**" };
+export const ANY_FOLDERS: Segment = { text: "**" };
 
 function segmentOf(text: string): Segment {
   if (text === "**") return ANY_FOLDERS;
@@ -51,6 +53,15 @@ export function parseGlob(written: string): Glob[] {
   });
 }
 
+/** To gitignore a first slash means the agent's folder, but a caller that writes out that folder means just that. */
+export function globsOf(own: string[], cwd: string): Glob[] {
+  return own.flatMap((glob) => parseGlob(glob.replace(`${cwd}/`, (folder, at) => (at <= 1 ? "/" : folder))));
+}
+
+export function plainSegments(path: string): Segment[] {
+  return path.split("/").flatMap((text) => (text ? [{ text }] : []));
+}
+
 interface Place {
   glob: Glob;
   order: number;
@@ -64,12 +75,14 @@ export class Match {
   readonly #decider: Place | undefined;
   readonly #places: Place[] = [];
 
-  static of(own: string[]): Match {
-    return new Match(
-      own.flatMap(parseGlob).map((glob, order) => ({ glob, order, at: 0 })),
-      undefined,
-      true,
-    );
+  /** The match at `top`, which holds the agent's folder `cwd`. */
+  static of(own: string[], cwd: string, top: string): Match {
+    const way = plainSegments(relative(top, cwd));
+    const places = globsOf(own, cwd).map((glob, order) => {
+      const segments = [...way, ...(glob.floating ? [ANY_FOLDERS] : []), ...glob.segments];
+      return { glob: { ...glob, segments }, order, at: 0 };
+    });
+    return new Match(places, undefined, true);
   }
 
   private constructor(places: Place[], inherited: Place | undefined, isFolder: boolean) {
@@ -77,8 +90,9 @@ export class Match {
     const seen = new Set<number>();
     for (const place of places) {
       const { glob, order, at } = place;
-      if (seen.has(order * LONGEST_GLOB + at)) continue;
-      seen.add(order * LONGEST_GLOB + at);
+      const key = order * MOST_SEGMENTS + at;
+      if (seen.has(key)) continue;
+      seen.add(key);
       if (glob.segments[at] === ANY_FOLDERS) places.push({ glob, order, at: at + 1 });
       if (at < glob.segments.length) this.#places.push(place);
       else if ((isFolder || !glob.foldersOnly) && order > (decider?.order ?? -1)) decider = place;
@@ -91,8 +105,8 @@ export class Match {
     const next: Place[] = [];
     for (const place of this.#places) {
       const segment = place.glob.segments[place.at] ?? ANY_FOLDERS;
-      if (segment === ANY_FOLDERS || place.glob.floating) next.push(place);
-      if (segment !== ANY_FOLDERS && fits(segment, name)) next.push({ ...place, at: place.at + 1 });
+      if (segment === ANY_FOLDERS) next.push(place);
+      else if (fits(segment, name)) next.push({ ...place, at: place.at + 1 });
     }
     return new Match(next, this.#decider, isFolder);
   }
@@ -124,8 +138,8 @@ export class Match {
       const segment = glob.segments[at] ?? ANY_FOLDERS;
       if (segment.wild) return true;
       if (segment === ANY_FOLDERS) return glob.segments[at + 1]?.wild !== undefined;
-      if (glob.floating || glob.segments[at - 1] === ANY_FOLDERS) return false;
-      return !names.has(segment.text) || (at === glob.segments.length - 1 && !glob.foldersOnly);
+      const isLast = at === glob.segments.length - 1 && !glob.foldersOnly;
+      return names.has(segment.text) ? isLast : glob.segments[at - 1] !== ANY_FOLDERS;
     };
     return this.owned || this.#contrary().some(awaited);
   }

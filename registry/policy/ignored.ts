@@ -1,48 +1,95 @@
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import type { Env } from "../schemas/home.ts";
-import { gitFolders, readText, userHome } from "./bounds.ts";
-import { ancestors, look, within } from "./paths.ts";
+import { gitIn, records } from "../workspace/git.ts";
+import { paced } from "../workspace/pace.ts";
+import { toText } from "../workspace/paths.ts";
+import { gitFolders, userHome } from "./bounds.ts";
+import { ancestors, look, readText, within } from "./paths.ts";
 
 /** Outside git there may be no `.gitignore` to say what is output. */
 const USUAL_OUTPUT = "node_modules target dist build out obj coverage __pycache__ .pytest_cache .venv".split(" ");
 
-/** Tells output folders from source, as the tree's ignore files stood when they were first needed. */
-export class OutputFolders {
+/** Tells a tree's output from its source: all that is in an ignored folder, except the files that git tracks. */
+export class Outputs {
   readonly #root: string;
+  readonly #env: Env;
+  readonly #index: string | undefined;
   readonly #general: string;
   readonly #rules = new Map<string, Ignore | undefined>();
   readonly #known = new Map<string, boolean>();
+  /** The tracked files in ignored folders, and the folders that hold them. */
+  readonly #tracked = new Set<string>();
+  /** Each tells whether a file that was read is still the same. */
+  readonly #checks: (() => boolean)[] = [];
+  #loaded: Promise<void> | undefined;
 
   constructor(root: string, env: Env) {
     this.#root = root;
+    this.#env = env;
+    const [own = "", common = ""] = gitFolders(root);
     const personal = join(env.XDG_CONFIG_HOME || join(userHome(env), ".config"), "git", "ignore");
-    const files = [personal, join(gitFolders(root).at(-1) ?? "", "info", "exclude")];
-    this.#general = (look(join(root, ".git")) ? files.map(readText) : USUAL_OUTPUT).join("\n");
+    const files = [personal, join(common, "info", "exclude")];
+    this.#index = look(own) && join(own, "index");
+    this.#general = (this.#index ? files.map((file) => this.#read(file)) : USUAL_OUTPUT).join("\n");
   }
 
-  /** Whether a folder is ignored, or lies in one that is. It need not exist. */
-  has(folder: string): boolean {
+  get stale(): boolean {
+    return !this.#checks.every((same) => same());
+  }
+
+  /** Until this resolves, tracked files are not told apart. */
+  load(): Promise<void> {
+    this.#loaded ??= this.#findTracked().catch((error) => {
+      this.#checks.push(() => false);
+      throw error;
+    });
+    return this.#loaded;
+  }
+
+  async #findTracked(): Promise<void> {
+    const index = this.#index;
+    if (!index) return;
+    // Any `git status` rewrites the index, but only a change in what is tracked alters its size.
+    const size = look(index)?.size;
+    this.#checks.push(() => look(index)?.size === size);
+    await paced(records(toText(await gitIn(this.#root, this.#env)(["ls-files", "-z"]))), (name) => {
+      const file = `${this.#root}/${name}`;
+      if (this.#isIgnored(dirname(file))) for (const path of [file, ...ancestors(file)]) this.#tracked.add(path);
+    });
+  }
+
+  /** Whether a file, or all that a folder holds, is output. It need not exist. */
+  has(path: string, isFolder: boolean): boolean {
+    return this.#isIgnored(isFolder ? path : dirname(path)) && !this.#tracked.has(path);
+  }
+
+  #isIgnored(folder: string): boolean {
     if (folder === this.#root || !within(this.#root, folder)) return false;
-    return this.#known.getOrInsertComputed(folder, () => this.has(dirname(folder)) || this.#ignored(folder));
+    return this.#known.getOrInsertComputed(folder, () => this.#isIgnored(dirname(folder)) || this.#matches(folder));
+  }
+
+  #read(file: string): string {
+    const changed = look(file)?.ctimeMs;
+    if (changed || dirname(file) === this.#root) this.#checks.push(() => look(file)?.ctimeMs === changed);
+    return changed ? readText(file) : "";
   }
 
   #rulesIn(folder: string): Ignore | undefined {
     return this.#rules.getOrInsertComputed(folder, () => {
-      const file = join(folder, ".gitignore");
-      const text = `${folder === this.#root ? this.#general : ""}\n${look(file)?.isFile() ? readText(file) : ""}`;
+      const text = `${folder === this.#root ? this.#general : ""}\n${this.#read(join(folder, ".gitignore"))}`;
       return text.trim() ? ignore({ ignorecase: false, allowRelativePaths: true }).add(text) : undefined;
     });
   }
 
-  #ignored(folder: string): boolean {
+  #matches(folder: string): boolean {
+    const nearestFirst = [folder, ...ancestors(folder)].filter((above) => within(this.#root, above));
     // Tools such as pytest and venv ignore their own folder from inside, and `build/*` is as common as `build/`.
     for (const path of [`${folder}/`, `${folder}/\u{1}`]) {
-      for (const above of [folder, ...ancestors(folder)].filter((above) => within(this.#root, above))) {
+      for (const above of nearestFirst) {
         const relative = path.slice(above.length + 1);
         const result = relative ? this.#rulesIn(above)?.test(relative) : undefined;
-        if (result?.ignored) return true;
-        if (result?.unignored) return false;
+        if (result?.ignored || result?.unignored) return result.ignored;
       }
     }
     return false;

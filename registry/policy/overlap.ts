@@ -1,14 +1,11 @@
 import { existsSync } from "node:fs";
-import { join, relative } from "node:path";
-import { fits, type Glob, Match, parseGlob, type Segment } from "./globs.ts";
-import { within } from "./paths.ts";
+import { join } from "node:path";
+import { ANY_FOLDERS, fits, type Glob, globsOf, Match, plainSegments, type Segment } from "./globs.ts";
 
 interface Owner {
   cwd: string;
   own: string[];
 }
-
-const ANY: Segment = { text: "**" };
 
 function example({ text, wild }: Segment, filling = "x"): string {
   return wild
@@ -46,16 +43,15 @@ function commonPath(a: Segment[], b: Segment[]): string[] | undefined {
 /** A glob from the top of the disk. `*.md` is taken to name files, and a bare name to mean the one in `cwd`. */
 function spelledOut({ floating, foldersOnly, segments }: Glob, cwd: string): Segment[] {
   const isFile = !foldersOnly && /.\.\w+$/.test(segments.at(-1)?.text ?? "");
-  const anywhere = floating && segments[0]?.wild ? [ANY] : [];
-  return [...cwd.split("/").map((text) => ({ text })), ...anywhere, ...segments, ...(isFile ? [] : [ANY])];
+  const anywhere = floating && segments[0]?.wild ? [ANY_FOLDERS] : [];
+  return [...plainSegments(cwd), ...anywhere, ...segments, ...(isFile ? [] : [ANY_FOLDERS])];
 }
 
 /** Whether two agents are likely to write the same file: a path is sought that both scopes take in. */
 export function scopesOverlap(a: Owner, b: Owner): boolean {
-  const globs = ({ own }: Owner): Glob[] => own.flatMap(parseGlob).filter(({ negated }) => !negated);
-  const owners = [a, b].map(({ cwd, own }) => ({ cwd, match: Match.of(own) }));
-  const shared = (path: string): boolean =>
-    owners.every(({ cwd, match }) => within(cwd, path) && match.below(relative(cwd, path), true).owned);
+  const globs = ({ own, cwd }: Owner): Glob[] => globsOf(own, cwd).filter(({ negated }) => !negated);
+  const matches = [a, b].map(({ cwd, own }) => Match.of(own, cwd, "/"));
+  const shared = (path: string): boolean => matches.every((match) => match.below(path, true).owned);
   /** A bare `package.json` also takes in the one that is in the other's folder. */
   const holds = (folder: Segment[], { floating, segments }: Glob): boolean => {
     const path = join("/", ...[...folder, ...segments].map(({ text }) => (text === "**" ? "" : text)));

@@ -1,4 +1,4 @@
-import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { type Dirent, lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { Refusal } from "../refusal.ts";
 
@@ -13,6 +13,28 @@ export function within(folder: string, path: string): boolean {
 export function ancestors(path: string): string[] {
   const parent = dirname(path);
   return parent === path ? [] : [parent, ...ancestors(parent)];
+}
+
+/** A path for a message: from the agent's folder if it lies there. */
+export function shown(path: string, cwd: string): string {
+  return path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path;
+}
+
+/** Reading a pipe that has a file's name would never return. */
+export function readText(path: string): string {
+  try {
+    return statSync(path).isFile() ? readFileSync(path, "utf8") : "";
+  } catch {
+    return "";
+  }
+}
+
+export function entriesOf(folder: string): Dirent[] {
+  try {
+    return look(folder)?.isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
+  } catch {
+    return [];
+  }
 }
 
 export function look(path: string): Stats | undefined {

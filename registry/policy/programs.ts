@@ -38,11 +38,11 @@ export function inputIsData(name: string): boolean {
 }
 
 function withoutPattern(args: string[]): string[] {
-  const valueOf = (option: RegExp, at: number): boolean => option.test(args[at - 1] ?? "");
+  const follows = (option: RegExp, at: number): boolean => option.test(args[at - 1] ?? "");
   const named = args.some((arg) => PATTERN_OPTION.test(arg));
-  const first = args.findIndex((arg, at) => !arg.startsWith("-") && !valueOf(VALUE_OPTION, at));
+  const first = args.findIndex((arg, at) => !arg.startsWith("-") && !follows(VALUE_OPTION, at));
   return args.filter((arg, at) => {
-    const isPattern = /^--regexp=/.test(arg) || (named ? valueOf(PATTERN_OPTION, at) : at === first);
+    const isPattern = /^--regexp=/.test(arg) || (named ? follows(PATTERN_OPTION, at) : at === first);
     return !isPattern || RUNS_COMMANDS.test(arg);
   });
 }

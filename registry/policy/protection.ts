@@ -15,7 +15,7 @@ const probes = new Map<string, { result: Promise<Probe>; expires: number }>();
 async function failureOf(argv: string[]): Promise<string | undefined> {
   try {
     const child = Bun.spawn(argv, { cwd: "/", env: {}, stdio: ["ignore", "ignore", "pipe"], timeout: PROBE_MS });
-    const [words, code] = await Promise.all([child.stderr.text(), child.exited]);
+    const [words, code] = await Promise.all([new Response(child.stderr).text(), child.exited]);
     return code === 0 ? undefined : words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
   } catch (error) {
     return messageOf(error);

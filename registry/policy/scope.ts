@@ -1,43 +1,46 @@
-import { dirname, relative } from "node:path";
 import { currentBounds, fixedBounds, RESERVED, type Setting } from "./bounds.ts";
 import type { WritePlan } from "./contract.ts";
 import { Match } from "./globs.ts";
-import { OutputFolders } from "./ignored.ts";
-import { look, within } from "./paths.ts";
+import { Outputs } from "./ignored.ts";
+import { within } from "./paths.ts";
 import { accessUnder } from "./sandbox.ts";
 
 /** What one agent may write. Every path is absolute and real. */
 export class Scope {
   readonly setting: Setting;
-  /** How `own` stands at the agent's folder. */
+  /** How `own` stands at the top of the tree. Absent if nothing is narrowed. */
   readonly match: Match | undefined;
   #fixed: WritePlan | undefined;
-  #outputs: OutputFolders | undefined;
+  #outputs: Outputs | undefined;
   #access: ReturnType<typeof accessUnder> | undefined;
 
   constructor(setting: Setting) {
     this.setting = setting;
     const { own, sandbox } = setting.rules;
-    // To gitignore a first slash means the top, but a caller that writes out the whole path means that path.
-    const local = own?.map((glob) => glob.replace(`${setting.cwd}/`, (top, at) => (at <= 1 ? "/" : top)));
-    this.match = local && sandbox !== "read-only" ? Match.of(local) : undefined;
+    this.match = own && sandbox !== "read-only" ? Match.of(own, setting.cwd, setting.root) : undefined;
   }
 
-  get outputs(): OutputFolders {
-    this.#outputs ??= new OutputFolders(this.setting.root, this.setting.env);
+  get outputs(): Outputs {
+    this.#outputs ??= new Outputs(this.setting.root, this.setting.env);
     return this.#outputs;
   }
 
-  /** Reads the ignore files and the reserved paths afresh when they are next needed. */
-  forget(): void {
-    this.#outputs = undefined;
-    this.#access = undefined;
+  /** Catches up with changes to the ignore files. */
+  async refresh(): Promise<void> {
+    if (this.#outputs?.stale) this.#outputs = undefined;
+    if (this.match) await this.outputs.load();
   }
 
-  /** The plan before `own` narrows it. */
-  bounds(): WritePlan {
+  get #fixedBounds(): WritePlan {
     this.#fixed ??= fixedBounds(this.setting);
-    return currentBounds(this.setting, this.#fixed);
+    return this.#fixed;
+  }
+
+  /** The plan as of now, before `own` narrows it. */
+  bounds(): WritePlan {
+    const plan = currentBounds(this.setting, this.#fixedBounds);
+    this.#access = accessUnder(plan);
+    return plan;
   }
 
   #accessAt(path: string): keyof WritePlan {
@@ -49,32 +52,28 @@ export class Scope {
     return this.setting.rules.sandbox !== "full-access" && this.#accessAt(path) === "hidden";
   }
 
-  /** Whether the config opens this part of the tree, or lies outside it. */
-  beyondOwn(path: string): boolean {
+  /** Whether `own` has no say over a file, or over anything in a folder. */
+  isExempt(path: string, isFolder: boolean): boolean {
     const { root } = this.setting;
-    this.#fixed ??= fixedBounds(this.setting);
-    const opens = (folder: string): boolean => folder !== root && within(root, folder) && within(folder, path);
-    return !within(root, path) || this.#fixed.writable.some(opens);
+    const opens = (folder: string): boolean => within(folder, path) && folder !== root && within(root, folder);
+    return !within(root, path) || this.#fixedBounds.writable.some(opens) || this.outputs.has(path, isFolder);
   }
 
-  /** Why the path may not be written, as the end of a sentence about it. Nothing if it may. */
-  objection(path: string, isFolder = look(path)?.isDirectory() === true): string | undefined {
-    const { cwd, root, rules } = this.setting;
+  /** Why a file, or a whole folder, may not be written, as the end of a sentence about it. Nothing if it may. */
+  objection(path: string, isFolder = false): string | undefined {
+    const { root, rules } = this.setting;
+    const local = within(root, path) ? path.slice(root.length) : "";
     if (rules.sandbox !== "full-access") {
-      const names = within(root, path) ? path.slice(root.length).toLowerCase().split("/") : [];
-      const reserved = names.find((name) => RESERVED.has(name));
-      if (reserved && !(names.includes("node_modules") && !within(dirname(path), cwd))) {
-        return `is protected: agents may not change ${reserved}`;
-      }
+      // Some disks ignore letter case. Packages ship such folders, which nothing loads.
+      const names = local.toLowerCase().split("/node_modules/", 1)[0]?.split("/");
+      const reserved = names?.find((name) => RESERVED.has(name));
+      if (reserved) return `is protected: agents may not change ${reserved}`;
       if (this.#accessAt(path) !== "writable") {
-        return rules.sandbox === "read-only"
-          ? "may not be written: you are read-only"
-          : "is outside what you may write";
+        return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
       }
     }
-    if (!this.match || this.beyondOwn(path)) return undefined;
-    if (within(cwd, path) && this.match.below(relative(cwd, path), isFolder)[isFolder ? "whole" : "owned"]) return;
-    if (this.outputs.has(isFolder ? path : dirname(path))) return undefined;
+    if (!this.match || this.isExempt(path, isFolder)) return undefined;
+    if (this.match.below(local, isFolder)[isFolder ? "whole" : "owned"]) return undefined;
     return `is outside your scope (own: ${rules.own?.join(", ").slice(0, 300) || "nothing"})`;
   }
 }

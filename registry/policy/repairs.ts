@@ -1,0 +1,207 @@
+import { readFile, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
+import { paced, serially } from "../workspace/pace.ts";
+import { toText } from "../workspace/paths.ts";
+import { listen, type Notice } from "../workspace/traffic.ts";
+import type { Setting } from "./bounds.ts";
+import { Copies, type Entry, inParallel, isFile, move } from "./copies.ts";
+import { type Change, Inventory } from "./inventory.ts";
+import { ancestors, look } from "./paths.ts";
+
+/** Reading a large tree takes long enough that it is kept between turns. */
+const KEPT_MS = 300_000;
+/** The kernel stamps files from a clock that can be one tick behind, and some disks keep whole seconds. */
+const tickOf = (time: number): number => (time % 1000 === 0 ? 2000 : 10);
+
+/** What changed while one command ran, and that no agent's call was entitled to change. */
+export type Window = Map<string, Change>;
+
+export interface Repaired {
+  restored: string[];
+  failed: string[];
+  /** The folder that holds what was replaced, if anything was. */
+  kept?: string;
+}
+
+interface Call {
+  since: number;
+  ended: boolean;
+  mayWrite(path: string): boolean;
+}
+
+const all = new Map<string, Repairs>();
+
+/** Notices and undoes what commands do where mounts do not reach. The agents in one tree share it. */
+export class Repairs {
+  readonly #setting: Setting;
+  readonly #folder: string;
+  readonly #inventory: Inventory;
+  readonly #windows = new Set<Window>();
+  readonly #calls = new Map<string, Call>();
+  /** Versions that only an open window can still need. */
+  #outdated: Entry[] = [];
+  #copies: Copies | undefined;
+  #stopListening: (() => void) | undefined;
+  #expiry: Timer | undefined;
+  #lookAsked = false;
+
+  static of(setting: Setting): Repairs {
+    const folder = join(setting.home.snapshots, `copies-${Bun.hash(setting.root).toString(36)}`);
+    const repairs = all.getOrInsertComputed(folder, () => new Repairs(setting, folder));
+    clearTimeout(repairs.#expiry);
+    repairs.#expiry = setTimeout(() => repairs.#expire(), KEPT_MS).unref();
+    return repairs;
+  }
+
+  private constructor(setting: Setting, folder: string) {
+    this.#setting = setting;
+    this.#folder = folder;
+    this.#inventory = new Inventory(join(folder, "fences"));
+    this.#later(() => rm(folder, { recursive: true, force: true }));
+  }
+
+  get shape(): number {
+    return this.#inventory.shape;
+  }
+
+  #later(task: () => Promise<unknown>): void {
+    serially(this.#folder, task).catch((error) => log(`Following ${this.#setting.root}: ${messageOf(error)}`));
+  }
+
+  #expire(): void {
+    if (this.#windows.size > 0) return void this.#expiry?.refresh();
+    all.delete(this.#folder);
+    this.#inventory.close();
+    this.#later(() => rm(this.#folder, { recursive: true, force: true }));
+  }
+
+  get #store(): Copies {
+    this.#copies ??= new Copies(this.#setting.root, this.#folder, this.#setting.env);
+    return this.#copies;
+  }
+
+  /** `choose` is asked, once all is up to date, for the folders and single paths that the command could change. */
+  open(choose: () => Promise<{ folders: string[]; singles: string[] }>): Promise<Window> {
+    return serially(this.#folder, async () => {
+      await this.#look();
+      const { folders, singles } = await choose();
+      await this.#save(await this.#inventory.add(folders, singles));
+      const window: Window = new Map();
+      this.#windows.add(window);
+      this.#stopListening ??= listen(this.#setting.root, (notice) => this.#hear(notice));
+      return window;
+    });
+  }
+
+  /** `choose` is asked which of the window's changes to undo. */
+  close(window: Window, choose: (changes: Change[]) => Promise<Change[]>): Promise<Repaired> {
+    return serially(this.#folder, async () => {
+      try {
+        await this.#look();
+        return await this.#putBack(await choose([...window.values()]));
+      } finally {
+        this.#windows.delete(window);
+        if (this.#windows.size === 0) {
+          this.#stopListening?.();
+          this.#stopListening = undefined;
+          this.#calls.clear();
+          await this.#copies?.drop(this.#outdated.splice(0));
+        }
+      }
+    });
+  }
+
+  /** A look at the end of each call keeps that call's own writes apart from those that come after it. */
+  #hear({ id, time, sights, mayWrite }: Notice): void {
+    const call = this.#calls.get(id);
+    if (!call) {
+      const named = new Set(sights?.flatMap(({ path }) => ancestors(`/${toText(path)}/.`)));
+      const entitled = (path: string): boolean => named.has(`/${path}`) || mayWrite?.(path) === true;
+      this.#calls.set(id, { since: time, ended: false, mayWrite: entitled });
+      return;
+    }
+    call.ended = true;
+    if (this.#lookAsked) return;
+    this.#lookAsked = true;
+    this.#later(async () => {
+      this.#lookAsked = false;
+      if (this.#windows.size > 0) await this.#look();
+    });
+  }
+
+  async #save(changes: Change[]): Promise<void> {
+    const files = changes.flatMap(({ path, after }): [string, Entry][] =>
+      after && isFile(after) ? [[path, after]] : [],
+    );
+    if (files.length > 0) await this.#store.save(files);
+  }
+
+  #entitled({ path, after }: Change): boolean {
+    const { root } = this.#setting;
+    if (!path.startsWith(`${root}/`)) return false;
+    const changed = look(after ? path : dirname(path))?.ctimeMs ?? Date.now();
+    const local = path.slice(root.length + 1);
+    return this.#calls.values().some((call) => call.since - tickOf(changed) <= changed && call.mayWrite(local));
+  }
+
+  /** `repaired` are the paths that were just put back, which is no command's doing. */
+  async #look(repaired?: Set<string>): Promise<void> {
+    const over = [...this.#calls].filter(([, call]) => call.ended);
+    const changes = await this.#inventory.changes();
+    await paced(changes, (change) => {
+      const { path, before, after } = change;
+      if (before?.copy) this.#outdated.push(before);
+      const innocent = this.#windows.size === 0 || repaired?.has(path) || this.#entitled(change);
+      for (const window of this.#windows) {
+        if (innocent) window.delete(path);
+        else window.set(path, { ...(window.get(path) ?? change), after });
+      }
+    });
+    for (const [id] of over) this.#calls.delete(id);
+    await this.#save(changes);
+  }
+
+  async #putBack(changes: Change[]): Promise<Repaired> {
+    const result: Repaired = { restored: [], failed: [] };
+    if (changes.length === 0) return result;
+    const { home, root } = this.#setting;
+    const kept = join(home.root, "kept", `${new Date().toISOString().replace(/\W/g, "")}`);
+    await this.#store.fetch(changes.flatMap(({ path, before }): [string, Entry][] => (before ? [[path, before]] : [])));
+
+    const repair = async ({ path, before, after }: Change): Promise<void> => {
+      try {
+        if (before && isFile(before) && !before.copy) throw new Error("There is no copy.");
+        if (await isSame(path, before, after)) return;
+        if (look(path)) {
+          await move(path, join(kept, path.startsWith(`${root}/`) ? path.slice(root.length) : path));
+          result.kept = kept;
+        }
+        if (before) await this.#store.restore(path, before);
+        result.restored.push(path);
+      } catch (error) {
+        log(`Could not put back ${path}: ${messageOf(error)}`);
+        result.failed.push(path);
+      }
+    };
+    // Folders go first, and outer ones before inner, so that nothing is written through a link that took one's place.
+    const isFolder = ({ before, after }: Change): boolean =>
+      Boolean(before?.isFolder || after?.isFolder || before?.link);
+    for (const change of changes.filter(isFolder).sort((a, b) => a.path.length - b.path.length)) await repair(change);
+    await inParallel(
+      changes.filter((change) => !isFolder(change)),
+      repair,
+    );
+    await this.#look(new Set(changes.map(({ path }) => path)));
+    return result;
+  }
+}
+
+/** A `touch` or a new hard link alters a stamp and nothing else. */
+async function isSame(path: string, before: Entry | undefined, after: Entry | undefined): Promise<boolean> {
+  if (!before || !look(path)) return !before && !look(path);
+  if (before.isFolder) return look(path)?.isDirectory() === true;
+  if (before.mode !== after?.mode || before.size !== after.size || before.link !== after.link) return false;
+  return !before.copy || (await readFile(before.copy)).equals(await readFile(path));
+}
