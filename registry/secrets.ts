@@ -14,14 +14,30 @@ export function isSecretName(name: string): boolean {
   return SECRET_NAME.test(name) && !POINTER_NAME.test(name);
 }
 
+function secretsOf(env: Env): [name: string, secret: string][] {
+  return Object.entries(env).flatMap(([name, value]) => {
+    const secret = isSecretName(name) ? value : URL_PASSWORD.exec(value)?.[1];
+    return secret && secret.length >= SHORTEST ? [[name, secret]] : [];
+  });
+}
+
 export function learnSecrets(env: Env): void {
   const known = new Map(secrets);
-  for (const [name, value] of Object.entries(env)) {
-    const secret = isSecretName(name) ? value : URL_PASSWORD.exec(value)?.[1];
-    if (!secret || secret.length < SHORTEST) continue;
+  for (const [name, secret] of secretsOf(env)) {
     for (const spelling of [secret, JSON.stringify(secret).slice(1, -1)]) known.set(spelling, `[redacted ${name}]`);
   }
   secrets = [...known].sort(([a], [b]) => b.length - a.length);
+}
+
+/** Takes a caller's secrets out of a text that must be stored and used later, so that `unseal` can put them back. */
+export function seal(text: string, env: Env): string {
+  const longestFirst = secretsOf(env).sort(([, a], [, b]) => b.length - a.length);
+  return longestFirst.reduce((rest, [name, secret]) => rest.replaceAll(secret, () => `\0${name}\0`), text);
+}
+
+export function unseal(text: string, env: Env): string {
+  if (!text.includes("\0")) return text;
+  return secretsOf(env).reduce((rest, [name, secret]) => rest.replaceAll(`\0${name}\0`, () => secret), text);
 }
 
 export function redact(text: string): string {

@@ -66,3 +66,9 @@ export function isAlive(pid) {
   const state = Bun.spawnSync(["ps", "-o", "stat=", "-p", String(pid)]).stdout.toString();
   return /^\s*[^Z\s]/.test(state);
 }
+
+/** The command lines of the running processes that hold `text`. */
+export function runningWith(text) {
+  const table = Bun.spawnSync(["ps", "-Aww", "-o", "args="]).stdout.toString();
+  return table.split("\n").filter((line) => line.includes(text));
+}

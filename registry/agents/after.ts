@@ -1,0 +1,33 @@
+import type { Agent, Hold } from "./agent.ts";
+import { isBusy } from "./lifecycle.ts";
+import { report } from "./prompts.ts";
+import { dropTurns } from "./turns.ts";
+
+/**
+ * Collects the reports of the agents that this one comes `after`, each as soon as it completes, since it may be
+ * removed later. If one has failed, this agent's waiting turns are called off.
+ */
+export function awaitPredecessors(agent: Agent): Hold | undefined {
+  const { fleet, record } = agent;
+  const pending: string[] = [];
+  for (const predecessor of record.spec.after.filter(({ report }) => !report)) {
+    const { place } = predecessor;
+    const found = fleet.lookUp(place.agent);
+    const other = found?.record.key === place.key ? found : undefined;
+    if (other && (isBusy(other.record.state) || !other.record.outcome)) {
+      pending.push(place.agent);
+      continue;
+    }
+    const result = other && fleet.shownTurn(other)?.result;
+    if (result?.outcome !== "completed") {
+      const fate = result ? `ended ${result.outcome}${result.error ? `: ${result.error}` : "."}` : "was removed.";
+      record.spec.after = [];
+      dropTurns(agent, [...agent.queue], { outcome: "failed", error: `Not started, because ${place.agent} ${fate}` });
+      return { why: "called off" };
+    }
+    const elsewhere = place.worktree && !record.spec.place.worktree;
+    predecessor.report = report(place.agent, result, elsewhere ? fleet.workspace(place, fleet.env).root : undefined);
+    agent.commit([]);
+  }
+  return pending.length ? { why: `after ${pending.join(", ")}` } : undefined;
+}

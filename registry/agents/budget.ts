@@ -1,0 +1,41 @@
+import type { Launch } from "../backends/contract.ts";
+import { adapterFor } from "../backends/installed.ts";
+import { Refusal } from "../refusal.ts";
+import type { Budget } from "../schemas/options.ts";
+import type { Spec, Spent } from "../store/records.ts";
+import type { Fleet } from "./fleet.ts";
+
+function usedUp(budget: Budget | undefined, spent: Spent | undefined): string | undefined {
+  if (!budget || !spent) return undefined;
+  // Sums of prices carry rounding errors far below a millionth of a dollar.
+  if (budget.usd && spent.usd + 1e-9 >= budget.usd) return `$${Number(spent.usd.toFixed(4))} of $${budget.usd}`;
+  const tokens = spent.input + spent.output;
+  return budget.tokens && tokens >= budget.tokens ? `${tokens} of ${budget.tokens} tokens` : undefined;
+}
+
+export function overOwnBudget(budget: Budget | undefined, spent: Spent): string | undefined {
+  const used = usedUp(budget, spent);
+  return used && `The agent has used ${used}. Raise it with send's budget.`;
+}
+
+export function overDailyBudget({ config, store, root }: Fleet): string | undefined {
+  const used = config.daily_budget && usedUp(config.daily_budget, store.spending.today(root));
+  return used && `The project has used ${used} today. Raise daily_budget in the config, or wait until midnight.`;
+}
+
+/** Refuses a dollar budget that could not be measured. With the model not yet known, any priced one will do. */
+export async function requirePriced(
+  fleet: Fleet,
+  spec: Spec,
+  model: string | undefined,
+  launch: Launch,
+): Promise<void> {
+  const field = spec.budget?.usd ? "budget" : fleet.config.daily_budget?.usd && "daily_budget";
+  if (!field) return;
+  const models = await (await adapterFor(spec.backend)).models(launch, spec.place.cwd);
+  if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
+  throw new Refusal(
+    `${field}.usd cannot be measured: ${spec.backend} reports no cost for ${model ?? "its models"}. ` +
+      `Use ${field}.tokens, or a model that has a price.`,
+  );
+}

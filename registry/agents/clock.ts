@@ -1,0 +1,79 @@
+import { duration } from "../text.ts";
+import { Alarm } from "../waiting.ts";
+
+const TOOL_PATIENCE = 5;
+
+export interface ClockSettings {
+  /** Running time from earlier starts of the same turn. */
+  ranMs: number;
+  timeoutMs: number | undefined;
+  stallMs: number;
+  silenceMs: number;
+  stall(): void;
+  timeOut(why: string): void;
+}
+
+/** Watches one turn for its timeout and for silence. Start-up does not count against the timeout, nor does a lock wait. */
+export class Clock {
+  stalled = false;
+  #ranMs: number;
+  #countingSince?: number;
+  #lastLife = Date.now();
+  #paused = false;
+  #inTool = false;
+  readonly #alarm = new Alarm(() => this.#look());
+
+  constructor(private readonly settings: ClockSettings) {
+    this.#ranMs = settings.ranMs;
+    this.#look();
+  }
+
+  get ranMs(): number {
+    return this.#ranMs + (this.#countingSince === undefined ? 0 : Date.now() - this.#countingSince);
+  }
+
+  /** A sign of life. It is called for every piece of a reply, so it rarely touches the timer. */
+  alive(inTool: boolean = this.#inTool): void {
+    const sooner = this.stalled || (this.#inTool && !inTool);
+    this.#lastLife = Date.now();
+    this.#inTool = inTool;
+    this.stalled = false;
+    if (sooner) this.#look();
+  }
+
+  count(): void {
+    this.#paused = false;
+    this.#countingSince ??= Date.now();
+    this.alive();
+    this.#look();
+  }
+
+  pause(): void {
+    this.#ranMs = this.ranMs;
+    this.#countingSince = undefined;
+    this.#paused = true;
+    this.stalled = false;
+    this.#alarm.set(undefined);
+  }
+
+  #look(): void {
+    if (this.#paused) return;
+    const { timeoutMs, stallMs, silenceMs, stall, timeOut } = this.settings;
+    const now = Date.now();
+    const capped = timeoutMs !== undefined && this.#countingSince !== undefined;
+    const endsAt = capped ? now + timeoutMs - this.ranMs : this.#lastLife + silenceMs;
+    const stallsAt = this.#lastLife + stallMs * (this.#inTool ? TOOL_PATIENCE : 1);
+    if (now >= endsAt) {
+      this.pause();
+      timeOut(
+        capped ? `The turn ran past its timeout_ms of ${timeoutMs}.` : `No sign of life for ${duration(silenceMs)}.`,
+      );
+      return;
+    }
+    if (now >= stallsAt && !this.stalled) {
+      this.stalled = true;
+      stall();
+    }
+    this.#alarm.set(Math.min(endsAt, this.stalled ? Infinity : stallsAt));
+  }
+}

@@ -1,0 +1,109 @@
+import type { Prompt } from "../backends/contract.ts";
+import { sandboxProblem } from "../policy/protection.ts";
+import type { Check } from "../schemas/results.ts";
+import { redact, unseal } from "../secrets.ts";
+import { runCheck } from "../workspace/checks.ts";
+import { requirePriced } from "./budget.ts";
+import { fallBack } from "./models.ts";
+import { briefing, carryOn, failedCheck } from "./prompts.ts";
+import type { Run } from "./run.ts";
+import type { Seat } from "./seat.ts";
+import { addChanges, type Ending } from "./turn.ts";
+
+const CHECK_RETRIES = 3;
+
+/** The provider's quota ran out: the turn goes back to the queue, and goes on with `prompt` later. */
+export interface Requeue {
+  prompt: Prompt;
+  error: string;
+  resetsAt?: number;
+}
+
+/** The course of one turn, from an agent that may have no process to a result read from the disk. */
+export async function converse(run: Run): Promise<Ending | Requeue> {
+  const { agent, launch, transcript } = run;
+  const { result } = run.turn.record;
+  const { spec } = agent.record;
+  const workspace = agent.workspace(launch.env);
+  const [seat, problem] = await Promise.all([
+    agent.prepare(launch, run.signal),
+    spec.rules.sandbox === "full-access" ? undefined : sandboxProblem(launch.env),
+  ]);
+  result.warning = problem;
+  run.signal.throwIfAborted();
+
+  const { gate } = seat;
+  const record = workspace.beginTurn(agent.record.runs, (path) => gate.mayWrite(path));
+  gate.startTurn({ record, violation: (text) => run.violation(text), lock: (event) => run.lock(event) });
+  try {
+    return await untilSettled(run, seat, deliver(run, !problem));
+  } finally {
+    transcript.doing("finishing");
+    await gate.endTurn();
+    addChanges(result, await record.finish());
+  }
+}
+
+/** Records that the model may now have seen the message, and gives the prompt to send. */
+function deliver({ agent, turn, launch, clock, transcript }: Run, sandboxed: boolean): Prompt {
+  const { text, images } = turn.record.prompt;
+  const whole = agent.record.briefed ? text : `${briefing(agent.record, sandboxed)}\n\n---\n\n${text}`;
+  agent.markDelivered(turn);
+  transcript.note("prompt", { text: unseal(text, launch.env), images: images.map(({ path }) => path) });
+  clock.count();
+  return { text: unseal(whole, launch.env), images };
+}
+
+async function untilSettled(run: Run, seat: Seat, first: Prompt): Promise<Ending | Requeue> {
+  const { agent, launch, transcript, turn } = run;
+  const { spec } = agent.record;
+  for (let prompt = first; ; ) {
+    const end = await run.ask(seat, prompt);
+    if (transcript.answered || end.outcome === "completed") {
+      agent.record.briefed = true;
+      spec.after = [];
+    }
+
+    if (end.outcome === "failed" && end.cause && spec.fallback) {
+      turn.record.result.fallback = await fallBack(spec, launch, agent.record.model, end.error);
+      await requirePriced(agent.fleet, spec, spec.choice.model, launch);
+      await seat.conversation.choose(spec.choice);
+      agent.record.model = seat.conversation.model;
+      transcript.note("fallback", { text: turn.record.result.fallback });
+      prompt = carryOn(prompt, transcript.answered);
+      continue;
+    }
+    if (end.outcome === "failed" && end.cause === "quota") {
+      // The briefing is now part of the prompt that waits.
+      agent.record.briefed = true;
+      return { prompt: carryOn(prompt, transcript.answered), error: redact(end.error), resetsAt: end.resetsAt };
+    }
+    if (end.outcome !== "completed" || !spec.verify || run.stopped) return end;
+
+    const check = await verify(run, seat, unseal(spec.verify, launch.env));
+    if (check.exit_code === 0) return end;
+    if (turn.record.retries++ === CHECK_RETRIES) {
+      return { outcome: "failed", error: `verify still fails after ${CHECK_RETRIES} more tries; see checks.` };
+    }
+    prompt = failedCheck(check);
+  }
+}
+
+async function verify(
+  { agent, launch, transcript, clock, signal, turn }: Run,
+  seat: Seat,
+  command: string,
+): Promise<Check> {
+  const verdict = await seat.gate.admitCheck(command, signal);
+  if (!verdict.allowed) throw new Error(`verify could not run: ${verdict.reason}`);
+  transcript.doing(`verify ${redact(command)}`);
+  clock.alive(true);
+  const { cwd } = agent.workspace(launch.env);
+  const alive = (): void => clock.alive();
+  const check = await runCheck({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, alive }).finally(
+    verdict.done,
+  );
+  turn.record.result.checks = [check];
+  transcript.note("check", check);
+  return check;
+}

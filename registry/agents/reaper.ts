@@ -1,0 +1,58 @@
+import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
+import { Alarm } from "../waiting.ts";
+import type { Fleet } from "./fleet.ts";
+import { isBusy } from "./lifecycle.ts";
+import { removeAgent } from "./remove.ts";
+
+const RETRY_MS = 60_000;
+/** Notices for this window go to whoever calls next. */
+const NO_WINDOW = { pid: 0, host: 0 };
+
+/** Removes a project's agents when their `idle_ttl` or `dead_ttl` runs out. */
+export class Reaper {
+  readonly #alarm = new Alarm(() => void this.sweep());
+  #sweeping?: Promise<void>;
+  #notBefore = 0;
+
+  constructor(private readonly fleet: Fleet) {}
+
+  plan(): void {
+    const next = this.#next();
+    this.#alarm.set(next && Math.max(next.at, this.#notBefore));
+  }
+
+  /** Removes all that are due. Never rejects. */
+  sweep(): Promise<void> {
+    this.#sweeping ??= this.#removeDue()
+      .catch((error) => {
+        log(`reaping in ${this.fleet.root}: ${messageOf(error)}`);
+        this.#notBefore = Date.now() + RETRY_MS;
+        this.#alarm.set(this.#notBefore);
+      })
+      .finally(() => {
+        this.#sweeping = undefined;
+      });
+    return this.#sweeping;
+  }
+
+  #next(): { key: string; at: number } | undefined {
+    const { store, root, config } = this.fleet;
+    return store.agents.nextToExpire(root, { idle: config.idle_ttl, dead: config.dead_ttl });
+  }
+
+  async #removeDue(): Promise<void> {
+    const { fleet } = this;
+    for (let due = this.#next(); due && Math.max(due.at, this.#notBefore) <= Date.now(); due = this.#next()) {
+      const record = fleet.store.agents.byKey(due.key);
+      const agent = record && fleet.agent(record);
+      // An agent that a call is working on is looked at again when that call is done.
+      if (!agent || agent.occupied || isBusy(agent.record.state)) return this.#alarm.set(undefined);
+      const { agent_id, branch } = await removeAgent(agent, fleet.env);
+      if (!branch) continue;
+      const text = `${agent_id} was removed when its ttl ran out; its unmerged work is on the branch ${branch}`;
+      fleet.store.notices.add(fleet.root, { agent: agent_id, window: NO_WINDOW, kind: "removed", text });
+    }
+    this.plan();
+  }
+}

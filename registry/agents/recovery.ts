@@ -1,0 +1,54 @@
+import type { Launch } from "../backends/contract.ts";
+import { launchFor } from "../backends/installed.ts";
+import { log } from "../log.ts";
+import { newMark } from "../processes/marks.ts";
+import { messageOf } from "../refusal.ts";
+import type { Caller } from "../schemas/caller.ts";
+import type { Agent } from "./agent.ts";
+import type { Fleet } from "./fleet.ts";
+import { gateFor } from "./seat.ts";
+import { addChanges, byPriority, type Turn } from "./turn.ts";
+import { endTurns } from "./turns.ts";
+
+const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. Use send to go on." } as const;
+
+/** Picks up an agent whose turns were open when the last daemon ended. */
+export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
+  const { fleet, record } = agent;
+  const cut = turns.filter((turn) => turn.record.phase === "delivered");
+  agent.queue.push(...turns.filter((turn) => turn.record.phase === "queued").sort(byPriority));
+  fleet.keep(agent);
+  const running = record.state === "running";
+  // A turn that had started but not reached the model simply waits again.
+  if (cut.length === 0) return agent.commit(running ? ["finish", "message"] : []);
+
+  const shown = cut.find((turn) => turn.record.id === record.shown);
+  if (shown) {
+    const gate = gateFor(agent, fleet.env, newMark(), "command");
+    await agent
+      .workspace(fleet.env)
+      .recover(record.runs, (path) => gate.mayWrite(path))
+      .then(
+        (changes) => addChanges(shown.record.result, changes),
+        (error) => log(`${record.name}: ${messageOf(error)}`),
+      );
+  }
+  endTurns(agent, [...new Set([shown ?? [], cut].flat())], CUT, running ? "cut" : "drop", shown !== undefined);
+}
+
+/** Gives a caller's environment to the waiting turns that lost theirs: to its own, or with `others` to all. */
+export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: boolean): void {
+  const launches = new Map<string, Launch>();
+  for (const agent of fleet.live.values()) {
+    const { backend } = agent.record.spec;
+    for (const turn of agent.queue) {
+      if (turn.launch || !(others || turn.record.window.pid === window.pid)) continue;
+      try {
+        turn.launch = launches.getOrInsertComputed(backend, () => launchFor(backend, { ...fleet, env }));
+      } catch (error) {
+        log(`${agent.record.name} goes on waiting: ${messageOf(error)}`);
+        break;
+      }
+    }
+  }
+}

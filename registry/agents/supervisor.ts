@@ -1,0 +1,129 @@
+import { join } from "node:path";
+import type { Launch } from "../backends/contract.ts";
+import { loadConfig } from "../config/load.ts";
+import type { Caller } from "../schemas/caller.ts";
+import type { Home } from "../schemas/home.ts";
+import { learnSecrets } from "../secrets.ts";
+import { Store } from "../store/store.ts";
+import { Changes } from "../waiting.ts";
+import type { Agent } from "./agent.ts";
+import { Fleet } from "./fleet.ts";
+import { Quotas } from "./quota.ts";
+import { bringEnvironment, recoverAgent } from "./recovery.ts";
+import { Scheduler } from "./scheduler.ts";
+import { stopTurn } from "./turns.ts";
+
+/** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
+const RETURN_MS = 1000;
+
+/** The launches of waiting turns, by turn id, as one daemon hands them to its successor. */
+export type Bequest = Record<string, Omit<Launch, "home">>;
+
+/** Every project's fleet, over one store and one queue. */
+export class Supervisor {
+  readonly store: Store;
+  /** Announced whenever any agent has changed. */
+  readonly changes = new Changes();
+  readonly #fleets = new Map<string, Fleet>();
+  readonly #quotas = new Quotas();
+  readonly #scheduler = new Scheduler(this.#fleets);
+  readonly #startedAt = Date.now();
+
+  constructor(readonly home: Home) {
+    this.store = new Store(join(home.state, "store.sqlite"));
+  }
+
+  get agents(): Agent[] {
+    return [...this.#fleets.values()].flatMap((fleet) => [...fleet.live.values()]);
+  }
+
+  /** Whether exiting would lose anything: a process, a running turn, or the environment of a waiting one. */
+  get needed(): boolean {
+    return this.agents.some(
+      ({ run, seat, occupied, queue }) => run || seat || occupied || queue.some(({ launch }) => launch),
+    );
+  }
+
+  fleet(root: string): Fleet {
+    return this.#fleets.getOrInsertComputed(
+      root,
+      () => new Fleet(root, this.home, this.store, this.#quotas, () => this.#schedule()),
+    );
+  }
+
+  /** Takes up the turns that the last daemon left open. */
+  async recover(): Promise<void> {
+    const open = Map.groupBy(this.store.turns.open(), ({ agent }) => agent);
+    const recoveries = [...open].map(([key, records]) => {
+      const record = this.store.agents.byKey(key);
+      const turns = records.map((turn) => ({ record: turn, joined: [] }));
+      return record && recoverAgent(this.fleet(record.project).agent(record), turns);
+    });
+    await Promise.all(recoveries);
+    this.#schedule();
+  }
+
+  /**
+   * Brings a fleet up to date at the start of a call. Gives the error if the config cannot be read; the last good one
+   * then stays, so that agents can still be seen and stopped.
+   */
+  async enter(fleet: Fleet, caller: Caller): Promise<unknown> {
+    fleet.env = caller.env;
+    const problem = await loadConfig(fleet.root, caller.env).then(
+      (config) => void Object.assign(fleet, { config }),
+      (error: unknown) => error,
+    );
+    const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue);
+    if (!problem && waiting.some(({ launch }) => !launch)) {
+      bringEnvironment(fleet, caller, false);
+      const offerToAll = (): void => {
+        bringEnvironment(fleet, caller, true);
+        this.#schedule();
+      };
+      setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
+    }
+    if (waiting.length) this.#schedule();
+    if (!problem) await fleet.reaper.sweep();
+    return problem;
+  }
+
+  /** No more turns start. They are still accepted, and wait in the store for the next daemon. */
+  closeQueue(why: string): void {
+    this.#scheduler.closed = why;
+    this.#schedule();
+  }
+
+  /** Cuts the running turns, and lets go of every process. */
+  async shutDown(): Promise<void> {
+    this.closeQueue("the daemon is stopping");
+    const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on." } as const;
+    const ends = this.agents.map(async (agent) => {
+      if (agent.run) await stopTurn(agent, agent.run.turn, cut);
+      await agent.chore(() => agent.release());
+    });
+    await Promise.all(ends);
+  }
+
+  bequeath(): Bequest {
+    const turns = this.agents.flatMap(({ queue }) => queue);
+    return Object.fromEntries(turns.flatMap(({ record, launch }) => (launch ? [[record.id, launch]] : [])));
+  }
+
+  async inherit(bequest: Bequest): Promise<void> {
+    for (const { fleet, queue } of this.agents) {
+      for (const turn of queue) {
+        const launch = bequest[turn.record.id];
+        if (!launch) continue;
+        learnSecrets(launch.env);
+        fleet.config = await loadConfig(fleet.root, launch.env).catch(() => fleet.config);
+        turn.launch = { ...launch, home: this.home };
+      }
+    }
+    this.#schedule();
+  }
+
+  #schedule(): void {
+    this.#scheduler.schedule();
+    this.changes.announce();
+  }
+}

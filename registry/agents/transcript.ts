@@ -1,0 +1,97 @@
+import type { BackendEvent } from "../backends/contract.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import { redact, redactAll, unfinishedSecret } from "../secrets.ts";
+import type { TurnResult } from "../store/records.ts";
+import { describeCall } from "../text.ts";
+
+const FLUSH_MS = 100;
+/** Small enough that several fit on a page of `output`. */
+const TEXT_FRAME = 4000;
+
+export interface TranscriptSink {
+  /** Stores a frame and gives its size. */
+  store(type: string, body: object): number;
+  fail(error: unknown): void;
+}
+
+/** Turns one turn's events into stored frames, the reply, and a line that says what the agent is doing. */
+export class Transcript {
+  activity = { text: "starting", since: Date.now() };
+  /** Whether the model has said or done anything since this was last cleared. */
+  answered = false;
+  readonly #calls = new Map<string, string>();
+  #unstored = "";
+  #newReply = true;
+  #size = 0;
+  #timer?: Timer;
+
+  constructor(
+    private readonly result: TurnResult,
+    private readonly sink: TranscriptSink,
+  ) {}
+
+  get inTool(): boolean {
+    return this.#calls.size > 0;
+  }
+
+  /** With no text, goes back to the tool call that is open, or to the model. */
+  doing(text: string = this.#calls.values().next().value ?? "waiting for the model"): void {
+    if (text !== this.activity.text) this.activity = { text, since: Date.now() };
+  }
+
+  event(event: Exclude<BackendEvent, { type: "usage" | "alive" }>): void {
+    this.answered = true;
+    if (event.type === "text") {
+      // Pieces are gathered, so that storage grows with the reply's length and not with the number of its pieces.
+      this.#unstored += event.text;
+      this.#timer ??= setTimeout(() => this.#flush(unfinishedSecret(this.#unstored)), FLUSH_MS);
+      this.doing("replying");
+      return;
+    }
+    const { type, ...body } = redactAll(event);
+    this.#add(type, body);
+    if ("name" in body) this.#calls.set(event.id, describeCall(body.name, body.input));
+    else this.#calls.delete(event.id);
+    this.endReply();
+    this.doing();
+  }
+
+  /** Stores a frame that deleg8 itself has to add. */
+  note(type: string, body: object): void {
+    this.#add(type, redactAll(body));
+  }
+
+  /** The text so far is one whole message. The turn's reply is the last of them. */
+  endReply(): void {
+    this.#flush(0);
+    this.#newReply = true;
+  }
+
+  #add(type: string, body: object): void {
+    this.#flush(type.startsWith("tool_") ? 0 : unfinishedSecret(this.#unstored));
+    this.#store(type, body);
+  }
+
+  #flush(heldBack: number): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.#unstored.length === heldBack) return;
+    // Redacting first keeps a whole secret from being split where its end looks like the start of another.
+    const redacted = redact(this.#unstored);
+    const text = redacted.slice(0, redacted.length - (heldBack && unfinishedSecret(redacted)));
+    this.#unstored = redacted.slice(text.length);
+    this.result.text = this.#newReply ? text : this.result.text + text;
+    this.#newReply = false;
+    for (let at = 0; at < text.length; at += TEXT_FRAME) this.#store("text", { text: text.slice(at, at + TEXT_FRAME) });
+  }
+
+  #store(type: string, body: object): void {
+    if (this.#size > limits.turnOutput.most) return;
+    try {
+      this.#size += this.sink.store(type, body);
+      if (this.#size > limits.turnOutput.most) throw new Error(`The turn was ended ${pastLimit("turnOutput")}.`);
+    } catch (error) {
+      this.sink.fail(error);
+    }
+  }
+}

@@ -1,0 +1,36 @@
+import type { Launch } from "../backends/contract.ts";
+import type { Outcome } from "../schemas/results.ts";
+import type { TurnRecord, TurnResult } from "../store/records.ts";
+import type { Changes } from "../workspace/contract.ts";
+import { NOTHING } from "./usage.ts";
+
+/** One message to an agent, from the moment it is accepted to its result. */
+export interface Turn {
+  record: TurnRecord;
+  /** Holds the sender's environment, so it is never stored, and is missing after a restart. */
+  launch?: Launch;
+  /** The turns whose messages were steered into this one. They share its result, and end with it. */
+  joined: Turn[];
+  /** Why it failed before the model saw it, if it did. */
+  falseStart?: unknown;
+}
+
+export interface Ending {
+  outcome: Outcome;
+  error?: string;
+}
+
+export function emptyResult(): TurnResult {
+  return { text: "", messages: [], changed: [], unattributed: [], violations: [], checks: [], spent: NOTHING };
+}
+
+export function addChanges(result: TurnResult, { changed, unattributed }: Changes): void {
+  const certain = new Set([...result.changed, ...changed]);
+  result.changed = [...certain];
+  result.unattributed = [...new Set([...result.unattributed, ...unattributed]).difference(certain)];
+}
+
+/** Urgent turns go first, the newest of them ahead; the others keep their order. */
+export function byPriority({ record: a }: Turn, { record: b }: Turn): number {
+  return (a.urgent ? -a.id : a.id) - (b.urgent ? -b.id : b.id);
+}

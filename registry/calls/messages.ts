@@ -1,0 +1,95 @@
+import { readFileSync, statSync } from "node:fs";
+import type { Agent } from "../agents/agent.ts";
+import { emptyResult, type Turn } from "../agents/turn.ts";
+import { stopTurn } from "../agents/turns.ts";
+import type { Ability, Backend, Prompt } from "../backends/contract.ts";
+import { resolvePath } from "../config/files.ts";
+import { Refusal } from "../refusal.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { AgentView } from "../schemas/results.ts";
+import { seal } from "../secrets.ts";
+import type { TurnRecord } from "../store/records.ts";
+import type { Call } from "./call.ts";
+import { markTold } from "./notices.ts";
+import { agentView, progressLine } from "./views.ts";
+
+/** What `spawn` and `send` share: taking a message in, and answering with its result. */
+
+const SIGNATURES = {
+  "image/png": /^\x89PNG/,
+  "image/jpeg": /^\xff\xd8\xff/,
+  "image/gif": /^GIF8/,
+  "image/webp": /^RIFF.{4}WEBP/s,
+};
+
+export function requireAbility(name: string, backend: Backend, ability: Ability, field: string): void {
+  if (backend.lacks.includes(ability))
+    throw new Refusal(`${field}: ${name} cannot do this. Leave it out, or use another backend.`);
+}
+
+/** Images are read now, so that a message that waits does not depend on the files staying. */
+export function readImages({ caller }: Call, paths: string[] = []): Prompt["images"] {
+  let bytes = 0;
+  return paths.map((given) => {
+    const path = resolvePath(given, caller.folder, caller.env);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats?.isFile()) throw new Refusal(`images: there is no file ${path}. Give the path of an image.`);
+    bytes += stats.size;
+    if (bytes > limits.imageBytes.most)
+      throw new Refusal(`images: ${path} goes ${pastLimit("imageBytes")}. Scale it down.`);
+    const data = readFileSync(path);
+    const [mimeType] = Object.entries(SIGNATURES).find(([, start]) => start.test(data.toString("latin1", 0, 12))) ?? [];
+    if (!mimeType) throw new Refusal(`images: ${path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.`);
+    return { path, mimeType, base64: data.toString("base64") };
+  });
+}
+
+export function newTurn(
+  { id, caller }: Call,
+  agent: Agent,
+  { text, images }: Prompt,
+  options: Partial<Pick<TurnRecord, "urgent" | "own" | "timeout_ms">> = {},
+): Omit<TurnRecord, "id"> {
+  return {
+    agent: agent.record.key,
+    call: id,
+    window: caller.window,
+    phase: "queued",
+    urgent: false,
+    prompt: { text: seal(text, caller.env), images },
+    ranMs: 0,
+    retries: 0,
+    result: emptyResult(),
+    ...options,
+  };
+}
+
+/** The turn that this very call sent before its connection was lost. */
+export function earlierTurn({ id, fleet }: Call, { run, queue }: Agent): Turn | undefined {
+  const record = fleet.store.turns.byCall(id);
+  const live = [run?.turn ?? [], queue].flat().flatMap((turn) => [turn, ...turn.joined]);
+  return record && (live.find((turn) => turn.record.id === record.id) ?? { record, joined: [] });
+}
+
+/** Waits until `reached`. Cancelling the call aborts the turn; losing the connection does not. */
+export async function follow(call: Call, agent: Agent, turn: Turn, reached: () => boolean): Promise<void> {
+  call.progress = () => progressLine(agent);
+  await agent.fleet.changes.until(() => turn.record.phase === "ended" || reached(), call.gone);
+  if (call.cancelled.aborted) await stopTurn(agent, turn, { outcome: "aborted", error: "The call was cancelled." });
+}
+
+export async function answer(
+  call: Call,
+  agent: Agent,
+  turn: Turn,
+  background = false,
+  warnings?: string[],
+): Promise<AgentView> {
+  if (background) {
+    await call.fleet.store.flush();
+  } else {
+    await follow(call, agent, turn, () => !agent.run && agent.hold?.stuck === true);
+    markTold(call, [agent.record.name]);
+  }
+  return agentView(call, agent, turn.record, warnings);
+}

@@ -1,0 +1,40 @@
+import type { Notice } from "../store/records.ts";
+import type { Call } from "./call.ts";
+
+const SHOWN = 20;
+
+/** Signal 0 only asks whether the process exists. */
+export function isOrphan({ window: { pid } }: Notice): boolean {
+  try {
+    return pid === 0 || !process.kill(pid, 0);
+  } catch {
+    return true;
+  }
+}
+
+/** A notice is for the window that started the work or, once that has gone, for whoever asks. */
+export function isFor({ caller }: Call, notice: Notice): boolean {
+  return notice.window.pid === caller.window.pid || isOrphan(notice);
+}
+
+/** Takes notices out of the store, so that each is told once. None is taken for a caller that has left. */
+export function take({ fleet, gone }: Call, wanted: (notice: Notice) => boolean): Notice[] {
+  const notices = gone.aborted ? [] : fleet.store.notices.of(fleet.root).filter(wanted);
+  try {
+    fleet.store.notices.delete(notices);
+  } catch {
+    // On a full disk it is better to tell twice than to fail the call that reports the full disk.
+  }
+  return notices;
+}
+
+/** The call's result covers these agents, so the caller needs no notice of them. */
+export function markTold(call: Call, names: string[]): void {
+  const covered = new Set(names);
+  take(call, (notice) => covered.has(notice.agent) && notice.kind !== "removed" && isFor(call, notice));
+}
+
+export function inBrief(notices: Notice[]): string[] {
+  const more = notices.length > SHOWN ? [`and ${notices.length - SHOWN} more; see list`] : [];
+  return [...notices.slice(0, SHOWN).map(({ text }) => text), ...more];
+}

@@ -1,0 +1,104 @@
+import type { Agent } from "../agents/agent.ts";
+import { isBusy } from "../agents/lifecycle.ts";
+import { Refusal } from "../refusal.ts";
+import type { FollowInput, OutputInput } from "../schemas/inputs.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { Followed, Frame, Output, TurnSummary } from "../schemas/results.ts";
+import { redact } from "../secrets.ts";
+import { clip } from "../text.ts";
+import type { Call } from "./call.ts";
+import { runJq } from "./jq.ts";
+import { markTold } from "./notices.ts";
+import { NOT_SUMMARISED, summarise } from "./summary.ts";
+import { compact, DIGEST, presentView, turnView } from "./views.ts";
+
+/** Characters on a page for a model, and for a terminal or a page that follows. */
+const PAGE = 20_000;
+const WHOLE_PAGE = 4_000_000;
+
+type Page = Partial<Output>;
+
+export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }: OutputInput): Promise<Output> {
+  const agent = call.fleet.find(agent_id);
+  const room = call.caller.whole ? WHOLE_PAGE : PAGE;
+  const read = jq ? limits.jqInput.most : room;
+  const formats = {
+    digest: () => digest(agent),
+    summary: () => summary(agent, since_seq, read),
+    raw: () => frames(agent, since_seq, read, !call.caller.whole && !jq),
+    diff: () => diff(call, agent, since_seq, call.caller.whole ? Infinity : read),
+  };
+  const head = { agent_id, state: agent.record.state };
+  const page: Page = compact(await formats[format]());
+  if (format !== "diff") markTold(call, [agent_id]);
+  if (!jq) return { ...head, ...(format === "raw" ? { frames: [] } : {}), ...page };
+
+  const input = format === "raw" ? (page.frames ?? []) : { ...head, ...page };
+  const results: unknown[] = JSON.parse(await runJq(jq, input, call.gone));
+  const result = results.length === 1 ? results[0] : results;
+  const shown = typeof result === "string" ? result : JSON.stringify(result);
+  const fits = call.caller.whole || shown.length <= room;
+  const note = page.next_seq ? `The filter saw only part: the rest is ${pastLimit("jqInput")}.` : "";
+  const rest = "narrow the filter, or slice its result as in .[0:10000]";
+  return { ...head, result: fits ? result : clip(shown, room, rest), ...compact({ next_seq: page.next_seq, note }) };
+}
+
+function digest(agent: Agent): Page {
+  const turn = agent.fleet.shownTurn(agent);
+  const warnings = turn?.result.warning ? [turn.result.warning] : [];
+  return { ...presentView(agent), ...turnView(turn, DIGEST), tasks: agent.record.tasks, warnings };
+}
+
+function summary({ fleet, record }: Agent, since: number, room: number): Page {
+  const turns: TurnSummary[] = [];
+  let size = 0;
+  for (const { frame } of fleet.store.frames.after(record.key, since, NOT_SUMMARISED)) {
+    if (size > room) return { turns, next_seq: frame.seq - 1 };
+    size += summarise(turns, frame);
+  }
+  return { turns, tasks: record.tasks };
+}
+
+/** A page holds at least one frame. With `shorten`, one that is too long for the page gives its head and tail. */
+function frames({ fleet, record }: Agent, since: number, room: number, shorten: boolean): Page & { frames: Frame[] } {
+  const page: Frame[] = [];
+  let used = 0;
+  for (const { frame, size } of fleet.store.frames.after(record.key, since)) {
+    used += size;
+    if (used > room && page.length) return { frames: page, next_seq: frame.seq - 1 };
+    page.push(shorten && size > room ? shortened(frame, room) : frame);
+  }
+  return { frames: page };
+}
+
+function shortened(frame: Frame, room: number): Frame {
+  const fields = Object.entries(frame).map(([field, value]) => {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    const slice = `.[0].${field}${typeof value === "string" ? "" : " | tojson"} | .[0:${room}]`;
+    return [
+      field,
+      text.length > room / 2 ? clip(text, room / 2, `slice it with since_seq=${frame.seq - 1} jq='${slice}'`) : value,
+    ];
+  });
+  return Object.fromEntries(fields);
+}
+
+/** A diff is paged by characters, at line ends. */
+async function diff({ caller }: Call, agent: Agent, since: number, room: number): Promise<Page> {
+  const patch = redact(await agent.workspace(caller.env).diff());
+  if (!patch) return { note: "No changes." };
+  if (since > patch.length) throw new Refusal("since_seq is past the end of the diff. Leave it out to start again.");
+  if (patch.length - since <= room) return { diff: patch.slice(since) };
+  const lineEnd = patch.lastIndexOf("\n", since + room) + 1;
+  const end = lineEnd > since ? lineEnd : since + room;
+  return { diff: patch.slice(since, end), next_seq: end, note: `${patch.length - end} more characters.` };
+}
+
+/** The next frames, as soon as there are any. With none, the agent has nothing left to do. */
+export async function follow({ fleet, gone }: Call, { agent_id, since_seq }: FollowInput): Promise<Followed> {
+  const { key } = fleet.find(agent_id).record;
+  const resting = (): boolean => !isBusy(fleet.live.get(agent_id)?.record.state ?? "idle");
+  await fleet.frames.until(() => resting() || fleet.store.frames.last(key).seq > since_seq, gone);
+  const agent = fleet.find(agent_id);
+  return { state: agent.record.state, frames: frames(agent, since_seq, WHOLE_PAGE, false).frames };
+}

@@ -1,0 +1,62 @@
+import type { Agent } from "../agents/agent.ts";
+import { overOwnBudget, requirePriced } from "../agents/budget.ts";
+import { adapterFor, launchFor } from "../backends/installed.ts";
+import { checkRules } from "../policy/rules.ts";
+import { Refusal } from "../refusal.ts";
+import type { SendInput } from "../schemas/inputs.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { AgentView } from "../schemas/results.ts";
+import { type Call, settingOf } from "./call.ts";
+import { answer, earlierTurn, newTurn, readImages, requireAbility } from "./messages.ts";
+import { agentView } from "./views.ts";
+
+export async function send(call: Call, input: SendInput): Promise<AgentView> {
+  const { fleet } = call;
+  const { agent_id, message, mode, own, timeout_ms } = input;
+  await fleet.arrivals([agent_id]);
+  const found = fleet.find(agent_id);
+  const sent = earlierTurn(call, found);
+  if (sent) return answer(call, found, sent, input.background);
+
+  const { spec, model } = found.record;
+  const launch = launchFor(spec.backend, settingOf(call));
+  const images = readImages(call, input.images);
+  const adapter = await adapterFor(spec.backend);
+  if (images.length) requireAbility(spec.backend, adapter, "images", "images");
+  if (mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
+  if (own) checkRules({ ...spec.rules, own });
+  if (input.budget) await requirePriced(fleet, { ...spec, budget: input.budget }, model, launch);
+
+  // From here to `changed` nothing is awaited, so messages keep their order and no turn ends in between.
+  const agent = fleet.find(agent_id);
+  refuseIfUnwelcome(agent, input);
+  if (input.budget) agent.record.spec.budget = input.budget;
+  if (message === undefined) {
+    if (own) agent.rescope(own);
+    agent.commit([]);
+    agent.changed();
+    return agentView(call, agent, fleet.shownTurn(agent));
+  }
+
+  const prompt = { text: message, images };
+  const { run } = agent;
+  const turn = agent.enqueue(newTurn(call, agent, prompt, { urgent: mode === "interrupt", own, timeout_ms }), launch);
+  if (mode === "interrupt") run?.stop({ outcome: "aborted", error: "A later message interrupted it." });
+  const steering = mode === "steer" && run?.steer(turn, prompt);
+  agent.changed();
+  await steering;
+  return answer(call, agent, turn, input.background);
+}
+
+function refuseIfUnwelcome({ record, run, queue }: Agent, { message, mode, own, budget }: SendInput): void {
+  if (own && run && (!message || mode === "steer")) {
+    throw new Refusal(
+      "own: the scope of a running turn cannot change. Send it with a message, in mode queue or interrupt.",
+    );
+  }
+  if (!message) return;
+  const over = overOwnBudget(budget ?? record.spec.budget, record.spent);
+  if (over) throw new Refusal(`budget: ${over}`);
+  if (queue.length >= limits.agentQueue.most)
+    throw new Refusal(`That is ${pastLimit("agentQueue")}. Wait for some to run.`);
+}

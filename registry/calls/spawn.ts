@@ -1,0 +1,118 @@
+import type { Agent } from "../agents/agent.ts";
+import type { Fleet } from "../agents/fleet.ts";
+import { removeAgent } from "../agents/remove.ts";
+import type { Turn } from "../agents/turn.ts";
+import { NOTHING } from "../agents/usage.ts";
+import type { Launch } from "../backends/contract.ts";
+import { sandboxProblem } from "../policy/protection.ts";
+import { scopesOverlap } from "../policy/rules.ts";
+import { Refusal } from "../refusal.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import type { AgentView } from "../schemas/results.ts";
+import type { AgentRecord } from "../store/records.ts";
+import { type Call, settingOf } from "./call.ts";
+import { answer, earlierTurn, follow, newTurn, readImages } from "./messages.ts";
+import { settle } from "./spec.ts";
+import { agentView } from "./views.ts";
+
+const COMPARED_SCOPES = 200;
+const NAMED_OVERLAPS = 10;
+
+interface Arrival {
+  agent: Agent;
+  turn?: Turn;
+  /** Absent when the call is a retry, and the agent was there already. */
+  launch?: Launch;
+}
+
+export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
+  const { agent, turn, launch } = await reserve(call, input);
+  try {
+    if (turn) {
+      // A turn that can start at once does so before the answer, so that a backend that cannot start is a refusal.
+      await follow(call, agent, turn, () => turn.record.phase === "delivered" || !agent.run);
+      if (turn.falseStart) throw turn.falseStart;
+    } else if (launch) {
+      await agent.chore(async () => {
+        await agent.prepare(launch, call.cancelled);
+        agent.commit([]);
+      });
+    }
+  } catch (error) {
+    await removeAgent(agent, call.caller.env);
+    throw error;
+  }
+  const warnings = overlaps(call.fleet, agent.record);
+  if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
+  const problem = agent.record.spec.rules.sandbox !== "full-access" && (await sandboxProblem(call.caller.env));
+  return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
+}
+
+/** Holds the name while the agent is being made. */
+async function reserve(call: Call, input: SpawnInput): Promise<Arrival> {
+  const { fleet } = call;
+  const name = input.agent_id;
+  const existing = fleet.lookUp(name);
+  if (existing?.record.call === call.id) return { agent: existing, turn: earlierTurn(call, existing) };
+  if (existing || fleet.arriving.has(name)) {
+    throw new Refusal(
+      `agent_id: ${name} is taken in this project. Use send to go on with it, stop it first, or pick another name.`,
+    );
+  }
+  const arrival = fleet.arrivals([input.after ?? [], input.fork_from ?? []].flat()).then(() => create(call, input));
+  fleet.arriving.set(name, arrival);
+  return arrival.finally(() => fleet.arriving.delete(name));
+}
+
+async function create(call: Call, input: SpawnInput): Promise<Arrival> {
+  const { fleet } = call;
+  const setting = settingOf(call);
+  const { agent_id: name, initial_prompt: text } = input;
+  if (input.images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
+  const images = readImages(call, input.images ?? setting.config.images);
+  const { spec, launch, fallback } = await settle(call, input, setting);
+  const agent = fleet.agent({
+    key: spec.place.key,
+    project: fleet.root,
+    name,
+    call: call.id,
+    state: "idle",
+    since: Date.now(),
+    spec,
+    heard: false,
+    briefed: false,
+    runs: 0,
+    spent: NOTHING,
+    tasks: [],
+  });
+  agent.fallback = fallback;
+  const workspace = agent.workspace(launch.env);
+  await workspace.create();
+  try {
+    const turn =
+      text === undefined ? void agent.commit([]) : agent.enqueue(newTurn(call, agent, { text, images }), launch);
+    fleet.keep(agent);
+    if (turn) agent.changed();
+    return { agent, turn, launch };
+  } catch (error) {
+    await workspace.dispose();
+    throw error;
+  }
+}
+
+function overlaps({ store, root, live }: Fleet, record: AgentRecord): string[] {
+  const scopeOf = ({ spec: { place, rules } }: AgentRecord): { cwd: string; own: string[] } | undefined =>
+    rules.own && !place.worktree && rules.sandbox !== "read-only" ? { cwd: place.cwd, own: rules.own } : undefined;
+  const mine = scopeOf(record);
+  if (!mine) return [];
+  const others = [
+    ...[...live.values()].map((agent) => agent.record),
+    ...store.agents.inState(root, "idle", COMPARED_SCOPES),
+  ];
+  const rivals = others.filter((other) => {
+    const theirs = other.key !== record.key && scopeOf(other);
+    return theirs && scopesOverlap(mine, theirs);
+  });
+  const names = [...new Set(rivals.map(({ name }) => name))].slice(0, NAMED_OVERLAPS);
+  return names.length ? [`Its scope overlaps that of ${names.join(", ")}. Narrow own, or use a worktree.`] : [];
+}

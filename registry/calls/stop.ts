@@ -1,0 +1,70 @@
+import type { Agent } from "../agents/agent.ts";
+import { isBusy } from "../agents/lifecycle.ts";
+import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
+import { stopTurn } from "../agents/turns.ts";
+import { messageOf } from "../refusal.ts";
+import type { PruneInput, StopInput } from "../schemas/inputs.ts";
+import type { State } from "../schemas/options.ts";
+import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
+import type { Call } from "./call.ts";
+import { markTold } from "./notices.ts";
+import { compact } from "./views.ts";
+
+/** Removing an agent may run git, so resting ones go a few at a time. */
+const AT_ONCE = 8;
+
+async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
+  const turn = agent.run?.turn ?? agent.queue[0];
+  if (turn) await stopTurn(agent, turn, STOPPED);
+  markTold(call, [agent.record.name]);
+  return { ...stoppedView(agent), outcome: turn?.record.result.outcome, state: agent.record.state };
+}
+
+export async function stop(call: Call, { agent_id, remove }: StopInput): Promise<StoppedAgent | StoppedAgents> {
+  const { fleet, caller } = call;
+  const stopOne = (agent: Agent): Promise<StoppedAgent> =>
+    remove ? removeAgent(agent, caller.env) : endTurn(call, agent);
+  await fleet.arrivals(agent_id ? [agent_id] : undefined);
+  if (agent_id) return compact(await stopOne(fleet.find(agent_id)));
+
+  // The waiting ones first, so that none starts in the place of one that was running.
+  const busy = [...fleet.live.values()]
+    .filter(({ record }) => isBusy(record.state))
+    .sort((a, b) => Number(!!a.run) - Number(!!b.run));
+  const stopped = await Promise.all(busy.map((agent) => reporting(agent, stopOne(agent))));
+  const failed = new Set(stopped.map((each) => each.agent_id));
+  return { agents: [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], failed) : [])] };
+}
+
+export async function prune(call: Call, { states }: PruneInput): Promise<StoppedAgents> {
+  return { agents: await removeResting(call, [...new Set(states)]) };
+}
+
+async function removeResting(
+  { fleet, caller }: Call,
+  states: State[],
+  except = new Set<string>(),
+): Promise<StoppedAgent[]> {
+  const names = states
+    .flatMap((state) => fleet.store.agents.inState(fleet.root, state))
+    .map(({ name }) => name)
+    .values();
+  const removed: StoppedAgent[] = [];
+  const work = async (): Promise<void> => {
+    for (const name of names) {
+      const agent = except.has(name) ? undefined : fleet.lookUp(name);
+      // It may have been sent a message in the meantime.
+      if (agent && states.includes(agent.record.state))
+        removed.push(await reporting(agent, removeAgent(agent, caller.env)));
+    }
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  return removed;
+}
+
+/** One agent that cannot be stopped does not keep the others from it. */
+function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<StoppedAgent> {
+  return stopping
+    .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: messageOf(error) }))
+    .then(compact);
+}

@@ -1,0 +1,38 @@
+import type { Frame, Outcome, TurnSummary } from "../schemas/results.ts";
+import { describeCall, oneLine } from "../text.ts";
+import { changesNote, compact, DIGEST } from "./views.ts";
+
+/** The frames that a summary does without, which are also the large ones. */
+export const NOT_SUMMARISED: string[] = ["text", "tool_result", "lock", "task"];
+
+/** Adds a frame to the summary of its turn, and gives about how many characters that added. */
+export function summarise(turns: TurnSummary[], frame: Frame): number {
+  const before = turns.at(-1);
+  const turn = before?.turn === frame.turn ? before : { turn: frame.turn };
+  if (turn !== before) turns.push(turn);
+  const push = (list: "tool_calls" | "messages" | "violations", line: string): number => {
+    turn[list] ??= [];
+    turn[list].push(line);
+    return line.length + 3;
+  };
+  const text = oneLine(String(frame.text ?? ""), 200);
+
+  if (frame.type === "tool_call") return push("tool_calls", describeCall(String(frame.name), frame.input));
+  if (frame.type === "check")
+    return push("tool_calls", `verify ${oneLine(String(frame.command), 160)}: exit ${frame.exit_code}`);
+  if (frame.type === "msg") return push("messages", text);
+  if (frame.type === "violation") return push("violations", text);
+  if (frame.type === "prompt") turn.prompt ??= text;
+  if (frame.type !== "end") return text.length;
+
+  const { outcome, error, changed_files } = frame as Frame & {
+    outcome: Outcome;
+    error?: string;
+    changed_files: string[];
+  };
+  const note =
+    changed_files.length > DIGEST.items ? `${changed_files.length} files in all.` : changesNote(outcome, changed_files);
+  const ending = compact({ outcome, error, changed_files: changed_files.slice(0, DIGEST.items), note });
+  Object.assign(turn, ending);
+  return JSON.stringify(ending).length;
+}

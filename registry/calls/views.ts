@@ -1,0 +1,94 @@
+import type { Agent } from "../agents/agent.ts";
+import { toUsage } from "../agents/usage.ts";
+import type { AgentView, Check } from "../schemas/results.ts";
+import type { TurnRecord } from "../store/records.ts";
+import { clip, duration } from "../text.ts";
+import type { Call } from "./call.ts";
+
+/** How much of a turn a result may show: characters of a text, and items of a list. */
+export interface Room {
+  text: number;
+  items: number;
+}
+
+export const DIGEST: Room = { text: 1200, items: 15 };
+
+export function roomFor({ caller }: Call, room: Room = { text: 12_000, items: 60 }): Room {
+  return caller.whole ? { text: Infinity, items: Infinity } : room;
+}
+
+/** Leaves out the empty fields. */
+export function compact<View extends object>(view: View): View {
+  const filled = Object.entries(view).filter(([, value]) => value !== undefined && value !== "" && value?.length !== 0);
+  return Object.fromEntries(filled) as View;
+}
+
+export function presentView({ record, run, hold }: Agent): AgentView {
+  const activity = run?.transcript.activity;
+  return {
+    agent_id: record.name,
+    state: record.state,
+    activity: activity?.text,
+    activity_ms: activity && Date.now() - activity.since,
+    stalled: run?.clock.stalled || undefined,
+    waiting: record.state === "queued" ? hold?.why : undefined,
+  };
+}
+
+export function progressLine(agent: Agent): string {
+  const { agent_id, state, activity, activity_ms = 0, waiting } = presentView(agent);
+  return `${agent_id}: ${activity ? `${activity} (${duration(activity_ms)})` : [state, waiting].filter(Boolean).join(", ")}`;
+}
+
+export function changesNote(outcome: string | undefined, changed: string[]): string | undefined {
+  return outcome === "completed" && changed.length === 0 ? "No files changed." : undefined;
+}
+
+export function turnView(turn: TurnRecord | undefined, room: Room): Partial<AgentView> {
+  if (!turn) return {};
+  const { outcome, text, error, fallback, messages, changed, unattributed, violations, checks } = turn.result;
+  const lists = { changed_files: changed, unattributed_files: unattributed, violations };
+  const cut = Object.entries(lists).flatMap(([name, { length }]) => (length > room.items ? `${length} ${name}` : []));
+  const rest = `read it all with output format=raw since_seq=${turn.since_seq ?? 0}`;
+  const brief = ({ output = "", ...check }: Check): Check =>
+    compact({
+      ...check,
+      output: check.exit_code === 0 && room.text < DIGEST.text ? "" : output.slice(-Math.max(room.text / 4, 300)),
+    });
+  return {
+    outcome,
+    text: clip(text, room.text, rest),
+    error,
+    fallback,
+    messages: messages.slice(-room.items).map((message) => clip(message, Math.max(room.text, DIGEST.text))),
+    ...Object.fromEntries(Object.entries(lists).map(([name, list]) => [name, list.slice(0, room.items)])),
+    checks: checks.map(brief),
+    note: cut.length
+      ? `Shortened from ${cut.join(" and ")}; output format=raw has all.`
+      : changesNote(outcome, [...changed, ...unattributed]),
+  };
+}
+
+/** An agent as `spawn`, `send` and `status` give it. */
+export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined, warnings: string[] = []): AgentView {
+  const { record, seat, queue, run, fleet } = agent;
+  const { name, spec, spent } = record;
+  const own = turn?.result.spent;
+  return compact({
+    ...presentView(agent),
+    backend: spec.backend,
+    model: record.model ?? spec.choice.model,
+    effort: spec.choice.effort,
+    cwd: agent.workspace(call.caller.env).cwd,
+    session_id: record.session,
+    pid: seat?.conversation.pid,
+    queued: (run ? queue.length : Math.max(queue.length - 1, 0)) || undefined,
+    locks: fleet.locks.list().filter(({ holder, waiting }) => holder === name || waiting.includes(name)),
+    tasks: record.tasks,
+    ...turnView(turn, roomFor(call)),
+    fallback: turn?.result.fallback ?? agent.fallback,
+    usage: toUsage(own),
+    total_usage: Bun.deepEquals(own, spent) ? undefined : toUsage(spent),
+    warnings: [...warnings, turn?.result.warning ?? []].flat(),
+  });
+}

@@ -1,0 +1,80 @@
+import type { Agent } from "../agents/agent.ts";
+import { isBusy } from "../agents/lifecycle.ts";
+import { add, NOTHING, toUsage } from "../agents/usage.ts";
+import type { WaitInput } from "../schemas/inputs.ts";
+import type { AgentView, Waited } from "../schemas/results.ts";
+import type { Call } from "./call.ts";
+import { isFor, markTold } from "./notices.ts";
+import { compact, presentView, progressLine, type Room, roomFor, turnView } from "./views.ts";
+
+/** The agents of one result share this many characters of replies, and this many file names. */
+const SHARED: Room = { text: 12_000, items: 120 };
+/** With more agents than this, each one's usage gives way to the total. */
+const FEW = 8;
+const EARLY = ["message", "failed", "stalled", "held"] as const;
+
+export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInput): Promise<Waited> {
+  const { fleet } = call;
+  await fleet.arrivals(agent_ids);
+  const earlier = fleet.store.notices.of(fleet.root);
+  const busyNow = [...fleet.live.values()]
+    .filter(({ record }) => isBusy(record.state))
+    .map(({ record }) => record.name);
+  // An agent that finished just before the call, and has not been reported, would otherwise be missed.
+  const untold = earlier
+    .filter((notice) => isFor(call, notice) && fleet.lookUp(notice.agent))
+    .map(({ agent }) => agent);
+  const watched = new Map(
+    (agent_ids?.length ? agent_ids : [...untold, ...busyNow]).map((name) => [name, fleet.find(name, "agent_ids")]),
+  );
+  const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
+  const busy = (): Agent[] =>
+    [...watched.keys()].flatMap((name) => fleet.live.get(name) ?? []).filter(({ record }) => isBusy(record.state));
+
+  const reached = (): Waited["reason"] | undefined => {
+    const left = busy();
+    if (left.length === 0) return "finished";
+    const news = fleet.store.notices
+      .of(fleet.root)
+      .filter(({ id, agent }) => watched.has(agent) && !othersNotices.has(id));
+    const early = EARLY.find((kind) => news.some((notice) => notice.kind === kind));
+    if (early) return early;
+    if (until === "any" && left.length < watched.size) return "finished";
+    return left.every(({ run, hold }) => !run && hold?.stuck) ? "held" : undefined;
+  };
+  call.progress = () => {
+    const left = busy();
+    const first = left.find(({ run }) => run) ?? left[0];
+    return `${watched.size - left.length} of ${watched.size} finished${first ? `; ${progressLine(first)}` : ""}`;
+  };
+  const signal = timeout_ms === undefined ? call.gone : AbortSignal.any([call.gone, AbortSignal.timeout(timeout_ms)]);
+  const reason = (await fleet.changes.until(reached, signal)) ?? "timeout";
+
+  // One that was removed meanwhile is shown as it was last seen.
+  const agents = [...watched].map(([name, seen]) => fleet.lookUp(name) ?? seen);
+  const news = new Set(fleet.store.notices.of(fleet.root).map(({ agent }) => agent));
+  const shown =
+    agents.length <= FEW ? agents : agents.filter(({ record }) => !isBusy(record.state) || news.has(record.name));
+  markTold(call, [...watched.keys()]);
+  const total = agents.reduce((sum, { record }) => add(sum, record.spent), NOTHING);
+  return {
+    agents: shown.map((agent) => share(call, agent, shown.length)),
+    ...compact({ reason, busy: busy().length || undefined, usage: toUsage(total) }),
+  };
+}
+
+function share(call: Call, agent: Agent, among: number): AgentView {
+  const turn = call.fleet.shownTurn(agent);
+  const few = among <= FEW;
+  const room = {
+    text: Math.max(Math.floor(SHARED.text / (few ? among : among * 2)), 100),
+    items: Math.ceil(SHARED.items / among),
+  };
+  return compact({
+    ...presentView(agent),
+    ...turnView(turn, roomFor(call, room)),
+    outcome: turn?.result.outcome ?? agent.record.outcome,
+    usage: few ? toUsage(turn?.result.spent) : undefined,
+    warnings: few && turn?.result.warning ? [turn.result.warning] : undefined,
+  });
+}

@@ -1,0 +1,27 @@
+import { join } from "node:path";
+import { packageRoot } from "../processes/bun.ts";
+import { Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
+import { findFile, namesIn, readSettings, userHome } from "./files.ts";
+
+/** An expert's prompt: the project's, else the user's, else the bundled one. Its front matter is only for readers. */
+export async function loadExpert(name: string, projectRoot: string, env: Env): Promise<string> {
+  const own = [projectRoot, userHome(env)].map((folder) => join(folder, ".claude", "deleg8", "experts"));
+  const folders = [...own, join(packageRoot, "skill", "experts")];
+  const file = folders
+    .values()
+    .map((folder) => findFile(folder, `${name}.md`))
+    .find(Boolean);
+  if (!file) {
+    const known = new Set(
+      folders.flatMap(namesIn).flatMap((entry) => /^(.+)\.md$/.exec(entry.toLowerCase())?.[1] ?? []),
+    );
+    throw new Refusal(
+      `expert: there is no ${name}. Use one of ${[...known].join(", ")}, or write ${own[0]}/${name}.md.`,
+    );
+  }
+  const { parseDocument } = await import("./front-matter.ts");
+  const { body } = parseDocument(readSettings(file), file);
+  if (!body) throw new Refusal(`${file} holds no prompt. Write the expert's role below its front matter.`);
+  return body;
+}

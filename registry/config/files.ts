@@ -1,0 +1,43 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+
+export function userHome(env: Env): string {
+  return env.HOME || homedir();
+}
+
+/** A path as people write it in settings: from `~`, or from `folder`. */
+export function resolvePath(path: string, folder: string, env: Env): string {
+  return resolve(
+    folder,
+    path.replace(/^~(?=\/|$)/, () => userHome(env)),
+  );
+}
+
+export function namesIn(folder: string): string[] {
+  return statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : [];
+}
+
+/** Finds a file whatever the letter case of its name. */
+export function findFile(folder: string, name: string): string | undefined {
+  const [found, other] = namesIn(folder).filter((entry) => entry.toLowerCase() === name.toLowerCase());
+  if (other) throw new Refusal(`${folder} holds both ${found} and ${other}. Remove or rename one.`);
+  return found && join(folder, found);
+}
+
+export function configFile(folder: string): string | undefined {
+  return findFile(join(folder, ".claude"), "deleg8.local.md");
+}
+
+/** A settings file's text, without a BOM or leading blank lines, and with LF line ends. */
+export function readSettings(file: string): string {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (!stats?.isFile()) throw new Refusal(`${file} is not a file. Remove it, or put a file there.`);
+  if (stats.size > limits.settingsFile.most) throw new Refusal(`${file} is ${pastLimit("settingsFile")}. Shorten it.`);
+  const text = new TextDecoder().decode(readFileSync(file));
+  if (/[\0\ufffd]/.test(text)) throw new Refusal(`${file} is not UTF-8 text. Save it as UTF-8.`);
+  return text.replace(/\r\n?/g, "\n").trimStart();
+}

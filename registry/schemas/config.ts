@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { agentId, budget, milliseconds, model, spawnOptions, word } from "./options.ts";
+
+const program = (name: string): z.ZodString => word.describe(`Path of the ${name} program`);
+
+/** The keys that only the config has. */
+export const configKeys = z
+  .strictObject({
+    default_backend: word.describe("The backend when neither `backend` nor the model's name picks one"),
+    default_model: model.describe("The model for that backend when `spawn` names none"),
+    omp_bin: program("omp"),
+    codex_bin: program("Codex"),
+    gemini_bin: program("Gemini CLI"),
+    opencode_bin: program("OpenCode"),
+    acp_agents: z
+      .record(agentId, z.array(word).min(1))
+      .describe("More backends: a name, and the command line that starts that ACP agent, as a list"),
+    max_running: z
+      .int()
+      .min(1)
+      .describe("Turns that run at once in the project. Default: one for each 400 MB of memory"),
+    daily_budget: budget.describe("Cap on the project's usage in a day, which starts at local midnight"),
+    default_denylist: z.array(z.string()).describe("Replaces the built-in denylist of git commands"),
+    writable: z.array(word).describe("More folders that commands may write to"),
+    allow_tools: z
+      .array(word)
+      .describe("Your MCP tools or servers that a read-only agent, or one with `own`, may use. `*` matches any text"),
+    worktree_copy: z.array(word).describe("Globs of ignored files, such as `.env`, to copy into each worktree"),
+    worktree_setup: word.describe("Command to run in each new worktree, such as `npm ci`"),
+    block_bare_task: z.boolean().describe("`false` lets Claude Code start general-purpose subagents. Default `true`"),
+    stall_ms: milliseconds
+      .min(1)
+      .describe("Silence after which a turn counts as stalled; five times this during a tool call. Default 2 minutes"),
+    silence_ms: milliseconds.min(1).describe("Silence that ends a turn with no `timeout_ms`. Default 30 minutes"),
+    release_ms: milliseconds.describe("Idle time after which an agent's process is let go. Default 5 minutes"),
+  })
+  .partial();
+
+export const config = configKeys.extend(spawnOptions.shape);
+
+export type Config = z.infer<typeof config>;

@@ -1,0 +1,68 @@
+import { z } from "zod";
+import { limits, pastLimit } from "./limits.ts";
+
+/** The longest delay that a timer can take, about 24 days. */
+const LONGEST_DELAY = 2 ** 31 - 1;
+
+export const agentId = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,63}$/, "use 1 to 64 letters, digits, `.`, `_` or `-`, starting with a letter or digit");
+export const agentIds = z.array(agentId).max(limits.names.most, pastLimit("names"));
+export const state = z.enum(["queued", "running", "idle", "dead"]);
+export const milliseconds = z.int().min(0).max(LONGEST_DELAY);
+export const word = z.string().trim().min(1, "must not be empty").max(4096);
+export const prompt = z
+  .string()
+  .max(limits.prompt.most, `${pastLimit("prompt")}; put the text in a file and name the file`)
+  .refine((text) => /\S/.test(text), "must not be empty");
+
+export const model = z.union([word, z.strictObject({ provider: word, modelId: word })], {
+  error: "expected a name or {provider, modelId}",
+});
+export const budget = z
+  .strictObject({ usd: z.number().positive().optional(), tokens: z.int().positive().optional() })
+  .refine(({ usd, tokens }) => usd || tokens, "give usd, tokens or both");
+
+/** The options of `spawn`. The config takes each as a default. */
+export const spawnOptions = z
+  .strictObject({
+    background: z.boolean().describe("Return at once; collect the result with wait"),
+    backend: word.describe("omp, codex, gemini, opencode or an ACP agent from the config"),
+    model: model.describe("Loose names work: 'sol 6', 'sol 6#max'. Implies the backend"),
+    effort: word.describe("A reasoning level that the model has"),
+    fallback_model: model.describe("Takes over if the provider refuses or its quota runs out"),
+    cwd: word.describe("Working folder; by default the caller's"),
+    images: z.array(word).max(limits.images.most, pastLimit("images")).describe("Paths of image files"),
+    preamble: z.string().max(limits.preamble.most, pastLimit("preamble")).describe("Standing instructions"),
+    expert: word.describe(
+      "architect, plan-reviewer, scope-analyst, code-reviewer, security-analyst or your own. Read-only unless sandbox is given",
+    ),
+    sandbox: z
+      .enum(["read-only", "workspace-write", "full-access"])
+      .describe("Default workspace-write. full-access only if the user asks"),
+    denylist: z
+      .array(z.string())
+      .describe("Regexes of commands to refuse, beside git commit, push, stash and the like"),
+    own: z
+      .array(z.string())
+      .min(1, "name a glob, or use sandbox read-only")
+      .describe("Globs of the only files it may change"),
+    exclusive: z
+      .array(z.strictObject({ pattern: z.string(), wait: z.boolean().optional() }))
+      .describe("Regexes of commands that one agent runs at a time. wait: false refuses in place of queueing"),
+    worktree: z.boolean().describe("Work in a private copy of the current files; bring it back with merge"),
+    verify: word.describe("Command that must pass after each turn; failures go back to the agent up to 3 times"),
+    budget: budget.describe("Cap on the agent's total usage"),
+    after: agentIds.describe("Start once these agents complete, with their results and code"),
+    fork_from: agentId.describe("Start from a copy of this agent's conversation"),
+    session_id: word.describe("Adopt a backend's existing conversation"),
+    timeout_ms: milliseconds.min(1).describe("Cap on a turn's running time"),
+    idle_ttl: milliseconds.describe("Remove the agent after this many ms idle; 0 is never"),
+    dead_ttl: milliseconds.describe("The same, for a dead agent"),
+  })
+  .partial();
+
+export type SpawnOptions = z.infer<typeof spawnOptions>;
+export type State = z.infer<typeof state>;
+export type Budget = z.infer<typeof budget>;
+export type ModelName = z.infer<typeof model>;

@@ -1,0 +1,142 @@
+import { z } from "zod";
+import { state } from "./options.ts";
+
+const strings = z.array(z.string());
+
+export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "interrupted", "over_budget"]);
+
+export const usage = z.object({
+  input_tokens: z.int(),
+  output_tokens: z.int(),
+  usd: z.number().optional(),
+  /** Tokens that `usd` leaves out, because their cost is unknown. */
+  unpriced_tokens: z.int().optional(),
+});
+
+export const check = z.object({ command: z.string(), exit_code: z.int(), output: z.string().optional() });
+export const task = z.object({
+  task_id: z.string(),
+  label: z.string(),
+  status: z.string(),
+  note: z.string().optional(),
+});
+const lock = z.object({ pattern: z.string(), holder: z.string(), waiting: strings });
+
+const agentDetails = z.object({
+  backend: z.string().describe("The program that runs it"),
+  model: z.string().describe("The model in use"),
+  effort: z.string().describe("Its reasoning level, if one was chosen"),
+  cwd: z.string().describe("Where it works; inside its worktree, if it has one"),
+  session_id: z.string().describe("The backend's id for the conversation"),
+  pid: z.int().describe("The process that hosts it now, which other agents may share"),
+  activity: z.string().describe("What a running agent is doing now"),
+  activity_ms: z.int().describe("For how long"),
+  stalled: z.literal(true).describe("It has shown no sign of life for `stall_ms`"),
+  waiting: z.string().describe("Why a queued agent has not started, and until when"),
+  queued: z.int().describe("Messages waiting behind the present one"),
+  locks: z.array(lock).describe("The locks that it holds or waits for"),
+  tasks: z.array(task).describe("Its own list of sub-tasks"),
+  outcome: outcome.describe("How its last turn ended. Only `completed` is success"),
+  text: z.string().describe("The turn's last reply: the agent's claim"),
+  error: z.string().describe("Why the turn did not complete"),
+  fallback: z.string().describe("That `fallback_model` took over, and why"),
+  messages: strings.describe("What it sent with `msg`"),
+  changed_files: strings.describe("What the turn changed, read from the disk"),
+  unattributed_files: strings.describe("Changed while its commands ran, but possibly by someone else"),
+  violations: strings.describe("Refused calls and repairs"),
+  checks: z.array(check).describe("The last run of `verify`"),
+  usage: usage.describe("The turn's tokens and cost. `usd` is absent where the cost is unknown"),
+  total_usage: usage.describe("The same over all its turns"),
+  note: z.string().describe("That nothing changed, or that a list was shortened"),
+  warnings: strings.describe("Overlapping scopes, or a missing OS sandbox"),
+});
+
+export const agent = z.object({
+  agent_id: z.string().describe("Its name"),
+  state: state.describe("Where it is in its lifecycle"),
+  ...agentDetails.partial().shape,
+});
+
+export const agentList = z.object({
+  agents: z.array(agent),
+  more: z.int().optional().describe("How many more there are; page on with `skip`"),
+  usage: usage.optional().describe("The total of the project's agents"),
+  usage_today: usage.optional().describe("What counts against `daily_budget`"),
+  sessions: z
+    .array(
+      z.object({
+        backend: z.string(),
+        session_id: z.string(),
+        title: z.string().optional(),
+        updated: z.string().optional(),
+      }),
+    )
+    .optional()
+    .describe("Conversations that `session_id` can adopt"),
+  warnings: strings.optional(),
+});
+
+export const waited = z.object({
+  agents: z.array(agent),
+  reason: z.enum(["finished", "message", "stalled", "failed", "held", "timeout"]).describe("Why the wait ended"),
+  busy: z.int().optional().describe("How many of the agents have not finished"),
+  usage: usage.optional().describe("The total of these agents"),
+});
+
+const stoppedAgent = z.object({
+  agent_id: z.string(),
+  state: state.optional().describe("Absent once it is removed"),
+  outcome: outcome.optional(),
+  backend: z.string(),
+  session_id: z.string().optional().describe("Give it to `spawn` to pick the conversation up again"),
+  branch: z.string().optional().describe("Holds the work that was not merged"),
+  dropped: z.int().optional().describe("Queued messages that never ran"),
+  error: z.string().optional().describe("Why it could not be removed"),
+});
+export const stoppedAgents = z.object({ agents: z.array(stoppedAgent) });
+export const stopped = z.union([stoppedAgent, stoppedAgents]);
+
+export const files = z.object({ agent_id: z.string(), files: strings, note: z.string().optional() });
+
+export const frame = z.looseObject({ seq: z.int(), turn: z.int(), at: z.int(), type: z.string() });
+
+const turnSummary = z.object({
+  turn: z.int(),
+  prompt: z.string().optional(),
+  tool_calls: strings.optional(),
+  ...agentDetails
+    .pick({ outcome: true, error: true, messages: true, violations: true, changed_files: true, note: true })
+    .partial().shape,
+});
+
+export const output = agent.extend({
+  turns: z.array(turnSummary).optional().describe("For `summary`"),
+  frames: z.array(frame).optional().describe("For `raw`"),
+  diff: z.string().optional().describe("For `diff`"),
+  result: z.unknown().optional().describe("What `jq` gave: one value, or an array of several"),
+  next_seq: z.int().optional().describe("There is more: pass this as `since_seq`"),
+});
+
+export const followed = z.object({ state, frames: z.array(frame) });
+
+export const modelList = z.object({
+  models: z.array(z.object({ backend: z.string(), id: z.string(), efforts: strings.optional() })),
+  more: z.int().optional().describe("How many more there are; narrow with `query`"),
+  warnings: strings.optional().describe("Backends that could not be asked"),
+});
+
+export type Outcome = z.infer<typeof outcome>;
+export type Usage = z.infer<typeof usage>;
+export type Check = z.infer<typeof check>;
+export type Task = z.infer<typeof task>;
+export type AgentView = z.infer<typeof agent>;
+export type AgentList = z.infer<typeof agentList>;
+export type Waited = z.infer<typeof waited>;
+export type StoppedAgent = z.infer<typeof stoppedAgent>;
+export type StoppedAgents = z.infer<typeof stoppedAgents>;
+export type Files = z.infer<typeof files>;
+export type Frame = z.infer<typeof frame>;
+export type TurnSummary = z.infer<typeof turnSummary>;
+export type Output = z.infer<typeof output>;
+export type Followed = z.infer<typeof followed>;
+export type ModelList = z.infer<typeof modelList>;

@@ -1,0 +1,96 @@
+import type { Database } from "bun:sqlite";
+import type { State } from "../schemas/options.ts";
+import type { AgentRecord, Spent } from "./records.ts";
+
+const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** When the agent's own ttl runs out, or null if it follows the config's. */
+function expiry({ state, since, spec }: AgentRecord): number | null {
+  const ttl = { idle: spec.idle_ttl, dead: spec.dead_ttl, queued: undefined, running: undefined }[state];
+  return ttl === undefined ? null : ttl === 0 ? NEVER : since + ttl;
+}
+
+export class AgentRows {
+  constructor(private readonly database: Database) {}
+
+  save(record: AgentRecord): void {
+    const { key, project, name, state, since, spent } = record;
+    this.database
+      .query(
+        `INSERT INTO agents VALUES ($key, $project, $name, $state, $since, $expires, $input, $output, $usd, $unpriced, $record)
+         ON CONFLICT (key) DO UPDATE SET (state, since, expires, input, output, usd, unpriced, record)
+           = ($state, $since, $expires, $input, $output, $usd, $unpriced, $record)`,
+      )
+      .run({ key, project, name, state, since, expires: expiry(record), ...spent, record: JSON.stringify(record) });
+  }
+
+  /** Its turns and frames go with it. */
+  delete(key: string): void {
+    this.database.query("DELETE FROM agents WHERE key = ?").run(key);
+    this.database.run("PRAGMA incremental_vacuum");
+  }
+
+  byKey(key: string): AgentRecord | undefined {
+    return this.#select("key = ?", key)[0];
+  }
+
+  byName(project: string, name: string): AgentRecord | undefined {
+    return this.#select("project = ? AND name = ?", project, name)[0];
+  }
+
+  /** Those that entered the state last come first. */
+  inState(project: string, state: State, limit = -1, skip = 0): AgentRecord[] {
+    return this.#select("project = ? AND state = ? ORDER BY since DESC LIMIT ? OFFSET ?", project, state, limit, skip);
+  }
+
+  count(project: string, state: State): number {
+    return Number(this.#column("SELECT count(*) FROM agents WHERE project = ? AND state = ?", project, state)[0]);
+  }
+
+  names(project: string): string[] {
+    return this.#column("SELECT name FROM agents WHERE project = ?", project).map(String);
+  }
+
+  projects(): string[] {
+    return this.#column("SELECT DISTINCT project FROM agents").map(String);
+  }
+
+  sessions(): unknown[] {
+    return this.#column("SELECT record ->> 'session' FROM agents");
+  }
+
+  holding(session: string): AgentRecord | undefined {
+    return this.#select("record ->> 'session' = ?", session)[0];
+  }
+
+  spent(project: string): Spent {
+    const sums = "total(input) AS input, total(output) AS output, total(usd) AS usd, total(unpriced) AS unpriced";
+    return this.database.query(`SELECT ${sums} FROM agents WHERE project = ?`).get(project) as Spent;
+  }
+
+  /** The agent whose ttl runs out first. `ttls` are for those with none of their own. */
+  nextToExpire(project: string, ttls: { idle?: number; dead?: number }): { key: string; at: number } | undefined {
+    const first = (sql: string, ...values: (string | number)[]): { key: string; at: number }[] =>
+      this.database.query<{ key: string; at: number }, (string | number)[]>(`${sql} LIMIT 1`).all(...values);
+    const own = first(
+      "SELECT key, expires AS at FROM agents WHERE project = ? AND expires < ? ORDER BY expires",
+      project,
+      NEVER,
+    );
+    const common =
+      "SELECT key, since + ? AS at FROM agents WHERE project = ? AND state = ? AND expires IS NULL ORDER BY since";
+    const others = Object.entries(ttls).flatMap(([state, ttl]) => (ttl ? first(common, ttl, project, state) : []));
+    return [...own, ...others].sort((a, b) => a.at - b.at)[0];
+  }
+
+  #column(sql: string, ...values: (string | number)[]): unknown[] {
+    return this.database
+      .query(sql)
+      .values(...values)
+      .map(([value]) => value);
+  }
+
+  #select(where: string, ...values: (string | number)[]): AgentRecord[] {
+    return this.#column(`SELECT record FROM agents WHERE ${where}`, ...values).map((json) => JSON.parse(String(json)));
+  }
+}

@@ -1,0 +1,34 @@
+/** Each entry takes a store from one format version to the next. Released entries never change. */
+export const MIGRATIONS: string[] = [
+  `
+  CREATE TABLE agents (
+    key TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, state TEXT NOT NULL, since INTEGER NOT NULL,
+    expires INTEGER, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL, unpriced INTEGER NOT NULL,
+    record TEXT NOT NULL, UNIQUE (project, name)
+  );
+  CREATE INDEX agents_by_state ON agents (project, state, since, expires, input, output, usd, unpriced);
+  CREATE INDEX agents_by_expiry ON agents (project, expires) WHERE expires IS NOT NULL;
+
+  CREATE TABLE turns (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+    call TEXT NOT NULL UNIQUE, phase TEXT NOT NULL, record TEXT NOT NULL
+  );
+  CREATE INDEX turns_by_agent ON turns (agent);
+  CREATE INDEX turns_open ON turns (id) WHERE phase != 'ended';
+
+  CREATE TABLE frames (
+    agent TEXT NOT NULL REFERENCES agents ON DELETE CASCADE, seq INTEGER NOT NULL, turn INTEGER NOT NULL,
+    at INTEGER NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (agent, seq)
+  );
+
+  CREATE TABLE notices (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, agent TEXT NOT NULL, pid INTEGER NOT NULL,
+    host INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (project, agent, pid, kind)
+  );
+
+  CREATE TABLE spending (
+    project TEXT NOT NULL, day TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
+    unpriced INTEGER NOT NULL, PRIMARY KEY (project, day)
+  ) WITHOUT ROWID;
+  `,
+];

@@ -1,0 +1,126 @@
+import type { Choice, Opening, Prompt } from "../backends/contract.ts";
+import type { Rules } from "../policy/contract.ts";
+import type { Window } from "../schemas/caller.ts";
+import type { Budget, State } from "../schemas/options.ts";
+import type { Check, Outcome, Task } from "../schemas/results.ts";
+import type { Project } from "../workspace/contract.ts";
+
+// These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
+
+export interface Spent {
+  input: number;
+  output: number;
+  usd: number;
+  /** Tokens whose cost is unknown. */
+  unpriced: number;
+}
+
+/** Enough to find an agent's files again. */
+export interface Place {
+  key: string;
+  agent: string;
+  project: Project;
+  cwd: string;
+  worktree: boolean;
+}
+
+/** An agent that another comes `after`. */
+export interface Predecessor {
+  place: Place;
+  /** What it reported, once it has completed. */
+  report?: string;
+}
+
+/** What `spawn` settled. Texts that may hold the caller's secrets are sealed. */
+export interface Spec {
+  backend: string;
+  choice: Choice;
+  /** Until it has taken over. */
+  fallback?: string;
+  from?: Opening["from"];
+  place: Place;
+  preamble: string;
+  rules: Rules;
+  verify?: string;
+  budget?: Budget;
+  /** Until the first turn has begun or been called off. */
+  after: Predecessor[];
+  copy: string[];
+  setup?: string;
+  timeout_ms?: number;
+  idle_ttl?: number;
+  dead_ttl?: number;
+}
+
+export interface AgentRecord {
+  /** Never used again, unlike the name. */
+  key: string;
+  project: string;
+  name: string;
+  /** The call that spawned it. */
+  call: string;
+  state: State;
+  /** When it entered that state. */
+  since: number;
+  spec: Spec;
+  session?: string;
+  model?: string;
+  /** The model has answered at least once, so the backend holds a conversation that must not be replaced. */
+  heard: boolean;
+  /** The model has been told its preamble, and its rules as they now stand. */
+  briefed: boolean;
+  /** How many times a turn has started. A turn that waits out a usage limit starts more than once. */
+  runs: number;
+  /** The id of the turn that results show: the last to start, or to end without starting. */
+  shown?: number;
+  outcome?: Outcome;
+  spent: Spent;
+  tasks: Task[];
+}
+
+export interface TurnResult {
+  outcome?: Outcome;
+  text: string;
+  error?: string;
+  fallback?: string;
+  messages: string[];
+  changed: string[];
+  unattributed: string[];
+  violations: string[];
+  checks: Check[];
+  spent: Spent;
+  warning?: string;
+}
+
+export interface TurnRecord {
+  id: number;
+  agent: string;
+  /** The call that sent it, by which a retry finds it. */
+  call: string;
+  window: Window;
+  /** `delivered` is recorded before the model can see the prompt, so a crash never makes it run twice. */
+  phase: "queued" | "delivered" | "ended";
+  /** It goes before the agent's other queued turns. */
+  urgent: boolean;
+  /** Sealed, and emptied at the end. */
+  prompt: Prompt;
+  /** The agent's scope from this turn on. */
+  own?: string[];
+  timeout_ms?: number;
+  /** Counts the agent's turns from 1, once it has started. */
+  number?: number;
+  /** The last frame before the turn's own. */
+  since_seq?: number;
+  ranMs: number;
+  /** How many failed checks have gone back to the agent. */
+  retries: number;
+  result: TurnResult;
+}
+
+export interface Notice {
+  id: number;
+  agent: string;
+  window: Window;
+  kind: "finished" | "failed" | "message" | "stalled" | "held" | "removed";
+  text: string;
+}

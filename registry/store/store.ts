@@ -1,0 +1,47 @@
+import type { Database } from "bun:sqlite";
+import { open } from "node:fs/promises";
+import { AgentRows } from "./agents.ts";
+import { explained, openDatabase } from "./database.ts";
+import { FrameRows } from "./frames.ts";
+import { NoticeRows } from "./notices.ts";
+import { SpendingRows } from "./spending.ts";
+import { TurnRows } from "./turns.ts";
+
+export class Store {
+  readonly agents: AgentRows;
+  readonly turns: TurnRows;
+  readonly frames: FrameRows;
+  readonly notices: NoticeRows;
+  readonly spending: SpendingRows;
+  readonly #database: Database;
+  readonly #transaction: (writes: () => unknown) => unknown;
+
+  constructor(readonly file: string) {
+    this.#database = openDatabase(file);
+    this.#transaction = this.#database.transaction((writes: () => unknown) => writes());
+    this.agents = new AgentRows(this.#database);
+    this.turns = new TurnRows(this.#database);
+    this.frames = new FrameRows(this.#database);
+    this.notices = new NoticeRows(this.#database);
+    this.spending = new SpendingRows(this.#database);
+  }
+
+  /** All of the writes or none. Once it returns, they survive the daemon's death. */
+  atomically<T>(writes: () => T): T {
+    try {
+      return this.#transaction(writes) as T;
+    } catch (error) {
+      throw explained(error, this.file);
+    }
+  }
+
+  /** Makes what was written survive a power cut too, without holding up other calls as a synchronous commit would. */
+  async flush(): Promise<void> {
+    await using journal = await open(`${this.file}-wal`, "r");
+    await journal.datasync();
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+}

@@ -1,0 +1,24 @@
+import rows from "./catalog.json";
+import type { Operation } from "./operations.ts";
+
+export interface Field {
+  type?: string;
+  description?: string;
+  enum?: string[];
+  default?: unknown;
+  items?: Field;
+  anyOf?: Field[];
+  properties?: Record<string, Field>;
+  required?: string[];
+}
+
+export interface Entry extends Pick<Operation, "description" | "effect"> {
+  tool?: { positional: string[]; example: string };
+  inputSchema: { type: "object"; properties: Record<string, Field>; required?: string[] };
+}
+
+/**
+ * The operations table as plain data, written by `bun run generate`. Clients read this and leave validation to the
+ * daemon, which spares each start the loading of zod and the supervisor.
+ */
+export const catalog = rows as Record<string, Entry>;

@@ -1,0 +1,73 @@
+import type { Command } from "commander";
+import { Client, NoDaemon } from "../client/client.ts";
+import { findHome, logFile } from "../home.ts";
+import * as protocol from "../protocol.ts";
+import { print } from "./terminal.ts";
+import { withExample } from "./tools.ts";
+
+interface Options {
+  json?: boolean;
+  force?: boolean;
+  lines?: string;
+}
+
+const noDaemon = (error: unknown): undefined => {
+  if (error instanceof NoDaemon) return undefined;
+  throw error;
+};
+
+async function showStatus(passive: boolean, { json }: Options): Promise<void> {
+  const connection = await new Client({ whole: true, passive }).connection().catch(noDaemon);
+  const status = await connection?.sendRequest(protocol.status, {});
+  if (!status) process.exitCode = 1;
+  if (json) return print(JSON.stringify({ state: status ? "running" : "stopped", ...status }));
+  if (!status) return print("The daemon is not running. Any other command starts it.");
+  const { pid, version, home, running, queued, successor } = status;
+  const handover = successor ? `; ${successor} takes over once the running turns end` : "";
+  await print(
+    `deleg8 ${version} is running, pid ${pid}, in ${home}: ${running} turn(s) running, ${queued} queued${handover}`,
+  );
+}
+
+/** Resolves when the daemon has let go of its home. False if none was running. */
+export async function stopDaemon(force: boolean): Promise<boolean> {
+  const connection = await new Client({ whole: true, passive: true }).connection().catch(noDaemon);
+  if (!connection) return false;
+  const closed = new Promise((done) => connection.onDispose(done));
+  await connection.sendRequest(protocol.stop, { force }).catch((error) => {
+    if (error.code === protocol.REFUSED) throw error;
+  });
+  await closed;
+  return true;
+}
+
+async function showLog({ lines }: Options): Promise<void> {
+  const file = Bun.file(logFile(findHome()));
+  const all = (await file.exists()) ? (await file.text()).trimEnd().split("\n") : [];
+  await print(all.slice(-Number(lines)).join("\n") || "The log is empty.");
+}
+
+export function addDaemon(program: Command): void {
+  const daemon = withExample(
+    program.command("daemon").description("Start, stop or look at the daemon"),
+    "daemon status",
+  );
+  const add = (name: string, description: string, example = ""): Command =>
+    withExample(daemon.command(name).description(description), `daemon ${name} ${example}`.trimEnd());
+  add("start", "Start it, as any other command would")
+    .option("--json", "Print its status as JSON")
+    .action((options: Options) => showStatus(false, options));
+  add("status", "Say whether it is running; exits 1 if not", "--json")
+    .option("--json", "Print its status as JSON")
+    .action((options: Options) => showStatus(true, options));
+  add("stop", "Stop it. Agents and queued messages stay stored", "--force")
+    .option("--force", "Cut the running turns, which then read as interrupted")
+    .option("--json", "Print the result as JSON")
+    .action(async ({ force = false, json }: Options) => {
+      const stopped = await stopDaemon(force);
+      await print(json ? JSON.stringify({ state: "stopped" }) : stopped ? "Stopped." : "The daemon was not running.");
+    });
+  add("logs", "Show the end of its log", "--lines 50")
+    .option("--lines <count>", "How many lines", "200")
+    .action(showLog);
+}

@@ -1,0 +1,125 @@
+import type { Database } from "bun:sqlite";
+import { once } from "node:events";
+import { chmodSync, readdirSync, rmSync } from "node:fs";
+import { createServer, type Server } from "node:net";
+import { join } from "node:path";
+import { Supervisor } from "../../registry/agents/supervisor.ts";
+import { log, logTo } from "../../registry/log.ts";
+import { daemonMark, endMarked } from "../../registry/processes/marks.ts";
+import { startWatchdog } from "../../registry/processes/watchdog.ts";
+import { messageOf, Refusal } from "../../registry/refusal.ts";
+import type { Home } from "../../registry/schemas/home.ts";
+import { Alarm } from "../../registry/waiting.ts";
+import { connect } from "../client/connect.ts";
+import { controlSocket, logFile } from "../home.ts";
+import { type DaemonStatus, inherit, type Release } from "../protocol.ts";
+import { release } from "../release.ts";
+import { logWriter } from "./log-file.ts";
+import { Session } from "./session.ts";
+
+/** How long the daemon stays with nothing to do. */
+const LINGER_MS: number = Number(process.env.DELEG8_LINGER_MS) || 60_000;
+const FOR_EVER: AbortSignal = new AbortController().signal;
+
+/** The daemon's own life: listening, leaving when idle or told to, and handing over to a newer release. */
+export class Daemon {
+  readonly supervisor: Supervisor;
+  readonly #sessions = new Set<Session>();
+  readonly #server: Server = createServer((socket) => {
+    const session = new Session(this, socket);
+    this.#sessions.add(session);
+    socket.on("close", () => this.#sessions.delete(session));
+  });
+  readonly #linger = new Alarm(() => void this.#leave(false));
+  #watchdog?: Bun.Subprocess;
+  #successor?: Release;
+  leaving = false;
+
+  constructor(
+    private readonly home: Home,
+    private readonly lock: Database,
+  ) {
+    logTo(logWriter(logFile(home)));
+    this.supervisor = new Supervisor(home);
+  }
+
+  async start(): Promise<void> {
+    // One agent's fault must not cost the others their turns.
+    for (const event of ["uncaughtException", "unhandledRejection"]) {
+      process.on(event, (error) => log(`${event}: ${error?.stack ?? error}`));
+    }
+    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
+    this.#watchdog = startWatchdog();
+    const socket = controlSocket(this.home);
+    for (const stale of readdirSync(this.home.sockets)) rmSync(join(this.home.sockets, stale), { recursive: true });
+    await this.supervisor.recover();
+    await once(this.#server.listen(socket), "listening");
+    chmodSync(socket, 0o600);
+    log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.pid}`);
+    void this.supervisor.changes.until(() => this.#review(), FOR_EVER);
+  }
+
+  status(): DaemonStatus {
+    const { agents } = this.supervisor;
+    return {
+      pid: process.pid,
+      version: release.version,
+      home: this.home.root,
+      running: agents.filter(({ run }) => run).length,
+      queued: agents.reduce((sum, { queue }) => sum + queue.length, 0),
+      successor: this.#successor?.version,
+    };
+  }
+
+  stop(force: boolean): void {
+    const { running } = this.status();
+    if (running && !force) {
+      throw new Refusal(
+        `${running} turn(s) are running. Wait for them, or add --force to cut them; send then resumes each.`,
+      );
+    }
+    setImmediate(() => void this.#leave(true));
+  }
+
+  /** A client has said which release it is. A newer one takes over once the running turns have ended. */
+  meet(other: Release): void {
+    if (Bun.semver.order(other.version, (this.#successor ?? release).version) <= 0) return;
+    this.#successor = other;
+    log(`handing over to ${other.version}`);
+    this.supervisor.closeQueue(`deleg8 ${other.version} to take over, once the running turns end`);
+  }
+
+  /** Called whenever an agent changes or a call starts or ends. Never true, so that it goes on being called. */
+  #review(): false {
+    const sessions = [...this.#sessions];
+    const idle = !this.supervisor.needed && !sessions.some(({ calls }) => calls.size);
+    this.#linger.set(idle ? Date.now() + LINGER_MS : undefined);
+    const working = (): boolean =>
+      this.supervisor.agents.some(({ run, occupied }) => run || occupied) || sessions.some(({ changing }) => changing);
+    // A turn that has just ended gets its answer out first.
+    if (this.#successor && !working()) setImmediate(() => working() || void this.#leave(false));
+    return false;
+  }
+
+  async #leave(stopped: boolean): Promise<void> {
+    if (this.leaving) return;
+    this.leaving = true;
+    const successor = stopped ? undefined : this.#successor;
+    try {
+      this.#server.close();
+      await this.supervisor.shutDown();
+      await endMarked(daemonMark);
+      const bequest = this.supervisor.bequeath();
+      log(stopped ? "stopped" : "leaving");
+      this.supervisor.store.close();
+      this.lock.close();
+      await Promise.all([...this.#sessions].map((session) => session.close({ stopped, successor })));
+      // Environments are never stored, so those of the waiting turns go straight to the new daemon.
+      if (successor && Object.keys(bequest).length)
+        await (await connect(this.home, successor)).sendRequest(inherit, bequest);
+    } catch (error) {
+      log(`while leaving: ${messageOf(error)}`);
+    }
+    process.exit(0);
+  }
+}

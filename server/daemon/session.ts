@@ -1,0 +1,135 @@
+import { realpathSync } from "node:fs";
+import type { Socket } from "node:net";
+import { type CancellationToken, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
+import type { Call } from "../../registry/calls/call.ts";
+import { inBrief, isOrphan, take } from "../../registry/calls/notices.ts";
+import { agentEnvironment } from "../../registry/config/environment.ts";
+import { log } from "../../registry/log.ts";
+import { daemonMark, findMarked } from "../../registry/processes/marks.ts";
+import { messageOf, Refusal } from "../../registry/refusal.ts";
+import { type Caller, caller as callerSchema } from "../../registry/schemas/caller.ts";
+import { parse } from "../../registry/schemas/parse.ts";
+import { learnSecrets, redact } from "../../registry/secrets.ts";
+import { explained } from "../../registry/store/database.ts";
+import { findProject } from "../../registry/workspace/project.ts";
+import { overSocket } from "../client/connect.ts";
+import { type Operation, operations } from "../operations.ts";
+import * as protocol from "../protocol.ts";
+import type { Daemon } from "./daemon.ts";
+
+const PROGRESS_MS = 1000;
+const FAREWELL_MS = 1000;
+/** A call that is not answered is tried again, on the next daemon. */
+const NO_ANSWER = new Promise<never>(() => {});
+
+/** One client's connection. */
+export class Session {
+  /** The calls in progress. */
+  readonly calls = new Set<{ operation: Operation; call?: Call }>();
+  readonly #connection: MessageConnection;
+  readonly #closed = new AbortController();
+  #caller?: Caller;
+  #isAgent?: Promise<boolean>;
+
+  constructor(
+    private readonly daemon: Daemon,
+    private readonly socket: Socket,
+  ) {
+    const connection = overSocket(socket);
+    this.#connection = connection;
+    socket.on("close", () => this.#closed.abort());
+    connection.onNotification(protocol.hello, ({ release, ...rest }) => {
+      const caller = parse(callerSchema, rest, "hello");
+      learnSecrets(caller.env);
+      this.#caller = { ...caller, env: agentEnvironment(caller.env) };
+      daemon.meet(release);
+    });
+    connection.onRequest(protocol.call, (request, token) => this.#answer(() => this.#call(request, token)));
+    connection.onRequest(protocol.status, () => daemon.status());
+    connection.onRequest(protocol.inherit, (bequest) => daemon.supervisor.inherit(bequest));
+    connection.onRequest(protocol.stop, ({ force }) =>
+      this.#answer(() => this.#refuseAgents().then(() => daemon.stop(force))),
+    );
+    connection.listen();
+  }
+
+  /** Whether a call is part-way through a change, as opposed to reading or waiting for a turn. */
+  get changing(): boolean {
+    return [...this.calls].some(({ operation, call }) => operation.effect !== "reads" && !call?.progress);
+  }
+
+  async close(farewell: { stopped: boolean; successor?: protocol.Release }): Promise<void> {
+    const said = Promise.try(() => this.#connection.sendNotification(protocol.goodbye, farewell)).catch(() => {});
+    // A client that has stopped reading does not hold up the daemon.
+    await Promise.race([said, Bun.sleep(FAREWELL_MS)]);
+    this.socket.end();
+  }
+
+  async #answer<T>(work: () => Promise<T>): Promise<T> {
+    if (this.daemon.leaving) return NO_ANSWER;
+    try {
+      return await work();
+    } catch (thrown) {
+      const error = explained(thrown, this.daemon.supervisor.store.file);
+      if (error instanceof Refusal) throw new ResponseError(protocol.REFUSED, redact(error.message));
+      if (this.daemon.leaving) return NO_ANSWER;
+      log(error instanceof Error ? `${error.stack}` : String(error));
+      throw new ResponseError(protocol.REFUSED, `${redact(messageOf(error))}. \`deleg8 daemon logs\` has the details.`);
+    }
+  }
+
+  /** A backend may load deleg8 as one of the user's MCP servers, and its agent could then start others with no rules. */
+  async #refuseAgents(): Promise<void> {
+    this.#isAgent ??= findMarked(daemonMark).then((pids) => pids.includes(this.#caller?.window.pid ?? 0));
+    if (await this.#isAgent)
+      throw new Refusal("An agent may not manage agents. Ask your orchestrator, with msg or in your reply.");
+  }
+
+  async #call({ operation: name, input, id }: protocol.Request, token: CancellationToken): Promise<protocol.Result> {
+    const operation = Object.hasOwn(operations, name) ? operations[name] : undefined;
+    if (!operation || !this.#caller)
+      throw new Refusal(`This daemon has no operation ${name}. See \`deleg8 daemon status\`.`);
+    const parsed = parse(operation.input, input, name);
+    const { supervisor } = this.daemon;
+    const caller = { ...this.#caller, folder: realFolder(this.#caller.folder) };
+    const fleet = supervisor.fleet(findProject(caller.folder).root);
+
+    const cancel = new AbortController();
+    const lose = new AbortController();
+    const leave = (): void => lose.abort();
+    this.#closed.signal.addEventListener("abort", leave);
+    token.onCancellationRequested(() => {
+      cancel.abort();
+      leave();
+    });
+    const entry: { operation: Operation; call?: Call } = { operation };
+    const reporter = setInterval(() => {
+      const text = !lose.signal.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
+      if (text) this.#connection.sendNotification(protocol.progress, { id, text }).catch(() => {});
+      supervisor.changes.announce();
+    }, PROGRESS_MS);
+    this.calls.add(entry);
+    supervisor.changes.announce();
+    try {
+      if (operation.effect !== "reads") await this.#refuseAgents();
+      const configProblem = await supervisor.enter(fleet, caller);
+      entry.call = { id, caller, supervisor, fleet, configProblem, cancelled: cancel.signal, gone: lose.signal };
+      const result = (await operation.run(entry.call, parsed)) as protocol.Result;
+      const notices = operation.tool ? inBrief(take(entry.call, isOrphan)) : [];
+      return notices.length ? { ...result, notices } : result;
+    } finally {
+      clearInterval(reporter);
+      this.#closed.signal.removeEventListener("abort", leave);
+      this.calls.delete(entry);
+      supervisor.changes.announce();
+    }
+  }
+}
+
+function realFolder(folder: string): string {
+  try {
+    return realpathSync(folder);
+  } catch {
+    throw new Refusal(`The project folder ${folder} does not exist. Start deleg8 in a project, or correct DELEG8_CWD.`);
+  }
+}

@@ -1,0 +1,75 @@
+import { Server } from "@modelcontextprotocol/sdk/server/index.js";
+import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import {
+  CallToolRequestSchema,
+  type CallToolResult,
+  ErrorCode,
+  ListToolsRequestSchema,
+  McpError,
+  type Tool,
+  type ToolAnnotations,
+} from "@modelcontextprotocol/sdk/types.js";
+import { version } from "../package.json";
+import { messageOf } from "../registry/refusal.ts";
+import { catalog, type Entry } from "./catalog.ts";
+import type { Client } from "./client/client.ts";
+
+const PROGRESS_MS = 5000;
+
+const ANNOTATIONS: Record<Entry["effect"], ToolAnnotations> = {
+  reads: { readOnlyHint: true, openWorldHint: false },
+  starts: { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true },
+  changes: { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false },
+  "changes again": { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: false },
+};
+
+const tools: Tool[] = Object.entries(catalog).flatMap(([name, { tool, description, inputSchema, effect }]) =>
+  tool ? [{ name, description, inputSchema, annotations: ANNOTATIONS[effect] }] : [],
+);
+
+export async function serveMcp(): Promise<void> {
+  const server = new Server({ name: "deleg8", version }, { capabilities: { tools: {} } });
+  // Loaded at the first call, so that the tool list comes sooner.
+  let client: Promise<Client> | undefined;
+  const newClient = async (): Promise<Client> =>
+    new (await import("./client/client.ts")).Client({
+      whole: false,
+      folder: process.env.CLAUDE_PROJECT_DIR || undefined,
+    });
+
+  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools }));
+  server.setRequestHandler(
+    CallToolRequestSchema,
+    async ({ params }, { signal, sendNotification }): Promise<CallToolResult> => {
+      if (!tools.some(({ name }) => name === params.name)) {
+        throw new McpError(
+          ErrorCode.InvalidParams,
+          `There is no tool ${params.name}. Use one of ${tools.map(({ name }) => name).join(", ")}.`,
+        );
+      }
+      const progressToken = params._meta?.progressToken;
+      const report = { progress: 0, message: "working" };
+      const reporter = setInterval(() => {
+        if (progressToken === undefined) return;
+        report.progress++;
+        sendNotification({ method: "notifications/progress", params: { progressToken, ...report } }).catch(() => {});
+      }, PROGRESS_MS);
+      try {
+        client ??= newClient();
+        const onProgress = (message: string): unknown => Object.assign(report, { message });
+        const result = await (await client).call(params.name, params.arguments ?? {}, { signal, onProgress });
+        return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: result };
+      } catch (error) {
+        return { content: [{ type: "text", text: messageOf(error) }], isError: true };
+      } finally {
+        clearInterval(reporter);
+      }
+    },
+  );
+
+  // Closing the server would cancel its calls and so abort their turns. A window that goes away leaves them running.
+  const leave = (): never => process.exit(0);
+  process.stdin.on("end", leave);
+  process.stdout.on("error", leave);
+  await server.connect(new StdioServerTransport());
+}

@@ -1,0 +1,147 @@
+import type { z } from "zod";
+import type { Call } from "../registry/calls/call.ts";
+import { models } from "../registry/calls/catalogues.ts";
+import { merge, undo } from "../registry/calls/files.ts";
+import { follow, output } from "../registry/calls/output.ts";
+import { send } from "../registry/calls/send.ts";
+import { spawn } from "../registry/calls/spawn.ts";
+import { list, status } from "../registry/calls/status.ts";
+import { prune, stop } from "../registry/calls/stop.ts";
+import { wait } from "../registry/calls/wait.ts";
+import * as inputs from "../registry/schemas/inputs.ts";
+import * as results from "../registry/schemas/results.ts";
+
+export interface Operation<Input extends z.ZodObject = z.ZodObject, Output extends z.ZodType = z.ZodType> {
+  description: string;
+  input: Input;
+  output: Output;
+  run(call: Call, input: z.output<Input>): z.output<Output> | Promise<z.output<Output>>;
+  /**
+   * - `reads` changes nothing.
+   * - `starts` sets a model to work. A second try finds the first by the call's id.
+   * - `changes` may remove things, and doing it twice is the same as once.
+   * - `changes again` is not, so it is never tried again.
+   */
+  effect: "reads" | "starts" | "changes" | "changes again";
+  /** Present if it is an MCP tool and a subcommand: the fields that are positional there, and an example. */
+  tool?: { positional: (keyof z.input<Input>)[]; example: string };
+}
+
+const operation = <Input extends z.ZodObject, Output extends z.ZodType>(row: Operation<Input, Output>): Operation =>
+  row as unknown as Operation;
+
+/** Every operation. The MCP tools, the subcommands, the daemon's methods and the manual's reference come from here. */
+export const operations: Record<string, Operation> = {
+  spawn: operation({
+    description:
+      "Start a named, persistent coding agent, and wait for its reply unless background. Its rules are enforced before each act. Only outcome 'completed' is success; changed_files and checks are evidence, text is its claim.",
+    input: inputs.spawnInput,
+    output: results.agent,
+    run: spawn,
+    effect: "starts",
+    tool: {
+      positional: ["agent_id", "initial_prompt"],
+      example: `spawn parser "Fix the failing date tests" --own "src/dates/**"`,
+    },
+  }),
+  send: operation({
+    description:
+      "Send an agent a follow-up in the same conversation, and wait for its reply unless background. Revives a dead agent.",
+    input: inputs.sendInput,
+    output: results.agent,
+    run: send,
+    effect: "starts",
+    tool: { positional: ["agent_id", "message"], example: `send parser "Now cover leap years"` },
+  }),
+  wait: operation({
+    description:
+      "Wait for agents to finish and get their results. Returns early when one sends a message, stalls or fails. Use this, not polling.",
+    input: inputs.waitInput,
+    output: results.waited,
+    run: wait,
+    effect: "reads",
+    tool: { positional: ["agent_ids"], example: "wait parser lexer --until any" },
+  }),
+  output: operation({
+    description: "Read what an agent said and did, from a short digest to its diff or every frame.",
+    input: inputs.outputInput,
+    output: results.output,
+    run: output,
+    effect: "reads",
+    tool: {
+      positional: ["agent_id"],
+      example: `output parser --format raw --jq '.[] | select(.type == "tool_call") | .input'`,
+    },
+  }),
+  status: operation({
+    description: "Show an agent: what it is doing now and for how long, its locks and sub-tasks, and its last turn.",
+    input: inputs.agentInput,
+    output: results.agent,
+    run: status,
+    effect: "reads",
+    tool: { positional: ["agent_id"], example: "status parser" },
+  }),
+  list: operation({
+    description: "List the project's agents, busy ones first, with their total usage.",
+    input: inputs.listInput,
+    output: results.agentList,
+    run: list,
+    effect: "reads",
+    tool: { positional: [], example: "list --states running --states queued" },
+  }),
+  stop: operation({
+    description:
+      "Abort an agent, end all that it started, and remove it. Its edits stay; a worktree's unmerged work is kept on a branch.",
+    input: inputs.stopInput,
+    output: results.stopped,
+    run: stop,
+    effect: "changes",
+    tool: { positional: ["agent_id"], example: "stop parser" },
+  }),
+  prune: operation({
+    description: "Remove the project's dead agents, or its idle ones. Unmerged work is kept on a branch.",
+    input: inputs.pruneInput,
+    output: results.stoppedAgents,
+    run: prune,
+    effect: "changes",
+    tool: { positional: [], example: "prune --states idle" },
+  }),
+  merge: operation({
+    description: "Bring a worktree agent's work into the working tree, uncommitted. On a conflict nothing changes.",
+    input: inputs.agentInput,
+    output: results.files,
+    run: merge,
+    effect: "changes",
+    tool: { positional: ["agent_id"], example: "merge parser" },
+  }),
+  undo: operation({
+    description: "Put back the files that an agent's last turn changed. Refuses if someone has changed them since.",
+    input: inputs.agentInput,
+    output: results.files,
+    run: undo,
+    effect: "changes again",
+    tool: { positional: ["agent_id"], example: "undo parser" },
+  }),
+  models: operation({
+    description: "List the models that the installed backends offer, with their effort levels.",
+    input: inputs.modelsInput,
+    output: results.modelList,
+    run: models,
+    effect: "reads",
+    tool: { positional: ["query"], example: "models sol --backend codex" },
+  }),
+  attend: operation({
+    description: "Nothing but what every call does: bring an environment to the turns that wait for one.",
+    input: inputs.noInput,
+    output: inputs.noInput,
+    run: () => ({}),
+    effect: "reads",
+  }),
+  follow: operation({
+    description: "An agent's next frames, as soon as there are any.",
+    input: inputs.followInput,
+    output: results.followed,
+    run: follow,
+    effect: "reads",
+  }),
+};

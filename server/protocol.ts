@@ -1,0 +1,44 @@
+import { NotificationType, RequestType } from "vscode-jsonrpc/node";
+import type { Bequest } from "../registry/agents/supervisor.ts";
+import type { Caller } from "../registry/schemas/caller.ts";
+
+/** What clients and the daemon say on the control socket. Releases meet here, so these methods only ever gain fields. */
+
+export interface Release {
+  version: string;
+  /** Starts that release's daemon. */
+  command: string[];
+}
+
+export interface Request {
+  /** A row of the operations table. */
+  operation: string;
+  input: unknown;
+  /** Stays the same when the call is tried again. */
+  id: string;
+}
+
+/** Any result may carry `notices`: what happened while the window that started the work was gone. */
+export type Result = Record<string, unknown> & { notices?: string[] };
+
+export interface DaemonStatus {
+  pid: number;
+  version: string;
+  home: string;
+  running: number;
+  queued: number;
+  /** The version that takes over once running turns end. */
+  successor?: string;
+}
+
+export const hello = new NotificationType<Caller & { release: Release }>("hello");
+export const call = new RequestType<Request, Result, void>("call");
+export const progress = new NotificationType<{ id: string; text: string }>("progress");
+/** The daemon is leaving on purpose. A connection that closes without it means a crash. */
+export const goodbye = new NotificationType<{ stopped: boolean; successor?: Release }>("goodbye");
+export const inherit = new RequestType<Bequest, void, void>("inherit");
+export const status = new RequestType<object, DaemonStatus, void>("status");
+export const stop = new RequestType<{ force: boolean }, void, void>("stop");
+
+/** The error code of a refusal, whose message is for the user as it is. */
+export const REFUSED = 1;

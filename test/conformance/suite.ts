@@ -1,0 +1,65 @@
+import { afterAll, afterEach, beforeAll, describe } from "bun:test";
+import { join } from "node:path";
+import { adapterFor } from "../../registry/backends/installed.ts";
+import { bunCommand } from "../../registry/processes/bun.ts";
+import { fixtures } from "../support/backends/index.ts";
+import { startWorld } from "../support/world.ts";
+import { conversations } from "./conversations.ts";
+import { faults } from "./faults.ts";
+import { rules } from "./rules.ts";
+
+/**
+ * What every backend must do, shown with the real program. With `company`, another agent is open throughout, so that
+ * the ones under test land in a shared process where the backend has those.
+ */
+export function conformance(title, backend, { company = false } = {}) {
+  const fixture = fixtures[backend];
+  let spawned = 0;
+  let names = [];
+  const suite = {
+    backend,
+    fixture,
+    /** Spawns an agent that is stopped after the test. */
+    spawn(input) {
+      const agent_id = `agent-${++spawned}`;
+      names.push(agent_id);
+      return suite.world.call("spawn", { agent_id, backend, ...input });
+    },
+    send: ({ agent_id }, message, more) => suite.world.call("send", { agent_id, message, ...more }),
+    status: ({ agent_id }) => suite.world.call("status", { agent_id }),
+    wait: async (...agents) =>
+      (await suite.world.call("wait", { agent_ids: agents.map(({ agent_id }) => agent_id) })).agents,
+    script: (...steps) => suite.world.model.script(...steps),
+    /** The last request that the model got. */
+    seen: () => suite.world.model.requests.at(-1),
+    lacks: async (ability) => (await adapterFor(backend)).lacks.includes(ability),
+  };
+
+  describe(title, () => {
+    beforeAll(async () => {
+      const files = {
+        [fixture.instructions]: "The project's mascot is a heron.\n",
+        ".gitignore": "out/\n",
+        "src/mine.txt": "mine\n",
+        "docs/theirs.txt": "theirs\n",
+      };
+      suite.world = await startWorld({ backends: [backend], files });
+      const server = bunCommand(join(import.meta.dir, "..", "support", "mcp-server.ts"));
+      await fixture.addMcpServer(suite.world.env.HOME, "almanac", server);
+      if (company) await suite.world.call("spawn", { agent_id: "company", backend, initial_prompt: "Hello" });
+    });
+    afterEach(async () => {
+      const { agents } = await suite.world.call("list");
+      const left = agents.filter(({ agent_id }) => names.includes(agent_id));
+      await Promise.all(left.map(({ agent_id }) => suite.world.call("stop", { agent_id })));
+      names = [];
+      suite.world.configure({});
+      suite.world.model.requests.length = 0;
+    });
+    afterAll(() => suite.world[Symbol.asyncDispose]());
+
+    conversations(suite);
+    rules(suite);
+    faults(suite);
+  });
+}

@@ -1,0 +1,29 @@
+import { z } from "zod";
+import { operations } from "../../server/operations.ts";
+
+/** Bounds and patterns are left to the daemon's errors, which say more in less of the orchestrator's context. */
+const LEFT_OUT = new Set([
+  "$schema",
+  "minLength",
+  "maxLength",
+  "minimum",
+  "maximum",
+  "exclusiveMinimum",
+  "minItems",
+  "maxItems",
+  "pattern",
+]);
+
+function inputSchema(input) {
+  const isKeyword = (key, value) => LEFT_OUT.has(key) && typeof value !== "object";
+  const schema = z.toJSONSchema(input, { io: "input" });
+  return JSON.parse(JSON.stringify(schema, (key, value) => (isKeyword(key, value) ? undefined : value)));
+}
+
+export function catalogText() {
+  const rows = Object.entries(operations).map(([name, { description, effect, tool, input }]) => {
+    const entry = { description, effect, tool, inputSchema: inputSchema(input) };
+    return `  ${JSON.stringify(name)}: ${JSON.stringify(entry)}`;
+  });
+  return `{\n${rows.join(",\n")}\n}\n`;
+}
