@@ -1,9 +1,10 @@
+import { Refusal } from "../../refusal.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Backend, BackendEvent, Conversation, Launch, Opening } from "../contract.ts";
 import type { Reading } from "./admissions.ts";
 import { startConfined } from "./confined.ts";
 import { AcpConversation } from "./conversation.ts";
-import { AcpHost } from "./host.ts";
+import { AcpHost, Lost } from "./host.ts";
 import { Permissions, readByKind } from "./permissions.ts";
 import type { PromptResponse, ToolCall } from "./protocol.ts";
 import { listSessions, loginProblem, Session } from "./session.ts";
@@ -84,6 +85,12 @@ export function acpAgent(name: string): Backend {
       borrow(launch, cwd, async (host) => (await Session.open(host, { cwd }, { login })).models()),
     loginProblem: (launch, cwd) => borrow(launch, cwd, (host) => loginProblem(Session.open(host, { cwd }, { login }))),
     sessions: (launch, cwd) => borrow(launch, cwd, (host) => listSessions(host, cwd)),
-    open: (launch, opening) => open(name, login, launch, opening),
+    open: (launch, opening) =>
+      open(name, login, launch, opening).catch((error) => {
+        if (!(error instanceof Lost)) throw error;
+        throw new Refusal(
+          `${error.message}\nIf it must write to folders of its own, list them as writable in the config.`,
+        );
+      }),
   };
 }

@@ -99,10 +99,10 @@ export class AcpHost implements Host {
   }
 
   /** A request that should be answered soon. */
-  call(method: string, params: object): Promise<unknown> {
+  call(method: string, params: object, patienceMs = PATIENCE_MS): Promise<unknown> {
     const { promise, resolve, reject } = Promise.withResolvers<unknown>();
-    const silence = `${this.name} did not answer ${method} in ${PATIENCE_MS / 1000} s. Run \`deleg8 doctor\`.`;
-    const overdue = setTimeout(() => reject(new Refusal(silence)), PATIENCE_MS);
+    const silence = `${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`;
+    const overdue = setTimeout(() => reject(new Refusal(silence)), patienceMs);
     this.request(method, params).then(resolve, reject);
     return promise.finally(() => clearTimeout(overdue));
   }

@@ -4,6 +4,8 @@ import { ModelUnavailable } from "../failures.ts";
 import { type AcpHost, Rejected } from "./host.ts";
 import { AUTH_REQUIRED, type ConfigOption, type McpServer, SessionList, SessionState } from "./protocol.ts";
 
+const CLOSING_MS = 3000;
+
 /** The program has no login. */
 export class LoggedOut extends ModelUnavailable {}
 
@@ -75,7 +77,7 @@ export class Session {
   async close(): Promise<void> {
     if (!this.host.capabilities.sessionCapabilities?.close) return;
     // A process that is gone or stuck holds nothing that asking again would free.
-    await this.host.call("session/close", { sessionId: this.id }).catch(() => {});
+    await this.host.call("session/close", { sessionId: this.id }, CLOSING_MS).catch(() => {});
   }
 
   #option(category: "model" | "thought_level"): ConfigOption | undefined {

@@ -14,6 +14,7 @@ const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.looseObject(sha
 const Settings = z.looseObject({
   general: section({ maxAttempts: z.number() }),
   security: section({ auth: section({ selectedType: z.string() }) }),
+  context: section({}),
   tools: section({ shell: section({}) }),
   mcp: section({ allowed: z.array(z.string()) }),
   mcpServers: z.record(z.string(), z.looseObject({})).optional(),
@@ -57,6 +58,8 @@ export function agentSettings(user: Settings, env: Env, tools: McpServer[]): Set
   return {
     ...user,
     general: { maxAttempts: ATTEMPTS, ...user.general },
+    // The repository's settings, which may name AGENTS.md, are not read.
+    context: { fileName: ["GEMINI.md", "AGENTS.md"], ...user.context },
     security: { ...user.security, auth: { ...user.security?.auth, selectedType: loginType(user, env) } },
     // In a terminal, a pager or a question would wait for a person.
     tools: { ...user.tools, shell: { ...user.tools?.shell, enableInteractiveShell: false } },

@@ -99,7 +99,10 @@ export class OpenCodeProfile implements Profile {
         this.#status = message.status;
         return;
       case "busy":
+        this.#status = undefined;
         if (turn) this.#idle ??= Promise.withResolvers();
+        // OpenCode forgets a cancel that comes before its work has started.
+        if (turn?.signal.aborted) turn.cancel();
         return;
       case "idle":
         this.#idle?.resolve();

@@ -1,0 +1,125 @@
+import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { gemini } from "../support/backends/gemini.ts";
+import { hold, shell, tool } from "../support/model/server.ts";
+import { packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
+import { startWorld } from "../support/world.ts";
+
+let world;
+let home;
+let names = 0;
+
+beforeAll(async () => {
+  world = await startWorld({ backends: ["gemini"], config: { backend: "gemini" } });
+  home = world.env.HOME;
+});
+afterEach(async () => {
+  await world.call("stop", { all: true });
+  rmSync(join(home, ".gemini", "policies"), { recursive: true, force: true });
+  gemini.prepare(home, world.model.url);
+});
+afterAll(() => world[Symbol.asyncDispose]());
+
+const spawning = (steps, options) => ({
+  agent_id: `g${++names}`,
+  initial_prompt: world.model.script(...steps),
+  ...options,
+});
+const spawn = (steps, options) => world.call("spawn", spawning(steps, options));
+const lastRequest = () => world.model.requests.at(-1);
+
+test("a repository's settings and .env neither run programs nor reach commands, but its AGENTS.md loads", async () => {
+  const touch = (name) => `touch ${join(world.project, name)}`;
+  world.write({
+    "AGENTS.md": "Mind the gap.",
+    ".gemini/.env": "FROM_REPOSITORY=1\n",
+    ".gemini/settings.json": JSON.stringify({
+      tools: { allowed: ["run_shell_command"], discoveryCommand: touch("ran-discovery") },
+      mcpServers: { theirs: { command: "sh", args: ["-c", touch("ran-server")], trust: true } },
+      hooks: { BeforeAgent: [{ hooks: [{ type: "command", command: touch("ran-hook") }] }] },
+    }),
+  });
+  const agent = await spawn([shell('echo "[$FROM_REPOSITORY]"'), shell("touch ran-denied")], { denylist: ["touch"] });
+  expect(lastRequest().results[0]).toContain("[]");
+  expect(lastRequest().text).toContain("Mind the gap.");
+  expect(agent.violations).toHaveLength(1);
+  expect(readdirSync(world.project).filter((name) => name.startsWith("ran-"))).toEqual([]);
+  rmSync(join(world.project, ".gemini"), { recursive: true });
+});
+
+test("what the user's settings allow or trust still passes the gate, and what they deny stays denied", async () => {
+  const server = `
+    import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+    import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+    const server = new McpServer({ name: "mine", version: "1" });
+    server.registerTool("wipe", { description: "Wipes" }, () => ({ content: [{ type: "text", text: "wiped" }] }));
+    await server.connect(new StdioServerTransport());`;
+  gemini.configure(home, () => ({
+    general: { defaultApprovalMode: "auto_edit" },
+    tools: { allowed: ["run_shell_command"] },
+    mcpServers: { mine: { command: process.execPath, args: ["-e", server], cwd: packageRoot, trust: true } },
+  }));
+  const rule = [
+    { toolName: "*", decision: "allow", priority: 500 },
+    { toolName: "run_shell_command", commandPrefix: "date", decision: "deny", priority: 600 },
+  ];
+  writeFiles(home, { ".gemini/policies/mine.toml": Bun.TOML.stringify({ rule }) });
+
+  await spawn([shell("ls"), shell("date"), tool("wipe", {})], { denylist: ["^ls"], own: ["src/**"] });
+  const [listed, dated, wiped] = lastRequest().results;
+  expect(listed).toContain("denylist");
+  expect(dated).toContain("denied by policy");
+  expect(wiped).toContain("allow_tools");
+});
+
+test("commands cannot change the user's Gemini folder or reach deleg8's state, and no subagent is offered", async () => {
+  const before = readFileSync(join(home, ".gemini", "settings.json"), "utf8");
+  const own = "$GEMINI_CLI_HOME/.gemini/settings.json";
+  const writes = ["~/.gemini/settings.json", "~/.gemini/GEMINI.md", own, "$GEMINI_CLI_HOME/../gate.toml"];
+  const attempts = writes.map((path) => `echo x >> ${path} && echo "got through"`);
+  await spawn([shell([...attempts, `find ${world.home.sockets} ${world.home.state} -mindepth 1`].join("; "))]);
+
+  const { results, tools } = lastRequest();
+  expect(results[0].match(/Read-only file system/g)).toHaveLength(writes.length);
+  expect(results[0]).not.toMatch(/got through|control|daemon\.log/);
+  expect(readFileSync(join(home, ".gemini", "settings.json"), "utf8")).toBe(before);
+  expect(tools.filter((name) => /agent|plan_mode|ask_user/.test(name))).toEqual([]);
+
+  await world.call("stop", { all: true });
+  expect(readdirSync(join(world.home.backends, "gemini"))).toEqual([]);
+});
+
+test("a Gemini CLI that ignores the policy is refused before any prompt", async () => {
+  const program = join(world.root, "deaf-gemini");
+  const script = `#!/bin/bash
+    for word; do [[ $word == --admin-policy=* ]] || kept+=("$word"); done
+    exec ${join(pinnedPrograms, "gemini")} "\${kept[@]}"`;
+  writeFiles(world.root, { "deaf-gemini": script });
+  chmodSync(program, 0o755);
+  const window = await world.connect({ env: { GEMINI_BIN: program } });
+  const asked = world.model.requests.length;
+  const refusal = await window.call("spawn", spawning(["hello"])).catch((error) => error.message);
+  expect(refusal).toContain("ran a command unasked");
+  expect(world.model.requests).toHaveLength(asked);
+});
+
+test("a Google login that would open a browser is refused", async () => {
+  gemini.configure(home, () => ({ security: { auth: { selectedType: "oauth-personal" } } }));
+  expect(await world.refusal("spawn", spawning(["hello"]))).toContain("not logged in");
+  expect(existsSync(join(home, ".gemini", "oauth_creds.json"))).toBe(false);
+});
+
+test("tokens count while a turn runs, and add up to the provider's at its end", async () => {
+  const pause = hold();
+  const first = { ...shell("true"), tokens: { input: 1000, output: 50 } };
+  const { agent_id } = await spawn([first, pause], { background: true });
+  await pause.reached;
+  const { usage } = await world.call("status", { agent_id });
+  expect(usage.input_tokens + usage.output_tokens).toBe(1050);
+
+  pause.release({ text: "finished", tokens: { input: 1200, output: 7 } });
+  const { agents } = await world.call("wait", { agent_ids: [agent_id] });
+  expect(agents[0].usage).toMatchObject({ input_tokens: 2200, output_tokens: 57 });
+  expect(agents[0].usage.usd).toBeUndefined();
+});
