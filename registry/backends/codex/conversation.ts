@@ -51,7 +51,7 @@ export class Thread implements Conversation, Listener {
   }
 
   async open(): Promise<void> {
-    const { cwd, effort } = this.#opening;
+    const { cwd, effort, from } = this.#opening;
     this.#providerKey = await providerKey(this.#server, cwd);
     const opened = await this.#server.attach(
       ...openingRequest(this.#opening, this.#server.hooks, this.#endpoint),
@@ -62,7 +62,7 @@ export class Thread implements Conversation, Listener {
     await proveGate(this.#server, opened, this.#endpoint);
     await this.#server.request("thread/settings/update", { threadId: this.session, sandboxPolicy: SANDBOX, effort });
     // Codex stores a thread only once it has some history, and cannot resume or fork it until then.
-    if (!this.#opening.from) await this.#inject("developer", INTRODUCTION);
+    if (!from) await this.#inject("developer", INTRODUCTION);
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
