@@ -51,13 +51,10 @@ export const codex: Backend = {
     const thread = new Thread(await pool.lease(launch.key, () => AppServer.start(launch)), opening);
     try {
       await thread.open();
+      return thread;
     } catch (error) {
       await thread.close();
       throw error;
     }
-    if (!opening.from?.fork) return thread;
-    // Only a resume reports the tokens that the history has used, which would otherwise be counted as new.
-    await thread.close();
-    return codex.open(launch, { ...opening, from: { session: thread.session, fork: false } });
   },
 };

@@ -35,7 +35,8 @@ export class Thread implements Conversation, Listener {
   readonly #unloaded = Promise.withResolvers<void>();
   #providerKey: string | undefined;
   #turn: Turn | undefined;
-  #tokens = 0;
+  /** Unknown at first in a fork, whose history has used some. */
+  #tokens: number | undefined;
   #gone: string | undefined;
   #closing: Promise<void> | undefined;
 
@@ -61,8 +62,10 @@ export class Thread implements Conversation, Listener {
     this.model = opened.model;
     await proveGate(this.#server, opened, this.#endpoint);
     await this.#server.request("thread/settings/update", { threadId: this.session, sandboxPolicy: SANDBOX, effort });
+    if (from) return;
     // Codex stores a thread only once it has some history, and cannot resume or fork it until then.
-    if (!from) await this.#inject("developer", INTRODUCTION);
+    await this.#inject("developer", INTRODUCTION);
+    this.#tokens = 0;
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
@@ -160,7 +163,8 @@ export class Thread implements Conversation, Listener {
   /** Codex repeats its last figures after a resume, a compaction and a failed request. */
   #count({ total, last }: TokenUsage): void {
     const tokens = total.inputTokens + total.outputTokens;
-    if (tokens !== this.#tokens) this.#turn?.replied(last.inputTokens, last.outputTokens);
+    const fresh = this.#tokens === undefined ? this.#turn?.answered : tokens !== this.#tokens;
+    if (fresh) this.#turn?.replied(last.inputTokens, last.outputTokens);
     this.#tokens = tokens;
     // The figures come once all the calls of a reply have returned.
     this.#turn?.calls.releaseUnstarted();

@@ -69,6 +69,8 @@ export class Turn {
   readonly ended = this.#end.promise;
   /** Set while the prompt is only in the history, where a compaction would cut it before the model has read it. */
   injected = false;
+  /** Whether anything has come from the model. */
+  answered = false;
 
   constructor(calls: Calls, owner: Owner) {
     this.calls = calls;
@@ -115,6 +117,7 @@ export class Turn {
   }
 
   #itemStarted(item: Item): void {
+    this.answered ||= item.type !== "userMessage";
     if (this.injected && item.type === "contextCompaction") {
       this.#tooLong = true;
       this.#owner.abort();
