@@ -35,7 +35,7 @@ export function conversations(suite) {
     const agent = await spawn({ initial_prompt: "Hello" });
     for (const start of ["/help", "$skill", "@src/mine.txt", "!ls"]) {
       expect((await send(agent, `${start} ${script(`heard ${start}`)}`)).text).toBe(`heard ${start}`);
-      expect(seen().prompt).toContain(start);
+      expect(seen().text).toContain(`${start} [script`);
     }
 
     const reply = "line\u2028separator, 漢字 and 🦆 ".repeat(200).trim();
