@@ -47,7 +47,7 @@ const waitsForLock = ({ agent_id }) =>
 
 describe.each([
   ["in code mode", codex.model],
-  ["with plain tools", codex.otherModel],
+  ["with plain tools", codex.plainModel],
 ])("%s", (_, model) => {
   test("patches are judged by every file that they touch, also in a heredoc", async () => {
     const move = patch("*** Update File: a.txt", "*** Move to: ../docs/moved.txt", "@@", "-a", "+b");
@@ -220,7 +220,7 @@ describe("locks", () => {
 });
 
 test("a prompt that the context window cannot hold fails the turn, and is not silently cut", async () => {
-  const agent = await spawn([], { model: codex.otherModel, initial_prompt: "word ".repeat(400_000) });
+  const agent = await spawn([], { model: codex.plainModel, initial_prompt: "word ".repeat(400_000) });
   expect(agent).toMatchObject({ outcome: "failed", error: expect.stringContaining("context window") });
 });
 
@@ -297,9 +297,9 @@ describe("the adapter alone", () => {
 
   test("a change of model drops an effort that the new one may lack", async () => {
     const conversation = await open({ effort: "max" });
-    await conversation.choose({ model: codex.otherModel });
+    await conversation.choose({ model: codex.plainModel });
     await say(conversation);
-    expect(lastRequest()).toMatchObject({ model: codex.otherModel, effort: "medium" });
+    expect(lastRequest()).toMatchObject({ model: codex.plainModel, effort: "medium" });
     await conversation.close();
   });
 

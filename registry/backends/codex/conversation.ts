@@ -17,6 +17,12 @@ const LONGEST_INPUT = 2 ** 20;
 const CLOSE_MS = 5000;
 const INTRODUCTION = `deleg8 supervises this conversation. Its tools are those of the MCP server ${SERVER}.`;
 
+/**
+ * Closed threads that Codex has not unloaded yet, which takes two seconds where the user has an MCP server. Until then
+ * a resume would join the thread with its old config, or fail in another process.
+ */
+const unloading = new Map<string, Promise<void>>();
+
 function inputOf({ text, images }: Prompt): object[] {
   const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", url: `data:${mimeType};base64,${base64}` }));
   return [...(text ? [{ type: "text", text }] : []), ...pictures];
@@ -53,6 +59,7 @@ export class Thread implements Conversation, Listener {
 
   async open(): Promise<void> {
     const { cwd, effort, from } = this.#opening;
+    if (from && !from.fork) await unloading.get(from.session);
     this.#providerKey = await providerKey(this.#server, cwd);
     const opened = await this.#server.attach(
       ...openingRequest(this.#opening, this.#server.hooks, this.#endpoint),
@@ -171,19 +178,26 @@ export class Thread implements Conversation, Listener {
   }
 
   async #close(): Promise<void> {
-    const turn = this.#turn;
-    const overdue = setTimeout(() => this.exited("Codex did not let go of the conversation"), CLOSE_MS);
+    const overdue = setTimeout(() => this.exited("Codex did not let go of the conversation"), CLOSE_MS).unref();
     this.abort();
-    await turn?.ended;
-    // Until the thread is unloaded, a resume would join it with its old config.
+    const ended = this.#turn?.ended;
+    const released = this.#release(ended).finally(() => {
+      clearTimeout(overdue);
+      unloading.delete(this.session);
+    });
+    unloading.set(this.session, released);
+    await ended;
+    await endMarked(this.#opening.mark);
+  }
+
+  async #release(ended: Promise<TurnEnd> | undefined): Promise<void> {
+    await ended;
     if (this.session && !this.#gone) {
       void this.#tell("thread/unsubscribe");
       await this.#unloaded.promise;
     }
-    clearTimeout(overdue);
     this.#server.detach(this.session);
     this.#endpoint.close();
     this.#lease.release();
-    await endMarked(this.#opening.mark);
   }
 }

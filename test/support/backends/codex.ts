@@ -5,10 +5,11 @@ import { writeFiles } from "../scratch.ts";
 const CONFIG = ".codex/config.toml";
 
 export const codex = {
-  /** Like most of Codex's models, this one calls its tools from JavaScript. */
+  /** Like most of Codex's models, these two call their tools from JavaScript. */
   model: "gpt-6-sol",
-  /** This one calls them directly. */
-  otherModel: "gpt-5.5",
+  otherModel: "gpt-6-luna",
+  /** This one calls them directly. Before a switch to it Codex has the old model sum up, so it is no fallback. */
+  plainModel: "gpt-5.5",
   instructions: "AGENTS.md",
   prepare(home, url) {
     // Plugins and analytics would reach the network. The window is the model's largest, which holds a 2 MB prompt.
