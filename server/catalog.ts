@@ -13,7 +13,7 @@ export interface Field {
 }
 
 export interface Entry extends Pick<Operation, "description" | "effect"> {
-  tool?: { positional: string[]; example: string };
+  tool?: { summary: string; positional: string[]; example: string };
   inputSchema: { type: "object"; properties: Record<string, Field>; required?: string[] };
 }
 

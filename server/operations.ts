@@ -2,7 +2,9 @@ import type { z } from "zod";
 import type { Call } from "../registry/calls/call.ts";
 import { models } from "../registry/calls/catalogues.ts";
 import { merge, undo } from "../registry/calls/files.ts";
+import { inspect, patch } from "../registry/calls/inspect.ts";
 import { follow, output } from "../registry/calls/output.ts";
+import { overview, timeline } from "../registry/calls/overview.ts";
 import { send } from "../registry/calls/send.ts";
 import { spawn } from "../registry/calls/spawn.ts";
 import { list, status } from "../registry/calls/status.ts";
@@ -23,8 +25,8 @@ export interface Operation<Input extends z.ZodObject = z.ZodObject, Output exten
    * - `changes again` is not, so it is never tried again.
    */
   effect: "reads" | "starts" | "changes" | "changes again";
-  /** Present if it is an MCP tool and a subcommand: the fields that are positional there, and an example. */
-  tool?: { positional: (keyof z.input<Input>)[]; example: string };
+  /** Present if it is an MCP tool and a subcommand: its line in the help, its positional fields, and an example. */
+  tool?: { summary: string; positional: (keyof z.input<Input>)[]; example: string };
 }
 
 const operation = <Input extends z.ZodObject, Output extends z.ZodType>(row: Operation<Input, Output>): Operation =>
@@ -40,6 +42,7 @@ export const operations: Record<string, Operation> = {
     run: spawn,
     effect: "starts",
     tool: {
+      summary: "Start a named agent and wait for its reply",
       positional: ["agent_id", "initial_prompt"],
       example: `spawn parser "Fix the failing date tests" --own "src/dates/**"`,
     },
@@ -51,7 +54,11 @@ export const operations: Record<string, Operation> = {
     output: results.agent,
     run: send,
     effect: "starts",
-    tool: { positional: ["agent_id", "message"], example: `send parser "Now cover leap years"` },
+    tool: {
+      summary: "Send an agent a follow-up",
+      positional: ["agent_id", "message"],
+      example: `send parser "Now cover leap years"`,
+    },
   }),
   wait: operation({
     description:
@@ -60,7 +67,7 @@ export const operations: Record<string, Operation> = {
     output: results.waited,
     run: wait,
     effect: "reads",
-    tool: { positional: ["agent_ids"], example: "wait parser lexer --until any" },
+    tool: { summary: "Wait for agents to finish", positional: ["agent_ids"], example: "wait parser lexer --until any" },
   }),
   output: operation({
     description: "Read what an agent said and did, from a short digest to its diff or every frame.",
@@ -69,6 +76,7 @@ export const operations: Record<string, Operation> = {
     run: output,
     effect: "reads",
     tool: {
+      summary: "Read an agent's reply, transcript or diff",
       positional: ["agent_id"],
       example: `output parser --format raw --jq '.[] | select(.type == "tool_call") | .input'`,
     },
@@ -79,7 +87,7 @@ export const operations: Record<string, Operation> = {
     output: results.agent,
     run: status,
     effect: "reads",
-    tool: { positional: ["agent_id"], example: "status parser" },
+    tool: { summary: "Show one agent and its last turn", positional: ["agent_id"], example: "status parser" },
   }),
   list: operation({
     description: "List the project's agents, busy ones first, with their total usage.",
@@ -87,7 +95,7 @@ export const operations: Record<string, Operation> = {
     output: results.agentList,
     run: list,
     effect: "reads",
-    tool: { positional: [], example: "list --states running --states queued" },
+    tool: { summary: "List the project's agents", positional: [], example: "list --states running,queued" },
   }),
   stop: operation({
     description:
@@ -96,7 +104,7 @@ export const operations: Record<string, Operation> = {
     output: results.stopped,
     run: stop,
     effect: "changes",
-    tool: { positional: ["agent_id"], example: "stop parser" },
+    tool: { summary: "Stop an agent and remove it", positional: ["agent_id"], example: "stop parser" },
   }),
   prune: operation({
     description: "Remove the project's dead agents, or its idle ones. Unmerged work is kept on a branch.",
@@ -104,7 +112,7 @@ export const operations: Record<string, Operation> = {
     output: results.stoppedAgents,
     run: prune,
     effect: "changes",
-    tool: { positional: [], example: "prune --states idle" },
+    tool: { summary: "Remove dead or idle agents", positional: [], example: "prune --states idle" },
   }),
   merge: operation({
     description: "Bring a worktree agent's work into the working tree, uncommitted. On a conflict nothing changes.",
@@ -112,7 +120,7 @@ export const operations: Record<string, Operation> = {
     output: results.files,
     run: merge,
     effect: "changes",
-    tool: { positional: ["agent_id"], example: "merge parser" },
+    tool: { summary: "Bring in a worktree agent's work", positional: ["agent_id"], example: "merge parser" },
   }),
   undo: operation({
     description: "Put back the files that an agent's last turn changed. Refuses if someone has changed them since.",
@@ -120,7 +128,7 @@ export const operations: Record<string, Operation> = {
     output: results.files,
     run: undo,
     effect: "changes again",
-    tool: { positional: ["agent_id"], example: "undo parser" },
+    tool: { summary: "Put back the files of an agent's last turn", positional: ["agent_id"], example: "undo parser" },
   }),
   models: operation({
     description: "List the models that the installed backends offer, with their effort levels.",
@@ -128,7 +136,7 @@ export const operations: Record<string, Operation> = {
     output: results.modelList,
     run: models,
     effect: "reads",
-    tool: { positional: ["query"], example: "models sol --backend codex" },
+    tool: { summary: "List the backends' models", positional: ["query"], example: "models sol --backend codex" },
   }),
   attend: operation({
     description: "Nothing but what every call does: bring an environment to the turns that wait for one.",
@@ -142,6 +150,34 @@ export const operations: Record<string, Operation> = {
     input: inputs.followInput,
     output: results.followed,
     run: follow,
+    effect: "reads",
+  }),
+  overview: operation({
+    description: "The project's agents for a live view, as soon as they have changed.",
+    input: inputs.overviewInput,
+    output: results.overview,
+    run: overview,
+    effect: "reads",
+  }),
+  timeline: operation({
+    description: "When the project's turns and locks began and ended.",
+    input: inputs.timelineInput,
+    output: results.timeline,
+    run: timeline,
+    effect: "reads",
+  }),
+  inspect: operation({
+    description: "An agent's status and its newest frames, for the page.",
+    input: inputs.inspectInput,
+    output: results.inspected,
+    run: inspect,
+    effect: "reads",
+  }),
+  patch: operation({
+    description: "An agent's diff, for the page.",
+    input: inputs.agentInput,
+    output: results.patch,
+    run: patch,
     effect: "reads",
   }),
 };

@@ -20,6 +20,7 @@ export const MIGRATIONS: string[] = [
     agent TEXT NOT NULL REFERENCES agents ON DELETE CASCADE, seq INTEGER NOT NULL, turn INTEGER NOT NULL,
     at INTEGER NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (agent, seq)
   );
+  CREATE INDEX frames_by_time ON frames (at, agent) WHERE type IN ('prompt', 'quota', 'end', 'lock');
 
   CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, agent TEXT NOT NULL, pid INTEGER NOT NULL,

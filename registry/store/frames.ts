@@ -1,5 +1,5 @@
 import type { Database } from "bun:sqlite";
-import type { Frame } from "../schemas/results.ts";
+import type { Frame, Moment } from "../schemas/results.ts";
 
 const BATCH = 200;
 
@@ -32,14 +32,34 @@ export class FrameRows {
     const heads = this.database.query<Frame, [string, number]>(
       `SELECT seq, turn, at, type FROM frames WHERE agent = ? AND seq > ? ORDER BY seq LIMIT ${BATCH}`,
     );
-    const bodies = this.database.query<{ body: string }, [string, number]>(
-      "SELECT body FROM frames WHERE agent = ? AND seq = ?",
-    );
     for (let batch = heads.all(agent, since); batch.length; batch = heads.all(agent, batch.at(-1)?.seq ?? 0)) {
-      for (const head of batch.filter(({ type }) => !except.includes(type))) {
-        const body = bodies.get(agent, head.seq)?.body ?? "{}";
-        yield { frame: { ...head, ...JSON.parse(body) }, size: body.length + JSON.stringify(head).length };
-      }
+      for (const head of batch.filter(({ type }) => !except.includes(type))) yield this.#whole(agent, head);
     }
+  }
+
+  /** One batch of the frames between the two, newest first, each read only when it is reached. */
+  *backwards(agent: string, after: number, before: number): Generator<Sized> {
+    const heads = this.database.query<Frame, [string, number, number]>(
+      `SELECT seq, turn, at, type FROM frames WHERE agent = ? AND seq > ? AND seq < ? ORDER BY seq DESC LIMIT ${BATCH}`,
+    );
+    for (const head of heads.all(agent, after, before)) yield this.#whole(agent, head);
+  }
+
+  /** A project's newest moments from the time `since` on, oldest first. The list of types is that of the index. */
+  moments(project: string, since: number, most: number): Moment[] {
+    const rows = this.database.query<Moment & { fields: string }, [number, string, number]>(
+      `SELECT key, seq, at, type,
+         CASE type WHEN 'lock' THEN body WHEN 'end' THEN json_object('outcome', body ->> 'outcome') ELSE '{}' END AS fields
+       FROM frames CROSS JOIN agents ON key = agent
+       WHERE type IN ('prompt', 'quota', 'end', 'lock') AND at >= ? AND project = ? ORDER BY at DESC LIMIT ?`,
+    );
+    const moments = rows.all(since, project, most).map(({ fields, ...head }) => ({ ...head, ...JSON.parse(fields) }));
+    return moments.sort((a, b) => a.at - b.at || a.seq - b.seq);
+  }
+
+  #whole(agent: string, head: Frame): Sized {
+    const sql = "SELECT body FROM frames WHERE agent = ? AND seq = ?";
+    const body = this.database.query<{ body: string }, [string, number]>(sql).get(agent, head.seq)?.body ?? "{}";
+    return { frame: { ...head, ...JSON.parse(body) }, size: body.length + JSON.stringify(head).length };
   }
 }

@@ -1,0 +1,52 @@
+import type { Agent } from "../agents/agent.ts";
+import type { AgentInput, InspectInput } from "../schemas/inputs.ts";
+import type { Frame, Inspected, Patch } from "../schemas/results.ts";
+import { redact } from "../secrets.ts";
+import { clip } from "../text.ts";
+import type { Call } from "./call.ts";
+import { agentView } from "./views.ts";
+
+/** One agent for an onlooker, in portions that a browser can draw. Nothing here uses up a notice. */
+
+/** Characters: read from the store for one call, shown of one field, and shown of a diff. */
+const READ = 500_000;
+const FIELD = 20_000;
+const DIFF = 2_000_000;
+
+function shortened(frame: Frame, name: string): Frame {
+  const rest = `deleg8 output ${name} --format raw --since-seq ${frame.seq - 1} has it all`;
+  const fields = Object.entries(frame).map(([field, value]) => {
+    if (Array.isArray(value)) return [field, value];
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    return [field, text.length > FIELD ? clip(text, FIELD, rest) : value];
+  });
+  return Object.fromEntries(fields);
+}
+
+/** The newest frames between the two, so that an onlooker skips a flood and does not fall behind it. */
+function newestFrames({ fleet, record }: Agent, after: number, before: number): Frame[] {
+  const frames: Frame[] = [];
+  let read = 0;
+  for (const { frame, size } of fleet.store.frames.backwards(record.key, after, before)) {
+    frames.push(size > FIELD ? shortened(frame, record.name) : frame);
+    read += size;
+    if (read > READ) break;
+  }
+  return frames.reverse();
+}
+
+export function inspect(call: Call, { agent_id, after, before = Number.MAX_SAFE_INTEGER }: InspectInput): Inspected {
+  const agent = call.fleet.find(agent_id);
+  return {
+    agent: agentView(call, agent, call.fleet.shownTurn(agent)),
+    worktree: agent.record.spec.place.worktree,
+    frames: newestFrames(agent, after, before),
+  };
+}
+
+export async function patch({ fleet, caller }: Call, { agent_id }: AgentInput): Promise<Patch> {
+  const diff = redact(await fleet.find(agent_id).workspace(caller.env).diff());
+  if (diff.length <= DIFF) return { diff };
+  const note = `This is only the start. deleg8 output ${agent_id} --format diff has it all.`;
+  return { diff: diff.slice(0, DIFF), note };
+}
