@@ -2,6 +2,7 @@ import type { Action, Verdict } from "../../policy/contract.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure, ModelUnavailable } from "../failures.ts";
+import { SPARE_MS } from "../pool.ts";
 import type { Input, Occupant, Output } from "./line.ts";
 import type { Placement } from "./placement.ts";
 import { type Admission, type Chosen, type Orders, PROBE } from "./protocol.ts";
@@ -21,6 +22,7 @@ export class OmpConversation implements Conversation {
   #lastTicket = 0;
   #proved = false;
   #hadTurn = false;
+  #lastUsed = Date.now();
   #endTurn?: (end: TurnEnd) => void;
   #left?: Promise<void>;
 
@@ -59,7 +61,9 @@ export class OmpConversation implements Conversation {
     );
     const end = await promise;
     this.#endTurn = undefined;
-    if (!this.#hadTurn && !this.#left) this.#placement.prepare(this.#opening.cwd);
+    // Not sooner, or the spare's start would slow the first reply.
+    if (!this.#hadTurn && !this.#left) this.#placement.expectAnother();
+    this.#lastUsed = Date.now();
     this.#hadTurn = true;
     return end;
   }
@@ -82,7 +86,7 @@ export class OmpConversation implements Conversation {
     this.abort();
     this.#endTurn?.({ outcome: "aborted" });
     await this.#leave();
-    this.#placement.prepare(this.#opening.cwd);
+    if (Date.now() - this.#lastUsed < SPARE_MS) this.#placement.expectAnother();
   }
 
   #leave(): Promise<void> {

@@ -1,13 +1,14 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { log } from "../../log.ts";
-import { startProcess } from "../../processes/start.ts";
+import { type Child, startProcess } from "../../processes/start.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { AcpHost } from "../acp/host.ts";
+import { SessionState } from "../acp/protocol.ts";
 import type { Launch } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { readFrames } from "../frames.ts";
+import { readFrames, writeFrame } from "../frames.ts";
 import type { Host } from "../pool.ts";
 import { Line } from "./line.ts";
 
@@ -22,7 +23,8 @@ export interface OmpHost extends Host {
 }
 
 export interface SharedHost extends OmpHost {
-  readonly acp: AcpHost;
+  newSeat(cwd: string): Promise<string>;
+  closeSeat(id: string): Promise<void>;
 }
 
 interface Start {
@@ -62,7 +64,7 @@ export async function startLone(launch: Launch, cwd: string, signal: AbortSignal
   signal.addEventListener("abort", end);
   try {
     const exited = child.exited.then((reason) => Promise.reject(startFailure(reason)));
-    await Promise.race([untilServing(readFrames(child)), exited]);
+    await Promise.race([untilServing(child), exited]);
 
     return { pid: child.pid, exited: child.exited, end: child.end, line, seat: line.take() };
   } catch (error) {
@@ -74,11 +76,15 @@ export async function startLone(launch: Launch, cwd: string, signal: AbortSignal
   }
 }
 
-/** omp lists its commands once its extensions have started. Of what it prints, only their errors matter. */
-function untilServing(frames: AsyncIterable<{ type?: string }>): Promise<void> {
+/** Reads what the process prints for as long as it lives. It lists its commands once its extensions have started. */
+function untilServing(child: Child): Promise<void> {
   const { promise, resolve } = Promise.withResolvers<void>();
   void (async () => {
-    for await (const frame of frames) {
+    for await (const frame of readFrames(child) as AsyncIterable<{ type?: string; id?: string }>) {
+      // Nobody is there to approve a tool that the user's settings want asked about.
+      if (frame.type === "extension_ui_request") {
+        writeFrame(child, { type: "extension_ui_response", id: frame.id, cancelled: true });
+      }
       if (frame.type === "available_commands_update") resolve();
       if (frame.type === "extension_error") log(`omp: ${JSON.stringify(frame)}`);
     }
@@ -97,5 +103,26 @@ function startFailure(reason: string): Refusal {
 export async function startShared(launch: Launch): Promise<SharedHost> {
   const { line, argv, neutral, env } = await prepare(launch, true, ["acp"]);
   const acp = await line.serve(() => AcpHost.start("omp", argv, neutral, env));
-  return { pid: acp.pid, exited: acp.exited, end: () => acp.end(), line, acp };
+  const host: SharedHost = {
+    pid: acp.pid,
+    exited: acp.exited,
+    line,
+    end: () => acp.end(),
+    async newSeat(cwd) {
+      const { sessionId = "" } = SessionState.parse(await acp.call("session/new", { cwd, mcpServers: [] }));
+      return line.take(sessionId);
+    },
+    async closeSeat(sessionId) {
+      // It fails only if the process has ended, and the session with it.
+      await acp.call("session/close", { sessionId }).catch(() => {});
+    },
+  };
+  try {
+    // The shim loads with the first session, too late to keep its folder's settings out of that one.
+    await host.closeSeat(await host.newSeat(neutral));
+    return host;
+  } catch (error) {
+    await host.end();
+    throw error;
+  }
 }

@@ -2,6 +2,9 @@ import type { Launch } from "../contract.ts";
 import { SPARE_MS } from "../pool.ts";
 import { hasSharedHost, loneSeat, type Seat, sharedSeat } from "./seats.ts";
 
+/** Long enough for a wave that ends together to leave one spare, not one for each agent. */
+const SETTLE_MS = 100;
+
 /** A seat that no conversation has yet. */
 interface Blank {
   cwd: string;
@@ -21,8 +24,10 @@ export class Placement {
   readonly #seats = new Set<Seat>();
   /** Agents that hold a seat or wait for one. */
   #agents = 0;
+  #askers = 0;
   #newest?: Blank;
   #spare?: Blank;
+  #settling?: Timer;
   #expiry?: Timer;
 
   constructor(launch: Launch, onUnused: () => void) {
@@ -32,13 +37,15 @@ export class Placement {
 
   /** `waited` says that the seat was made ahead. A seat is given back with `leave`. */
   async take(cwd: string): Promise<{ seat: Seat; waited: boolean }> {
+    clearTimeout(this.#settling);
     // A wave is ready sooner, and in far less memory, if its first agent does not start a process of its own.
     if (this.#agents > 0) this.#newest?.giveUp.abort();
-    const spare = this.#fits(cwd) ? this.#spare : undefined;
+    // omp cannot move a process to another folder, so in a new one a warm shared process beats a cold start.
+    const lone = this.#agents === 0 && (this.#newest?.cwd === cwd || !hasSharedHost(this.#launch));
+    const spare = this.#spare?.cwd === cwd && (this.#spare.lone ? this.#agents === 0 : !lone) ? this.#spare : undefined;
     if (spare) this.#spare = undefined;
     else this.#dropSpare();
-    // omp cannot move a running process to another folder, so there a warm shared one beats a cold start.
-    const blank = spare ?? this.#make(cwd, this.#agents === 0 && !hasSharedHost(this.#launch));
+    const blank = spare ?? this.#make(cwd, lone);
     this.#newest = blank;
     this.#agents++;
     try {
@@ -62,32 +69,41 @@ export class Placement {
     return seat.vacate();
   }
 
-  /** Gets a seat ready for the next agent, in the hope that it works in `cwd`. */
-  prepare(cwd: string): Promise<Seat> {
+  /** Says that another agent may well come soon. It is hoped to work in the folder of the last one. */
+  expectAnother(): void {
+    const prepare = (): void => void (this.#newest && this.#prepare(this.#newest.cwd, this.#agents === 0));
+    clearTimeout(this.#settling);
+    if (this.#agents > 0 && !hasSharedHost(this.#launch)) prepare();
+    else this.#settling = setTimeout(prepare, SETTLE_MS).unref();
+  }
+
+  /** Puts a question that concerns no conversation to any seat. One that is made for it serves the next agent. */
+  async ask<Answer>(cwd: string, question: (seat: Seat) => Promise<Answer>): Promise<Answer> {
+    const answer = async (): Promise<Answer> => {
+      const [held] = this.#seats;
+      // Several that ask at once, or while an agent starts, are the front of a wave.
+      const lone = this.#agents === 0 && this.#askers === 1;
+      const spare = lone || !this.#spare?.lone ? this.#spare : undefined;
+      return question(held ?? (await (spare ?? this.#prepare(cwd, lone)).seat));
+    };
+    this.#askers++;
+    // The seat is only borrowed, so it may be ended meanwhile.
+    return answer()
+      .catch(answer)
+      .finally(() => this.#askers--);
+  }
+
+  #prepare(cwd: string, lone: boolean): Blank {
     this.#expireLater();
-    if (this.#spare && this.#fits(cwd)) return this.#spare.seat;
+    if (this.#spare?.cwd === cwd && this.#spare.lone === lone) return this.#spare;
     this.#dropSpare();
-    const spare = this.#make(cwd, this.#agents === 0);
+    const spare = this.#make(cwd, lone);
     this.#spare = spare;
     const forget = (): void => {
       if (this.#spare === spare) this.#dropSpare();
     };
     spare.seat.then(({ host }) => host.exited).then(forget, forget);
-    return spare.seat;
-  }
-
-  /** Puts a question that concerns no conversation to any seat. */
-  async ask<Answer>(cwd: string, question: (seat: Seat) => Promise<Answer>): Promise<Answer> {
-    const answer = async (): Promise<Answer> => {
-      const [held] = this.#seats;
-      return question(held ?? (await (this.#spare?.seat ?? this.prepare(cwd))));
-    };
-    // The seat is only borrowed, so it may have been ended meanwhile.
-    return answer().catch(answer);
-  }
-
-  #fits(cwd: string): boolean {
-    return this.#spare?.cwd === cwd && this.#spare.lone === (this.#agents === 0);
+    return spare;
   }
 
   #make(cwd: string, lone: boolean): Blank {

@@ -1,4 +1,3 @@
-import { SessionState } from "../acp/protocol.ts";
 import type { Launch } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { type OmpHost, type SharedHost, startLone, startShared } from "./host.ts";
@@ -21,13 +20,8 @@ export async function loneSeat(launch: Launch, cwd: string, signal: AbortSignal)
 export async function sharedSeat(launch: Launch, cwd: string): Promise<Seat> {
   const { host, release } = await sharedHosts.lease(launch.key, () => startShared(launch));
   try {
-    const { sessionId = "" } = SessionState.parse(await host.acp.call("session/new", { cwd, mcpServers: [] }));
-    const vacate = async (): Promise<void> => {
-      // It fails only if the process has ended, and the session with it.
-      await host.acp.call("session/close", { sessionId }).catch(() => {});
-      release();
-    };
-    return { id: host.line.take(sessionId), host, vacate };
+    const id = await host.newSeat(cwd);
+    return { id, host, vacate: () => host.closeSeat(id).finally(release) };
   } catch (error) {
     release();
     throw error;

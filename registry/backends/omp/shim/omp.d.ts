@@ -1,4 +1,7 @@
-/** The parts of omp that the shim uses. omp serves these modules to its extensions from its own copy. */
+/**
+ * The parts of omp that the shim uses. omp serves these modules to its extensions from its own copy.
+ * Try any new one against the real program: importing a module that omp does not serve hangs it.
+ */
 
 declare module "@oh-my-pi/pi-coding-agent" {
   export interface Model {
@@ -29,7 +32,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
     | { type: "message_update"; assistantMessageEvent: { type: string; delta: string } }
     | { type: "message_end"; message: AssistantMessage | { role: "user" | "toolResult" } }
     | { type: "tool_execution_start"; toolCallId: string; toolName: string; args: unknown }
-    | { type: "tool_execution_update" }
+    | { type: "agent_start" | "tool_execution_update" }
     | { type: "tool_execution_end"; toolCallId: string; result: ToolResult; isError: boolean };
 
   export type ToolInput = Record<string, unknown>;
@@ -65,6 +68,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
     getCwd(): string;
     getSessionId(): string;
     getSessionFile(): string;
+    appendMessage(message: object): void;
     ensureOnDisk(): Promise<void>;
     flush(): Promise<void>;
     close(): Promise<void>;
@@ -82,7 +86,11 @@ declare module "@oh-my-pi/pi-coding-agent" {
     readonly extensionRunner: object;
     readonly model: Model | undefined;
     readonly modelRegistry: ModelRegistry;
-    readonly agent: { streamFn(...input: unknown[]): unknown; state: { tools: Tool[] } };
+    readonly agent: {
+      streamFn(...input: unknown[]): unknown;
+      appendMessage(message: object): void;
+      state: { tools: Tool[] };
+    };
     subscribe(listener: (event: SessionEvent) => void): () => void;
     prompt(text: string, options: { images: Content[]; expandPromptTemplates: boolean }): Promise<boolean>;
     sendUserMessage(content: Content[], options: { deliverAs: "steer" }): Promise<void>;
@@ -107,6 +115,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
       event: "session_start" | "session_shutdown",
       handler: (event: unknown, context: ExtensionContext) => unknown,
     ): void;
+    on(event: "before_agent_start", handler: (event: { systemPrompt: string[] }) => unknown): void;
     registerTool(tool: Tool & { label: string; description: string; parameters: object; loadMode: "essential" }): void;
   }
 
@@ -153,6 +162,8 @@ declare module "@oh-my-pi/pi-coding-agent/mcp/manager" {
     setAuthStorage(storage: object): void;
     setOnToolsChanged(listener: (tools: Tool[]) => unknown): void;
     discoverAndConnect(options: { enableProjectConfig: boolean }): Promise<unknown>;
+    connectServers(configs: Record<string, { cwd?: string }>, ...rest: unknown[]): Promise<unknown>;
+    getServerInstructions(): Map<string, string>;
     waitForPendingConnections(): Promise<void>;
     getTools(): Tool[];
     disconnectAll(): Promise<void>;

@@ -6,18 +6,19 @@ import { gateSession, proveGate } from "./gate.ts";
 import { store, takeSession } from "./isolation.ts";
 import { watchLimits } from "./limits.ts";
 import { report } from "./link.ts";
-import { awaitServers, startServers } from "./mcp.ts";
 import { choose, defaultModel, listModels } from "./models.ts";
+import { SharedExtras } from "./shared.ts";
 import { listSessions, restore } from "./stored.ts";
 import { Turn } from "./turn.ts";
+
+const SERVER_START_MS = 10_000;
 
 /** One omp session, as the daemon drives it. */
 export class Seat implements Orders {
   readonly id: string;
   readonly #session: AgentSession;
   readonly #context: ExtensionContext;
-  readonly #shared: boolean;
-  #servers?: MCPManager;
+  readonly #extras?: SharedExtras;
   #turn?: Turn;
 
   constructor(context: ExtensionContext, shared: boolean) {
@@ -25,21 +26,23 @@ export class Seat implements Orders {
     this.id = session.sessionManager.getSessionId();
     this.#session = session;
     this.#context = context;
-    this.#shared = shared;
     gateSession(session, this.id);
     watchLimits(session, (limit) => this.#turn?.limited(limit));
     session.subscribe((event) => this.#turn?.hear(event));
-    if (!shared) muteFirstListener(session);
+    if (shared) this.#extras = new SharedExtras(session);
+    else muteFirstListener(session);
   }
 
   async claim({ from, waited, model, effort }: Claim): Promise<{ session: string } & Chosen> {
     const session = this.#session;
+    // A worktree may have been removed and made again under a spare.
+    if (!this.#extras) process.chdir(session.sessionManager.getCwd());
     if (from) await restore(session, from);
     else model ??= defaultModel(session, this.#context.models.resolve("@default"));
     const chosen = await choose(session, { model, effort });
     if ("model" in chosen) {
-      if (this.#shared) this.#servers = await startServers(session);
-      await awaitServers(session, this.#servers ?? MCPManager.instance());
+      await this.#extras?.load();
+      await awaitServers(session, this.#extras?.servers ?? MCPManager.instance());
       // This also reads the project's instructions again.
       if (waited) await session.refreshSkills();
       await Promise.all([proveGate(session), store(session.sessionManager)]);
@@ -74,9 +77,24 @@ export class Seat implements Orders {
     return listSessions(cwd);
   }
 
-  async close(): Promise<void> {
-    await this.#servers?.disconnectAll();
+  instructions(): string[] {
+    return this.#extras?.instructions() ?? [];
   }
+
+  async close(): Promise<void> {
+    await this.#extras?.servers.disconnectAll();
+  }
+}
+
+/** omp waits only 250 ms for a server, which would leave most out of the first turn. */
+async function awaitServers(session: AgentSession, manager: MCPManager | undefined): Promise<void> {
+  if (!manager) return;
+  const { promise: overdue, resolve } = Promise.withResolvers<void>();
+  const timer = setTimeout(resolve, SERVER_START_MS);
+  await Promise.race([manager.waitForPendingConnections(), overdue]);
+  clearTimeout(timer);
+  const tools = manager.getTools();
+  if (tools.length > 0) await session.refreshMCPTools(tools);
 }
 
 /** The next to subscribe is rpc mode, which would print the whole reply so far for each piece of it. */

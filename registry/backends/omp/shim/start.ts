@@ -40,6 +40,10 @@ export async function start(): Promise<Extension> {
       seats.set(id, seat);
       return report({ type: "seated", seat: id });
     });
+    omp.on("before_agent_start", ({ systemPrompt }) => {
+      const more = seats.get(id)?.instructions() ?? [];
+      return more.length > 0 ? { systemPrompt: [...systemPrompt, ...more] } : undefined;
+    });
     omp.on("session_shutdown", async () => {
       await seats.get(id)?.close();
       seats.delete(id);

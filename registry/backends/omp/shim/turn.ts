@@ -18,6 +18,7 @@ export class Turn {
   readonly #emit: (event: BackendEvent) => void;
   /** Steering messages on their way into omp's queue. */
   readonly #steering = new Set<Promise<void>>();
+  readonly #begun = Promise.withResolvers<void>();
   #last?: AssistantMessage;
   #streamed = false;
   #limit?: Limit;
@@ -43,6 +44,7 @@ export class Turn {
       if (!this.#stopping) throw error;
     } finally {
       this.#over = true;
+      this.#begun.resolve();
       await this.#stopping;
       await session.sessionManager.flush();
     }
@@ -50,6 +52,8 @@ export class Turn {
   }
 
   async steer(prompt: Prompt): Promise<boolean> {
+    // Until its run has begun, omp would take the message for a prompt and refuse the real one.
+    await this.#begun.promise;
     if (this.#over || this.#stopping) return false;
     const content: Content[] = [{ type: "text", text: prompt.text }, ...imagesOf(prompt)];
     const queued = this.#session.sendUserMessage(content, { deliverAs: "steer" });
@@ -71,6 +75,9 @@ export class Turn {
 
   hear(event: SessionEvent): void {
     switch (event.type) {
+      case "agent_start":
+        this.#begun.resolve();
+        break;
       case "message_update": {
         const { type, delta } = event.assistantMessageEvent;
         this.#streamed ||= type === "text_delta";
@@ -107,10 +114,16 @@ export class Turn {
 
   #stop(): void {
     if (this.#over) return;
-    // After an abort omp would start a run of its own for whatever is still queued.
-    this.#stopping ??= Promise.allSettled(this.#steering).then(() => {
-      this.#session.clearQueue();
-      return this.#session.abort();
+    // After an abort omp would start a run of its own for what is still queued, so that is kept for the next turn.
+    this.#stopping ??= Promise.allSettled(this.#steering).then(async () => {
+      const session = this.#session;
+      const { steering } = session.clearQueue();
+      await session.abort();
+      for (const { text, images = [] } of steering) {
+        const message = { role: "user", content: [{ type: "text", text }, ...images], timestamp: Date.now() };
+        session.agent.appendMessage(message);
+        session.sessionManager.appendMessage(message);
+      }
     });
   }
 
