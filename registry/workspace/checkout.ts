@@ -58,7 +58,12 @@ export async function addWorktree(vault: Vault, root: string): Promise<{ gitFold
 }
 
 export async function removeWorktree(vault: Vault, root: string): Promise<void> {
-  await rm(root, { recursive: true, force: true, maxRetries: 3 });
+  const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
+  await remove().catch(async () => {
+    // Some tools, such as Go, make their folders read-only.
+    await Bun.$`/usr/bin/find ${root} -type d ! -perm -700 -exec /bin/chmod u+rwx {} ${";"}`.nothrow().quiet();
+    await remove();
+  });
   // It fails if the worktree was never registered, or the project is gone.
   await serially(vault.project.root, () => vault.projectGit(["worktree", "remove", "-f", "-f", root])).catch(() => {});
 }

@@ -1,7 +1,7 @@
 import { accessSync, constants } from "node:fs";
-import { rm } from "node:fs/promises";
+import { rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { Disk, EXECUTABLE, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
+import { Disk, EXECUTABLE, ifMissing, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
 import { ABSENT, type Edit, partsOf, unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
 import { listFiles, listNested, outsideHome, oversized } from "./listing.ts";
@@ -10,6 +10,8 @@ import { foldersAbove, onDisk, type Path } from "./paths.ts";
 import type { Vault } from "./vault.ts";
 
 const ATTEMPTS = 3;
+const CLOCK_MARGIN_MS = 50;
+const PARALLEL_CHECKOUT = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "checkout.workers", GIT_CONFIG_VALUE_0: "0" };
 
 export interface Snapshot {
   tree: string;
@@ -83,7 +85,7 @@ export class Tree {
 
   /** Fills an empty tree, which leaves its index up to date without reading a file. */
   async fill({ tree, modes }: Snapshot): Promise<void> {
-    await this.git(["read-tree", "--reset", "-u", tree]);
+    await this.git(["read-tree", "--reset", "-u", tree], { env: PARALLEL_CHECKOUT });
     known.set(this.index, { tree, modes: new Map(modes), holders: new Set() });
   }
 
@@ -112,11 +114,14 @@ export class Tree {
 
   /** Brings the index up to date, and gives what it leaves out. */
   private async refresh(state: Known, also: Path[]): Promise<Snapshot["leftOut"]> {
+    const verified = new Date(Date.now() - CLOCK_MARGIN_MS);
     const [listing, indexed, touched] = await Promise.all([
       listFiles(this.lister),
       this.git(["ls-files", "-z"]).then((output) => new Set(records(output))),
       this.git(["diff-files", "-z", "--name-only"]).then(records),
     ]);
+    // Git reads again each file that is as young as the index, which after a checkout is most of them.
+    if (touched.length === 0) await utimes(this.index, verified, verified).catch(ifMissing);
     const disk = new Disk(this.root);
     const unlisted = new Set(indexed);
     const isNew = (path: Path): boolean => !unlisted.delete(path) && !indexed.has(path);

@@ -65,7 +65,7 @@ test("a failed set-up is refused with its last output, and can be tried again", 
   const agent = world.agent({ worktree: true });
   await agent.open().create();
   await expect(agent.prepare({ setup: "seq 9999; echo broken >&2; exit 3" })).rejects.toThrow(/code 3.*9999\nbroken$/s);
-  await agent.prepare({ setup: "sleep 600 & echo $! > pid" });
+  await agent.prepare({ setup: "mkdir -p cache/x; chmod 555 cache; sleep 600 & echo $! > pid" });
   expect(isAlive(Number(agent.shell("cat pid")))).toBe(false);
   expect(await agent.dispose()).toBeUndefined();
   expect(world.leftovers()).toEqual([]);
