@@ -15,7 +15,7 @@ const FULL_SLUG = /^\S+\/\S+$|^[a-z](?=\S*\d)\S*[-:]\S+$/i;
 const STAGES = new Set(["preview", "exp", "experimental", "beta", "latest"]);
 /** Words for a cut-down or special edition, which a name gets only by saying so. */
 const EDITIONS = new Set(["mini", "nano", "lite", "free", "image", "audio", "tts", "live", "realtime", "embedding"]);
-const CODEX_WORDS = new Set(["gpt", "codex", "sol", "terra", "luna"]);
+const CODEX_WORDS = new Set(["gpt", "codex", "sol", "terra", "luna", "astra"]);
 
 interface Name {
   /** What is left without version, stage and snapshot: the same for all of a family. */
