@@ -24,9 +24,12 @@ async function read(file: string | undefined): Promise<Parsed> {
 
   const { parseDocument } = await import("./front-matter.ts");
   const { settings: written, body } = parseDocument(text, file);
-  const strayKey = Object.keys(written).length === 0 && /^\w+(?=:)/.exec(body)?.[0].toLowerCase();
-  if (strayKey && strayKey in config.shape) {
-    throw new Refusal(`${file}: ${strayKey} is outside the front matter. Put the settings between two --- lines.`);
+  // Settings that missed the front matter would pass for a preamble, and a rule among them would not hold.
+  const stray = /(?:^|\n---[ \t]*\n)(\w+):/.exec(body)?.[1]?.toLowerCase();
+  if (stray && Object.hasOwn(config.shape, stray)) {
+    throw new Refusal(
+      `${file}: ${stray} is outside the front matter. Start the file with the settings, between two --- lines.`,
+    );
   }
   const preamble = [written.preamble, body].filter(Boolean).join("\n\n");
   const settings = parse(config, preamble ? { ...written, preamble } : written, file);

@@ -1,0 +1,95 @@
+import { Database } from "bun:sqlite";
+import { expect, test } from "bun:test";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { openDatabase } from "../../registry/store/database.ts";
+import { MIGRATIONS } from "../../registry/store/format.ts";
+import { hold } from "../support/model/server.ts";
+import { eventually, scratch } from "../support/scratch.ts";
+import { deleg8Command, startWorld } from "../support/world.ts";
+
+const start = () => startWorld({ backends: ["codex"], config: { default_backend: "codex" } });
+const storeOf = ({ home }) => join(home.state, "store.sqlite");
+
+/** A dump of a store that a daemon wrote, with its project's path as a placeholder. */
+function restore(place, version) {
+  const dump = readFileSync(join(import.meta.dir, "stores", `format-${version}.sql`), "utf8");
+  using database = new Database(storeOf(place));
+  database.run(dump.replaceAll("{project}", place.project));
+}
+
+test.each(MIGRATIONS.map((_, index) => index + 1))(
+  "a store of format %d opens whole, and its queued turn runs",
+  async (version) => {
+    await using world = await start();
+    restore(world, version);
+    expect(await world.call("status", { agent_id: "finished" })).toMatchObject({
+      state: "idle",
+      outcome: "completed",
+      text: "Wrote the notes.",
+      changed_files: ["notes.txt"],
+      violations: [expect.stringContaining("git stash")],
+      tasks: [{ label: "Take notes" }],
+      checks: [{ exit_code: 0 }],
+      usage: { input_tokens: 400 },
+      notices: [expect.stringContaining("cut interrupted")],
+    });
+    expect((await world.call("output", { agent_id: "finished", format: "summary" })).turns[0].tool_calls).toHaveLength(
+      4,
+    );
+    expect(await world.call("status", { agent_id: "cut" })).toMatchObject({ state: "dead", outcome: "interrupted" });
+    expect((await world.call("wait", { agent_ids: ["waiting"] })).agents).toMatchObject([{ outcome: "completed" }]);
+    expect(world.model.requests.at(-1).prompt).toMatch(/Wrote the notes\..*Read the notes/s);
+  },
+);
+
+test("a migration applies whole or not at all", () => {
+  using place = scratch({ git: false });
+  restore(place, 1);
+  const added = "ALTER TABLE agents ADD COLUMN later TEXT";
+  expect(() => openDatabase(storeOf(place), [...MIGRATIONS, added, "not sql"])).toThrow();
+  using database = openDatabase(storeOf(place), [...MIGRATIONS, added]);
+  expect(database.query("SELECT count(*), count(later) FROM agents").values()).toEqual([[3, 0]]);
+  expect(database.query("PRAGMA user_version").values()).toEqual([[MIGRATIONS.length + 1]]);
+});
+
+const spoil = {
+  "from a newer deleg8": (file) => {
+    using database = new Database(file);
+    database.run(`PRAGMA user_version = ${MIGRATIONS.length + 1}`);
+  },
+  "is damaged": (file) => writeFileSync(file, readFileSync(file).fill(0x55, 4096)),
+  "is damaged (file is not a database)": (file) => writeFileSync(file, "not a database ".repeat(500)),
+};
+test.each(Object.keys(spoil))("a store that %s is refused and left as it is", async (fault) => {
+  await using world = await start();
+  restore(world, 1);
+  spoil[fault](storeOf(world));
+  const before = readFileSync(storeOf(world));
+  const { code, stderr } = await world.cli(["list"]);
+  expect([code, stderr]).toEqual([1, expect.stringContaining(fault)]);
+  expect(stderr).toContain(storeOf(world));
+  expect(readFileSync(storeOf(world)).equals(before)).toBe(true);
+});
+
+test("on a full disk calls are refused with the cause, a turn fails, and all goes on once there is room", async () => {
+  await using world = await start();
+  const small = ["bwrap", "--dev-bind", "/", "/", "--size", "2000000", "--tmpfs", world.home.state];
+  await Bun.spawn([...small, ...deleg8Command, "daemon", "start"], { env: world.env, stdout: "ignore" }).exited;
+  const silent = hold();
+  const options = { agent_id: "a", sandbox: "full-access" };
+  const turn = world.call("spawn", { ...options, initial_prompt: world.model.script(silent) });
+  await silent.reached;
+  const filler = `/proc/${await world.daemonPid()}/root${world.home.state}/filler`;
+  expect(() => writeFileSync(filler, Buffer.alloc(3_000_000))).toThrow("ENOSPC");
+
+  expect(await world.refusal("send", { agent_id: "a", message: "Lost? ".repeat(5000) })).toContain("free some space");
+  silent.release("Too late. ".repeat(5000));
+  expect(await turn).toMatchObject({ outcome: "failed", error: expect.stringContaining("free some space") });
+  expect(await world.call("status", { agent_id: "a" })).toMatchObject({ state: "idle", outcome: "failed" });
+
+  rmSync(filler);
+  expect((await world.call("send", { agent_id: "a", message: "Again" })).outcome).toBe("completed");
+  await eventually(async () => (await world.call("list", { states: ["idle"] })).agents.length);
+  expect(world.model.requests.some(({ text }) => text.includes("Lost?"))).toBe(false);
+});
