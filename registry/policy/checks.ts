@@ -4,13 +4,16 @@ import { userHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Rules } from "./contract.ts";
 import { look, realPath, shown } from "./paths.ts";
-import { search } from "./patterns.ts";
+import { affordable, search } from "./patterns.ts";
 import { DEFAULT_DENYLIST, excerpt } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 const LONGEST_PATH = 4096;
 
-export function checkCommand({ denylist, sandbox }: Rules, spellings: Spelling[], sandboxed: boolean): void {
+export function checkCommand({ denylist, exclusive, sandbox }: Rules, spellings: Spelling[], sandboxed: boolean): void {
+  if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
+    throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");
+  }
   for (const pattern of denylist) {
     const found = search(pattern, spellings);
     if (!found) continue;

@@ -7,7 +7,6 @@ import {
   isInert,
   programName,
   SHELLS,
-  WRAPPERS,
   withoutData,
   wrappedAt,
 } from "./programs.ts";
@@ -27,7 +26,8 @@ const LONGEST_COMMAND = 1_000_000;
 const DEEPEST_NESTING = 16;
 /** Nested scripts and variables multiply the text, so the whole reading has a budget, in characters. */
 const BUDGET = 4 * LONGEST_COMMAND;
-const NODE_COST = 20;
+const WORD_COST = 50;
+const NODE_COST = 100;
 
 class Reader {
   readonly spellings = new Map<string, Spelling>();
@@ -68,6 +68,7 @@ class Reader {
   }
 
   #words(command: Command): string[] {
+    this.#spend(command.args.length * WORD_COST);
     return [command.name, ...command.args].flatMap((word) => this.#expand(word));
   }
 
@@ -75,15 +76,15 @@ class Reader {
   #fateIn(node: SyntaxNode): Fate {
     if (node.type !== "Command") return "script";
     const words = this.#words(node).map(programName);
-    if (inputIsData(words[WRAPPERS.has(words[0] ?? "") ? wrappedAt(words[0] ?? "", words.slice(1)) + 1 : 0] ?? "")) {
-      return words[0] === "xargs" && words.includes("git") ? "input" : "data";
-    }
+    const [first = "", ...args] = words;
+    if (inputIsData(first) || isInert(args[wrappedAt(first, args)] ?? "")) return "data";
     return words.some((word) => SHELLS.has(word) || EVALUATORS.has(word) || word === "$SHELL") ? "script" : "input";
   }
 
   #visit(node: SyntaxNode, fate: Fate, source: string): void {
-    this.#spend(NODE_COST);
-    if (node.type === "Script" && node.errors?.length) this.#unparsed(source);
+    // The parser reads a substitution again for each one that holds it.
+    this.#spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
+    if (node.type === "Script" && node.errors?.length) this.#unparsed(node.source ?? source.slice(node.pos, node.end));
     if (node.type === "Pipeline") {
       this.#pipeline(node.commands, fate, source);
       return;
@@ -105,10 +106,11 @@ class Reader {
 
   /** Shells differ, so one may run what this parser could not read. Then nothing in it counts as data. */
   #unparsed(source: string): void {
-    for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]/)) {
+    for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]+/)) {
+      this.#spend(WORD_COST);
       const words = piece.split(/\s+/).filter(Boolean);
       this.#add(words);
-      this.#inner(words);
+      this.#inner("", words);
     }
   }
 
@@ -165,22 +167,20 @@ class Reader {
     if (alias !== undefined)
       this.script(`${alias.replace(/^!|^/, (bang) => (bang ? "" : "git "))} ${args.slice(1).join(" ")}`);
 
-    const wrapped = WRAPPERS.has(name) ? wrappedAt(name, args) : -1;
-    const passesOn = wrapped >= 0 && inputIsData(programName(args[wrapped] ?? ""));
-    const code = passesOn ? args.slice(0, wrapped) : this.#scripts(name, withoutData(name, args));
+    const code = this.#inner(name, this.#scripts(name, withoutData(name, args)));
     this.#add([name, ...code]);
     if (targets.length > 0) this.#add([name, ...code, ...targets]);
     if (path !== name) this.#add([path, ...code]);
-    if (code.length !== given.length) this.#add([name, ...given, ...targets], name.length);
-
-    if (name === "command" && /^-[vV]$/.test(args[0] ?? "")) return;
-    if (wrapped >= 0) this.#nested(() => this.#program(args.slice(wrapped), targets));
-    if (!isInert(name) && !passesOn) this.#inner(code);
+    if (code.length === given.length) return;
+    // A match may run on into what was taken out, as `echo ready` and `find .* -exec rm` do.
+    const firstOut = given.findIndex((arg, at) => arg !== code[at]);
+    const dataFrom = [name, ...given.slice(0, firstOut)].join(" ").length;
+    this.#add([name, ...given, ...targets], dataFrom);
   }
 
   /** Reads the arguments that a program gives to a shell, and gives back the others. */
   #scripts(name: string, args: string[]): string[] {
-    if (SHELLS.has(name) && args.some((arg) => /^-[a-zA-Z]*c[a-zA-Z]*$/.test(arg))) {
+    if (SHELLS.has(name) && args.some((arg) => /^-[a-zA-Z]+$/.test(arg) && arg.includes("c"))) {
       const at = args.findIndex((arg, index) => !/^[-+]/.test(arg) && !/^[-+][a-z]*[oO]$/.test(args[index - 1] ?? ""));
       const parameters = args.slice(at + 1);
       for (const [index, value] of parameters.entries()) this.#variables.set(String(index), value);
@@ -192,23 +192,23 @@ class Reader {
       this.script(args.join(" "));
       return [];
     }
-    if (EVALUATORS.has(name) || name === "env" || name === "git") {
+    if (EVALUATORS.has(name) || name === "git" || (name === "env" && /^(-S|--split-string)/.test(args[0] ?? ""))) {
       for (const arg of args) if (/\s/.test(arg)) this.script(arg.replace(/^(-S|[\w-]+=)/, ""));
     }
     return args;
   }
 
-  /** Any program may be a wrapper, as `find -exec` and `docker run` are. */
-  #inner(args: string[]): void {
-    const at = args.findIndex((arg, index) => {
-      const name = programName(arg);
-      const runs = name === "git" || (SHELLS.has(name) && name !== ".") || EVALUATORS.has(name);
-      return runs || /^-(exec|ok)(dir)?$/.test(args[index - 1] ?? "");
+  /** Reads the commands that a program's arguments name, and gives back the other arguments. */
+  #inner(name: string, args: string[]): string[] {
+    const at = wrappedAt(name, args);
+    if (at < 0) return args;
+    const end = name === "find" ? args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+")) : -1;
+    let after: string[] = [];
+    this.#nested(() => {
+      this.#program(args.slice(at, end < 0 ? undefined : end));
+      if (end >= 0) after = this.#inner(name, args.slice(end));
     });
-    if (at < 0) return;
-    const end = args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+"));
-    this.#nested(() => this.#program(args.slice(at, end < 0 ? undefined : end)));
-    if (end >= 0) this.#nested(() => this.#inner(args.slice(end + 1)));
+    return [...args.slice(0, at), ...after];
   }
 }
 

@@ -1,5 +1,5 @@
 import { constants, mkdirSync, readlinkSync, type Stats } from "node:fs";
-import { chmod, copyFile, cp, mkdir, rename, rm, symlink, utimes } from "node:fs/promises";
+import { chmod, copyFile, mkdir, rm, symlink, utimes } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Env } from "../schemas/home.ts";
 import { asRecords, type Git, gitIn, records } from "../workspace/git.ts";
@@ -52,15 +52,6 @@ export async function inParallel<T>(items: T[], task: (item: T) => Promise<unkno
     for (const item of queue) await task(item);
   };
   await Promise.all(Array.from({ length: AT_ONCE }, work));
-}
-
-export async function move(from: string, to: string): Promise<void> {
-  await mkdir(dirname(to), { recursive: true, mode: 0o700 });
-  await rename(from, to).catch(async (error) => {
-    if (error.code !== "EXDEV") throw error;
-    await cp(from, to, { recursive: true, verbatimSymlinks: true });
-    await rm(from, { recursive: true });
-  });
 }
 
 /** Keeps the content of a tree's files, so that they can be put back. What git has already is not copied. */

@@ -205,8 +205,8 @@ export class AgentGate implements Gate {
     steps.push(() => locks.free(claim));
     steps.push(await turn.record.writing());
     const cover = confinement === "command" ? "own plan" : "standing plan";
-    const { plan, finish } = await this.#guard.begin((await this.#sandboxed()) ? cover : "none");
-    steps.push(finish);
+    const { plan, finish } = await this.#guard.begin(command, (await this.#sandboxed()) ? cover : "none");
+    if (finish) steps.push(finish);
     if (confinement === "conversation") return [];
     const marks = Object.entries(marked(mark)).map(([name, value]) => `${name}=${value}`);
     return ["/usr/bin/env", "-u", "DELEG8_GATE", ...marks, ...(plan ? await sandboxWrapper(plan, env) : [])];

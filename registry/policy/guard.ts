@@ -1,13 +1,14 @@
-import { basename, dirname, join } from "node:path";
-import { paced } from "../workspace/pace.ts";
+import { basename, dirname, join, resolve } from "node:path";
 import { configFiles, reservedPaths } from "./bounds.ts";
+import type { Spelling } from "./commands.ts";
 import type { WritePlan } from "./contract.ts";
+import { assess, type Damage, inWords } from "./damage.ts";
 import type { Outputs } from "./ignored.ts";
-import type { Change } from "./inventory.ts";
 import { type Folder, newFolder, survey } from "./layout.ts";
 import { exposedFolders, narrow } from "./narrow.ts";
-import { ancestors, entriesOf, look, realPath, shown } from "./paths.ts";
+import { ancestors, look, realPath } from "./paths.ts";
 import { holdPlace, leavePlace } from "./placeholder.ts";
+import { followHead } from "./reflog.ts";
 import { Repairs } from "./repairs.ts";
 import { accessUnder } from "./sandbox.ts";
 import type { Scope } from "./scope.ts";
@@ -15,13 +16,14 @@ import type { Scope } from "./scope.ts";
 /** How a command is confined: by a plan of its own, by the one made for its conversation, or not at all. */
 export type Cover = "own plan" | "standing plan" | "none";
 
-const MOST_NAMED = 10;
-const MOST_STRAYS = 2000;
+const MOST_WORDS = 30;
 
 /** Keeps one agent's commands to its scope: with mounts where they reach, and by comparing afterwards elsewhere. */
 export class Guard {
-  /** What this turn's commands wrote outside the scope, and was left there. */
+  /** What this turn's commands wrote outside the scope, and was left there for them to remove. */
   readonly strays = new Set<string>();
+  /** Folders that stay without a mount for this turn, because a command wants to make output in them. */
+  readonly #opened = new Set<string>();
   readonly #scope: Scope;
   #layout: { top: Folder; outputs: Outputs } | undefined;
   /** The narrowing that holds while the tree's shape stays the same. */
@@ -33,7 +35,9 @@ export class Guard {
   }
 
   startTurn(): void {
+    this.#scope.forget();
     this.strays.clear();
+    this.#opened.clear();
     this.#narrowed = undefined;
   }
 
@@ -67,7 +71,7 @@ export class Guard {
     const { top } = this.#layout;
     if (this.#narrowed?.shape !== shape) {
       await survey(top, scope);
-      this.#narrowed = { shape, mounts: narrow(top, this.strays), exposed: new Map() };
+      this.#narrowed = { shape, mounts: narrow(top, this.strays.union(this.#opened)), exposed: new Map() };
     }
     const { writable, readOnly } = this.#narrowed.mounts;
     const access = accessUnder(bounds);
@@ -85,94 +89,66 @@ export class Guard {
     return { ...plan, readOnly: plan.readOnly.filter((path) => births.get(path) === birthOf(path)) };
   }
 
+  /** A command that names an output folder which is not there yet must be able to make it. */
+  #makeRoom(command: Spelling[]): void {
+    const { outputs, setting } = this.#scope;
+    const lines = command.slice(0, MOST_WORDS).map(({ text }) => text.slice(0, 1000).split(/[ =]/));
+    const places = lines.flatMap(([name, folder]) => (name === "cd" && folder ? [resolve(setting.cwd, folder)] : []));
+    for (const word of [...new Set(lines.flatMap((words) => words.slice(1)))].slice(0, MOST_WORDS)) {
+      for (const place of [setting.cwd, ...places.slice(-2)]) {
+        const path = resolve(place, word);
+        const parent = outputs.has(path, true) ? [path, ...ancestors(path)].find(look) : undefined;
+        if (!parent || parent === setting.root || this.#opened.has(parent) || outputs.has(parent, true)) continue;
+        this.#opened.add(parent);
+        this.#narrowed = undefined;
+      }
+    }
+  }
+
   /** Call just before a command runs, and `finish` when it has ended. That gives what went wrong, in words. */
-  async begin(cover: Cover): Promise<{ plan?: WritePlan; finish(): Promise<string | undefined> }> {
-    const { setting, match } = this.#scope;
+  async begin(
+    command: Spelling[],
+    cover: Cover,
+  ): Promise<{ plan?: WritePlan; finish?(): Promise<string | undefined> }> {
+    const scope = this.#scope;
+    const { setting, match } = scope;
     const { sandbox } = setting.rules;
-    const finish = async (): Promise<undefined> => {};
-    if (sandbox === "full-access" && !match) return { finish };
-    if (sandbox === "read-only") return { plan: cover === "own plan" ? this.#scope.bounds() : undefined, finish };
+    if (sandbox === "full-access" && !match) return {};
+    if (sandbox === "read-only") return cover === "own plan" ? { plan: scope.bounds() } : {};
     if (cover === "own plan" && setting.root === setting.projectRoot) holdPlace(join(setting.root, ".claude"), this);
+    if (cover === "own plan" && match) this.#makeRoom(command);
 
     const real = (path: string): string => join(realPath(dirname(path)), basename(path));
     const singles = sandbox === "full-access" ? [] : [...reservedPaths(setting), ...configFiles(setting).map(real)];
     const repairs = Repairs.of(setting);
+    const checkedOut = followHead(setting);
     let plan: WritePlan | undefined;
     const window = await repairs.open(async () => {
       const fresh = await this.#plan(repairs.shape);
       plan = { "own plan": fresh, "standing plan": this.#standingNow(), none: undefined }[cover];
       const top = this.#layout?.top;
-      if (cover === "standing plan") this.#narrowed?.exposed.delete(cover);
       const folders = top && this.#narrowed?.exposed.getOrInsertComputed(cover, () => exposedFolders(top, plan));
       return { folders: folders ?? [], singles };
     });
-    return {
-      plan,
-      finish: async () => {
-        const strays: string[] = [];
-        const choose = (changes: Change[]): Promise<Change[]> => this.#judge(changes, new Set(singles), plan, strays);
-        const { restored, failed, kept } = await Repairs.of(setting).close(window, choose);
-        for (const path of [...strays, ...failed]) this.strays.add(path);
-        if (strays.length > 0) this.#narrowed = undefined;
-        const sentences = [
-          this.#naming("Changed outside your scope while the command ran, and put back", restored),
-          kept && `What was replaced is kept in ${kept}.`,
-          this.#naming("Changed outside your scope, and could not be put back", failed),
-          this.#naming("Written outside your scope while the command ran; undo what was your doing", strays),
-        ];
-        return sentences.filter(Boolean).join(" ") || undefined;
-      },
+
+    const finish = async (): Promise<string | undefined> => {
+      let damage: Damage = { undo: [], strays: [], folders: [] };
+      const repaired = await repairs.close(window, async (changes) => {
+        if (changes.length === 0) return [];
+        const users = plan && (await checkedOut());
+        damage = await assess(
+          changes.filter(({ path }) => !users?.has(path)),
+          scope,
+          singles,
+          plan,
+        );
+        return damage.undo;
+      });
+      for (const path of [...damage.strays, ...damage.folders, ...repaired.failed]) this.strays.add(path);
+      if (damage.strays.length > 0) this.#narrowed = undefined;
+      return inWords(repaired, damage.strays, setting.cwd);
     };
-  }
-
-  /** Gives the changes to undo, and adds to `strays` those to report and leave. */
-  async #judge(
-    changes: Change[],
-    singles: Set<string>,
-    plan: WritePlan | undefined,
-    strays: string[],
-  ): Promise<Change[]> {
-    const access = plan && accessUnder(plan);
-    const undo: Change[] = [];
-    await this.#scope.refresh();
-    await paced(changes, (change) => {
-      const { path, before, after } = change;
-      // What the command could not reach was changed by someone else.
-      if ((!before && !after) || (access && access(path) !== "writable")) return;
-      if (singles.has(path)) {
-        // Sandboxes leave empty placeholders under these names.
-        const isEmpty = (): boolean => (after?.isFolder ? entriesOf(path).length === 0 : after?.size === 0);
-        if (before ? !before.isFolder : !isEmpty()) undo.push(change);
-      } else if (!this.#scope.match || !this.#scope.objection(path, (before ?? after)?.isFolder)) {
-        // It is the agent's to change.
-      } else if (before && plan) undo.push(change);
-      else if (after?.isFolder) for (const file of this.#straysIn(path)) strays.push(file);
-      else if (!before?.isFolder) strays.push(path);
-    });
-    // A folder that held only the agent's own files was its to remove.
-    const needed = new Set(undo.flatMap(({ path, before }) => (before?.isFolder ? [] : ancestors(path))));
-    return undo.filter(({ path, before }) => !before?.isFolder || needed.has(path));
-  }
-
-  #straysIn(top: string): string[] {
-    const found: string[] = [];
-    const folders = [top];
-    for (const folder of folders) {
-      if (found.length + folders.length > MOST_STRAYS) break;
-      this.strays.add(folder);
-      for (const entry of entriesOf(folder)) {
-        const path = join(folder, entry.name);
-        if (this.#scope.objection(path, entry.isDirectory())) (entry.isDirectory() ? folders : found).push(path);
-      }
-    }
-    return found;
-  }
-
-  #naming(what: string, paths: string[]): string | undefined {
-    if (paths.length === 0) return undefined;
-    const names = paths.toSorted().slice(0, MOST_NAMED);
-    const more = paths.length > MOST_NAMED ? ` and ${paths.length - MOST_NAMED} more` : "";
-    return `${what}: ${names.map((path) => shown(path, this.#scope.setting.cwd)).join(", ")}${more}.`;
+    return { plan, finish };
   }
 }
 

@@ -20,6 +20,8 @@ export class Outputs {
   readonly #known = new Map<string, boolean>();
   /** The tracked files in ignored folders, and the folders that hold them. */
   readonly #tracked = new Set<string>();
+  /** The folders in which an ignore file names something by its path, as `docs/_build` does. */
+  readonly #parents = new Set<string>();
   /** Each tells whether a file that was read is still the same. */
   readonly #checks: (() => boolean)[] = [];
   #loaded: Promise<void> | undefined;
@@ -64,6 +66,11 @@ export class Outputs {
     return this.#isIgnored(isFolder ? path : dirname(path)) && !this.#tracked.has(path);
   }
 
+  /** Whether output is to be expected directly in a folder. */
+  expectedIn(folder: string): boolean {
+    return this.#isIgnored(folder) || this.#parents.has(folder);
+  }
+
   #isIgnored(folder: string): boolean {
     if (folder === this.#root || !within(this.#root, folder)) return false;
     return this.#known.getOrInsertComputed(folder, () => this.#isIgnored(dirname(folder)) || this.#matches(folder));
@@ -78,6 +85,7 @@ export class Outputs {
   #rulesIn(folder: string): Ignore | undefined {
     return this.#rules.getOrInsertComputed(folder, () => {
       const text = `${folder === this.#root ? this.#general : ""}\n${this.#read(join(folder, ".gitignore"))}`;
+      for (const [, parent = ""] of text.matchAll(/^([^#!*\n]+)\/[^/*\s]/gm)) this.#parents.add(join(folder, parent));
       return text.trim() ? ignore({ ignorecase: false, allowRelativePaths: true }).add(text) : undefined;
     });
   }

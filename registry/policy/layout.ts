@@ -19,7 +19,7 @@ export interface Folder {
   /** When it had last changed, as it was read. */
   changed?: number;
   files: number;
-  /** In a small open folder, the files that may not be written. */
+  /** In a small open folder, the files that may not be written, and a nested `.git`. */
   foreign: string[];
   folders: Folder[];
 }
@@ -34,12 +34,15 @@ function read(folder: Folder, scope: Scope): void {
     path === root ||
     path === cwd ||
     match.expects(names) ||
-    scope.outputs.has(`${path}/new`, false) ||
+    scope.outputs.expectedIn(path) ||
     files.some(({ name }) => MANIFEST.test(name));
   folder.kind = open ? "open" : "closed";
   folder.files = files.length;
   const listed = open && files.length <= MOST_LISTED ? files.filter((entry) => entry.isFile()) : [];
-  folder.foreign = listed.map(({ name }) => `${path}/${name}`).filter((file) => scope.objection(file));
+  const repository = entries.filter((entry) => open && entry.name === ".git" && entry.isDirectory());
+  folder.foreign = [...repository, ...listed]
+    .map(({ name }) => `${path}/${name}`)
+    .filter((file) => scope.objection(file));
 
   const known = new Map(folder.folders.map((child) => [child.path, child]));
   folder.folders = entries.flatMap((entry): Folder[] => {

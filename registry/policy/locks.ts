@@ -27,11 +27,18 @@ interface Waiter {
   refuse(reason: Refusal): void;
 }
 
+const searched = new WeakMap<Claim, Map<string, boolean>>();
+
+function covers(claim: Claim, pattern: string): boolean {
+  const { rules, command = [] } = claim;
+  return searched
+    .getOrInsertComputed(claim, () => new Map())
+    .getOrInsertComputed(pattern, () => rules.some((rule) => rule.pattern === pattern) || !!search(pattern, command));
+}
+
 /** The rule that keeps two claims apart. Patterns that are spelled differently meet in the commands that they match. */
 function conflict(a: Claim, b: Claim): Claim["rules"][number] | undefined {
   if (a.agent === b.agent) return undefined;
-  const covers = ({ rules, command = [] }: Claim, pattern: string): boolean =>
-    rules.some((rule) => rule.pattern === pattern) || search(pattern, command) !== undefined;
   return a.rules.find(({ pattern }) => covers(b, pattern)) ?? b.rules.find(({ pattern }) => covers(a, pattern));
 }
 
@@ -58,13 +65,15 @@ export class Locks {
   async take(claim: Claim, signal: AbortSignal): Promise<void> {
     const givenUp = (): Refusal => new Refusal("The wait for a lock was given up.");
     if (signal.aborted) throw givenUp();
-    const [blocker] = this.#blockers(claim);
+    const blockers = this.#blockers(claim);
+    const [blocker] = blockers;
     const rule = blocker && conflict(claim, blocker);
     if (!blocker || !rule) {
       this.#hold(claim);
       return this.#advance();
     }
-    if (!rule.wait || claim.rules.some(({ wait }) => !wait)) {
+    const taken = (pattern: string): boolean => blockers.some((other) => covers(other, pattern));
+    if (!rule.wait || claim.rules.some(({ pattern, wait }) => !wait && taken(pattern))) {
       const how = this.#held.has(blocker) ? "held by" : "promised to";
       throw new Refusal(`The lock \`${rule.pattern}\` is ${how} ${blocker.agent}. Do other work and try again later.`);
     }

@@ -4,7 +4,7 @@ import type { Folder } from "./layout.ts";
 import { look } from "./paths.ts";
 
 /** bubblewrap reads the whole mount table again for each mount, so the time grows with the square of this. */
-const MOST_MOUNTS = 40;
+const MOST_MOUNTS = 32;
 /** With more holes than this, a folder's parts are weighed one by one. */
 const MOST_HOLES = 12;
 const MOST_WEIGHED = 500;
@@ -18,10 +18,12 @@ interface Shield {
 }
 
 /** The shield for a closed folder and the closed ones below it. */
-function shieldFor(top: Folder): { shield: Shield; holes: Folder[] } {
+function shieldFor(top: Folder, spared: Set<string>): { shield: Shield; holes: Folder[] } {
   const holes: Folder[] = [];
   const closed = [top];
-  for (const { folders } of closed) for (const child of folders) (child.kind === "closed" ? closed : holes).push(child);
+  for (const { folders } of closed) {
+    for (const child of folders) (child.kind === "closed" && !spared.has(child.path) ? closed : holes).push(child);
+  }
   const worth = closed.reduce((sum, { files }) => sum + files, 1);
   return { shield: { path: top.path, holes: holes.map(({ path }) => path), worth }, holes };
 }
@@ -37,7 +39,7 @@ function shieldsIn(top: Folder, spared: Set<string>): Shield[] {
   const pending = [top];
   let weighed = 0;
   for (const folder of pending) {
-    const closed = folder.kind === "closed" && !spared.has(folder.path) ? shieldFor(folder) : undefined;
+    const closed = folder.kind === "closed" && !spared.has(folder.path) ? shieldFor(folder, spared) : undefined;
     const usable = closed && closed.holes.length <= MOST_HOLES ? closed : undefined;
     if (usable) shields.push(usable.shield);
     for (const child of usable?.holes ?? folder.folders) pending.push(child);
@@ -49,7 +51,7 @@ function shieldsIn(top: Folder, spared: Set<string>): Shield[] {
   return shields;
 }
 
-/** The mounts that protect the most of what an agent does not own. `spared` are its own strays, left for it to remove. */
+/** The mounts that protect the most of what an agent does not own. The `spared` paths get none. */
 export function narrow(top: Folder, spared: Set<string>): Omit<WritePlan, "hidden"> {
   const plan: Omit<WritePlan, "hidden"> = { writable: [], readOnly: [] };
   const mounts = new Set<string>();

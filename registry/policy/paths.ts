@@ -1,4 +1,13 @@
-import { type Dirent, lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from "node:fs";
+import {
+  type Dirent,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { Refusal } from "../refusal.ts";
 
@@ -45,8 +54,7 @@ export function look(path: string): Stats | undefined {
   }
 }
 
-/** Where a write to `path` would land. Unlike `realpath`, this follows links to files that do not exist yet. */
-export function realPath(path: string, cwd = "/"): string {
+function followLinks(path: string, cwd: string): string {
   const pending = (isAbsolute(path) ? path : `${cwd}/${path}`).split("/").reverse();
   let real = "/";
   let links = 0;
@@ -60,4 +68,12 @@ export function realPath(path: string, cwd = "/"): string {
     } else real = next;
   }
   return real;
+}
+
+/** Where a write to `path` would land. Unlike `realpath`, this follows links to files that do not exist yet. */
+export function realPath(path: string, cwd = "/"): string {
+  const real = followLinks(path, cwd);
+  // On a disk that ignores letter case, only the system knows how the part that exists is spelled.
+  const existing = [real, ...ancestors(real)].find(look) ?? "/";
+  return join(realpathSync.native(existing), real.slice(existing.length));
 }

@@ -5,6 +5,7 @@ import type { Spelling } from "./commands.ts";
 const LONGEST_PATTERN = 1000;
 /** Matching takes time in proportion to this, and `(a{30}){30}` makes a large program of a short pattern. */
 const LARGEST_PROGRAM = 2000;
+const MOST_STEPS = 50_000_000;
 const KEPT_PATTERNS = 2000;
 const UNSUPPORTED: [string, RegExp][] = [
   ["lookahead", /\(\?[=!]/],
@@ -34,8 +35,15 @@ export function regexOf(pattern: string): RE2JS {
   return compiled.getOrInsertComputed(pattern, compile);
 }
 
-/** The first spelling of a command in which the pattern is found. */
+/** Whether the search is sure to be brief, whatever the patterns and the text. */
+export function affordable(patterns: string[], spellings: Spelling[]): boolean {
+  const program = patterns.reduce((sum, pattern) => sum + regexOf(pattern).programSize(), 0);
+  return program * spellings.reduce((sum, { text }) => sum + text.length, 0) <= MOST_STEPS;
+}
+
+/** The first spelling of a command in which the pattern is found. What is too large to search counts as a match. */
 export function search(pattern: string, spellings: Spelling[]): Spelling | undefined {
+  if (!affordable([pattern], spellings)) return spellings[0];
   const regex = regexOf(pattern);
   return spellings.find(({ text, dataFrom }) => {
     if (!regex.test(text)) return false;

@@ -6,7 +6,7 @@ export const SHELLS = names("sh bash zsh dash ash ksh mksh fish csh tcsh source 
 /** These join their arguments and give them to a shell. */
 export const EVALUATORS = names("eval trap watch ssh su runuser script flock parallel alias nix-shell concurrently");
 /** These run the program that their arguments name. */
-export const WRAPPERS = names(
+const WRAPPERS = names(
   "env sudo doas command builtin exec nohup setsid nice ionice stdbuf time timeout xargs busybox chronic unbuffer",
 );
 
@@ -22,6 +22,7 @@ const PATTERN_OPTION = /^(-[a-zA-Z]*e|--regexp|--expression)$/;
 const VALUE_OPTION = /^(-[ABCmgtTd]|--(glob|type|include|exclude|exclude-dir|max-count|context))$/;
 /** awk's `system` and pipes, and sed's `e` command. */
 const RUNS_COMMANDS = /\bsystem *\(|\| *(getline|")|^\d*e /;
+const LONGEST_ALIAS_CHAIN = 4;
 const GIT_VALUE_OPTIONS = names("-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source");
 
 export function programName(word: string): string {
@@ -62,13 +63,27 @@ export function withoutData(name: string, args: string[]): string[] {
 export function gitSubcommand(args: string[]): { rest: string[]; alias?: string } {
   let at = 0;
   while (args[at]?.startsWith("-")) at += GIT_VALUE_OPTIONS.has(args[at] ?? "") ? 2 : 1;
-  const key = `alias.${args[at]}=`.toLowerCase();
-  const alias = args.slice(0, at).findLast((arg) => arg.toLowerCase().startsWith(key));
-  return { rest: args.slice(at), alias: alias?.slice(key.length) };
+  const options = args.slice(0, at);
+  const meaning = (word: string | undefined): string | undefined => {
+    const key = `alias.${word}=`.toLowerCase();
+    return options.findLast((option) => option.toLowerCase().startsWith(key))?.slice(key.length);
+  };
+  let alias = meaning(args[at]);
+  for (let step = 0; step < LONGEST_ALIAS_CHAIN; step++) alias = meaning(alias) ?? alias;
+  return { rest: args.slice(at), alias };
 }
 
-/** Where the wrapped program's name is, past a wrapper's options, numbers and variables. */
+/** Where among a program's arguments another command starts, or -1. Any program may run one, as `docker exec` does. */
 export function wrappedAt(name: string, args: string[]): number {
-  const takesValue = name === "sudo" || name === "doas" ? /^-[ugCDp]$/ : /^-[uCIsaknLP]$/;
-  return args.findIndex((arg, at) => !/^(-|\d|\w+=)/.test(arg) && !takesValue.test(args[at - 1] ?? ""));
+  const follows = (option: RegExp, at: number): boolean => option.test(args[at - 1] ?? "");
+  if (isInert(name) || (name === "command" && /^-[vV]$/.test(args[0] ?? ""))) return -1;
+  if (name === "find") return args.findIndex((_, at) => follows(/^-(exec|ok)(dir)?$/, at));
+  if (WRAPPERS.has(name)) {
+    const takesValue = name === "sudo" || name === "doas" ? /^-[ugCDp]$/ : /^-[uCIsaknLP]$/;
+    return args.findIndex((arg, at) => !/^(-|\d|\w+=)/.test(arg) && !follows(takesValue, at));
+  }
+  return args.findIndex((arg) => {
+    const word = /(^|\/)bin\//.test(arg) ? programName(arg) : arg;
+    return word === "git" || EVALUATORS.has(word) || (SHELLS.has(word) && word !== ".");
+  });
 }

@@ -1,4 +1,5 @@
-import { readFile, rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
@@ -6,9 +7,10 @@ import { paced, serially } from "../workspace/pace.ts";
 import { toText } from "../workspace/paths.ts";
 import { listen, type Notice } from "../workspace/traffic.ts";
 import type { Setting } from "./bounds.ts";
-import { Copies, type Entry, inParallel, isFile, move } from "./copies.ts";
+import { Copies, type Entry, isFile } from "./copies.ts";
 import { type Change, Inventory } from "./inventory.ts";
 import { ancestors, look } from "./paths.ts";
+import { putBack, type Repaired } from "./put-back.ts";
 
 /** Reading a large tree takes long enough that it is kept between turns. */
 const KEPT_MS = 300_000;
@@ -18,13 +20,6 @@ const tickOf = (time: number): number => (time % 1000 === 0 ? 2000 : 10);
 /** What changed while one command ran, and that no agent's call was entitled to change. */
 export type Window = Map<string, Change>;
 
-export interface Repaired {
-  restored: string[];
-  failed: string[];
-  /** The folder that holds what was replaced, if anything was. */
-  kept?: string;
-}
-
 interface Call {
   since: number;
   ended: boolean;
@@ -32,6 +27,9 @@ interface Call {
 }
 
 const all = new Map<string, Repairs>();
+process.once("exit", () => {
+  for (const folder of all.keys()) rmSync(folder, { recursive: true, force: true });
+});
 
 /** Notices and undoes what commands do where mounts do not reach. The agents in one tree share it. */
 export class Repairs {
@@ -48,7 +46,7 @@ export class Repairs {
   #lookAsked = false;
 
   static of(setting: Setting): Repairs {
-    const folder = join(setting.home.snapshots, `copies-${Bun.hash(setting.root).toString(36)}`);
+    const folder = join(setting.home.root, "copies", Bun.hash(setting.root).toString(36));
     const repairs = all.getOrInsertComputed(folder, () => new Repairs(setting, folder));
     clearTimeout(repairs.#expiry);
     repairs.#expiry = setTimeout(() => repairs.#expire(), KEPT_MS).unref();
@@ -164,44 +162,9 @@ export class Repairs {
   }
 
   async #putBack(changes: Change[]): Promise<Repaired> {
-    const result: Repaired = { restored: [], failed: [] };
-    if (changes.length === 0) return result;
-    const { home, root } = this.#setting;
-    const kept = join(home.root, "kept", `${new Date().toISOString().replace(/\W/g, "")}`);
-    await this.#store.fetch(changes.flatMap(({ path, before }): [string, Entry][] => (before ? [[path, before]] : [])));
-
-    const repair = async ({ path, before, after }: Change): Promise<void> => {
-      try {
-        if (before && isFile(before) && !before.copy) throw new Error("There is no copy.");
-        if (await isSame(path, before, after)) return;
-        if (look(path)) {
-          await move(path, join(kept, path.startsWith(`${root}/`) ? path.slice(root.length) : path));
-          result.kept = kept;
-        }
-        if (before) await this.#store.restore(path, before);
-        result.restored.push(path);
-      } catch (error) {
-        log(`Could not put back ${path}: ${messageOf(error)}`);
-        result.failed.push(path);
-      }
-    };
-    // Folders go first, and outer ones before inner, so that nothing is written through a link that took one's place.
-    const isFolder = ({ before, after }: Change): boolean =>
-      Boolean(before?.isFolder || after?.isFolder || before?.link);
-    for (const change of changes.filter(isFolder).sort((a, b) => a.path.length - b.path.length)) await repair(change);
-    await inParallel(
-      changes.filter((change) => !isFolder(change)),
-      repair,
-    );
+    if (changes.length === 0) return { restored: [], failed: [] };
+    const repaired = await putBack(changes, this.#store, this.#setting);
     await this.#look(new Set(changes.map(({ path }) => path)));
-    return result;
+    return repaired;
   }
-}
-
-/** A `touch` or a new hard link alters a stamp and nothing else. */
-async function isSame(path: string, before: Entry | undefined, after: Entry | undefined): Promise<boolean> {
-  if (!before || !look(path)) return !before && !look(path);
-  if (before.isFolder) return look(path)?.isDirectory() === true;
-  if (before.mode !== after?.mode || before.size !== after.size || before.link !== after.link) return false;
-  return !before.copy || (await readFile(before.copy)).equals(await readFile(path));
 }

@@ -31,6 +31,11 @@ export class Scope {
     if (this.match) await this.outputs.load();
   }
 
+  /** Looks for reserved paths again when they next matter. */
+  forget(): void {
+    this.#access = undefined;
+  }
+
   get #fixedBounds(): WritePlan {
     this.#fixed ??= fixedBounds(this.setting);
     return this.#fixed;
