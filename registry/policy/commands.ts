@@ -26,6 +26,7 @@ const LONGEST_COMMAND = 1_000_000;
 const DEEPEST_NESTING = 16;
 /** Nested scripts and variables multiply the text, so the whole reading has a budget, in characters. */
 const BUDGET = 4 * LONGEST_COMMAND;
+const SUBSTITUTION_COST = 0.05;
 const WORD_COST = 50;
 const NODE_COST = 100;
 
@@ -36,7 +37,9 @@ class Reader {
   #depth = 0;
 
   script(source: string): void {
-    this.#spend(source.length);
+    // The parser's time grows with the length times the depth of substitutions, which is unknown until it is done.
+    const substitutions = source.match(/[$<>]\(/g)?.length ?? 0;
+    this.#spend(source.length * (1 + substitutions * SUBSTITUTION_COST));
     this.#nested(() => this.#visit(parse(source), "data", source));
   }
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import type { Env } from "../schemas/home.ts";
 import { asRecords, type Git, gitIn, records } from "../workspace/git.ts";
 import { toPath, toText } from "../workspace/paths.ts";
-import { look } from "./paths.ts";
+import { isCheckout } from "../workspace/project.ts";
 
 /** For fewer files than this, copying is quicker than asking git which of them it has. */
 const WORTH_ASKING_GIT = 200;
@@ -70,7 +70,7 @@ export class Copies {
   }
 
   async save(files: [string, Entry][]): Promise<void> {
-    const asksGit = files.length > WORTH_ASKING_GIT && look(join(this.#root, ".git"));
+    const asksGit = files.length > WORTH_ASKING_GIT && isCheckout(this.#root);
     const clean = asksGit ? await this.#cleanFiles() : undefined;
     const unknown = files.filter(([path, entry]) => {
       entry.blob = clean?.get(path.slice(this.#root.length + 1));

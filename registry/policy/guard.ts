@@ -16,6 +16,14 @@ import type { Scope } from "./scope.ts";
 /** How a command is confined: by a plan of its own, by the one made for its conversation, or not at all. */
 export type Cover = "own plan" | "standing plan" | "none";
 
+/** How `own` narrows the plan, for as long as the tree's shape stays the same. */
+interface Narrowed {
+  shape: number;
+  top: Folder;
+  mounts: Omit<WritePlan, "hidden">;
+  exposed: Map<Cover, string[]>;
+}
+
 const MOST_WORDS = 30;
 
 /** Keeps one agent's commands to its scope: with mounts where they reach, and by comparing afterwards elsewhere. */
@@ -26,8 +34,7 @@ export class Guard {
   readonly #opened = new Set<string>();
   readonly #scope: Scope;
   #layout: { top: Folder; outputs: Outputs } | undefined;
-  /** The narrowing that holds while the tree's shape stays the same. */
-  #narrowed: { shape: number; mounts: Omit<WritePlan, "hidden">; exposed: Map<Cover, string[]> } | undefined;
+  #narrowed: Narrowed | undefined;
   #standing: { plan: WritePlan; births: Map<string, string> } | undefined;
 
   constructor(scope: Scope) {
@@ -54,16 +61,16 @@ export class Guard {
 
   async standingPlan(): Promise<WritePlan> {
     this.#narrowed = undefined;
-    const plan = await this.#plan(-1);
+    const { plan } = await this.#plan(-1);
     this.#standing = { plan, births: new Map(plan.readOnly.map((path) => [path, birthOf(path)])) };
     return plan;
   }
 
-  async #plan(shape: number): Promise<WritePlan> {
+  async #plan(shape: number): Promise<{ plan: WritePlan; narrowed?: Narrowed }> {
     const scope = this.#scope;
     await scope.refresh();
     const bounds = scope.bounds();
-    if (!scope.match) return bounds;
+    if (!scope.match) return { plan: bounds };
     if (this.#layout?.outputs !== scope.outputs) {
       this.#layout = { top: newFolder(scope.setting.root, scope.match, scope), outputs: scope.outputs };
       this.#narrowed = undefined;
@@ -71,15 +78,16 @@ export class Guard {
     const { top } = this.#layout;
     if (this.#narrowed?.shape !== shape) {
       await survey(top, scope);
-      this.#narrowed = { shape, mounts: narrow(top, this.strays.union(this.#opened)), exposed: new Map() };
+      this.#narrowed = { shape, top, mounts: narrow(top, this.strays.union(this.#opened)), exposed: new Map() };
     }
     const { writable, readOnly } = this.#narrowed.mounts;
     const access = accessUnder(bounds);
-    return {
+    const plan = {
       writable: [...bounds.writable, ...writable.filter((path) => access(path) === "writable")],
       readOnly: [...bounds.readOnly, ...readOnly],
       hidden: bounds.hidden,
     };
+    return { plan, narrowed: this.#narrowed };
   }
 
   /** A mount goes with its file, so in a standing plan it no longer covers one that an editor has replaced. */
@@ -124,10 +132,9 @@ export class Guard {
     const checkedOut = followHead(setting);
     let plan: WritePlan | undefined;
     const window = await repairs.open(async () => {
-      const fresh = await this.#plan(repairs.shape);
+      const { plan: fresh, narrowed } = await this.#plan(repairs.shape);
       plan = { "own plan": fresh, "standing plan": this.#standingNow(), none: undefined }[cover];
-      const top = this.#layout?.top;
-      const folders = top && this.#narrowed?.exposed.getOrInsertComputed(cover, () => exposedFolders(top, plan));
+      const folders = narrowed?.exposed.getOrInsertComputed(cover, () => exposedFolders(narrowed.top, plan));
       return { folders: folders ?? [], singles };
     });
 
@@ -145,6 +152,7 @@ export class Guard {
         return damage.undo;
       });
       for (const path of [...damage.strays, ...damage.folders, ...repaired.failed]) this.strays.add(path);
+      for (const path of damage.strays) repairs.strays.add(path);
       if (damage.strays.length > 0) this.#narrowed = undefined;
       return inWords(repaired, damage.strays, setting.cwd);
     };

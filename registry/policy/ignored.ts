@@ -4,6 +4,7 @@ import type { Env } from "../schemas/home.ts";
 import { gitIn, records } from "../workspace/git.ts";
 import { paced } from "../workspace/pace.ts";
 import { toText } from "../workspace/paths.ts";
+import { isCheckout } from "../workspace/project.ts";
 import { gitFolders, userHome } from "./bounds.ts";
 import { ancestors, look, readText, within } from "./paths.ts";
 
@@ -32,7 +33,7 @@ export class Outputs {
     const [own = "", common = ""] = gitFolders(root);
     const personal = join(env.XDG_CONFIG_HOME || join(userHome(env), ".config"), "git", "ignore");
     const files = [personal, join(common, "info", "exclude")];
-    this.#index = look(own) && join(own, "index");
+    this.#index = isCheckout(root) ? join(own, "index") : undefined;
     this.#general = (this.#index ? files.map((file) => this.#read(file)) : USUAL_OUTPUT).join("\n");
   }
 

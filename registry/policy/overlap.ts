@@ -23,6 +23,12 @@ function commonName(a: Segment, b: Segment): string | undefined {
 
 /** A path that both lists of segments match, if there is one. */
 function commonPath(a: Segment[], b: Segment[]): string[] | undefined {
+  // Most pairs part at a plain name, and two scopes can make a great many pairs.
+  for (const [at, x] of a.entries()) {
+    const y = b[at];
+    if (!y || x === ANY_FOLDERS || y === ANY_FOLDERS || x.wild || y.wild) break;
+    if (x.text !== y.text) return undefined;
+  }
   const tried = new Set<string>();
   function from(i: number, j: number): string[] | undefined {
     if (tried.has(`${i} ${j}`)) return undefined;
@@ -32,8 +38,8 @@ function commonPath(a: Segment[], b: Segment[]): string[] | undefined {
       const rest = name === undefined ? undefined : from(nextI, nextJ);
       return rest && [name ?? "", ...rest];
     };
-    if (x?.text === "**") return from(i + 1, j) ?? (y && then(y.text === "**" ? "" : example(y), i, j + 1));
-    if (y?.text === "**") return from(i, j + 1) ?? (x && then(example(x), i + 1, j));
+    if (x === ANY_FOLDERS) return from(i + 1, j) ?? (y && then(y === ANY_FOLDERS ? "" : example(y), i, j + 1));
+    if (y === ANY_FOLDERS) return from(i, j + 1) ?? (x && then(example(x), i + 1, j));
     if (x && y) return then(commonName(x, y), i + 1, j + 1);
     return x || y ? undefined : [];
   }
@@ -54,8 +60,9 @@ export function scopesOverlap(a: Owner, b: Owner): boolean {
   const shared = (path: string): boolean => matches.every((match) => match.below(path, true).owned);
   /** A bare `package.json` also takes in the one that is in the other's folder. */
   const holds = (folder: Segment[], { floating, segments }: Glob): boolean => {
+    if (!floating || folder.at(-1) !== ANY_FOLDERS) return false;
     const path = join("/", ...[...folder, ...segments].map(({ text }) => (text === "**" ? "" : text)));
-    return floating && shared(path) && existsSync(path);
+    return shared(path) && existsSync(path);
   };
   const others = globs(b).map((glob) => ({ glob, segments: spelledOut(glob, b.cwd) }));
   return globs(a).some((glob) => {

@@ -2,6 +2,7 @@ import { cp, mkdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
+import type { Home } from "../schemas/home.ts";
 import { paced } from "../workspace/pace.ts";
 import type { Setting } from "./bounds.ts";
 import { type Copies, type Entry, inParallel, isFile } from "./copies.ts";
@@ -15,11 +16,20 @@ export interface Repaired {
   kept?: string;
 }
 
+export function keptFolder(home: Home): string {
+  return join(home.root, "kept", new Date().toISOString().replace(/\W/g, ""));
+}
+
+export async function duplicate(from: string, to: string): Promise<void> {
+  await mkdir(dirname(to), { recursive: true, mode: 0o700 });
+  await cp(from, to, { recursive: true, verbatimSymlinks: true });
+}
+
 async function move(from: string, to: string): Promise<void> {
   await mkdir(dirname(to), { recursive: true, mode: 0o700 });
   await rename(from, to).catch(async (error) => {
     if (error.code !== "EXDEV") throw error;
-    await cp(from, to, { recursive: true, verbatimSymlinks: true });
+    await duplicate(from, to);
     await rm(from, { recursive: true });
   });
 }
@@ -35,7 +45,7 @@ async function isSame({ path, before, after }: Change): Promise<boolean> {
 /** Undoes changes. Whatever is in the way is moved to a folder in deleg8's home, and never deleted. */
 export async function putBack(changes: Change[], copies: Copies, { home, root }: Setting): Promise<Repaired> {
   const result: Repaired = { restored: [], failed: [] };
-  const kept = join(home.root, "kept", new Date().toISOString().replace(/\W/g, ""));
+  const kept = keptFolder(home);
   const setAside = async (path: string): Promise<void> => {
     await move(path, join(kept, shown(path, root)));
     result.kept = kept;

@@ -9,8 +9,8 @@ import { listen, type Notice } from "../workspace/traffic.ts";
 import type { Setting } from "./bounds.ts";
 import { Copies, type Entry, isFile } from "./copies.ts";
 import { type Change, Inventory } from "./inventory.ts";
-import { ancestors, look } from "./paths.ts";
-import { putBack, type Repaired } from "./put-back.ts";
+import { ancestors, look, shown } from "./paths.ts";
+import { duplicate, keptFolder, putBack, type Repaired } from "./put-back.ts";
 
 /** Reading a large tree takes long enough that it is kept between turns. */
 const KEPT_MS = 300_000;
@@ -33,6 +33,8 @@ process.once("exit", () => {
 
 /** Notices and undoes what commands do where mounts do not reach. The agents in one tree share it. */
 export class Repairs {
+  /** New files that an agent was told to remove. One may have been the user's, so it is kept when it goes. */
+  readonly strays = new Set<string>();
   readonly #setting: Setting;
   readonly #folder: string;
   readonly #inventory: Inventory;
@@ -159,6 +161,11 @@ export class Repairs {
     });
     for (const [id] of over) this.#calls.delete(id);
     await this.#save(changes);
+    const { home, root } = this.#setting;
+    for (const { path, before } of changes) {
+      if (!before?.copy || !this.strays.delete(path)) continue;
+      await duplicate(before.copy, join(keptFolder(home), shown(path, root)));
+    }
   }
 
   async #putBack(changes: Change[]): Promise<Repaired> {

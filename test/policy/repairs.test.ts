@@ -135,7 +135,7 @@ test("whatever a command does in whatever tree, no file outside the scope ends u
     [["c/x.ts"], /^c\/x/],
   ];
   const target = fc.constantFrom("a", "a/b", "c", "d*", "*", "*/y.md", "a/b/y.md", "d44", "d9/x.ts", "y.md");
-  const act = fc.constantFrom("rm -rf $p", "mv $p $p.old", "echo x >> $p", "sed -i s/./z/ $p", "ln -sfn /tmp $p");
+  const act = fc.constantFrom("rm -rf $p", "mv $p $p.old", "echo x >> $p", "sed -i s/./z/ $p", "ln -sfn ~ $p");
   const command = fc.tuple(target, act).map(([paths, action]) => `for p in ${paths}; do ${action}; done`);
   await fc.assert(
     fc.asyncProperty(

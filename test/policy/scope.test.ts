@@ -168,12 +168,14 @@ test("an output folder can be made in a protected folder if the command or an ig
   expect(place.read("docs/guide.md")).toBe("guide\n");
 });
 
-test("a stray new file is reported and counted, and its maker can remove it", async () => {
+test("a stray new file is reported and counted, and its maker can remove it, though a copy is kept", async () => {
   using place = scratch({ files });
   const agent = await seat(place, { own });
   expect((await agent.run("mkdir new; touch stray new/stray; echo x > left")).note).toContain("left, new/stray, stray");
   expect(await agent.run("rm -r stray new")).toMatchObject({ code: 0, note: undefined });
   expect(agent.violations).toHaveLength(1);
+  const kept = readdirSync(join(place.home.root, "kept"), { recursive: true });
+  expect(kept.filter((path) => path.endsWith("stray"))).toHaveLength(2);
   expect((await agent.endTurn()).changed).toEqual(["left"]);
 });
 
