@@ -1,8 +1,8 @@
 import type { Prompt } from "../backends/contract.ts";
 import { sandboxProblem } from "../policy/protection.ts";
+import { runShell } from "../processes/shell.ts";
 import type { Check } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
-import { runCheck } from "../workspace/checks.ts";
 import { requirePriced } from "./budget.ts";
 import { fallBack } from "./models.ts";
 import { briefing, carryOn, failedCheck } from "./prompts.ts";
@@ -99,11 +99,11 @@ async function verify(
   transcript.doing(`verify ${redact(command)}`);
   clock.alive(true);
   const { cwd } = agent.workspace(launch.env);
-  const alive = (): void => clock.alive();
-  const check = await runCheck({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, alive }).finally(
-    verdict.done,
-  );
+  const onOutput = (): void => clock.alive();
+  const running = runShell({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, onOutput });
+  const check = { command: redact(command), ...(await running.finally(verdict.done)) };
   turn.record.result.checks = [check];
   transcript.note("check", check);
+  clock.alive(false);
   return check;
 }

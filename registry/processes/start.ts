@@ -30,7 +30,8 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
 
   let lastWords = "";
   const drained = (async (): Promise<void> => {
-    for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) {
+    for await (const coloured of child.stderr.pipeThrough(new TextDecoderStream())) {
+      const text = Bun.stripANSI(coloured);
       lastWords = (lastWords + text).slice(-KEPT_STDERR);
       log(`${name} ${child.pid}: ${text}`);
     }

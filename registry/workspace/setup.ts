@@ -1,15 +1,13 @@
 import { constants } from "node:fs";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
-import { startProcess } from "../processes/start.ts";
+import { runShell } from "../processes/shell.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { Disk } from "./disk.ts";
 import { records } from "./git.ts";
 import { foldersAbove, toText } from "./paths.ts";
 import type { Vault } from "./vault.ts";
-
-const KEPT_OUTPUT = 2000;
 
 /** Copies the user's files that match these gitignore patterns and that the worktree lacks. */
 export async function copyIgnored(vault: Vault, root: string, patterns: string[]): Promise<void> {
@@ -27,24 +25,10 @@ export async function copyIgnored(vault: Vault, root: string, patterns: string[]
 }
 
 export async function runSetup(command: string, root: string, env: Env, signal: AbortSignal): Promise<void> {
-  signal.throwIfAborted();
-  const child = startProcess(["/bin/sh", "-c", 'exec /bin/sh -c "$1" </dev/null 2>&1', "setup", command], root, env);
-  signal.addEventListener("abort", child.end);
-  let output = "";
-  try {
-    const decoder = new TextDecoder();
-    for await (const chunk of child.stdout) {
-      output = (output + decoder.decode(chunk, { stream: true })).slice(-KEPT_OUTPUT);
-    }
-    const how = (await child.exited).replace(/^sh /, "");
-    signal.throwIfAborted();
-    if (how === "exited with code 0") return;
-    throw new Refusal(
-      `The worktree's set-up command \`${command}\` ${how}. Fix it in the config, then send again. ` +
-        `Its last output:\n${output.trimEnd()}`,
-    );
-  } finally {
-    signal.removeEventListener("abort", child.end);
-    await child.end();
-  }
+  const { exit_code, output } = await runShell({ command, cwd: root, env, signal });
+  if (exit_code === 0) return;
+  throw new Refusal(
+    `The worktree's set-up command \`${command}\` exited with code ${exit_code}. Fix worktree_setup in the config, ` +
+      `then try again. Its last output:\n${output}`,
+  );
 }

@@ -9,6 +9,7 @@ import { daemonMark, endMarked } from "../../registry/processes/marks.ts";
 import { startWatchdog } from "../../registry/processes/watchdog.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 import type { Home } from "../../registry/schemas/home.ts";
+import { explained } from "../../registry/store/database.ts";
 import { Alarm } from "../../registry/waiting.ts";
 import { connect } from "../client/connect.ts";
 import { controlSocket, logFile } from "../home.ts";
@@ -52,7 +53,7 @@ export class Daemon {
     this.#watchdog = startWatchdog();
     const socket = controlSocket(this.home);
     for (const stale of readdirSync(this.home.sockets)) rmSync(join(this.home.sockets, stale), { recursive: true });
-    await this.supervisor.recover();
+    await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await once(this.#server.listen(socket), "listening");
     chmodSync(socket, 0o600);
     log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.pid}`);

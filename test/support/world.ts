@@ -1,18 +1,30 @@
+import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { fixtures } from "./backends/index.ts";
 import { startModel } from "./model/server.ts";
-import { packageRoot, scratch, writeFiles } from "./scratch.ts";
+import { packageRoot, pinnedPrograms, scratch, writeFiles } from "./scratch.ts";
 
 export const deleg8Command = bunCommand(join(packageRoot, "server", "deleg8.ts"));
+
+/** Takes the other backends off the PATH: nothing points them at the scripted model. */
+function showOnly(backends, { root, env }) {
+  const bin = join(root, "bin");
+  mkdirSync(bin);
+  for (const name of readdirSync(pinnedPrograms).filter((name) => !(name in fixtures) || backends.includes(name))) {
+    symlinkSync(join(pinnedPrograms, name), join(bin, name));
+  }
+  env.PATH = [bin, ...env.PATH.split(":").filter((folder) => folder !== pinnedPrograms)].join(":");
+}
 
 /** A throw-away user with the real backends pointed at a scripted model, and deleg8 reached as users reach it. */
 export async function startWorld({ backends = ["omp"], config, ...options } = {}) {
   const place = scratch(options);
   const model = startModel();
   const windows = [];
+  showOnly(backends, place);
   for (const name of backends) Object.assign(place.env, await fixtures[name].prepare(place.env.HOME, model.url));
 
   /** Another MCP client, as another Claude Code window is. `call` throws an error result's text. */
