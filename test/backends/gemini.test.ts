@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:f
 import { join } from "node:path";
 import { gemini } from "../support/backends/gemini.ts";
 import { hold, shell, tool } from "../support/model/server.ts";
-import { packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
+import { eventually, packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
 let world;
@@ -90,6 +90,22 @@ test("commands cannot change the user's Gemini folder or reach deleg8's state, a
   expect(readdirSync(join(world.home.backends, "gemini"))).toEqual([]);
 });
 
+test("Gemini CLI's own tools for reading, editing, notes and background commands all work", async () => {
+  world.write({ "notes.txt": "old\n" });
+  const calls = [
+    { tool: "read_file", input: { file_path: "notes.txt" } },
+    { tool: "grep_search", input: { pattern: "old" } },
+    { tool: "replace", input: { file_path: "notes.txt", instruction: "Renew", old_string: "old", new_string: "new" } },
+    { tool: "write_todos", input: { todos: [{ description: "Renew", status: "completed" }] } },
+    { tool: "run_shell_command", input: { command: "sleep 600", is_background: true } },
+    { tool: "list_background_processes", input: {} },
+  ];
+  const agent = await spawn([{ calls }]);
+  expect(agent).toMatchObject({ outcome: "completed", changed_files: ["notes.txt"] });
+  expect(agent.violations).toBeUndefined();
+  expect(lastRequest().results.at(-1)).toContain("sleep 600");
+});
+
 test("a Gemini CLI that ignores the policy is refused before any prompt", async () => {
   const program = join(world.root, "deaf-gemini");
   const script = `#!/bin/bash
@@ -100,7 +116,7 @@ test("a Gemini CLI that ignores the policy is refused before any prompt", async 
   const window = await world.connect({ env: { GEMINI_BIN: program } });
   const asked = world.model.requests.length;
   const refusal = await window.call("spawn", spawning(["hello"])).catch((error) => error.message);
-  expect(refusal).toContain("ran a command unasked");
+  expect(refusal).toContain("did not ask before a command");
   expect(world.model.requests).toHaveLength(asked);
 });
 
@@ -122,4 +138,12 @@ test("tokens count while a turn runs, and add up to the provider's at its end", 
   const { agents } = await world.call("wait", { agent_ids: [agent_id] });
   expect(agents[0].usage).toMatchObject({ input_tokens: 2200, output_tokens: 57 });
   expect(agents[0].usage.usd).toBeUndefined();
+});
+
+test("a quota error holds the turn until the time that Google gives", async () => {
+  const window = await world.connect({ env: { GEMINI_API_KEY: "made-up-key-with-no-quota" } });
+  const limit = { status: 429, error: "Your quota will reset after 3h20m5s." };
+  const { agent_id } = await window.call("spawn", spawning([limit], { background: true }));
+  const until = await eventually(async () => (await world.call("status", { agent_id })).waiting?.match(/\d{4}-\S+Z/));
+  expect(Math.round((Date.parse(until[0]) - Date.now()) / 3_600_000)).toBe(3);
 });

@@ -1,6 +1,5 @@
 import { mkdtemp, realpath, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import { bunCommand } from "../../processes/bun.ts";
 import { messageOf } from "../../refusal.ts";
@@ -26,8 +25,8 @@ export interface ToolServer {
 
 /** One agent's own tools as an MCP server, for a program that loads no shim. */
 export async function serveTools(home: Home, opening: Opening): Promise<ToolServer> {
-  // The bridge runs in the agent's sandbox, which hides deleg8's folder of sockets.
-  const folder = await realpath(await mkdtemp(join(tmpdir(), "deleg8-tools-")));
+  // The bridge runs in the agent's sandbox, which hides the folder of sockets. Beside that, a path is short enough.
+  const folder = await realpath(await mkdtemp(join(dirname(home.sockets), "t")));
   const channel = openChannel({ ...home, sockets: folder }, (request) => answer(McpRequest.parse(request), opening));
   const [command = "", ...args] = bunCommand(join(import.meta.dir, "bridge.ts"), channel.address);
   return {

@@ -12,6 +12,7 @@ import { ATTEMPTS } from "./settings.ts";
 
 export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
 const QUOTA_RETRY = /^\[Retry (\d+)\/\d+\] QUOTA_EXCEEDED/;
+const WAIT = /(?:retry|reset) (?:in|after) (?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?)s\b/;
 const TOOL_NAME = /^(.+?)__/;
 
 const McpMeta = z.object({
@@ -26,6 +27,13 @@ function providerWords(error: string): string {
   } catch {
     return error;
   }
+}
+
+/** Google gives the wait in its message, as `34.5s` or `14h24m54s`. */
+function resetTime(error: string): number | undefined {
+  const [, hours = 0, minutes = 0, seconds] = WAIT.exec(error) ?? [];
+  if (seconds === undefined) return undefined;
+  return Date.now() + Math.ceil((Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000);
 }
 
 function read(call: ToolCall): Reading {
@@ -100,7 +108,10 @@ export class GeminiProfile implements Profile {
     this.#tokens.counted = 0;
     const silent = this.#silent;
     this.#silent = true;
-    if (end.outcome === "failed") return { ...end, error: providerWords(end.error) };
+    if (end.outcome === "failed") {
+      const error = providerWords(end.error);
+      return { ...end, error, resetsAt: end.cause === "quota" ? resetTime(error) : undefined };
+    }
     // Gemini CLI ends a turn as usual when the reply was blocked or malformed.
     return silent && end.outcome === "completed" ? failure("The model gave no reply, or its reply was blocked.") : end;
   }

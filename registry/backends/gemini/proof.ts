@@ -6,13 +6,17 @@ import { Session } from "../acp/session.ts";
 import type { Launch } from "../contract.ts";
 import { makeHome } from "./home.ts";
 
-const reply = (part: object): string =>
+const reply = (...parts: object[]): string =>
   JSON.stringify({
     method: "generateContentStream",
-    response: [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }],
+    response: [{ candidates: [{ content: { role: "model", parts }, finishReason: "STOP" }] }],
   });
-/** Left to itself, Gemini CLI runs this command unasked. */
-const REPLIES = [reply({ functionCall: { name: "run_shell_command", args: { command: "ls" } } }), reply({ text: "." })];
+/** Left to itself, Gemini CLI runs both unasked. The user's own policy may have taken one away. */
+const CALLS = [
+  { functionCall: { name: "run_shell_command", args: { command: "ls" } } },
+  { functionCall: { name: "list_directory", args: { dir_path: "." } } },
+];
+const REPLIES = [reply(...CALLS), reply({ text: "." })];
 const SETTINGS = { privacy: { usageStatisticsEnabled: false }, security: { auth: { selectedType: "gemini-api-key" } } };
 
 const proofs = new Map<string, Promise<void>>();
@@ -54,10 +58,9 @@ async function rehearse(launch: Launch, policy: string): Promise<void> {
     await host?.end();
     await remove();
   }
-  // The user's own policy may have taken the shell away, in which case nothing is reported at all.
-  if (!statuses.has("in_progress") && !statuses.has("completed")) return;
+  if (statuses.has("pending") && !statuses.has("in_progress")) return;
   throw new Refusal(
-    `${launch.command[0]} ignored deleg8's policy and ran a command unasked, so no agent may run on it. ` +
+    `${launch.command[0]} did not ask before a command, as deleg8's policy demands, so no agent may run on it. ` +
       "Check the policies in ~/.gemini/policies, or use another version of Gemini CLI.",
   );
 }

@@ -1,4 +1,6 @@
+import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
+import { join } from "node:path";
 import { userHome } from "../../policy/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
@@ -38,6 +40,9 @@ export const opencode: Backend = {
     return (await models(launch)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
   },
   async sessions(launch, cwd) {
+    // One that has never run has no conversations, and its first start goes to the network.
+    const data = launch.env.XDG_DATA_HOME || join(userHome(launch.env), ".local", "share");
+    if (!existsSync(join(data, "opencode"))) return [];
     const folder = await safeFolder(launch, cwd);
     return await borrow(launch, ({ acp }) => listSessions(acp, folder));
   },

@@ -6,11 +6,14 @@ const SETTINGS = ".gemini/settings.json";
 
 export const gemini = {
   model: "gemini-2.5-pro",
-  otherModel: "gemini-2.5-flash",
+  otherModel: "gemini-3.8-flash",
   instructions: "GEMINI.md",
   prepare(home, url) {
     const settings = {
-      model: { name: gemini.model },
+      // Scripts repeat themselves.
+      model: { name: gemini.model, disableLoopDetection: true },
+      // Each retry would take five seconds or more.
+      general: { maxAttempts: 1 },
       privacy: { usageStatisticsEnabled: false },
       security: { auth: { selectedType: "gemini-api-key" } },
     };

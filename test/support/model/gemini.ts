@@ -4,6 +4,9 @@ const STATUS_NAMES = { 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "R
 
 const declared = (tools = []) => tools.flatMap((tool) => tool.functionDeclarations ?? []).map(({ name }) => name);
 
+/** Google's client cannot read an event that holds a bare line separator. */
+const serialise = (event) => JSON.stringify(event).replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
+
 function nativeCall(call, offered) {
   if (call.shell) return { name: "run_shell_command", args: { command: call.shell } };
   if (call.write) return { name: "write_file", args: { file_path: call.write, content: call.content } };
@@ -48,6 +51,6 @@ export const gemini = {
       return Response.json(last([{ text: json ? "{}" : pieces.join("") }]));
     }
     const functionCalls = calls.map((call) => ({ functionCall: nativeCall(call, declared(tools)) }));
-    return sse([...pieces.map((text) => chunk([{ text }])), last(functionCalls)]);
+    return sse([...pieces.map((text) => chunk([{ text }])), last(functionCalls)].map(serialise));
   },
 };
