@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { Call } from "../registry/calls/call.ts";
 import { models } from "../registry/calls/catalogues.ts";
+import { doctor } from "../registry/calls/doctor.ts";
 import { merge, undo } from "../registry/calls/files.ts";
 import { inspect, patch } from "../registry/calls/inspect.ts";
 import { follow, output } from "../registry/calls/output.ts";
@@ -9,7 +10,9 @@ import { send } from "../registry/calls/send.ts";
 import { spawn } from "../registry/calls/spawn.ts";
 import { list, status } from "../registry/calls/status.ts";
 import { prune, stop } from "../registry/calls/stop.ts";
+import { uninstall } from "../registry/calls/uninstall.ts";
 import { wait } from "../registry/calls/wait.ts";
+import { reporting, wake } from "../registry/calls/wake.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
 import * as results from "../registry/schemas/results.ts";
 
@@ -39,7 +42,7 @@ export const operations: Record<string, Operation> = {
       "Start a named, persistent coding agent, and wait for its reply unless background. Its rules are enforced before each act. Only outcome 'completed' is success; changed_files and checks are evidence, text is its claim.",
     input: inputs.spawnInput,
     output: results.agent,
-    run: spawn,
+    run: reporting(spawn),
     effect: "starts",
     tool: {
       summary: "Start a named agent and wait for its reply",
@@ -52,7 +55,7 @@ export const operations: Record<string, Operation> = {
       "Send an agent a follow-up in the same conversation, and wait for its reply unless background. Revives a dead agent.",
     input: inputs.sendInput,
     output: results.agent,
-    run: send,
+    run: reporting(send),
     effect: "starts",
     tool: {
       summary: "Send an agent a follow-up",
@@ -65,7 +68,7 @@ export const operations: Record<string, Operation> = {
       "Wait for agents to finish and get their results. Returns early when one sends a message, stalls or fails. Use this, not polling.",
     input: inputs.waitInput,
     output: results.waited,
-    run: wait,
+    run: reporting(wait),
     effect: "reads",
     tool: { summary: "Wait for agents to finish", positional: ["agent_ids"], example: "wait parser lexer --until any" },
   }),
@@ -144,6 +147,27 @@ export const operations: Record<string, Operation> = {
     output: inputs.noInput,
     run: () => ({}),
     effect: "reads",
+  }),
+  wake: operation({
+    description: "The next notices for the caller's window, for the hook that wakes Claude Code.",
+    input: inputs.noInput,
+    output: results.woken,
+    run: wake,
+    effect: "reads",
+  }),
+  doctor: operation({
+    description: "Whether the backends, their logins, the sandbox and the config are in order.",
+    input: inputs.noInput,
+    output: results.diagnosis,
+    run: doctor,
+    effect: "reads",
+  }),
+  uninstall: operation({
+    description: "List the agents of every project, or remove them.",
+    input: inputs.uninstallInput,
+    output: results.holdings,
+    run: uninstall,
+    effect: "changes",
   }),
   follow: operation({
     description: "An agent's next frames, as soon as there are any.",

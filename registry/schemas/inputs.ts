@@ -75,6 +75,8 @@ export const modelsInput = z.strictObject({
   query: word.optional().describe("Only models that match"),
 });
 
+export const uninstallInput = z.strictObject({ yes: z.boolean() });
+
 export const followInput = agentInput.extend({ since_seq: z.int().min(0).default(0) });
 export const overviewInput = z.strictObject({ seen: z.string().optional(), most: z.int().min(0).max(1000) });
 export const timelineInput = z.strictObject({ since: z.int().min(0) });
@@ -92,4 +94,5 @@ export type ModelsInput = z.infer<typeof modelsInput>;
 export type OverviewInput = z.infer<typeof overviewInput>;
 export type TimelineInput = z.infer<typeof timelineInput>;
 export type InspectInput = z.infer<typeof inspectInput>;
+export type UninstallInput = z.infer<typeof uninstallInput>;
 export type FollowInput = z.infer<typeof followInput>;

@@ -150,6 +150,28 @@ export const modelList = z.object({
   warnings: strings.optional().describe("Backends that could not be asked"),
 });
 
+export const woken = z.object({ notices: strings });
+
+const finding = z.object({
+  name: z.string(),
+  state: z.enum(["ok", "missing", "problem"]),
+  version: z.string().optional(),
+  path: z.string().optional(),
+  detail: z.string().optional().describe("For a problem, the cause and the way out"),
+  install: z.string().optional().describe("The command that installs a missing backend"),
+});
+export const diagnosis = z.object({ ready: z.boolean(), backends: z.array(finding), checks: z.array(finding) });
+
+const holding = z.object({
+  project: z.string(),
+  agent_id: z.string(),
+  state,
+  worktree: z.string().optional(),
+  unmerged: z.boolean().optional(),
+  ...stoppedAgent.pick({ branch: true, error: true }).shape,
+});
+export const holdings = z.object({ agents: z.array(holding) });
+
 export type Outcome = z.infer<typeof outcome>;
 export type Usage = z.infer<typeof usage>;
 export type Check = z.infer<typeof check>;
@@ -170,4 +192,9 @@ export type Moment = z.infer<typeof moment>;
 export type Timeline = z.infer<typeof timeline>;
 export type Inspected = z.infer<typeof inspected>;
 export type Patch = z.infer<typeof patch>;
+export type Woken = z.infer<typeof woken>;
+export type Finding = z.infer<typeof finding>;
+export type Diagnosis = z.infer<typeof diagnosis>;
+export type Holding = z.infer<typeof holding>;
+export type Holdings = z.infer<typeof holdings>;
 export type ModelList = z.infer<typeof modelList>;

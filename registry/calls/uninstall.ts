@@ -1,0 +1,35 @@
+import type { Agent } from "../agents/agent.ts";
+import { removeAgent } from "../agents/remove.ts";
+import { messageOf } from "../refusal.ts";
+import type { UninstallInput } from "../schemas/inputs.ts";
+import { state } from "../schemas/options.ts";
+import type { Holding, Holdings } from "../schemas/results.ts";
+import type { Call } from "./call.ts";
+
+async function inspect(agent: Agent, { caller }: Call): Promise<Partial<Holding>> {
+  if (!agent.record.spec.place.worktree) return {};
+  const workspace = agent.workspace(caller.env);
+  return { worktree: workspace.root, unmerged: (await workspace.diff()) !== "" };
+}
+
+async function remove(agent: Agent, { caller }: Call): Promise<Partial<Holding>> {
+  return { branch: (await removeAgent(agent, caller.env)).branch };
+}
+
+/** Lists the agents of every project or, with `yes`, removes them. Their unmerged work is then kept on branches. */
+export async function uninstall(call: Call, { yes }: UninstallInput): Promise<Holdings> {
+  const { supervisor } = call;
+  const { agents: rows } = supervisor.store;
+  const agents: Holding[] = [];
+  for (const project of rows.projects()) {
+    // The queued come first, so that none starts in the place of one that was running.
+    for (const { name } of state.options.flatMap((each) => rows.inState(project, each))) {
+      const agent = supervisor.fleet(project).lookUp(name);
+      if (!agent) continue;
+      const known = { project, agent_id: name, state: agent.record.state };
+      const learnt = await (yes ? remove : inspect)(agent, call).catch((error) => ({ error: messageOf(error) }));
+      agents.push({ ...known, ...learnt });
+    }
+  }
+  return { agents };
+}

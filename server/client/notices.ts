@@ -1,0 +1,51 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { isForHost } from "../../registry/calls/wake.ts";
+import type { Home } from "../../registry/schemas/home.ts";
+import type { Woken } from "../../registry/schemas/results.ts";
+import { Store } from "../../registry/store/store.ts";
+import { findProject } from "../../registry/workspace/project.ts";
+import { takeLock } from "../daemon/lock.ts";
+import { Client, NoDaemon } from "./client.ts";
+
+/** After a crash or an update, the window's MCP server brings a daemon back. It gets this many tries. */
+const TRIES = 200;
+const TRY_MS = 300;
+
+/** Takes the notices that a daemon left behind when it exited. Nothing, if a daemon is still expected. */
+function takeStored(home: Home, project: string): string[] | undefined {
+  const file = join(home.state, "store.sqlite");
+  if (!existsSync(file)) return [];
+  using lock = takeLock(home);
+  if (!lock) return undefined;
+  const store = new Store(file);
+  try {
+    const notices = store.notices.of(project).filter(({ window }) => isForHost(process.ppid, window));
+    const open = store.turns
+      .open()
+      .some(({ agent, window }) => isForHost(process.ppid, window) && store.agents.byKey(agent)?.project === project);
+    store.notices.delete(notices);
+    return open && notices.length === 0 ? undefined : notices.map(({ text }) => text);
+  } finally {
+    store.close();
+  }
+}
+
+/** The next notices for this process's parent, or none if it has nothing under way. Never starts the daemon. */
+export async function awaitNotices(folder = "."): Promise<string[]> {
+  const client = new Client({ whole: false, folder, passive: true });
+  const { root } = findProject(process.env.DELEG8_CWD || folder);
+  for (let tries = 0; tries < TRIES; tries++) {
+    try {
+      await client.connection();
+      tries = 0;
+      return (await client.call<Woken>("wake", {})).notices;
+    } catch (error) {
+      if (!(error instanceof NoDaemon)) throw error;
+    }
+    const stored = takeStored(client.home, root);
+    if (stored) return stored;
+    await Bun.sleep(TRY_MS);
+  }
+  return [];
+}
