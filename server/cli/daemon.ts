@@ -1,23 +1,21 @@
 import type { Command } from "commander";
-import { Client, NoDaemon } from "../client/client.ts";
+import { Client } from "../client/client.ts";
 import { findHome, logFile } from "../home.ts";
 import * as protocol from "../protocol.ts";
+import { wholeNumber } from "./command.ts";
+import { ifNoDaemon } from "./onlooker.ts";
 import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
+import { counted } from "./words.ts";
 
 interface Options {
   json?: boolean;
   force?: boolean;
-  lines?: string;
+  lines?: number;
 }
 
-const noDaemon = (error: unknown): undefined => {
-  if (error instanceof NoDaemon) return undefined;
-  throw error;
-};
-
 async function showStatus(passive: boolean, { json }: Options): Promise<void> {
-  const connection = await new Client({ whole: true, passive }).connection().catch(noDaemon);
+  const connection = await new Client({ whole: true, passive }).connection().catch(ifNoDaemon);
   const status = await connection?.sendRequest(protocol.status, {});
   if (!status) process.exitCode = 1;
   if (json) return print(JSON.stringify({ state: status ? "running" : "stopped", ...status }));
@@ -25,13 +23,13 @@ async function showStatus(passive: boolean, { json }: Options): Promise<void> {
   const { pid, version, home, running, queued, successor } = status;
   const handover = successor ? `; ${successor} takes over once the running turns end` : "";
   await print(
-    `deleg8 ${version} is running, pid ${pid}, in ${home}: ${running} turn(s) running, ${queued} queued${handover}`,
+    `deleg8 ${version} is running, pid ${pid}, in ${home}: ${counted(running, "turn")} running, ${queued} queued${handover}`,
   );
 }
 
 /** Resolves when the daemon has let go of its home. False if none was running. */
 export async function stopDaemon(force: boolean): Promise<boolean> {
-  const connection = await new Client({ whole: true, passive: true }).connection().catch(noDaemon);
+  const connection = await new Client({ whole: true, passive: true }).connection().catch(ifNoDaemon);
   if (!connection) return false;
   const closed = new Promise((done) => connection.onDispose(done));
   await connection.sendRequest(protocol.stop, { force }).catch((error) => {
@@ -41,10 +39,11 @@ export async function stopDaemon(force: boolean): Promise<boolean> {
   return true;
 }
 
-async function showLog({ lines }: Options): Promise<void> {
+async function showLog({ lines = 0, json }: Options): Promise<void> {
   const file = Bun.file(logFile(findHome()));
   const all = (await file.exists()) ? (await file.text()).trimEnd().split("\n") : [];
-  await print(all.slice(-Number(lines)).join("\n") || "The log is empty.");
+  const last = all.slice(-lines);
+  await print(json ? JSON.stringify({ lines: last }) : last.join("\n") || "The log is empty.");
 }
 
 export function addDaemon(program: Command): void {
@@ -68,6 +67,7 @@ export function addDaemon(program: Command): void {
       await print(json ? JSON.stringify({ state: "stopped" }) : stopped ? "Stopped." : "The daemon was not running.");
     });
   add("logs", "Show the end of its log", "--lines 50")
-    .option("--lines <count>", "How many lines", "200")
+    .option("--lines <count>", "How many lines", wholeNumber(1, 1_000_000), 200)
+    .option("--json", "Print the lines as JSON")
     .action(showLog);
 }

@@ -3,13 +3,12 @@ import type { Field } from "../catalog.ts";
 
 /** How a field of a tool's input is written on the command line. The daemon checks the values. */
 
-function fieldValue(field: Field, text: string): unknown {
-  if (field.type === "integer" || field.type === "number")
-    return text.trim() === "" || Number.isNaN(Number(text)) ? text : Number(text);
-  const takesObject = [field, ...(field.anyOf ?? [])].some(({ type }) => type === "object");
-  if (!takesObject) return text;
-  if (!text.trimStart().startsWith("{"))
-    return field.required?.length === 1 ? { [String(field.required[0])]: text } : text;
+/** Lists whose items never hold a comma, as a glob, a regex or a path may. */
+const COMMA_SEPARATED = ["states", "after", "agent_ids"];
+/** A glob or a regex may start with a bracket too, but hardly with a quote or a brace behind it. */
+const JSON_LIST = /^\s*\[\s*["{].*["}]\s*\]\s*$/s;
+
+function json(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
@@ -17,10 +16,28 @@ function fieldValue(field: Field, text: string): unknown {
   }
 }
 
-function help({ description = "", enum: choices, items, type, properties = {} }: Field): string {
-  const shape = type === "object" && `JSON with ${Object.keys(properties).join(", ")}`;
-  const notes = [(choices ?? items?.enum)?.join(" | "), shape, type === "array" && "may be repeated"].filter(Boolean);
-  return notes.length ? `${description} (${notes.join("; ")})` : description;
+function fieldValue(field: Field, text: string): unknown {
+  if (field.type === "integer" || field.type === "number")
+    return text.trim() === "" || Number.isNaN(Number(text)) ? text : Number(text);
+  const takesObject = [field, ...(field.anyOf ?? [])].some(({ type }) => type === "object");
+  if (!takesObject) return text;
+  if (text.trimStart().startsWith("{")) return json(text);
+  return field.required?.length === 1 ? { [String(field.required[0])]: text } : text;
+}
+
+function parser(name: string, field: Field): (text: string, earlier: unknown) => unknown {
+  const { items } = field;
+  if (!items) return (text) => fieldValue(field, text);
+  const list = (text: string): unknown => {
+    if (JSON_LIST.test(text)) return json(text);
+    return COMMA_SEPARATED.includes(name) ? text.trim().split(/\s*,\s*/) : fieldValue(items, text);
+  };
+  return (text, earlier = []) => [earlier, list(text)].flat();
+}
+
+function help({ description = "", type, properties = {} }: Field): string {
+  if (type === "object") return `${description}. JSON with ${Object.keys(properties).join(", ")}`;
+  return type === "array" ? `${description}. May be repeated` : description;
 }
 
 export function optionsFor(name: string, field: Field): Option[] {
@@ -30,13 +47,14 @@ export function optionsFor(name: string, field: Field): Option[] {
     const [on, off] = [new Option(`--${flag}`, help(field)), new Option(`--no-${flag}`, help(field))];
     return [on.hideHelp(field.default === true), off.hideHelp(field.default !== true)];
   }
-  const { items } = field;
-  const parse = (text: string, earlier: unknown): unknown =>
-    items ? [...((earlier as unknown[]) ?? []), fieldValue(items, text)] : fieldValue(field, text);
-  return [new Option(`--${flag} <value>`, help(field)).argParser(parse)];
+  const placeholder = { integer: "number", object: "json" }[field.type ?? ""] ?? "value";
+  const option = new Option(`--${flag} <${placeholder}>`, help(field)).argParser(parser(name, field));
+  // For the help and for completion. `choices()` would replace the parser.
+  option.argChoices = field.enum ?? field.items?.enum;
+  return [option];
 }
 
 export function argumentFor(name: string, field: Field, required: boolean): Argument {
   const spelled = `${name}${field.type === "array" ? "..." : ""}`;
-  return new Argument(required ? `<${spelled}>` : `[${spelled}]`, field.description);
+  return new Argument(required ? `<${spelled}>` : `[${spelled}]`, field.description).argParser(parser(name, field));
 }

@@ -6,105 +6,46 @@ import type {
   Output,
   StoppedAgent,
   StoppedAgents,
-  Usage,
+  TurnSummary,
   Waited,
 } from "../../registry/schemas/results.ts";
-import { duration } from "../../registry/text.ts";
+import { evidence, facts, labelled, lines, timedNow } from "./facts.ts";
 import { table } from "./terminal.ts";
+import { counted, dotted, harmless, usageText } from "./words.ts";
 
-/** A result as text: `out` is what a pipe wants, such as the reply, and `about` is the rest. */
+/** A tool's result as text: `out` is what a pipe wants, such as the reply, and `about` is the rest. */
 export interface Rendered {
   out: string;
   about?: string;
 }
 
-const lines = (...parts: (string | false | 0 | undefined | string[])[]): string =>
-  parts.flat().filter(Boolean).join("\n");
-const labelled = (label: string, items: string[] = []): string[] => items.map((item) => `${label}: ${item}`);
-
-export function usageText(usage: Usage | undefined): string {
-  if (!usage) return "";
-  const cost =
-    usage.usd === undefined
-      ? "cost unknown"
-      : `$${usage.usd.toFixed(usage.usd < 1 ? 4 : 2)}${usage.unpriced_tokens ? "+" : ""}`;
-  return `${(usage.input_tokens + usage.output_tokens).toLocaleString("en")} tokens, ${cost}`;
-}
-
-export function nowText({ activity, activity_ms = 0, stalled, waiting }: AgentView): string {
-  if (activity) return `${stalled ? "stalled: " : ""}${activity} (${duration(activity_ms)})`;
-  return waiting ? `waiting: ${waiting}` : "";
-}
-
-function facts(agent: AgentView): string {
-  const { agent_id, state, outcome, backend, model, queued } = agent;
-  const head = [state, outcome, nowText(agent), queued && `${queued} queued`, backend, model, usageText(agent.usage)];
-  return lines(
-    `${agent_id}: ${head.filter(Boolean).join(" · ")}`,
-    agent.error && `error: ${agent.error}`,
-    agent.fallback && `fallback: ${agent.fallback}`,
-    labelled("message", agent.messages),
-    labelled(
-      "task",
-      agent.tasks?.map(({ label, status, note }) => `[${status}] ${label}${note ? `: ${note}` : ""}`),
-    ),
-    labelled(
-      "lock",
-      agent.locks?.map(({ pattern, holder, waiting }) => `${pattern}, held by ${[holder, ...waiting].join(", then ")}`),
-    ),
-    labelled("changed", agent.changed_files),
-    labelled("changed, perhaps by another", agent.unattributed_files),
-    labelled("violation", agent.violations),
-    labelled(
-      "check",
-      agent.checks?.map(({ command, exit_code, output }) =>
-        lines(`${command} exited ${exit_code}`, exit_code && output),
-      ),
-    ),
-    labelled("warning", agent.warnings),
-    agent.note,
-  );
-}
-
 const reply = (agent: AgentView): Rendered => ({ out: agent.text ?? "", about: facts(agent) });
 const whole = (agent: AgentView): string => lines(facts(agent), agent.text && `\n${agent.text}`);
+const files = ({ files, note }: Files): Rendered => ({ out: lines(files), about: note });
 
 function status(agent: AgentView): Rendered {
-  const { cwd, session_id, pid, total_usage } = agent;
-  const details = [
+  const { cwd, session_id, pid, total_usage, text } = agent;
+  const out = lines(
+    facts(agent),
     `cwd: ${cwd}`,
     session_id && `session: ${session_id}`,
     pid && `pid: ${pid}`,
     total_usage && `in all: ${usageText(total_usage)}`,
-  ];
-  return { out: lines(facts(agent), ...details, agent.text && `\n${agent.text}`) };
+    text && `\n${text}`,
+  );
+  return { out };
 }
 
-export function agentTable(agents: AgentView[]): string {
-  const row = (agent: AgentView): string[] =>
-    [
-      agent.agent_id,
-      agent.state,
-      agent.outcome,
-      agent.backend,
-      agent.model,
-      usageText(agent.usage),
-      nowText(agent),
-    ].map((cell) => cell ?? "");
-  return table([["AGENT", "STATE", "OUTCOME", "BACKEND", "MODEL", "USAGE", "NOW"], ...agents.map(row)]);
-}
-
-function list({ agents, more, usage, usage_today, sessions, warnings }: AgentList): Rendered {
-  const adoptable = sessions?.map(({ backend, session_id, updated = "", title = "" }) => [
-    backend,
-    session_id,
-    updated,
-    title,
-  ]);
+function list({ agents, more, usage, usage_today, sessions = [], warnings }: AgentList): Rendered {
+  const agentRows = agents.map((agent) => {
+    const { agent_id, state, outcome, backend, model } = agent;
+    return [agent_id, state, outcome, backend, model, usageText(agent.usage), timedNow(agent)];
+  });
+  const sessionRows = sessions.map(({ backend, session_id, updated, title }) => [backend, session_id, updated, title]);
   return {
     out: lines(
-      agents.length && agentTable(agents),
-      adoptable && table([["BACKEND", "SESSION", "UPDATED", "TITLE"], ...adoptable]),
+      table([["AGENT", "STATE", "OUTCOME", "BACKEND", "MODEL", "USAGE", "NOW"], ...agentRows]),
+      table([["BACKEND", "SESSION", "UPDATED", "TITLE"], ...sessionRows]),
     ),
     about: lines(
       agents.length === 0 && "No agents. Start one with: deleg8 spawn NAME PROMPT",
@@ -116,59 +57,71 @@ function list({ agents, more, usage, usage_today, sessions, warnings }: AgentLis
   };
 }
 
-function output(page: Output): Rendered {
-  const about = page.next_seq ? `There is more: add --since-seq ${page.next_seq}` : undefined;
-  if ("result" in page)
-    return { out: typeof page.result === "string" ? page.result : JSON.stringify(page.result, null, 2), about };
-  if (page.frames) return { out: lines(page.frames.map((frame) => JSON.stringify(frame))), about };
-  if (page.diff) return { out: page.diff, about };
-  if (!page.turns) return page.note === "No changes." ? { out: "", about: page.note } : { out: whole(page) };
-  const turns = page.turns.map(({ turn, prompt, tool_calls, ...rest }) =>
-    lines(
-      facts({ ...page, ...rest, tasks: [], agent_id: `turn ${turn}` }).replace(`${page.state} · `, ""),
-      prompt && `prompt: ${prompt}`,
-      labelled("call", tool_calls),
-    ),
+function turnSummary(turn: TurnSummary): string {
+  return lines(
+    `turn ${turn.turn}: ${turn.outcome ?? "not ended"}`,
+    turn.prompt && `prompt: ${turn.prompt}`,
+    labelled("call", turn.tool_calls),
+    evidence(turn),
   );
-  return { out: turns.join("\n\n"), about };
+}
+
+function outputText(page: Output): string {
+  if ("result" in page) return typeof page.result === "string" ? page.result : JSON.stringify(page.result, null, 2);
+  if (page.frames) return lines(page.frames.map((frame) => JSON.stringify(frame)));
+  if (page.turns) return page.turns.map(turnSummary).join("\n\n");
+  return whole(page);
+}
+
+function diff({ diff: out = "", note }: Output): Rendered {
+  const altered = "Control characters are shown as text, so this will not apply. --json has the exact diff.";
+  return { out, about: lines(note, harmless(out) !== out && altered) };
+}
+
+function output(page: Output, { format, jq }: Record<string, unknown>): Rendered {
+  if (format === "diff" && !jq) return diff(page);
+  return { out: outputText(page), about: lines(page.next_seq && `There is more: add --since-seq ${page.next_seq}`) };
 }
 
 function stopped(result: StoppedAgent | StoppedAgents): Rendered {
   const each = ({ agent_id, state, error, session_id, branch, dropped }: StoppedAgent): string =>
-    [
+    dotted(
       `${agent_id}: ${state ?? "removed"}`,
       error,
       session_id && `session ${session_id}`,
       branch && `unmerged work is on the branch ${branch}`,
-      dropped && `${dropped} queued message(s) dropped`,
-    ]
-      .filter(Boolean)
-      .join(" · ");
+      dropped && `${counted(dropped, "queued message")} dropped`,
+    );
   const agents = "agents" in result ? result.agents : [result];
   return { out: lines(agents.map(each)), about: agents.length ? undefined : "There were no such agents." };
 }
 
-const files = ({ files, note }: Files): Rendered => ({ out: lines(files), about: note });
+function wait({ agents, reason, busy, usage }: Waited): Rendered {
+  return { out: agents.map(whole).join("\n\n"), about: dotted(reason, busy && `${busy} still busy`, usageText(usage)) };
+}
 
-export const renderers: Record<string, (result: never) => Rendered> = {
+function models({ models, more, warnings }: ModelList): Rendered {
+  const rows = models.map(({ backend, id, efforts }) => [backend, id, efforts?.join(" ")]);
+  return {
+    out: table([["BACKEND", "MODEL", "EFFORTS"], ...rows]),
+    about: lines(
+      models.length === 0 && "No models were found.",
+      more && `${more} more; narrow the query.`,
+      labelled("warning", warnings),
+    ),
+  };
+}
+
+export const renderers: Record<string, (result: never, input: Record<string, unknown>) => Rendered> = {
   spawn: reply,
   send: reply,
+  wait,
+  output,
   status,
   list,
-  output,
   stop: stopped,
   prune: stopped,
   merge: files,
   undo: files,
-  wait: ({ agents, reason, busy, usage }: Waited) => ({
-    out: agents.map(whole).join("\n\n"),
-    about: [reason, busy && `${busy} still busy`, usageText(usage)].filter(Boolean).join(" · "),
-  }),
-  models: ({ models, warnings }: ModelList) => ({
-    out: table([
-      ["BACKEND", "MODEL", "EFFORTS"],
-      ...models.map(({ backend, id, efforts = [] }) => [backend, id, efforts.join(" ")]),
-    ]),
-    about: lines(labelled("warning", warnings)),
-  }),
+  models,
 };

@@ -1,46 +1,49 @@
-/** Control characters but tab and line ends, and the marks that reorder text. A lone CR would overwrite its line. */
-const UNSAFE = /[^\P{Cc}\t\n\r]|\r(?!\n)|[\u202a-\u202e\u2066-\u2069]/gu;
+import { harmless } from "./words.ts";
 
-/** Shows terminal escapes as text. The form is JSON's own, so JSON stays valid. */
-export function harmless(text: string): string {
-  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
+/** Everything that the command line shows goes through here, so that no agent's text can command the terminal. */
 
 function write(stream: NodeJS.WriteStream, text: string): Promise<void> {
-  return new Promise((done) => stream.write(text, () => done()));
+  return new Promise((done) => stream.write(harmless(text), () => done()));
 }
 
-function line(text: string): string {
-  return text === "" || text.endsWith("\n") ? harmless(text) : `${harmless(text)}\n`;
-}
+const ended = (text: string): string => (text === "" || text.endsWith("\n") ? text : `${text}\n`);
 
 /** The result, for a person or a pipe. */
 export function print(text: string): Promise<void> {
-  return write(process.stdout, line(text));
+  return write(process.stdout, ended(text));
+}
+
+/** A piece of a result that is still coming. */
+export function printPiece(text: string): Promise<void> {
+  return write(process.stdout, text);
 }
 
 /** All else, which stays out of a pipe. */
 export function remark(text: string): Promise<void> {
-  return write(process.stderr, line(text));
+  return write(process.stderr, ended(text));
+}
+
+const flat = (text: string): string => harmless(text).replace(/\s/g, " ");
+
+/** One line that does not wrap on this terminal. */
+export function fitted(text: string, { columns }: NodeJS.WriteStream): string {
+  return Bun.sliceAnsi(flat(text), 0, (columns || 80) - 1, "…");
 }
 
 /** Rewrites one line of progress. In a pipe it does nothing. */
 export function showProgress(text: string): void {
-  const { isTTY, columns } = process.stderr;
-  if (isTTY)
-    process.stderr.write(
-      `\r\x1b[2K${harmless(text)
-        .replace(/\s/g, " ")
-        .slice(0, (columns || 80) - 1)}`,
-    );
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[2K${fitted(text, process.stderr)}`);
 }
 
-export function table(rows: string[][]): string {
-  const cells = rows.map((row) => row.map((cell) => harmless(cell).replace(/\s/g, " ")));
-  const widths = (cells[0] ?? []).map((_, column) =>
-    Math.max(...cells.map((row) => Bun.stringWidth(row[column] ?? ""))),
-  );
-  const padded = (cell: string, column: number): string =>
-    cell + " ".repeat((widths[column] ?? 0) - Bun.stringWidth(cell));
-  return cells.map((row) => row.map(padded).join("  ").trimEnd()).join("\n");
+/** Aligned columns, without those that have nothing under their heading. */
+export function table(rows: (string | undefined)[][]): string {
+  const columns = (rows[0] ?? [])
+    .map((_, column) => rows.map((row) => flat(row[column] ?? "")))
+    .filter((cells) => cells.slice(1).some(Boolean))
+    .map((cells) => {
+      const width = Math.max(...cells.map((cell) => Bun.stringWidth(cell)));
+      return cells.map((cell) => cell + " ".repeat(width - Bun.stringWidth(cell)));
+    });
+  const line = (row: number): string => columns.map((cells) => cells[row]).join("  ");
+  return columns.length ? rows.map((_, row) => line(row).trimEnd()).join("\n") : "";
 }

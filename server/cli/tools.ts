@@ -1,15 +1,10 @@
 import type { Command } from "commander";
 import { Refusal } from "../../registry/refusal.ts";
 import { limits, pastLimit } from "../../registry/schemas/limits.ts";
-import type { AgentView, Waited } from "../../registry/schemas/results.ts";
 import { catalog, type Entry } from "../catalog.ts";
-import { Client } from "../client/client.ts";
-import type { Result } from "../protocol.ts";
 import { argumentFor, optionsFor } from "./fields.ts";
-import { renderers } from "./render.ts";
-import { print, remark, showProgress } from "./terminal.ts";
 
-const FROM_STDIN = ["initial_prompt", "message"];
+const PROMPTS = ["initial_prompt", "message"];
 const BYTES_PER_CHARACTER = 3;
 
 export function withExample(command: Command, example: string): Command {
@@ -28,68 +23,47 @@ async function readStdin(): Promise<string> {
   return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
-async function inputOf(command: Command, positional: string[]): Promise<Record<string, unknown>> {
-  const { json: _, ...options } = command.opts();
-  const named = Object.entries(options).map(([name, value]) => [
-    name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
-    value,
-  ]);
+async function inputOf(command: Command): Promise<Record<string, unknown>> {
+  const positional = command.registeredArguments.map((argument) => argument.name());
+  const prompt = positional.find((name) => PROMPTS.includes(name));
+  if (prompt && command.args.length > positional.length) {
+    const [name, ...words] = command.args;
+    const quoted = `'${words.join(" ").replaceAll("'", "'\\''")}'`;
+    throw new Refusal(`${prompt} must be one argument, so quote it: deleg8 ${command.name()} ${name} ${quoted}`);
+  }
+  const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
   const input = Object.fromEntries([
     ...positional.map((name, index) => [name, command.processedArgs[index]]),
-    ...named,
+    ...Object.entries(command.opts()).map(([name, value]) => [snakeCase(name), value]),
   ]);
-  for (const name of FROM_STDIN) if (input[name] === "-") input[name] = await readStdin();
+  if (prompt && input[prompt] === "-") input[prompt] = await readStdin();
   return input;
 }
 
-/** Whether a turn that the command waited for did not complete, or something could not be done. */
-function fellShort(name: string, input: Record<string, unknown>, result: Result): boolean {
-  const unfinished = ({ outcome }: AgentView): boolean => outcome !== undefined && outcome !== "completed";
-  if (name === "wait") return (result as Waited).reason !== "finished" || (result as Waited).agents.some(unfinished);
-  if (name === "stop" || name === "prune")
-    return [(result.agents ?? result) as AgentView].flat().some(({ error }) => error);
-  if (catalog[name]?.effect !== "starts" || !(input.initial_prompt ?? input.message)) return false;
-  return unfinished(result as AgentView) || (!input.background && result.waiting !== undefined && !result.outcome);
-}
-
-async function run(name: string, command: Command, positional: string[]): Promise<void> {
-  const input = await inputOf(command, positional);
-  const interrupted = new AbortController();
-  // The first Ctrl-C cancels the call, and a second one ends the command.
-  process.once("SIGINT", () => interrupted.abort());
-  const client = new Client({ whole: true });
-  const result = await client
-    .call(name, input, { signal: interrupted.signal, onProgress: showProgress })
-    .finally(() => showProgress(""));
-  if (command.opts().json) {
-    await print(JSON.stringify(result));
-  } else {
-    const { out, about = "" } = renderers[name]?.(result as never) ?? { out: JSON.stringify(result, null, 2) };
-    await print(out);
-    await remark([about, ...(result.notices ?? []).map((notice) => `meanwhile: ${notice}`)].filter(Boolean).join("\n"));
-  }
-  if (fellShort(name, input, result)) process.exitCode = 1;
+async function run(command: Command): Promise<void> {
+  const { json, follow, ...input } = await inputOf(command);
+  if (follow) await (await import("./follow.ts")).follow(input, json === true);
+  else await (await import("./call.ts")).callTool(command.name(), input, json === true);
 }
 
 /** Makes each tool a subcommand. */
 export function addTools(program: Command): void {
   for (const [name, { tool, description, inputSchema }] of Object.entries<Entry>(catalog)) {
     if (!tool) continue;
-    const command = program
-      .command(name)
-      .description(description)
-      .summary(description.split(/(?<=\.) |: |, /)[0] ?? "");
+    const command = program.command(name).description(description).summary(tool.summary);
     for (const [field, schema] of Object.entries(inputSchema.properties)) {
       if (!tool.positional.includes(field)) {
         for (const option of optionsFor(field, schema)) command.addOption(option);
         continue;
       }
-      const hint = FROM_STDIN.includes(field)
-        ? { description: `${schema.description}. Give - to read it from stdin` }
-        : {};
+      const isPrompt = PROMPTS.includes(field);
+      const hint = isPrompt ? { description: `${schema.description}. Give - to read it from stdin` } : {};
       command.addArgument(argumentFor(field, { ...schema, ...hint }, inputSchema.required?.includes(field) ?? false));
+      // An unquoted prompt gets a better error than commander's.
+      if (isPrompt) command.allowExcessArguments();
     }
-    command.option("--json", "Print the result as JSON").action(() => run(name, command, tool.positional));
+    if (name === "output") command.option("-f, --follow", "Stream the transcript until the agent has finished");
+    command.option("--json", "Print the result as JSON").action(() => run(command));
     withExample(command, tool.example);
   }
 }

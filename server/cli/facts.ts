@@ -1,0 +1,43 @@
+import type { AgentView, Check, Task } from "../../registry/schemas/results.ts";
+import { duration } from "../../registry/text.ts";
+import { dotted, nowText, type Part, usageText } from "./words.ts";
+
+/** An agent, or one of its turns, as labelled lines. */
+
+export const lines = (...parts: (Part | string[])[]): string => parts.flat().filter(Boolean).join("\n");
+
+export const labelled = (label: string, items: string[] = []): string[] => items.map((item) => `${label}: ${item}`);
+
+export const taskText = ({ label, status, note }: Task): string => `[${status}] ${label}${note ? `: ${note}` : ""}`;
+
+export const checkText = ({ command, exit_code, output }: Check): string =>
+  lines(`${command} exited ${exit_code}`, exit_code && output);
+
+export function timedNow(agent: AgentView): string {
+  return agent.activity_ms === undefined ? nowText(agent) : `${nowText(agent)} (${duration(agent.activity_ms)})`;
+}
+
+export function evidence(turn: Partial<AgentView>): string {
+  const locks = turn.locks?.map(
+    ({ pattern, holder, waiting }) => `${pattern}, held by ${[holder, ...waiting].join(", then ")}`,
+  );
+  return lines(
+    turn.error && `error: ${turn.error}`,
+    turn.fallback && `fallback: ${turn.fallback}`,
+    labelled("message", turn.messages),
+    labelled("task", turn.tasks?.map(taskText)),
+    labelled("lock", locks),
+    labelled("changed", turn.changed_files),
+    labelled("changed, perhaps by another", turn.unattributed_files),
+    labelled("violation", turn.violations),
+    labelled("check", turn.checks?.map(checkText)),
+    labelled("warning", turn.warnings),
+    turn.note,
+  );
+}
+
+export function facts(agent: AgentView): string {
+  const { agent_id, state, outcome, queued, backend, model, usage } = agent;
+  const head = dotted(state, outcome, timedNow(agent), queued && `${queued} queued`, backend, model, usageText(usage));
+  return lines(`${agent_id}: ${head}`, evidence(agent));
+}

@@ -1,0 +1,64 @@
+import { Refusal } from "../../registry/refusal.ts";
+import type { Check, Followed, Frame, Inspected, Task } from "../../registry/schemas/results.ts";
+import { describeCall, oneLine } from "../../registry/text.ts";
+import { Client } from "../client/client.ts";
+import { checkText, evidence, lines, taskText } from "./facts.ts";
+import { printPiece } from "./terminal.ts";
+import { lockText } from "./words.ts";
+
+const RESULT_ROOM = 200;
+/** Half of a line end or of a character, which the next frame completes. */
+const UNFINISHED = /[\r\ud800-\udbff]?$/;
+
+function frameText(frame: Frame): string {
+  const { type, text } = frame;
+  switch (type) {
+    case "prompt":
+      return `turn ${frame.turn}: ${text}\n`;
+    case "tool_call":
+      return `call: ${describeCall(String(frame.name), frame.input)}`;
+    case "tool_result":
+      return `  ${frame.failed ? "failed" : "ok"}: ${oneLine(String(frame.output), RESULT_ROOM)}`;
+    case "task":
+      return `task: ${taskText(frame as Frame & Task)}`;
+    case "check":
+      return `check: ${checkText(frame as Frame & Check)}`;
+    case "lock":
+      return `lock: ${lockText(frame)}`;
+    case "end":
+      return `\n${lines(`turn ${frame.turn} ${frame.outcome}`, evidence(frame as object))}\n`;
+    default:
+      return `${type}: ${text ?? frame.error}`;
+  }
+}
+
+/** Gives each frame's text in turn. A reply runs on from frame to frame, and all else starts a line. */
+function narrator(): (frame: Frame) => string {
+  let midLine = false;
+  let heldBack = "";
+  return (frame) => {
+    const text = heldBack + (frame.type === "text" ? frame.text : `${midLine ? "\n" : ""}${frameText(frame)}\n`);
+    const cut = text.search(UNFINISHED);
+    heldBack = text.slice(cut);
+    midLine = !text.endsWith("\n");
+    return text.slice(0, cut);
+  };
+}
+
+/** `deleg8 output ID --follow`. Leaving it leaves the agent at work. */
+export async function follow(input: Record<string, unknown>, json: boolean): Promise<void> {
+  const { agent_id, format, jq } = input;
+  if (jq || (format && format !== "raw"))
+    throw new Refusal("--follow streams the transcript, so it takes no --jq, and of the formats only raw.");
+  const show = json || format ? (frame: Frame): string => `${JSON.stringify(frame)}\n` : narrator();
+  const client = new Client({ whole: true });
+  for (let { since_seq } = input; ; ) {
+    const { frames } = await client.call<Followed>("follow", { agent_id, since_seq });
+    if (frames.length === 0) break;
+    await printPiece(frames.map(show).join(""));
+    since_seq = frames.at(-1)?.seq;
+  }
+  // A turn that was called off before it began has an outcome and no frames.
+  const { agent } = await client.call<Inspected>("inspect", { agent_id, before: 0 });
+  if (agent.outcome && agent.outcome !== "completed") process.exitCode = 1;
+}

@@ -1,0 +1,70 @@
+import type { AgentView, Frame, Overview, Usage } from "../../registry/schemas/results.ts";
+
+/** Wording that the terminal and the page share, so nothing here may need Bun or a browser. */
+
+/** Control characters but tab and line ends, and the marks that reorder text. A lone CR would overwrite its line. */
+const UNSAFE = /[^\P{Cc}\t\n\r]|\r(?!\n)|[\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Shows terminal escapes as text. The form is JSON's own, so JSON stays valid. */
+export function harmless(text: string): string {
+  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export type Part = string | false | 0 | undefined;
+
+/** The parts that are not empty, on one line. */
+export function dotted(...parts: Part[]): string {
+  return parts.filter(Boolean).join(" · ");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function dollars(usd: number, { unpriced_tokens }: Usage): string {
+  return `$${usd.toFixed(usd < 0.1 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
+}
+
+const tokens = (usage: Usage): string => counted(usage.input_tokens + usage.output_tokens, "token");
+
+/** Dollars, or tokens where the price is unknown. */
+export function costText(usage: Usage | undefined): string {
+  if (!usage) return "";
+  return usage.usd === undefined ? tokens(usage) : dollars(usage.usd, usage);
+}
+
+export function usageText(usage: Usage | undefined): string {
+  if (!usage) return "";
+  return `${tokens(usage)}, ${usage.usd === undefined ? "cost unknown" : dollars(usage.usd, usage)}`;
+}
+
+/** What a busy agent is doing or waiting for. */
+export function nowText({ activity, stalled, waiting }: AgentView): string {
+  if (activity) return stalled ? `stalled: ${activity}` : activity;
+  return waiting ? `waiting: ${waiting}` : "";
+}
+
+export function fleetText({ counts, usage }: Overview): string {
+  const states = Object.entries(counts).map(([state, count]) => count && `${count} ${state}`);
+  return dotted(...states, costText(usage)) || "no agents";
+}
+
+/** How many agents an overview leaves out. */
+export function unlisted({ counts, agents }: Overview): number {
+  return Object.values(counts).reduce((sum, count) => sum + count) - agents.length;
+}
+
+export type Tone = "busy" | "waiting" | "good" | "bad" | "quiet";
+
+export function toneOf({ state, outcome, stalled }: Partial<AgentView>): Tone {
+  if (state === "queued" || stalled) return "waiting";
+  if (state === "running") return "busy";
+  if (state === "dead") return "bad";
+  if (!outcome || outcome === "aborted") return "quiet";
+  return outcome === "completed" ? "good" : "bad";
+}
+
+export function lockText({ phase, pattern, holder }: Frame): string {
+  if (phase === "waiting") return `waits for ${pattern}, which ${holder} holds`;
+  return `${phase === "held" ? "holds" : "lets go of"} ${pattern}`;
+}

@@ -1,0 +1,64 @@
+import type { Check, Frame, Outcome, Task } from "../../../registry/schemas/results.ts";
+import { describeCall, oneLine } from "../../../registry/text.ts";
+import { counted, dotted, lockText, toneOf } from "../../cli/words.ts";
+import { type Child, element, folded } from "./dom.ts";
+
+/** How each kind of frame looks. */
+
+const PROMPT_ROOM = 600;
+
+const pre = (text: unknown): HTMLElement =>
+  element("pre", "", typeof text === "string" ? text : JSON.stringify(text, null, 2));
+const label = (text: string): HTMLElement => element("b", "", text);
+const event = (tone: string, name: string, text: Child): HTMLElement =>
+  element("p", `event ${tone}`, label(name), element("span", "", text));
+
+export function checkView({ command, exit_code, output = "" }: Check): HTMLElement {
+  const heading = [label("check"), element("code", "", `${command}: ${exit_code ? `exit ${exit_code}` : "passed"}`)];
+  return folded(`event ${exit_code ? "bad" : "good"}`, heading, () => pre(output || "No output."));
+}
+
+function promptView({ type, turn, at, text }: Frame): HTMLElement {
+  const words = String(text);
+  const heading = dotted(type === "steer" ? "Steered" : `Turn ${turn}`, new Date(at).toLocaleTimeString());
+  const isLong = words.length > PROMPT_ROOM;
+  const body = isLong ? folded("", [oneLine(words, 120)], () => pre(words)) : element("p", "", words);
+  return element("div", "prompt", label(heading), body);
+}
+
+function endView(frame: Frame): HTMLElement {
+  const { outcome, error, changed_files } = frame as Frame & { outcome: Outcome; error?: string; changed_files: [] };
+  const text = dotted(`${counted(changed_files.length, "file")} changed`, error);
+  return event(`end ${toneOf({ outcome })}`, outcome.replace("_", " "), text);
+}
+
+export function frameView(frame: Frame): HTMLElement {
+  const { type, text, input, output, failed } = frame;
+  switch (type) {
+    case "text":
+      return element("p", "reply", String(text));
+    case "prompt":
+    case "steer":
+      return promptView(frame);
+    case "tool_call":
+      return folded("event call", [label("call"), element("code", "", describeCall(String(frame.name), input))], () =>
+        pre(input),
+      );
+    case "tool_result": {
+      const heading = [label(failed ? "failed" : ""), element("code", "", oneLine(String(output), 160) || "no output")];
+      return folded(`event result ${failed ? "bad" : ""}`, heading, () => pre(output));
+    }
+    case "check":
+      return checkView(frame as Frame & Check);
+    case "task":
+      return event("", "task", dotted((frame as Frame & Task).label, String(frame.status).replace("_", " ")));
+    case "lock":
+      return event(frame.phase === "waiting" ? "waiting" : "held", "lock", lockText(frame));
+    case "violation":
+      return event("bad", "refused", String(text));
+    case "end":
+      return endView(frame);
+    default:
+      return event("waiting", type, String(text ?? frame.error));
+  }
+}
