@@ -29,7 +29,8 @@ export const omp = {
     mkdirSync(folder, { recursive: true });
     writeFileSync(join(folder, "models.yml"), JSON.stringify({ providers: { scripted: provider } }));
     writeFileSync(join(folder, "config.yml"), JSON.stringify({ modelRoles: { default: "scripted/main" } }));
-    return { SCRIPTED_API_KEY: "made-up-key-for-omp" };
+    // omp takes a reply that repeats itself, as scripted ones do, for a loop and asks for another.
+    return { SCRIPTED_API_KEY: "made-up-key-for-omp", PI_NO_THINKING_LOOP_GUARD: "1" };
   },
   /** Registers a stdio MCP server in the user's own config. */
   addMcpServer(home, name, [command, ...args]) {

@@ -96,6 +96,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
     sendUserMessage(content: Content[], options: { deliverAs: "steer" }): Promise<void>;
     clearQueue(): { steering: { text: string; images?: Content[] }[] };
     abort(): Promise<void>;
+    settleInFlightMessagePersistence(): Promise<void>;
     waitForIdle(): Promise<void>;
     switchSession(path: string, options: { preserveLocalCwd: boolean }): Promise<boolean>;
     getAvailableModels(): Model[];

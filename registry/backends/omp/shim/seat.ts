@@ -8,7 +8,7 @@ import { watchLimits } from "./limits.ts";
 import { report } from "./link.ts";
 import { choose, defaultModel, listModels } from "./models.ts";
 import { SharedExtras } from "./shared.ts";
-import { listSessions, restore } from "./stored.ts";
+import { listSessions, restore, storeBeforeSending } from "./stored.ts";
 import { Turn } from "./turn.ts";
 
 const SERVER_START_MS = 10_000;
@@ -27,6 +27,7 @@ export class Seat implements Orders {
     this.#session = session;
     this.#context = context;
     gateSession(session, this.id);
+    storeBeforeSending(session);
     watchLimits(session, (limit) => this.#turn?.limited(limit));
     session.subscribe((event) => this.#turn?.hear(event));
     if (shared) this.#extras = new SharedExtras(session);

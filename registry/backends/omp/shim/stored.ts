@@ -26,6 +26,16 @@ export async function restore(session: AgentSession, from: { session: string; fo
   }
 }
 
+/** omp stores a message in the background, so a crash could lose one that the model had already been sent. */
+export function storeBeforeSending(session: AgentSession): void {
+  const { streamFn } = session.agent;
+  session.agent.streamFn = async (...input) => {
+    await session.settleInFlightMessagePersistence();
+    await session.sessionManager.flush();
+    return streamFn(...input);
+  };
+}
+
 async function copy(path: string, cwd: string): Promise<string> {
   const options = { repairInterruptedTail: true, suppressBreadcrumb: true };
   const fork = await SessionManager.forkFrom(path, cwd, undefined, undefined, options);

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { ToolInput } from "@oh-my-pi/pi-coding-agent";
 import {
   expandDelimitedPathEntries,
@@ -47,9 +48,9 @@ const write: Rule = async (input, call) => {
   if (schemeOf(typed) || typed.includes("conflict://")) {
     return call.refuse(`Only files can be written here, and ${typed} is not one.`);
   }
-  const path = resolveToCwd(typed, call.cwd);
+  const path = resolve(resolveToCwd(typed, call.cwd));
   // `data.zip:member` and `app.db:table` change the file before the colon.
-  const containers = [...path.matchAll(/\.\w+(?=:)/g)].map((match) => path.slice(0, match.index + match[0].length));
+  const containers = [...path.matchAll(/\.\w+(?=[:?])/g)].map((match) => path.slice(0, match.index + match[0].length));
   await call.admit({ kind: "write", paths: [path, ...containers] });
   return { ...input, path };
 };

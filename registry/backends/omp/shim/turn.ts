@@ -21,6 +21,8 @@ export class Turn {
   readonly #begun = Promise.withResolvers<void>();
   #last?: AssistantMessage;
   #streamed = false;
+  /** Whether an earlier message has put text in the reply, as one does before a steer or a retry. */
+  #spoken = false;
   #limit?: Limit;
   #stopping?: Promise<void>;
   #aborted = false;
@@ -80,15 +82,15 @@ export class Turn {
         break;
       case "message_update": {
         const { type, delta } = event.assistantMessageEvent;
-        this.#streamed ||= type === "text_delta";
-        if (type.endsWith("_delta"))
-          this.#emit(type === "text_delta" ? { type: "text", text: delta } : { type: "alive" });
+        if (type === "text_delta") this.#say(delta);
+        else if (type.endsWith("_delta")) this.#emit({ type: "alive" });
         break;
       }
       case "message_end":
         if (event.message.role === "assistant") this.#answered(event.message);
         break;
       case "tool_execution_start":
+        this.#spoken = false;
         this.#emit({ type: "tool_call", id: event.toolCallId, name: event.toolName, input: event.args });
         break;
       case "tool_execution_update":
@@ -101,9 +103,15 @@ export class Turn {
     }
   }
 
+  #say(text: string): void {
+    if (!text) return;
+    this.#emit({ type: "text", text: this.#spoken && !this.#streamed ? `\n\n${text}` : text });
+    this.#spoken = true;
+    this.#streamed = true;
+  }
+
   #answered(message: AssistantMessage): void {
-    const text = this.#streamed ? "" : textOf(message.content);
-    if (text) this.#emit({ type: "text", text });
+    if (!this.#streamed) this.#say(textOf(message.content));
     this.#streamed = false;
     this.#last = message;
     const { input, output, cacheRead, cacheWrite, cost } = message.usage;
