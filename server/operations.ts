@@ -205,3 +205,7 @@ export const operations: Record<string, Operation> = {
     effect: "reads",
   }),
 };
+
+// The page's buttons. As tools, their results would carry off the notices that wait for the orchestrator.
+for (const name of ["send", "stop", "merge", "undo"])
+  operations[`page ${name}`] = { ...(operations[name] as Operation), tool: undefined };

@@ -9,7 +9,6 @@ import { row } from "./status.ts";
 
 /** For onlookers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
-const BUSY_FIRST: State[] = ["running", "queued", "dead", "idle"];
 /** However fast agents change, an onlooker costs one look in this time. */
 const PACE_MS = 200;
 /** What a running agent is doing can change with nothing stored, and so with no announcement. */
@@ -33,7 +32,7 @@ function look(fleet: Fleet, most: number): Overview {
   const { root, store } = fleet;
   const agents: OverviewRow[] = [];
   const counts = { running: 0, queued: 0, dead: 0, idle: 0 };
-  for (const state of BUSY_FIRST) {
+  for (const state of Object.keys(counts) as State[]) {
     const records = store.agents.inState(root, state, most - agents.length);
     agents.push(...records.map((record) => overviewRow(fleet.agent(record))));
     counts[state] = store.agents.count(root, state);

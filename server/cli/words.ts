@@ -22,7 +22,7 @@ export function counted(count: number, noun: string): string {
 }
 
 function dollars(usd: number, { unpriced_tokens }: Usage): string {
-  return `$${usd.toFixed(usd < 0.1 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
+  return `$${usd.toFixed(usd < 0.01 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
 }
 
 const tokens = (usage: Usage): string => counted(usage.input_tokens + usage.output_tokens, "token");

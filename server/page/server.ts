@@ -6,7 +6,7 @@ import { parse } from "../../registry/schemas/parse.ts";
 import { type Client, NoDaemon } from "../client/client.ts";
 
 const LOOKS = ["overview", "timeline", "inspect", "patch"] as const;
-const ACTS = ["attend", "send", "stop", "merge", "undo"] as const;
+const ACTS = ["attend", "page send", "page stop", "page merge", "page undo"] as const;
 const request = z.strictObject({ operation: z.enum([...LOOKS, ...ACTS]), input: z.unknown() });
 
 const HEADERS = {

@@ -22,7 +22,7 @@ function say(text: string, isError = false): void {
 
 async function act<Result>(operation: string, input: object, report: (result: Result) => string): Promise<void> {
   try {
-    say(report(await call<Result>(operation, input)));
+    say(report(await call<Result>(`page ${operation}`, input)));
   } catch (error) {
     say(messageOf(error), true);
   }

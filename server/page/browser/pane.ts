@@ -18,6 +18,8 @@ const panelOf = (tab: HTMLElement): HTMLElement => byId(tab.getAttribute("aria-c
 class Pane {
   readonly closed = new AbortController();
   readonly transcript: Transcript;
+  /** The diff on show may be out of date. */
+  owesDiff = false;
   #loading = false;
   #stale = false;
   #diffAt = 0;
@@ -51,7 +53,9 @@ class Pane {
     drawEvidence(agent);
     byId("merge").hidden = !worktree;
 
-    if (byId("diff").hidden || (agent.state === "running" && Date.now() < this.#diffAt + DIFF_MS)) return;
+    const wanted = !byId("diff").hidden;
+    this.owesDiff = wanted && agent.state === "running" && Date.now() < this.#diffAt + DIFF_MS;
+    if (!wanted || this.owesDiff) return;
     const failed = (error: unknown): Patch => ({ diff: "", note: messageOf(error) });
     const patch = await call<Patch>("patch", { agent_id }, signal).catch(failed);
     signal.throwIfAborted();
@@ -84,7 +88,7 @@ export function drawPane(row: OverviewRow | undefined): void {
   if (!row || !pane) return;
   pane.row = row;
   drawHead(row);
-  if (JSON.stringify(row) !== JSON.stringify(before)) void pane.refresh();
+  if (pane.owesDiff || JSON.stringify(row) !== JSON.stringify(before)) void pane.refresh();
 }
 
 /** For a change that the agent's row does not show. */

@@ -31,7 +31,7 @@ export function lastTurnMs({ key }: OverviewRow): number | undefined {
 function spanText(span: Span): string {
   const { kind, to, pattern, holder, outcome } = span;
   const time = duration(lasted(span));
-  if (kind === "wait") return `${to ? `waited ${time}` : "waits"} for ${holder} on ${pattern}`;
+  if (kind === "wait") return `${to ? `waited ${time}` : "waits"} for ${pattern}, behind ${holder}`;
   if (kind === "held") return to ? `held ${pattern} for ${time}` : `holds ${pattern}`;
   return to ? `${outcome ?? "paused"} after ${time}` : "running";
 }
@@ -64,7 +64,7 @@ export function drawTimeline(agents: OverviewRow[], selected: string | undefined
     .filter(({ spans }) => spans.length)
     .sort((a, b) => Number(a.spans[0]?.from) - Number(b.spans[0]?.from));
   const start = shown[0]?.spans[0]?.from ?? 0;
-  const end = Math.max(start, ...shown.flatMap(({ spans }) => spans.map(({ to = Date.now() }) => to)));
+  const end = shown.flatMap(({ spans }) => spans).reduce((last, { to = Date.now() }) => Math.max(last, to), start);
 
   for (const { name, spans, lane } of shown) {
     lane.dataset.agent = name;
