@@ -203,9 +203,14 @@ export class AgentGate implements Gate {
     const claim = { agent, rules: matching, command, tell: turn.lock };
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
-    steps.push(await turn.record.writing());
-    const cover = confinement === "command" ? "own plan" : "standing plan";
-    const { plan, finish } = await this.#guard.begin(command, (await this.#sandboxed()) ? cover : "none");
+    const plans = confinement === "command" ? "own plan" : "standing plan";
+    const cover = (await this.#sandboxed()) ? plans : "none";
+    const prepared = this.#guard.prepare(command, cover);
+    const recording = turn.record.writing().then((end) => steps.push(end));
+    // A failure must wait for the other half, whose step would otherwise never be undone.
+    await Promise.allSettled([prepared, recording]);
+    await Promise.all([prepared, recording]);
+    const { plan, finish } = await this.#guard.begin(cover);
     if (finish) steps.push(finish);
     if (confinement === "conversation") return [];
     const marks = Object.entries(marked(mark)).map(([name, value]) => `${name}=${value}`);

@@ -130,16 +130,16 @@ export class Match {
   }
 
   /**
-   * Whether something owned is likely to be made in this folder, which holds `names`. A bare `README.md` or `src`
+   * Whether something owned is likely to be made in this folder. A bare `README.md` or `src`
    * could match anywhere, but opening every folder for that would leave nothing to protect.
    */
-  expects(names: { has(name: string): boolean }): boolean {
+  expects(holds: (name: string) => boolean): boolean {
     const awaited = ({ glob, at }: Place): boolean => {
       const segment = glob.segments[at] ?? ANY_FOLDERS;
       if (segment.wild) return true;
       if (segment === ANY_FOLDERS) return glob.segments[at + 1]?.wild !== undefined;
       const isLast = at === glob.segments.length - 1 && !glob.foldersOnly;
-      return names.has(segment.text) ? isLast : glob.segments[at - 1] !== ANY_FOLDERS;
+      return holds(segment.text) ? isLast : glob.segments[at - 1] !== ANY_FOLDERS;
     };
     return this.owned || this.#contrary().some(awaited);
   }

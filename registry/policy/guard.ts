@@ -113,18 +113,23 @@ export class Guard {
     }
   }
 
+  /** The part of `begin` that may be slow and need not come last, so that it can overlap the turn's snapshot. */
+  async prepare(command: Spelling[], cover: Cover): Promise<void> {
+    const { setting, match } = this.#scope;
+    const mayMount = cover === "own plan" && setting.rules.sandbox !== "read-only";
+    if (mayMount && setting.root === setting.projectRoot) holdPlace(join(setting.root, ".claude"), this);
+    if (!match) return;
+    if (mayMount) this.#makeRoom(command);
+    if (!this.#narrowed) await this.#plan(Repairs.of(setting).shape);
+  }
+
   /** Call just before a command runs, and `finish` when it has ended. That gives what went wrong, in words. */
-  async begin(
-    command: Spelling[],
-    cover: Cover,
-  ): Promise<{ plan?: WritePlan; finish?(): Promise<string | undefined> }> {
+  async begin(cover: Cover): Promise<{ plan?: WritePlan; finish?(): Promise<string | undefined> }> {
     const scope = this.#scope;
     const { setting, match } = scope;
     const { sandbox } = setting.rules;
     if (sandbox === "full-access" && !match) return {};
     if (sandbox === "read-only") return cover === "own plan" ? { plan: scope.bounds() } : {};
-    if (cover === "own plan" && setting.root === setting.projectRoot) holdPlace(join(setting.root, ".claude"), this);
-    if (cover === "own plan" && match) this.#makeRoom(command);
 
     const real = (path: string): string => join(realPath(dirname(path)), basename(path));
     const singles = sandbox === "full-access" ? [] : [...reservedPaths(setting), ...configFiles(setting).map(real)];

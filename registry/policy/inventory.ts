@@ -1,4 +1,5 @@
 import { paced } from "../workspace/pace.ts";
+import { RESERVED } from "./bounds.ts";
 import { type Entry, entryOf, stampOf } from "./copies.ts";
 import { Hints } from "./hints.ts";
 import { MOST_LISTED } from "./layout.ts";
@@ -100,9 +101,11 @@ export class Inventory {
     if (after) entries.set(name, after);
     else entries.delete(name);
     this.#size += Number(!before) - Number(!after);
-    if (before?.isFolder || after?.isFolder || (!(before && after) && entries.size <= MOST_LISTED)) this.shape++;
+    const isFolder = before?.isFolder || after?.isFolder;
+    const cameOrWent = !(before && after) && entries.size <= MOST_LISTED;
+    if ((isFolder || cameOrWent) && !RESERVED.has(name)) this.shape++;
     changes.push({ path, before, after });
-    if (before?.isFolder || after?.isFolder) this.#replaced(path, after?.isFolder === true, changes);
+    if (isFolder) this.#replaced(path, after?.isFolder === true, changes);
   }
 
   /** A watcher follows a folder that is moved away, and hears nothing of the one that takes its place. */

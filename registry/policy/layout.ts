@@ -29,11 +29,10 @@ function read(folder: Folder, scope: Scope): void {
   const { cwd, root, home } = scope.setting;
   const entries = entriesOf(path).filter(({ name }) => path !== root || !RESERVED.has(name));
   const files = entries.filter((entry) => !entry.isDirectory());
-  const names = new Set(entries.map(({ name }) => name));
   const open =
     path === root ||
     path === cwd ||
-    match.expects(names) ||
+    match.expects((wanted) => entries.some(({ name }) => name === wanted)) ||
     scope.outputs.expectedIn(path) ||
     files.some(({ name }) => MANIFEST.test(name));
   folder.kind = open ? "open" : "closed";

@@ -86,8 +86,12 @@ export class Repairs {
   open(choose: () => Promise<{ folders: string[]; singles: string[] }>): Promise<Window> {
     return serially(this.#folder, async () => {
       await this.#look();
-      const { folders, singles } = await choose();
-      await this.#save(await this.#inventory.add(folders, singles));
+      // A folder that is followed for the first time may have gained others since the choice was made.
+      for (let shape = -1; shape !== this.shape; ) {
+        shape = this.shape;
+        const { folders, singles } = await choose();
+        await this.#save(await this.#inventory.add(folders, singles));
+      }
       const window: Window = new Map();
       this.#windows.add(window);
       this.#stopListening ??= listen(this.#setting.root, (notice) => this.#hear(notice));
