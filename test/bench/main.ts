@@ -1,0 +1,28 @@
+import { cpus, totalmem } from "node:os";
+import * as fleets from "./fleets.ts";
+import { operations } from "./operations.ts";
+import { repository } from "./repository.ts";
+import * as scale from "./scale.ts";
+import * as starts from "./starts.ts";
+import * as turns from "./turns.ts";
+
+// `bun run bench [PART...]` prints the table of the manual's performance page. It reads /proc, so it needs Linux.
+const parts = { ...turns, ...fleets, ...starts, repository, ...scale, operations };
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
+
+console.log(
+  `Bun ${Bun.version}, ${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GB\n`,
+);
+console.log("| Work | deleg8 | Beside it | Result | Target |\n|---|---|---|---|---|");
+for (const name of wanted) {
+  try {
+    if (!parts[name]) throw new Error(`The parts are: ${Object.keys(parts).join(", ")}.`);
+    for await (const [work, ours, base, result, target, met = true] of parts[name]()) {
+      console.log(`| ${[work, ours, base, result, met ? target : `${target}: **missed**`].join(" | ")} |`);
+    }
+  } catch (error) {
+    console.error(`${name} was not measured: ${error.stack}`);
+    process.exitCode = 1;
+  }
+}
+process.exit();

@@ -1,0 +1,76 @@
+import { join } from "node:path";
+import { Store } from "../../registry/store/store.ts";
+import { deleg8Command, startWorld } from "../support/world.ts";
+import { completed, mb, median, ms, race, range, residentMb, run, times } from "./measure.ts";
+
+const AGENTS = 10_000;
+const FRAMES_EACH = 100;
+
+/** Stores copies of a real agent, its turn and its frames. */
+function multiply({ home, project }, name) {
+  const store = new Store(join(home.state, "store.sqlite"));
+  const record = store.agents.byName(project, name);
+  const turn = store.turns.byId(record.shown);
+  store.atomically(() => {
+    for (const index of range(AGENTS)) {
+      const key = `key${index}`;
+      const copy = { ...record, key, name: `agent-${index}`, since: record.since + index };
+      store.agents.save(copy);
+      store.agents.save({ ...copy, shown: store.turns.add({ ...turn, agent: key, call: key }).id });
+      for (const _ of range(FRAMES_EACH))
+        store.frames.append(key, 1, "text", { text: "A piece of a reply. ".repeat(5) });
+    }
+  });
+  store.close();
+}
+
+export async function* stored() {
+  await using full = await startWorld({ backends: ["codex"] });
+  await using empty = await startWorld({ backends: ["codex"] });
+  await full.call("spawn", { agent_id: "a", initial_prompt: "Hello" });
+  const stop = () => Promise.all([full, empty].map((world) => world.cli(["daemon", "stop"])));
+  await stop();
+  multiply(full, "a");
+
+  const start = (world) => () => run([...deleg8Command, "daemon", "start"], world);
+  const { ours, base } = await race({ ours: start(full), base: start(empty) }, 10, { between: stop });
+  yield [
+    "Daemon start, 10,000 agents and a million frames",
+    ms(ours),
+    `empty: ${ms(base)}`,
+    times(ours / base),
+    "1.1×",
+    ours / base <= 1.1,
+  ];
+  const calls = {
+    list: () => full.call("list"),
+    status: (round) => full.call("status", { agent_id: `agent-${round * 97}` }),
+  };
+  const { list, status } = await race(calls, 40);
+  yield ["`list` and `status` there", `${ms(list)}, ${ms(status)}`, "", "", "10 ms", Math.max(list, status) < 10];
+}
+
+export async function* endurance() {
+  await using world = await startWorld({ backends: ["gemini"] });
+  world.model.recording = false;
+  const daemon = await world.call("list").then(world.daemonPid);
+  /** A conversation that grew for ever would slow the backend, so each agent takes 125 turns. */
+  async function lane(agent_id) {
+    await world.call("spawn", { agent_id });
+    for (const _ of range(125)) completed(await world.call("send", { agent_id, message: "Go on" }));
+    const memory = residentMb(daemon);
+    await world.call("stop", { agent_id });
+    return memory;
+  }
+  const samples = [];
+  for (const _ of range(40)) samples.push(Math.max(...(await Promise.all(["a", "b"].map(lane)))));
+  const [early, late] = [median(samples.slice(2, 5)), median(samples.slice(-3))];
+  yield [
+    "Daemon's memory after 10,000 turns",
+    mb(late),
+    `after 1,000: ${mb(early)}`,
+    times(late / early),
+    "1.2×",
+    late / early <= 1.2,
+  ];
+}
