@@ -14,6 +14,8 @@ export const Message = z.discriminatedUnion("type", [
     type: z.literal("admit"),
     ...about,
     call: z.string(),
+    /** The call's id in ACP, which does not report a subagent's calls. */
+    toolCallId: z.string().optional(),
     tool: z.string(),
     input: z.unknown(),
     /** Where relative paths start. */

@@ -20,6 +20,8 @@ export class OpenCodeProfile implements Profile {
   readonly login = LOGIN;
   readonly streamsInput = true;
   readonly #admissions: Admissions;
+  /** For each of the turn's calls, whether ACP has told of it. */
+  readonly #told = new Map<string, PromiseWithResolvers<void>>();
   #conversation?: AcpConversation;
   /** Pending from the shim's report that the model is at work until its last report of the turn. */
   #idle?: PromiseWithResolvers<void>;
@@ -47,6 +49,7 @@ export class OpenCodeProfile implements Profile {
 
   /** A call's first update has the tool's name as its title. */
   observe(update: Update): Update {
+    if ("toolCallId" in update) this.#telling(update.toolCallId).resolve();
     return update.sessionUpdate === "tool_call" ? { ...update, name: update.title } : update;
   }
 
@@ -59,6 +62,8 @@ export class OpenCodeProfile implements Profile {
   async conclude(end: TurnEnd): Promise<TurnEnd> {
     await this.#idle?.promise;
     await this.#admissions.endAll();
+    for (const { resolve } of this.#told.values()) resolve();
+    this.#told.clear();
     const status = this.#status;
     this.#status = undefined;
     return end.outcome === "failed" && status ? failure(end.error, status, end.resetsAt) : end;
@@ -70,12 +75,21 @@ export class OpenCodeProfile implements Profile {
     this.lease.release();
   }
 
+  #telling(toolCallId: string): PromiseWithResolvers<void> {
+    return this.#told.getOrInsertComputed(toolCallId, () => Promise.withResolvers());
+  }
+
   async #answer(message: AgentMessage): Promise<unknown> {
     const turn = this.#conversation?.turn;
     switch (message.type) {
       case "admit": {
         if (!turn) throw new Error("The turn has ended.");
-        const { call, tool, input, directory, servers } = message;
+        const { call, toolCallId, tool, input, directory, servers } = message;
+        if (toolCallId !== undefined) {
+          // The shim can overtake ACP, and a call must be reported before its lock or its refusal.
+          await this.#telling(toolCallId).promise;
+          turn.track({ toolCallId, name: tool, rawInput: input }, true);
+        }
         const verdict = await this.#admissions.admit(call, tool, readCall(tool, input, directory, servers), turn);
         if (typeof verdict === "string") throw new Error(verdict);
         return verdict;

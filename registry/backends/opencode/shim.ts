@@ -109,7 +109,9 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
         throw new Error("That task belongs to another agent. Start a new one.");
       }
       const call = `${sessionID} ${callID}`;
-      const wrapper = await send<string[]>({ type: "admit", session, call, tool, input, directory, servers });
+      const toolCallId = session === sessionID ? callID : undefined;
+      const asked = { session, call, toolCallId, tool, input, directory, servers };
+      const wrapper = await send<string[]>({ type: "admit", ...asked });
       const quoted = [...wrapper, userShell ?? "bash"].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
       wrappers.set(call, quoted.join(" "));
     },
