@@ -116,6 +116,12 @@ describe("omp", () => {
       expect(seen().results.slice(-3)).toEqual([refused, refused, refused]);
     });
 
+    test("takes a file's name or a mode's keyword in a prompt as plain text", async () => {
+      const message = "ultrathink and orchestrate @docs/theirs.txt";
+      await world.call("send", { agent_id: name, message });
+      expect(seen().prompt).toEndWith(message);
+    });
+
     test("runs a long or oddly quoted command as typed, with its variables, and never sees the wrapper", async () => {
       const text = `'é' "$x" \\ skill://a;b\n`.repeat(10_000);
       const command = `cat > src/long.txt <<'END'\n${text}END\necho "$GREETING in $PWD"`;

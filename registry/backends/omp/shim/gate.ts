@@ -61,6 +61,10 @@ function nativeEditor(): Editor {
 
 export function gateSession(session: AgentSession, seat: string): void {
   seats.set(session.extensionRunner, { seat, cwd: session.sessionManager.getCwd() });
+  // omp attaches any file that a prompt names after an `@`, which would be a read that the gate never saw.
+  const prompt = session.agent.prompt.bind(session.agent);
+  session.agent.prompt = (messages, ...rest) =>
+    prompt(Array.isArray(messages) ? messages.filter(({ role }) => role !== "fileMention") : messages, ...rest);
 }
 
 /** Sends an unknown tool down the path that the session's tools take. The daemon waits to see it refused. */

@@ -88,6 +88,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
     readonly modelRegistry: ModelRegistry;
     readonly agent: {
       streamFn(...input: unknown[]): unknown;
+      prompt(messages: string | { role: string }[], ...rest: unknown[]): Promise<void>;
       appendMessage(message: object): void;
       state: { tools: Tool[] };
     };
