@@ -45,8 +45,10 @@ export function inspect(call: Call, { agent_id, after, before = Number.MAX_SAFE_
 }
 
 export async function patch({ fleet, caller }: Call, { agent_id }: AgentInput): Promise<Patch> {
-  const diff = redact(await fleet.find(agent_id).workspace(caller.env).diff());
-  if (diff.length <= DIFF) return { diff };
+  const agent = fleet.find(agent_id);
+  const isPartial = agent.run && !agent.record.spec.place.worktree;
+  const diff = redact(await agent.workspace(caller.env).diff());
+  if (diff.length <= DIFF) return { diff, note: isPartial ? "The running turn's edits show once it ends." : undefined };
   const note = `This is only the start. deleg8 output ${agent_id} --format diff has it all.`;
   return { diff: diff.slice(0, DIFF), note };
 }
