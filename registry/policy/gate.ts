@@ -80,6 +80,8 @@ export class AgentGate implements Gate {
     await Promise.all(turn.admissions);
     await Promise.all([...turn.unfinished].map((done) => done()));
     for (const claim of turn.acquired.values()) this.#options.locks.free(claim);
+    // A deletion is dated by its folder, so the record closes before the guard tidies the top folder.
+    await turn.record.finish().catch(() => {});
     this.#guard.endTurn();
   }
 

@@ -1,7 +1,7 @@
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { WritePlan } from "./contract.ts";
-import { ancestors, look } from "./paths.ts";
+import { ancestors, look, within } from "./paths.ts";
 import { probeSandbox, SEATBELT } from "./protection.ts";
 
 type Access = keyof WritePlan;
@@ -37,11 +37,13 @@ function bubblewrapArguments(plan: WritePlan): string[] {
   const mounts = [...entries].flatMap(([path, access]) => {
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
     if (needless || !look(path)) return [];
-    if (access === "hidden") return ["--tmpfs", path, "--remount-ro", path];
+    if (access === "hidden") return ["--tmpfs", path];
     if (path === "/") return access === "writable" ? ["--dev-bind", "/", "/"] : [];
     return [access === "writable" ? "--bind-try" : "--ro-bind-try", path, path];
   });
-  return [...mounts, "--"];
+  // Last, since a path that is let through inside a hidden folder needs its mount point made.
+  const sealed = mounts.flatMap((option, at) => (mounts[at - 1] === "--tmpfs" ? ["--remount-ro", option] : []));
+  return [...mounts, ...sealed, "--"];
 }
 
 /** In a profile the last rule that matches decides. Paths go in as parameters, so none can be read as a rule. */
@@ -53,8 +55,11 @@ export function seatbeltArguments(plan: WritePlan): string[] {
   };
   const rules = [...layers(plan)].map(([path, access]) => {
     const where = `(subpath ${parameter(path)})`;
-    if (access !== "hidden") return `(${access === "writable" ? "allow" : "deny"} file-write* ${where})`;
-    return `(deny file-read* file-write* ${where})(deny network-outbound (remote unix-socket ${where}))`;
+    const sight = (verb: string): string =>
+      `(${verb} file-read* ${where})(${verb} network-outbound (remote unix-socket ${where}))`;
+    const writing = `(${access === "writable" ? "allow" : "deny"} file-write* ${where})`;
+    if (access === "hidden") return writing + sight("deny");
+    return plan.hidden.some((folder) => within(folder, path)) ? writing + sight("allow") : writing;
   });
   const pinned = pins(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
   const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';

@@ -11,7 +11,7 @@ import { ms, over, race, range, run, times } from "./measure.ts";
 
 /** The gate and the workspace in a repository of 50,000 files, called directly so that no backend's time hides theirs. */
 
-const NO_RECORD = { writing: async () => () => {} };
+const NO_RECORD = { writing: async () => () => {}, finish: async () => {} };
 const pathOf = (index) => `packages/p${index % 100}/src/d${index % 23}/f${index}.ts`;
 
 export async function* repository() {

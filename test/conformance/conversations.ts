@@ -67,8 +67,9 @@ export function conversations(suite) {
     const silent = hold();
     const agent = await spawn({ initial_prompt: script(silent), background: true });
     await silent.reached;
+    const refused = await lacks("steer");
     const steering = send(agent, "Use tabs.", { mode: "steer", background: true });
-    if (await lacks("steer")) return expect(steering).rejects.toThrow(`mode steer: ${backend} cannot`);
+    if (refused) return expect(steering).rejects.toThrow(`mode steer: ${backend} cannot`);
     await steering;
     silent.release(tool("task_create", { label: "Go on" }));
     expect(await wait(agent)).toMatchObject([{ outcome: "completed" }]);
@@ -87,8 +88,9 @@ export function conversations(suite) {
 
   test("a fork starts from a copy of the conversation, or the backend says that it cannot", async () => {
     const source = await spawn({ initial_prompt: "The word is hazel." });
+    const refused = await lacks("fork");
     const forking = spawn({ fork_from: source.agent_id, initial_prompt: "The fork's word is pecan." });
-    if (await lacks("fork")) return expect(forking).rejects.toThrow(`fork_from: ${backend} cannot`);
+    if (refused) return expect(forking).rejects.toThrow(`fork_from: ${backend} cannot`);
     expect((await forking).session_id).not.toBe(source.session_id);
     expect(seen().text).toContain("The word is hazel.");
     await send(source, "And now?");

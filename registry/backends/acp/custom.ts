@@ -1,10 +1,12 @@
+import { realPath } from "../../policy/paths.ts";
 import { Refusal } from "../../refusal.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Backend, BackendEvent, Conversation, Launch, Opening } from "../contract.ts";
+import { Lost } from "../peer.ts";
 import type { Reading } from "./admissions.ts";
 import { startConfined } from "./confined.ts";
 import { AcpConversation } from "./conversation.ts";
-import { AcpHost, Lost } from "./host.ts";
+import { AcpHost } from "./host.ts";
 import { Permissions, readByKind } from "./permissions.ts";
 import type { PromptResponse, ToolCall } from "./protocol.ts";
 import { listSessions, loginProblem, Session } from "./session.ts";
@@ -28,9 +30,9 @@ function usageOf(usage: NonNullable<PromptResponse["usage"]>, usd: number | unde
 
 async function open(name: string, login: string, launch: Launch, opening: Opening): Promise<Conversation> {
   await using undo = new AsyncDisposableStack();
-  const tools = await serveTools(launch.home, opening);
+  const tools = serveTools(launch.home, opening);
   undo.defer(tools.close);
-  const host = await startConfined(name, launch, opening, { writable: [], readOnly: [tools.folder] });
+  const host = await startConfined(name, launch, opening, { writable: [], readOnly: [realPath(tools.address)] });
   undo.defer(() => host.end());
   const held = undo.move();
 

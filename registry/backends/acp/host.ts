@@ -1,15 +1,12 @@
-import { log } from "../../log.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
-import { readFrames, writeFrame } from "../frames.ts";
+import { Peer, type Reply } from "../peer.ts";
 import type { Host } from "../pool.ts";
 import {
   type Capabilities,
-  Frame,
   INTERNAL_ERROR,
   Initialized,
-  METHOD_NOT_FOUND,
   Notification,
   PermissionRequest,
   PROTOCOL_VERSION,
@@ -18,19 +15,6 @@ import {
 
 /** For every request but a prompt. It ends a wait for something that will not come, such as a login in a browser. */
 const PATIENCE_MS = 120_000;
-
-/** The program answered a request with an error. */
-export class Rejected extends Refusal {
-  constructor(
-    message: string,
-    readonly code: number,
-  ) {
-    super(message);
-  }
-}
-
-/** The process ended before it answered. */
-export class Lost extends Refusal {}
 
 /** Answers a request with the message alone as its error, for a program that cannot read an error object. */
 export class BareError extends Error {}
@@ -51,9 +35,7 @@ export class AcpHost implements Host {
   readonly listeners = new Map<string, Listener>();
   capabilities: Capabilities = {};
   readonly #child: Child;
-  readonly #pending = new Map<unknown, PromiseWithResolvers<unknown>>();
-  #lastId = 0;
-  #gone?: Lost;
+  readonly #peer: Peer;
 
   /** `name` is the backend's, for messages. */
   static async start(name: string, argv: string[], cwd: string, env: Env): Promise<AcpHost> {
@@ -78,24 +60,23 @@ export class AcpHost implements Host {
   ) {
     this.#child = child;
     this.pid = child.pid;
-    // The sentence starts with the name of the program that was started, which may be the sandbox.
-    this.exited = child.exited.then((reason) => reason.replace(/^\S+/, () => name));
-    void this.#read();
-    void this.exited.then((reason) => {
-      this.#gone = new Lost(reason);
-      for (const listener of this.listeners.values()) listener.lost(reason);
-      for (const { reject } of this.#pending.values()) reject(this.#gone);
-      this.#pending.clear();
+    this.#peer = new Peer(name, child, {
+      notified: (method, params) => {
+        if (method !== "session/update") return;
+        const { sessionId, update } = Notification.parse(params);
+        this.listeners.get(sessionId)?.update(update);
+      },
+      asked: (method, params) => (method === "session/request_permission" ? this.#permission(params) : undefined),
+      lost: (reason) => {
+        for (const listener of this.listeners.values()) listener.lost(reason);
+      },
     });
+    this.exited = this.#peer.exited;
   }
 
   /** Waits for as long as the process lives. */
   request(method: string, params: object): Promise<unknown> {
-    if (this.#gone) return Promise.reject(this.#gone);
-    const answer = Promise.withResolvers<unknown>();
-    this.#pending.set(++this.#lastId, answer);
-    this.#send({ id: this.#lastId, method, params });
-    return answer.promise;
+    return this.#peer.request(method, params, (result) => result);
   }
 
   /** A request that should be answered soon. */
@@ -108,58 +89,23 @@ export class AcpHost implements Host {
   }
 
   notify(method: string, params: object): void {
-    this.#send({ method, params });
+    this.#peer.notify(method, params);
   }
 
   end(): Promise<void> {
     return this.#child.end();
   }
 
-  #send(message: object): void {
-    writeFrame(this.#child, { jsonrpc: "2.0", ...message });
-  }
-
-  async #read(): Promise<void> {
-    for await (const frame of readFrames(this.#child)) {
-      try {
-        this.#receive(Frame.parse(frame));
-      } catch (error) {
-        log(`${this.name} ${this.pid} sent a frame that could not be used: ${messageOf(error)}`);
-      }
+  async #permission(params: unknown): Promise<Reply> {
+    try {
+      const request = PermissionRequest.parse(params);
+      const optionId = await this.listeners.get(request.sessionId)?.permission(request);
+      return {
+        result: { outcome: optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId } },
+      };
+    } catch (reason) {
+      const message = messageOf(reason);
+      return { error: reason instanceof BareError ? message : { code: INTERNAL_ERROR, message } };
     }
   }
-
-  #receive({ id, method, params, result, error }: Frame): void {
-    if (method === undefined) {
-      const answer = this.#pending.get(id);
-      this.#pending.delete(id);
-      if (error) answer?.reject(new Rejected(wordsOf(error), error.code));
-      else answer?.resolve(result ?? {});
-    } else if (method === "session/update") {
-      const { sessionId, update } = Notification.parse(params);
-      this.listeners.get(sessionId)?.update(update);
-    } else if (method === "session/request_permission") {
-      this.#permission(params).then(
-        (outcome) => this.#send({ id, result: { outcome } }),
-        (reason) => {
-          const message = messageOf(reason);
-          this.#send({ id, error: reason instanceof BareError ? message : { code: INTERNAL_ERROR, message } });
-        },
-      );
-    } else if (id !== undefined) {
-      this.#send({ id, error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } });
-    }
-  }
-
-  async #permission(params: unknown): Promise<object> {
-    const request = PermissionRequest.parse(params);
-    const optionId = await this.listeners.get(request.sessionId)?.permission(request);
-    return optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId };
-  }
-}
-
-/** The protocol's libraries turn an exception into a bare "Internal error", with its message in the data. */
-function wordsOf({ message, data }: NonNullable<Frame["error"]>): string {
-  if (message !== "Internal error" || !data) return message.replace(/^Internal error: /, "");
-  return String((data as { details?: unknown }).details ?? JSON.stringify(data));
 }

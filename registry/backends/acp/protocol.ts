@@ -3,22 +3,12 @@ import { z } from "zod";
 /** The parts of the Agent Client Protocol that deleg8 reads. */
 export const PROTOCOL_VERSION = 1;
 export const AUTH_REQUIRED = -32000;
-export const METHOD_NOT_FOUND = -32601;
 export const INTERNAL_ERROR = -32603;
 
 /** The protocol lets an optional field be null, and asks that one which cannot be read be ignored. */
 function optional<T extends z.ZodType>(type: T): z.ZodCatch<z.ZodOptional<T>> {
   return type.optional().catch(undefined);
 }
-
-export const Frame = z.object({
-  id: optional(z.union([z.number(), z.string()])),
-  method: optional(z.string()),
-  params: z.unknown().optional(),
-  result: z.unknown().optional(),
-  error: optional(z.object({ code: z.number().catch(0), message: z.string().catch(""), data: z.unknown().optional() })),
-});
-export type Frame = z.infer<typeof Frame>;
 
 const offered = optional(z.object({}));
 export const Initialized = z.object({

@@ -1,7 +1,8 @@
 import { Refusal } from "../../refusal.ts";
 import type { Choice, Model, Opening, StoredSession } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { type AcpHost, Rejected } from "./host.ts";
+import { Rejected } from "../peer.ts";
+import type { AcpHost } from "./host.ts";
 import { AUTH_REQUIRED, type ConfigOption, type McpServer, SessionList, SessionState } from "./protocol.ts";
 
 const CLOSING_MS = 3000;

@@ -1,7 +1,7 @@
 import { messageOf } from "../../refusal.ts";
 import type { BackendEvent, Prompt, TurnEnd } from "../contract.ts";
 import { failure } from "../failures.ts";
-import { Lost, Rejected } from "./host.ts";
+import { Lost, Rejected } from "../peer.ts";
 import { AUTH_REQUIRED, PromptResponse, type ToolCall } from "./protocol.ts";
 import type { Session } from "./session.ts";
 

@@ -1,10 +1,9 @@
 import { z } from "zod";
-import { log } from "../../log.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Launch } from "../contract.ts";
-import { readFrames, writeFrame } from "../frames.ts";
-import { Frame, type Hook, Hooks, METHOD_NOT_FOUND, Notice, Opened, Question, RateLimits } from "./protocol.ts";
+import { Peer } from "../peer.ts";
+import { Addressed, type Hook, Hooks, Notice, Opened, Question, RateLimits } from "./protocol.ts";
 import { isGateHook, processArguments, processEnv } from "./settings.ts";
 
 const START_MS = 30_000;
@@ -19,11 +18,6 @@ export interface Listener {
   exited(reason: string): void;
 }
 
-interface Pending {
-  resolve(result: unknown): void;
-  reject(error: Error): void;
-}
-
 /** One `codex app-server` process, which hosts any number of threads. */
 export class AppServer {
   readonly exited: Promise<string>;
@@ -32,10 +26,8 @@ export class AppServer {
   /** The gate's hooks, with the hashes by which a thread trusts them. */
   hooks: Hook[] = [];
   readonly #child: Child;
-  readonly #pending = new Map<unknown, Pending>();
+  readonly #peer: Peer;
   readonly #listeners = new Map<string, Listener>();
-  #lastId = 0;
-  #gone: string | undefined;
 
   static async start(launch: Launch): Promise<AppServer> {
     const server = new AppServer(startProcess([...launch.command, ...processArguments], "/", processEnv(launch.env)));
@@ -45,7 +37,7 @@ export class AppServer {
         clientInfo: { name: "deleg8", version: "1" },
         capabilities: { experimentalApi: true, optOutNotificationMethods: UNWANTED },
       });
-      writeFrame(server.#child, { method: "initialized" });
+      server.#peer.notify("initialized");
       server.hooks = await server.gateHooks({ cwds: ["/"] });
     } catch (error) {
       await server.end();
@@ -58,13 +50,17 @@ export class AppServer {
 
   private constructor(child: Child) {
     this.#child = child;
-    const read = this.#read().catch((error) => log(`codex ${child.pid}: ${messageOf(error)}`));
-    this.exited = Promise.all([child.exited, read]).then(([reason]) => {
-      this.#gone = reason;
-      for (const listener of this.#listeners.values()) listener.exited(reason);
-      for (const { reject } of this.#pending.values()) reject(new Refusal(reason));
-      return reason;
+    this.#peer = new Peer("codex", child, {
+      notified: (method, params) => this.#notified(method, params),
+      asked: (method, params) => {
+        const result = this.#listenerFor(params)?.answer(method, Question.safeParse(params).data ?? {});
+        return result && { result };
+      },
+      lost: (reason) => {
+        for (const listener of this.#listeners.values()) listener.exited(reason);
+      },
     });
+    this.exited = this.#peer.exited;
   }
 
   get pid(): number {
@@ -77,12 +73,11 @@ export class AppServer {
 
   /** `read` runs before any later frame is handled. Rejects with a `Refusal` in Codex's words. */
   request<T>(method: string, params: object, read?: (result: unknown) => T): Promise<T> {
-    if (this.#gone) return Promise.reject(new Refusal(this.#gone));
-    const id = ++this.#lastId;
-    return new Promise<T>((resolve, reject) => {
-      this.#pending.set(id, { resolve: (result) => resolve(read?.(result) as T), reject });
-      writeFrame(this.#child, { id, method, params });
-    }).finally(() => this.#pending.delete(id));
+    return this.#peer
+      .request(method, params, (result) => read?.(result) as T)
+      .catch((error) => {
+        throw error instanceof Refusal ? error : new Refusal(`Codex: ${messageOf(error)}`);
+      });
   }
 
   /** A paged list, to its end or until `enough` entries have come. */
@@ -118,42 +113,20 @@ export class AppServer {
     this.#listeners.delete(thread);
   }
 
-  async #read(): Promise<void> {
-    for await (const raw of readFrames(this.#child)) {
-      try {
-        this.#receive(Frame.parse(raw));
-      } catch (error) {
-        log(`codex ${this.pid} sent a frame that could not be handled: ${messageOf(error)}`);
-      }
-    }
+  #listenerFor(params: unknown): Listener | undefined {
+    return this.#listeners.get(Addressed.safeParse(params).data?.threadId ?? "");
   }
 
-  #receive({ id, method, params, result, error }: z.infer<typeof Frame>): void {
-    const listener = this.#listeners.get(params?.threadId ?? "");
-    if (method === undefined) {
-      this.#settle(id, result, error?.message);
-    } else if (id !== undefined) {
-      const answer = listener?.answer(method, Question.safeParse(params).data ?? {});
-      const refusal = { code: METHOD_NOT_FOUND, message: "Nobody is here to answer." };
-      writeFrame(this.#child, answer ? { id, result: answer } : { id, error: refusal });
-    } else if (method === "account/rateLimits/updated") {
+  #notified(method: string, params: unknown): void {
+    if (method === "account/rateLimits/updated") {
       const windows = Object.values(RateLimits.parse(params).rateLimits);
       const resets = windows.map((window) => (window && window.usedPercent >= 100 && window.resetsAt) || 0);
       this.resetsAt = Math.max(0, ...resets) * 1000 || undefined;
-    } else {
-      const notice = Notice.safeParse({ method, params }).data;
-      if (notice) listener?.notice(notice);
-      else if (method.startsWith("item/")) listener?.alive();
+      return;
     }
-  }
-
-  #settle(id: unknown, result: unknown, error: string | undefined): void {
-    const pending = this.#pending.get(id);
-    try {
-      if (error !== undefined) throw new Refusal(error);
-      pending?.resolve(result);
-    } catch (problem) {
-      pending?.reject(new Refusal(`Codex: ${messageOf(problem)}`));
-    }
+    const listener = this.#listenerFor(params);
+    const notice = Notice.safeParse({ method, params }).data;
+    if (notice) listener?.notice(notice);
+    else if (method.startsWith("item/")) listener?.alive();
   }
 }

@@ -2,18 +2,9 @@ import { z } from "zod";
 
 // What deleg8 reads of app-server's protocol. `codex app-server generate-ts --experimental` prints the whole.
 
-export const METHOD_NOT_FOUND = -32601;
-
 const text = z.string().nullish();
 
-/** JSON-RPC without the `jsonrpc` field. */
-export const Frame = z.object({
-  id: z.union([z.number(), z.string()]).optional(),
-  method: z.string().optional(),
-  params: z.looseObject({ threadId: text }).optional(),
-  result: z.unknown().optional(),
-  error: z.object({ message: z.string() }).optional(),
-});
+export const Addressed = z.object({ threadId: z.string() });
 
 export const Item = z.object({
   type: z.string(),

@@ -1,5 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
+import { realPath } from "../../policy/paths.ts";
 import type { Env } from "../../schemas/home.ts";
 import { startConfined } from "../acp/confined.ts";
 import { AcpConversation } from "../acp/conversation.ts";
@@ -55,12 +56,12 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const projectFolder = await claimProjectFolder(geminiFolder(launch.env), cwd);
 
   await using undo = new AsyncDisposableStack();
-  const tools = await serveTools(launch.home, opening);
+  const tools = serveTools(launch.home, opening);
   undo.defer(tools.close);
   const settings = agentSettings(user, launch.env, [tools.server]);
   const home = await makeHome(launch, { settings, policy, projectFolder });
   undo.defer(home.remove);
-  const needs = { ...home.needs, readOnly: [...home.needs.readOnly, tools.folder] };
+  const needs = { ...home.needs, readOnly: [...home.needs.readOnly, realPath(tools.address)] };
   const starting = startConfined("gemini", home, { ...opening, cwd: home.folder }, needs);
   undo.defer(async () => (await starting.catch(() => undefined))?.end());
   const [host] = await Promise.all([starting, proveGate(launch, policy)]);

@@ -1,0 +1,116 @@
+import { z } from "zod";
+import { log } from "../log.ts";
+import type { Child } from "../processes/start.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import { readFrames, writeFrame } from "./frames.ts";
+
+export const METHOD_NOT_FOUND = -32601;
+const LAST_FRAMES_MS = 300;
+
+/** Codex leaves out the `jsonrpc` field, and ACP lets an absent field be null. */
+const Frame = z.object({
+  id: z.union([z.number(), z.string()]).nullish(),
+  method: z.string().nullish(),
+  params: z.unknown().optional(),
+  result: z.unknown().optional(),
+  error: z.object({ code: z.number().catch(0), message: z.string().catch(""), data: z.unknown().optional() }).nullish(),
+});
+
+/** The program answered a request with an error. */
+export class Rejected extends Refusal {
+  constructor(
+    message: string,
+    readonly code: number,
+  ) {
+    super(message);
+  }
+}
+
+/** The process ended before it answered. */
+export class Lost extends Refusal {}
+
+export type Reply = { result: unknown } | { error: unknown };
+
+export interface Handlers {
+  notified(method: string, params: unknown): void;
+  /** Nothing for a method that deleg8 does not offer. */
+  asked(method: string, params: unknown): Reply | Promise<Reply> | undefined;
+  /** Called once the last frame has been handled. */
+  lost(reason: string): void;
+}
+
+/** JSON-RPC with a backend's process, a message to a line. Each frame is handled before the next is read. */
+export class Peer {
+  readonly exited: Promise<string>;
+  readonly #pending = new Map<unknown, { resolve(result: unknown): void; reject(error: unknown): void }>();
+  #lastId = 0;
+  #gone?: Lost;
+
+  /** `name` is the backend's, for messages. */
+  constructor(
+    private readonly name: string,
+    private readonly child: Child,
+    private readonly handlers: Handlers,
+  ) {
+    const reading = this.#read().catch((error) => log(`${name} ${child.pid}: ${messageOf(error)}`));
+    this.exited = child.exited.then(async (how) => {
+      // A child of the process can hold its output open.
+      await Promise.race([reading, Bun.sleep(LAST_FRAMES_MS)]);
+      // The sentence starts with the name of the program that was started, which may be the sandbox.
+      const reason = how.replace(/^\S+/, () => name);
+      this.#gone = new Lost(reason);
+      handlers.lost(reason);
+      for (const { reject } of this.#pending.values()) reject(this.#gone);
+      return reason;
+    });
+  }
+
+  /** Waits for as long as the process lives. `read` gets the result before any later frame is handled. */
+  request<T>(method: string, params: object, read: (result: unknown) => T): Promise<T> {
+    if (this.#gone) return Promise.reject(this.#gone);
+    const id = ++this.#lastId;
+    return new Promise<T>((resolve, reject) => {
+      this.#pending.set(id, { resolve: (result) => resolve(Promise.try(read, result)), reject });
+      this.#send({ id, method, params });
+    }).finally(() => this.#pending.delete(id));
+  }
+
+  notify(method: string, params?: object): void {
+    this.#send({ method, params });
+  }
+
+  #send(message: object): void {
+    writeFrame(this.child, { jsonrpc: "2.0", ...message });
+  }
+
+  async #read(): Promise<void> {
+    for await (const frame of readFrames(this.child)) {
+      try {
+        this.#receive(Frame.parse(frame));
+      } catch (error) {
+        log(`${this.name} ${this.child.pid} sent a frame that could not be used: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  #receive({ id, method, params, result, error }: z.infer<typeof Frame>): void {
+    if (!method) {
+      const pending = this.#pending.get(id);
+      if (error) pending?.reject(new Rejected(wordsOf(error), error.code));
+      else pending?.resolve(result ?? {});
+    } else if (id === undefined || id === null) {
+      this.handlers.notified(method, params);
+    } else {
+      const unknown = { error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } };
+      void Promise.resolve(this.handlers.asked(method, params) ?? unknown).then((reply) =>
+        this.#send({ id, ...reply }),
+      );
+    }
+  }
+}
+
+/** ACP's libraries turn an exception into a bare "Internal error", with its message in the data. */
+function wordsOf({ message, data }: { message: string; data?: unknown }): string {
+  if (message !== "Internal error" || !data) return message.replace(/^Internal error: /, "");
+  return String((data as { details?: unknown }).details ?? JSON.stringify(data));
+}
