@@ -4,21 +4,31 @@ import { Command, InvalidArgumentError, type ParseOptionsResult } from "commande
 const PROSE = /^[^=]*\s/;
 const WITH_UNDERSCORE = /^--[\w-]*_[\w-]*/;
 
-/** A command that also takes a tool's own spelling of an option, as in `--timeout_ms`, and prose that looks like one. */
+/** A command that also takes the tools' own spellings, as `--timeout_ms` and `--remove false`, and prose with a dash. */
 export class LenientCommand extends Command {
   override createCommand(name?: string): Command {
     return new LenientCommand(name);
   }
 
-  /** Only what commander could not place is looked at, so no option's value is ever changed. */
   override parseOptions(words: string[]): ParseOptionsResult {
-    const parsed = super.parseOptions(words);
+    const parsed = super.parseOptions(this.#withSwitches(words));
+    // Only what commander could not place is respelled, so that no value is.
     const [word = "", ...rest] = parsed.unknown;
     const isProse = PROSE.test(word);
     if (this.commands.length || !(isProse || WITH_UNDERSCORE.test(word))) return parsed;
     const respelled = word.replace(WITH_UNDERSCORE, (name) => name.replaceAll("_", "-"));
     const { operands, unknown } = this.parseOptions(isProse ? rest : [respelled, ...rest]);
     return { operands: [...parsed.operands, ...(isProse ? [word] : []), ...operands], unknown };
+  }
+
+  /** Otherwise the word after a switch would be taken for the prompt. */
+  #withSwitches([word, ...rest]: string[]): string[] {
+    if (word === undefined || word === "--") return word ? [word, ...rest] : [];
+    const [flag, value = rest[0]] = word.split("=");
+    const isSwitch = this.options.some(({ long, required }) => long === flag && !required);
+    if (!isSwitch || (value !== "true" && value !== "false")) return [word, ...this.#withSwitches(rest)];
+    const spelled = `--${value === "true" ? "" : "no-"}${flag?.slice(2)}`;
+    return [spelled, ...this.#withSwitches(flag === word ? rest.slice(1) : rest)];
   }
 }
 

@@ -38,14 +38,14 @@ function picture(view: Overview | undefined): Picture {
 }
 
 async function onTerminal(client: Client): Promise<void> {
-  let view: Overview | undefined;
+  let view: Overview | undefined = await next(client, undefined);
   const screen = new Screen(() => picture(view));
   setInterval(() => screen.draw(), TICK_MS);
   try {
     for (;;) {
-      view = await next(client, view).catch(ifNoDaemon);
       screen.draw();
       if (!view) await Bun.sleep(TICK_MS);
+      view = await next(client, view).catch(ifNoDaemon);
     }
   } finally {
     // An error's message must land on the screen that stays.

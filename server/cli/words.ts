@@ -25,17 +25,22 @@ function dollars(usd: number, { unpriced_tokens }: Usage): string {
   return `$${usd.toFixed(usd < 0.01 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
 }
 
-const tokens = (usage: Usage): string => counted(usage.input_tokens + usage.output_tokens, "token");
+const tokens = (usage: Usage): number => usage.input_tokens + usage.output_tokens;
+
+function roughly(count: number): string {
+  if (count < 10_000) return String(count);
+  return count < 999_500 ? `${Math.round(count / 1000)}k` : `${(count / 1e6).toFixed(1)}M`;
+}
 
 /** Dollars, or tokens where the price is unknown. */
 export function costText(usage: Usage | undefined): string {
   if (!usage) return "";
-  return usage.usd === undefined ? tokens(usage) : dollars(usage.usd, usage);
+  return usage.usd === undefined ? `${roughly(tokens(usage))} tokens` : dollars(usage.usd, usage);
 }
 
 export function usageText(usage: Usage | undefined): string {
   if (!usage) return "";
-  return `${tokens(usage)}, ${usage.usd === undefined ? "cost unknown" : dollars(usage.usd, usage)}`;
+  return `${counted(tokens(usage), "token")}, ${usage.usd === undefined ? "cost unknown" : dollars(usage.usd, usage)}`;
 }
 
 /** What a busy agent is doing or waiting for. */

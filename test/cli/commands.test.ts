@@ -57,6 +57,8 @@ test("options may be spelled as the tools spell them, and a prompt may start wit
   for (const part of [prompt, "b/**", "{c,d}/**"]) expect(world.seen().prompt).toContain(part);
   await world.cli(["send", "--timeout_ms=60000", "lenient", "--", "--json"]);
   expect(world.seen().prompt).toBe("--json");
+  expect(await json("stop", "--remove", "false", "lenient")).toMatchObject({ state: "idle" });
+  expect(await json("send", "lenient", "--background=false", "Again")).toMatchObject({ outcome: "completed" });
   expect((await json("list", "--states", "idle,dead")).agents).toHaveLength(1);
   expect((await json("list", "--states", "dead", "--states", "running")).agents).toEqual([]);
 });
@@ -83,9 +85,8 @@ test.each([
 test("a terminal shows progress, and Ctrl-C aborts the turn of a send but not of a wait", async () => {
   await world.spawn("slow", "Hello");
   using sending = onTerminal(world, [...deleg8Command, "send", "slow", world.script(hold())]);
-  using waiting = await sending
-    .shows("\r\x1b[2Kslow: waiting for the model")
-    .then(() => onTerminal(world, [...deleg8Command, "wait"]));
+  await sending.shows("\r\x1b[2Kslow: waiting for the model");
+  using waiting = onTerminal(world, [...deleg8Command, "wait"]);
   await waiting.shows("0 of 1 finished");
   waiting.type("\x03");
   expect(await waiting.exited).toBe(130);

@@ -57,4 +57,5 @@ await Bun.sleep(4000);
 const page = await browser.newPage({ viewport: { width: 1320, height: 600 } });
 await page.goto(`${ui.url}#date-parser`);
 await page.getByText("file changed").waitFor();
-await page.screenshot({ path: join(packageRoot, "references", "page.png") });
+const picture = new Bun.Image(await page.screenshot()).png({ palette: true });
+await Bun.write(join(packageRoot, "references", "page.png"), await picture.bytes());

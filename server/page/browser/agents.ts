@@ -57,8 +57,8 @@ export function drawAgents(agents: OverviewRow[], selected: string | undefined):
   arrange(body, [...rows.values()]);
 }
 
-export function focusAgent(name: string | undefined): void {
-  const row = rows.get(name ?? "");
-  row?.focus({ preventScroll: true });
-  row?.scrollIntoView({ block: "nearest" });
+export function focusAgent(name: string): void {
+  rows.get(name)?.focus({ preventScroll: true });
+  for (const rowOrLane of document.querySelectorAll("[aria-current=true]"))
+    rowOrLane.scrollIntoView({ block: "nearest" });
 }

@@ -26,6 +26,7 @@ class Pane {
 
   constructor(public row: OverviewRow) {
     this.transcript = new Transcript(row.agent_id);
+    byId("merge").hidden = true;
     drawEvidence(row);
     drawDiff({ diff: "", note: "Reading the diff…" });
   }
