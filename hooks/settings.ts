@@ -7,7 +7,7 @@ import { findProject } from "../registry/workspace/project.ts";
 /** The config's own loader needs gray-matter and zod, which take longer to load than the whole hook may. */
 function settingsIn(folder: string): Config {
   const file = configFile(folder);
-  const yaml = file && /^---(?:ya?ml)?[ \t]*(\n.*?)\n---/is.exec(readSettings(file))?.[1];
+  const yaml = file && /^---(?:ya?ml)?[ \t]*((?:\n.*?)??)\n---/is.exec(readSettings(file))?.[1];
   const entries = Object.entries(Bun.YAML.parse(yaml ?? "") ?? {}).filter(([, value]) => value !== null);
   return Object.fromEntries(entries.map(([key, value]) => [key.toLowerCase(), value]));
 }

@@ -1,4 +1,4 @@
-#!/usr/bin/env -S bun --no-env-file --config=/dev/null
+#!/usr/bin/env -S bun --no-env-file --config=/dev/null --tsconfig-override=/dev/null
 import { messageOf, Refusal } from "../registry/refusal.ts";
 import { requireDependencies } from "./start/dependencies.ts";
 import { bunProblem } from "./start/version.ts";

@@ -1,6 +1,7 @@
 #!/bin/sh
-set -eu
-cd "$(dirname "$0")/.."
-bun install --frozen-lockfile
-(cd test && bun install --frozen-lockfile)
-exec bun test --timeout 120000 ./test
+# Sets up, then runs all the tests, or the files given.
+set -e
+root=$(cd "$(dirname "$0")/.." && pwd)
+. "$root/test/setup.sh"
+[ $# -gt 0 ] || set -- ./test
+exec bun test --timeout 120000 "$@"

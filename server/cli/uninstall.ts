@@ -18,7 +18,7 @@ interface Report extends Holdings {
   left?: string[];
 }
 
-const STATE_FILES = /^(store\.sqlite(-wal|-shm)?|daemon\.lock|daemon\.log(\.1)?|page-\d+\.html)$/;
+const STATE_FILES = /^(store\.sqlite(-wal|-shm)?|daemon\.lock(-journal)?|daemon\.log(\.1)?|page-\d+\.html)$/;
 
 /** The home may be a folder that the user chose, so only what deleg8 is known to make goes. Gives the rest. */
 function clearHome(home: Home): string[] {
@@ -39,7 +39,8 @@ function clearHome(home: Home): string[] {
     }
     if (lstatSync(folder, { throwIfNoEntry: false })?.isDirectory() && !readdirSync(folder).length) rmdirSync(folder);
   }
-  return namesIn(home.root).map((name) => join(home.root, name));
+  const left = Object.keys(own).flatMap((folder) => namesIn(folder).map((name) => join(folder, name)));
+  return left.filter((path) => !(path in own));
 }
 
 async function uninstall(yes: boolean): Promise<Report> {

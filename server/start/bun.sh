@@ -34,8 +34,9 @@ need_bun() {
   }
 }
 
-# The flags keep the current project's .env and bunfig.toml from loading. With `exec`, Bun is the host's own child,
-# which is how the daemon knows that a hook and an MCP server belong to one window.
+# The flags keep the current project's .env, bunfig.toml and tsconfig.json from loading; the last one's `paths` could
+# replace the script itself. With `exec`, Bun is the host's own child, which is how the daemon knows that a hook and
+# an MCP server belong to one window.
 exec_bun() {
-  exec "$found" --no-env-file --config="$root/bunfig.toml" "$@"
+  exec "$found" --no-env-file --config="$root/bunfig.toml" --tsconfig-override=/dev/null "$@"
 }

@@ -1,7 +1,7 @@
 import { copyFileSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { dependencies } from "../../package.json";
-import { bunCommand, packageRoot } from "../../registry/processes/bun.ts";
+import { packageRoot } from "../../registry/processes/bun.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 
 /** A package manager may have put it in a folder further up. */
@@ -47,5 +47,5 @@ export function requireDependencies(): void {
     }
   }
   // Bun remembers which folders were missing, so it starts again, under the same pid.
-  process.execve?.(process.execPath, bunCommand(Bun.main, ...process.argv.slice(2)), process.env);
+  process.execve?.(process.execPath, [process.execPath, ...process.execArgv, ...process.argv.slice(1)], process.env);
 }

@@ -1,0 +1,91 @@
+import { join } from "node:path";
+import { styleText } from "node:util";
+import { bunCommand } from "../../registry/processes/bun.ts";
+import { omp } from "../support/backends/omp.ts";
+import { shell, startModel, write } from "../support/model/server.ts";
+import { eventually, packageRoot, scratch } from "../support/scratch.ts";
+
+const GREET = 'echo "Hello, $1"\n';
+const BUILD = "echo started >> build.log; sleep 2; echo finished >> build.log\n";
+
+const place = scratch({
+  files: { "src/greet.sh": "echo hi\n", "notes.txt": "Ideas\n", "build.sh": BUILD, ".gitignore": "build.log\n" },
+});
+const model = startModel();
+const env = { ...place.env, ...omp.prepare(place.env.HOME, model.url) };
+
+async function run(...args) {
+  const command = bunCommand(join(packageRoot, "server", "deleg8.ts"), ...args);
+  const child = Bun.spawn(command, { cwd: place.project, env, stdio: ["ignore", "pipe", "pipe"] });
+  const [out, about, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
+  return { text: `${out}${about}`.trimEnd(), code };
+}
+
+const heading = (text) => console.log(`\n${styleText("bold", text)}`);
+
+function show(words, text) {
+  const line = words.map((word) => (/[ *]/.test(word) ? `"${word.replace(/ \[script \d+\]/, "")}"` : word)).join(" ");
+  console.log(`${styleText("cyan", `$ ${line}`)}\n${text.trimEnd().replace(/^(?=.)/gm, "  ")}`);
+}
+
+async function deleg8(...args) {
+  const { text, code } = await run(...args);
+  show(["deleg8", ...args], text);
+  if (code !== 0) throw new Error(`deleg8 ${args[0]} exited with code ${code}`);
+}
+
+const cat = (path) => show(["cat", path], place.read(path));
+const prompt = (text, ...steps) => `${text} ${model.script(...steps)}`;
+
+async function followUp() {
+  heading("1. An agent edits the repository, and remembers");
+  const brief = "Make src/greet.sh greet its argument. Our mascot is an otter.";
+  const first = prompt(brief, write("src/greet.sh", GREET), "It greets by name now.");
+  await deleg8("spawn", "greeter", first, "--backend", "omp", "--own", "src/**");
+  // The reply is read out of the history that omp sends, so it shows that the conversation went on.
+  const recall = ({ text }) => `You said that it is ${/mascot is (an? \w+)/.exec(text)?.[1]}.`;
+  await deleg8("send", "greeter", prompt("What was our mascot?", recall));
+}
+
+async function refusal() {
+  heading("2. Your uncommitted work is out of its reach");
+  place.write({ "notes.txt": "Ideas\nAn hour of your work, not yet committed\n" });
+  const careless = [shell("cd src && git reset --hard"), write("notes.txt", "\n"), "I was not allowed to."];
+  await deleg8("send", "greeter", prompt("Tidy up.", ...careless));
+  cat("notes.txt");
+}
+
+async function lock() {
+  heading("3. Two agents want the build, and take turns");
+  const names = ["api", "docs"];
+  const bothReady = Promise.withResolvers();
+  let ready = 0;
+  const build = () => {
+    if (++ready === names.length) bothReady.resolve(shell("sh build.sh"));
+    return bothReady.promise;
+  };
+  for (const name of names) {
+    const options = ["--backend", "omp", "--exclusive", "build.sh", "--background"];
+    await deleg8("spawn", name, prompt("Run the build.", build, "Built."), ...options);
+  }
+  await eventually(() => place.exists("build.log"));
+  await deleg8("list");
+  await deleg8("wait", ...names);
+  cat("build.log");
+}
+
+async function cleanUp() {
+  await run("daemon", "stop", "--force");
+  model.stop();
+  place[Symbol.dispose]();
+}
+
+console.log("Real omp agents, through the real daemon, in a scratch repository.");
+console.log("The model is scripted and runs on this machine: no key is used and nothing is spent.");
+process.on("SIGINT", () => cleanUp().finally(() => process.exit(130)));
+try {
+  for (const part of [followUp, refusal, lock]) await part();
+  console.log("\nTo use it with your own models: claude --plugin-dir . and then /deleg8:setup");
+} finally {
+  await cleanUp();
+}

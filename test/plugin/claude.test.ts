@@ -1,0 +1,76 @@
+import { afterAll, beforeAll, expect, test } from "bun:test";
+import { join } from "node:path";
+import { mainJob, TRAPS } from "../install/main-job.ts";
+import { ALLOWED, claude, PLUGIN, withTools } from "../support/claude.ts";
+import { hold, tool } from "../support/model/server.ts";
+import { packageRoot } from "../support/scratch.ts";
+import { startWorld } from "../support/world.ts";
+
+let world;
+beforeAll(async () => {
+  world = await startWorld({ files: TRAPS });
+});
+afterAll(() => world[Symbol.asyncDispose]());
+
+const ask = (prompt) => claude(world, ["-p", prompt, ...PLUGIN, ...ALLOWED]);
+const report = ({ results }) => results.join("\n");
+
+test("both manifests pass strict validation", async () => {
+  for (const manifest of ["plugin.json", "marketplace.json"]) {
+    const file = join(packageRoot, ".claude-plugin", manifest);
+    expect(await claude(world, ["plugin", "validate", "--strict", file])).toContain("Validation passed");
+  }
+});
+
+test("Claude has a bare subagent blocked, spawns an agent that edits the repository, and follows up", async () => {
+  const job = mainJob(world);
+  const bare = tool("Agent", { description: "Greet", prompt: "Write a greeting." });
+  const said = await ask(withTools(world, bare, ...job.steps));
+  expect(said).toContain("Bare task() is banned. Use deleg8: spawn(agent_id='descriptive-name', initial_prompt='...')");
+  await job.check(said);
+  expect(world.git("status", "--short")).toBe("?? greeter.txt");
+});
+
+test("claude -p ends while its background agent goes on", async () => {
+  const working = hold();
+  const spawn = { agent_id: "slow", initial_prompt: world.model.script(working), background: true };
+  expect(await ask(withTools(world, tool("spawn", spawn), "Started."))).toContain("Started.");
+  await working.reached;
+  working.release();
+  expect((await world.call("wait", { agent_ids: ["slow"] })).agents[0].outcome).toBe("completed");
+});
+
+test("/deleg8:delegate passes on the request, and the skill that it names loads", async () => {
+  const loaded = hold();
+  const asked = ask(
+    `/deleg8:delegate sol 6 -- fix it ${world.model.script(tool("Skill", { skill: "deleg8:deleg8" }), loaded)}`,
+  );
+  const { text } = await loaded.reached;
+  loaded.release();
+  await asked;
+  expect(text).toContain("<request>\\nsol 6 -- fix it");
+  expect(text).toContain("Judgement stays with you");
+});
+
+test.each([
+  ["setup", '"name":"bun","state":"ok"'],
+  ["uninstall", "Nothing was changed."],
+])("/deleg8:%s runs its command unasked, with no deleg8 on PATH", async (name, printed) => {
+  const run = ({ text }) => ({ calls: [{ shell: JSON.parse(`"${/```sh\\n(.*?)\\n```/.exec(text)[1]}"`) }] });
+  const prompt = `/deleg8:${name} ${world.model.script(run, report)}`;
+  expect(await claude(world, ["-p", prompt, ...PLUGIN, ...ALLOWED], { env: { PATH: "/usr/bin:/bin" } })).toContain(
+    printed,
+  );
+});
+
+test("the worker subagent gets past the hook and runs an agent", async () => {
+  const job = mainJob(world, "by-worker");
+  const prompt = world.model.script(...job.steps);
+  const call = tool("Agent", {
+    description: "Greet",
+    prompt,
+    subagent_type: "deleg8:worker",
+    run_in_background: false,
+  });
+  await job.check(await ask(withTools(world, call, report)));
+});
