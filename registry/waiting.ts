@@ -17,22 +17,22 @@ export class Changes {
   }
 
   /** The first truthy result of `condition`, or nothing if `signal` fires first. */
-  until<T>(condition: () => T | undefined | false, signal: AbortSignal): Promise<T | undefined> {
+  until<T>(condition: () => T | undefined | false, signal?: AbortSignal): Promise<T | undefined> {
     const { promise, resolve, reject } = Promise.withResolvers<T | undefined>();
     const test = (): void => {
       try {
         const result = condition();
-        if (result || signal.aborted) resolve(result || undefined);
+        if (result || signal?.aborted) resolve(result || undefined);
       } catch (error) {
         reject(error);
       }
     };
     this.#tests.add(test);
-    signal.addEventListener("abort", test);
+    signal?.addEventListener("abort", test);
     test();
     return promise.finally(() => {
       this.#tests.delete(test);
-      signal.removeEventListener("abort", test);
+      signal?.removeEventListener("abort", test);
     });
   }
 }

@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import {
@@ -71,5 +72,20 @@ export async function serveMcp(): Promise<void> {
   const leave = (): never => process.exit(0);
   process.stdin.on("end", leave);
   process.stdout.on("error", leave);
-  await server.connect(new StdioServerTransport());
+  // The transport's own limit would close it. The client refuses a call that is too large, and the others go on.
+  const transport = new StdioServerTransport(Readable.from(wholeLines()), process.stdout, { maxBufferSize: Infinity });
+  transport.onerror = (error) => {
+    const code = error instanceof SyntaxError ? ErrorCode.ParseError : ErrorCode.InvalidRequest;
+    void transport.send({ jsonrpc: "2.0", error: { code, message: "Send one JSON-RPC message a line." } });
+  };
+  await server.connect(transport);
+}
+
+/** The transport copies all that it holds at each read, which for a long line takes the square of its length. */
+async function* wholeLines(): AsyncGenerator<Buffer> {
+  const pieces: Buffer[] = [];
+  for await (const piece of process.stdin) {
+    pieces.push(piece);
+    if (piece.includes("\n")) yield Buffer.concat(pieces.splice(0));
+  }
 }

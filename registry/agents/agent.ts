@@ -1,11 +1,13 @@
 import type { Launch } from "../backends/contract.ts";
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
-import { messageOf } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import type { Budget } from "../schemas/options.ts";
+import type { StoppedAgent } from "../schemas/results.ts";
 import { unseal } from "../secrets.ts";
 import type { AgentRecord, Notice, TurnRecord } from "../store/records.ts";
-import { Alarm } from "../waiting.ts";
+import { Alarm, unlessAborted } from "../waiting.ts";
 import type { Workspace } from "../workspace/contract.ts";
 import { requirePriced } from "./budget.ts";
 import type { Fleet } from "./fleet.ts";
@@ -31,14 +33,17 @@ export class Agent {
   hold?: Hold;
   /** That the fallback model took over outside a turn, for the next result to say. */
   fallback?: string;
-  /** A turn whose end could not be stored, as on a full disk. */
-  unsaved?: TurnRecord;
+  /** Turns whose change could not be stored, as on a full disk. They go with the next commit. */
+  unsaved: TurnRecord[] = [];
+  /** Set while it is being removed. */
+  leaving?: Promise<StoppedAgent>;
   removed = false;
+  #warming?: AbortController;
   #chores = 0;
   #lastChore: Promise<unknown> = Promise.resolve();
   #closing: Promise<void> = Promise.resolve();
   #workspace?: { env: Env; workspace: Workspace };
-  readonly #idle = new Alarm(() => void this.chore(() => this.release()));
+  readonly #idle = new Alarm(() => this.letGo());
 
   constructor(
     readonly fleet: Fleet,
@@ -47,7 +52,12 @@ export class Agent {
 
   /** Nothing of it is in memory alone, so this object can be dropped. */
   get dormant(): boolean {
-    return !this.run && !this.seat && !this.unsaved && !this.occupied && this.queue.length === 0;
+    return !this.run && !this.seat && !this.occupied && this.queue.length + this.unsaved.length === 0;
+  }
+
+  /** The running turn and the waiting ones. */
+  get turns(): Turn[] {
+    return this.run ? [this.run.turn, ...this.queue] : [...this.queue];
   }
 
   get occupied(): boolean {
@@ -67,8 +77,10 @@ export class Agent {
     const since = events.some((event) => event !== "message") || state !== record.state ? Date.now() : record.since;
     fleet.store.atomically(() => {
       fleet.store.agents.save({ ...record, state, since });
+      for (const turn of this.unsaved) fleet.store.turns.save(turn);
       writes?.();
     });
+    this.unsaved = [];
     Object.assign(record, { state, since });
   }
 
@@ -102,13 +114,6 @@ export class Agent {
     this.queue.splice(this.queue.indexOf(turn), 1);
   }
 
-  returnToQueue(turn: Turn): void {
-    turn.record.phase = "queued";
-    this.queue.push(turn);
-    this.queue.sort(byPriority);
-    this.commit([], () => this.fleet.store.turns.save(turn.record));
-  }
-
   addFrame(turn: Turn, type: string, body: object): number {
     const { store, frames } = this.fleet;
     const size = store.atomically(() => store.frames.append(this.record.key, turn.record.number ?? 0, type, body));
@@ -136,10 +141,31 @@ export class Agent {
     });
   }
 
-  /** Changes the scope from the next turn on. */
-  rescope(own: string[]): void {
-    this.record.spec.rules = { ...this.record.spec.rules, own };
-    this.record.briefed = false;
+  /** Changes the budget, or the scope from the next turn on. If that cannot be stored, neither has changed. */
+  amend({ own, budget = this.record.spec.budget }: { own?: string[]; budget?: Budget }): void {
+    const { record } = this;
+    const [before, briefed] = [{ ...record.spec }, record.briefed];
+    Object.assign(record.spec, { budget, rules: own ? { ...before.rules, own } : before.rules });
+    record.briefed &&= !own;
+    try {
+      this.commit([]);
+    } catch (error) {
+      Object.assign(record.spec, { budget: before.budget, rules: before.rules });
+      record.briefed = briefed;
+      throw error;
+    }
+  }
+
+  /** Prepares an agent that has no turn yet. */
+  warmUp(launch: Launch, cancelled: AbortSignal): Promise<void> {
+    this.#warming = new AbortController();
+    const signal = AbortSignal.any([cancelled, this.#warming.signal]);
+    return this.chore(() => this.prepare(launch, signal).then(() => this.commit([])));
+  }
+
+  /** A set-up command can take any time, and stopping must not wait for it. */
+  stopWarmingUp(): void {
+    this.#warming?.abort(new Refusal(`${this.record.name} was stopped while it started. Spawn it again.`));
   }
 
   /** Makes the working tree ready, and gives the conversation: the warm one if that still fits, else a new one. */
@@ -150,10 +176,9 @@ export class Agent {
     await this.workspace(launch.env).prepare({ after, copy, setup: setup && unseal(setup, launch.env) }, signal);
     if (!this.seat?.adapt(launch)) await this.release();
     const seat = this.seat ?? (await this.#open(launch, signal));
-    this.seat = seat;
     record.session = seat.conversation.session;
     record.model = seat.conversation.model ?? record.model;
-    await requirePriced(this.fleet, record.spec, record.model, launch);
+    await unlessAborted(requirePriced(fleet, record.spec, record.model, launch), signal);
     return seat;
   }
 
@@ -164,20 +189,29 @@ export class Agent {
     return this.#closing;
   }
 
+  /** Releases at once, for those who cannot wait for it. No turn starts until it is done. */
+  letGo(): void {
+    const closing = this.release();
+    void this.chore(() => closing);
+  }
+
   async #open(launch: Launch, signal: AbortSignal): Promise<Seat> {
     const { spec, name } = this.record;
     const seat = await Seat.open(this, launch, signal).catch(async (error) => {
       if (!mayFallBack(spec, error)) throw error;
-      this.fallback = await fallBack(spec, launch, spec.choice.model, error.message);
+      this.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
       return Seat.open(this, launch, signal);
     });
-    void seat.conversation.lost.then(async (why) => {
-      if (this.seat !== seat) return;
-      log(`${name} lost its process: ${why}`);
-      const closing = this.release();
-      await Promise.try(() => this.commit(["lost"])).catch((error) => log(messageOf(error)));
-      await this.chore(() => closing);
-    });
+    // The process may be gone already, so the seat is taken before its loss is listened for.
+    this.seat = seat;
+    seat.conversation.lost
+      .then((why) => {
+        if (this.seat !== seat) return;
+        log(`${name} lost its process: ${why}`);
+        this.letGo();
+        this.commit(["lost"]);
+      })
+      .catch((error) => log(messageOf(error)));
     return seat;
   }
 }

@@ -1,9 +1,9 @@
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor } from "../backends/installed.ts";
 import { Refusal } from "../refusal.ts";
 import type { Budget } from "../schemas/options.ts";
 import type { Spec, Spent } from "../store/records.ts";
 import type { Fleet } from "./fleet.ts";
+import { modelsOf } from "./models.ts";
 
 function usedUp(budget: Budget | undefined, spent: Spent | undefined): string | undefined {
   if (!budget || !spent) return undefined;
@@ -32,7 +32,7 @@ export async function requirePriced(
 ): Promise<void> {
   const field = spec.budget?.usd ? "budget" : fleet.config.daily_budget?.usd && "daily_budget";
   if (!field) return;
-  const models = await (await adapterFor(spec.backend)).models(launch, spec.place.cwd);
+  const models = await modelsOf(spec, launch);
   if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
   throw new Refusal(
     `${field}.usd cannot be measured: ${spec.backend} reports no cost for ${model ?? "its models"}. ` +

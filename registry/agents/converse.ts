@@ -3,6 +3,7 @@ import { sandboxProblem } from "../policy/protection.ts";
 import { runShell } from "../processes/shell.ts";
 import type { Check } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
+import { unlessAborted } from "../waiting.ts";
 import { requirePriced } from "./budget.ts";
 import { fallBack } from "./models.ts";
 import { briefing, carryOn, failedCheck } from "./prompts.ts";
@@ -36,7 +37,7 @@ export async function converse(run: Run): Promise<Ending | Requeue> {
   const record = workspace.beginTurn(agent.record.runs, (path) => gate.mayWrite(path));
   gate.startTurn({ record, violation: (text) => run.violation(text), lock: (event) => run.lock(event) });
   try {
-    return await untilSettled(run, seat, deliver(run, !problem));
+    return await untilSettled(run, seat, deliver(run), !problem);
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
@@ -44,39 +45,34 @@ export async function converse(run: Run): Promise<Ending | Requeue> {
   }
 }
 
-/** Records that the model may now have seen the message, and gives the prompt to send. */
-function deliver({ agent, turn, launch, clock, transcript }: Run, sandboxed: boolean): Prompt {
-  const { text, images } = turn.record.prompt;
-  const whole = agent.record.briefed ? text : `${briefing(agent.record, sandboxed)}\n\n---\n\n${text}`;
+/** Records that the model may now have seen the message, and gives it. */
+function deliver({ agent, turn, launch, clock, transcript }: Run): Prompt {
+  const { images } = turn.record.prompt;
+  const text = unseal(turn.record.prompt.text, launch.env);
   agent.markDelivered(turn);
-  transcript.note("prompt", { text: unseal(text, launch.env), images: images.map(({ path }) => path) });
+  transcript.note("prompt", { text, images: images.map(({ path }) => path) });
   clock.count();
-  return { text: unseal(whole, launch.env), images };
+  return { text, images };
 }
 
-async function untilSettled(run: Run, seat: Seat, first: Prompt): Promise<Ending | Requeue> {
+async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: boolean): Promise<Ending | Requeue> {
   const { agent, launch, transcript, turn } = run;
   const { spec } = agent.record;
   for (let prompt = first; ; ) {
-    const end = await run.ask(seat, prompt);
+    const opening = agent.record.briefed ? "" : `${unseal(briefing(agent.record, sandboxed), launch.env)}\n\n---\n\n`;
+    const end = await run.ask(seat, { ...prompt, text: opening + prompt.text });
     if (transcript.answered || end.outcome === "completed") {
       agent.record.briefed = true;
       spec.after = [];
     }
 
-    if (end.outcome === "failed" && end.cause && spec.fallback) {
-      turn.record.result.fallback = await fallBack(spec, launch, agent.record.model, end.error);
-      await requirePriced(agent.fleet, spec, spec.choice.model, launch);
-      await seat.conversation.choose(spec.choice);
-      agent.record.model = seat.conversation.model;
-      transcript.note("fallback", { text: turn.record.result.fallback });
-      prompt = carryOn(prompt, transcript.answered);
-      continue;
-    }
-    if (end.outcome === "failed" && end.cause === "quota") {
-      // The briefing is now part of the prompt that waits.
-      agent.record.briefed = true;
-      return { prompt: carryOn(prompt, transcript.answered), error: redact(end.error), resetsAt: end.resetsAt };
+    if (end.outcome === "failed" && end.cause) {
+      prompt = carryOn(prompt, transcript.answered, run.steered);
+      if (spec.fallback) {
+        await switchModel(run, seat, end.error);
+        continue;
+      }
+      if (end.cause === "quota") return { prompt, error: redact(end.error), resetsAt: end.resetsAt };
     }
     if (end.outcome !== "completed" || !spec.verify || run.stopped) return end;
 
@@ -89,11 +85,22 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt): Promise<Ending
   }
 }
 
-async function verify(
-  { agent, launch, transcript, clock, signal, turn }: Run,
-  seat: Seat,
-  command: string,
-): Promise<Check> {
+async function switchModel(run: Run, { conversation }: Seat, why: string): Promise<void> {
+  const { agent, launch, signal, turn } = run;
+  const { spec, model } = agent.record;
+  turn.record.result.fallback = await fallBack(spec, launch, model, why, signal);
+  await unlessAborted(requirePriced(agent.fleet, spec, spec.choice.model, launch), signal);
+  await unlessAborted(conversation.choose(spec.choice), signal).catch((error) => {
+    // The next turn must not go on with the old model, now that nothing is left to fall back to.
+    agent.letGo();
+    throw error;
+  });
+  agent.record.model = conversation.model;
+  run.record("fallback", { text: turn.record.result.fallback });
+}
+
+async function verify(run: Run, seat: Seat, command: string): Promise<Check> {
+  const { agent, launch, transcript, clock, signal, turn } = run;
   const verdict = await seat.gate.admitCheck(command, signal);
   if (!verdict.allowed) throw new Error(`verify could not run: ${verdict.reason}`);
   transcript.doing(`verify ${redact(command)}`);
@@ -103,7 +110,7 @@ async function verify(
   const running = runShell({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, onOutput });
   const check = { command: redact(command), ...(await running.finally(verdict.done)) };
   turn.record.result.checks = [check];
-  transcript.note("check", check);
+  run.record("check", check);
   clock.alive(false);
   return check;
 }

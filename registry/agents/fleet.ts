@@ -63,7 +63,7 @@ export class Fleet {
 
   /** The turn that an agent's results show. */
   shownTurn({ run, unsaved, queue, record: { shown } }: Agent): TurnRecord | undefined {
-    const inMemory = [run?.turn.record, unsaved, queue[0]?.record].find((turn) => turn?.id === shown);
+    const inMemory = [run?.turn.record, ...unsaved, queue[0]?.record].find((turn) => turn?.id === shown);
     return inMemory ?? (shown === undefined ? undefined : this.store.turns.byId(shown));
   }
 

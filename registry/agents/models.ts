@@ -1,21 +1,45 @@
-import type { Choice, Launch } from "../backends/contract.ts";
+import type { Choice, Launch, Model } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
 import { adapterFor } from "../backends/installed.ts";
 import { resolveModel } from "../backends/model-names.ts";
+import { Refusal } from "../refusal.ts";
 import { redact } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { oneLine } from "../text.ts";
+import { unlessAborted } from "../waiting.ts";
+
+const START_MS = 180_000;
+
+/** Gives up on a backend that never comes up, and when one of `signals` fires. */
+export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals: AbortSignal[]): Promise<T> {
+  const overdue = new AbortController();
+  const timer = setTimeout(() => {
+    overdue.abort(
+      new Refusal(`${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`),
+    );
+  }, START_MS);
+  return unlessAborted(start, AbortSignal.any([overdue.signal, ...signals])).finally(() => clearTimeout(timer));
+}
+
+export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
+  return unlessOverdue(spec, (await adapterFor(spec.backend)).models(launch, spec.place.cwd));
+}
 
 /** Resolves a loose name. The backend is asked for its list only when there is something to check. */
 export async function choose(spec: Spec, launch: Launch, name?: string, effort?: string): Promise<Choice> {
   if (!name && !effort) return {};
-  return resolveModel(name, effort, await (await adapterFor(spec.backend)).models(launch, spec.place.cwd));
+  return resolveModel(name, effort, await modelsOf(spec, launch));
 }
 
 /** Makes the fallback the agent's model for good, and gives the sentence that says so. */
-export async function fallBack(spec: Spec, launch: Launch, failed: string | undefined, why: string): Promise<string> {
-  const { fallback } = spec;
-  spec.choice = await choose(spec, launch, fallback);
+export async function fallBack(
+  spec: Spec,
+  launch: Launch,
+  failed: string | undefined,
+  why: string,
+  signal: AbortSignal,
+): Promise<string> {
+  spec.choice = await unlessAborted(choose(spec, launch, spec.fallback), signal);
   spec.fallback = undefined;
   return `${spec.choice.model} took over from ${failed ?? "the default model"}: ${oneLine(redact(why), 300)}`;
 }

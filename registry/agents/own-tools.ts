@@ -10,10 +10,9 @@ import type { Run } from "./run.ts";
 
 const KEPT_MESSAGES = 20;
 
-function saveTask({ agent, transcript }: Run, task: Task): string {
-  agent.record.tasks[Number(task.task_id) - 1] = task;
-  transcript.note("task", task);
-  agent.commit([]);
+function saveTask(run: Run, task: Task): string {
+  run.agent.record.tasks[Number(task.task_id) - 1] = task;
+  run.record("task", task);
   return JSON.stringify({ task_id: task.task_id, status: task.status });
 }
 
@@ -25,7 +24,7 @@ export async function callOwnTool(run: Run, gate: AgentGate, name: string, input
       const { text } = redactAll(parse(agentToolInputs.msg, input, name));
       const { result } = run.turn.record;
       result.messages = [...result.messages, text].slice(-KEPT_MESSAGES);
-      run.transcript.note("msg", { text });
+      run.record("msg", { text });
       run.agent.notify(run.turn, "message", `says: ${oneLine(text, 300)}`);
       return "Sent. An answer, if there is one, comes as a later message.";
     }

@@ -4,11 +4,12 @@ import { log } from "../log.ts";
 import { newMark } from "../processes/marks.ts";
 import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
+import type { Place } from "../store/records.ts";
 import type { Agent } from "./agent.ts";
+import { endTurns } from "./endings.ts";
 import type { Fleet } from "./fleet.ts";
 import { gateFor } from "./seat.ts";
 import { addChanges, byPriority, type Turn } from "./turn.ts";
-import { endTurns } from "./turns.ts";
 
 const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. Use send to go on." } as const;
 
@@ -24,6 +25,7 @@ export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
 
   const shown = cut.find((turn) => turn.record.id === record.shown);
   if (shown) {
+    shown.record.result.text = fleet.store.frames.lastReply(record.key, shown.record.since_seq ?? 0);
     const gate = gateFor(agent, fleet.env, newMark(), "command");
     await agent
       .workspace(fleet.env)
@@ -34,6 +36,16 @@ export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
       );
   }
   endTurns(agent, [...new Set([shown ?? [], cut].flat())], CUT, running ? "cut" : "drop", shown !== undefined);
+}
+
+/** Removes the worktree of a `spawn` that a crash cut before its agent was stored. */
+export async function clearArrival(fleet: Fleet, place: Place): Promise<void> {
+  try {
+    if (!fleet.store.agents.byKey(place.key)) await fleet.workspace(place, fleet.env).dispose();
+    fleet.store.arrivals.delete(place);
+  } catch (error) {
+    log(`removing the worktree of ${place.agent}: ${messageOf(error)}`);
+  }
 }
 
 /** Gives a caller's environment to the waiting turns that lost theirs: to its own, or with `others` to all. */

@@ -12,24 +12,36 @@ export function stoppedView({ record }: Agent): StoppedAgent {
 
 /** Ends an agent's turns and processes, and forgets it. If its unmerged work cannot be kept, the agent stays. */
 export function removeAgent(agent: Agent, env: Env): Promise<StoppedAgent> {
-  const { fleet, record } = agent;
-  return agent.chore(async () => {
-    if (agent.removed) return stoppedView(agent);
-    let dropped = 0;
-    const dropWaiting = (): void => {
-      dropped += agent.queue.length;
-      dropTurns(agent, [...agent.queue], STOPPED);
-    };
-    dropWaiting();
-    if (agent.run) await stopTurn(agent, agent.run.turn, STOPPED);
-    await agent.release();
-    const branch = await agent.workspace(env).dispose();
-    dropWaiting();
-    fleet.store.atomically(() => {
-      fleet.store.agents.delete(record.key);
-      fleet.store.notices.deleteAbout(fleet.root, record.name);
+  agent.stopWarmingUp();
+  agent.leaving ??= agent
+    .chore(() => remove(agent, env))
+    .catch((error) => {
+      agent.leaving = undefined;
+      throw error;
     });
-    agent.removed = true;
-    return { ...stoppedView(agent), branch, dropped: dropped || undefined };
+  return agent.leaving;
+}
+
+async function remove(agent: Agent, env: Env): Promise<StoppedAgent> {
+  const { record, fleet, run } = agent;
+  const { store } = fleet;
+  let dropped = 0;
+  const dropWaiting = (): void => {
+    dropped += agent.queue.length;
+    dropTurns(agent, [...agent.queue], STOPPED);
+  };
+  dropWaiting();
+  if (run) await stopTurn(agent, run.turn, STOPPED);
+  // A message that was being steered in may have come back.
+  dropWaiting();
+  await agent.release();
+  const branch = await agent.workspace(env).dispose();
+  await store.frames.clear(record.key);
+  store.atomically(() => {
+    store.receipts.outlive(record.key);
+    store.agents.delete(record.key);
+    store.notices.deleteAbout(fleet.root, record.name);
   });
+  agent.removed = true;
+  return { ...stoppedView(agent), branch, dropped: dropped || undefined };
 }

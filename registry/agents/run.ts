@@ -8,6 +8,7 @@ import type { Agent } from "./agent.ts";
 import { overDailyBudget, overOwnBudget } from "./budget.ts";
 import { Clock } from "./clock.ts";
 import { converse, type Requeue } from "./converse.ts";
+import { returnToQueue } from "./endings.ts";
 import type { Seat } from "./seat.ts";
 import { Transcript } from "./transcript.ts";
 import type { Ending, Turn } from "./turn.ts";
@@ -23,6 +24,8 @@ export class Run {
   readonly clock: Clock;
   /** Set once the turn has been told to end. It decides the outcome, whatever the backend then reports. */
   stopped?: Ending;
+  /** The messages that were added to the last prompt. */
+  steered: Prompt[] = [];
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
@@ -62,7 +65,6 @@ export class Run {
       if (this.turn.record.phase === "queued" && !this.stopped) this.turn.falseStart = error;
       return { outcome: "failed", error: messageOf(error) };
     });
-    await Promise.all(this.#steering);
     this.clock.pause();
     this.transcript.endReply();
     this.turn.record.ranMs = this.clock.ranMs;
@@ -73,11 +75,13 @@ export class Run {
   async ask(seat: Seat, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
     this.transcript.answered = false;
+    this.steered = [];
     this.transcript.doing();
     this.#asking = seat;
     const end = await seat.conversation.prompt(prompt);
     this.#asking = undefined;
     clearTimeout(this.#overdue);
+    await Promise.all(this.#steering);
     this.transcript.endReply();
     if (this.transcript.answered || end.outcome === "completed") this.agent.record.heard = true;
     return end;
@@ -87,14 +91,20 @@ export class Run {
   async steer(turn: Turn, prompt: Prompt): Promise<void> {
     const seat = this.#asking;
     if (!seat || this.stopped) return;
-    this.agent.takeFromQueue(turn);
+    this.#guard(() => this.agent.takeFromQueue(turn));
+    if (this.stopped) return;
+    const { joined, record } = this.turn;
+    joined.push(turn);
     const steering = seat.conversation
       .steer(prompt)
       .catch(() => false)
       .then((taken) => {
-        if (!taken) return this.#guard(() => this.agent.returnToQueue(turn));
-        turn.record.result = this.turn.record.result;
-        this.turn.joined.push(turn);
+        if (!taken) {
+          joined.splice(joined.indexOf(turn), 1);
+          return returnToQueue(this.agent, turn, []);
+        }
+        turn.record.result = record.result;
+        this.steered.push(prompt);
         this.transcript.note("steer", { text: prompt.text });
       });
     this.#steering.add(steering);
@@ -107,7 +117,13 @@ export class Run {
     this.#controller.abort(new Error(ending.error));
     if (!this.#asking) return;
     this.#asking.conversation.abort();
-    this.#overdue = setTimeout(() => void this.agent.release(), ABORT_MS);
+    this.#overdue = setTimeout(() => this.agent.letGo(), ABORT_MS);
+  }
+
+  /** Stores a frame, and the result so far, which is what the turn shows if a crash cuts it. */
+  record(type: string, body: object): void {
+    this.transcript.note(type, body);
+    this.#guard(() => this.agent.commit([], () => this.agent.fleet.store.turns.save(this.turn.record)));
   }
 
   hear(event: BackendEvent): void {
@@ -119,7 +135,7 @@ export class Run {
   violation(text: string): void {
     const { violations } = this.turn.record.result;
     if (violations.length < KEPT_VIOLATIONS) violations.push(redact(text));
-    this.transcript.note("violation", { text });
+    this.record("violation", { text });
     this.clock.alive();
   }
 

@@ -6,12 +6,14 @@ import { AgentGate } from "../policy/gate.ts";
 import { endMarked, type Mark, newMark } from "../processes/marks.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { unlessAborted } from "../waiting.ts";
 import type { Agent } from "./agent.ts";
+import { unlessOverdue } from "./models.ts";
 import { callOwnTool } from "./own-tools.ts";
 
-const OPEN_MS = 180_000;
 const TURN_IS_OVER = "The turn has been stopped, so nothing more may run.";
+
+/** Starts that were given up, by agent. The next one waits for that, since a conversation takes one writer. */
+const abandoned = new Map<string, Promise<void>>();
 
 export function gateFor(agent: Agent, env: Env, mark: Mark, confinement: Confinement): AgentGate {
   const { name, spec } = agent.record;
@@ -40,20 +42,25 @@ export class Seat {
 
   /** Opens the agent's conversation: the one that it has had, or else the one that it starts from. */
   static async open(agent: Agent, launch: Launch, signal: AbortSignal): Promise<Seat> {
-    const { spec, session, heard } = agent.record;
+    const { key, spec, session, heard } = agent.record;
     const seat = new Seat(agent, await adapterFor(spec.backend), launch);
     const start = (from: Opening["from"]): Promise<Conversation> => seat.backend.open(launch, seat.#opening(from));
-    const resumed = session ? start({ session, fork: false }) : undefined;
     // A backend may have stored nothing of a conversation in which the model never answered.
-    const opening = resumed?.catch((error) => (heard ? Promise.reject(error) : start(spec.from))) ?? start(spec.from);
-    const overdue = AbortSignal.timeout(OPEN_MS);
+    const resume = (session: string): Promise<Conversation> =>
+      start({ session, fork: false }).catch((error) => (heard ? Promise.reject(error) : start(spec.from)));
+    const opening = Promise.resolve(abandoned.get(key)).then(() => {
+      signal.throwIfAborted();
+      return session ? resume(session) : start(spec.from);
+    });
     try {
-      seat.conversation = await unlessAborted(opening, AbortSignal.any([signal, overdue]));
+      seat.conversation = await unlessOverdue(spec, opening, signal);
       return seat;
     } catch (error) {
-      opening.then((late) => late.close()).catch(() => {});
-      if (!overdue.aborted) throw error;
-      throw new Refusal(`${spec.backend} did not start within ${OPEN_MS / 1000} s. See \`deleg8 daemon logs\`.`);
+      const closing = opening.then((late) => late.close());
+      const closed = unlessOverdue(spec, closing).catch(() => {});
+      abandoned.set(key, closed);
+      void closed.then(() => abandoned.get(key) === closed && abandoned.delete(key));
+      throw error;
     }
   }
 

@@ -9,9 +9,8 @@ import { Changes } from "../waiting.ts";
 import type { Agent } from "./agent.ts";
 import { Fleet } from "./fleet.ts";
 import { Quotas } from "./quota.ts";
-import { bringEnvironment, recoverAgent } from "./recovery.ts";
+import { bringEnvironment, clearArrival, recoverAgent } from "./recovery.ts";
 import { Scheduler } from "./scheduler.ts";
-import { stopTurn } from "./turns.ts";
 
 /** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
 const RETURN_MS = 1000;
@@ -59,7 +58,8 @@ export class Supervisor {
       const turns = records.map((turn) => ({ record: turn, joined: [] }));
       return record && recoverAgent(this.fleet(record.project).agent(record), turns);
     });
-    await Promise.all(recoveries);
+    const leftovers = this.store.arrivals.all().map((place) => clearArrival(this.fleet(place.project.root), place));
+    await Promise.all([...recoveries, ...leftovers]);
     this.#schedule();
   }
 
@@ -97,11 +97,14 @@ export class Supervisor {
   async shutDown(): Promise<void> {
     this.closeQueue("the daemon is stopping");
     const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on." } as const;
-    const ends = this.agents.map(async (agent) => {
-      if (agent.run) await stopTurn(agent, agent.run.turn, cut);
-      await agent.chore(() => agent.release());
+    await this.changes.until(() => {
+      for (const agent of this.agents) {
+        agent.stopWarmingUp();
+        if (agent.run) agent.run.stop(cut);
+        else if (agent.seat) agent.letGo();
+      }
+      return this.agents.every(({ run, occupied }) => !run && !occupied);
     });
-    await Promise.all(ends);
   }
 
   bequeath(): Bequest {

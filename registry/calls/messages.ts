@@ -64,10 +64,16 @@ export function newTurn(
   };
 }
 
+/** A call that is tried again must not give its message to a new agent of the same name. */
+export function refuseIfOutlived({ id, fleet }: Call, name: string): void {
+  if (fleet.store.receipts.get(id))
+    throw new Refusal(`${name} took this call, but was removed before it was answered. Use list to see what is left.`);
+}
+
 /** The turn that this very call sent before its connection was lost. */
-export function earlierTurn({ id, fleet }: Call, { run, queue }: Agent): Turn | undefined {
+export function earlierTurn({ id, fleet }: Call, { turns }: Agent): Turn | undefined {
   const record = fleet.store.turns.byCall(id);
-  const live = [run?.turn ?? [], queue].flat().flatMap((turn) => [turn, ...turn.joined]);
+  const live = turns.flatMap((turn) => [turn, ...turn.joined]);
   return record && (live.find((turn) => turn.record.id === record.id) ?? { record, joined: [] });
 }
 

@@ -20,11 +20,7 @@ export function isFor({ caller }: Call, notice: Notice): boolean {
 /** Takes notices out of the store, so that each is told once. None is taken for a caller that has left. */
 export function take({ fleet, gone }: Call, wanted: (notice: Notice) => boolean): Notice[] {
   const notices = gone.aborted ? [] : fleet.store.notices.of(fleet.root).filter(wanted);
-  try {
-    fleet.store.notices.delete(notices);
-  } catch {
-    // On a full disk it is better to tell twice than to fail the call that reports the full disk.
-  }
+  fleet.store.ifRoom(() => fleet.store.notices.delete(notices));
   return notices;
 }
 

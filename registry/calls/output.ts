@@ -49,10 +49,10 @@ function digest(agent: Agent): Page {
   return { ...presentView(agent), ...turnView(turn, DIGEST), tasks: agent.record.tasks, warnings };
 }
 
-function summary({ fleet, record }: Agent, since: number, room: number): Page {
+async function summary({ fleet, record }: Agent, since: number, room: number): Promise<Page> {
   const turns: TurnSummary[] = [];
   let size = 0;
-  for (const { frame } of fleet.store.frames.after(record.key, since, NOT_SUMMARISED)) {
+  for await (const { frame } of fleet.store.frames.after(record.key, since, NOT_SUMMARISED)) {
     if (size > room) return { turns, next_seq: frame.seq - 1 };
     size += summarise(turns, frame);
   }
@@ -60,10 +60,15 @@ function summary({ fleet, record }: Agent, since: number, room: number): Page {
 }
 
 /** A page holds at least one frame. With `shorten`, one that is too long for the page gives its head and tail. */
-function frames({ fleet, record }: Agent, since: number, room: number, shorten: boolean): Page & { frames: Frame[] } {
+async function frames(
+  { fleet, record }: Agent,
+  since: number,
+  room: number,
+  shorten: boolean,
+): Promise<Page & { frames: Frame[] }> {
   const page: Frame[] = [];
   let used = 0;
-  for (const { frame, size } of fleet.store.frames.after(record.key, since)) {
+  for await (const { frame, size } of fleet.store.frames.after(record.key, since)) {
     used += size;
     if (used > room && page.length) return { frames: page, next_seq: frame.seq - 1 };
     page.push(shorten && size > room ? shortened(frame, room) : frame);
@@ -100,5 +105,5 @@ export async function follow({ fleet, gone }: Call, { agent_id, since_seq }: Fol
   const resting = (): boolean => !isBusy(fleet.live.get(agent_id)?.record.state ?? "idle");
   await fleet.frames.until(() => resting() || fleet.store.frames.last(key).seq > since_seq, gone);
   const agent = fleet.find(agent_id);
-  return { state: agent.record.state, frames: frames(agent, since_seq, WHOLE_PAGE, false).frames };
+  return { state: agent.record.state, frames: (await frames(agent, since_seq, WHOLE_PAGE, false)).frames };
 }

@@ -1,5 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import { overOwnBudget, requirePriced } from "../agents/budget.ts";
+import { stopTurn } from "../agents/turns.ts";
 import { adapterFor, launchFor } from "../backends/installed.ts";
 import { checkRules } from "../policy/rules.ts";
 import { Refusal } from "../refusal.ts";
@@ -7,13 +8,16 @@ import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { type Call, settingOf } from "./call.ts";
-import { answer, earlierTurn, newTurn, readImages, requireAbility } from "./messages.ts";
+import { answer, earlierTurn, newTurn, readImages, refuseIfOutlived, requireAbility } from "./messages.ts";
 import { agentView } from "./views.ts";
+
+const INTERRUPTED = { outcome: "aborted", error: "A later message interrupted it." } as const;
 
 export async function send(call: Call, input: SendInput): Promise<AgentView> {
   const { fleet } = call;
   const { agent_id, message, mode, own, timeout_ms } = input;
   await fleet.arrivals([agent_id]);
+  refuseIfOutlived(call, agent_id);
   const found = fleet.find(agent_id);
   const sent = earlierTurn(call, found);
   if (sent) return answer(call, found, sent, input.background);
@@ -29,26 +33,29 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
 
   // From here to `changed` nothing is awaited, so messages keep their order and no turn ends in between.
   const agent = fleet.find(agent_id);
+  call.cancelled.throwIfAborted();
   refuseIfUnwelcome(agent, input);
-  if (input.budget) agent.record.spec.budget = input.budget;
   if (message === undefined) {
-    if (own) agent.rescope(own);
-    agent.commit([]);
+    agent.amend(input);
     agent.changed();
     return agentView(call, agent, fleet.shownTurn(agent));
   }
 
+  if (input.budget) agent.amend({ budget: input.budget });
   const prompt = { text: message, images };
   const { run } = agent;
   const turn = agent.enqueue(newTurn(call, agent, prompt, { urgent: mode === "interrupt", own, timeout_ms }), launch);
-  if (mode === "interrupt") run?.stop({ outcome: "aborted", error: "A later message interrupted it." });
+  // A turn that waits out a usage limit has begun too.
+  const begun = run?.turn ?? agent.queue.find(({ record }) => record.ranMs > 0);
+  if (mode === "interrupt" && begun) void stopTurn(agent, begun, INTERRUPTED);
   const steering = mode === "steer" && run?.steer(turn, prompt);
   agent.changed();
   await steering;
   return answer(call, agent, turn, input.background);
 }
 
-function refuseIfUnwelcome({ record, run, queue }: Agent, { message, mode, own, budget }: SendInput): void {
+function refuseIfUnwelcome({ record, run, queue, leaving }: Agent, { message, mode, own, budget }: SendInput): void {
+  if (leaving) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
   if (own && run && (!message || mode === "steer")) {
     throw new Refusal(
       "own: the scope of a running turn cannot change. Send it with a message, in mode queue or interrupt.",

@@ -1,5 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
+import { clearArrival } from "../agents/recovery.ts";
 import { removeAgent } from "../agents/remove.ts";
 import type { Turn } from "../agents/turn.ts";
 import { NOTHING } from "../agents/usage.ts";
@@ -10,8 +11,9 @@ import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord } from "../store/records.ts";
+import { unlessAborted } from "../waiting.ts";
 import { type Call, settingOf } from "./call.ts";
-import { answer, earlierTurn, follow, newTurn, readImages } from "./messages.ts";
+import { answer, earlierTurn, follow, newTurn, readImages, refuseIfOutlived } from "./messages.ts";
 import { settle } from "./spec.ts";
 import { agentView } from "./views.ts";
 
@@ -33,13 +35,11 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
       await follow(call, agent, turn, () => turn.record.phase === "delivered" || !agent.run);
       if (turn.falseStart) throw turn.falseStart;
     } else if (launch) {
-      await agent.chore(async () => {
-        await agent.prepare(launch, call.cancelled);
-        agent.commit([]);
-      });
+      await agent.warmUp(launch, call.cancelled);
     }
   } catch (error) {
-    await removeAgent(agent, call.caller.env);
+    // Messages that were accepted meanwhile get their own turns and outcomes.
+    if (agent.turns.length === 0) await removeAgent(agent, call.caller.env);
     throw error;
   }
   const warnings = overlaps(call.fleet, agent.record);
@@ -52,6 +52,7 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
 async function reserve(call: Call, input: SpawnInput): Promise<Arrival> {
   const { fleet } = call;
   const name = input.agent_id;
+  refuseIfOutlived(call, name);
   const existing = fleet.lookUp(name);
   if (existing?.record.call === call.id) return { agent: existing, turn: earlierTurn(call, existing) };
   if (existing || fleet.arriving.has(name)) {
@@ -70,7 +71,7 @@ async function create(call: Call, input: SpawnInput): Promise<Arrival> {
   const { agent_id: name, initial_prompt: text } = input;
   if (input.images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
   const images = readImages(call, input.images ?? setting.config.images);
-  const { spec, launch, fallback } = await settle(call, input, setting);
+  const { spec, launch, fallback } = await unlessAborted(settle(call, input, setting), call.cancelled);
   const agent = fleet.agent({
     key: spec.place.key,
     project: fleet.root,
@@ -86,17 +87,16 @@ async function create(call: Call, input: SpawnInput): Promise<Arrival> {
     tasks: [],
   });
   agent.fallback = fallback;
-  const workspace = agent.workspace(launch.env);
-  await workspace.create();
+  if (spec.place.worktree) fleet.store.atomically(() => fleet.store.arrivals.add(spec.place));
   try {
+    await agent.workspace(launch.env).create();
     const turn =
       text === undefined ? void agent.commit([]) : agent.enqueue(newTurn(call, agent, { text, images }), launch);
     fleet.keep(agent);
     if (turn) agent.changed();
     return { agent, turn, launch };
-  } catch (error) {
-    await workspace.dispose();
-    throw error;
+  } finally {
+    if (spec.place.worktree) await clearArrival(fleet, spec.place);
   }
 }
 

@@ -148,7 +148,7 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
     spec.choice = await choose(spec, launch, model, effort);
   } catch (error) {
     if (!mayFallBack(spec, error)) throw error;
-    fallback = await fallBack(spec, launch, model, error.message);
+    fallback = await fallBack(spec, launch, model, error.message, call.cancelled);
   }
   await requirePriced(call.fleet, spec, spec.choice.model, launch);
   return { spec, launch, fallback };

@@ -6,6 +6,7 @@ import { messageOf } from "../refusal.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
+import { redact } from "../secrets.ts";
 import type { Call } from "./call.ts";
 import { markTold } from "./notices.ts";
 import { compact } from "./views.ts";
@@ -14,10 +15,16 @@ import { compact } from "./views.ts";
 const AT_ONCE = 8;
 
 async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
-  const turn = agent.run?.turn ?? agent.queue[0];
+  const { store } = call.fleet;
+  // Tried again after a crash, the call must not end the next turn as well.
+  const receipt = `${call.id} ${agent.record.key}`;
+  const id = store.receipts.get<number>(receipt) ?? agent.turns[0]?.record.id ?? 0;
+  store.ifRoom(() => store.receipts.put(receipt, id));
+  const turn = agent.turns.find(({ record }) => record.id === id);
   if (turn) await stopTurn(agent, turn, STOPPED);
+  const { outcome } = (turn?.record ?? store.turns.byId(id))?.result ?? {};
   markTold(call, [agent.record.name]);
-  return { ...stoppedView(agent), outcome: turn?.record.result.outcome, state: agent.record.state };
+  return { ...stoppedView(agent), outcome, state: agent.record.state };
 }
 
 export async function stop(call: Call, { agent_id, remove }: StopInput): Promise<StoppedAgent | StoppedAgents> {
@@ -65,6 +72,6 @@ async function removeResting(
 /** One agent that cannot be stopped does not keep the others from it. */
 function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<StoppedAgent> {
   return stopping
-    .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: messageOf(error) }))
+    .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: redact(messageOf(error)) }))
     .then(compact);
 }

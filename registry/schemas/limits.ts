@@ -3,6 +3,7 @@ const MB = 2 ** 20;
 /** Each is set above real use. The manual's table is made from this one. */
 export const limits = {
   prompt: { most: 8 * MB, of: "characters in a prompt or message" },
+  request: { most: 64 * MB, of: "characters in the arguments of a call" },
   preamble: { most: 200_000, of: "characters in a preamble" },
   settingsFile: { most: MB, of: "bytes in a config or expert file" },
   images: { most: 20, of: "images in a message" },

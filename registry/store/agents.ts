@@ -24,10 +24,9 @@ export class AgentRows {
       .run({ key, project, name, state, since, expires: expiry(record), ...spent, record: JSON.stringify(record) });
   }
 
-  /** Its turns and frames go with it. */
+  /** Its turns go with it. */
   delete(key: string): void {
     this.database.query("DELETE FROM agents WHERE key = ?").run(key);
-    this.database.run("PRAGMA incremental_vacuum");
   }
 
   byKey(key: string): AgentRecord | undefined {

@@ -31,5 +31,10 @@ export const MIGRATIONS: string[] = [
     project TEXT NOT NULL, day TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
     unpriced INTEGER NOT NULL, PRIMARY KEY (project, day)
   ) WITHOUT ROWID;
+
+  CREATE TABLE receipts (call TEXT PRIMARY KEY, at INTEGER NOT NULL, value TEXT NOT NULL);
+  CREATE INDEX receipts_by_time ON receipts (at);
+
+  CREATE TABLE arrivals (key TEXT PRIMARY KEY, place TEXT NOT NULL);
   `,
 ];

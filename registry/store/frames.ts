@@ -1,4 +1,5 @@
 import type { Database } from "bun:sqlite";
+import { setImmediate } from "node:timers/promises";
 import type { Frame, Moment } from "../schemas/results.ts";
 
 const BATCH = 200;
@@ -27,13 +28,35 @@ export class FrameRows {
     return this.database.query<{ seq: number; turn: number }, [string]>(sql).get(agent) ?? { seq: 0, turn: 0 };
   }
 
-  /** The frames after `since`, each read only when it is reached. */
-  *after(agent: string, since: number, except: string[] = []): Generator<Sized> {
+  /** The frames after `since`, each read only when it is reached. Other calls go on between batches. */
+  async *after(agent: string, since: number, except: string[] = []): AsyncGenerator<Sized> {
     const heads = this.database.query<Frame, [string, number]>(
       `SELECT seq, turn, at, type FROM frames WHERE agent = ? AND seq > ? ORDER BY seq LIMIT ${BATCH}`,
     );
     for (let batch = heads.all(agent, since); batch.length; batch = heads.all(agent, batch.at(-1)?.seq ?? 0)) {
       for (const head of batch.filter(({ type }) => !except.includes(type))) yield this.#whole(agent, head);
+      if (batch.length === BATCH) await setImmediate();
+    }
+  }
+
+  /** The last message among the frames after `since`, as far as it came. */
+  lastReply(agent: string, since: number): string {
+    const newest = (where: string): string =>
+      `coalesce((SELECT seq FROM frames WHERE agent = ?1 AND seq > ?2 AND ${where} ORDER BY seq DESC LIMIT 1), ?2)`;
+    const start = newest(`type IN ('prompt', 'tool_call', 'check', 'fallback') AND seq < ${newest("type = 'text'")}`);
+    const sql = `SELECT body FROM frames WHERE agent = ?1 AND seq > ${start} AND type = 'text' ORDER BY seq`;
+    const rows = this.database.query<{ body: string }, [string, number]>(sql).all(agent, since);
+    return rows.map(({ body }) => JSON.parse(body).text).join("");
+  }
+
+  /** Deletes an agent's frames and gives their space back, while other calls go on. */
+  async clear(agent: string): Promise<void> {
+    const oldest = this.database.query(
+      `DELETE FROM frames WHERE rowid IN (SELECT rowid FROM frames WHERE agent = ? ORDER BY seq LIMIT ${5 * BATCH})`,
+    );
+    while (oldest.run(agent).changes) {
+      this.database.run("PRAGMA incremental_vacuum");
+      await setImmediate();
     }
   }
 

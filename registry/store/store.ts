@@ -1,9 +1,13 @@
 import type { Database } from "bun:sqlite";
 import { open } from "node:fs/promises";
+import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
 import { AgentRows } from "./agents.ts";
+import { ArrivalRows } from "./arrivals.ts";
 import { explained, openDatabase } from "./database.ts";
 import { FrameRows } from "./frames.ts";
 import { NoticeRows } from "./notices.ts";
+import { ReceiptRows } from "./receipts.ts";
 import { SpendingRows } from "./spending.ts";
 import { TurnRows } from "./turns.ts";
 
@@ -13,6 +17,8 @@ export class Store {
   readonly frames: FrameRows;
   readonly notices: NoticeRows;
   readonly spending: SpendingRows;
+  readonly receipts: ReceiptRows;
+  readonly arrivals: ArrivalRows;
   readonly #database: Database;
   readonly #transaction: (writes: () => unknown) => unknown;
 
@@ -24,6 +30,8 @@ export class Store {
     this.frames = new FrameRows(this.#database);
     this.notices = new NoticeRows(this.#database);
     this.spending = new SpendingRows(this.#database);
+    this.receipts = new ReceiptRows(this.#database);
+    this.arrivals = new ArrivalRows(this.#database);
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */
@@ -32,6 +40,15 @@ export class Store {
       return this.#transaction(writes) as T;
     } catch (error) {
       throw explained(error, this.file);
+    }
+  }
+
+  /** For bookkeeping that is better skipped on a full disk than made to fail the call. */
+  ifRoom(writes: () => void): void {
+    try {
+      writes();
+    } catch (error) {
+      log(messageOf(explained(error, this.file)));
     }
   }
 

@@ -3,6 +3,7 @@ import { CancellationTokenSource, type MessageConnection, ResponseError } from "
 import { Refusal } from "../../registry/refusal.ts";
 import type { Caller } from "../../registry/schemas/caller.ts";
 import type { Env, Home } from "../../registry/schemas/home.ts";
+import { limits, pastLimit } from "../../registry/schemas/limits.ts";
 import { catalog } from "../catalog.ts";
 import { findHome } from "../home.ts";
 import * as protocol from "../protocol.ts";
@@ -40,6 +41,9 @@ export class Client {
   constructor(private readonly options: ClientOptions) {}
 
   async call<Result = protocol.Result>(operation: string, input: unknown, options: CallOptions = {}): Promise<Result> {
+    // Refused here, since even reading it would hold up the daemon.
+    if (JSON.stringify(input ?? {}).length > limits.request.most)
+      throw new Refusal(`${operation}: that is ${pastLimit("request")}. Put the text in a file and name the file.`);
     const id = crypto.randomUUID();
     const source = new CancellationTokenSource();
     const cancel = (): void => source.cancel();

@@ -20,7 +20,8 @@ import { Session } from "./session.ts";
 
 /** How long the daemon stays with nothing to do. */
 const LINGER_MS: number = Number(process.env.DELEG8_LINGER_MS) || 60_000;
-const FOR_EVER: AbortSignal = new AbortController().signal;
+/** What has not ended by then is killed, and the next daemon takes it for a crash. */
+const SHUT_DOWN_MS = 15_000;
 
 /** The daemon's own life: listening, leaving when idle or told to, and handing over to a newer release. */
 export class Daemon {
@@ -44,20 +45,24 @@ export class Daemon {
     this.supervisor = new Supervisor(home);
   }
 
+  get #markFile(): string {
+    return join(this.home.state, "daemon.mark");
+  }
+
   async start(): Promise<void> {
     // One agent's fault must not cost the others their turns.
     for (const event of ["uncaughtException", "unhandledRejection"]) {
       process.on(event, (error) => log(`${event}: ${error?.stack ?? error}`));
     }
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
-    this.#watchdog = startWatchdog();
+    this.#watchdog = await startWatchdog(this.#markFile);
     const socket = controlSocket(this.home);
     for (const stale of readdirSync(this.home.sockets)) rmSync(join(this.home.sockets, stale), { recursive: true });
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await once(this.#server.listen(socket), "listening");
     chmodSync(socket, 0o600);
     log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.pid}`);
-    void this.supervisor.changes.until(() => this.#review(), FOR_EVER);
+    void this.supervisor.changes.until(() => this.#review());
   }
 
   status(): DaemonStatus {
@@ -108,8 +113,9 @@ export class Daemon {
     const successor = stopped ? undefined : this.#successor;
     try {
       this.#server.close();
-      await this.supervisor.shutDown();
+      await Promise.race([this.supervisor.shutDown(), Bun.sleep(SHUT_DOWN_MS)]);
       await endMarked(daemonMark);
+      rmSync(this.#markFile, { force: true });
       const bequest = this.supervisor.bequeath();
       log(stopped ? "stopped" : "leaving");
       this.supervisor.store.close();

@@ -98,10 +98,13 @@ export class Session {
     const lose = new AbortController();
     const leave = (): void => lose.abort();
     this.#closed.signal.addEventListener("abort", leave);
-    token.onCancellationRequested(() => {
-      cancel.abort();
+    const abort = (): void => {
+      cancel.abort(new Refusal("The call was cancelled before anything was started."));
       leave();
-    });
+    };
+    token.onCancellationRequested(abort);
+    if (token.isCancellationRequested) abort();
+    if (this.#closed.signal.aborted) leave();
     const entry: { operation: Operation; call?: Call } = { operation };
     const reporter = setInterval(() => {
       const text = !lose.signal.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
@@ -114,7 +117,7 @@ export class Session {
       if (operation.effect !== "reads") await this.#refuseAgents();
       const configProblem = await supervisor.enter(fleet, caller);
       entry.call = { id, caller, supervisor, fleet, configProblem, cancelled: cancel.signal, gone: lose.signal };
-      const result = (await operation.run(entry.call, parsed)) as protocol.Result;
+      const result = await once(operation, entry.call, parsed);
       const notices = operation.tool ? inBrief(take(entry.call, isOrphan)) : [];
       return notices.length ? { ...result, notices } : result;
     } finally {
@@ -124,6 +127,17 @@ export class Session {
       supervisor.changes.announce();
     }
   }
+}
+
+/** A change that was made but never answered gives the same answer when it is tried again. */
+async function once(operation: Operation, call: Call, input: Record<string, unknown>): Promise<protocol.Result> {
+  const { store } = call.fleet;
+  const remembered = operation.effect === "changes";
+  const earlier = remembered && store.receipts.get<protocol.Result>(call.id);
+  if (earlier) return earlier;
+  const result = (await operation.run(call, input)) as protocol.Result;
+  if (remembered) store.ifRoom(() => store.receipts.put(call.id, result));
+  return result;
 }
 
 function realFolder(folder: string): string {

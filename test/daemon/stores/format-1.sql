@@ -50,4 +50,7 @@ CREATE INDEX frames_by_time ON frames (at, agent) WHERE type IN ('prompt', 'quot
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',3);
 INSERT INTO "sqlite_sequence" VALUES('notices',1);
+CREATE TABLE receipts (call TEXT PRIMARY KEY, at INTEGER NOT NULL, value TEXT NOT NULL);
+CREATE INDEX receipts_by_time ON receipts (at);
+CREATE TABLE arrivals (key TEXT PRIMARY KEY, place TEXT NOT NULL);
 COMMIT;
