@@ -5,7 +5,8 @@ PATH="${found%/*}:$PATH"
 cd "$root"
 
 # As command:Debian package.
-needed="git:git ps:procps make:make cargo:cargo chromium:chromium"
+needed="git:git ps:procps make:make cargo:cargo"
+command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || needed="$needed chromium:chromium"
 [ "$(uname)" = Linux ] && needed="$needed bwrap:bubblewrap"
 missing=
 for pair in $needed; do
@@ -16,6 +17,17 @@ if [ -n "$missing" ] && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; the
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing </dev/null
   missing=
+fi
+
+# Where there is only Bun, it stands in for Node, and runs npm too.
+if ! command -v npm >/dev/null; then
+  tools="$root/.bun/tools"
+  mkdir -p "$tools/node_modules/.bin"
+  echo '*' >.bun/.gitignore
+  echo '{"dependencies": {"npm": "11.19.1"}}' >"$tools/package.json"
+  (cd "$tools" && bun install --no-summary)
+  ln -sf "$found" "$tools/node_modules/.bin/node"
+  PATH="$PATH:$tools/node_modules/.bin"
 fi
 
 bun install --frozen-lockfile

@@ -13,8 +13,8 @@ if [ ! -e test/node_modules/.bin/omp ]; then
   echo "Installing omp in test/demo/node_modules"
   version=$(bun -p 'require("./test/package.json").dependencies["@oh-my-pi/pi-coding-agent"]')
   platform=$(bun -p 'process.platform + "-" + process.arch')
-  # Of omp's optional packages it needs only its native build. The others take 500 MB.
-  (cd test/demo && bun add --no-save --omit=optional --ignore-scripts --no-summary \
+  # Of omp's optional packages it needs only its native build. The others, and its peers, take 700 MB.
+  (cd test/demo && bun add --no-save --omit=optional --omit=peer --ignore-scripts --no-summary \
     "@oh-my-pi/pi-coding-agent@$version" "@oh-my-pi/pi-natives-$platform@$version")
   PATH="$root/test/demo/node_modules/.bin:$PATH"
 fi

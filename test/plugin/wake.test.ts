@@ -1,7 +1,11 @@
 import { describe, expect, test } from "bun:test";
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import manifest from "../../package.json";
+import { freshClone, run } from "../install/machine.ts";
 import { openStream, openWindow, withTools } from "../support/claude.ts";
 import { hold, tool } from "../support/model/server.ts";
-import { eventually, writeFiles } from "../support/scratch.ts";
+import { eventually, packageRoot, writeFiles } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 import { SILENT, startHook } from "./hook.ts";
 
@@ -87,6 +91,23 @@ describe("the hook", () => {
     const { ended } = await waitingHook();
     process.kill(await world.daemonPid(), "SIGKILL");
     expect((await ended).stderr).toContain("victim interrupted");
+  });
+
+  test("it waits on while a newer release takes over", async () => {
+    const newer = freshClone(world);
+    symlinkSync(join(packageRoot, "node_modules"), join(newer, "node_modules"));
+    writeFiles(newer, { "package.json": JSON.stringify({ ...manifest, version: "99.0.0" }) });
+    const working = hold();
+    const inFront = world.spawn("before", world.script(working));
+    await working.reached;
+    const old = await world.daemonPid();
+    await run(world, [join(newer, "server", "deleg8.sh"), "list"]);
+    await world.spawn("after", "Go.", { background: true });
+    const { ended } = await waitingHook();
+    working.release();
+    await inFront;
+    expect((await ended).stderr).toContain('["after completed (no files changed)"]');
+    expect(await world.daemonPid()).not.toBe(old);
   });
 
   test("what a daemon left untold is told once, without starting another", async () => {
