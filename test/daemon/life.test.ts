@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import manifest from "../../package.json";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { controlSocket, logFile } from "../../server/home.ts";
 import { hold, shell } from "../support/model/server.ts";
@@ -71,7 +72,7 @@ test("a newer client takes over once the running turn ends, and what was sent me
   for (const part of ["server", "registry", "bunfig.toml"])
     cpSync(join(packageRoot, part), join(newer, part), { recursive: true });
   symlinkSync(join(packageRoot, "node_modules"), join(newer, "node_modules"));
-  writeFileSync(join(newer, "package.json"), JSON.stringify({ type: "module", version: "999.0.0" }));
+  writeFileSync(join(newer, "package.json"), JSON.stringify({ ...manifest, version: "999.0.0" }));
   const daemon = async () => JSON.parse((await world.cli(["daemon", "status", "--json"])).stdout);
 
   const silent = hold();

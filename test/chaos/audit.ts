@@ -1,0 +1,64 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { openDatabase } from "../../registry/store/database.ts";
+import { fileOf } from "./model.ts";
+import { numbersIn } from "./story.ts";
+
+const open = ({ home }) => openDatabase(join(home.state, "store.sqlite"));
+
+/** Removing an agent removes its turns, so triggers keep a copy of how each one went. */
+export function watchTurns(world) {
+  using database = open(world);
+  database.run(`
+    CREATE TABLE audit (id INTEGER PRIMARY KEY, prompt, delivered, result, ended);
+    CREATE TRIGGER accepted AFTER INSERT ON turns BEGIN
+      INSERT INTO audit (id, prompt) VALUES (new.id, new.record ->> '$.prompt.text');
+    END;
+    CREATE TRIGGER moved AFTER UPDATE ON turns BEGIN
+      UPDATE audit SET delivered = delivered OR new.phase = 'delivered', result = new.record -> 'result',
+        ended = iif(new.phase = 'ended', unixepoch('subsec') * 1000, NULL) WHERE id = new.id;
+    END`);
+}
+
+export function auditMessages(world, story) {
+  using database = open(world);
+  const turns = Map.groupBy(database.query("SELECT * FROM audit").all(), ({ prompt }) => numbersIn(prompt)[0]);
+  for (const message of story.messages) {
+    const { text, agent, acknowledged, refused, seen, starts } = message;
+    const [turn, ...more] = turns.get(message.number) ?? [];
+    story.require(starts <= 1 && more.length === 0, `ran twice: ${text}`);
+    story.require(turn || !acknowledged, `lost: ${text} was acknowledged and never stored`);
+    story.require(!seen || !refused || /was removed before/.test(refused), `ran though refused: ${text}: ${refused}`);
+    if (!turn) continue;
+    const { outcome, ...result } = JSON.parse(turn.result ?? "{}");
+    const asked = story.enders.some(
+      (ender) => (ender.agent ?? agent) === agent && ender.from <= turn.ended + 1 && turn.ended - 1 <= ender.to,
+    );
+    story.require(turn.ended, `lost: ${text} never ended`);
+    story.require(outcome !== "aborted" || asked, `lost: ${text} was aborted, which nobody asked for`);
+    story.require(outcome !== "interrupted" || turn.delivered, `lost: ${text} was cut before it was delivered`);
+    story.require(outcome !== "completed" || seen, `false completed: the model never saw ${text}`);
+    story.requireTrue({ agent_id: text, outcome, text: result.text });
+    message.outcome = outcome;
+  }
+}
+
+/** With every agent removed, each edit is in the user's files or on a branch, once, and no worktree is left. */
+export function auditFiles(world, story, usersFiles) {
+  const branches = world.git("for-each-ref", "--format=%(refname)", "refs/heads/deleg8").split("\n").filter(Boolean);
+  const kept = new Set(branches.flatMap((branch) => world.git("ls-tree", "-r", "--name-only", branch).split("\n")));
+  for (const message of story.messages.filter(({ wrote, mayBeUndone }) => wrote && !mayBeUndone)) {
+    const file = fileOf(message);
+    const whole = world.exists(file) ? world.read(file) === `${message.number}\n` : kept.has(file);
+    story.require(whole, `lost edit: ${file} of ${message.agent}`);
+  }
+  for (const [file, content] of Object.entries(usersFiles))
+    story.require(world.exists(file) && world.read(file) === content, `lost edit: the user's ${file}`);
+  const left = [...readdirSync(world.home.worktrees), ...world.git("worktree", "list").split("\n").slice(1)];
+  story.require(left.length === 0, `worktrees left: ${left}`);
+}
+
+export function auditLog(file, story) {
+  for (const [line] of readFileSync(file, "utf8").matchAll(/(uncaughtException|unhandledRejection|while leaving).*/g))
+    story.require(false, `the daemon logged ${line}`);
+}

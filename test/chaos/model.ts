@@ -1,0 +1,46 @@
+import { shell, tool } from "../support/model/server.ts";
+import { numbersIn } from "./story.ts";
+
+export const LOCKED = "sleep 0.21";
+export const KINDS = { plain: 8, locks: 3, detaches: 2, destroys: 1, tells: 1, stall: 1, fail: 2, limit: 1, flood: 2 };
+export const fileOf = ({ number }) => `work/${number}.txt`;
+
+/** The model's answer to any request. A message first has a line added to its own file; its kind says what follows. */
+export function chaoticModel(story, detached) {
+  const faulty = (kind, reply) => (message) => {
+    story.fault(`model: ${kind}`, message.text);
+    return reply;
+  };
+  const seconds = {
+    locks: () => shell(LOCKED),
+    detaches: () => shell(`setsid nohup ${detached} > /dev/null 2>&1 &`),
+    destroys: () => shell("git stash -u; git checkout -- .; git clean -fdq"),
+    tells: () => tool("msg", { text: "half way" }),
+    stall: faulty("stall", new Promise(() => {})),
+    fail: faulty("failure", { status: 401, error: "That key was revoked" }),
+    limit: faulty("usage limit", { status: 429, error: "Usage limit reached for this quota" }),
+    flood: faulty("flood", { text: "flood ".repeat(10_000), pieces: 2000, ...shell("seq 50000") }),
+  };
+
+  return ({ text, results }) => {
+    const numbers = numbersIn(text);
+    for (const number of numbers) story.messages[number].seen = true;
+    const message = story.messages[numbers.at(-1)];
+    if (!message) return "nothing to do";
+    const { number, kind } = message;
+    // The first reply is always this call, so a request without it is one that starts the message.
+    const command = `echo ${number} >> ${fileOf(message)} && echo wrote-$((${number}))-ok`;
+    if (!text.slice(text.lastIndexOf(message.text)).includes(fileOf(message))) {
+      message.starts++;
+      story.note(`the model starts ${message.text}`);
+      return shell(command);
+    }
+    message.wrote ||= results.some((result) => result.includes(`wrote-${number}-ok`));
+    if (seconds[kind] && (!message.played || kind === "fail")) {
+      message.played = true;
+      return seconds[kind](message);
+    }
+    message.finished = true;
+    return `done ${number}`;
+  };
+}
