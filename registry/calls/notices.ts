@@ -1,15 +1,11 @@
+import { hasEnded } from "../processes/ended.ts";
 import type { Notice } from "../store/records.ts";
 import type { Call } from "./call.ts";
 
 const SHOWN = 20;
 
-/** Signal 0 only asks whether the process exists. */
-export function isOrphan({ window: { pid } }: Notice): boolean {
-  try {
-    return pid === 0 || !process.kill(pid, 0);
-  } catch {
-    return true;
-  }
+export function isOrphan({ window }: Notice): boolean {
+  return hasEnded(window.pid);
 }
 
 /** A notice is for the window that started the work or, once that has gone, for whoever asks. */

@@ -1,9 +1,10 @@
 import type { Fleet } from "../agents/fleet.ts";
+import { hasEnded } from "../processes/ended.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { Woken } from "../schemas/results.ts";
 import type { Notice } from "../store/records.ts";
 import type { Call } from "./call.ts";
-import { isFor, isOrphan, markTold, take } from "./notices.ts";
+import { isFor, markTold, take } from "./notices.ts";
 
 /** While more may follow, notices are gathered until none has come for a moment, but no longer than the limit. */
 const QUIET_MS = 1500;
@@ -14,10 +15,8 @@ const hooks = new Map<number, Call>();
 /** The calls in progress that will report on these agents themselves; with no names, on any. */
 const reporters = new Map<Call, string[]>();
 
-const hasEnded = (pid: number): boolean => isOrphan({ window: { pid, host: 0 } } as Notice);
-
 /** News is for the window that started the work, even if its MCP server was restarted. Once it has gone, for any. */
-export function isForHost(host: number, window: Window): boolean {
+function isForHost(host: number, window: Window): boolean {
   return window.host === host || (!hooks.has(window.host) && hasEnded(window.pid));
 }
 

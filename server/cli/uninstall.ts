@@ -54,7 +54,7 @@ async function uninstall(yes: boolean): Promise<Report> {
   if (!yes || agents.some(({ error }) => error)) return { home: home.root, agents, removed: false };
 
   await stopDaemon(false);
-  const { takeLock } = await import("../daemon/lock.ts");
+  const { takeLock } = await import("../lock.ts");
   using lock = used ? takeLock(home) : null;
   if (lock === undefined) throw new Refusal("A client has started the daemon again. Close it, and run this once more.");
   return { home: home.root, agents, removed: true, left: clearHome(home) };

@@ -1,16 +1,19 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { isForHost } from "../../registry/calls/wake.ts";
+import { hasEnded } from "../../registry/processes/ended.ts";
+import type { Window } from "../../registry/schemas/caller.ts";
 import type { Home } from "../../registry/schemas/home.ts";
 import type { Woken } from "../../registry/schemas/results.ts";
 import { Store } from "../../registry/store/store.ts";
 import { findProject } from "../../registry/workspace/project.ts";
-import { takeLock } from "../daemon/lock.ts";
+import { takeLock } from "../lock.ts";
 import { Client, NoDaemon } from "./client.ts";
 
 /** After a crash or an update, the window's MCP server brings a daemon back. It gets this many tries. */
 const TRIES = 200;
 const TRY_MS = 300;
+
+const isOurs = ({ host, pid }: Window): boolean => host === process.ppid || hasEnded(pid);
 
 /** Takes the notices that a daemon left behind when it exited. Nothing, if a daemon is still expected. */
 function takeStored(home: Home, project: string): string[] | undefined {
@@ -20,10 +23,10 @@ function takeStored(home: Home, project: string): string[] | undefined {
   if (!lock) return undefined;
   const store = new Store(file);
   try {
-    const notices = store.notices.of(project).filter(({ window }) => isForHost(process.ppid, window));
+    const notices = store.notices.of(project).filter(({ window }) => isOurs(window));
     const open = store.turns
       .open()
-      .some(({ agent, window }) => isForHost(process.ppid, window) && store.agents.byKey(agent)?.project === project);
+      .some(({ agent, window }) => isOurs(window) && store.agents.byKey(agent)?.project === project);
     store.notices.delete(notices);
     return open && notices.length === 0 ? undefined : notices.map(({ text }) => text);
   } finally {

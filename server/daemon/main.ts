@@ -1,6 +1,6 @@
 import { messageOf } from "../../registry/refusal.ts";
 import { findHome, makeHome } from "../home.ts";
-import { takeLock } from "./lock.ts";
+import { takeLock } from "../lock.ts";
 
 // The client that starts the daemon reads one line: "ready", "taken" if another daemon has the home, or an error.
 const report = (line: string): Promise<number> => Bun.write(Bun.stdout, `${line}\n`).catch(() => 0);

@@ -1,7 +1,7 @@
 import { Database, SQLiteError } from "bun:sqlite";
 import { appendFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
-import type { Home } from "../../registry/schemas/home.ts";
+import type { Home } from "../registry/schemas/home.ts";
 
 /**
  * Makes this process the home's only daemon until the result is closed, or gives nothing if another is.
