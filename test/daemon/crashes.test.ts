@@ -1,0 +1,124 @@
+import { expect, test } from "bun:test";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { CancellationToken } from "vscode-jsonrpc/node";
+import { logFile } from "../../server/home.ts";
+import { fixtures } from "../support/backends/index.ts";
+import { hold, shell, tool, write } from "../support/model/server.ts";
+import { eventually, runningWith } from "../support/scratch.ts";
+import { sharedWorld } from "../support/shared-world.ts";
+import { rawClient } from "./raw-client.ts";
+
+const world = sharedWorld({ backends: ["codex", "omp"] });
+const { spawn, send, status, script } = world;
+const crash = async () => process.kill(await world.daemonPid(), "SIGKILL");
+const timesSent = (text) => world.model.requests.filter(({ prompt }) => prompt.endsWith(text)).length;
+
+test("a turn that a crash cuts during verify still shows what it said, broke and failed", async () => {
+  const { model, otherModel } = fixtures.codex;
+  const steps = [
+    { status: 402, error: "Out of credit" },
+    shell("git stash"),
+    tool("msg", { text: "half way" }),
+    "First try.",
+    write("cut.txt", "x"),
+    { text: "Second try.", pieces: 3 },
+  ];
+  const verify = "test -f cut.txt && touch checking && sleep 600";
+  const cut = spawn("a", script(...steps), { model, fallback_model: otherModel, verify });
+  await eventually(() => world.exists("checking"));
+  await crash();
+  expect(await cut).toMatchObject({
+    outcome: "interrupted",
+    text: "Second try.",
+    model: otherModel,
+    fallback: expect.stringContaining("Out of credit"),
+    messages: ["half way"],
+    violations: [expect.stringContaining("git stash")],
+    checks: [{ exit_code: 1 }],
+  });
+});
+
+test("a crash while a worktree is being made leaves none behind", async () => {
+  const [git, made] = [join(world.root, "bin", "git"), join(world.root, "made")];
+  const slow = `${Bun.which("git")} "$@" || exit\ncase "$*" in *"worktree add"*) touch ${made}; sleep 600;; esac`;
+  writeFileSync(git, `#!/bin/sh\n${slow}\n`, { mode: 0o755 });
+  using client = await rawClient(world);
+  client.call("cut", "spawn", { agent_id: "a", worktree: true }).catch(() => {});
+  await eventually(() => existsSync(made));
+  rmSync(git);
+  await crash();
+  expect(await world.names()).toEqual([]);
+  expect([readdirSync(world.home.worktrees), world.git("worktree", "list").split("\n").length]).toEqual([[], 1]);
+});
+
+test("when the watchdog is killed with the daemon, the next daemon ends what was left", async () => {
+  const detached = `sleep 600.${process.pid}`;
+  await spawn("a", script(shell(`setsid ${detached} > /dev/null 2>&1 &\nsleep 0.2`)));
+  expect(runningWith(detached)).not.toEqual([]);
+  const [, watchdog] = [...readFileSync(logFile(world.home), "utf8").matchAll(/with watchdog (\d+)/g)].at(-1);
+  process.kill(Number(watchdog), "SIGKILL");
+  await crash();
+  await world.call("list");
+  expect(runningWith(detached)).toEqual([]);
+});
+
+test("a forced stop keeps a message that the model has not seen, and does not wait for a set-up command", async () => {
+  const [begun, go] = ["begun", "go"].map((name) => join(world.root, name));
+  world.configure({ worktree_setup: `echo >> ${begun}; test -f ${go} || sleep 600` });
+  const calls = [spawn("a", "unseen", { worktree: true }), spawn("bare", undefined, { worktree: true })];
+  const answers = Promise.allSettled(calls);
+  await eventually(() => existsSync(begun) && readFileSync(begun).length === 2);
+  await world.cli(["daemon", "stop", "--force"]);
+  await answers;
+  writeFileSync(go, "");
+  expect((await world.call("wait", { agent_ids: ["a"] })).agents).toMatchObject([{ outcome: "completed" }]);
+  expect([timesSent("unseen"), await world.names()]).toEqual([1, ["a"]]);
+});
+
+test("a merge or a stop that is tried again gives its first answer, and leaves a namesake alone", async () => {
+  await spawn("a", script(write("merged.txt", "x")), { worktree: true });
+  using client = await rawClient(world);
+  const merged = await client.call("merge", "merge", { agent_id: "a" });
+  await send("a", script(write("unmerged.txt", "x")));
+  expect(await client.call("merge", "merge", { agent_id: "a" })).toEqual(merged);
+  const stopped = await client.call("stop", "stop", { agent_id: "a" });
+  await spawn("a");
+  expect(await client.call("stop", "stop", { agent_id: "a" })).toEqual({ ...stopped, branch: expect.any(String) });
+  expect(await world.names()).toEqual(["a"]);
+});
+
+test("ending a turn, cut by a crash and tried again, does not end the next turn too", async () => {
+  const silent = hold();
+  await spawn("a", script(silent), { background: true, backend: "omp" });
+  await silent.reached;
+  await send("a", "next", { background: true });
+  // A process that does not answer keeps the call open.
+  process.kill((await status("a")).pid, "SIGSTOP");
+  const ending = world.call("stop", { agent_id: "a", remove: false });
+  await status("a");
+  await crash();
+  await ending;
+  expect((await world.call("wait", { agent_ids: ["a"] })).agents).toMatchObject([{ outcome: "completed" }]);
+});
+
+test("a spawn or send that is tried again after its agent was removed does not run again", async () => {
+  using client = await rawClient(world);
+  const first = () => client.call("first", "spawn", { agent_id: "a", initial_prompt: "one" });
+  const second = () => client.call("second", "send", { agent_id: "a", message: "two" });
+  await first().then(second);
+  await world.call("stop", { agent_id: "a" });
+  expect(await first().catch(String)).toContain("was removed before it was answered");
+  await spawn("a");
+  expect(await second().catch(String)).toContain("was removed before it was answered");
+  expect(["one", "two"].map(timesSent)).toEqual([1, 1]);
+});
+
+test("a call that was cancelled while its client reconnected starts nothing", async () => {
+  await spawn("a", "Hello");
+  using client = await rawClient(world);
+  const input = { agent_id: "a", message: "cancelled" };
+  const answer = await client.call("late", "send", input, CancellationToken.Cancelled).catch((error) => error);
+  expect(answer.outcome ?? answer.message).toMatch(/aborted|cancelled before/);
+  expect((await status("a")).state).toBe("idle");
+});
