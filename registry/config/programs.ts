@@ -3,12 +3,12 @@ import { delimiter, dirname, isAbsolute, join } from "node:path";
 import type { Env } from "../schemas/home.ts";
 import { namesIn, resolvePath, userHome } from "./files.ts";
 
-/** The built-in backends, in the order in which the first installed one is picked, with the way to install each. */
+/** The built-in backends, in the order in which the first installed one is picked, each with a version that works. */
 export const INSTALL = {
-  omp: "bun install -g @oh-my-pi/pi-coding-agent",
-  codex: "npm install -g @openai/codex",
-  gemini: "npm install -g @google/gemini-cli",
-  opencode: "npm install -g opencode-ai",
+  omp: "bun install -g @oh-my-pi/pi-coding-agent@18.2.3",
+  codex: "npm install -g @openai/codex@0.177.4",
+  gemini: "npm install -g @google/gemini-cli@0.72.0",
+  opencode: "npm install -g opencode-ai@1.19.5",
 } as const;
 
 export type BuiltIn = keyof typeof INSTALL;

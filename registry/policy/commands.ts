@@ -1,14 +1,19 @@
+import { isAbsolute, join } from "node:path";
 import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
 import { Refusal } from "../refusal.ts";
 import {
   EVALUATORS,
+  gitCommandsIn,
   gitSubcommand,
+  INTERPRETER,
   inputIsData,
   isInert,
   programName,
+  recursiveRemovals,
   SHELLS,
   withoutData,
   wrappedAt,
+  writtenBy,
 } from "./programs.ts";
 import { expand } from "./words.ts";
 
@@ -19,6 +24,13 @@ export interface Spelling {
   dataFrom?: number;
 }
 
+export interface Reading {
+  /** Every simple command that the script would run, in each form in which a pattern may be written for it. */
+  spellings: Spelling[];
+  /** The files that it plainly writes or removes, from the folder where it starts. It may write any others too. */
+  aims: string[];
+}
+
 /** What becomes of a command's output: it is shown or stored, a program may act on it, or a shell runs it. */
 type Fate = "data" | "input" | "script";
 
@@ -26,20 +38,31 @@ const LONGEST_COMMAND = 1_000_000;
 const DEEPEST_NESTING = 16;
 /** Nested scripts and variables multiply the text, so the whole reading has a budget, in characters. */
 const BUDGET = 4 * LONGEST_COMMAND;
-const SUBSTITUTION_COST = 0.05;
+const SUBSTITUTION_COST = 0.15;
 const WORD_COST = 50;
 const NODE_COST = 100;
+const MOST_AIMS = 100;
+const LONGEST_FOLDER = 1000;
+
+/** The parser's time grows with the length times the depth of substitutions, which is unknown until it is done. */
+function costOfParsing(source: string): number {
+  const count = (text: string): number => text.match(/[$<>]\(/g)?.length ?? 0;
+  // What looks like a quoted heredoc very likely is one, and the parser passes over those.
+  const outside = source.replace(/<<-? ?["'](\w+)["'].*?(\n\1\b|$)/gs, "");
+  const depth = count(outside) + count(source) / 50;
+  return source.length * (1 + depth * SUBSTITUTION_COST) + (outside.match(/[;|&$`]/g)?.length ?? 0) * WORD_COST;
+}
 
 class Reader {
   readonly spellings = new Map<string, Spelling>();
+  readonly aims = new Set<string>();
   readonly #variables = new Map([["IFS", " "]]);
+  #folder = ".";
   #spent = 0;
   #depth = 0;
 
   script(source: string): void {
-    // The parser's time grows with the length times the depth of substitutions, which is unknown until it is done.
-    const substitutions = source.match(/[$<>]\(/g)?.length ?? 0;
-    this.#spend(source.length * (1 + substitutions * SUBSTITUTION_COST));
+    this.#spend(costOfParsing(source));
     this.#nested(() => this.#visit(parse(source), "data", source));
   }
 
@@ -58,6 +81,14 @@ class Reader {
     const text = words.join(" ");
     this.#spend(text.length + words.length);
     if (dataFrom === undefined || !this.spellings.has(text)) this.spellings.set(text, { text, dataFrom });
+  }
+
+  #locate(path: string): string {
+    return isAbsolute(path) ? path : join(this.#folder, path);
+  }
+
+  #aim(paths: string[]): void {
+    for (const path of paths) if (this.aims.size < MOST_AIMS) this.aims.add(this.#locate(path));
   }
 
   #expand(node: SyntaxNode | undefined): string[] {
@@ -129,15 +160,27 @@ class Reader {
     if (from[0] === "echo" && to[0] === "xargs") this.#program([...to, ...from.slice(1)]);
   }
 
-  #feed(text: string, fate: Fate): void {
+  /** `reader` is the program that gets the text, if that is known. */
+  #feed(text: string, fate: Fate, reader = ""): void {
     if (fate === "script") this.script(text);
-    else if (fate === "input") for (const line of text.split("\n")) this.#add([line]);
+    if (fate !== "input") return;
+    // A line of code is no command, so a pattern with `^` must not match it.
+    const lead = INTERPRETER.test(reader) ? [reader] : [];
+    for (const line of text.split("\n")) this.#add([...lead, line]);
+    this.#mentions(reader, [text]);
   }
 
-  #input(redirects: readonly Redirection[], fate: Fate): void {
+  #mentions(reader: string, texts: string[]): void {
+    for (const words of gitCommandsIn(reader, texts)) {
+      this.#spend(WORD_COST);
+      this.#add(["git", ...gitSubcommand(words.slice(1)).rest]);
+    }
+  }
+
+  #input(redirects: readonly Redirection[], fate: Fate, reader?: string): void {
     for (const redirect of redirects) {
-      if (redirect.type === "HereDoc") this.#feed(redirect.body.text, fate);
-      if (redirect.type === "HereString") this.#feed(this.#expand(redirect.target).join(" "), fate);
+      if (redirect.type === "HereDoc") this.#feed(redirect.body.text, fate, reader);
+      if (redirect.type === "HereString") this.#feed(this.#expand(redirect.target).join(" "), fate, reader);
     }
   }
 
@@ -148,6 +191,7 @@ class Reader {
     const targets = command.redirects.flatMap((redirect) =>
       redirect.type === "Redirect" ? [redirect.operator, ...this.#expand(redirect.target)] : [],
     );
+    this.#aim(targets.filter((_, at) => /^&?>[>|]?$/.test(targets[at - 1] ?? "")));
     this.#program(words, targets);
     if (assignments.length > 0 && words.length > 0) this.#add([...assignments, ...words], assignments.join().length);
 
@@ -158,7 +202,7 @@ class Reader {
     }
     const own = words.length > 0 ? this.#fateIn(command) : "data";
     const inner = own === "data" ? fate : own;
-    this.#input(command.redirects, inner);
+    this.#input(command.redirects, inner, name);
     return inner;
   }
 
@@ -172,6 +216,10 @@ class Reader {
 
     const code = this.#inner(name, this.#scripts(name, withoutData(name, args)));
     this.#add([name, ...code]);
+    if (name !== "git") this.#mentions(name, code);
+    if (name === "rm") for (const words of recursiveRemovals(code)) this.#add(words);
+    if (name === "cd") this.#folder = this.#locate(given[0] ?? "").slice(0, LONGEST_FOLDER);
+    this.#aim(writtenBy(name, given));
     if (targets.length > 0) this.#add([name, ...code, ...targets]);
     if (path !== name) this.#add([path, ...code]);
     if (code.length === given.length) return;
@@ -208,19 +256,21 @@ class Reader {
     const end = name === "find" ? args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+")) : -1;
     let after: string[] = [];
     this.#nested(() => {
-      this.#program(args.slice(at, end < 0 ? undefined : end));
+      const words = args.slice(at, end < 0 ? undefined : end);
+      this.#program(words);
+      // xargs adds arguments, which a pattern such as `^rm ` expects.
+      if (name === "xargs") this.#program([...words, "…"]);
       if (end >= 0) after = this.#inner(name, args.slice(end));
     });
     return [...args.slice(0, at), ...after];
   }
 }
 
-/** Every simple command that a script would run, in each form in which a pattern may be written for it. */
-export function spell(script: string): Spelling[] {
+export function readCommand(script: string): Reading {
   if (script.length > LONGEST_COMMAND) {
     throw new Refusal(`The command is longer than ${LONGEST_COMMAND} characters. Write large files with a file tool.`);
   }
   const reader = new Reader();
   reader.script(script);
-  return [...reader.spellings.values()];
+  return { spellings: [...reader.spellings.values()], aims: [...reader.aims] };
 }

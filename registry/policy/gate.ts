@@ -1,10 +1,10 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { type Mark, marked } from "../processes/marks.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { TurnRecord } from "../workspace/contract.ts";
 import type { Setting } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
-import { type Spelling, spell } from "./commands.ts";
+import { type Reading, readCommand } from "./commands.ts";
 import type { Action, Confinement, Gate, Verdict, WritePlan } from "./contract.ts";
 import { Guard } from "./guard.ts";
 import type { Claim, LockEvent, Locks } from "./locks.ts";
@@ -88,9 +88,13 @@ export class AgentGate implements Gate {
   admit(action: Action, signal?: AbortSignal): Promise<Verdict> {
     return this.#judge(signal, async (turn, steps, giveUp) => {
       if (action.kind === "command") {
-        const spellings = spell(action.command);
+        const { spellings, aims } = readCommand(action.command);
         checkCommand(this.#options.rules, spellings, await this.#sandboxed());
-        return this.#run(spellings, this.#options.confinement, turn, steps, giveUp);
+        const reading = {
+          spellings,
+          aims: aims.map((path) => resolve(this.#scope.setting.cwd, action.cwd ?? "", path)),
+        };
+        return this.#run(reading, this.#options.confinement, turn, steps, giveUp);
       }
       if (action.kind === "foreign") checkTool(this.#options.rules, action.tool, action.server);
       else if (action.kind === "read") checkRead(this.#scope, action.paths);
@@ -105,7 +109,9 @@ export class AgentGate implements Gate {
 
   /** For the orchestrator's own `verify` command, to which the denylist does not apply. */
   admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
-    return this.#judge(signal, (turn, steps, giveUp) => this.#run(spell(command), "command", turn, steps, giveUp));
+    return this.#judge(signal, (turn, steps, giveUp) =>
+      this.#run({ ...readCommand(command), aims: [] }, "command", turn, steps, giveUp),
+    );
   }
 
   refuse(reason: string): string {
@@ -194,7 +200,7 @@ export class AgentGate implements Gate {
   }
 
   async #run(
-    command: Spelling[],
+    { spellings: command, aims }: Reading,
     confinement: Confinement,
     turn: Turn,
     steps: Step[],
@@ -208,7 +214,7 @@ export class AgentGate implements Gate {
     const plans = confinement === "command" ? "own plan" : "standing plan";
     const cover = (await this.#sandboxed()) ? plans : "none";
     const prepared = this.#guard.prepare(command, cover);
-    const recording = turn.record.writing().then((end) => steps.push(end));
+    const recording = turn.record.writing(undefined, aims).then((end) => steps.push(end));
     // A failure must wait for the other half, whose step would otherwise never be undone.
     await Promise.allSettled([prepared, recording]);
     await Promise.all([prepared, recording]);

@@ -2,6 +2,7 @@ import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import type { Env } from "../schemas/home.ts";
 import { gitIn, records } from "../workspace/git.ts";
+import { BY_PRODUCT } from "../workspace/listing.ts";
 import { paced } from "../workspace/pace.ts";
 import { toText } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
@@ -11,7 +12,7 @@ import { ancestors, look, readText, within } from "./paths.ts";
 /** Outside git there may be no `.gitignore` to say what is output. */
 const USUAL_OUTPUT = "node_modules target dist build out obj coverage __pycache__ .pytest_cache .venv".split(" ");
 
-/** Tells a tree's output from its source: all that is in an ignored folder, except the files that git tracks. */
+/** Tells a tree's output from its source: ignored folders and by-products, except the files that git tracks. */
 export class Outputs {
   readonly #root: string;
   readonly #env: Env;
@@ -19,7 +20,7 @@ export class Outputs {
   readonly #general: string;
   readonly #rules = new Map<string, Ignore | undefined>();
   readonly #known = new Map<string, boolean>();
-  /** The tracked files in ignored folders, and the folders that hold them. */
+  /** The tracked files that would pass for output, and the folders that hold them. */
   readonly #tracked = new Set<string>();
   /** The folders in which an ignore file names something by its path, as `docs/_build` does. */
   readonly #parents = new Set<string>();
@@ -58,13 +59,17 @@ export class Outputs {
     this.#checks.push(() => look(index)?.size === size);
     await paced(records(toText(await gitIn(this.#root, this.#env)(["ls-files", "-z"]))), (name) => {
       const file = `${this.#root}/${name}`;
-      if (this.#isIgnored(dirname(file))) for (const path of [file, ...ancestors(file)]) this.#tracked.add(path);
+      if (this.#isOutput(file)) for (const path of [file, ...ancestors(file)]) this.#tracked.add(path);
     });
   }
 
   /** Whether a file, or all that a folder holds, is output. It need not exist. */
   has(path: string, isFolder: boolean): boolean {
-    return this.#isIgnored(isFolder ? path : dirname(path)) && !this.#tracked.has(path);
+    return (isFolder ? this.#isIgnored(path) : this.#isOutput(path)) && !this.#tracked.has(path);
+  }
+
+  #isOutput(file: string): boolean {
+    return this.#isIgnored(dirname(file)) || (BY_PRODUCT.test(file) && this.#ruling(file) === true);
   }
 
   /** Whether output is to be expected directly in a folder. */
@@ -92,15 +97,16 @@ export class Outputs {
   }
 
   #matches(folder: string): boolean {
-    const nearestFirst = [folder, ...ancestors(folder)].filter((above) => within(this.#root, above));
     // Tools such as pytest and venv ignore their own folder from inside, and `build/*` is as common as `build/`.
-    for (const path of [`${folder}/`, `${folder}/\u{1}`]) {
-      for (const above of nearestFirst) {
-        const relative = path.slice(above.length + 1);
-        const result = relative ? this.#rulesIn(above)?.test(relative) : undefined;
-        if (result?.ignored || result?.unignored) return result.ignored;
-      }
+    return this.#ruling(`${folder}/`) ?? this.#ruling(`${folder}/\u{1}`) ?? false;
+  }
+
+  /** What the nearest ignore file that speaks of a path says. A folder's path ends in a slash. */
+  #ruling(path: string): boolean | undefined {
+    for (const above of ancestors(path).filter((folder) => within(this.#root, folder))) {
+      const result = this.#rulesIn(above)?.test(path.slice(above.length + 1));
+      if (result?.ignored || result?.unignored) return result.ignored;
     }
-    return false;
+    return undefined;
   }
 }

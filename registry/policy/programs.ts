@@ -10,6 +10,10 @@ const WRAPPERS = names(
   "env sudo doas command builtin exec nohup setsid nice ionice stdbuf time timeout xargs busybox chronic unbuffer",
 );
 
+/** Their arguments and input are code in another language. */
+export const INTERPRETER = /^(python[\d.]*|node|bun|deno|tsx|perl|ruby|php)$/;
+const STARTS_PROCESSES = /system|exec|spawn|popen|process\b(?!\.(env|argv|cwd|std|exit))|command\(|\$`|\bqx\W|%x\W/i;
+
 const PRINTERS = names("echo printf : true false test [ which type whereis man help");
 const SEARCHERS = names("grep egrep fgrep rg ag ack sed awk gawk jq yq pgrep");
 const FILTERS = names("cat tee head tail wc sort uniq cut tr diff cmp patch apply_patch less column nl ls base64");
@@ -19,7 +23,7 @@ const TEXT_OPTIONS = new Map([
   ["find", /^-i?(name|path|regex)$/],
 ]);
 const PATTERN_OPTION = /^(-[a-zA-Z]*e|--regexp|--expression)$/;
-const VALUE_OPTION = /^(-[ABCmgtTd]|--(glob|type|include|exclude|exclude-dir|max-count|context))$/;
+const VALUE_OPTION = /^(-[ABCmgtTd]|--(i?glob|type(-not)?|include|exclude(-dir)?|max-.*|.*context|colou?r|sort))$/;
 /** awk's `system` and pipes, and sed's `e` command. */
 const RUNS_COMMANDS = /\bsystem *\(|\| *(getline|")|^\d*e /;
 const LONGEST_ALIAS_CHAIN = 4;
@@ -79,11 +83,39 @@ export function wrappedAt(name: string, args: string[]): number {
   if (isInert(name) || (name === "command" && /^-[vV]$/.test(args[0] ?? ""))) return -1;
   if (name === "find") return args.findIndex((_, at) => follows(/^-(exec|ok)(dir)?$/, at));
   if (WRAPPERS.has(name)) {
-    const takesValue = name === "sudo" || name === "doas" ? /^-[ugCDp]$/ : /^-[uCIsaknLP]$/;
+    const takesValue = name === "sudo" || name === "doas" ? /^-[ugCDp]$/ : /^-[uCIsadknLP]$/;
     return args.findIndex((arg, at) => !/^(-|\d|\w+=)/.test(arg) && !follows(takesValue, at));
   }
   return args.findIndex((arg) => {
     const word = /(^|\/)bin\//.test(arg) ? programName(arg) : arg;
     return word === "git" || EVALUATORS.has(word) || (SHELLS.has(word) && word !== ".");
   });
+}
+
+/** The ways in which a pattern may be written for a recursive `rm`, whose options have many spellings. */
+export function recursiveRemovals(args: string[]): string[][] {
+  const has = (option: RegExp): boolean => args.some((arg) => option.test(arg));
+  if (!has(/^(-[a-zA-Z]*[rR]|--recursive)/)) return [];
+  const options = has(/^(-[a-zA-Z]*f|--force)/) ? ["-rf", "-fr", "-r"] : ["-r"];
+  return options.map((option) => ["rm", option, ...args.filter((arg) => !arg.startsWith("-"))]);
+}
+
+/** The arguments that plainly name a file which the program writes or removes. */
+export function writtenBy(name: string, args: string[]): string[] {
+  const operands = args.filter((arg) => !arg.startsWith("-"));
+  if (name === "cp") return operands.slice(-1);
+  const inPlace = /^(sed|perl)$/.test(name) && args.some((arg) => /^(-[Enpr0]*i|--in-place)/.test(arg));
+  return inPlace || /^(rm|mv|tee|touch)$/.test(name) ? operands : [];
+}
+
+/**
+ * The git commands that a program may find in its arguments or input. In text that speaks of starting processes that
+ * is any mention of one. Other code runs none, and other text only where a shell would see a command start.
+ */
+export function gitCommandsIn(name: string, args: string[]): string[][] {
+  const text = (isInert(name) ? args.filter((arg) => RUNS_COMMANDS.test(arg)) : args).join("\n");
+  const runs = isInert(name) || STARTS_PROCESSES.test(text) || (/^(perl|ruby|php)$/.test(name) && text.includes("`"));
+  if (!runs && INTERPRETER.test(name)) return [];
+  const mention = runs ? /(?<![\w.-])git["', [][^\n;&|)`]*/g : /(?<=(^|[\n;&|(`="']) {0,8})git [^\n;&|)`]*/g;
+  return [...text.matchAll(mention)].map(([found]) => found.split(/[\s"',[\]]+/).filter(Boolean));
 }

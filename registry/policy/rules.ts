@@ -9,16 +9,16 @@ export { scopesOverlap } from "./overlap.ts";
 const MOST_ITEMS = 200;
 const MOST_GLOBS = 500;
 
-/** Without lookahead, a harmless form is let through by spelling out the others. */
+/** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [
-  String.raw`\bgit (push|commit|restore)($|[^\w-])`,
-  String.raw`\bgit stash($|[^\w -]| ([^ls]|s[^h]))`,
-  String.raw`\bgit checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
-  String.raw`\bgit reset (.* )?--(ha|me|k)`,
-  String.raw`\bgit clean( (-[a-mo-zA-Z]+\W*|--|--[^d ]\S*|[^- ]\S*))*$`,
-  String.raw`\bgit (switch|rm|checkout-index|worktree remove|submodule \w+) (.* )?(-[a-zA-Z]*f|--force|--discard)`,
-  String.raw`\bgit read-tree (.* )?(-u|--reset)\b`,
-  String.raw`\bgit (merge|rebase|pull|cherry-pick|revert|am) (.* )?--(abort|skip|autostash)\b`,
+  String.raw`^git (push|commit|restore)($|[^\w-])`,
+  String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]))`,
+  String.raw`^git checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
+  "^git reset (.* )?--(ha|me|k)",
+  String.raw`^git clean( (-[a-mo-zA-Z]+\W*|--|--[^d ]\S*|[^- ]\S*))*$`,
+  String.raw`^git (switch|rm|checkout-index|worktree remove|submodule \w+) (.* )?(-[a-zA-Z]*f|--force|--discard)`,
+  String.raw`^git read-tree (.* )?(-u|--reset)\b`,
+  String.raw`^git (merge|rebase|pull|cherry-pick|revert|am) (.* )?--(abort|skip|autostash)\b`,
 ];
 
 export function excerpt(text: string): string {

@@ -26,6 +26,8 @@ export interface Call {
   own: boolean;
   time: number;
   sights?: Sight[];
+  /** The files that a command's text plainly writes. */
+  aims?: Path[];
 }
 
 /** A look at the whole tree, begun at `time`. It has sights of the files that changed since the look before. */
@@ -33,6 +35,8 @@ export interface Survey {
   time: number;
   snapshot: Snapshot;
   earlier: [Path, Version][];
+  /** The ignored files that are followed beside the snapshot. Each survey has a sight of each. */
+  loose: Path[];
   sights: Sight[];
 }
 
@@ -41,6 +45,10 @@ export type Happening = Call | Survey;
 
 export function isCall(happening: Happening): happening is Call {
   return "id" in happening;
+}
+
+export function isSurvey(happening: Happening): happening is Survey {
+  return !isCall(happening);
 }
 
 export interface CreditedEdit extends Edit {
@@ -85,8 +93,13 @@ function creditByTime(path: Path, time: number, exact: boolean, spans: Span[]): 
     const scopes = new Set((exact ? running : begun).filter((span) => span.own === own).map((span) => span.mayWrite));
     return [...scopes].some((mayWrite) => mayWrite?.(toText(path)));
   };
-  if (!couldHave(true)) return "other";
-  return running.length > 0 && !couldHave(false) ? "own" : "unsure";
+  const aimed = begun.filter(({ aims, mayWrite }) => aims?.includes(path) && mayWrite?.(toText(path)));
+  const [weAimed, theyAimed] = [aimed.some(({ own }) => own), aimed.some(({ own }) => !own)];
+  // Only a file's last change is dated, so a command that aimed at it earlier may have a part in it.
+  if (!couldHave(true)) return weAimed ? "unsure" : "other";
+  if (running.length === 0 || (weAimed && theyAimed)) return "unsure";
+  if (aimed.some((span) => running.includes(span))) return weAimed ? "own" : "other";
+  return theyAimed || couldHave(false) ? "unsure" : "own";
 }
 
 /** Follows each file from sight to sight, and gives the steps that were, or may have been, this agent's. */
@@ -118,7 +131,7 @@ export async function attribute({ happenings, first, ended, mayWrite, alone }: E
   for (const happening of happenings) {
     const { time, sights } = happening;
     if (sights) await paced(sights, see);
-    if (!isCall(happening)) {
+    if (isSurvey(happening)) {
       since = time;
       spans = spans.filter(({ until }) => until >= time);
       continue;

@@ -17,9 +17,10 @@ export interface Changes {
 export interface TurnRecord {
   /**
    * Call before a file tool writes `paths` (absolute, real), or with none before a command runs. Resolves once the
-   * tree has been snapshotted, with a function to call when the tool has finished.
+   * tree has been snapshotted, with a function to call when the tool has finished. `aims` are the files that a
+   * command plainly writes, which tell its work from that of a neighbour's command.
    */
-  writing(paths?: string[]): Promise<() => void>;
+  writing(paths?: string[], aims?: string[]): Promise<() => void>;
   finish(): Promise<Changes>;
 }
 
@@ -39,11 +40,11 @@ export interface Workspace {
   beginTurn(turn: number, mayWrite: (path: string) => boolean): TurnRecord;
   /** Closes the record of a turn that a daemon's crash cut, and gives its changed files. */
   recover(turn: number, mayWrite: (path: string) => boolean): Promise<Changes>;
-  /** The agent's work that has been neither merged nor undone, as a patch. */
+  /** The agent's work that has been neither merged nor undone, as a patch. It takes in a running turn. */
   diff(): Promise<string>;
   /**
    * Puts back the files of the last turn that changed any and has not been undone, all or nothing. Refuses, by name,
-   * files that someone has changed since. Gives the files.
+   * files that someone has changed since. Work that was merged is taken out of the user's tree too. Gives the files.
    */
   undo(): Promise<string[]>;
   /** Brings a worktree's work into the user's tree, uncommitted, all or nothing. Gives the files. */

@@ -7,6 +7,11 @@ import type { Vault } from "./vault.ts";
 
 const MOST_NEW_FILES = 10_000;
 const MOST_NEW_BYTES = 256 * 2 ** 20;
+const MOST_LOOSE_FILES = 100;
+const LARGEST_LOOSE_FILE = 2 ** 18;
+/** Files that compilers and linters write beside the source. */
+export const BY_PRODUCT = /\.(tsbuildinfo|eslintcache|stylelintcache|coverage|pyc|class|o|d)$/;
+const RUNNING_STATE = /\.(log|pid|lock|sw[op]|DS_Store|(db|sqlite3?)(-\w+)?)$/;
 /** Where `undo` and `merge` keep files on their way in and out. */
 export const STAGING = ".deleg8-staging";
 
@@ -73,4 +78,17 @@ export async function oversized(disk: Disk, fresh: Path[], known: Iterable<Path>
   });
   for (const [folder, paths] of groups) if (!(await tooLarge(paths))) groups.delete(folder);
   return groups;
+}
+
+/** The small ignored files that lie outside ignored folders and look made by hand, such as `.env`. Topmost first. */
+export async function listLoose(git: Git, disk: Disk): Promise<Path[]> {
+  const ignored = records(await git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]));
+  const names = ignored.filter((path) => !path.endsWith("/") && !BY_PRODUCT.test(path) && !RUNNING_STATE.test(path));
+  return names
+    .sort((a, b) => foldersAbove(a).length - foldersAbove(b).length)
+    .slice(0, MOST_LOOSE_FILES)
+    .filter((path) => {
+      const stats = disk.file(path);
+      return stats && stats.size <= LARGEST_LOOSE_FILE && !(stats.mode & 0o100);
+    });
 }

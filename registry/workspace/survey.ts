@@ -1,4 +1,4 @@
-import { type Happening, isCall, type Survey, sight } from "./attribution.ts";
+import { type Happening, isCall, isSurvey, type Survey, sight } from "./attribution.ts";
 import { Disk } from "./disk.ts";
 import { ABSENT, type Edit, pathsOf, type Version } from "./edits.ts";
 import { records } from "./git.ts";
@@ -43,17 +43,18 @@ async function lookUp(vault: Vault, snapshot: Snapshot, paths: Path[]): Promise<
 
 /** Snapshots the tree and finds what changed since the last survey among `happenings`. */
 export async function survey(tree: Tree, key: string, happenings: Happening[]): Promise<Survey> {
-  const previous = happenings.findLast((happening): happening is Survey => !isCall(happening))?.snapshot;
+  const last = happenings.findLast(isSurvey);
   const time = Date.now();
-  const snapshot = await tree.snapshot(key);
-  const found: Survey = { time, snapshot, earlier: [], sights: [] };
-  if (!previous) return found;
-
+  const [snapshot, loose] = await Promise.all([tree.snapshot(key), last?.loose ?? tree.looseFiles()]);
+  const found: Survey = { time, snapshot, earlier: [], loose, sights: [] };
+  const previous = last?.snapshot ?? snapshot;
   const edits = await editsBetween(tree.vault, previous, snapshot);
   const wasHidden = await hiddenBefore(tree.vault, edits);
   const named = new Set(pathsOf(happenings.filter(isCall).flatMap(({ sights }) => sights ?? [])));
   const [disk, witness] = [new Disk(tree.root), new Witness(tree)];
+  await paced(loose, (path) => found.sights.push(witness.see(path)));
   await paced(edits, ({ path, before, after }) => {
+    if (loose.includes(path)) return;
     if (before === ABSENT && (wasHidden(path) || (!path.endsWith("/") && inLeftOutFolder(previous, path)))) return;
     found.earlier.push([path, before]);
     // A file tool may have written since the snapshot. A file that has come to be ignored is missing from it.
@@ -66,7 +67,7 @@ export async function survey(tree: Tree, key: string, happenings: Happening[]): 
 
 /** How the files were at the turn's start, where a command may have changed them before anyone saw them. */
 export async function firstVersions(tree: Tree, happenings: Happening[]): Promise<Map<Path, Version>> {
-  const surveys = happenings.filter((happening): happening is Survey => !isCall(happening));
+  const surveys = happenings.filter(isSurvey);
   const first = new Map(surveys.flatMap(({ earlier }) => earlier).reverse());
   const [start, later] = surveys;
   if (!start || !later) return first;
@@ -75,7 +76,7 @@ export async function firstVersions(tree: Tree, happenings: Happening[]): Promis
   const named = happenings.filter(isCall).flatMap(({ own, sights }) => (own && sights) || []);
   const firstSights = new Map(
     named
-      .filter(({ path }) => !first.has(path))
+      .filter(({ path }) => !first.has(path) && !start.loose.includes(path))
       .reverse()
       .map((seen) => [seen.path, seen]),
   );

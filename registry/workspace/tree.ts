@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Disk, EXECUTABLE, ifMissing, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
 import { ABSENT, type Edit, partsOf, unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
-import { listFiles, listNested, outsideHome, oversized } from "./listing.ts";
+import { listFiles, listLoose, listNested, outsideHome, oversized } from "./listing.ts";
 import { paced, serially } from "./pace.ts";
 import { foldersAbove, onDisk, type Path } from "./paths.ts";
 import type { Vault } from "./vault.ts";
@@ -81,6 +81,11 @@ export class Tree {
     next.keys.add(key);
     next.also = next.also.concat(also);
     return next.result;
+  }
+
+  /** The ignored files that `undo` should be able to bring back. A worktree's are copies. */
+  async looseFiles(): Promise<Path[]> {
+    return this.owner ? [] : outsideHome(this.vault, this.root, await listLoose(this.lister, new Disk(this.root)));
   }
 
   /** Fills an empty tree, which leaves its index up to date without reading a file. */

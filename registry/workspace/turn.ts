@@ -3,11 +3,11 @@ import { readFile, rm, stat, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
-import { attribute, type Happening, isCall, type MayWrite, type Survey } from "./attribution.ts";
+import { attribute, type CreditedEdit, type Happening, isCall, isSurvey, type MayWrite } from "./attribution.ts";
 import type { Changes, TurnRecord } from "./contract.ts";
 import { Disk, ifMissing } from "./disk.ts";
 import { pathsOf } from "./edits.ts";
-import { changesOf, readTurn, writeTurn } from "./history.ts";
+import { changesOf, readTurn, standingTurns, writeTurn } from "./history.ts";
 import { serially } from "./pace.ts";
 import { isWithin, type Path, toPath } from "./paths.ts";
 import { firstVersions, survey } from "./survey.ts";
@@ -19,6 +19,9 @@ const PULSE_MS = 1000;
 /** A command waits for a new survey if the last is older, so that what others wrote meanwhile is not lost to it. */
 const FRESH_MS = 1000;
 const ANYTHING: MayWrite = () => true;
+
+/** The turns that have begun to write and not finished, by their agent's folder. */
+const writingTurns = new Map<string, Turn>();
 
 /** Follows one turn in memory, and in a journal on disk for after a crash. */
 export class Turn implements TurnRecord {
@@ -41,7 +44,19 @@ export class Turn implements TurnRecord {
     this.journal = join(this.folder, `${turn}.journal`);
   }
 
-  async writing(files?: string[]): Promise<() => void> {
+  /** The edits of an agent's turns that have not been undone, the running one included. */
+  static async editsSoFar(folder: string): Promise<CreditedEdit[]> {
+    const turn = writingTurns.get(folder);
+    const finished = async (): Promise<CreditedEdit[]> => (await standingTurns(folder)).flatMap(({ edits }) => edits);
+    if (!turn) return finished();
+    // In the turn's queue, so that one which ends just now counts exactly once.
+    return serially(turn.journal, async () => {
+      const isOpen = turn.surveyed && !(await readTurn(folder, turn.turn));
+      return (await finished()).concat(isOpen ? await turn.edits(Infinity) : []);
+    });
+  }
+
+  async writing(files?: string[], aimed: string[] = []): Promise<() => void> {
     const { key, tree } = this;
     const paths = files?.flatMap((file) => this.pathOf(file));
     if (paths?.length === 0 || this.finished) return () => {};
@@ -54,7 +69,8 @@ export class Turn implements TurnRecord {
     if (this.finished) return () => {};
 
     const mayWrite: MayWrite = paths ? (name) => paths.some((path) => isWithin(toPath(name), path)) : this.mayWrite;
-    const endCommand = sweeping ? announce(tree.root, { key, mayWrite }) : undefined;
+    const aims = aimed.flatMap((file) => this.pathOf(file));
+    const endCommand = sweeping ? announce(tree.root, { key, mayWrite, aims }) : undefined;
     const endTool = sights && announce(tree.root, { key, sights });
     const pulse = setInterval(() => utimes(this.journal, new Date(), new Date()).catch(() => {}), PULSE_MS).unref();
     const done = (): void => {
@@ -69,9 +85,12 @@ export class Turn implements TurnRecord {
 
   finish(): Promise<Changes> {
     for (const done of this.running) done();
-    this.finished ??= serially(this.journal, async () =>
-      this.surveyed ? this.close(Number.POSITIVE_INFINITY) : changesOf(),
-    ).finally(() => this.stopListening?.());
+    this.finished ??= serially(this.journal, async () => (this.surveyed ? this.close(Infinity) : changesOf())).finally(
+      () => {
+        this.stopListening?.();
+        if (writingTurns.get(this.folder) === this) writingTurns.delete(this.folder);
+      },
+    );
     return this.finished;
   }
 
@@ -103,6 +122,7 @@ export class Turn implements TurnRecord {
   private async getReady(sweeping: boolean): Promise<void> {
     if (!this.stopListening) {
       await this.tree.vault.enter(this.key);
+      writingTurns.set(this.folder, this);
       this.stopListening = listen(this.tree.root, ({ key, mayWrite, ...call }) => {
         if (mayWrite) this.scopes.set(call.id, mayWrite);
         this.note({ ...call, own: key === this.key });
@@ -113,10 +133,9 @@ export class Turn implements TurnRecord {
     this.surveyed = Date.now();
   }
 
-  private async close(ended: number): Promise<Changes> {
+  private async edits(ended: number): Promise<CreditedEdit[]> {
     const { tree, happenings } = this;
     const calls = happenings.filter(isCall).filter(({ own }) => own);
-    const start = happenings.find((happening): happening is Survey => !isCall(happening));
     const scanned = tree.owner !== undefined || calls.some(({ sights }) => !sights);
     const end = scanned ? await survey(tree, this.key, happenings) : undefined;
     // Surveys do not see ignored files, so what the file tools named gets a last look of its own.
@@ -132,6 +151,12 @@ export class Turn implements TurnRecord {
       alone: tree.owner !== undefined,
     });
     await tree.vault.settled();
+    return edits;
+  }
+
+  private async close(ended: number): Promise<Changes> {
+    const edits = await this.edits(ended);
+    const start = this.happenings.find(isSurvey);
     if (start && edits.length > 0) await writeTurn(this.folder, { turn: this.turn, start: start.snapshot.tree, edits });
     this.stopListening?.();
     await rm(this.journal, { force: true });

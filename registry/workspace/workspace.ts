@@ -3,11 +3,11 @@ import { join, relative } from "node:path";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Project, Workspace } from "./contract.ts";
-import { standingTurns, sureEdits } from "./history.ts";
+import { changesOf, sureEdits } from "./history.ts";
 import { leave } from "./ledger.ts";
 import { serially } from "./pace.ts";
 import { patchOf } from "./patch.ts";
-import { sortedNames, toPath } from "./paths.ts";
+import { inWords, type Path, sortedNames, toPath } from "./paths.ts";
 import { Tree } from "./tree.ts";
 import { Turn } from "./turn.ts";
 import { undo } from "./undo.ts";
@@ -67,12 +67,19 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
     beginTurn: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite),
     recover: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite).recover(),
     async diff() {
-      const work = own ? await own.work() : sureEdits((await standingTurns(folder)).flatMap(({ edits }) => edits));
-      if (work.length === 0) return "";
+      if (own) return patchOf(vault, await own.work());
+      const edits = await Turn.editsSoFar(folder);
+      if (edits.length === 0) return "";
       await vault.enter(key);
-      return patchOf(vault, work);
+      const doubtful = inWords(changesOf(edits).unattributed.map(toPath));
+      const note = doubtful && `Left out, as they may be someone else's work: ${JSON.stringify(doubtful)}\n`;
+      return note + (await patchOf(vault, sureEdits(edits)));
     },
-    undo: () => serially(folder, () => undo(tree, key, toPath(within))).then(sortedNames),
+    undo: () =>
+      serially(folder, async () => {
+        const undoTurn = (): Promise<Path[]> => undo(tree, key, toPath(within));
+        return sortedNames(await (own ? own.takeBack(undoTurn) : undoTurn()));
+      }),
     async merge() {
       requireGit("Merging");
       if (!own)

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { Refusal } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import { addWorktree, adopt, commit, populate, removeWorktree, worktreeGit } from "./checkout.ts";
 import { combine } from "./combine.ts";
 import { Disk } from "./disk.ts";
@@ -198,6 +198,21 @@ export class Worktree {
         return files;
       });
     });
+  }
+
+  /** Undoes a turn here, and in the user's tree as well if all of the agent's work has gone there. */
+  async takeBack(undoTurn: () => Promise<Path[]>): Promise<Path[]> {
+    const allMerged = await this.withState(async (open) => {
+      const merged = await mergedLayers(this.vault);
+      const someMerged = open.layers.some(({ id, author }) => author === this.key && merged.includes(id));
+      return someMerged && (await this.ownUnmerged(await this.closed(open))).length === 0;
+    });
+    const files = await undoTurn();
+    if (!allMerged) return files;
+    await this.merge().catch((error) => {
+      throw new Refusal(`The turn was undone in the worktree, but your files still have it. ${messageOf(error)}`);
+    });
+    return files;
   }
 
   private async keepOnBranch(state: WorktreeState, agent: string): Promise<string> {

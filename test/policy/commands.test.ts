@@ -1,13 +1,13 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { spell } from "../../registry/policy/commands.ts";
+import { readCommand } from "../../registry/policy/commands.ts";
 import { search } from "../../registry/policy/patterns.ts";
 import { checkRules, DEFAULT_DENYLIST, describeRules } from "../../registry/policy/rules.ts";
 import { Refusal } from "../../registry/refusal.ts";
 import { defaultRules } from "./seat.ts";
 
 function denied(command, patterns = DEFAULT_DENYLIST) {
-  const spellings = spell(command);
+  const { spellings } = readCommand(command);
   return patterns.some((pattern) => search(pattern, spellings));
 }
 const lines = (text) => text.trim().split(/\n\s*/);
@@ -101,6 +101,9 @@ test("a forbidden command is found however it is spelled", () => {
     docker exec box git -C /repo stash
     python3 -c "import os; os.system('git push')"
     awk 'BEGIN { system("git stash") }'
+    uv run python -c "import subprocess; subprocess.run(['git', '-C', '.', 'stash'])"
+    tmux new -d 'cd x && git push'
+    git diff --name-only | xargs git checkout
     ls $(( $(git stash) ))
     git -C . stash; if then (
     echo "unclosed; git -C . stash`);
@@ -122,10 +125,16 @@ test("text that is plainly data is not refused", () => {
     timeout 5 grep 'git push' README.md
     bash -c "grep 'git push' README.md"
     sudo bash -c "grep 'git push' README.md"
+    rg --max-depth 3 --color never 'git push'
+    perl -pi -e 's/git push/git push -u/' README.md
+    node -e "fs.appendFileSync('README.md', 'git commit first')"
+    bun test -t 'refuses git push'
     ls # then git stash
     message="git push"; echo "$message"
     gh pr create --body 'run git push first'`);
   commands.push("cat > NOTES.md <<'EOF'\ngit stash\n$(git push)\nEOF", "tee a <<EOF >/dev/null\ngit stash\nEOF");
+  commands.push("python3 - <<'EOF'\nopen('README.md', 'a').write('''\ngit push\n''')\nEOF");
+  commands.push(`cat > app.js <<'EOF'\n${"$('a').on('click', () => $(this).hide());\n".repeat(2000)}EOF`);
   commands.push("cat <<EOF | while read l; do echo $l; done\nnothing\nEOF");
   expect(caught(commands)).toEqual([]);
 });
@@ -133,6 +142,10 @@ test("text that is plainly data is not refused", () => {
 test("a pattern is searched for in a command and its arguments, and in no two commands together", () => {
   expect(slipThrough(["cat .env", "grep KEY .env", "echo x > .env", "wc < .env"], ["\\.env"])).toEqual([]);
   expect(slipThrough(["sudo /bin/rm -rf x", "nice -n 5 rm x", "find -exec rm {} +"], ["^rm "])).toEqual([]);
+  expect(slipThrough(["ls | xargs -d '\\n' rm", "ls | xargs -0 rm"], ["^rm "])).toEqual([]);
+  expect(slipThrough(["rm -fr x", "rm -R -f x", "rm x --force --recursive"], ["rm -rf x"])).toEqual([]);
+  expect(caught(["rm -r x", "rm -f x", "python3 - <<EOF\nrm -rf\nEOF"], ["^rm -rf"])).toEqual([]);
+  expect(denied("python3 -c \"open('.env')\"", ["\\.env"])).toBe(true);
   expect(denied("echo canary > x", ["echo canary"])).toBe(true);
   expect(denied("psql <<EOF\nDROP TABLE x;\nEOF", ["DROP TABLE"])).toBe(true);
   expect(denied("NODE_ENV=production npm start", ["NODE_ENV=production"])).toBe(true);
@@ -186,10 +199,10 @@ test("a forbidden line is found before any noise", () => {
 });
 
 test("a command that is too large or that multiplies itself is refused, and a large heredoc is not", () => {
-  expect(() => spell("x".repeat(1_000_001))).toThrow("longer than");
-  expect(() => spell(`a=xx; ${"a=$a$a; ".repeat(60)}`)).toThrow(Refusal);
-  expect(() => spell(`${"eval ".repeat(100)}ls`)).toThrow(Refusal);
-  expect(() => spell("$(".repeat(100_000))).toThrow(Refusal);
+  expect(() => readCommand("x".repeat(1_000_001))).toThrow("longer than");
+  expect(() => readCommand(`a=xx; ${"a=$a$a; ".repeat(60)}`)).toThrow(Refusal);
+  expect(() => readCommand(`${"eval ".repeat(100)}ls`)).toThrow(Refusal);
+  expect(() => readCommand("$(".repeat(100_000))).toThrow(Refusal);
   expect(denied(`cat > big <<'EOF'\n${"git stash\n".repeat(90_000)}EOF`)).toBe(false);
   expect(denied(`ls ${"a".repeat(50_000)}`, ["(a+)+b"])).toBe(false);
   expect(denied(`git add ${"a/git b/sh ".repeat(100)}`)).toBe(false);

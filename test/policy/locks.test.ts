@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "bun:test";
 import { setImmediate } from "node:timers/promises";
 import * as fc from "fast-check";
-import { spell } from "../../registry/policy/commands.ts";
+import { readCommand } from "../../registry/policy/commands.ts";
 import { Locks } from "../../registry/policy/locks.ts";
 import { eventually, scratch } from "../support/scratch.ts";
 import { seat } from "./seat.ts";
@@ -124,7 +124,7 @@ test("whatever agents do, a lock has one holder, equal wishes are served in orde
         else if (act === 0) freeAll(agent);
         else {
           const rules = (act === 1 ? names.slice(-1) : names).map((pattern) => ({ pattern, wait: true }));
-          const command = act === 1 ? undefined : spell(names.join(";"));
+          const command = act === 1 ? undefined : readCommand(names.join(";")).spellings;
           const claim = { agent: `${id}`, rules, command, order, tell() {} };
           const shares = (other) => other.rules.some((rule) => rules.some(({ pattern }) => pattern === rule.pattern));
           agent.wish = claim;

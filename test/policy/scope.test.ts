@@ -158,6 +158,25 @@ test("a tracked file in an ignored folder is not output", async () => {
   expect(await refusedWrites(agent, ["dist/kept.js", "dist/new.js"])).toEqual(["dist/kept.js"]);
 });
 
+test("a compiler's ignored by-products are output, unless git tracks them", async () => {
+  using place = scratch({ files: { "kept.o": "kept\n", "src/a": "" } });
+  place.write({ ".gitignore": "*.tsbuildinfo\n*.o\n", "tsconfig.tsbuildinfo": "old\n" });
+  await using agent = await seat(place, { own: ["src/**"] });
+  expect(await agent.run("echo new > tsconfig.tsbuildinfo && touch a.o")).toMatchObject({ code: 0, note: undefined });
+  await agent.run("echo new > kept.o");
+  expect(place.read("kept.o")).toBe("kept\n");
+});
+
+test("commands that run at once with no scopes are each credited with the files that they plainly write", async () => {
+  using place = scratch({ files: { "src/a": "0\n", b: "0\n", gone: "0\n" } });
+  const [one, two] = [await seat(place), await seat(place, { agent: "b" })];
+  const other = () => two.run("cat src/a; echo 2 > b; rm gone; echo 2 >> both; sort -o unnamed b");
+  await one.run("cd src && sed -i s/0/1/ a; echo 1 >> ../both", other);
+  const unattributed = ["both", "unnamed"];
+  expect(await one.endTurn()).toEqual({ changed: ["src/a"], unattributed });
+  expect(await two.endTurn()).toEqual({ changed: ["b", "gone"], unattributed });
+});
+
 test("an output folder can be made in a protected folder if the command or an ignore file names it", async () => {
   using place = scratch({ files: { ...files, ".gitignore": "dist/\n/site/out\n", "site/x": "", "web/deep/x": "" } });
   await using agent = await seat(place, { own });

@@ -102,7 +102,7 @@ test("changes under overlapping commands are unattributed, and undo only brings 
   done();
   const doubt = { changed: [], unattributed: ["deleted", "edited"] };
   expect([await one.finish(), await two.finish()]).toEqual([doubt, doubt]);
-  expect(await agent.diff()).toBe("");
+  expect(await agent.diff()).toBe(`Left out, as they may be someone else's work: "deleted, edited"\n`);
   expect(await agent.undo()).toEqual(["deleted"]);
   expect(world.read("edited")).toBe("1\n");
 });
@@ -160,4 +160,15 @@ test("outside git, diff works and worktree and merge say why they do not", async
   await agent.dispose();
   expect(world.leftovers()).toEqual([]);
   expect(world.exists(".git")).toBe(false);
+});
+
+test("the diff takes in a running turn, and counts it once when it has ended", async () => {
+  using world = site({ files: { a: "0\n" } });
+  const agent = world.agent();
+  await agent.turn({ a: "1\n" });
+  const turn = agent.begin();
+  await turn.run("echo 2 > a");
+  await turn.write({ b: "3\n" });
+  const diffs = [await agent.diff(), (await Promise.all([agent.diff(), turn.finish()]))[0], await agent.diff()];
+  for (const diff of diffs) expect(diff.match(/^[-+]\d$/gm)).toEqual(["-0", "+2", "+3"]);
 });

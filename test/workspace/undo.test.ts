@@ -92,6 +92,16 @@ test("an ignored file that a file tool overwrites comes back, and never enters t
   expect(() => world.shell("git cat-file -e $(git hash-object .env)")).toThrow();
 });
 
+test("loose ignored files that a command overwrites or deletes come back, and logs are not followed", async () => {
+  using world = site({ files: { ".gitignore": ".env\n*.log\n", "src/a": "a" } });
+  world.write({ ".env": "KEY=1", "src/.env": "KEY=2", "new/.env": "KEY=3", "new/b": "b" });
+  const changed = await roundTrip(world, "echo x > .env; rm -r src new");
+  expect(changed).toEqual([".env", "new/.env", "new/b", "src/.env", "src/a"]);
+  expect(() => world.shell("git cat-file -e $(git hash-object .env)")).toThrow();
+  world.write({ "test.log": "1" });
+  expect((await world.agent().turn("echo 2 > test.log")).changed).toEqual([]);
+});
+
 test("a change to .gitignore makes no file look created or deleted", async () => {
   using world = site({ files: { ".gitignore": ".env\nout/\n" } });
   world.write({ ".env": "KEY=1", "out/x": "x", notes: "n" });

@@ -213,6 +213,17 @@ test("undo in a worktree takes the work out of the merge", async () => {
   expect(await agent.merge()).toEqual(["a"]);
 });
 
+test("undo takes merged work out of the user's files too, and leaves nothing to keep", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  await agent.merge();
+  await agent.turn({ b: "2" });
+  expect([await agent.undo(), world.exists("a")]).toEqual([["b"], true]);
+  expect([await agent.undo(), world.exists("a")]).toEqual([["a"], false]);
+  expect(await agent.dispose()).toBeUndefined();
+});
+
 test("a create that fails half way leaves nothing behind", async () => {
   using world = site({ files: { ".gitattributes": "*.x filter=broken" } });
   world.shell("git config filter.broken.clean false; git config filter.broken.required true; echo 1 > a.x");
