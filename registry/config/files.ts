@@ -9,12 +9,13 @@ export function userHome(env: Env): string {
   return env.HOME || homedir();
 }
 
+export function expandHome(path: string, env: Env): string {
+  return path.replace(/^~(?=\/|$)/, () => userHome(env));
+}
+
 /** A path as people write it in settings: from `~`, or from `folder`. */
 export function resolvePath(path: string, folder: string, env: Env): string {
-  return resolve(
-    folder,
-    path.replace(/^~(?=\/|$)/, () => userHome(env)),
-  );
+  return resolve(folder, expandHome(path, env));
 }
 
 export function namesIn(folder: string): string[] {

@@ -1,9 +1,10 @@
-import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
+import { expandHome } from "../config/files.ts";
 import type { Env, Home } from "../schemas/home.ts";
+import { isWithin } from "../workspace/paths.ts";
 import { packageCaches } from "./caches.ts";
 import type { Rules, WritePlan } from "./contract.ts";
-import { ancestors, look, readText, realPath, within } from "./paths.ts";
+import { ancestors, look, readText, realPath } from "./paths.ts";
 
 /** Where an agent works, and under which rules. */
 export interface Setting {
@@ -32,8 +33,9 @@ export const RESERVED = new Set([
 ]);
 const CONFIG = ".claude/deleg8.local.md";
 
+/** The real path, as all paths in a plan are. */
 export function userHome(env: Env): string {
-  return realPath(env.HOME || homedir());
+  return realPath(expandHome("~", env));
 }
 
 /** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
@@ -49,7 +51,7 @@ export function configFiles({ root, projectRoot, env }: Setting): string[] {
 
 /** The reserved paths that this agent's backend would read, whether they exist or not. */
 export function reservedPaths({ cwd, root }: Setting): string[] {
-  const folders = [cwd, ...ancestors(cwd)].filter((folder) => within(root, folder));
+  const folders = [cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root));
   return folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
 }
 
@@ -62,9 +64,9 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): W
   const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These may all lie in a temporary folder.
-  const kept = real([root, projectRoot, ...(temporary.includes(user) || within(root, user) ? [] : [user])]);
+  const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
   const never = real([home.root, ...caches.readOnly, ...gitFolders(root), ...gitFolders(projectRoot)]);
-  const mayOpen = (path: string): boolean => path === root || !never.some((folder) => within(folder, path));
+  const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
   return {
     writable: [...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
     readOnly: [...kept.filter((path) => !granted.includes(path)), ...never].filter(look),

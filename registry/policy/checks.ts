@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
+import { expandHome } from "../config/files.ts";
 import { Refusal } from "../refusal.ts";
-import { userHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Rules } from "./contract.ts";
 import { look, realPath, shown } from "./paths.ts";
@@ -30,7 +30,7 @@ export function checkCommand({ denylist, exclusive, sandbox }: Rules, spellings:
 /** Where a tool may take a path to lead: `link/..` means one thing to the system, and another to most tools. */
 function meanings({ setting: { cwd, env } }: Scope, path: string): string[] {
   if (path.length > LONGEST_PATH || path.includes("\0")) throw new Refusal(`${excerpt(path)} is not a valid path.`);
-  const spelled = path.replace(/^~(?=\/|$)/, () => userHome(env));
+  const spelled = expandHome(path, env);
   return [...(spelled.includes("..") ? [spelled] : []), resolve(cwd, spelled)].map((way) => realPath(way, cwd));
 }
 

@@ -1,6 +1,6 @@
-import { isAbsolute, join } from "node:path";
 import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
-import { Refusal } from "../refusal.ts";
+import { Aims } from "./aims.ts";
+import { Allowance, costOfParsing, NODE_COST, WORD_COST } from "./allowance.ts";
 import {
   EVALUATORS,
   gitCommandsIn,
@@ -13,7 +13,6 @@ import {
   SHELLS,
   withoutData,
   wrappedAt,
-  writtenBy,
 } from "./programs.ts";
 import { expand } from "./words.ts";
 
@@ -34,61 +33,25 @@ export interface Reading {
 /** What becomes of a command's output: it is shown or stored, a program may act on it, or a shell runs it. */
 type Fate = "data" | "input" | "script";
 
-const LONGEST_COMMAND = 1_000_000;
-const DEEPEST_NESTING = 16;
-/** Nested scripts and variables multiply the text, so the whole reading has a budget, in characters. */
-const BUDGET = 4 * LONGEST_COMMAND;
-const SUBSTITUTION_COST = 0.15;
-const WORD_COST = 50;
-const NODE_COST = 100;
-const MOST_AIMS = 100;
-const LONGEST_FOLDER = 1000;
-
-/** The parser's time grows with the length times the depth of substitutions, which is unknown until it is done. */
-function costOfParsing(source: string): number {
-  const count = (text: string): number => text.match(/[$<>]\(/g)?.length ?? 0;
-  // What looks like a quoted heredoc very likely is one, and the parser passes over those.
-  const outside = source.replace(/<<-? ?["'](\w+)["'].*?(\n\1\b|$)/gs, "");
-  const depth = count(outside) + count(source) / 50;
-  return source.length * (1 + depth * SUBSTITUTION_COST) + (outside.match(/[;|&$`]/g)?.length ?? 0) * WORD_COST;
-}
-
 class Reader {
   readonly spellings = new Map<string, Spelling>();
-  readonly aims = new Set<string>();
+  readonly aims = new Aims();
   readonly #variables = new Map([["IFS", " "]]);
-  #folder = ".";
-  #spent = 0;
-  #depth = 0;
+  readonly #allowance: Allowance;
+
+  constructor(allowance: Allowance) {
+    this.#allowance = allowance;
+  }
 
   script(source: string): void {
-    this.#spend(costOfParsing(source));
-    this.#nested(() => this.#visit(parse(source), "data", source));
-  }
-
-  #spend(amount: number): void {
-    this.#spent += amount;
-    if (this.#spent > BUDGET) throw new Refusal("The command is too involved to be checked. Split it up.");
-  }
-
-  #nested(read: () => void): void {
-    if (++this.#depth > DEEPEST_NESTING) throw new Refusal("The command is nested too deeply to be checked.");
-    read();
-    this.#depth--;
+    this.#allowance.spend(costOfParsing(source));
+    this.#allowance.nested(() => this.#visit(parse(source), "data", source));
   }
 
   #add(words: string[], dataFrom?: number): void {
     const text = words.join(" ");
-    this.#spend(text.length + words.length);
+    this.#allowance.spend(text.length + words.length);
     if (dataFrom === undefined || !this.spellings.has(text)) this.spellings.set(text, { text, dataFrom });
-  }
-
-  #locate(path: string): string {
-    return isAbsolute(path) ? path : join(this.#folder, path);
-  }
-
-  #aim(paths: string[]): void {
-    for (const path of paths) if (this.aims.size < MOST_AIMS) this.aims.add(this.#locate(path));
   }
 
   #expand(node: SyntaxNode | undefined): string[] {
@@ -96,13 +59,13 @@ class Reader {
     if (node?.type !== "Word") return [];
     return expand(node, (name) => {
       const value = this.#variables.get(name);
-      this.#spend(value?.length ?? 0);
+      this.#allowance.spend(value?.length ?? 0);
       return value;
     });
   }
 
   #words(command: Command): string[] {
-    this.#spend(command.args.length * WORD_COST);
+    this.#allowance.spend(command.args.length * WORD_COST);
     return [command.name, ...command.args].flatMap((word) => this.#expand(word));
   }
 
@@ -117,7 +80,7 @@ class Reader {
 
   #visit(node: SyntaxNode, fate: Fate, source: string): void {
     // The parser reads a substitution again for each one that holds it.
-    this.#spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
+    this.#allowance.spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
     if (node.type === "Script" && node.errors?.length) this.#unparsed(node.source ?? source.slice(node.pos, node.end));
     if (node.type === "Pipeline") {
       this.#pipeline(node.commands, fate, source);
@@ -130,7 +93,7 @@ class Reader {
     if (node.type === "For") {
       for (const value of node.wordlist?.flatMap((word) => this.#expand(word)).slice(0, 20) ?? []) {
         this.#variables.set(node.name.value, value);
-        if (this.#depth < 3) this.#nested(() => this.#visit(node.body, fate, source));
+        if (this.#allowance.depth < 3) this.#allowance.nested(() => this.#visit(node.body, fate, source));
       }
     }
     if (node.type === "Redirected") this.#input(node.redirects, "input");
@@ -141,7 +104,7 @@ class Reader {
   /** Shells differ, so one may run what this parser could not read. Then nothing in it counts as data. */
   #unparsed(source: string): void {
     for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]+/)) {
-      this.#spend(WORD_COST);
+      this.#allowance.spend(WORD_COST);
       const words = piece.split(/\s+/).filter(Boolean);
       this.#add(words);
       this.#inner("", words);
@@ -172,7 +135,7 @@ class Reader {
 
   #mentions(reader: string, texts: string[]): void {
     for (const words of gitCommandsIn(reader, texts)) {
-      this.#spend(WORD_COST);
+      this.#allowance.spend(WORD_COST);
       this.#add(["git", ...gitSubcommand(words.slice(1)).rest]);
     }
   }
@@ -191,7 +154,7 @@ class Reader {
     const targets = command.redirects.flatMap((redirect) =>
       redirect.type === "Redirect" ? [redirect.operator, ...this.#expand(redirect.target)] : [],
     );
-    this.#aim(targets.filter((_, at) => /^&?>[>|]?$/.test(targets[at - 1] ?? "")));
+    this.aims.redirected(targets);
     this.#program(words, targets);
     if (assignments.length > 0 && words.length > 0) this.#add([...assignments, ...words], assignments.join().length);
 
@@ -218,8 +181,7 @@ class Reader {
     this.#add([name, ...code]);
     if (name !== "git") this.#mentions(name, code);
     if (name === "rm") for (const words of recursiveRemovals(code)) this.#add(words);
-    if (name === "cd") this.#folder = this.#locate(given[0] ?? "").slice(0, LONGEST_FOLDER);
-    this.#aim(writtenBy(name, given));
+    this.aims.ran(name, given);
     if (targets.length > 0) this.#add([name, ...code, ...targets]);
     if (path !== name) this.#add([path, ...code]);
     if (code.length === given.length) return;
@@ -255,7 +217,7 @@ class Reader {
     if (at < 0) return args;
     const end = name === "find" ? args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+")) : -1;
     let after: string[] = [];
-    this.#nested(() => {
+    this.#allowance.nested(() => {
       const words = args.slice(at, end < 0 ? undefined : end);
       this.#program(words);
       // xargs adds arguments, which a pattern such as `^rm ` expects.
@@ -267,10 +229,7 @@ class Reader {
 }
 
 export function readCommand(script: string): Reading {
-  if (script.length > LONGEST_COMMAND) {
-    throw new Refusal(`The command is longer than ${LONGEST_COMMAND} characters. Write large files with a file tool.`);
-  }
-  const reader = new Reader();
+  const reader = new Reader(new Allowance(script));
   reader.script(script);
-  return { spellings: [...reader.spellings.values()], aims: [...reader.aims] };
+  return { spellings: [...reader.spellings.values()], aims: [...reader.aims.paths] };
 }

@@ -2,15 +2,15 @@ import { constants, mkdirSync, readlinkSync, type Stats } from "node:fs";
 import { chmod, copyFile, mkdir, rm, symlink, utimes } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Env } from "../schemas/home.ts";
-import { asRecords, type Git, gitIn, records } from "../workspace/git.ts";
-import { toPath, toText } from "../workspace/paths.ts";
+import { asRecords, type Git, gitIn, textRecords } from "../workspace/git.ts";
+import { inParallel } from "../workspace/pace.ts";
+import { toPath } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
 
 /** For fewer files than this, copying is quicker than asking git which of them it has. */
 const WORTH_ASKING_GIT = 200;
 const MOST_COPIED_BYTES = 2 ** 30;
 const LARGEST_COPY = 2 ** 27;
-const AT_ONCE = 16;
 
 /** A file, link or folder as it once was. A file has a `copy` or a `blob` unless it was too large or unreadable. */
 export interface Entry {
@@ -44,14 +44,6 @@ export function entryOf(path: string, stats: Stats): Entry {
 
 export function isFile({ mode }: Entry): boolean {
   return (mode & constants.S_IFMT) === constants.S_IFREG;
-}
-
-export async function inParallel<T>(items: T[], task: (item: T) => Promise<unknown>): Promise<void> {
-  const queue = items.values();
-  const work = async (): Promise<void> => {
-    for (const item of queue) await task(item);
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
 }
 
 /** Keeps the content of a tree's files, so that they can be put back. What git has already is not copied. */
@@ -102,11 +94,11 @@ export class Copies {
       this.#git(["diff-files", "-z", "--name-only"]),
     ]);
     const clean = new Map<string, string>();
-    for (const record of records(toText(index))) {
+    for (const record of textRecords(index)) {
       const tab = record.indexOf("\t");
       if (record.startsWith("H 100")) clean.set(record.slice(tab + 1), record.slice(2, tab - 2));
     }
-    for (const path of records(toText(dirty))) clean.delete(path);
+    for (const path of textRecords(dirty)) clean.delete(path);
     return clean;
   }
 

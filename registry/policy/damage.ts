@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { paced } from "../workspace/pace.ts";
+import { someOf } from "../workspace/paths.ts";
 import type { WritePlan } from "./contract.ts";
 import type { Change } from "./inventory.ts";
 import { ancestors, entriesOf, shown } from "./paths.ts";
@@ -7,7 +8,6 @@ import type { Repaired } from "./put-back.ts";
 import { accessUnder } from "./sandbox.ts";
 import type { Scope } from "./scope.ts";
 
-const MOST_NAMED = 10;
 const MOST_STRAYS = 2000;
 
 export interface Damage {
@@ -57,13 +57,13 @@ export async function assess(changes: Change[], scope: Scope, reserved: string[]
   return { ...damage, undo: damage.undo.filter(({ path, before }) => !before?.isFolder || needed.has(path)) };
 }
 
-export function inWords({ restored, failed, kept }: Repaired, strays: string[], cwd: string): string | undefined {
-  const naming = (what: string, paths: string[]): string | undefined => {
-    if (paths.length === 0) return undefined;
-    const names = paths.toSorted().slice(0, MOST_NAMED);
-    const more = paths.length > MOST_NAMED ? ` and ${paths.length - MOST_NAMED} more` : "";
-    return `${what}: ${names.map((path) => shown(path, cwd)).join(", ")}${more}.`;
-  };
+export function describeDamage(
+  { restored, failed, kept }: Repaired,
+  strays: string[],
+  cwd: string,
+): string | undefined {
+  const naming = (what: string, paths: string[]): string | false =>
+    paths.length > 0 && `${what}: ${someOf(paths.map((path) => shown(path, cwd)).sort())}.`;
   const sentences = [
     naming("Changed outside your scope while the command ran, and put back", restored),
     kept && `What was replaced is kept in ${kept}.`,

@@ -1,17 +1,17 @@
 import { join, resolve } from "node:path";
 import { type Mark, marked } from "../processes/marks.ts";
 import { messageOf, Refusal } from "../refusal.ts";
-import type { TurnRecord } from "../workspace/contract.ts";
+import type { MayWrite, TurnRecord } from "../workspace/contract.ts";
 import type { Setting } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
 import { type Reading, readCommand } from "./commands.ts";
 import type { Action, Confinement, Gate, Verdict, WritePlan } from "./contract.ts";
 import { Guard } from "./guard.ts";
-import type { Claim, LockEvent, Locks } from "./locks.ts";
+import { Holds } from "./holds.ts";
+import type { LockEvent, Locks } from "./locks.ts";
 import { realPath } from "./paths.ts";
 import { search } from "./patterns.ts";
 import { sandboxProblem } from "./protection.ts";
-import { excerpt } from "./rules.ts";
 import { sandboxWrapper } from "./sandbox.ts";
 import { Scope } from "./scope.ts";
 
@@ -24,8 +24,8 @@ export interface GateOptions extends Setting {
 
 export interface TurnHooks {
   record: TurnRecord;
-  violation(text: string): void;
-  lock(event: LockEvent): void;
+  violation: (text: string) => void;
+  lock: (event: LockEvent) => void;
 }
 
 interface Turn extends TurnHooks {
@@ -33,8 +33,7 @@ interface Turn extends TurnHooks {
   admissions: Set<Promise<Verdict>>;
   /** The `done` of each allowed call that has not finished. */
   unfinished: Set<() => Promise<unknown>>;
-  /** The locks held across commands, by pattern. */
-  acquired: Map<string, Claim>;
+  holds: Holds;
 }
 
 /** What must be undone when a call ends, last first. A step may give a note for the model. */
@@ -58,15 +57,10 @@ export class AgentGate implements Gate {
 
   startTurn(hooks: TurnHooks): void {
     this.#guard.startTurn();
-    this.#turn = {
-      record: hooks.record,
-      violation: (text) => hooks.violation(text),
-      lock: (event) => hooks.lock(event),
-      ending: new AbortController(),
-      admissions: new Set(),
-      unfinished: new Set(),
-      acquired: new Map(),
-    };
+    const { agent, locks, rules } = this.#options;
+    const ending = new AbortController();
+    const holds = new Holds({ ...hooks, agent, locks, exclusive: rules.exclusive, ended: ending.signal });
+    this.#turn = { ...hooks, ending, holds, admissions: new Set(), unfinished: new Set() };
   }
 
   endTurn(): Promise<void> {
@@ -79,7 +73,7 @@ export class AgentGate implements Gate {
     turn.ending.abort();
     await Promise.all(turn.admissions);
     await Promise.all([...turn.unfinished].map((done) => done()));
-    for (const claim of turn.acquired.values()) this.#options.locks.free(claim);
+    turn.holds.releaseAll();
     // A deletion is dated by its folder, so the record closes before the guard tidies the top folder.
     await turn.record.finish().catch(() => {});
     this.#guard.endTurn();
@@ -123,45 +117,22 @@ export class AgentGate implements Gate {
     return (await this.#sandboxed()) ? this.#guard.standingPlan() : undefined;
   }
 
-  /** Whether the agent's commands were able to change a file. */
-  mayWrite(pathFromRoot: string): boolean {
+  mayWrite(pathFromRoot: string): ReturnType<MayWrite> {
     const path = join(this.#scope.setting.root, pathFromRoot);
-    return this.#guard.strays.has(path) || !this.#scope.objection(path);
+    return this.#guard.strays.get(path) ?? !this.#scope.objection(path);
   }
 
   async acquire(pattern: string): Promise<string> {
-    const turn = this.#turn;
-    if (!turn) throw new Refusal(NO_TURN);
-    const { agent, locks } = this.#options;
-    const rule = this.#lockNamed(pattern);
-    const claim = { agent, rules: [rule], tell: turn.lock };
-    await locks.take(claim, turn.ending.signal).catch((error) => {
-      if (!turn.ending.signal.aborted) turn.violation(messageOf(error));
-      throw error;
-    });
-    if (turn.ending.signal.aborted || turn.acquired.has(rule.pattern)) locks.free(claim);
-    else turn.acquired.set(rule.pattern, claim);
-    return `You hold ${excerpt(rule.pattern)} until exclusive_release or the end of this turn.`;
+    return this.#running.holds.acquire(pattern);
   }
 
   release(pattern: string): string {
-    const { pattern: name } = this.#lockNamed(pattern);
-    const claim = this.#turn?.acquired.get(name);
-    if (!claim) throw new Refusal(`You do not hold ${excerpt(name)}.`);
-    this.#turn?.acquired.delete(name);
-    this.#options.locks.free(claim);
-    return `Freed ${excerpt(name)}.`;
+    return this.#running.holds.release(pattern);
   }
 
-  /** Models name a lock by its pattern, or by a command that it matches. */
-  #lockNamed(name: string): Claim["rules"][number] {
-    const { exclusive } = this.#options.rules;
-    const rule =
-      exclusive.find(({ pattern }) => pattern === name) ??
-      exclusive.find(({ pattern }) => search(pattern, [{ text: name }]));
-    if (rule) return rule;
-    const known = exclusive.map(({ pattern }) => excerpt(pattern)).join(", ") || "none";
-    throw new Refusal(`${excerpt(name)} is not one of your exclusive patterns (${known}).`);
+  get #running(): Turn {
+    if (!this.#turn) throw new Refusal(NO_TURN);
+    return this.#turn;
   }
 
   /** `prepare` throws to refuse, and gives the wrapper to allow. */

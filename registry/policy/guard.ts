@@ -2,7 +2,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { configFiles, reservedPaths } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { WritePlan } from "./contract.ts";
-import { assess, type Damage, inWords } from "./damage.ts";
+import { assess, type Damage, describeDamage } from "./damage.ts";
 import type { Outputs } from "./ignored.ts";
 import { type Folder, newFolder, survey } from "./layout.ts";
 import { exposedFolders, narrow } from "./narrow.ts";
@@ -29,7 +29,7 @@ const MOST_WORDS = 30;
 /** Keeps one agent's commands to its scope: with mounts where they reach, and by comparing afterwards elsewhere. */
 export class Guard {
   /** What this turn's commands wrote outside the scope, and was left there for them to remove. */
-  readonly strays = new Set<string>();
+  readonly strays = new Map<string, true | "perhaps">();
   /** Folders that stay without a mount for this turn, because a command wants to make output in them. */
   readonly #opened = new Set<string>();
   readonly #scope: Scope;
@@ -78,7 +78,7 @@ export class Guard {
     const { top } = this.#layout;
     if (this.#narrowed?.shape !== shape) {
       await survey(top, scope);
-      this.#narrowed = { shape, top, mounts: narrow(top, this.strays.union(this.#opened)), exposed: new Map() };
+      this.#narrowed = { shape, top, mounts: narrow(top, this.#opened.union(this.strays)), exposed: new Map() };
     }
     const { writable, readOnly } = this.#narrowed.mounts;
     const access = accessUnder(bounds);
@@ -156,10 +156,12 @@ export class Guard {
         );
         return damage.undo;
       });
-      for (const path of [...damage.strays, ...damage.folders, ...repaired.failed]) this.strays.add(path);
+      // Without a sandbox, `undo` is the only way back from a write outside the scope, so it must count.
+      for (const path of [...damage.strays, ...damage.folders]) this.strays.set(path, plan ? "perhaps" : true);
+      for (const path of repaired.failed) this.strays.set(path, true);
       for (const path of damage.strays) repairs.strays.add(path);
       if (damage.strays.length > 0) this.#narrowed = undefined;
-      return inWords(repaired, damage.strays, setting.cwd);
+      return describeDamage(repaired, damage.strays, setting.cwd);
     };
     return { plan, finish };
   }

@@ -1,13 +1,14 @@
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
+import { userHome } from "../config/files.ts";
 import type { Env } from "../schemas/home.ts";
-import { gitIn, records } from "../workspace/git.ts";
+import { gitIn, textRecords } from "../workspace/git.ts";
 import { BY_PRODUCT } from "../workspace/listing.ts";
 import { paced } from "../workspace/pace.ts";
-import { toText } from "../workspace/paths.ts";
+import { isWithin } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
-import { gitFolders, userHome } from "./bounds.ts";
-import { ancestors, look, readText, within } from "./paths.ts";
+import { gitFolders } from "./bounds.ts";
+import { ancestors, look, readText } from "./paths.ts";
 
 /** Outside git there may be no `.gitignore` to say what is output. */
 const USUAL_OUTPUT = "node_modules target dist build out obj coverage __pycache__ .pytest_cache .venv".split(" ");
@@ -57,7 +58,7 @@ export class Outputs {
     // Any `git status` rewrites the index, but only a change in what is tracked alters its size.
     const size = look(index)?.size;
     this.#checks.push(() => look(index)?.size === size);
-    await paced(records(toText(await gitIn(this.#root, this.#env)(["ls-files", "-z"]))), (name) => {
+    await paced(textRecords(await gitIn(this.#root, this.#env)(["ls-files", "-z"])), (name) => {
       const file = `${this.#root}/${name}`;
       if (this.#isOutput(file)) for (const path of [file, ...ancestors(file)]) this.#tracked.add(path);
     });
@@ -78,7 +79,7 @@ export class Outputs {
   }
 
   #isIgnored(folder: string): boolean {
-    if (folder === this.#root || !within(this.#root, folder)) return false;
+    if (folder === this.#root || !isWithin(folder, this.#root)) return false;
     return this.#known.getOrInsertComputed(folder, () => this.#isIgnored(dirname(folder)) || this.#matches(folder));
   }
 
@@ -103,7 +104,7 @@ export class Outputs {
 
   /** What the nearest ignore file that speaks of a path says. A folder's path ends in a slash. */
   #ruling(path: string): boolean | undefined {
-    for (const above of ancestors(path).filter((folder) => within(this.#root, folder))) {
+    for (const above of ancestors(path).filter((folder) => isWithin(folder, this.#root))) {
       const result = this.#rulesIn(above)?.test(path.slice(above.length + 1));
       if (result?.ignored || result?.unignored) return result.ignored;
     }

@@ -13,11 +13,6 @@ import { Refusal } from "../refusal.ts";
 
 const MOST_LINKS = 40;
 
-/** Whether `path` is `folder` or lies in it. Both are absolute and normal. */
-export function within(folder: string, path: string): boolean {
-  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
-}
-
 /** The folders that hold a path, nearest first. */
 export function ancestors(path: string): string[] {
   const parent = dirname(path);

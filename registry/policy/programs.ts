@@ -26,6 +26,8 @@ const PATTERN_OPTION = /^(-[a-zA-Z]*e|--regexp|--expression)$/;
 const VALUE_OPTION = /^(-[ABCmgtTd]|--(i?glob|type(-not)?|include|exclude(-dir)?|max-.*|.*context|colou?r|sort))$/;
 /** awk's `system` and pipes, and sed's `e` command. */
 const RUNS_COMMANDS = /\bsystem *\(|\| *(getline|")|^\d*e /;
+const GIT_ANYWHERE = /(?<![\w.-])git["', [][^\n;&|)`]*/g;
+const GIT_AS_COMMAND = /(?<=(^|[\n;&|(`="']) {0,8})git [^\n;&|)`]*/g;
 const LONGEST_ALIAS_CHAIN = 4;
 const GIT_VALUE_OPTIONS = names("-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source");
 
@@ -100,14 +102,6 @@ export function recursiveRemovals(args: string[]): string[][] {
   return options.map((option) => ["rm", option, ...args.filter((arg) => !arg.startsWith("-"))]);
 }
 
-/** The arguments that plainly name a file which the program writes or removes. */
-export function writtenBy(name: string, args: string[]): string[] {
-  const operands = args.filter((arg) => !arg.startsWith("-"));
-  if (name === "cp") return operands.slice(-1);
-  const inPlace = /^(sed|perl)$/.test(name) && args.some((arg) => /^(-[Enpr0]*i|--in-place)/.test(arg));
-  return inPlace || /^(rm|mv|tee|touch)$/.test(name) ? operands : [];
-}
-
 /**
  * The git commands that a program may find in its arguments or input. In text that speaks of starting processes that
  * is any mention of one. Other code runs none, and other text only where a shell would see a command start.
@@ -116,6 +110,6 @@ export function gitCommandsIn(name: string, args: string[]): string[][] {
   const text = (isInert(name) ? args.filter((arg) => RUNS_COMMANDS.test(arg)) : args).join("\n");
   const runs = isInert(name) || STARTS_PROCESSES.test(text) || (/^(perl|ruby|php)$/.test(name) && text.includes("`"));
   if (!runs && INTERPRETER.test(name)) return [];
-  const mention = runs ? /(?<![\w.-])git["', [][^\n;&|)`]*/g : /(?<=(^|[\n;&|(`="']) {0,8})git [^\n;&|)`]*/g;
-  return [...text.matchAll(mention)].map(([found]) => found.split(/[\s"',[\]]+/).filter(Boolean));
+  const found = text.match(runs ? GIT_ANYWHERE : GIT_AS_COMMAND) ?? [];
+  return found.flatMap((line) => line.split(/["'](?=git["' ])/)).map((part) => part.match(/[^\s"',[\]]+/g) ?? []);
 }

@@ -3,9 +3,9 @@ import { dirname, join } from "node:path";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
-import { paced } from "../workspace/pace.ts";
+import { inParallel, paced } from "../workspace/pace.ts";
 import type { Setting } from "./bounds.ts";
-import { type Copies, type Entry, inParallel, isFile } from "./copies.ts";
+import { type Copies, type Entry, isFile } from "./copies.ts";
 import type { Change } from "./inventory.ts";
 import { ancestors, look, shown } from "./paths.ts";
 

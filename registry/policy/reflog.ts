@@ -1,6 +1,5 @@
 import { join } from "node:path";
-import { gitIn, records } from "../workspace/git.ts";
-import { toText } from "../workspace/paths.ts";
+import { gitIn, textRecords } from "../workspace/git.ts";
 import { gitFolders, type Setting } from "./bounds.ts";
 import { look } from "./paths.ts";
 
@@ -20,7 +19,7 @@ export function followHead({ root, env }: Setting): () => Promise<Set<string>> {
     )?.[0];
     if (!from) return new Set();
     const differing = async (...query: string[]): Promise<Set<string>> => {
-      const names = records(toText(await gitIn(root, env)([...query, "-z", "--name-only"])));
+      const names = textRecords(await gitIn(root, env)([...query, "-z", "--name-only"]));
       return new Set(names.map((name) => `${root}/${name}`));
     };
     return (await differing("diff-tree", "-r", from, "HEAD")).difference(await differing("diff-files"));

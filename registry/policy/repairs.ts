@@ -122,7 +122,7 @@ export class Repairs {
     const call = this.#calls.get(id);
     if (!call) {
       const named = new Set(sights?.flatMap(({ path }) => ancestors(`/${toText(path)}/.`)));
-      const entitled = (path: string): boolean => named.has(`/${path}`) || mayWrite?.(path) === true;
+      const entitled = (path: string): boolean => named.has(`/${path}`) || Boolean(mayWrite?.(path));
       this.#calls.set(id, { since: time, ended: false, mayWrite: entitled });
       return;
     }

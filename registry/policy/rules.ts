@@ -12,7 +12,7 @@ const MOST_GLOBS = 500;
 /** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [
   String.raw`^git (push|commit|restore)($|[^\w-])`,
-  String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]))`,
+  String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]|sh[^o]))`,
   String.raw`^git checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
   "^git reset (.* )?--(ha|me|k)",
   String.raw`^git clean( (-[a-mo-zA-Z]+\W*|--|--[^d ]\S*|[^- ]\S*))*$`,

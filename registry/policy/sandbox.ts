@@ -1,7 +1,8 @@
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { isWithin } from "../workspace/paths.ts";
 import type { WritePlan } from "./contract.ts";
-import { ancestors, look, within } from "./paths.ts";
+import { ancestors, look } from "./paths.ts";
 import { probeSandbox, SEATBELT } from "./protection.ts";
 
 type Access = keyof WritePlan;
@@ -59,7 +60,7 @@ export function seatbeltArguments(plan: WritePlan): string[] {
       `(${verb} file-read* ${where})(${verb} network-outbound (remote unix-socket ${where}))`;
     const writing = `(${access === "writable" ? "allow" : "deny"} file-write* ${where})`;
     if (access === "hidden") return writing + sight("deny");
-    return plan.hidden.some((folder) => within(folder, path)) ? writing + sight("allow") : writing;
+    return plan.hidden.some((folder) => isWithin(path, folder)) ? writing + sight("allow") : writing;
   });
   const pinned = pins(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
   const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';

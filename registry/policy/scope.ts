@@ -1,8 +1,8 @@
+import { isWithin } from "../workspace/paths.ts";
 import { currentBounds, fixedBounds, RESERVED, type Setting } from "./bounds.ts";
 import type { WritePlan } from "./contract.ts";
 import { Match } from "./globs.ts";
 import { Outputs } from "./ignored.ts";
-import { within } from "./paths.ts";
 import { accessUnder } from "./sandbox.ts";
 
 /** What one agent may write. Every path is absolute and real. */
@@ -60,14 +60,14 @@ export class Scope {
   /** Whether `own` has no say over a file, or over anything in a folder. */
   isExempt(path: string, isFolder: boolean): boolean {
     const { root } = this.setting;
-    const opens = (folder: string): boolean => within(folder, path) && folder !== root && within(root, folder);
-    return !within(root, path) || this.#fixedBounds.writable.some(opens) || this.outputs.has(path, isFolder);
+    const opens = (folder: string): boolean => isWithin(path, folder) && folder !== root && isWithin(folder, root);
+    return !isWithin(path, root) || this.#fixedBounds.writable.some(opens) || this.outputs.has(path, isFolder);
   }
 
   /** Why a file, or a whole folder, may not be written, as the end of a sentence about it. Nothing if it may. */
   objection(path: string, isFolder = false): string | undefined {
     const { root, rules } = this.setting;
-    const local = within(root, path) ? path.slice(root.length) : "";
+    const local = isWithin(path, root) ? path.slice(root.length) : "";
     if (rules.sandbox !== "full-access") {
       // Some disks ignore letter case. Packages ship such folders, which nothing loads.
       const names = local.toLowerCase().split("/node_modules/", 1)[0]?.split("/");

@@ -1,14 +1,13 @@
+import type { MayWrite } from "./contract.ts";
 import type { Disk } from "./disk.ts";
 import { ABSENT, type Edit, type Version } from "./edits.ts";
 import { paced } from "./pace.ts";
 import { type Path, toText } from "./paths.ts";
-import type { Snapshot } from "./tree.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** The kernel stamps files from a clock that can be one tick behind. */
 const TICK_MS = 10;
 const COARSE_TICK_MS = 2000;
-
-export type MayWrite = (path: string) => boolean;
 
 /** A file as it was found at some moment. */
 export interface Sight {
@@ -99,7 +98,8 @@ function creditByTime(path: Path, time: number, exact: boolean, spans: Span[]): 
   if (!couldHave(true)) return weAimed ? "unsure" : "other";
   if (running.length === 0 || (weAimed && theyAimed)) return "unsure";
   if (aimed.some((span) => running.includes(span))) return weAimed ? "own" : "other";
-  return theyAimed || couldHave(false) ? "unsure" : "own";
+  const isStray = begun.some(({ own, mayWrite }) => own && mayWrite?.(toText(path)) === "perhaps");
+  return isStray || theyAimed || couldHave(false) ? "unsure" : "own";
 }
 
 /** Follows each file from sight to sight, and gives the steps that were, or may have been, this agent's. */

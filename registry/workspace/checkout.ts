@@ -6,7 +6,8 @@ import { ABSENT, pathsOf } from "./edits.ts";
 import { asRecords, type Git, gitIn, records } from "./git.ts";
 import { paced, serially } from "./pace.ts";
 import { folderOf, foldersAbove, onDisk, type Path } from "./paths.ts";
-import type { Snapshot, Tree } from "./tree.ts";
+import type { Snapshot } from "./snapshot.ts";
+import type { Tree } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
 const SUBMODULE = "160000";
@@ -22,7 +23,7 @@ export function worktreeGit(vault: Vault, root: string, gitFolder: string): Git 
   return gitIn(root, vault.env, { GIT_DIR: gitFolder, GIT_WORK_TREE: root });
 }
 
-export async function headOf(git: Git): Promise<string> {
+async function headOf(git: Git): Promise<string> {
   return (await git(["rev-parse", "--quiet", "--verify", "HEAD"], { answers: [1] })).trim();
 }
 

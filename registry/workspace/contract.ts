@@ -13,6 +13,12 @@ export interface Changes {
   unattributed: string[];
 }
 
+/**
+ * Whether an agent's commands were able to change a file, by its path from the top of the tree. `perhaps` is for a
+ * file that appeared outside their scope, which is as likely to be the user's.
+ */
+export type MayWrite = (path: string) => boolean | "perhaps";
+
 /** Follows what one turn does to the disk. A turn that never calls `writing` costs nothing. */
 export interface TurnRecord {
   /**
@@ -36,10 +42,9 @@ export interface Workspace {
    * one comes `after`, copies the ignored files that match `copy`, and runs `setup`.
    */
   prepare(steps: { after: Workspace[]; copy: string[]; setup?: string }, signal: AbortSignal): Promise<void>;
-  /** `mayWrite` tells, by path from `root`, whether this agent's commands were able to change a file. */
-  beginTurn(turn: number, mayWrite: (path: string) => boolean): TurnRecord;
+  beginTurn(turn: number, mayWrite: MayWrite): TurnRecord;
   /** Closes the record of a turn that a daemon's crash cut, and gives its changed files. */
-  recover(turn: number, mayWrite: (path: string) => boolean): Promise<Changes>;
+  recover(turn: number, mayWrite: MayWrite): Promise<Changes>;
   /** The agent's work that has been neither merged nor undone, as a patch. It takes in a running turn. */
   diff(): Promise<string>;
   /**

@@ -10,11 +10,11 @@ export const SYMLINK = "120000";
 
 /** One look at a tree, as git sees it: nothing lies beyond a symlink. It remembers folders, so use it briefly. */
 export class Disk {
-  private readonly folders = new Map<Path, Stats | undefined>();
+  readonly #folders = new Map<Path, Stats | undefined>();
 
   constructor(readonly root: string) {}
 
-  private stat(path: Path): Stats | undefined {
+  #stat(path: Path): Stats | undefined {
     if (path && !this.folder(folderOf(path))) return undefined;
     try {
       return lstatSync(onDisk(this.root, path), { throwIfNoEntry: false });
@@ -25,16 +25,15 @@ export class Disk {
   }
 
   folder(path: Path): Stats | undefined {
-    if (!this.folders.has(path)) {
-      const stats = this.stat(path);
-      this.folders.set(path, stats?.isDirectory() ? stats : undefined);
-    }
-    return this.folders.get(path);
+    return this.#folders.getOrInsertComputed(path, () => {
+      const stats = this.#stat(path);
+      return stats?.isDirectory() ? stats : undefined;
+    });
   }
 
   /** A regular file or a symlink. */
   file(path: Path): Stats | undefined {
-    const stats = this.stat(path);
+    const stats = this.#stat(path);
     return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;
   }
 

@@ -31,10 +31,9 @@ export function pathsOf(edits: { path: Path }[]): Path[] {
 export function joined<T extends Edit>(edits: T[]): T[] {
   const byPath = new Map<Path, T[]>();
   for (const edit of edits) {
-    const chain = byPath.get(edit.path) ?? [];
+    const chain = byPath.getOrInsert(edit.path, []);
     const before = chain.at(-1)?.after === edit.before ? (chain.pop() as T).before : edit.before;
     if (before !== edit.after) chain.push({ ...edit, before });
-    byPath.set(edit.path, chain);
   }
   return [...byPath.values()].flat();
 }

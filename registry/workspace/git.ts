@@ -1,6 +1,7 @@
 import { marked } from "../processes/marks.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { toText } from "./paths.ts";
 
 const LONGEST_OUTPUT = 64 * 2 ** 20;
 /** Where git and its filters are, for a caller whose PATH is bare. */
@@ -61,6 +62,11 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
 /** Reads what git prints under `-z`. */
 export function records(output: string): string[] {
   return output.split("\0").slice(0, -1);
+}
+
+/** The same, as text. */
+export function textRecords(output: string): string[] {
+  return records(toText(output));
 }
 
 /** Writes what git reads under `-z`. */

@@ -4,7 +4,8 @@ import { ifMissing, readJson, writeJson } from "./disk.ts";
 import type { Edit } from "./edits.ts";
 import { serially } from "./pace.ts";
 import type { Path } from "./paths.ts";
-import { forgetIndexes, type Snapshot } from "./tree.ts";
+import type { Snapshot } from "./snapshot.ts";
+import { forgetIndexes } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
 /**

@@ -74,7 +74,7 @@ export async function oversized(disk: Disk, fresh: Path[], known: Iterable<Path>
   await paced(fresh, (path) => {
     const folders = foldersAbove(path);
     const group = folders.findLast((folder) => !knownFolders.has(folder)) ?? folders[0] ?? "";
-    if (!groups.get(group)?.push(path)) groups.set(group, [path]);
+    groups.getOrInsert(group, []).push(path);
   });
   for (const [folder, paths] of groups) if (!(await tooLarge(paths))) groups.delete(folder);
   return groups;

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 
 const LONGEST_STRETCH_MS = 4;
+const AT_ONCE = 16;
 const queues = new Map<string, Promise<unknown>>();
 
 /** Runs the tasks that have one name one at a time, in order. */
@@ -21,4 +22,12 @@ export async function paced<T>(items: Iterable<T>, visit: (item: T) => void): Pr
     await setImmediate();
     since = performance.now();
   }
+}
+
+export async function inParallel<T>(items: T[], task: (item: T) => Promise<unknown>): Promise<void> {
+  const queue = items.values();
+  const work = async (): Promise<void> => {
+    for (const item of queue) await task(item);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, work));
 }

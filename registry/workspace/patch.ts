@@ -16,11 +16,11 @@ async function render(vault: Vault, edits: Edit[]): Promise<string> {
 export async function patchOf(vault: Vault, edits: Edit[]): Promise<string> {
   const tooLarge = edits.filter(({ before, after }) => isUnsaved(before) || isUnsaved(after));
   const shown = new Set(edits).difference(new Set(tooLarge));
-  const rounds: Edit[][] = [];
+  const rounds = new Map<number, Edit[]>();
   for (const chain of Map.groupBy(shown, ({ path }) => path).values()) {
-    for (const [round, edit] of chain.entries()) if (!rounds[round]?.push(edit)) rounds[round] = [edit];
+    for (const [round, edit] of chain.entries()) rounds.getOrInsert(round, []).push(edit);
   }
   let patch = tooLarge.map(({ path }) => `Changed, but too large to show: ${JSON.stringify(toText(path))}\n`).join("");
-  for (const round of rounds) patch += await render(vault, round);
+  for (const round of rounds.values()) patch += await render(vault, round);
   return patch;
 }

@@ -27,8 +27,9 @@ export function foldersAbove(path: Path): Path[] {
   return folders;
 }
 
+/** Whether `path` is `folder` or lies in it. This also serves for absolute paths in normal form. */
 export function isWithin(path: Path, folder: Path): boolean {
-  return path === folder || path.startsWith(`${folder}/`);
+  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
 }
 
 export function sortedNames(paths: Path[]): string[] {
@@ -36,7 +37,11 @@ export function sortedNames(paths: Path[]): string[] {
 }
 
 export function inWords(paths: Path[]): string {
-  const names = sortedNames(paths);
+  return someOf(sortedNames(paths));
+}
+
+/** Names for a message, cut short if they are many. */
+export function someOf(names: string[]): string {
   const more = names.length - NAMED_IN_MESSAGE;
   return names.slice(0, NAMED_IN_MESSAGE).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }

@@ -13,24 +13,27 @@ import type { Tree } from "./tree.ts";
 
 /** Steps on the disk that can be taken back. Files are only ever renamed, which needs no free space. */
 class Steps {
-  private readonly reversals: (() => void)[] = [];
+  readonly #reversals: (() => void)[] = [];
+  readonly #root: string;
 
-  constructor(private readonly root: string) {}
+  constructor(root: string) {
+    this.#root = root;
+  }
 
   move(from: Buffer, to: Buffer): void {
     renameSync(from, to);
-    this.reversals.push(() => renameSync(to, from));
+    this.#reversals.push(() => renameSync(to, from));
   }
 
-  private removeFolder(folder: Buffer): void {
+  #removeFolder(folder: Buffer): void {
     const { mode } = lstatSync(folder);
     rmdirSync(folder);
-    this.reversals.push(() => mkdirSync(folder, { mode }));
+    this.#reversals.push(() => mkdirSync(folder, { mode }));
   }
 
   removeIfEmpty(path: Path): void {
     try {
-      this.removeFolder(onDisk(this.root, path));
+      this.#removeFolder(onDisk(this.#root, path));
     } catch {
       // It holds other files, or is gone already.
     }
@@ -39,25 +42,25 @@ class Steps {
   /** Makes the folders above `path`, and clears empty ones from its place. */
   makeRoom(path: Path): void {
     for (const folder of foldersAbove(path).reverse()) {
-      const place = onDisk(this.root, folder);
+      const place = onDisk(this.#root, folder);
       if (lstatSync(place, { throwIfNoEntry: false })?.isDirectory()) continue;
       mkdirSync(place);
-      this.reversals.push(() => rmdirSync(place));
+      this.#reversals.push(() => rmdirSync(place));
     }
-    this.clear(path);
+    this.#clear(path);
   }
 
-  private clear(path: Path): void {
-    const place = onDisk(this.root, path);
+  #clear(path: Path): void {
+    const place = onDisk(this.#root, path);
     const stats = lstatSync(place, { throwIfNoEntry: false });
     if (!stats) return;
     if (!stats.isDirectory()) throw new Error(`${inWords([path])} is in the way`);
-    for (const name of readdirSync(place, "latin1")) this.clear(`${path}/${name}`);
-    this.removeFolder(place);
+    for (const name of readdirSync(place, "latin1")) this.#clear(`${path}/${name}`);
+    this.#removeFolder(place);
   }
 
   takeBack(): Promise<void> {
-    return paced(this.reversals.reverse(), (reverse) => reverse());
+    return paced(this.#reversals.reverse(), (reverse) => reverse());
   }
 }
 

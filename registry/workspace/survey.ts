@@ -4,8 +4,9 @@ import { ABSENT, type Edit, pathsOf, type Version } from "./edits.ts";
 import { records } from "./git.ts";
 import { paced } from "./pace.ts";
 import { folderOf, type Path, toText } from "./paths.ts";
+import { editsBetween, inLeftOutFolder, type Snapshot, versionsIn } from "./snapshot.ts";
 import { Witness } from "./traffic.ts";
-import { editsBetween, inLeftOutFolder, type Snapshot, type Tree, versionsIn } from "./tree.ts";
+import type { Tree } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
 const PATHS_PER_COMMAND = 500;

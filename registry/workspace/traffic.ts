@@ -1,6 +1,7 @@
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
-import { type Call, type MayWrite, type Sight, sight } from "./attribution.ts";
+import { type Call, type Sight, sight } from "./attribution.ts";
+import type { MayWrite } from "./contract.ts";
 import { Disk } from "./disk.ts";
 import { type Path, toText } from "./paths.ts";
 import type { Tree } from "./tree.ts";
@@ -21,10 +22,9 @@ const trees = new Map<string, Traffic>();
 
 /** Applies `change` to a tree's traffic, which is kept only while there is any. */
 function update(root: string, change: (traffic: Traffic) => void): void {
-  const traffic = trees.get(root) ?? { listeners: new Set(), running: new Set() };
+  const traffic = trees.getOrInsert(root, { listeners: new Set(), running: new Set() });
   change(traffic);
-  if (traffic.listeners.size + traffic.running.size > 0) trees.set(root, traffic);
-  else trees.delete(root);
+  if (traffic.listeners.size + traffic.running.size === 0) trees.delete(root);
 }
 
 /** Tells `listener` of the calls that are running in a tree, and of each later start and end, until told to stop. */
@@ -52,19 +52,22 @@ export function announce(root: string, about: Omit<Notice, "id" | "time">): (sig
 
 /** Looks at files before it returns, and saves them in the background. */
 export class Witness {
-  private readonly saving: Promise<unknown>[] = [];
+  readonly #saving: Promise<unknown>[] = [];
+  readonly #tree: Tree;
 
-  constructor(private readonly tree: Tree) {}
+  constructor(tree: Tree) {
+    this.#tree = tree;
+  }
 
   readonly see = (path: Path): Sight => {
-    const disk = new Disk(this.tree.root);
-    const { version, saved } = this.tree.vault.capture(disk, path);
-    if (saved) this.saving.push(saved);
+    const disk = new Disk(this.#tree.root);
+    const { version, saved } = this.#tree.vault.capture(disk, path);
+    if (saved) this.#saving.push(saved);
     saved?.catch((error) => log(`Could not save a copy of ${toText(path)}: ${messageOf(error)}`));
     return sight(disk, path, version);
   };
 
   saved(): Promise<unknown> {
-    return Promise.all(this.saving);
+    return Promise.all(this.#saving);
   }
 }

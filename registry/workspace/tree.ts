@@ -2,24 +2,17 @@ import { accessSync, constants } from "node:fs";
 import { rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { Disk, EXECUTABLE, ifMissing, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
-import { ABSENT, type Edit, partsOf, unsaved, type Version } from "./edits.ts";
+import { unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
 import { listFiles, listLoose, listNested, outsideHome, oversized } from "./listing.ts";
 import { paced, serially } from "./pace.ts";
-import { foldersAbove, onDisk, type Path } from "./paths.ts";
+import { onDisk, type Path } from "./paths.ts";
+import type { Snapshot } from "./snapshot.ts";
 import type { Vault } from "./vault.ts";
 
 const ATTEMPTS = 3;
 const CLOCK_MARGIN_MS = 50;
 const PARALLEL_CHECKOUT = { GIT_CONFIG_COUNT: "1", GIT_CONFIG_KEY_0: "checkout.workers", GIT_CONFIG_VALUE_0: "0" };
-
-export interface Snapshot {
-  tree: string;
-  /** Permissions that git cannot record. */
-  modes: [Path, string][];
-  /** What is past the limits. A folder's path ends in a slash. */
-  leftOut: [Path, Version][];
-}
 
 /** What this daemon knows of a private index. Without it the index is built anew, so no crash can leave it wrong. */
 interface Known {
@@ -45,20 +38,22 @@ function isReadable(file: Buffer): boolean {
 /** A working tree, and the private index through which it is snapshotted. */
 export class Tree {
   readonly index: string;
-  private readonly latest: string;
+  readonly #latest: string;
+  readonly #lister: Git;
 
   /** `lister` knows what is tracked and ignored here. `owner` is the key of the agent whose worktree this is. */
   constructor(
     readonly vault: Vault,
     readonly root: string,
-    private readonly lister: Git,
+    lister: Git,
     readonly owner?: string,
   ) {
+    this.#lister = lister;
     this.index = join(owner ? vault.agentFolder(owner) : vault.folder, "index");
-    this.latest = owner ? `agents/${owner}/latest` : "latest";
+    this.#latest = owner ? `agents/${owner}/latest` : "latest";
   }
 
-  private get git(): Git {
+  get #git(): Git {
     return this.vault.snapshotGit(this.root, this.index);
   }
 
@@ -69,15 +64,14 @@ export class Tree {
 
   /** The tree as it is now, kept for as long as the agent `key`. `also` names ignored files to take in. */
   snapshot(key: string, also: Path[] = []): Promise<Snapshot> {
-    const next = pending.get(this.index) ?? {
+    const next = pending.getOrInsertComputed(this.index, () => ({
       keys: new Set<string>(),
       also: [] as Path[],
       result: this.exclusively((): Promise<Snapshot> => {
         pending.delete(this.index);
-        return this.take([...next.keys], next.also);
+        return this.#take([...next.keys], next.also);
       }),
-    };
-    pending.set(this.index, next);
+    }));
     next.keys.add(key);
     next.also = next.also.concat(also);
     return next.result;
@@ -85,16 +79,16 @@ export class Tree {
 
   /** The ignored files that `undo` should be able to bring back. A worktree's are copies. */
   async looseFiles(): Promise<Path[]> {
-    return this.owner ? [] : outsideHome(this.vault, this.root, await listLoose(this.lister, new Disk(this.root)));
+    return this.owner ? [] : outsideHome(this.vault, this.root, await listLoose(this.#lister, new Disk(this.root)));
   }
 
   /** Fills an empty tree, which leaves its index up to date without reading a file. */
   async fill({ tree, modes }: Snapshot): Promise<void> {
-    await this.git(["read-tree", "--reset", "-u", tree], { env: PARALLEL_CHECKOUT });
+    await this.#git(["read-tree", "--reset", "-u", tree], { env: PARALLEL_CHECKOUT });
     known.set(this.index, { tree, modes: new Map(modes), holders: new Set() });
   }
 
-  private async take(keys: string[], also: Path[], attempt = 1): Promise<Snapshot> {
+  async #take(keys: string[], also: Path[], attempt = 1): Promise<Snapshot> {
     let state = known.get(this.index);
     if (!state) {
       for (const file of [this.index, `${this.index}.lock`]) await rm(file, { force: true });
@@ -102,28 +96,28 @@ export class Tree {
       known.set(this.index, state);
     }
     try {
-      const leftOut = await this.refresh(state, also);
-      state.tree ??= (await this.git(["write-tree"])).trim();
+      const leftOut = await this.#refresh(state, also);
+      state.tree ??= (await this.#git(["write-tree"])).trim();
       const { tree, holders } = state;
       const refs = keys.filter((key) => !holders.has(key)).map((key) => `agents/${key}/${tree}`);
-      if (refs.length > 0) await this.vault.hold([this.latest, ...refs], tree);
+      if (refs.length > 0) await this.vault.hold([this.#latest, ...refs], tree);
       for (const key of keys) holders.add(key);
       return { tree, modes: [...state.modes], leftOut };
     } catch (error) {
       // Git gives up on a file that is replaced or cut short while it reads it.
       if (attempt > 1) known.delete(this.index);
       if (attempt === ATTEMPTS) throw error;
-      return this.take(keys, also, attempt + 1);
+      return this.#take(keys, also, attempt + 1);
     }
   }
 
   /** Brings the index up to date, and gives what it leaves out. */
-  private async refresh(state: Known, also: Path[]): Promise<Snapshot["leftOut"]> {
+  async #refresh(state: Known, also: Path[]): Promise<Snapshot["leftOut"]> {
     const verified = new Date(Date.now() - CLOCK_MARGIN_MS);
     const [listing, indexed, touched] = await Promise.all([
-      listFiles(this.lister),
-      this.git(["ls-files", "-z"]).then((output) => new Set(records(output))),
-      this.git(["diff-files", "-z", "--name-only"]).then(records),
+      listFiles(this.#lister),
+      this.#git(["ls-files", "-z"]).then((output) => new Set(records(output))),
+      this.#git(["diff-files", "-z", "--name-only"]).then(records),
     ]);
     // Git reads again each file that is as young as the index, which after a checkout is most of them.
     if (touched.length === 0) await utimes(this.index, verified, verified).catch(ifMissing);
@@ -159,7 +153,7 @@ export class Tree {
       if (paths.length === 0) return;
       state.tree = undefined;
       state.holders.clear();
-      await this.git(["update-index", ...how, "-z", "--stdin"], { input: asRecords(paths) });
+      await this.#git(["update-index", ...how, "-z", "--stdin"], { input: asRecords(paths) });
     };
     await update([...unlisted], "--force-remove");
     await update(added.sort(), "--add", "--remove", "--replace");
@@ -170,30 +164,4 @@ export class Tree {
 /** Call when a folder of indexes is removed. */
 export function forgetIndexes(folder: string): void {
   for (const index of known.keys()) if (index.startsWith(`${folder}/`)) known.delete(index);
-}
-
-/** Gives a path's version in a snapshot from what git's tree has for it. */
-export function versionsIn(snapshot: Snapshot): (path: Path, inTree: Version) => Version {
-  const [modes, leftOut] = [new Map(snapshot.modes), new Map(snapshot.leftOut)];
-  return (path, inTree) => {
-    if (inTree === ABSENT) return leftOut.get(path) ?? ABSENT;
-    return modes.has(path) ? `${modes.get(path)} ${partsOf(inTree).oid}` : inTree;
-  };
-}
-
-/** Whether a snapshot would lack a new file at this path because of its folder's size. */
-export function inLeftOutFolder({ leftOut }: Snapshot, path: Path): boolean {
-  const folders = path.includes("/") ? foldersAbove(path) : [""];
-  return leftOut.some(([name]) => folders.includes(name.slice(0, -1)) && name.endsWith("/"));
-}
-
-export async function editsBetween(vault: Vault, from: Snapshot, to: Snapshot): Promise<Edit[]> {
-  const edits = new Map((await vault.compare(from.tree, to.tree)).map((edit) => [edit.path, edit]));
-  for (const [path] of from.leftOut.concat(to.leftOut)) {
-    if (!edits.has(path)) edits.set(path, { path, before: ABSENT, after: ABSENT });
-  }
-  const [then, now] = [versionsIn(from), versionsIn(to)];
-  return [...edits.values()]
-    .map(({ path, before, after }) => ({ path, before: then(path, before), after: now(path, after) }))
-    .filter(({ before, after }) => before !== after);
 }

@@ -30,8 +30,8 @@ interface Layout {
 export class Vault {
   readonly id: string;
   readonly folder: string;
-  private readonly gitFolder: string;
-  private layout: Layout = { repository: "", hash: "" };
+  readonly #gitFolder: string;
+  #layout: Layout = { repository: "", hash: "" };
 
   constructor(
     readonly project: Project,
@@ -40,7 +40,7 @@ export class Vault {
   ) {
     this.id = Bun.hash(JSON.stringify([home.root, project.root, project.git])).toString(36);
     this.folder = join(home.snapshots, this.id);
-    this.gitFolder = join(this.folder, "git");
+    this.#gitFolder = join(this.folder, "git");
   }
 
   agentFolder(key = ""): string {
@@ -51,12 +51,12 @@ export class Vault {
   enter(key: string): Promise<void> {
     return serially(this.folder, async () => {
       await mkdir(this.agentFolder(key), { recursive: true, mode: 0o700 });
-      this.layout = (await readJson<Layout>(join(this.folder, "layout"))) ?? (await this.create());
+      this.#layout = (await readJson<Layout>(join(this.folder, "layout"))) ?? (await this.#create());
     });
   }
 
-  private async create(): Promise<Layout> {
-    const layout = { repository: this.gitFolder, hash: "sha1" };
+  async #create(): Promise<Layout> {
+    const layout = { repository: this.#gitFolder, hash: "sha1" };
     if (this.project.git) {
       const answer = await this.projectGit(["rev-parse", "--show-object-format", "--git-common-dir"]);
       const [, hash = "", common = ""] = /^(\w+)\n(.*)\n$/s.exec(toText(answer)) ?? [];
@@ -70,8 +70,8 @@ export class Vault {
       "objects/info/alternates": this.project.git ? `${join(layout.repository, "objects")}\n` : "",
     };
     for (const folder of ["refs", "info", "objects/info"])
-      await mkdir(join(this.gitFolder, folder), { recursive: true });
-    for (const [name, content] of Object.entries(files)) await writeFile(join(this.gitFolder, name), content);
+      await mkdir(join(this.#gitFolder, folder), { recursive: true });
+    for (const [name, content] of Object.entries(files)) await writeFile(join(this.#gitFolder, name), content);
     await writeJson(join(this.folder, "layout"), layout);
     return layout;
   }
@@ -84,7 +84,7 @@ export class Vault {
   /** Git with no settings and no conversions, working on `root`. */
   gitOn(root: string, variables: Env = {}): Git {
     const own = {
-      GIT_DIR: this.gitFolder,
+      GIT_DIR: this.#gitFolder,
       GIT_WORK_TREE: root,
       GIT_CONFIG_GLOBAL: "/dev/null",
       GIT_CONFIG_NOSYSTEM: "1",
@@ -97,43 +97,43 @@ export class Vault {
   }
 
   snapshotGit(root: string, index: string): Git {
-    return this.gitOn(root, { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: join(this.layout.repository, "objects") });
+    return this.gitOn(root, { GIT_INDEX_FILE: index, GIT_OBJECT_DIRECTORY: join(this.#layout.repository, "objects") });
   }
 
-  private get refGit(): Git {
-    return gitIn(this.folder, this.env, { GIT_DIR: this.layout.repository });
+  get #refGit(): Git {
+    return gitIn(this.folder, this.env, { GIT_DIR: this.#layout.repository });
   }
 
   /** Refs to trees keep them through `git gc` and do not show in `git log --all`. */
   async hold(names: string[], tree: string): Promise<void> {
     const input = names.map((name) => `update refs/deleg8/${this.id}/${name} ${tree}\n`).join("");
-    await this.refGit(["update-ref", "--stdin"], { input });
+    await this.#refGit(["update-ref", "--stdin"], { input });
   }
 
   /** Deletes the refs under these names; the empty name is all of them. */
   async release(names: string[]): Promise<void> {
-    if (!existsSync(this.layout.repository)) return;
+    if (!existsSync(this.#layout.repository)) return;
     const prefixes = names.map((name) => join("refs/deleg8", this.id, name));
-    const input = await this.refGit(["for-each-ref", "--format=delete %(refname)", ...prefixes]);
-    if (input) await this.refGit(["update-ref", "--stdin"], { input });
+    const input = await this.#refGit(["for-each-ref", "--format=delete %(refname)", ...prefixes]);
+    if (input) await this.#refGit(["update-ref", "--stdin"], { input });
   }
 
   /** Names `content` at once; `saved` resolves when git can read it. */
   put(content: Uint8Array): { oid: string; saved: Promise<void> } {
     const object = Buffer.concat([Buffer.from(`blob ${content.length}\0`), content]);
-    const oid = createHash(this.layout.hash).update(object).digest("hex");
-    const file = join(this.gitFolder, "objects", oid.slice(0, 2), oid.slice(2));
+    const oid = createHash(this.#layout.hash).update(object).digest("hex");
+    const file = join(this.#gitFolder, "objects", oid.slice(0, 2), oid.slice(2));
     const save = async (): Promise<void> => {
       if (existsSync(file)) return;
       await mkdir(dirname(file), { recursive: true });
       await writeWhole(file, await promisify(deflate)(object, { level: 1 }));
     };
-    return { oid, saved: serially(this.gitFolder, save) };
+    return { oid, saved: serially(this.#gitFolder, save) };
   }
 
   /** Resolves when all that has been `put` is written. */
   settled(): Promise<void> {
-    return serially(this.gitFolder, async () => {});
+    return serially(this.#gitFolder, async () => {});
   }
 
   /** Reads a file before returning, so that no later write can slip in. */
@@ -156,7 +156,7 @@ export class Vault {
 
   /** Input for `update-index -z --index-info`. Removals go first, to make room for a file where a folder was. */
   indexInfo(entries: [Path, Version][]): string {
-    const none = `0 ${"0".repeat(this.layout.hash === "sha1" ? 40 : 64)}`;
+    const none = `0 ${"0".repeat(this.#layout.hash === "sha1" ? 40 : 64)}`;
     const ordered = entries.toSorted(([, a], [, b]) => Number(a !== ABSENT) - Number(b !== ABSENT));
     return asRecords(ordered.map(([path, version]) => `${version || none}\t${path}`));
   }

@@ -1,18 +1,20 @@
 import { existsSync } from "node:fs";
-import { mkdir, rm } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, Refusal } from "../refusal.ts";
-import { addWorktree, adopt, commit, populate, removeWorktree, worktreeGit } from "./checkout.ts";
+import { keepOnBranch } from "./branch.ts";
+import { addWorktree, adopt, populate, removeWorktree, worktreeGit } from "./checkout.ts";
 import { combine } from "./combine.ts";
 import { Disk } from "./disk.ts";
 import { ABSENT, type Edit, joined, pathsOf } from "./edits.ts";
-import { type Git, records } from "./git.ts";
+import type { Git } from "./git.ts";
 import { standingTurns } from "./history.ts";
 import { type Layer, leave, markMerged, mergedLayers, readState, type WorktreeState, writeState } from "./ledger.ts";
 import { serially } from "./pace.ts";
 import { inWords, onDisk, type Path, toText } from "./paths.ts";
 import { copyIgnored, runSetup } from "./setup.ts";
-import { editsBetween, type Snapshot, Tree } from "./tree.ts";
+import { editsBetween, type Snapshot } from "./snapshot.ts";
+import { Tree } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
 function editsIn(layers: Layer[]): Edit[] {
@@ -22,51 +24,53 @@ function editsIn(layers: Layer[]): Edit[] {
 /** An agent's own checkout, and the ledger of what in it the user's tree has yet to get. */
 export class Worktree {
   readonly tree: Tree;
-  private readonly vault: Vault;
+  readonly #vault: Vault;
+  readonly #shared: Tree;
+  readonly #key: string;
+  readonly #kept: Path;
 
   /** `kept` is the agent's folder, which stays even when it is emptied. */
-  constructor(
-    private readonly shared: Tree,
-    private readonly key: string,
-    private readonly kept: Path,
-  ) {
-    this.vault = shared.vault;
-    this.tree = new Tree(this.vault, join(this.vault.home.worktrees, key), this.git, key);
+  constructor(shared: Tree, key: string, kept: Path) {
+    this.#shared = shared;
+    this.#key = key;
+    this.#kept = kept;
+    this.#vault = shared.vault;
+    this.tree = new Tree(this.#vault, join(this.#vault.home.worktrees, key), this.#git, key);
   }
 
-  private readonly git: Git = async (args, options) =>
-    worktreeGit(this.vault, this.tree.root, (await this.state()).gitFolder)(args, options);
+  readonly #git: Git = async (args, options) =>
+    worktreeGit(this.#vault, this.tree.root, (await this.#state()).gitFolder)(args, options);
 
-  private async state(): Promise<WorktreeState> {
-    const state = await readState(this.vault, this.key);
+  async #state(): Promise<WorktreeState> {
+    const state = await readState(this.#vault, this.#key);
     if (state && state.stage !== "removed" && existsSync(this.tree.root)) return state;
     throw new Refusal(`The worktree ${this.tree.root} is gone. Stop this agent and spawn another.`);
   }
 
   /** Runs `task` on this worktree's state, with no other such task under way. */
-  private withState<T>(task: (state: WorktreeState) => Promise<T>): Promise<T> {
+  #withState<T>(task: (state: WorktreeState) => Promise<T>): Promise<T> {
     return serially(this.tree.root, async () => {
-      const state = await this.state();
-      await this.vault.enter(this.key);
+      const state = await this.#state();
+      await this.#vault.enter(this.#key);
       return task(state);
     });
   }
 
   /** Runs `task` with no merge under way, so that the user's files and the list of merged layers agree. */
-  private betweenMerges<T>(task: (merged: string[]) => Promise<T>): Promise<T> {
-    return serially(`${this.vault.folder}/merged`, async () => task(await mergedLayers(this.vault)));
+  #betweenMerges<T>(task: (merged: string[]) => Promise<T>): Promise<T> {
+    return serially(`${this.#vault.folder}/merged`, async () => task(await mergedLayers(this.#vault)));
   }
 
-  private usersFiles(): Promise<{ base: Snapshot; included: string[] }> {
-    return this.betweenMerges(async (included) => ({ included, base: await this.shared.snapshot(this.key) }));
+  #usersFiles(): Promise<{ base: Snapshot; included: string[] }> {
+    return this.#betweenMerges(async (included) => ({ included, base: await this.#shared.snapshot(this.#key) }));
   }
 
-  private async usersBranch(): Promise<string> {
-    return toText(await this.vault.projectGit(["branch", "--show-current"])).trim();
+  async #usersBranch(): Promise<string> {
+    return toText(await this.#vault.projectGit(["branch", "--show-current"])).trim();
   }
 
-  private async requireBranch({ branch }: WorktreeState, edits: Edit[]): Promise<void> {
-    const now = await this.usersBranch();
+  async #requireBranch({ branch }: WorktreeState, edits: Edit[]): Promise<void> {
+    const now = await this.#usersBranch();
     if (now === branch) return;
     const [was, is] = [branch, now].map((name) => (name ? `branch ${name}` : "a detached HEAD"));
     throw new Refusal(
@@ -76,13 +80,13 @@ export class Worktree {
   }
 
   async create(): Promise<void> {
-    const { vault, key, tree } = this;
+    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
     await vault.enter(key);
     await mkdir(vault.home.worktrees, { recursive: true, mode: 0o700 });
-    const [files, branch] = await Promise.all([this.usersFiles(), this.usersBranch()]);
+    const [files, branch] = await Promise.all([this.#usersFiles(), this.#usersBranch()]);
     const { gitFolder, head } = await addWorktree(vault, tree.root);
     await populate(tree, gitFolder, head, files.base);
-    await mkdir(onDisk(tree.root, this.kept), { recursive: true });
+    await mkdir(onDisk(tree.root, this.#kept), { recursive: true });
     await writeState(vault, key, { ...files, gitFolder, branch, layers: [], generated: [], stage: "created" });
   }
 
@@ -93,13 +97,13 @@ export class Worktree {
     setup: string | undefined,
     signal: AbortSignal,
   ): Promise<void> {
-    const { vault, key, tree } = this;
-    const { stage } = await this.state();
+    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
+    const { stage } = await this.#state();
     if (stage === "ready") return;
     const handed = stage === "created" ? await Promise.all(after.map((other) => other?.handOver())) : [];
-    await this.withState(async (state) => {
+    await this.#withState(async (state) => {
       if (state.stage === "ready") return;
-      if (state.stage === "created") await this.inherit(state, handed);
+      if (state.stage === "created") await this.#inherit(state, handed);
       await copyIgnored(vault, tree.root, copy);
       if (setup) await runSetup(setup, tree.root, vault.env, signal);
       // The user's files past the limits are here with other times, or not at all.
@@ -112,14 +116,14 @@ export class Worktree {
     });
   }
 
-  private async inherit(state: WorktreeState, handed: (Layer[] | undefined)[]): Promise<void> {
+  async #inherit(state: WorktreeState, handed: (Layer[] | undefined)[]): Promise<void> {
     if (handed.length === 0) return;
     let catchUp: Edit[] = [];
     if (handed.includes(undefined)) {
-      const { base, included } = await this.usersFiles();
-      catchUp = await editsBetween(this.vault, { ...state.base, leftOut: [] }, base);
+      const { base, included } = await this.#usersFiles();
+      catchUp = await editsBetween(this.#vault, { ...state.base, leftOut: [] }, base);
       catchUp = catchUp.filter(({ path }) => !base.leftOut.some(([name]) => name === path));
-      await this.requireBranch(state, catchUp);
+      await this.#requireBranch(state, catchUp);
       state.included = included;
     }
     const layers = new Map(handed.flatMap((some) => some ?? []).map((layer) => [layer.id, layer]));
@@ -128,20 +132,20 @@ export class Worktree {
     await combine(
       this.tree,
       edits,
-      this.kept,
+      this.#kept,
       (files) =>
         `The code of the agents that this one comes after conflicts in: ${files}. ` +
         "Merge one of them and settle the conflict, then spawn this agent again.",
     );
-    await adopt(this.git, this.tree.root, pathsOf(edits), "Work of earlier agents");
-    Object.assign(state, { base: await this.tree.snapshot(this.key), stage: "inherited" });
-    await writeState(this.vault, this.key, state);
+    await adopt(this.#git, this.tree.root, pathsOf(edits), "Work of earlier agents");
+    Object.assign(state, { base: await this.tree.snapshot(this.#key), stage: "inherited" });
+    await writeState(this.#vault, this.#key, state);
   }
 
   /** The state as it would be with the open work closed as a layer. */
-  private async closed(state: WorktreeState): Promise<WorktreeState> {
+  async #closed(state: WorktreeState): Promise<WorktreeState> {
     if (state.stage !== "ready") return state;
-    const { vault, key } = this;
+    const [vault, key] = [this.#vault, this.#key];
     // An ignored file is work if a file tool made it. One that was copied here is not, and may hold secrets.
     const turns = await standingTurns(vault.agentFolder(key));
     const made = joined(turns.flatMap(({ edits }) => edits)).filter(({ before, named }) => named && before === ABSENT);
@@ -158,43 +162,43 @@ export class Worktree {
   }
 
   /** All the layers here, for an agent that comes after. Nothing if only the user's tree can have them. */
-  private handOver(): Promise<Layer[] | undefined> {
+  handOver(): Promise<Layer[] | undefined> {
     return serially(this.tree.root, async () => {
-      const state = await readState(this.vault, this.key);
+      const state = await readState(this.#vault, this.#key);
       if (state?.stage !== "ready") return state?.layers;
-      await this.vault.enter(this.key);
-      const closed = await this.closed(state);
-      await writeState(this.vault, this.key, closed);
+      await this.#vault.enter(this.#key);
+      const closed = await this.#closed(state);
+      await writeState(this.#vault, this.#key, closed);
       return closed.layers;
     });
   }
 
-  private async ownUnmerged({ layers }: WorktreeState): Promise<Edit[]> {
-    const merged = await mergedLayers(this.vault);
-    return joined(editsIn(layers.filter(({ id, author }) => author === this.key && !merged.includes(id))));
+  async #ownUnmerged({ layers }: WorktreeState): Promise<Edit[]> {
+    const merged = await mergedLayers(this.#vault);
+    return joined(editsIn(layers.filter(({ id, author }) => author === this.#key && !merged.includes(id))));
   }
 
   work(): Promise<Edit[]> {
-    return this.withState(async (state) => this.ownUnmerged(await this.closed(state)));
+    return this.#withState(async (state) => this.#ownUnmerged(await this.#closed(state)));
   }
 
   merge(): Promise<Path[]> {
-    return this.withState(async (open) => {
-      const state = await this.closed(open);
-      return this.betweenMerges(async (merged) => {
+    return this.#withState(async (open) => {
+      const state = await this.#closed(open);
+      return this.#betweenMerges(async (merged) => {
         const layers = state.layers.filter(({ id }) => !merged.includes(id));
         if (layers.length === 0) return [];
-        await this.requireBranch(state, editsIn(layers));
+        await this.#requireBranch(state, editsIn(layers));
         const files = await combine(
-          this.shared,
+          this.#shared,
           editsIn(layers),
-          this.kept,
+          this.#kept,
           (files) =>
             `Nothing was merged, because your files and the agent's conflict in: ${files}. ` +
             "Make them agree there and merge again, or stop the agent, which keeps its work on a branch.",
         );
-        await writeState(this.vault, this.key, state);
-        await markMerged(this.vault, layers);
+        await writeState(this.#vault, this.#key, state);
+        await markMerged(this.#vault, layers);
         return files;
       });
     });
@@ -202,10 +206,10 @@ export class Worktree {
 
   /** Undoes a turn here, and in the user's tree as well if all of the agent's work has gone there. */
   async takeBack(undoTurn: () => Promise<Path[]>): Promise<Path[]> {
-    const allMerged = await this.withState(async (open) => {
-      const merged = await mergedLayers(this.vault);
-      const someMerged = open.layers.some(({ id, author }) => author === this.key && merged.includes(id));
-      return someMerged && (await this.ownUnmerged(await this.closed(open))).length === 0;
+    const allMerged = await this.#withState(async (open) => {
+      const merged = await mergedLayers(this.#vault);
+      const someMerged = open.layers.some(({ id, author }) => author === this.#key && merged.includes(id));
+      return someMerged && (await this.#ownUnmerged(await this.#closed(open))).length === 0;
     });
     const files = await undoTurn();
     if (!allMerged) return files;
@@ -215,37 +219,17 @@ export class Worktree {
     return files;
   }
 
-  private async keepOnBranch(state: WorktreeState, agent: string): Promise<string> {
-    const edits = editsIn(state.layers.filter(({ author }) => author === this.key));
-    const folders = pathsOf(edits).filter((path) => path.endsWith("/"));
-    const listing = ["ls-files", "-z", "--others", "--exclude-standard", "--"];
-    const inFolders =
-      folders.length > 0 ? await this.git([...listing, ...folders.map((path) => `:(literal)./${toText(path)}`)]) : "";
-    const paths = [...pathsOf(edits), ...records(inFolders)].filter((path) => !path.endsWith("/"));
-    // The worktree's own index may be locked, or in the middle of a merge.
-    const index = join(this.vault.agentFolder(this.key), crypto.randomUUID());
-    const git: Git = (args, options) => this.git(args, { ...options, env: { ...options?.env, GIT_INDEX_FILE: index } });
-    await git(["read-tree", "HEAD"]);
-    const tip = await commit(git, this.tree.root, paths, `Unmerged work of ${agent}`);
-    await rm(index);
-    const branch = `deleg8/${agent.replace(/[^\w-]+/g, "-").slice(0, 60)}-${this.key}`;
-    // A branch named deleg8 leaves no room for branches under that name.
-    const taken = await git(["for-each-ref", "refs/heads/deleg[8]"]);
-    const name = /\trefs\/heads\/deleg8$/m.test(taken) ? branch.replace("/", "-") : branch;
-    await git(["update-ref", `refs/heads/${name}`, tip]);
-    return name;
-  }
-
   dispose(agent: string): Promise<string | undefined> {
-    const { vault, key, tree } = this;
+    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
     return serially(tree.root, async () => {
       if (!existsSync(vault.agentFolder(key))) return undefined;
       await vault.enter(key).catch(() => {});
       let state = await readState(vault, key);
       let branch: string | undefined;
       if (state?.stage === "ready" && existsSync(tree.root)) {
-        state = await this.closed(state);
-        if ((await this.ownUnmerged(state)).length > 0) branch = await this.keepOnBranch(state, agent);
+        state = await this.#closed(state);
+        const paths = pathsOf(editsIn(state.layers.filter(({ author }) => author === key)));
+        if ((await this.#ownUnmerged(state)).length > 0) branch = await keepOnBranch(tree, this.#git, paths, agent);
       }
       if (state) await writeState(vault, key, { ...state, stage: "removed" });
       await removeWorktree(vault, tree.root);

@@ -102,6 +102,8 @@ test("a forbidden command is found however it is spelled", () => {
     python3 -c "import os; os.system('git push')"
     awk 'BEGIN { system("git stash") }'
     uv run python -c "import subprocess; subprocess.run(['git', '-C', '.', 'stash'])"
+    python3 -c "subprocess.run('git stash', shell=True)"
+    python3 -c "for c in ['git status', 'git push']: os.system(c)"
     tmux new -d 'cd x && git push'
     git diff --name-only | xargs git checkout
     ls $(( $(git stash) ))

@@ -177,6 +177,14 @@ test("commands that run at once with no scopes are each credited with the files 
   expect(await two.endTurn()).toEqual({ changed: ["b", "gone"], unattributed });
 });
 
+test("a file that the user makes outside the scope during a command is not credited, so undo leaves it", async () => {
+  using place = scratch();
+  const agent = await seat(place, { own: ["a.ts"] });
+  await agent.run("echo 1 > a.ts", () => place.write({ "notes.md": "mine\n" }));
+  expect(await agent.endTurn()).toEqual({ changed: ["a.ts"], unattributed: ["notes.md"] });
+  expect([await agent.workspace.undo(), place.read("notes.md")]).toEqual([["a.ts"], "mine\n"]);
+});
+
 test("an output folder can be made in a protected folder if the command or an ignore file names it", async () => {
   using place = scratch({ files: { ...files, ".gitignore": "dist/\n/site/out\n", "site/x": "", "web/deep/x": "" } });
   await using agent = await seat(place, { own });

@@ -1,0 +1,31 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { commit } from "./checkout.ts";
+import { type Git, records } from "./git.ts";
+import { type Path, toText } from "./paths.ts";
+import type { Tree } from "./tree.ts";
+
+/** A path that ends in a slash stands for the new files in a folder that was too large for a snapshot. */
+async function filesOf(git: Git, paths: Path[]): Promise<Path[]> {
+  const files = paths.filter((path) => !path.endsWith("/"));
+  const folders = paths.filter((path) => path.endsWith("/")).map((path) => `:(literal)./${toText(path)}`);
+  if (folders.length === 0) return files;
+  return files.concat(records(await git(["ls-files", "-z", "--others", "--exclude-standard", "--", ...folders])));
+}
+
+/** Commits these paths of an agent's worktree to a new branch, and gives its name. */
+export async function keepOnBranch(tree: Tree, worktreeGit: Git, paths: Path[], agent: string): Promise<string> {
+  const files = await filesOf(worktreeGit, paths);
+  // The worktree's own index may be locked, or in the middle of a merge.
+  const index = join(tree.vault.agentFolder(tree.owner), crypto.randomUUID());
+  const git: Git = (args, options) =>
+    worktreeGit(args, { ...options, env: { ...options?.env, GIT_INDEX_FILE: index } });
+  await git(["read-tree", "HEAD"]);
+  const tip = await commit(git, tree.root, files, `Unmerged work of ${agent}`);
+  await rm(index);
+  // A branch named deleg8 leaves no room for branches under that name.
+  const isTaken = /\trefs\/heads\/deleg8$/m.test(await git(["for-each-ref", "refs/heads/deleg[8]"]));
+  const name = `deleg8${isTaken ? "-" : "/"}${agent.replace(/[^\w-]+/g, "-").slice(0, 60)}-${tree.owner}`;
+  await git(["update-ref", `refs/heads/${name}`, tip]);
+  return name;
+}
