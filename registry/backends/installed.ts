@@ -4,6 +4,7 @@ import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { impliedBackend } from "./model-names.ts";
+import { explainingVersion } from "./version.ts";
 
 /** An adapter loads when its first agent starts. */
 const ADAPTERS: Record<BuiltIn, () => Promise<Backend>> = {
@@ -28,7 +29,9 @@ function isBuiltIn(name: string): name is BuiltIn {
 }
 
 export function adapterFor(name: string): Promise<Backend> {
-  const load = isBuiltIn(name) ? ADAPTERS[name] : async () => (await import("./acp/custom.ts")).acpAgent(name);
+  const load = isBuiltIn(name)
+    ? async () => explainingVersion(name, await ADAPTERS[name]())
+    : async () => (await import("./acp/custom.ts")).acpAgent(name);
   return loaded.getOrInsertComputed(name, load);
 }
 

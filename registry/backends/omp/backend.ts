@@ -1,6 +1,5 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../refusal.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { OmpConversation } from "./conversation.ts";
@@ -36,8 +35,8 @@ export const omp: Backend = {
   lacks: [],
   confinement: "command",
   models,
-  loginProblem: (launch, cwd) =>
-    models(launch, cwd).then((list) => (list.length > 0 ? undefined : `omp has no login. ${LOG_IN}`), messageOf),
+  loginProblem: async (launch, cwd) =>
+    (await models(launch, cwd)).length > 0 ? undefined : `omp has no login. ${LOG_IN}`,
   sessions: async (launch, cwd) =>
     (await placementOf(launch)).ask(cwd, ({ id, host }) => host.line.order(id, "sessions", cwd)),
   open: async (launch, opening) => OmpConversation.open(await placementOf(launch), opening),

@@ -14,8 +14,7 @@ export interface Occupant extends Questions {
 export type Input<Name extends keyof Orders> = Parameters<Orders[Name]>[0];
 export type Output<Name extends keyof Orders> = Awaited<ReturnType<Orders[Name]>>;
 
-const NO_GATE =
-  "deleg8's gate did not load in omp, so nothing was run. It needs omp 18.2 or later: run `deleg8 doctor`.";
+const NO_GATE = "deleg8's gate did not load in omp, so nothing was run. See `deleg8 daemon logs`.";
 
 /** The daemon's end of the talk with one process's shim. */
 export class Line {

@@ -1,3 +1,4 @@
+import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import type { Action } from "../../../policy/contract.ts";
 import { question } from "./link.ts";
 
@@ -7,9 +8,13 @@ export class Call {
 
   constructor(
     readonly seat: string,
-    readonly cwd: string,
+    readonly session: AgentSession,
     readonly signal: AbortSignal | undefined,
   ) {}
+
+  get cwd(): string {
+    return this.session.sessionManager.getCwd();
+  }
 
   /** Gives the wrapper for a command. */
   async admit(action: Action): Promise<string[]> {

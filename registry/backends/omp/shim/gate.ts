@@ -9,16 +9,23 @@ import {
 } from "@oh-my-pi/pi-coding-agent";
 import { PROBE } from "../protocol.ts";
 import { Call } from "./call.ts";
+import { patch } from "./patch.ts";
 import { rules } from "./tools.ts";
 
+interface Change {
+  path: string;
+  moveTo?: string;
+  content?: string;
+}
+
 interface Editor {
-  apply(request: unknown, write: (error: unknown, file: { path: string; moveTo?: string }) => unknown): unknown;
+  apply(request: unknown, write: (error: unknown, change: Change) => Promise<{ written: string }>): Promise<unknown>;
 }
 
 /** Tools that only touch the conversation's own notes, or the network. */
 const harmless = new Set(["todo", "think", "web_search", "checkpoint", "rewind", "context_notes", "new_context"]);
 
-const seats = new WeakMap<object, { seat: string; cwd: string }>();
+const seats = new WeakMap<object, { seat: string; session: AgentSession }>();
 const gated = new WeakSet<Tool>();
 const current = new AsyncLocalStorage<Call>();
 
@@ -29,26 +36,40 @@ const current = new AsyncLocalStorage<Call>();
 export function installGate(ownTools: string[]): void {
   for (const name of ownTools) harmless.add(name);
 
-  const { execute } = ExtensionToolWrapper.prototype;
-  ExtensionToolWrapper.prototype.execute = function (this: ExtensionToolWrapper, ...input) {
-    const place = seats.get(this.runner);
-    if (!place) return Promise.reject(new Error("deleg8 allows no tool in this session."));
-    // The inner tool is gated so that the user's own approval rules see the model's command, not its wrapper.
-    if (!gated.has(this.tool)) this.tool.execute = guard(this.tool, this.tool.execute.bind(this.tool));
-    gated.add(this.tool);
-    return current.run(new Call(place.seat, place.cwd, input[2]), () => execute.apply(this, input));
-  };
+  patch(
+    ExtensionToolWrapper.prototype,
+    "execute",
+    (execute) =>
+      function (this: ExtensionToolWrapper, ...input) {
+        const place = seats.get(this.runner);
+        if (!place) return Promise.reject(new Error("deleg8 allows no tool in this session."));
+        // The inner tool is gated so that the user's own approval rules see the model's command, not its wrapper.
+        const { tool } = this;
+        if (!gated.has(tool)) patch(tool, "execute", (inner) => guard(tool, inner.bind(tool)));
+        gated.add(tool);
+        return current.run(new Call(place.seat, place.session, input[2]), () => execute.apply(this, input));
+      },
+  );
 
-  // The edit tool takes five formats and corrects paths, so only its writes tell what it changes.
-  const editor = nativeEditor();
-  const { apply } = editor;
-  editor.apply = function (request, write) {
-    const call = currentCall();
-    return apply.call(this, request, async (error, file) => {
-      await call.admit({ kind: "write", paths: file.moveTo ? [file.path, file.moveTo] : [file.path] });
-      return write(error, file);
-    });
-  };
+  // The edit tool takes five formats and corrects paths, so only its writes tell what it changes. They are held back
+  // until the last is known, so that an edit is refused whole.
+  patch(
+    nativeEditor(),
+    "apply",
+    (apply) =>
+      async function (this: Editor, request, write) {
+        const call = currentCall();
+        const changes: Change[] = [];
+        const outcome = await apply.call(this, request, async (_, change) => {
+          changes.push(change);
+          return { written: change.content ?? "" };
+        });
+        const paths = changes.flatMap(({ path, moveTo }) => (moveTo ? [path, moveTo] : [path]));
+        if (paths.length > 0) await call.admit({ kind: "write", paths });
+        for (const change of changes) await write(null, change);
+        return outcome;
+      },
+  );
 }
 
 /** Importing @oh-my-pi/pi-natives from an extension hangs omp, so this takes the addon that omp has loaded. */
@@ -60,11 +81,12 @@ function nativeEditor(): Editor {
 }
 
 export function gateSession(session: AgentSession, seat: string): void {
-  seats.set(session.extensionRunner, { seat, cwd: session.sessionManager.getCwd() });
+  seats.set(session.extensionRunner, { seat, session });
   // omp attaches any file that a prompt names after an `@`, which would be a read that the gate never saw.
-  const prompt = session.agent.prompt.bind(session.agent);
-  session.agent.prompt = (messages, ...rest) =>
-    prompt(Array.isArray(messages) ? messages.filter(({ role }) => role !== "fileMention") : messages, ...rest);
+  patch(session.agent, "prompt", (prompt) => (messages, ...rest) => {
+    const kept = Array.isArray(messages) ? messages.filter(({ role }) => role !== "fileMention") : messages;
+    return prompt.call(session.agent, kept, ...rest);
+  });
 }
 
 /** Sends an unknown tool down the path that the session's tools take. The daemon waits to see it refused. */

@@ -5,17 +5,22 @@ import {
   SessionManager,
   Settings,
 } from "@oh-my-pi/pi-coding-agent";
+import { patch } from "./patch.ts";
 
 /**
  * A repository's omp settings can name programs, and its custom tools run as they are imported, all outside the
  * sandbox. omp has no switch for either. Instructions, rules and skills are only text, and still load.
  */
 export async function ignoreProjectCode(neutral: string): Promise<void> {
-  CustomToolLoader.prototype.load = async () => {};
-  const { cloneForCwd } = Settings.prototype;
-  Settings.prototype.cloneForCwd = function () {
-    return cloneForCwd.call(this, neutral);
-  };
+  patch(CustomToolLoader.prototype, "load", () => async () => {});
+  patch(
+    Settings.prototype,
+    "cloneForCwd",
+    (clone) =>
+      function (this: Settings) {
+        return clone.call(this, neutral);
+      },
+  );
   await Settings.instance.reloadForCwd(neutral);
 }
 
@@ -33,7 +38,7 @@ const { ensureOnDisk } = SessionManager.prototype;
 
 /** `omp acp` stores each session as it is made, so every unused spare would stay in the user's history. */
 export function storeOnlyClaimedSessions(): void {
-  SessionManager.prototype.ensureOnDisk = async () => {};
+  patch(SessionManager.prototype, "ensureOnDisk", () => async () => {});
 }
 
 export function store(manager: SessionManager): Promise<void> {

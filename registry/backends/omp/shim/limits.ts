@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import { extractRetryHint } from "@oh-my-pi/pi-utils";
+import { patch } from "./patch.ts";
 
 /** A provider's 429. */
 export interface Limit {
@@ -29,8 +30,7 @@ export function watchResponses(): void {
 
 /** Calls `seen` for each answer to the session's model calls: with the limit, or with nothing if it was not one. */
 export function watchLimits(session: AgentSession, seen: (limit?: Limit) => void): void {
-  const { streamFn } = session.agent;
-  session.agent.streamFn = (...input) => {
+  patch(session.agent, "streamFn", (streamFn) => (...input) => {
     let tries = 0;
     const observe = async (response: Response): Promise<void> => {
       if (response.status !== 429) return seen();
@@ -41,7 +41,7 @@ export function watchLimits(session: AgentSession, seen: (limit?: Limit) => void
       seen({ words: `429 ${wordsOf(body)}`, resetsAt, lasting: long || ++tries >= TRIES });
     };
     return observer.run(observe, () => streamFn(...input));
-  };
+  });
 }
 
 function wordsOf(body: string): string {

@@ -1,18 +1,23 @@
 import { type AgentSession, ModelRegistry, type Model as OmpModel } from "@oh-my-pi/pi-coding-agent";
 import type { Choice, Model } from "../../contract.ts";
 import type { Chosen } from "../protocol.ts";
+import { patch } from "./patch.ts";
 
 const PREFERRED = "deepseek/deepseek-v4-pro";
 
 /** omp would build its catalogue of models twice over for each new session, at 100 ms a time. */
 export function catalogueOnce(): void {
   const registry = ModelRegistry.prototype;
-  const { refreshInBackground } = registry;
-  registry.reapplyModelPolicies = async () => {};
-  registry.refreshInBackground = function () {
-    registry.refreshInBackground = () => {};
-    refreshInBackground.call(this);
-  };
+  patch(registry, "reapplyModelPolicies", () => async () => {});
+  patch(
+    registry,
+    "refreshInBackground",
+    (refresh) =>
+      function (this: ModelRegistry) {
+        registry.refreshInBackground = () => {};
+        refresh.call(this);
+      },
+  );
 }
 
 function idOf({ provider, id }: OmpModel): string {
@@ -24,13 +29,18 @@ export function isPriced(model: OmpModel | undefined): boolean {
   return model !== undefined && model.cost.input + model.cost.output > 0;
 }
 
-/** The user may have logged in since the process started, and local servers' models are found in the background. */
-async function lookAgain({ modelRegistry }: AgentSession): Promise<void> {
-  await Promise.all([modelRegistry.authStorage.reload(), modelRegistry.awaitBackgroundRefresh()]);
+/** The user may have logged in since the process started. From 18.3 on, omp keeps logins in `credentials`. */
+function reloadLogins({ modelRegistry: { authStorage } }: AgentSession): Promise<void> {
+  return (authStorage.credentials ?? authStorage).reload();
+}
+
+/** Local servers' models are found in the background. */
+async function lookAgain(session: AgentSession): Promise<void> {
+  await Promise.all([reloadLogins(session), session.modelRegistry.awaitBackgroundRefresh()]);
 }
 
 export async function listModels(session: AgentSession): Promise<Model[]> {
-  await session.modelRegistry.authStorage.reload();
+  await reloadLogins(session);
   return session.getAvailableModels().map((model) => ({
     id: idOf(model),
     efforts: model.reasoning && model.thinking ? ["off", ...model.thinking.efforts] : [],

@@ -75,7 +75,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
   }
 
   export class ModelRegistry {
-    readonly authStorage: { reload(): Promise<void> };
+    readonly authStorage: { reload(): Promise<void>; credentials?: { reload(): Promise<void> } };
     awaitBackgroundRefresh(): Promise<void>;
     refreshInBackground(): void;
     reapplyModelPolicies(): Promise<void>;
@@ -84,6 +84,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
   export interface AgentSession {
     readonly sessionManager: SessionManager;
     readonly extensionRunner: object;
+    readonly skills: { name: string; baseDir: string }[];
     readonly model: Model | undefined;
     readonly modelRegistry: ModelRegistry;
     readonly agent: {
@@ -174,10 +175,7 @@ declare module "@oh-my-pi/pi-coding-agent/mcp/manager" {
 
 declare module "@oh-my-pi/pi-coding-agent/tools/path-utils" {
   export function resolveToCwd(path: string, cwd: string): string;
-  export function isReadableUrlPath(path: string): boolean;
-  export function toPathList(paths: unknown): string[];
   export function expandDelimitedPathEntries(paths: string[], cwd: string): Promise<string[]>;
-  export function splitPathAndSel(path: string): { path: string };
   export function parseSearchPath(path: string): { basePath: string };
 }
 

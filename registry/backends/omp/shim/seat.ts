@@ -7,6 +7,7 @@ import { store, takeSession } from "./isolation.ts";
 import { watchLimits } from "./limits.ts";
 import { report } from "./link.ts";
 import { choose, defaultModel, listModels } from "./models.ts";
+import { patch } from "./patch.ts";
 import { SharedExtras } from "./shared.ts";
 import { listSessions, restore, storeBeforeSending } from "./stored.ts";
 import { Turn } from "./turn.ts";
@@ -100,9 +101,8 @@ async function awaitServers(session: AgentSession, manager: MCPManager | undefin
 
 /** The next to subscribe is rpc mode, which would print the whole reply so far for each piece of it. */
 function muteFirstListener(session: AgentSession): void {
-  const { subscribe } = session;
-  session.subscribe = () => {
+  patch(session, "subscribe", (subscribe) => () => {
     session.subscribe = subscribe;
     return () => {};
-  };
+  });
 }

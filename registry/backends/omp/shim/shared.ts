@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import { MCPManager } from "@oh-my-pi/pi-coding-agent/mcp/manager";
+import { patch } from "./patch.ts";
 
 const LONGEST_INSTRUCTIONS = 4000;
 
@@ -13,12 +14,11 @@ export class SharedExtras {
   constructor(session: AgentSession) {
     const cwd = session.sessionManager.getCwd();
     const servers = new MCPManager(cwd);
-    const connect = servers.connectServers.bind(servers);
     // A server with no folder of its own would start in the process's, not the agent's.
-    servers.connectServers = (configs, ...rest) => {
+    patch(servers, "connectServers", (connect) => (configs, ...rest) => {
       const here = Object.entries(configs).map(([name, config]) => [name, { ...config, cwd: config.cwd ?? cwd }]);
-      return connect(Object.fromEntries(here), ...rest);
-    };
+      return connect.call(servers, Object.fromEntries(here), ...rest);
+    });
     servers.setAuthStorage(session.modelRegistry.authStorage);
     servers.setOnToolsChanged((tools) => session.refreshMCPTools(tools).catch(console.error));
     this.servers = servers;

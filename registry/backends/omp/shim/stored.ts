@@ -1,5 +1,6 @@
 import { type AgentSession, type SessionInfo, SessionManager } from "@oh-my-pi/pi-coding-agent";
 import type { StoredSession } from "../../contract.ts";
+import { patch } from "./patch.ts";
 
 const LONGEST_TITLE = 100;
 
@@ -28,12 +29,11 @@ export async function restore(session: AgentSession, from: { session: string; fo
 
 /** omp stores a message in the background, so a crash could lose one that the model had already been sent. */
 export function storeBeforeSending(session: AgentSession): void {
-  const { streamFn } = session.agent;
-  session.agent.streamFn = async (...input) => {
+  patch(session.agent, "streamFn", (streamFn) => async (...input) => {
     await session.settleInFlightMessagePersistence();
     await session.sessionManager.flush();
     return streamFn(...input);
-  };
+  });
 }
 
 async function copy(path: string, cwd: string): Promise<string> {
