@@ -32,12 +32,15 @@ export function learnSecrets(env: Env): void {
 /** Takes a caller's secrets out of a text that must be stored and used later, so that `unseal` can put them back. */
 export function seal(text: string, env: Env): string {
   const longestFirst = secretsOf(env).sort(([, a], [, b]) => b.length - a.length);
-  return longestFirst.reduce((rest, [name, secret]) => rest.replaceAll(secret, () => `\0${name}\0`), text);
+  return longestFirst.reduce((rest, [name, secret]) => rest.replaceAll(secret, () => `\0secret ${name}\0`), text);
 }
 
+/** A secret that this environment lacks reads as its variable's name. */
 export function unseal(text: string, env: Env): string {
-  if (!text.includes("\0")) return text;
-  return secretsOf(env).reduce((rest, [name, secret]) => rest.replaceAll(`\0${name}\0`, () => secret), text);
+  return text.replace(
+    /\0secret ([^\0]+)\0/g,
+    (_, name) => secretsOf({ [name]: env[name] ?? "" })[0]?.[1] ?? `$${name}`,
+  );
 }
 
 export function redact(text: string): string {

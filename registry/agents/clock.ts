@@ -13,12 +13,15 @@ export interface ClockSettings {
   timeOut(why: string): void;
 }
 
-/** Watches one turn for its timeout and for silence. Start-up does not count against the timeout, nor does a lock wait. */
+/**
+ * Watches one turn for its timeout and for silence. Start-up does not count against the timeout, nor does a lock wait.
+ * It does not go by the time of day, which jumps when the machine wakes from sleep.
+ */
 export class Clock {
   stalled = false;
   #ranMs: number;
   #countingSince?: number;
-  #lastLife = Date.now();
+  #lastLife = performance.now();
   #paused = false;
   #inTool = false;
   readonly #alarm = new Alarm(() => this.#look());
@@ -29,13 +32,13 @@ export class Clock {
   }
 
   get ranMs(): number {
-    return this.#ranMs + (this.#countingSince === undefined ? 0 : Date.now() - this.#countingSince);
+    return this.#ranMs + (this.#countingSince === undefined ? 0 : performance.now() - this.#countingSince);
   }
 
   /** A sign of life. It is called for every piece of a reply, so it rarely touches the timer. */
   alive(inTool: boolean = this.#inTool): void {
     const sooner = this.stalled || (this.#inTool && !inTool);
-    this.#lastLife = Date.now();
+    this.#lastLife = performance.now();
     this.#inTool = inTool;
     this.stalled = false;
     if (sooner) this.#look();
@@ -43,7 +46,7 @@ export class Clock {
 
   count(): void {
     this.#paused = false;
-    this.#countingSince ??= Date.now();
+    this.#countingSince ??= performance.now();
     this.alive();
     this.#look();
   }
@@ -59,7 +62,7 @@ export class Clock {
   #look(): void {
     if (this.#paused) return;
     const { timeoutMs, stallMs, silenceMs, stall, timeOut } = this.settings;
-    const now = Date.now();
+    const now = performance.now();
     const capped = timeoutMs !== undefined && this.#countingSince !== undefined;
     const endsAt = capped ? now + timeoutMs - this.ranMs : this.#lastLife + silenceMs;
     const stallsAt = this.#lastLife + stallMs * (this.#inTool ? TOOL_PATIENCE : 1);
@@ -74,6 +77,6 @@ export class Clock {
       this.stalled = true;
       stall();
     }
-    this.#alarm.set(Math.min(endsAt, this.stalled ? Infinity : stallsAt));
+    this.#alarm.set(Date.now() + Math.min(endsAt, this.stalled ? Infinity : stallsAt) - now);
   }
 }

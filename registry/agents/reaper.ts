@@ -48,10 +48,15 @@ export class Reaper {
       const agent = record && fleet.agent(record);
       // An agent that a call is working on is looked at again when that call is done.
       if (!agent || agent.occupied || isBusy(agent.record.state)) return this.#alarm.set(undefined);
-      const { agent_id, branch } = await removeAgent(agent, fleet.env);
+      const { agent_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
+        // Its ttl starts again, so that it does not stand in the others' way.
+        fleet.lookUp(agent.record.name)?.commit(["drop"]);
+        throw error;
+      });
       if (!branch) continue;
       const text = `${agent_id} was removed when its ttl ran out; its unmerged work is on the branch ${branch}`;
       fleet.store.notices.add(fleet.root, { agent: agent_id, window: NO_WINDOW, kind: "removed", text });
+      fleet.changes.announce();
     }
     this.plan();
   }

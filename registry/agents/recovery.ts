@@ -4,6 +4,7 @@ import { log } from "../log.ts";
 import { newMark } from "../processes/marks.ts";
 import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
+import { redact } from "../secrets.ts";
 import type { Place } from "../store/records.ts";
 import type { Agent } from "./agent.ts";
 import { endTurns } from "./endings.ts";
@@ -49,16 +50,17 @@ export async function clearArrival(fleet: Fleet, place: Place): Promise<void> {
 }
 
 /** Gives a caller's environment to the waiting turns that lost theirs: to its own, or with `others` to all. */
-export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: boolean): void {
+export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: boolean, configProblem: unknown): void {
   const launches = new Map<string, Launch>();
   for (const agent of fleet.live.values()) {
     const { backend } = agent.record.spec;
     for (const turn of agent.queue) {
       if (turn.launch || !(others || turn.record.window.pid === window.pid)) continue;
       try {
+        if (configProblem) throw configProblem;
         turn.launch = launches.getOrInsertComputed(backend, () => launchFor(backend, { ...fleet, env }));
       } catch (error) {
-        log(`${agent.record.name} goes on waiting: ${messageOf(error)}`);
+        turn.obstacle = redact(messageOf(error));
         break;
       }
     }

@@ -61,12 +61,13 @@ export class Scheduler {
     this.#alarm.set(wakeAt);
   }
 
-  #hold(agent: Agent, { launch }: Turn, running: Agent[]): Hold | undefined {
+  #hold(agent: Agent, { launch, obstacle }: Turn, running: Agent[]): Hold | undefined {
     const { fleet, record } = agent;
     const after = awaitPredecessors(agent);
     if (after) return after;
     if (this.closed) return { why: this.closed };
     if (agent.occupied) return { why: "another call to this agent" };
+    if (!launch && obstacle) return { why: obstacle, stuck: true };
     if (!launch) return { why: "a client to bring an environment, after the daemon's restart" };
 
     const own = overOwnBudget(record.spec.budget, record.spent);

@@ -74,10 +74,10 @@ export class Supervisor {
       (error: unknown) => error,
     );
     const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue);
-    if (!problem && waiting.some(({ launch }) => !launch)) {
-      bringEnvironment(fleet, caller, false);
+    if (waiting.some(({ launch }) => !launch)) {
+      bringEnvironment(fleet, caller, false, problem);
       const offerToAll = (): void => {
-        bringEnvironment(fleet, caller, true);
+        bringEnvironment(fleet, caller, true, problem);
         this.#schedule();
       };
       setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
@@ -105,6 +105,7 @@ export class Supervisor {
       }
       return this.agents.every(({ run, occupied }) => !run && !occupied);
     });
+    for (const agent of this.agents) if (agent.unsaved.length) this.store.ifRoom(() => agent.commit([]));
   }
 
   bequeath(): Bequest {

@@ -9,6 +9,8 @@ export interface Turn {
   record: TurnRecord;
   /** Holds the sender's environment, so it is never stored, and is missing after a restart. */
   launch?: Launch;
+  /** Why the last caller's environment would not do in its place. */
+  obstacle?: string;
   /** The turns whose messages were steered into this one. They share its result, and end with it. */
   joined: Turn[];
   /** Why it failed before the model saw it, if it did. */

@@ -38,7 +38,8 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
   const result = results.length === 1 ? results[0] : results;
   const shown = typeof result === "string" ? result : JSON.stringify(result);
   const fits = call.caller.whole || shown.length <= room;
-  const note = page.next_seq ? `The filter saw only part: the rest is ${pastLimit("jqInput")}.` : "";
+  const limit = page.frames?.length === limits.jqFrames.most ? "jqFrames" : "jqInput";
+  const note = page.next_seq ? `The filter saw only part: the rest is ${pastLimit(limit)}.` : "";
   const rest = "narrow the filter, or slice its result as in .[0:10000]";
   return { ...head, result: fits ? result : clip(shown, room, rest), ...compact({ next_seq: page.next_seq, note }) };
 }
@@ -70,7 +71,9 @@ async function frames(
   let used = 0;
   for await (const { frame, size } of fleet.store.frames.after(record.key, since)) {
     used += size;
-    if (used > room && page.length) return { frames: page, next_seq: frame.seq - 1 };
+    // jq needs far more memory for many small frames than for their text.
+    if ((used > room && page.length) || page.length === limits.jqFrames.most)
+      return { frames: page, next_seq: frame.seq - 1 };
     page.push(shorten && size > room ? shortened(frame, room) : frame);
   }
   return { frames: page };

@@ -14,6 +14,7 @@ export const limits = {
   turnOutput: { most: 256 * MB, of: "characters of output stored for one turn" },
   jqFilter: { most: 10_000, of: "characters in a jq filter" },
   jqInput: { most: 48 * MB, of: "characters given to a jq filter" },
+  jqFrames: { most: 100_000, of: "frames given to a jq filter" },
   jqTime: { most: 8000, of: "milliseconds for a jq filter" },
   jqMemory: { most: 256 * MB, of: "bytes of memory for a jq filter" },
 } as const;

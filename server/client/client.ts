@@ -76,6 +76,8 @@ export class Client {
   connection(): Promise<MessageConnection> {
     this.#connection ??= this.#open().catch((error) => {
       this.#connection = undefined;
+      // A successor that cannot start may have been uninstalled.
+      this.#release = release;
       throw error;
     });
     return this.#connection;

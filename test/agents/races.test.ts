@@ -51,6 +51,12 @@ test("interrupting an agent again and again while it resumes leaves one working 
   expect(seen().text).toContain("The word is larch.");
 });
 
+test("a verify that holds one caller's secret still runs for a caller without it", async () => {
+  const { call } = await world.connect({ env: { DEPLOY_TOKEN: "made-up-token" } });
+  await call("spawn", { agent_id: "a", verify: 'test "made-up-token" = "$DEPLOY_TOKEN"' });
+  expect(await send("a", "Hello")).toMatchObject({ outcome: "completed", checks: [{ exit_code: 0 }] });
+});
+
 test("a turn that waits out a usage limit is listed as queued, and an interrupt ends it and gets the preamble", async () => {
   await spawn("a", script(LIMIT), { background: true, preamble: "Mind the gap." });
   await heldByLimit("a");

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isSecretName } from "../../registry/secrets.ts";
 import { openDatabase } from "../../registry/store/database.ts";
 import { fileOf } from "./model.ts";
 import { numbersIn } from "./story.ts";
@@ -56,6 +57,14 @@ export function auditFiles(world, story, usersFiles) {
     story.require(world.exists(file) && world.read(file) === content, `lost edit: the user's ${file}`);
   const left = [...readdirSync(world.home.worktrees), ...world.git("worktree", "list").split("\n").slice(1)];
   story.require(left.length === 0, `worktrees left: ${left}`);
+}
+
+export function auditSecrets({ home, env }, story) {
+  const keys = Object.entries(env).filter(([name]) => isSecretName(name));
+  for (const file of new Bun.Glob("**").scanSync({ cwd: home.root, dot: true, absolute: true })) {
+    const content = readFileSync(file);
+    for (const [name, key] of keys) story.require(!content.includes(key), `${name} is in ${file}`);
+  }
 }
 
 export function auditLog(file, story) {

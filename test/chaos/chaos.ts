@@ -7,7 +7,7 @@ import { logFile } from "../../server/home.ts";
 import * as protocol from "../../server/protocol.ts";
 import { eventually, runningWith } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
-import { auditFiles, auditLog, auditMessages, watchTurns } from "./audit.ts";
+import { auditFiles, auditLog, auditMessages, auditSecrets, watchTurns } from "./audit.ts";
 import { cliClient, mcpClient } from "./clients.ts";
 import { dice } from "./dice.ts";
 import { chaoticModel, LOCKED } from "./model.ts";
@@ -114,6 +114,7 @@ export async function chaos({ seed, faults, backends }) {
     await settle(world, story, detached);
     auditMessages(world, story);
     auditFiles(world, story, USERS_FILES);
+    auditSecrets(world, story);
     auditLog(logFile(world.home), story);
   } catch (error) {
     story.require(false, error.stack);

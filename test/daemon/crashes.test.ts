@@ -76,6 +76,20 @@ test("a forced stop keeps a message that the model has not seen, and does not wa
   expect([timesSent("unseen"), await world.names()]).toEqual([1, ["a"]]);
 });
 
+test("a turn that cannot start after a restart says why, and starts once that is put right", async () => {
+  const silent = hold();
+  await spawn("a", script(silent), { background: true });
+  await silent.reached;
+  const queued = send("a", "kept");
+  await eventually(async () => (await status("a")).queued);
+  world.configure({ codex_bin: join(world.root, "gone") });
+  await crash();
+  expect(await queued).toMatchObject({ state: "queued", waiting: expect.stringContaining("gone was not found") });
+  world.configure({});
+  await eventually(async () => (await status("a")).outcome === "completed");
+  expect(timesSent("kept")).toBe(1);
+});
+
 test("a merge or a stop that is tried again gives its first answer, and leaves a namesake alone", async () => {
   await spawn("a", script(write("merged.txt", "x")), { worktree: true });
   using client = await rawClient(world);

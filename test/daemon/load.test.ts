@@ -51,6 +51,10 @@ test("other calls are answered while a very long transcript is read, and while i
     WITH RECURSIVE numbers(n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM numbers WHERE n < 200000)
     INSERT INTO frames SELECT key, n, 1, 0, 'text', '{"text":"more"}' FROM numbers, agents WHERE name = 'flood'`);
   expect(await answeredDuring(world.call("output", { agent_id: "flood", format: "summary" }))).toBeGreaterThan(5);
+  expect(await raw({ jq: "length" })).toMatchObject({
+    result: limits.jqFrames.most,
+    note: expect.stringContaining(pastLimit("jqFrames")),
+  });
   expect(await answeredDuring(world.call("stop", { agent_id: "flood" }))).toBeGreaterThan(5);
   expect(database.query("SELECT count(*) FROM frames").values()).toEqual([[0]]);
 });
@@ -58,7 +62,7 @@ test("other calls are answered while a very long transcript is read, and while i
 const past = (name) => limits[name].most + 1;
 const refused = (more) => world.refusal("spawn", { agent_id: "a", initial_prompt: "Hello", ...more });
 
-/** The others are met where they apply: `request` over MCP, and jq's time and memory with `output`. */
+/** The others are met where they apply: `request` over MCP, and jq's with `output`. */
 const overstep = {
   prompt: () => refused({ initial_prompt: "x".repeat(past("prompt")) }),
   preamble: () => refused({ preamble: "x".repeat(past("preamble")) }),
