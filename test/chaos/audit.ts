@@ -11,12 +11,13 @@ const open = ({ home }) => openDatabase(join(home.state, "store.sqlite"));
 export function watchTurns(world) {
   using database = open(world);
   database.run(`
-    CREATE TABLE audit (id INTEGER PRIMARY KEY, prompt, delivered, result, ended);
+    CREATE TABLE audit (id INTEGER PRIMARY KEY, prompt, started, delivered, result, ended);
     CREATE TRIGGER accepted AFTER INSERT ON turns BEGIN
       INSERT INTO audit (id, prompt) VALUES (new.id, new.record ->> '$.prompt.text');
     END;
     CREATE TRIGGER moved AFTER UPDATE ON turns BEGIN
       UPDATE audit SET delivered = delivered OR new.phase = 'delivered', result = new.record -> 'result',
+        started = new.record ->> 'number',
         ended = iif(new.phase = 'ended', unixepoch('subsec') * 1000, NULL) WHERE id = new.id;
     END`);
 }
@@ -33,14 +34,22 @@ export function auditMessages(world, story) {
     if (!turn) continue;
     const { outcome, ...result } = JSON.parse(turn.result ?? "{}");
     const asked = story.enders.some(
-      (ender) => (ender.agent ?? agent) === agent && ender.from <= turn.ended + 1 && turn.ended - 1 <= ender.to,
+      (ender) =>
+        (ender.agent ?? agent) === agent &&
+        (ender.evenQueued || turn.started || turn.delivered) &&
+        ender.from <= turn.ended + 1 &&
+        turn.ended - 1 <= ender.to,
     );
     story.require(turn.ended, `lost: ${text} never ended`);
-    story.require(outcome !== "aborted" || asked, `lost: ${text} was aborted, which nobody asked for`);
+    story.require(
+      outcome !== "aborted" || asked || message.cancelled,
+      `lost: ${text} was aborted, which nobody asked for`,
+    );
     story.require(outcome !== "interrupted" || turn.delivered, `lost: ${text} was cut before it was delivered`);
     story.require(outcome !== "completed" || seen, `false completed: the model never saw ${text}`);
     story.requireTrue({ agent_id: text, outcome, text: result.text });
     message.outcome = outcome;
+    story.note(`${text} ended ${outcome}: ${result.error ?? ""}`);
   }
 }
 

@@ -44,7 +44,7 @@ async function killDaemon({ home }, story, how) {
 
 async function strike(world, clients, random, story) {
   await Bun.sleep(random.below(1500));
-  const [target, index] = [random.weighted({ agent: 4, client: 4, SIGKILL: 3, SIGTERM: 1 }), random.below(1000)];
+  const [target, index] = [random.weighted({ agent: 7, client: 6, SIGKILL: 3, SIGTERM: 1 }), random.below(1000)];
   if (target === "client") {
     if (await clients[index % clients.length].kill()) story.fault("client killed", index % clients.length);
   } else if (target === "agent") {

@@ -44,11 +44,14 @@ function draw(dice, story, backends) {
 export async function act(who, client, dice, story, backends) {
   const { name, message, input, cancelAfter } = draw(dice, story, backends);
   const cancel = new AbortController();
-  const ender = { agent: input.agent_id, from: Date.now(), to: Infinity };
-  if (name === "stop" || input.mode === "interrupt" || (message && cancelAfter !== undefined)) story.enders.push(ender);
+  const ender = { agent: input.agent_id, from: Date.now(), to: Infinity, evenQueued: name === "stop" };
+  if (name === "stop" || input.mode === "interrupt") story.enders.push(ender);
   const timers = [setTimeout(() => story.require(false, `${who} hangs in ${name} ${input.agent_id}`), HUNG_MS)];
   const cancelNow = () => {
     story.fault("call cancelled", `${who} ${name}`);
+    if (message) message.cancelled = true;
+    // A steered message shares the fate of the turn that took it.
+    if (message) story.enders.push(ender);
     cancel.abort();
   };
   if (cancelAfter !== undefined) timers.push(setTimeout(cancelNow, cancelAfter));
@@ -61,9 +64,9 @@ export async function act(who, client, dice, story, backends) {
   );
   timers.forEach(clearTimeout);
   story.note(`${who} gets ${error ?? JSON.stringify(result).slice(0, 400)}`);
-  ender.to = Date.now() + (result && name === "stop" ? 0 : AFTERMATH_MS);
-
   const unsure = error instanceof Unanswered || /The daemon (ended|was stopped)/.test(error?.message);
+  ender.to = Date.now() + (name === "stop" && !unsure ? 0 : AFTERMATH_MS);
+
   story.require(!UNFORESEEN.test(error?.message ?? ""), `${name} failed: ${error?.message}`);
   if (message) Object.assign(message, { acknowledged: !!result, refused: error && !unsure && error.message });
   if (result && ["spawn", "send", "status", "wait"].includes(name))

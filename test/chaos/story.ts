@@ -1,8 +1,8 @@
 /** All that happened in a run, as the clients and the model saw it. */
 export class Story {
-  /** By number: { agent, kind, steer, acknowledged, starts, wrote, finished, mayBeUndone }. */
+  /** By number: { agent, kind, steer, acknowledged, refused, cancelled, seen, starts, wrote, finished, mayBeUndone }. */
   messages = [];
-  /** The calls that may abort a turn: { agent (absent for all), from, to }. */
+  /** The calls that may abort a turn: { agent (absent for all), from, to, evenQueued }. */
   enders = [];
   faults = {};
   calls = {};
