@@ -41,7 +41,8 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
     // A child of the process can hold stderr open.
     await Promise.race([drained, Bun.sleep(50)]);
     const how = child.signalCode ? `was killed by ${child.signalCode}` : `exited with code ${code}`;
-    return [`${name} ${how}`, lastWords.trim()].filter(Boolean).join(": ");
+    // SIGKILL leaves no time to speak, so what was said earlier would pass for the cause.
+    return [`${name} ${how}`, child.signalCode !== "SIGKILL" && lastWords.trim()].filter(Boolean).join(": ");
   });
 
   return {

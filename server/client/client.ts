@@ -33,6 +33,7 @@ export class NoDaemon extends Refusal {}
 /** The way to the daemon for every front end. It starts the daemon, and carries calls over a crash or an update. */
 export class Client {
   readonly home: Home = findHome();
+  /** The calls under way that would be tried again after a crash. */
   readonly #listeners = new Map<string, CallOptions>();
   #release = release;
   #connection?: Promise<MessageConnection>;
@@ -48,7 +49,8 @@ export class Client {
     const source = new CancellationTokenSource();
     const cancel = (): void => source.cancel();
     options.signal?.addEventListener("abort", cancel);
-    this.#listeners.set(id, options);
+    const repeatable = catalog[operation]?.effect !== "changes again";
+    if (repeatable) this.#listeners.set(id, options);
     try {
       for (let tries = 1; ; tries++) {
         const connection = await this.connection();
@@ -60,7 +62,7 @@ export class Client {
           await this.#lost(connection);
           if (this.#stopped.has(connection))
             throw new NoDaemon("The daemon was stopped. Nothing is lost: call status or send to go on.");
-          if (tries === MOST_TRIES || catalog[operation]?.effect === "changes again") {
+          if (tries === MOST_TRIES || !repeatable) {
             throw new Refusal(
               `The daemon ended during ${operation}. Look at the agent's status and files before trying again.`,
             );
