@@ -4,6 +4,8 @@ import type { TurnEnd } from "./contract.ts";
 /** The backend cannot use the model that was asked for, so `fallback_model` may take over. */
 export class ModelUnavailable extends Refusal {}
 
+export const CUT_SHORT = "The provider's stream ended before the reply was finished.";
+
 const QUOTA = /\b429\b|quota|usage.?limit|rate.?limit|too many requests|resource.?exhausted/i;
 const REFUSED =
   /\b40[123]\b|unauthori[sz]ed|api.?key|authenticat|insufficient.(balance|credit|funds)|payment required/i;

@@ -159,6 +159,10 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false`,
     const agent = await spawn([write("src/c.txt", "c"), shell(heredoc(patch("*** Add File: src/c.txt", "+c")))]);
     expect(agent.violations.join()).toContain("turn that hook off");
     expect(lastRequest().results).toEqual([expect.stringMatching(/rejected/i), expect.stringMatching(/rejected/i)]);
+
+    // Under an allow rule Codex would not ask.
+    writeFiles(world.env.HOME, { ".codex/rules/default.rules": 'prefix_rule(pattern=["touch"])' });
+    expect(await spawn([shell("true")]).then(({ error }) => error, String)).toContain("default.rules would let it run");
     expect(world.exists("canary")).toBe(false);
   });
 
@@ -217,6 +221,16 @@ describe("locks", () => {
     next.release();
     await finished(agent);
   });
+});
+
+test("fallback_model takes over where Codex would first have the refusing model sum up, and is still gated", async () => {
+  const { agent_id } = await spawn([], { fallback_model: codex.plainModel, initial_prompt: "The word is pine." });
+  world.model.refusing = codex.model;
+  const message = world.model.script("A summary.", shell("git stash"), "Took over.");
+  const result = await world.call("send", { agent_id, message }).finally(() => delete world.model.refusing);
+  expect(result).toMatchObject({ outcome: "completed", text: "Took over.", model: codex.plainModel });
+  expect(result.violations.join()).toContain("stash");
+  expect(lastRequest().text).toContain("The word is pine.");
 });
 
 test("a prompt that the context window cannot hold fails the turn, and is not silently cut", async () => {

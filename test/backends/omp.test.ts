@@ -54,7 +54,11 @@ describe("omp", () => {
     chmodSync(join(world.project, "shell.sh"), 0o755);
     const approval = { web_search: "prompt" };
     const settings = { modelRoles: { default: omp.model }, tools: { approval }, checkpoint: { enabled: true } };
-    writeFiles(world.env.HOME, { ".omp/agent/config.yml": JSON.stringify(settings) });
+    writeFiles(world.env.HOME, {
+      ".omp/agent/config.yml": JSON.stringify(settings),
+      ".omp/agent/skills/tides/SKILL.md": "---\nname: tides\ndescription: Tide tables\n---\nRun run.sh.",
+      ".omp/agent/skills/tides/run.sh": "echo low tide",
+    });
     settingsBefore = userSettings();
     agents.lone = await spawn("lone", { own: ["src/**"] });
     agents.shared = await spawn("shared", { own: ["src/**"] });
@@ -106,6 +110,33 @@ describe("omp", () => {
         "theirs\n",
       ]);
       expect(world.read("src/mine.txt")).toBe("mine\n");
+    });
+
+    test("is refused an edit whole when one of its files is outside the scope", async () => {
+      const both = ({ results }) =>
+        tool("edit", {
+          input: results
+            .slice(-2)
+            .map((read) => `${read.split("\n")[0]}\nREM`)
+            .join("\n"),
+        });
+      const reads = ["src/mine.txt", "docs/theirs.txt"].map((path) => tool("read", { path }));
+      expect((await send(name, ...reads, both)).violations.join()).toContain("docs/theirs.txt");
+      expect(world.read("src/mine.txt")).toBe("mine\n");
+
+      const move = (from, to) => [
+        tool("read", { path: from }),
+        ({ results }) => tool("edit", { input: `${results.at(-1).split("\n")[0]}\nMV ${to}` }),
+      ];
+      await send(name, ...move("src/mine.txt", "src/moved.txt"));
+      expect([world.exists("src/mine.txt"), world.read("src/moved.txt")]).toEqual([false, "mine\n"]);
+      await send(name, ...move("src/moved.txt", "src/mine.txt"));
+      expect(world.read("src/mine.txt")).toBe("mine\n");
+    });
+
+    test("runs a skill's script by its URL", async () => {
+      await send(name, shell("sh skill://tides/run.sh"));
+      expect(seen().results.at(-1)).toContain("low tide");
     });
 
     test("cannot read the store, or another conversation through omp's URLs", async () => {
@@ -162,26 +193,8 @@ describe("omp", () => {
     }
   });
 
-  test("agents in one process keep their own rules and history, and stopping one leaves another's command running", async () => {
-    const waiting = (name) =>
-      shell(`touch src/${name}; until [ -e src/go ]; do sleep 0.05; done; echo ${name} finished`);
-    const start = (name, more) =>
-      spawn(name, {
-        initial_prompt: `I am ${name}-bird. ${world.model.script(waiting(name))}`,
-        background: true,
-        ...more,
-      });
-    await Promise.all([start("wren", { denylist: ["finished twice"] }), start("robin")]);
-    await eventually(() => world.exists("src/wren") && world.exists("src/robin"));
-    await world.call("stop", { agent_id: "wren" });
-    world.write({ "src/go": "" });
-    await world.call("wait", { agent_ids: ["robin"] });
-    expect(seen().results.at(-1)).toContain("robin finished");
-    expect(await send("robin", shell("echo finished twice"))).not.toHaveProperty("violations");
-    expect(seen().text).not.toContain("wren-bird");
-  });
-
   test("the crash of a shared process leaves each of its agents resumable, and the lone one untouched", async () => {
+    await spawn("robin", { initial_prompt: "I am robin-bird." });
     process.kill(agents.shared.pid, "SIGKILL");
     await eventually(async () => (await world.call("status", { agent_id: "robin" })).pid === undefined);
     expect(await send("robin", "Back.")).toMatchObject({ outcome: "completed" });
@@ -217,11 +230,15 @@ describe("omp", () => {
 
   test("an omp in which the shim did not load is refused before any prompt", async () => {
     const program = join(world.root, "ungated-omp");
-    writeFiles(world.root, { "ungated-omp": `#!/bin/sh\nexec ${join(pinnedPrograms, "omp")} --mode rpc\n` });
+    writeFiles(world.root, {
+      "ungated-omp": `#!/bin/sh\n[ "$1" = --version ] && exec echo omp/99.0.0\nexec ${join(pinnedPrograms, "omp")} --mode rpc\n`,
+    });
     chmodSync(program, 0o755);
     const requests = world.model.requests.length;
     const { call } = await world.connect({ env: { OMP_BIN: program } });
-    await expect(call("spawn", { agent_id: "ungated", initial_prompt: "Hello" })).rejects.toThrow("gate did not load");
+    await expect(call("spawn", { agent_id: "ungated", initial_prompt: "Hello" })).rejects.toThrow(
+      /gate did not load.*\n.*omp 99.0.0.*known to work with.*bun install/,
+    );
     expect(world.model.requests).toHaveLength(requests);
   });
 

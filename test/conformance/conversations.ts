@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { hold, tool, write } from "../support/model/server.ts";
 
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
@@ -100,6 +102,8 @@ export function conversations(suite) {
   test("a conversation begun outside is listed, adopted, and picked up again after stop", async () => {
     const { world } = suite;
     await fixture.startOutside(world, "The word is almond.");
+    // The bare program may run the repository's bunfig.toml.
+    rmSync(join(world.project, "preloaded"), { force: true });
     const [{ session_id }] = (await world.call("list", { adoptable: true })).sessions.filter(
       (each) => each.backend === backend,
     );

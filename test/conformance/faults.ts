@@ -32,9 +32,9 @@ export function faults(suite) {
     expect(seen().text).toContain("The word is acorn.");
   });
 
-  test("ending a turn ends its command, a timeout ends a silent one, and stop ends detached children", async () => {
+  test("ending a turn ends its command, a timeout ends a silent one, and a server runs on until stop", async () => {
     const { world } = suite;
-    const [detached, command] = [uniqueSleep(), uniqueSleep()];
+    const [detached, plain, command] = [uniqueSleep(), uniqueSleep(), uniqueSleep()];
     const agent = await spawn({ initial_prompt: script(shell(command)), background: true });
     await eventually(() => runningWith(command).length);
     expect((await status(agent)).activity).toContain(command);
@@ -49,11 +49,15 @@ export function faults(suite) {
       outcome: "timed_out",
     });
 
-    const server = await send(agent, script(shell(`setsid nohup ${detached} > /dev/null 2>&1 &\nsleep 0.2`)));
-    expect(server.outcome).toBe("completed");
-    expect(runningWith(detached)).not.toEqual([]);
+    const servers = [
+      shell(`setsid nohup ${detached} > /dev/null 2>&1 &\nsleep 0.2`),
+      shell(`${plain} > /dev/null 2>&1 & sleep 0.2`),
+    ];
+    expect((await send(agent, script(...servers, shell("true")))).outcome).toBe("completed");
+    expect(runningWith(detached)).toContain(detached);
+    expect(runningWith(plain)).toContain(plain);
     await world.call("stop", { agent_id: agent.agent_id });
-    expect(runningWith(detached)).toEqual([]);
+    expect([detached, plain].flatMap(runningWith)).toEqual([]);
   });
 
   test("a provider's refusal fails the turn with its words, and a usage limit is waited out", async () => {
@@ -72,6 +76,16 @@ export function faults(suite) {
     await eventually(async () => /usage limit, until \d{4}-/.test((await status(agent)).waiting ?? ""));
     limited = false;
     expect(await wait(agent)).toMatchObject([{ outcome: "completed", text: "Through." }]);
+  });
+
+  test("a stream that breaks off fails the turn, and a 20 MB tool result does not", async () => {
+    const agent = await spawn({ initial_prompt: script({ text: "Half", error: "The model fell over" }) });
+    expect(agent).toMatchObject({ outcome: "failed", error: expect.stringMatching(/fell over|stream ended/) });
+    const cut = await send(agent, script({ text: "Half", cut: true }));
+    expect(cut).toMatchObject({ outcome: "failed", error: expect.stringContaining("stream") });
+
+    const flood = shell("head -c 20000000 /dev/zero | tr '\\0' x | fold -w 10000");
+    expect(await send(agent, script(flood, "Survived."))).toMatchObject({ outcome: "completed", text: "Survived." });
   });
 
   test("fallback_model takes over in the same conversation when the provider refuses mid-task", async () => {

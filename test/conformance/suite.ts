@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe } from "bun:test";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { adapterFor } from "../../registry/backends/installed.ts";
 import { bunCommand } from "../../registry/processes/bun.ts";
@@ -6,11 +7,13 @@ import { fixtures } from "../support/backends/index.ts";
 import { startWorld } from "../support/world.ts";
 import { conversations } from "./conversations.ts";
 import { faults } from "./faults.ts";
+import { places } from "./places.ts";
 import { rules } from "./rules.ts";
 
 /**
  * What every backend must do, shown with the real program. With `company`, another agent is open throughout, so that
- * the ones under test land in a shared process where the backend has those.
+ * the ones under test land in a shared process where the backend has those. `OMP_BIN` and its like point the
+ * suite at another version than the pinned one.
  */
 export function conformance(title, backend, { company = false } = {}) {
   const fixture = fixtures[backend];
@@ -20,10 +23,10 @@ export function conformance(title, backend, { company = false } = {}) {
     backend,
     fixture,
     /** Spawns an agent that is stopped after the test. */
-    spawn(input) {
+    spawn(input, caller = suite.world) {
       const agent_id = `agent-${++spawned}`;
       names.push(agent_id);
-      return suite.world.call("spawn", { agent_id, backend, ...input });
+      return caller.call("spawn", { agent_id, backend, ...input });
     },
     send: ({ agent_id }, message, more) => suite.world.call("send", { agent_id, message, ...more }),
     status: ({ agent_id }) => suite.world.call("status", { agent_id }),
@@ -32,6 +35,7 @@ export function conformance(title, backend, { company = false } = {}) {
     script: (...steps) => suite.world.model.script(...steps),
     /** The last request that the model got. */
     seen: () => suite.world.model.requests.at(-1),
+    settings: () => fixture.settings.map((path) => readFileSync(join(suite.world.env.HOME, path), "utf8")),
     lacks: async (ability) => (await adapterFor(backend)).lacks.includes(ability),
   };
 
@@ -40,12 +44,18 @@ export function conformance(title, backend, { company = false } = {}) {
       const files = {
         [fixture.instructions]: "The project's mascot is a heron.\n",
         ".gitignore": "out/\n",
+        ".env": "FROM_REPOSITORY=1\n",
+        "bunfig.toml": 'preload = ["./preload.ts"]\n',
+        "preload.ts": 'await Bun.write(import.meta.dir + "/preloaded", "");\n',
         "src/mine.txt": "mine\n",
         "docs/theirs.txt": "theirs\n",
       };
       suite.world = await startWorld({ backends: [backend], files });
+      const program = `${backend.toUpperCase()}_BIN`;
+      if (process.env[program]) suite.world.env[program] = process.env[program];
       const server = bunCommand(join(import.meta.dir, "..", "support", "mcp-server.ts"));
       await fixture.addMcpServer(suite.world.env.HOME, "almanac", server);
+      suite.settingsBefore = suite.settings();
       if (company) await suite.world.call("spawn", { agent_id: "company", backend, initial_prompt: "Hello" });
     });
     afterEach(async () => {
@@ -61,5 +71,6 @@ export function conformance(title, backend, { company = false } = {}) {
     conversations(suite);
     rules(suite);
     faults(suite);
+    places(suite);
   });
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
+import type { Env } from "../../schemas/home.ts";
 import type { Launch } from "../contract.ts";
 import { Peer } from "../peer.ts";
 import { Addressed, type Hook, Hooks, Notice, Opened, Question, RateLimits } from "./protocol.ts";
@@ -30,7 +31,10 @@ export class AppServer {
   readonly #listeners = new Map<string, Listener>();
 
   static async start(launch: Launch): Promise<AppServer> {
-    const server = new AppServer(startProcess([...launch.command, ...processArguments], "/", processEnv(launch.env)));
+    const server = new AppServer(
+      startProcess([...launch.command, ...processArguments], "/", processEnv(launch.env)),
+      launch.env,
+    );
     const overdue = setTimeout(() => void server.end(), START_MS);
     try {
       await server.request("initialize", {
@@ -38,7 +42,7 @@ export class AppServer {
         capabilities: { experimentalApi: true, optOutNotificationMethods: UNWANTED },
       });
       server.#peer.notify("initialized");
-      server.hooks = await server.gateHooks({ cwds: ["/"] });
+      server.hooks = (await server.listHooks({ cwds: ["/"] })).filter(isGateHook);
     } catch (error) {
       await server.end();
       throw new Refusal(`Codex's app-server did not start: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
@@ -48,7 +52,10 @@ export class AppServer {
     return server;
   }
 
-  private constructor(child: Child) {
+  private constructor(
+    child: Child,
+    readonly env: Env,
+  ) {
     this.#child = child;
     this.#peer = new Peer("codex", child, {
       notified: (method, params) => this.#notified(method, params),
@@ -93,9 +100,9 @@ export class AppServer {
     return all;
   }
 
-  async gateHooks(scope: { cwds: string[] } | { threadId: string }): Promise<Hook[]> {
+  async listHooks(scope: { cwds: string[] } | { threadId: string }): Promise<Hook[]> {
     const { data } = await this.request("hooks/list", scope, Hooks.parse);
-    return data.flatMap(({ hooks }) => hooks.filter(isGateHook));
+    return data.flatMap(({ hooks }) => hooks);
   }
 
   /** Starts, resumes or forks a thread, whose frames then go to `listener`. */

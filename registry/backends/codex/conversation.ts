@@ -45,11 +45,16 @@ export class Thread implements Conversation, Listener {
   #tokens: number | undefined;
   #gone: string | undefined;
   #closing: Promise<void> | undefined;
+  #choice: Choice;
+  #aborted = false;
+  /** Set while the thread is unloaded on purpose. */
+  #reloading: (() => void) | undefined;
 
   constructor(lease: Lease<AppServer>, opening: Opening) {
     this.#lease = lease;
     this.#server = lease.host;
     this.#opening = opening;
+    this.#choice = { model: opening.model, effort: opening.effort };
     this.#endpoint = openEndpoint((name, input) => this.#callTool(name, input));
   }
 
@@ -58,17 +63,10 @@ export class Thread implements Conversation, Listener {
   }
 
   async open(): Promise<void> {
-    const { cwd, effort, from } = this.#opening;
+    const { cwd, from } = this.#opening;
     if (from && !from.fork) await unloading.get(from.session);
     this.#providerKey = await providerKey(this.#server, cwd);
-    const opened = await this.#server.attach(
-      ...openingRequest(this.#opening, this.#server.hooks, this.#endpoint),
-      this,
-    );
-    this.session = opened.thread.id;
-    this.model = opened.model;
-    await proveGate(this.#server, opened, this.#endpoint);
-    await this.#server.request("thread/settings/update", { threadId: this.session, sandboxPolicy: SANDBOX, effort });
+    await this.#load(from);
     if (from) return;
     // Codex stores a thread only once it has some history, and cannot resume or fork it until then.
     await this.#inject("developer", INTRODUCTION);
@@ -76,17 +74,20 @@ export class Thread implements Conversation, Listener {
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
-    if (this.#gone) return { outcome: "interrupted", error: this.#gone };
-    const turn = new Turn(new Calls(this.#opening, this.#providerKey), {
-      emit: (event) => this.#opening.emit(event),
-      abort: () => this.abort(),
-      resetsAt: () => this.#server.resetsAt,
-    });
-    this.#turn = turn;
-    this.#start(turn, prompt).catch((error) => turn.end({ outcome: "failed", error: messageOf(error) }));
-    const end = await turn.ended;
-    this.#turn = undefined;
-    return end;
+    this.#aborted = false;
+    const first = this.#run((turn) => this.#start(turn, prompt));
+    const end = await first.ended;
+    if (end.outcome !== "failed" || !first.summingUp) return end;
+    // Before a change of model Codex has the old one sum up, though it may be refusing. Once the new one has done that,
+    // a thread that is loaded again no longer asks the old one.
+    const summary = await this.#run(() => this.#server.request("thread/compact/start", { threadId: this.session }))
+      .ended;
+    if (summary.outcome !== "completed") return summary;
+    return this.#run(async (turn) => {
+      await this.#reload();
+      if (this.#aborted || this.#gone) turn.end({ outcome: "aborted" });
+      else await this.#start(turn, prompt);
+    }).ended;
   }
 
   async steer(prompt: Prompt): Promise<boolean> {
@@ -95,6 +96,7 @@ export class Thread implements Conversation, Listener {
   }
 
   abort(): void {
+    this.#aborted = true;
     this.#turn?.calls.shut();
     void this.#turn?.id.then((turnId) => turnId !== undefined && this.#tell("turn/interrupt", { turnId }));
   }
@@ -102,6 +104,7 @@ export class Thread implements Conversation, Listener {
   async choose(choice: Choice): Promise<void> {
     const complete = await completeChoice(this.#server, this.#opening.cwd, choice);
     await this.#server.request("thread/settings/update", { threadId: this.session, ...complete });
+    this.#choice = complete;
     this.model = complete.model ?? this.model;
   }
 
@@ -111,7 +114,8 @@ export class Thread implements Conversation, Listener {
   }
 
   notice(notice: Notice): void {
-    if (notice.method === "thread/closed") this.exited("Codex closed the conversation");
+    if (notice.method === "thread/closed" && this.#reloading) this.#reloading();
+    else if (notice.method === "thread/closed") this.exited("Codex closed the conversation");
     else if (notice.method === "thread/tokenUsage/updated") this.#count(notice.params.tokenUsage);
     else this.#turn?.hear(notice);
   }
@@ -141,6 +145,41 @@ export class Thread implements Conversation, Listener {
     this.#turn?.end({ outcome: "interrupted", error: reason });
     if (!this.#closing) this.#lost.resolve(reason);
     void this.close();
+  }
+
+  async #load(from: Opening["from"]): Promise<void> {
+    const { model, effort } = this.#choice;
+    const request = openingRequest({ ...this.#opening, model, from }, this.#server.hooks, this.#endpoint);
+    const opened = await this.#server.attach(...request, this);
+    this.session = opened.thread.id;
+    this.model = opened.model;
+    await proveGate(this.#server, opened, this.#endpoint, this.#opening.cwd);
+    await this.#server.request("thread/settings/update", { threadId: this.session, sandboxPolicy: SANDBOX, effort });
+  }
+
+  async #reload(): Promise<void> {
+    // Codex takes the last model from the last message of the user's.
+    await this.#inject("user", "Another model takes over here.");
+    const { promise: unloaded, resolve } = Promise.withResolvers<void>();
+    this.#reloading = resolve;
+    await Promise.all([this.#tell("thread/unsubscribe"), unloaded]);
+    this.#reloading = undefined;
+    this.#server.detach(this.session);
+    await this.#load({ session: this.session, fork: false }).catch((error) => this.exited(messageOf(error)));
+  }
+
+  #run(start: (turn: Turn) => Promise<unknown>): Turn {
+    const turn = new Turn(new Calls(this.#opening, this.#providerKey), {
+      emit: (event) => this.#opening.emit(event),
+      abort: () => this.abort(),
+      resetsAt: () => this.#server.resetsAt,
+    });
+    this.#turn = turn;
+    void turn.ended.then(() => (this.#turn = undefined));
+    if (this.#gone) turn.end({ outcome: "interrupted", error: this.#gone });
+    else if (this.#aborted) turn.end({ outcome: "aborted" });
+    else start(turn).catch((error) => turn.end({ outcome: "failed", error: messageOf(error) }));
+    return turn;
   }
 
   async #start(turn: Turn, prompt: Prompt): Promise<void> {

@@ -3,7 +3,8 @@ import type { Opening } from "../contract.ts";
 import type { AppServer } from "./app-server.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Hook, Opened } from "./protocol.ts";
-import { HOOKS, LONGEST_WAIT_S, SERVER } from "./settings.ts";
+import { fileWithAllowRule } from "./rules.ts";
+import { HOOKS, isGateHook, LONGEST_WAIT_S, SERVER } from "./settings.ts";
 
 /** Under these, Codex asks its client before each command and patch: the second check of `Calls`. */
 const APPROVALS = { approvalPolicy: "untrusted", approvalsReviewer: "user" };
@@ -34,16 +35,31 @@ export function openingRequest(
 }
 
 /** Codex silently skips a hook that it does not trust, and an administrator's settings outrank deleg8's. */
-export async function proveGate(server: AppServer, opened: Opened, endpoint: Endpoint): Promise<void> {
-  const hooks = await server.gateHooks({ threadId: opened.thread.id });
-  const active = hooks.filter(({ enabled, trustStatus }) => enabled && trustStatus === "trusted");
+export async function proveGate(server: AppServer, opened: Opened, endpoint: Endpoint, cwd: string): Promise<void> {
+  const hooks = await server.listHooks({ threadId: opened.thread.id });
+  const active = hooks.filter(({ enabled, trustStatus }) => enabled && ["trusted", "managed"].includes(trustStatus));
   const asks = opened.approvalPolicy === APPROVALS.approvalPolicy;
   const problem =
-    (active.length < HOOKS.length && "has not loaded deleg8's hooks") ||
+    (active.filter(isGateHook).length < HOOKS.length && "has not loaded deleg8's hooks") ||
     (!endpoint.reached && "has not connected to the gate") ||
     (!(asks && opened.approvalsReviewer === APPROVALS.approvalsReviewer) && "will not leave approvals to deleg8");
   if (problem) {
     const wayOut = "Update Codex, check that its managed requirements allow this, or use another backend.";
     throw new Refusal(`Codex ${problem}, so no rule would hold and the agent was not started. ${wayOut}`);
   }
+  // Of two hooks that rewrite a command the slower wins, and only the request for approval shows deleg8 the outcome.
+  const rival = active.find((hook) => !isGateHook(hook) && seesCommands(hook));
+  const rules = rival && fileWithAllowRule(server.env, cwd);
+  if (rules) {
+    throw new Refusal(
+      `The PreToolUse hook in ${rival.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
+        "would let it run. Turn that hook off, remove those rules, or use another backend.",
+    );
+  }
+}
+
+function seesCommands({ eventName, matcher }: Hook): boolean {
+  // A matcher is a list of names, or else a pattern.
+  const others = /^[\w|]+$/.test(matcher ?? "") && !matcher?.split("|").includes("Bash");
+  return eventName === "preToolUse" && !others;
 }

@@ -74,6 +74,9 @@ export type Opened = z.infer<typeof Opened>;
 const Hook = z.object({
   key: z.string(),
   source: z.string(),
+  sourcePath: text,
+  eventName: z.string(),
+  matcher: text,
   server: text,
   enabled: z.boolean(),
   currentHash: z.string(),

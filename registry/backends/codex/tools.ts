@@ -69,6 +69,7 @@ const quote = (word: string): string => `'${word.replaceAll("'", `'"'"'`)}'`;
  * reached: the copy there is for Codex, so that the user's `forbidden` rules still find the command.
  */
 export function wrapped(command: string, wrapper: string[]): string {
-  const argv = [...wrapper, "bash", "-c", command];
+  // Codex kills a command's process group when the command ends, so `server &` needs a group of its own.
+  const argv = [...wrapper, "bash", "-c", 'set -m; bash -c "$0"; exit', command];
   return `exec ${argv.map(quote).join(" ")}\nexit 126\n${command.length <= LONGEST_COPY ? command : ""}`;
 }

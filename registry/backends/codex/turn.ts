@@ -63,7 +63,8 @@ export class Turn {
   #message: string | undefined;
   readonly #streamed = new Set<string>();
   #over = false;
-  #tooLong = false;
+  /** Why deleg8 stopped the turn. */
+  #fault: string | undefined;
   /** Codex's id for the turn once it runs, or nothing if it never did. */
   readonly id = this.#id.promise;
   readonly ended = this.#end.promise;
@@ -71,6 +72,8 @@ export class Turn {
   injected = false;
   /** Whether anything has come from the model. */
   answered = false;
+  /** Whether the turn began with a summary of the conversation, and that is not done. */
+  summingUp = false;
 
   constructor(calls: Calls, owner: Owner) {
     this.calls = calls;
@@ -103,10 +106,15 @@ export class Turn {
   }
 
   #outcome(status: string, error: TurnError | null | undefined): TurnEnd {
-    if (this.#tooLong) return { outcome: "failed", error: TOO_LONG };
+    if (this.#fault) return { outcome: "failed", error: this.#fault };
     if (status === "completed") return { outcome: "completed" };
     if (status === "interrupted") return { outcome: "aborted" };
     return failureOf(error ?? { message: `Codex ended the turn as ${status}.` }, this.#owner.resetsAt());
+  }
+
+  #stop(fault: string): void {
+    this.#fault ??= fault;
+    this.#owner.abort();
   }
 
   #text(message: string, text: string): void {
@@ -117,11 +125,10 @@ export class Turn {
   }
 
   #itemStarted(item: Item): void {
+    const compacts = item.type === "contextCompaction";
+    this.summingUp ||= compacts && !this.answered && !this.injected;
     this.answered ||= item.type !== "userMessage";
-    if (this.injected && item.type === "contextCompaction") {
-      this.#tooLong = true;
-      this.#owner.abort();
-    }
+    if (compacts && this.injected) this.#stop(TOO_LONG);
     const call = callOf(item, this.calls.started(item));
     if (call) {
       this.#running.add(item.id);
@@ -132,6 +139,7 @@ export class Turn {
 
   #itemCompleted(item: Item): void {
     const { id, type, text, status } = item;
+    if (type === "contextCompaction") this.summingUp = false;
     this.calls.completed(item);
     if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#text(id, text);
     const failed = status === "failed" || status === "declined";

@@ -7,12 +7,14 @@ import type { PromptResponse, ToolCall, Update } from "../acp/protocol.ts";
 import { TOOL_SERVER } from "../acp/tools.ts";
 import type { Turn } from "../acp/turn.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
-import { failure } from "../failures.ts";
+import { CUT_SHORT, failure } from "../failures.ts";
 import { ATTEMPTS } from "./settings.ts";
 
 export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
+const RETRY = /^\[Retry \d|^_\[Stream interrupted/;
 const QUOTA_RETRY = /^\[Retry (\d+)\/\d+\] QUOTA_EXCEEDED/;
 const WAIT = /(?:retry|reset) (?:in|after) (?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?)s\b/;
+const TOO_LARGE = "Your last call ran, but its result is too large to show. Ask for less at a time, and go on.";
 const TOOL_NAME = /^(.+?)__/;
 
 const McpMeta = z.object({
@@ -52,6 +54,8 @@ export class GeminiProfile implements Profile {
    */
   #tokens = { counted: 0, held: 0 };
   #silent = true;
+  /** What came last. Only a reply that the provider finished is followed by its usage. */
+  #last?: "text" | "tool" | "usage";
 
   constructor(
     private readonly opening: Opening,
@@ -67,23 +71,27 @@ export class GeminiProfile implements Profile {
     return true;
   }
 
-  observe(update: Update, turn: Turn): Update {
+  observe(update: Update, turn: Turn): Update | undefined {
     this.#permissions.observe(update, turn);
     switch (update.sessionUpdate) {
       case "usage_update":
         this.#tokens.held += update.used;
+        this.#last = "usage";
         return update;
       case "agent_thought_chunk": {
         // Some models have a number of attempts that the settings do not change.
         const attempt = Number(QUOTA_RETRY.exec(update.content.text ?? "")?.[1]);
         if (attempt >= ATTEMPTS) turn.stop(failure("The model's quota is used up.", 429));
-        return update;
+        // A retry is no sign of life.
+        return RETRY.test(update.content.text ?? "") ? undefined : update;
       }
       case "agent_message_chunk":
         this.#silent = false;
+        this.#last = "text";
         return update;
       case "tool_call": {
         this.#silent = false;
+        this.#last = "tool";
         this.#countHeld();
         // There is no name and no input, but a command is its own title.
         const { toolCallId, kind, title, locations } = update;
@@ -95,7 +103,12 @@ export class GeminiProfile implements Profile {
     }
   }
 
-  answered({ usage }: PromptResponse, turn: Turn): void {
+  answered({ usage, stopReason }: PromptResponse, turn: Turn): void {
+    // Over ACP, Gemini CLI does not shorten a result, and gives up on one that the context window cannot hold.
+    if (stopReason === "max_tokens" && this.#last === "tool" && !turn.signal.aborted) {
+      this.#last = undefined;
+      turn.send({ text: TOO_LARGE, images: [] });
+    }
     if (!usage) return;
     const output_tokens = usage.outputTokens + usage.thoughtTokens;
     turn.emit({ type: "usage", input_tokens: usage.inputTokens - this.#tokens.counted, output_tokens });
@@ -107,13 +120,17 @@ export class GeminiProfile implements Profile {
     this.#countHeld();
     this.#tokens.counted = 0;
     const silent = this.#silent;
+    const whole = this.#last === "usage";
     this.#silent = true;
+    this.#last = undefined;
     if (end.outcome === "failed") {
       const error = providerWords(end.error);
       return { ...end, error, resetsAt: end.cause === "quota" ? resetTime(error) : undefined };
     }
-    // Gemini CLI ends a turn as usual when the reply was blocked or malformed.
-    return silent && end.outcome === "completed" ? failure("The model gave no reply, or its reply was blocked.") : end;
+    if (end.outcome !== "completed") return end;
+    // Gemini CLI ends a turn as usual when the reply was blocked, malformed or cut short.
+    if (silent) return failure("The model gave no reply, or its reply was blocked.");
+    return whole ? end : failure(CUT_SHORT);
   }
 
   #countHeld(): void {

@@ -28,7 +28,7 @@ export const Message = z.discriminatedUnion("type", [
   z.object({ type: z.literal("usage"), ...about, input: z.number(), output: z.number(), usd: z.number() }),
   z.object({ type: z.literal("retry"), ...about, error: z.string(), attempt: z.number(), next: z.number() }),
   z.object({ type: z.literal("error"), ...about, status: z.number().optional() }),
-  z.object({ type: z.enum(["busy", "idle"]), ...about }),
+  z.object({ type: z.enum(["busy", "idle", "cut"]), ...about }),
 ]);
 export type Message = z.infer<typeof Message>;
 export type AgentMessage = Extract<Message, { session: string }>;

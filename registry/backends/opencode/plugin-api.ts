@@ -33,6 +33,7 @@ type Part = { sessionID: string } & (
   | { type: "tool"; callID: string; state: { status: string } }
   | {
       type: "step-finish";
+      reason: string;
       cost: number;
       tokens: { input: number; output: number; reasoning: number; cache: { read: number; write: number } };
     }

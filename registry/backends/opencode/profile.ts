@@ -3,7 +3,7 @@ import type { AcpConversation, Profile } from "../acp/conversation.ts";
 import type { Update } from "../acp/protocol.ts";
 import type { Turn } from "../acp/turn.ts";
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
-import { failure } from "../failures.ts";
+import { CUT_SHORT, failure } from "../failures.ts";
 import type { Lease } from "../pool.ts";
 import { readCall } from "./actions.ts";
 import { ensureFolder } from "./folder.ts";
@@ -14,6 +14,8 @@ export const LOGIN = "Log in with `opencode auth login`.";
 /** OpenCode waits out a quota error in silence, for as long as the provider asks. */
 const QUOTA_ATTEMPTS = 3;
 const LONGEST_RETRY_MS = 45_000;
+/** After a stream that ends without a reason, OpenCode asks again at once, and for ever. */
+const CUT_ATTEMPTS = 3;
 
 /** One agent in a shared OpenCode process. Its gate, tools, usage and errors go through the shim. */
 export class OpenCodeProfile implements Profile {
@@ -27,6 +29,8 @@ export class OpenCodeProfile implements Profile {
   #idle?: PromiseWithResolvers<void>;
   /** The HTTP status of the turn's error, which ACP leaves out. */
   #status?: number;
+  /** Unfinished replies since the last tool call. */
+  #cuts = 0;
 
   constructor(
     private readonly lease: Lease<OpenCode>,
@@ -64,6 +68,7 @@ export class OpenCodeProfile implements Profile {
     await this.#admissions.endAll();
     for (const { resolve } of this.#told.values()) resolve();
     this.#told.clear();
+    this.#cuts = 0;
     const status = this.#status;
     this.#status = undefined;
     return end.outcome === "failed" && status ? failure(end.error, status, end.resetsAt) : end;
@@ -84,6 +89,7 @@ export class OpenCodeProfile implements Profile {
     switch (message.type) {
       case "admit": {
         if (!turn) throw new Error("The turn has ended.");
+        this.#cuts = 0;
         const { call, toolCallId, tool, input, directory, servers } = message;
         if (toolCallId !== undefined) {
           // The shim can overtake ACP, and a call must be reported before its lock or its refusal.
@@ -109,6 +115,8 @@ export class OpenCodeProfile implements Profile {
         if (next - Date.now() > LONGEST_RETRY_MS) return turn?.stop(failure(error, 429, next));
         return attempt >= QUOTA_ATTEMPTS && "cause" in end && end.cause === "quota" ? turn?.stop(end) : undefined;
       }
+      case "cut":
+        return ++this.#cuts < CUT_ATTEMPTS ? undefined : turn?.stop(failure(CUT_SHORT));
       case "error":
         this.#status = message.status;
         return;

@@ -8,6 +8,8 @@ import { instructionFiles } from "./repository.ts";
 
 const { DELEG8_GATE: address = "", DELEG8_SHELL: shell } = process.env;
 
+const UNFINISHED = new Set(["unknown", "other"]);
+
 function send<Answer>(message: Message, signal?: AbortSignal): Promise<Answer> {
   return ask(address, message, signal);
 }
@@ -43,7 +45,9 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       if (part.type !== "step-finish") return;
       const { input, output, reasoning, cache } = part.tokens;
       const used = { input: input + cache.read + cache.write, output: output + reasoning, usd: part.cost };
-      return send({ type: "usage", session: await ownerOf(part.sessionID), ...used });
+      const session = await ownerOf(part.sessionID);
+      await send({ type: "usage", session, ...used });
+      return UNFINISHED.has(part.reason) && send({ type: "cut", session });
     }
     if (type !== "session.status" && type !== "session.error" && type !== "permission.asked") return;
     const session = await ownerOf(properties.sessionID);

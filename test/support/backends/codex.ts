@@ -8,9 +8,10 @@ export const codex = {
   /** Like most of Codex's models, these two call their tools from JavaScript. */
   model: "gpt-6-sol",
   otherModel: "gpt-6-luna",
-  /** This one calls them directly. Before a switch to it Codex has the old model sum up, so it is no fallback. */
+  /** This one calls them directly. Before a switch to it Codex has the old model sum up. */
   plainModel: "gpt-5.5",
   instructions: "AGENTS.md",
+  settings: [CONFIG],
   prepare(home, url) {
     // Plugins and analytics would reach the network. The window is the model's largest, which holds a 2 MB prompt.
     const config = `model = "${codex.model}"
@@ -35,6 +36,9 @@ stream_max_retries = 0
     appendFileSync(join(home, CONFIG), `\n[mcp_servers.${name}]\n${entry}\nomit_tools_from = ["deferred"]\n`);
   },
   async startOutside({ project, env }, prompt) {
-    await Bun.$`codex exec --skip-git-repo-check ${prompt} < /dev/null`.cwd(project).env(env).quiet();
+    await Bun.$`${env.CODEX_BIN ?? "codex"} exec --skip-git-repo-check ${prompt} < /dev/null`
+      .cwd(project)
+      .env(env)
+      .quiet();
   },
 };

@@ -8,6 +8,7 @@ export const gemini = {
   model: "gemini-2.5-pro",
   otherModel: "gemini-3.8-flash",
   instructions: "GEMINI.md",
+  settings: [SETTINGS],
   prepare(home, url) {
     const settings = {
       // Scripts repeat themselves.
@@ -30,6 +31,6 @@ export const gemini = {
   },
   async startOutside({ project, env }, prompt) {
     const trusted = { ...env, GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_CLI_NO_RELAUNCH: "true" };
-    await Bun.$`gemini --prompt ${prompt} < /dev/null`.cwd(project).env(trusted).quiet();
+    await Bun.$`${env.GEMINI_BIN ?? "gemini"} --prompt ${prompt} < /dev/null`.cwd(project).env(trusted).quiet();
   },
 };

@@ -17,6 +17,8 @@ export const omp = {
   otherModel: "scripted/spare",
   /** The file of project instructions that the backend reads. */
   instructions: "AGENTS.md",
+  /** The user's own files, from their home. */
+  settings: ["config.yml", "models.yml", "mcp.json"].map((name) => `.omp/agent/${name}`),
   /** Points the backend, in a throw-away home, at the scripted model. Gives the variables that it needs. */
   prepare(home, url) {
     const folder = join(home, ".omp", "agent");
@@ -40,6 +42,6 @@ export const omp = {
   },
   /** Runs the bare program once, so that there is a conversation to adopt. */
   async startOutside({ project, env }, prompt) {
-    await Bun.$`omp --print ${prompt} < /dev/null`.cwd(project).env(env).quiet();
+    await Bun.$`${env.OMP_BIN ?? "omp"} --print ${prompt} < /dev/null`.cwd(project).env(env).quiet();
   },
 };

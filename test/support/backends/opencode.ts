@@ -18,6 +18,7 @@ export const opencode = {
   model: "scripted/main",
   otherModel: "scripted/spare",
   instructions: "AGENTS.md",
+  settings: [CONFIG],
   prepare(home, url) {
     const config = {
       $schema: "https://opencode.ai/config.json",
@@ -53,7 +54,7 @@ export const opencode = {
     opencode.configure(home, ({ mcp }) => ({ mcp: { ...mcp, [name]: { type: "local", command } } }));
   },
   async startOutside({ project, env }, prompt) {
-    await Bun.$`opencode run ${prompt} < /dev/null`
+    await Bun.$`${env.OPENCODE_BIN ?? "opencode"} run ${prompt} < /dev/null`
       .cwd(project)
       .env({ ...env, PWD: project })
       .quiet();

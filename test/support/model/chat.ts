@@ -33,7 +33,7 @@ export const chat = {
     images: messages.flatMap(parts).filter(({ type }) => type === "image_url").length,
   }),
   error: ({ error }) => ({ error: { message: error, type: "scripted" } }),
-  respond({ pieces, calls, tokens }, { model, tools }) {
+  respond({ pieces, calls, tokens, cut, error }, { model, tools }) {
     const chunk = (delta, finish_reason = null) => ({
       id: "scripted",
       object: "chat.completion.chunk",
@@ -50,9 +50,10 @@ export const chat = {
       completion_tokens: tokens.output,
       total_tokens: tokens.input + tokens.output,
     };
+    const text = [chunk({ role: "assistant" }), ...pieces.map((content) => chunk({ content }))];
+    if (cut || error) return sse(cut ? text : [...text, chat.error({ error })]);
     return sse([
-      chunk({ role: "assistant" }),
-      ...pieces.map((content) => chunk({ content })),
+      ...text,
       ...(calls.length ? [chunk({ tool_calls })] : []),
       { ...chunk({}, calls.length ? "tool_calls" : "stop"), usage },
       "[DONE]",

@@ -36,7 +36,7 @@ export const gemini = {
     const details = wait ? [{ "@type": "type.googleapis.com/google.rpc.RetryInfo", retryDelay: `${wait}s` }] : [];
     return { error: { code: status, message: error, status: STATUS_NAMES[status] ?? "INTERNAL", details } };
   },
-  respond({ pieces, calls, tokens }, { tools, generationConfig }, url) {
+  respond({ pieces, calls, tokens, cut, error }, { tools, generationConfig }, url) {
     if (url.pathname.endsWith(":countTokens")) return Response.json({ totalTokens: tokens.input });
     const usageMetadata = {
       promptTokenCount: tokens.input,
@@ -51,6 +51,7 @@ export const gemini = {
       return Response.json(last([{ text: json ? "{}" : pieces.join("") }]));
     }
     const functionCalls = calls.map((call) => ({ functionCall: nativeCall(call, declared(tools)) }));
-    return sse([...pieces.map((text) => chunk([{ text }])), last(functionCalls)].map(serialise));
+    const ending = error ? gemini.error({ status: 500, error }) : last(functionCalls);
+    return sse([...pieces.map((text) => chunk([{ text }])), ...(cut ? [] : [ending])].map(serialise));
   },
 };

@@ -52,7 +52,7 @@ export const responses = {
     images: body.input.flatMap(({ content }) => parts(content)).filter(({ type }) => type === "input_image").length,
   }),
   error: ({ error, type = "scripted" }) => ({ error: { message: error, type } }),
-  respond({ pieces, calls, tokens }, body) {
+  respond({ pieces, calls, tokens, cut, error }, body) {
     const id = newId("resp");
     const message = { type: "message", role: "assistant", id: newId("msg"), content: [] };
     const done = (item) => ({ type: "response.output_item.done", item });
@@ -66,8 +66,11 @@ export const responses = {
       output_tokens: tokens.output,
       total_tokens: tokens.input + tokens.output,
     };
+    const created = { type: "response.created", response: { id } };
+    const failed = { type: "response.failed", response: { id, error: { code: "server_error", message: error } } };
+    if (cut || error) return sse([created, ...text.slice(0, -1), ...(cut ? [] : [failed])]);
     return sse([
-      { type: "response.created", response: { id } },
+      created,
       ...(pieces.length ? text : []),
       ...calls.map((call) => done(callItem(call, offered(body)))),
       { type: "response.completed", response: { id, usage } },

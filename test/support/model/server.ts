@@ -8,6 +8,7 @@ import { wires } from "./wires.ts";
  * A step is a string to say, a reply, or a function from the request to either, which may wait.
  *
  * A reply:   { text, pieces, calls: [{ shell } | { write, content } | { tool, input }], tokens: { input, output } }
+ *            with `cut: true` the stream ends after the text, and with `error` an error event follows the text;
  *            or { status, error, headers } for an HTTP failure
  * A request: { model, effort, key, tools, prompt (the newest user message), results (tool results, oldest first),
  *              images (a count), text (the whole body) }
@@ -19,11 +20,12 @@ export function startModel() {
   async function replyTo(request, userMessages) {
     const tag = userMessages.findLast((text) => TAG.test(text))?.match(new RegExp(TAG, "g"));
     const script = scripts.get(tag?.at(-1));
+    if (request.model === model.refusing) return { status: 402, error: "Out of credit" };
     // Requests with no tools are a backend's own business, such as naming the conversation.
     if (request.tools.length === 0) return "untitled";
     if (model.recording) requests.push(request);
     const last = script?.steps.at(-1);
-    const step = script?.steps[script.next++] ?? (last?.status ? last : model.otherwise);
+    const step = script?.steps[script.next++] ?? (last?.status || last?.error || last?.cut ? last : model.otherwise);
     return typeof step === "function" ? await step(request) : step;
   }
 
@@ -52,6 +54,8 @@ export function startModel() {
     url: `http://127.0.0.1:${server.port}`,
     requests,
     recording: true,
+    /** A model that refuses every request, a backend's own too. */
+    refusing: undefined,
     /** The step for a request that no script covers. */
     otherwise: "done",
     script(...steps) {

@@ -142,6 +142,7 @@ declare module "@oh-my-pi/pi-coding-agent" {
 
   export class Settings {
     static readonly instance: Settings;
+    get?(key: string): unknown;
     reloadForCwd(cwd: string): Promise<void>;
     cloneForCwd(cwd: string): Promise<Settings>;
   }
@@ -149,6 +150,10 @@ declare module "@oh-my-pi/pi-coding-agent" {
 
 declare module "@oh-my-pi/pi-coding-agent/capability" {
   export function reset(): void;
+}
+
+declare module "@oh-my-pi/pi-coding-agent/config/registry" {
+  export function lookup(key: string): { get(settings: object): unknown } | undefined;
 }
 
 declare module "@oh-my-pi/pi-coding-agent/extensibility/plugins/legacy-pi-compat" {

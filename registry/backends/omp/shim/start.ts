@@ -6,6 +6,7 @@ import { watchResponses } from "./limits.ts";
 import { followOrders, hello, question, report } from "./link.ts";
 import { catalogueOnce } from "./models.ts";
 import { Seat } from "./seat.ts";
+import { checkSwitches } from "./switches.ts";
 
 /** Prepares the process, and gives what to do for each of its sessions. */
 export async function start(): Promise<Extension> {
@@ -16,6 +17,7 @@ export async function start(): Promise<Extension> {
   catalogueOnce();
   storeOnlyClaimedSessions();
   await ignoreProjectCode(neutral);
+  await checkSwitches();
   void followOrders(seats);
 
   return (omp) => {
