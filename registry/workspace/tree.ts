@@ -6,7 +6,7 @@ import { unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
 import { listFiles, listLoose, listNested, outsideHome, oversized } from "./listing.ts";
 import { paced, serially } from "./pace.ts";
-import { onDisk, type Path } from "./paths.ts";
+import { foldersAbove, onDisk, type Path } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Vault } from "./vault.ts";
 
@@ -55,6 +55,21 @@ export class Tree {
 
   get #git(): Git {
     return this.vault.snapshotGit(this.root, this.index);
+  }
+
+  /** Those of `paths` that git ignores and does not track. They need not exist. */
+  async ignored(paths: Path[]): Promise<Set<Path>> {
+    const disk = new Disk(this.root);
+    // git refuses a path that leads through a symlink, and takes a leading colon for magic.
+    const asked = paths.filter((path) => !foldersAbove(path).some((folder) => disk.file(folder)));
+    if (asked.length === 0) return new Set();
+    const input = asRecords(asked.map((path) => `./${path}`));
+    const matched = records(
+      await this.#lister(["check-ignore", "-z", "--stdin", "--no-index"], { input, answers: [1] }),
+    );
+    if (matched.length === 0) return new Set();
+    const tracked = records(await this.#lister(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]));
+    return new Set(matched.map((path) => path.slice(2))).difference(new Set(tracked));
   }
 
   /** Runs `task` while no snapshot is being taken. */

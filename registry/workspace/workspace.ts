@@ -3,6 +3,7 @@ import { join, relative } from "node:path";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Project, Workspace } from "./contract.ts";
+import { pathsOf } from "./edits.ts";
 import { changesOf, sureEdits } from "./history.ts";
 import { leave } from "./ledger.ts";
 import { serially } from "./pace.ts";
@@ -71,9 +72,18 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
       const edits = await Turn.editsSoFar(folder);
       if (edits.length === 0) return "";
       await vault.enter(key);
-      const doubtful = inWords(changesOf(edits).unattributed.map(toPath));
-      const note = doubtful && `Left out, as they may be someone else's work: ${JSON.stringify(doubtful)}\n`;
-      return note + (await patchOf(vault, sureEdits(edits)));
+      const sure = sureEdits(edits);
+      const ignored = await tree.ignored(pathsOf(sure));
+      const leftOut = (paths: Path[], why: string): string =>
+        paths.length ? `Left out, as ${why}: ${JSON.stringify(inWords(paths))}\n` : "";
+      return [
+        leftOut(changesOf(edits).unattributed.map(toPath), "they may be someone else's work"),
+        leftOut([...ignored], "git ignores them and they may hold secrets"),
+        await patchOf(
+          vault,
+          sure.filter(({ path }) => !ignored.has(path)),
+        ),
+      ].join("");
     },
     undo: () =>
       serially(folder, async () => {

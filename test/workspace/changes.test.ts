@@ -172,3 +172,13 @@ test("the diff takes in a running turn, and counts it once when it has ended", a
   const diffs = [await agent.diff(), (await Promise.all([agent.diff(), turn.finish()]))[0], await agent.diff()];
   for (const diff of diffs) expect(diff.match(/^[-+]\d$/gm)).toEqual(["-0", "+2", "+3"]);
 });
+
+test("a diff names the ignored files that changed, and never shows what they hold", async () => {
+  using world = site({ files: { ".gitignore": ".env\n*.lock\n", ":odd": "a\n" } });
+  world.shell("echo PASSWORD=hunter2 > .env; echo one > kept.lock; git add -f kept.lock");
+  const agent = world.agent();
+  await agent.turn("rm .env; echo two > kept.lock; echo b > :odd");
+  const diff = await agent.diff();
+  expect(diff).toMatch(/may hold secrets: .*\.env.*\+b.*\+two/s);
+  expect(diff).not.toContain("hunter2");
+});
