@@ -4,9 +4,9 @@ import { withoutSandbox } from "../policy/seat.ts";
 import { shell, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
 
-/** Agents beside each other, in other folders, and from other callers. */
+/** Agents beside each other, and in other folders. */
 export function places(suite) {
-  const { spawn, send, wait, script, seen } = suite;
+  const { spawn, wait, script, seen } = suite;
 
   test("two agents keep their own rules and history, and stopping one leaves the other's command running", async () => {
     const { world } = suite;
@@ -36,6 +36,14 @@ export function places(suite) {
     expect(readdirSync(agent.cwd)).not.toContain("preloaded");
   });
 
+  test("the user's settings for the backend are as they were", () => {
+    expect(suite.settings()).toEqual(suite.settingsBefore);
+  });
+}
+
+export function callers(suite) {
+  const { spawn, send, script, seen } = suite;
+
   test("another caller's agent gets that caller's key, and with no OS sandbox the gate holds and the result says so", async () => {
     const { world } = suite;
     const mine = await spawn({ initial_prompt: "Hello" });
@@ -52,9 +60,5 @@ export function places(suite) {
 
     await send(mine, "Again");
     expect(seen().key).toBe(key);
-  });
-
-  test("the user's settings for the backend are as they were", () => {
-    expect(suite.settings()).toEqual(suite.settingsBefore);
   });
 }

@@ -7,7 +7,7 @@ import { fixtures } from "../support/backends/index.ts";
 import { startWorld } from "../support/world.ts";
 import { conversations } from "./conversations.ts";
 import { faults } from "./faults.ts";
-import { places } from "./places.ts";
+import { callers, places } from "./places.ts";
 import { rules } from "./rules.ts";
 
 /**
@@ -72,5 +72,7 @@ export function conformance(title, backend, { company = false } = {}) {
     rules(suite);
     faults(suite);
     places(suite);
+    // Another caller has processes of its own, so company makes no difference.
+    if (!company) callers(suite);
   });
 }
