@@ -1,19 +1,7 @@
 import { type BuiltIn, INSTALL } from "../config/programs.ts";
-import { startProcess } from "../processes/start.ts";
+import { versionOf } from "../processes/version.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { ModelUnavailable } from "./failures.ts";
-
-const ANSWER_MS = 20_000;
-
-/** Runs outside the project, whose files could otherwise configure the program. */
-async function versionOf({ command, env }: Launch): Promise<string | undefined> {
-  const child = startProcess([...command, "--version"], "/", env);
-  const overdue = setTimeout(child.end, ANSWER_MS);
-  const printed = await new Response(child.stdout).text();
-  clearTimeout(overdue);
-  await child.end();
-  return /\d+\.\d+[\w.-]*/.exec(printed)?.[0];
-}
 
 /** When a backend does not start and is not the version that deleg8 is tested with, the refusal says so. */
 export function explainingVersion(name: BuiltIn, backend: Backend): Backend {
@@ -21,7 +9,7 @@ export function explainingVersion(name: BuiltIn, backend: Backend): Backend {
 
   async function explain(launch: Launch, error: unknown): Promise<never> {
     if (!(error instanceof Error) || error instanceof ModelUnavailable) throw error;
-    const found = await versionOf(launch).catch(() => undefined);
+    const found = await versionOf(launch.command, launch.env).catch(() => undefined);
     const advice = `\nThis is ${name} ${found}. deleg8 is known to work with ${known}: ${INSTALL[name]}`;
     // Agents that waited for one process share its error.
     if (found && found !== known && !error.message.endsWith(advice)) error.message += advice;

@@ -2,12 +2,10 @@ import { adapterFor, backendNames, installedBackends, launchFor, type Setting } 
 import { configFile, userHome } from "../config/files.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
 import { sandboxProblem } from "../policy/protection.ts";
-import { startProcess } from "../processes/start.ts";
+import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
-import type { Env } from "../schemas/home.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
-import { oneLine } from "../text.ts";
 import { unlessAborted } from "../waiting.ts";
 import type { Call } from "./call.ts";
 
@@ -18,18 +16,6 @@ function inTime<T>(answer: Promise<T>): Promise<T> {
   return unlessAborted(answer, signal).catch((error) => {
     throw signal.aborted ? new Error(`It did not answer within ${ANSWER_MS / 1000} s. Try it in a terminal.`) : error;
   });
-}
-
-/** Runs outside the project, whose files could otherwise configure the program. */
-async function versionOf(program: string, env: Env): Promise<string> {
-  const child = startProcess([program, "--version"], "/", env);
-  try {
-    const version = /\d+\.\d+[\w.-]*/.exec(await inTime(new Response(child.stdout).text()))?.[0];
-    if (version) return version;
-    throw new Error(`It gave no version (${oneLine(await inTime(child.exited), 300)}). Install it again.`);
-  } finally {
-    await child.end();
-  }
 }
 
 function verdict(name: string, problem: string | undefined, detail?: string): Finding {
@@ -45,7 +31,7 @@ async function checkBackend(name: string, setting: Setting, folder: string): Pro
     const [path = name] = launch.command;
     found = { path };
     // A configured ACP agent need not know --version.
-    if (install) found.version = await versionOf(path, launch.env);
+    if (install) found.version = await versionOf([path], launch.env);
     return { ...verdict(name, await inTime((await adapterFor(name)).loginProblem(launch, folder))), ...found };
   } catch (error) {
     return { ...verdict(name, messageOf(error)), ...found };
@@ -55,7 +41,7 @@ async function checkBackend(name: string, setting: Setting, folder: string): Pro
 async function checkGit({ env, root }: Setting): Promise<Finding> {
   const path = findProgram("git", root, env);
   if (!path) return verdict("git", "git was not found. Install it: changed files, diff and undo need it.");
-  return versionOf(path, env).then(
+  return versionOf([path], env).then(
     (version) => ({ name: "git", state: "ok", path, version }),
     (error) => verdict("git", messageOf(error)),
   );
