@@ -67,7 +67,7 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
     }
 
     if (end.outcome === "failed" && end.cause) {
-      prompt = carryOn(prompt, transcript.answered, run.steered);
+      prompt = carryOn(prompt, transcript.answered);
       if (spec.fallback) {
         await switchModel(run, seat, end.error);
         continue;

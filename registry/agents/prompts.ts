@@ -32,16 +32,9 @@ export function report(name: string, { text, changed }: TurnResult, worktree: st
     .join("\n");
 }
 
-/**
- * After a provider's refusal. Backends may drop a message that got no answer at all, and those that were steered in
- * behind it, so these are sent again.
- */
-export function carryOn(refused: Prompt, answered: boolean, steered: Prompt[]): Prompt {
-  const parts = [
-    answered ? plain("A provider error cut you off. Carry on with the task from where you stopped.") : refused,
-    ...steered.map(({ text, images }) => ({ text: `In case you missed it, this came meanwhile:\n${text}`, images })),
-  ];
-  return { text: parts.map(({ text }) => text).join("\n\n"), images: parts.flatMap(({ images }) => images) };
+/** After a provider's refusal. A message that got no answer at all is sent again, since backends may drop it. */
+export function carryOn(refused: Prompt, answered: boolean): Prompt {
+  return answered ? plain("A provider error cut you off. Carry on with the task from where you stopped.") : refused;
 }
 
 export function failedCheck({ command, exit_code, output }: Check): Prompt {

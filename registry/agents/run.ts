@@ -24,8 +24,6 @@ export class Run {
   readonly clock: Clock;
   /** Set once the turn has been told to end. It decides the outcome, whatever the backend then reports. */
   stopped?: Ending;
-  /** The messages that were added to the last prompt. */
-  steered: Prompt[] = [];
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
@@ -75,7 +73,6 @@ export class Run {
   async ask(seat: Seat, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
     this.transcript.answered = false;
-    this.steered = [];
     this.transcript.doing();
     this.#asking = seat;
     const end = await seat.conversation.prompt(prompt);
@@ -104,7 +101,6 @@ export class Run {
           return returnToQueue(this.agent, turn, []);
         }
         turn.record.result = record.result;
-        this.steered.push(prompt);
         this.transcript.note("steer", { text: prompt.text });
       });
     this.#steering.add(steering);

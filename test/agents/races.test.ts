@@ -65,12 +65,12 @@ test("a turn that waits out a usage limit is listed as queued, and an interrupt 
   expect(seen().prompt).toContain("Mind the gap.");
 });
 
-test("a message steered into a turn that then hits a usage limit still reaches the model", async () => {
+test("a message steered into a turn that then hits a usage limit reaches the model once", async () => {
   const silent = hold();
   await spawn("a", script(silent), { background: true });
   await silent.reached;
-  await send("a", "Use tabs.", { mode: "steer", background: true });
-  silent.release(LIMIT);
+  await send("a", `Use tabs. ${script(LIMIT, "Tabs it is.")}`, { mode: "steer", background: true });
+  silent.release();
   await eventually(async () => (await status("a")).outcome === "completed");
-  expect(seen().text).toContain("Use tabs.");
+  expect(seen().text.match(/Use tabs/g)).toHaveLength(1);
 });
