@@ -3,6 +3,7 @@ import { isBusy } from "../agents/lifecycle.ts";
 import { add, NOTHING, toUsage } from "../agents/usage.ts";
 import type { WaitInput } from "../schemas/inputs.ts";
 import type { AgentView, Waited } from "../schemas/results.ts";
+import type { TurnRecord } from "../store/records.ts";
 import type { Call } from "./call.ts";
 import { isFor, markTold } from "./notices.ts";
 import { compact, presentView, progressLine, type Room, roomFor, turnView } from "./views.ts";
@@ -31,8 +32,22 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const busy = (): Agent[] =>
     [...watched.keys()].flatMap((name) => fleet.live.get(name) ?? []).filter(({ record }) => isBusy(record.state));
 
+  // An agent may be removed, with its turns, while the others are still waited for.
+  const finished = new Map<string, TurnRecord | undefined>();
+  const remember = (left: Agent[]): void => {
+    const names = new Set(left.map(({ record }) => record.name));
+    for (const name of names) finished.delete(name);
+    for (const name of watched.keys()) {
+      const agent = !names.has(name) && !finished.has(name) && fleet.lookUp(name);
+      if (!agent) continue;
+      watched.set(name, agent);
+      finished.set(name, fleet.shownTurn(agent));
+    }
+  };
+
   const reached = (): Waited["reason"] | undefined => {
     const left = busy();
+    remember(left);
     if (left.length === 0) return "finished";
     const news = fleet.store.notices
       .of(fleet.root)
@@ -58,13 +73,14 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   markTold(call, [...watched.keys()]);
   const total = agents.reduce((sum, { record }) => add(sum, record.spent), NOTHING);
   return {
-    agents: shown.map((agent) => share(call, agent, shown.length)),
+    agents: shown.map((agent) =>
+      share(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
+    ),
     ...compact({ reason, busy: busy().length || undefined, usage: toUsage(total) }),
   };
 }
 
-function share(call: Call, agent: Agent, among: number): AgentView {
-  const turn = call.fleet.shownTurn(agent);
+function share(call: Call, agent: Agent, turn: TurnRecord | undefined, among: number): AgentView {
   const few = among <= FEW;
   const room = {
     text: Math.max(Math.floor(SHARED.text / (few ? among : among * 2)), 100),

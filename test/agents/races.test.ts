@@ -51,6 +51,18 @@ test("interrupting an agent again and again while it resumes leaves one working 
   expect(seen().text).toContain("The word is larch.");
 });
 
+test("wait still gives the result of an agent that was reaped while it waited for another", async () => {
+  const [quick, slow] = [hold(), hold()];
+  await spawn("quick", script(quick), { background: true, idle_ttl: 1 });
+  await spawn("slow", script(slow), { background: true });
+  const waiting = world.call("wait", { agent_ids: ["quick", "slow"] });
+  await Promise.all([quick.reached, slow.reached, status("slow")]);
+  quick.release("First.");
+  await eventually(async () => (await world.names()).length === 1);
+  slow.release("Second.");
+  expect((await waiting).agents).toMatchObject([{ text: "First." }, { text: "Second." }]);
+});
+
 test("a verify that holds one caller's secret still runs for a caller without it", async () => {
   const { call } = await world.connect({ env: { DEPLOY_TOKEN: "made-up-token" } });
   await call("spawn", { agent_id: "a", verify: 'test "made-up-token" = "$DEPLOY_TOKEN"' });
