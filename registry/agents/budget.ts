@@ -19,8 +19,8 @@ export function overOwnBudget(budget: Budget | undefined, spent: Spent): string 
 }
 
 export function overDailyBudget({ config, store, root }: Fleet): string | undefined {
-  const used = config.daily_budget && usedUp(config.daily_budget, store.spending.today(root));
-  return used && `The project has used ${used} today. Raise daily_budget in the config, or wait until midnight.`;
+  const used = config.daily_budget && usedUp(config.daily_budget, store.spending.lastDay(root));
+  return used && `The project has used ${used} in the last 24 hours. Raise daily_budget in the config, or wait.`;
 }
 
 /** Refuses a dollar budget that could not be measured. With the model not yet known, any priced one will do. */

@@ -7,6 +7,7 @@ import type { Agent } from "./agent.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
 import { plain } from "./prompts.ts";
 import { byPriority, type Ending, type Turn } from "./turn.ts";
+import { toUsage } from "./usage.ts";
 
 const KEPT_ERROR = 2000;
 
@@ -27,8 +28,9 @@ export function endTurns(agent: Agent, turns: Turn[], ending: Ending, event: Lif
   if (error) log(`${record.name} ${outcome}: ${error}`);
 
   persist(agent, all, agent.queue.length ? [event, "message"] : [event], () => {
-    const { changed: changed_files, spent } = result;
-    if (number) fleet.store.frames.append(record.key, number, "end", { outcome, error, changed_files, ...spent });
+    const files = { changed_files: result.changed, unattributed_files: result.unattributed };
+    if (number)
+      fleet.store.frames.append(record.key, number, "end", { outcome, error, ...files, usage: toUsage(result.spent) });
     fleet.store.notices.deleteAbout(fleet.root, record.name, ["stalled", "held"]);
     const kind = outcome === "completed" || outcome === "aborted" ? "finished" : "failed";
     const text = `${record.name} ${headline(result)}`;
@@ -61,7 +63,8 @@ function persist(agent: Agent, turns: Turn[], events: LifeEvent[], writes?: () =
   agent.changed();
 }
 
-function headline({ outcome, error, changed }: TurnResult): string {
+function headline({ outcome, error, changed, unattributed }: TurnResult): string {
   if (error) return `${outcome}: ${oneLine(error, 200)}`;
-  return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed)`;
+  const perhaps = unattributed.length ? `, and perhaps ${unattributed.length} more` : "";
+  return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed${perhaps})`;
 }

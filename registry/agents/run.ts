@@ -140,9 +140,11 @@ export class Run {
     if (event.phase === "waiting") {
       this.#lockWaits.add(event.pattern);
       this.clock.pause();
-      this.transcript.doing(`waiting for the lock ${event.pattern}, which ${event.holder} holds`);
+      this.transcript.lockWait = `waiting for the lock ${event.pattern}, which ${event.holder} holds`;
+      this.transcript.doing();
     } else if (this.#lockWaits.delete(event.pattern) && this.#lockWaits.size === 0) {
       this.clock.count();
+      this.transcript.lockWait = undefined;
       this.transcript.doing();
     }
   }

@@ -1,6 +1,7 @@
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
+import { nextHour } from "../store/spending.ts";
 import { oneLine } from "../text.ts";
 import { Alarm } from "../waiting.ts";
 import { awaitPredecessors } from "./after.ts";
@@ -73,7 +74,7 @@ export class Scheduler {
     const own = overOwnBudget(record.spec.budget, record.spent);
     if (own) return { why: own, stuck: true };
     const daily = overDailyBudget(fleet);
-    if (daily) return { why: daily, stuck: true, until: new Date().setHours(24, 0, 0, 0) };
+    if (daily) return { why: daily, stuck: true, until: nextHour() };
 
     const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);
     if (pause) {

@@ -1,8 +1,7 @@
-import { join } from "node:path";
 import type { Launch } from "../backends/contract.ts";
 import { loadConfig } from "../config/load.ts";
 import type { Caller } from "../schemas/caller.ts";
-import type { Home } from "../schemas/home.ts";
+import { type Home, storeFile } from "../schemas/home.ts";
 import { learnSecrets } from "../secrets.ts";
 import { Store } from "../store/store.ts";
 import { Changes } from "../waiting.ts";
@@ -29,7 +28,7 @@ export class Supervisor {
   readonly #startedAt = Date.now();
 
   constructor(readonly home: Home) {
-    this.store = new Store(join(home.state, "store.sqlite"));
+    this.store = new Store(storeFile(home));
   }
 
   get agents(): Agent[] {

@@ -19,6 +19,8 @@ export class Transcript {
   activity = { text: "starting", since: Date.now() };
   /** Whether the model has said or done anything since this was last cleared. */
   answered = false;
+  /** What to say while a call waits for a lock. */
+  lockWait?: string;
   readonly #calls = new Map<string, string>();
   #unstored = "";
   #newReply = true;
@@ -34,8 +36,8 @@ export class Transcript {
     return this.#calls.size > 0;
   }
 
-  /** With no text, goes back to the tool call that is open, or to the model. */
-  doing(text: string = this.#calls.values().next().value ?? "waiting for the model"): void {
+  /** With no text, goes back to the wait for a lock, to the tool call that is open, or to the model. */
+  doing(text: string = this.lockWait ?? this.#calls.values().next().value ?? "waiting for the model"): void {
     if (text !== this.activity.text) this.activity = { text, since: Date.now() };
   }
 

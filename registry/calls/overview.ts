@@ -2,10 +2,9 @@ import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { toUsage } from "../agents/usage.ts";
 import type { OverviewInput, TimelineInput } from "../schemas/inputs.ts";
-import type { State } from "../schemas/options.ts";
 import type { Overview, OverviewRow, Timeline } from "../schemas/results.ts";
 import type { Call } from "./call.ts";
-import { row } from "./status.ts";
+import { pageOf, row } from "./status.ts";
 
 /** For onlookers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
@@ -30,14 +29,8 @@ function overviewRow(agent: Agent): OverviewRow {
 
 function look(fleet: Fleet, most: number): Overview {
   const { root, store } = fleet;
-  const agents: OverviewRow[] = [];
-  const counts = { running: 0, queued: 0, dead: 0, idle: 0 };
-  for (const state of Object.keys(counts) as State[]) {
-    const records = store.agents.inState(root, state, most - agents.length);
-    agents.push(...records.map((record) => overviewRow(fleet.agent(record))));
-    counts[state] = store.agents.count(root, state);
-  }
-  const view = { project: root, agents, counts, usage: toUsage(store.agents.spent(root)) };
+  const { agents, counts } = pageOf(fleet, most);
+  const view = { project: root, agents: agents.map(overviewRow), counts, usage: toUsage(store.agents.spent(root)) };
   return { ...view, version: Bun.hash(JSON.stringify(view)).toString(36) };
 }
 

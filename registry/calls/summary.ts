@@ -1,4 +1,4 @@
-import type { Frame, Outcome, TurnSummary } from "../schemas/results.ts";
+import type { AgentView, Frame, TurnSummary } from "../schemas/results.ts";
 import { describeCall, oneLine } from "../text.ts";
 import { changesNote, compact, DIGEST } from "./views.ts";
 
@@ -25,13 +25,12 @@ export function summarise(turns: TurnSummary[], frame: Frame): number {
   if (frame.type === "prompt") turn.prompt ??= text;
   if (frame.type !== "end") return text.length;
 
-  const { outcome, error, changed_files } = frame as Frame & {
-    outcome: Outcome;
-    error?: string;
-    changed_files: string[];
-  };
+  const { outcome, error, changed_files = [], unattributed_files = [] } = frame as Frame & Partial<AgentView>;
+  const all = [...changed_files, ...unattributed_files];
   const note =
-    changed_files.length > DIGEST.items ? `${changed_files.length} files in all.` : changesNote(outcome, changed_files);
+    all.length > Math.min(changed_files.length, DIGEST.items)
+      ? `${all.length} files in all.`
+      : changesNote(outcome, all);
   const ending = compact({ outcome, error, changed_files: changed_files.slice(0, DIGEST.items), note });
   Object.assign(turn, ending);
   return JSON.stringify(ending).length;

@@ -19,7 +19,7 @@ export const configKeys = z
       .int()
       .min(1)
       .describe("Turns that run at once in the project. Default: one for each 400 MB of memory"),
-    daily_budget: budget.describe("Cap on the project's usage in a day, which starts at local midnight"),
+    daily_budget: budget.describe("Cap on the project's usage over the last 24 hours"),
     default_denylist: z.array(z.string()).describe("Replaces the built-in denylist of git commands"),
     writable: z.array(word).describe("More folders that commands may write to"),
     allow_tools: z

@@ -13,4 +13,8 @@ export interface Home {
   backends: string;
 }
 
+export function storeFile(home: Home): string {
+  return `${home.state}/store.sqlite`;
+}
+
 export type Env = Record<string, string>;

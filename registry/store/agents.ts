@@ -1,6 +1,7 @@
 import type { Database } from "bun:sqlite";
 import type { State } from "../schemas/options.ts";
 import type { AgentRecord, Spent } from "./records.ts";
+import { SUMS } from "./spending.ts";
 
 const NEVER = Number.MAX_SAFE_INTEGER;
 
@@ -63,8 +64,7 @@ export class AgentRows {
   }
 
   spent(project: string): Spent {
-    const sums = "total(input) AS input, total(output) AS output, total(usd) AS usd, total(unpriced) AS unpriced";
-    return this.database.query(`SELECT ${sums} FROM agents WHERE project = ?`).get(project) as Spent;
+    return this.database.query(`SELECT ${SUMS} FROM agents WHERE project = ?`).get(project) as Spent;
   }
 
   /** The agent whose ttl runs out first. `ttls` are for those with none of their own. */

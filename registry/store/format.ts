@@ -28,8 +28,8 @@ export const MIGRATIONS: string[] = [
   );
 
   CREATE TABLE spending (
-    project TEXT NOT NULL, day TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
-    unpriced INTEGER NOT NULL, PRIMARY KEY (project, day)
+    project TEXT NOT NULL, hour INTEGER NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
+    unpriced INTEGER NOT NULL, PRIMARY KEY (project, hour)
   ) WITHOUT ROWID;
 
   CREATE TABLE receipts (call TEXT PRIMARY KEY, at INTEGER NOT NULL, value TEXT NOT NULL);

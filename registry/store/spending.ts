@@ -1,23 +1,31 @@
 import type { Database } from "bun:sqlite";
 import type { Spent } from "./records.ts";
 
-const TODAY = "date('now', 'localtime')";
+/** Adds up the columns of a `Spent`. */
+export const SUMS = "total(input) AS input, total(output) AS output, total(usd) AS usd, total(unpriced) AS unpriced";
 
-/** Each project's usage by day. It stays when agents are removed. */
+const HOUR_MS = 3_600_000;
+const thisHour = (): number => Math.floor(Date.now() / HOUR_MS);
+
+/** When the oldest hour that counts stops counting. */
+export const nextHour = (): number => (thisHour() + 1) * HOUR_MS;
+
+/** Each project's usage by the hour. It stays when agents are removed. */
 export class SpendingRows {
   constructor(private readonly database: Database) {}
 
   add(project: string, spent: Spent): void {
     this.database
       .query(
-        `INSERT INTO spending VALUES ($project, ${TODAY}, $input, $output, $usd, $unpriced) ON CONFLICT DO UPDATE
+        `INSERT INTO spending VALUES ($project, $hour, $input, $output, $usd, $unpriced) ON CONFLICT DO UPDATE
          SET input = input + $input, output = output + $output, usd = usd + $usd, unpriced = unpriced + $unpriced`,
       )
-      .run({ project, ...spent });
+      .run({ project, hour: thisHour(), ...spent });
   }
 
-  today(project: string): Spent | undefined {
-    const sql = `SELECT input, output, usd, unpriced FROM spending WHERE project = ? AND day = ${TODAY}`;
-    return this.database.query<Spent, [string]>(sql).get(project) ?? undefined;
+  /** A day that began at midnight would let one night's work spend its cap twice. */
+  lastDay(project: string): Spent {
+    const sql = `SELECT ${SUMS} FROM spending WHERE project = ? AND hour >= ?`;
+    return this.database.query(sql).get(project, thisHour() - 24) as Spent;
   }
 }

@@ -1,6 +1,6 @@
 import { Database } from "bun:sqlite";
-import { join } from "node:path";
 import type { Command, Option } from "commander";
+import { storeFile } from "../../registry/schemas/home.ts";
 import { AgentRows } from "../../registry/store/agents.ts";
 import { findProject } from "../../registry/workspace/project.ts";
 import { findHome } from "../home.ts";
@@ -32,7 +32,7 @@ const AGENT_OPTIONS = ["--after", "--fork-from"];
 /** Agents outlive the daemon, and a Tab must not start it, so the names come straight from the store. */
 function agentNames(): string[] {
   try {
-    using store = new Database(join(findHome().state, "store.sqlite"), { readonly: true });
+    using store = new Database(storeFile(findHome()), { readonly: true });
     return new AgentRows(store).names(findProject(process.env.DELEG8_CWD || ".").root);
   } catch {
     return [];

@@ -51,7 +51,7 @@ function list({ agents, more, usage, usage_today, sessions = [], warnings }: Age
       agents.length === 0 && "No agents. Start one with: deleg8 spawn NAME PROMPT",
       more && `${more} more; page on with --skip.`,
       usage && `In all: ${usageText(usage)}`,
-      usage_today && `Today: ${usageText(usage_today)}`,
+      usage_today && `Last 24 hours: ${usageText(usage_today)}`,
       labelled("warning", warnings),
     ),
   };

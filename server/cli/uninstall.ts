@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { namesIn } from "../../registry/config/files.ts";
 import { BUILT_IN } from "../../registry/config/programs.ts";
 import { Refusal } from "../../registry/refusal.ts";
-import type { Home } from "../../registry/schemas/home.ts";
+import { type Home, storeFile } from "../../registry/schemas/home.ts";
 import type { Holding, Holdings } from "../../registry/schemas/results.ts";
 import { Client } from "../client/client.ts";
 import { stopDaemon } from "./daemon.ts";
@@ -49,7 +49,7 @@ async function uninstall(yes: boolean): Promise<Report> {
   delete process.env.DELEG8_CWD;
   const client = new Client({ whole: true, folder: "/" });
   const { home } = client;
-  const used = existsSync(join(home.state, "store.sqlite"));
+  const used = existsSync(storeFile(home));
   const { agents } = used ? await client.call<Holdings>("uninstall", { yes }) : { agents: [] };
   if (!yes || agents.some(({ error }) => error)) return { home: home.root, agents, removed: false };
 

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { hasEnded } from "../../registry/processes/ended.ts";
 import type { Window } from "../../registry/schemas/caller.ts";
-import type { Home } from "../../registry/schemas/home.ts";
+import { type Home, storeFile } from "../../registry/schemas/home.ts";
 import type { Woken } from "../../registry/schemas/results.ts";
 import { Store } from "../../registry/store/store.ts";
 import { findProject } from "../../registry/workspace/project.ts";
@@ -17,7 +16,7 @@ const isOurs = ({ host, pid }: Window): boolean => host === process.ppid || hasE
 
 /** Takes the notices that a daemon left behind when it exited. Nothing, if a daemon is still expected. */
 function takeStored(home: Home, project: string): string[] | undefined {
-  const file = join(home.state, "store.sqlite");
+  const file = storeFile(home);
   if (!existsSync(file)) return [];
   using lock = takeLock(home);
   if (!lock) return undefined;

@@ -57,7 +57,10 @@ export class Daemon {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
     this.#watchdog = await startWatchdog(this.#markFile);
     const socket = controlSocket(this.home);
-    for (const stale of readdirSync(this.home.sockets)) rmSync(join(this.home.sockets, stale), { recursive: true });
+    for (const entry of readdirSync(this.home.sockets, { withFileTypes: true })) {
+      const path = join(this.home.sockets, entry.name);
+      if (entry.isSocket() || path === socket) rmSync(path);
+    }
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await once(this.#server.listen(socket), "listening");
     chmodSync(socket, 0o600);

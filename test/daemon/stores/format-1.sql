@@ -24,17 +24,17 @@ INSERT INTO "frames" VALUES('702dbd6def',8,1,1798866316396,'tool_call','{"id":"e
 INSERT INTO "frames" VALUES('702dbd6def',9,1,1798866316396,'tool_result','{"id":"exec-dbb0367f-62a7-486a-b5a3-30a746bb8264","output":"Refused `git stash`: the denylist forbids git commands that commit, push or discard uncommitted work. No part of the call ran.","failed":true}');
 INSERT INTO "frames" VALUES('702dbd6def',10,1,1798866316434,'text','{"text":"Wrote the notes."}');
 INSERT INTO "frames" VALUES('702dbd6def',11,1,1798866316455,'check','{"command":"test -f notes.txt","exit_code":0,"output":""}');
-INSERT INTO "frames" VALUES('702dbd6def',12,1,1798866316477,'end','{"outcome":"completed","changed_files":["notes.txt"],"input":400,"output":40,"usd":0,"unpriced":440}');
+INSERT INTO "frames" VALUES('702dbd6def',12,1,1798866316477,'end','{"outcome":"completed","changed_files":["notes.txt"],"unattributed_files":[],"usage":{"input_tokens":400,"output_tokens":40}}');
 INSERT INTO "frames" VALUES('a93fd7e5fd',1,1,1798866316593,'prompt','{"text":"[script 2]","images":[]}');
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, agent TEXT NOT NULL, pid INTEGER NOT NULL,
     host INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, UNIQUE (project, agent, pid, kind)
   );
 CREATE TABLE spending (
-    project TEXT NOT NULL, day TEXT NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
-    unpriced INTEGER NOT NULL, PRIMARY KEY (project, day)
+    project TEXT NOT NULL, hour INTEGER NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
+    unpriced INTEGER NOT NULL, PRIMARY KEY (project, hour)
   ) WITHOUT ROWID;
-INSERT INTO "spending" VALUES('{project}','2027-01-02',400,40,0.0,440);
+INSERT INTO "spending" VALUES('{project}',499685,400,40,0.0,440);
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     call TEXT NOT NULL UNIQUE, phase TEXT NOT NULL, record TEXT NOT NULL
