@@ -93,7 +93,7 @@ export class Supervisor {
   }
 
   /** Cuts the running turns, and lets go of every process. */
-  async shutDown(): Promise<void> {
+  async shutDown(callsAreDone: () => boolean): Promise<void> {
     this.closeQueue("the daemon is stopping");
     const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on." } as const;
     await this.changes.until(() => {
@@ -102,7 +102,7 @@ export class Supervisor {
         if (agent.run) agent.run.stop(cut);
         else if (agent.seat) agent.letGo();
       }
-      return this.agents.every(({ run, occupied }) => !run && !occupied);
+      return this.agents.every(({ run, occupied }) => !run && !occupied) && callsAreDone();
     });
     for (const agent of this.agents) if (agent.unsaved.length) this.store.ifRoom(() => agent.commit([]));
   }

@@ -46,9 +46,26 @@ async function macProcesses(): Promise<Running[]> {
   }));
 }
 
+let lastScan: Promise<unknown> = Promise.resolve();
+let nextScan: Promise<Running[]> | undefined;
+
+/** A list made after the call. Those who ask while one is being made share the next, so a hundred stops cost two. */
+function processes(): Promise<Running[]> {
+  const scan = (): Promise<Running[]> => {
+    nextScan = undefined;
+    return process.platform === "linux" ? linuxProcesses() : macProcesses();
+  };
+  nextScan ??= lastScan.then(scan);
+  lastScan = nextScan.then(
+    () => {},
+    () => {},
+  );
+  return nextScan;
+}
+
 /** The processes that carry a mark, and their descendants, which may have cleared their environment. */
 export async function findMarked(mark: Mark): Promise<number[]> {
-  const all = await (process.platform === "linux" ? linuxProcesses() : macProcesses());
+  const all = await processes();
   const children = Map.groupBy(all, ({ parent }) => parent);
   const family = new Set(all.filter(({ environment }) => environment.includes(`${mark}=1`)));
   for (const { pid } of family) for (const child of children.get(pid) ?? []) family.add(child);

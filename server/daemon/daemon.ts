@@ -49,6 +49,10 @@ export class Daemon {
     return join(this.home.state, "daemon.mark");
   }
 
+  get #changing(): boolean {
+    return this.#sessions.values().some(({ changing }) => changing);
+  }
+
   async start(): Promise<void> {
     // One agent's fault must not cost the others their turns.
     for (const event of ["uncaughtException", "unhandledRejection"]) {
@@ -100,11 +104,10 @@ export class Daemon {
 
   /** Called whenever an agent changes or a call starts or ends. Never true, so that it goes on being called. */
   #review(): false {
-    const sessions = [...this.#sessions];
-    const idle = !this.supervisor.needed && !sessions.some(({ calls }) => calls.size);
+    const idle = !this.supervisor.needed && !this.#sessions.values().some(({ calls }) => calls.size);
     this.#linger.set(idle ? Date.now() + LINGER_MS : undefined);
     const working = (): boolean =>
-      this.supervisor.agents.some(({ run, occupied }) => run || occupied) || sessions.some(({ changing }) => changing);
+      this.supervisor.agents.some(({ run, occupied }) => run || occupied) || this.#changing;
     // A turn that has just ended gets its answer out first.
     if (this.#successor && !working()) setImmediate(() => working() || void this.#leave(false));
     return false;
@@ -116,7 +119,7 @@ export class Daemon {
     const successor = stopped ? undefined : this.#successor;
     try {
       this.#server.close();
-      await Promise.race([this.supervisor.shutDown(), Bun.sleep(SHUT_DOWN_MS)]);
+      await Promise.race([this.supervisor.shutDown(() => !this.#changing), Bun.sleep(SHUT_DOWN_MS)]);
       await endMarked(daemonMark);
       rmSync(this.#markFile, { force: true });
       const bequest = this.supervisor.bequeath();

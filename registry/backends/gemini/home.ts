@@ -1,5 +1,6 @@
 import { mkdir, mkdtemp, realpath, rm, symlink, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
 import type { WritePlan } from "../../policy/contract.ts";
 import { daemonMark } from "../../processes/marks.ts";
 import type { Launch } from "../contract.ts";
@@ -52,12 +53,17 @@ export async function makeHome(launch: Launch, { settings, policy, projectFolder
     projectFolder && symlink(projectFolder, join(own, "tmp", basename(projectFolder))),
   ]);
   const tokens = shared.filter((name) => TOKENS.includes(name)).map((name) => join(user, name));
-  const writable = await Promise.all([own, projectFolder ?? [], tokens].flat().map((path) => realpath(path)));
+  // Gemini CLI writes the whole conversation, readable by all, to the temporary folder at each provider error.
+  const temporary = await mkdtemp(join(launch.env.TMPDIR || tmpdir(), "deleg8-"));
+  const writable = await Promise.all(
+    [own, temporary, projectFolder ?? [], tokens].flat().map((path) => realpath(path)),
+  );
   return {
     folder,
     command: [...launch.command, "--acp", "--approval-mode=default", `--admin-policy=${policyFile}`],
     env: {
       ...launch.env,
+      TMPDIR: temporary,
       GEMINI_CLI_HOME: folder,
       // An untrusted folder gets neither the user's MCP servers nor its own instructions.
       GEMINI_CLI_TRUST_WORKSPACE: "true",
@@ -66,6 +72,6 @@ export async function makeHome(launch: Launch, { settings, policy, projectFolder
       GEMINI_SANDBOX: "false",
     },
     needs: { writable, readOnly: [join(own, "settings.json")] },
-    remove: () => remove(dirname(folder)),
+    remove: async () => void (await Promise.all([root, temporary].map(remove))),
   };
 }
