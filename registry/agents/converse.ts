@@ -1,4 +1,5 @@
 import type { Prompt } from "../backends/contract.ts";
+import { singleFile } from "../pace.ts";
 import { sandboxProblem } from "../policy/protection.ts";
 import { runShell } from "../processes/shell.ts";
 import type { Check } from "../schemas/results.ts";
@@ -31,6 +32,7 @@ export async function converse(run: Run): Promise<Ending | Requeue> {
     spec.rules.sandbox === "full-access" ? undefined : sandboxProblem(launch.env),
   ]);
   result.warning = problem;
+  await singleFile();
   run.signal.throwIfAborted();
 
   const { gate } = seat;

@@ -107,12 +107,12 @@ function overlaps({ store, root, live }: Fleet, record: AgentRecord): string[] {
   if (!mine) return [];
   const others = [
     ...[...live.values()].map((agent) => agent.record),
-    ...store.agents.inState(root, "idle", COMPARED_SCOPES),
+    ...store.agents.inState(root, "idle", COMPARED_SCOPES).filter(({ name }) => !live.has(name)),
   ];
   const rivals = others.filter((other) => {
     const theirs = other.key !== record.key && scopeOf(other);
     return theirs && scopesOverlap(mine, theirs);
   });
-  const names = [...new Set(rivals.map(({ name }) => name))].slice(0, NAMED_OVERLAPS);
+  const names = rivals.map(({ name }) => name).slice(0, NAMED_OVERLAPS);
   return names.length ? [`Its scope overlaps that of ${names.join(", ")}. Narrow own, or use a worktree.`] : [];
 }

@@ -2,6 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
 import { stopTurn } from "../agents/turns.ts";
+import { inParallel } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
@@ -10,9 +11,6 @@ import { redact } from "../secrets.ts";
 import type { Call } from "./call.ts";
 import { markTold } from "./notices.ts";
 import { compact } from "./views.ts";
-
-/** Removing an agent may run git, so resting ones go a few at a time. */
-const AT_ONCE = 8;
 
 async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
   const { store } = call.fleet;
@@ -52,20 +50,14 @@ async function removeResting(
   states: State[],
   except = new Set<string>(),
 ): Promise<StoppedAgent[]> {
-  const names = states
-    .flatMap((state) => fleet.store.agents.inState(fleet.root, state))
-    .map(({ name }) => name)
-    .values();
+  const records = states.flatMap((state) => fleet.store.agents.inState(fleet.root, state));
   const removed: StoppedAgent[] = [];
-  const work = async (): Promise<void> => {
-    for (const name of names) {
-      const agent = except.has(name) ? undefined : fleet.lookUp(name);
-      // It may have been sent a message in the meantime.
-      if (agent && states.includes(agent.record.state))
-        removed.push(await reporting(agent, removeAgent(agent, caller.env)));
-    }
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  await inParallel(records, async ({ name }) => {
+    const agent = except.has(name) ? undefined : fleet.lookUp(name);
+    // It may have been sent a message in the meantime.
+    if (!agent || !states.includes(agent.record.state)) return;
+    removed.push(await reporting(agent, removeAgent(agent, caller.env)));
+  });
   return removed;
 }
 

@@ -1,9 +1,9 @@
 import { constants, mkdirSync, readlinkSync, type Stats } from "node:fs";
 import { chmod, copyFile, mkdir, rm, symlink, utimes } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { inParallel } from "../pace.ts";
 import type { Env } from "../schemas/home.ts";
 import { asRecords, type Git, gitIn, textRecords } from "../workspace/git.ts";
-import { inParallel } from "../workspace/pace.ts";
 import { toPath } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
 

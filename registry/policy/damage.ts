@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { paced } from "../workspace/pace.ts";
+import { paced } from "../pace.ts";
 import { someOf } from "../workspace/paths.ts";
 import type { WritePlan } from "./contract.ts";
 import type { Change } from "./inventory.ts";

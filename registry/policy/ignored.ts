@@ -1,10 +1,10 @@
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { userHome } from "../config/files.ts";
+import { paced } from "../pace.ts";
 import type { Env } from "../schemas/home.ts";
 import { gitIn, textRecords } from "../workspace/git.ts";
 import { BY_PRODUCT } from "../workspace/listing.ts";
-import { paced } from "../workspace/pace.ts";
 import { isWithin } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
 import { gitFolders } from "./bounds.ts";

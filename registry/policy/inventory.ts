@@ -1,4 +1,4 @@
-import { paced } from "../workspace/pace.ts";
+import { paced } from "../pace.ts";
 import { RESERVED } from "./bounds.ts";
 import { type Entry, entryOf, stampOf } from "./copies.ts";
 import { Hints } from "./hints.ts";

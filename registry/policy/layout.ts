@@ -1,4 +1,4 @@
-import { paced } from "../workspace/pace.ts";
+import { paced } from "../pace.ts";
 import { RESERVED } from "./bounds.ts";
 import type { Match } from "./globs.ts";
 import { entriesOf, look } from "./paths.ts";

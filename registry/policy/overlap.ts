@@ -53,23 +53,40 @@ function spelledOut({ floating, foldersOnly, segments }: Glob, cwd: string): Seg
   return [...plainSegments(cwd), ...anywhere, ...segments, ...(isFile ? [] : [ANY_FOLDERS])];
 }
 
+interface Outline {
+  match: Match;
+  globs: { glob: Glob; segments: Segment[] }[];
+}
+
+/** Each spawn is compared with every other agent, whose globs need parsing only once. */
+const outlines = new WeakMap<string[], Map<string, Outline>>();
+
+function outlineOf({ own, cwd }: Owner): Outline {
+  return outlines
+    .getOrInsertComputed(own, () => new Map())
+    .getOrInsertComputed(cwd, () => {
+      const globs = globsOf(own, cwd).filter(({ negated }) => !negated);
+      return {
+        match: Match.of(own, cwd, "/"),
+        globs: globs.map((glob) => ({ glob, segments: spelledOut(glob, cwd) })),
+      };
+    });
+}
+
 /** Whether two agents are likely to write the same file: a path is sought that both scopes take in. */
 export function scopesOverlap(a: Owner, b: Owner): boolean {
-  const globs = ({ own, cwd }: Owner): Glob[] => globsOf(own, cwd).filter(({ negated }) => !negated);
-  const matches = [a, b].map(({ cwd, own }) => Match.of(own, cwd, "/"));
-  const shared = (path: string): boolean => matches.every((match) => match.below(path, true).owned);
+  const [ours, theirs] = [outlineOf(a), outlineOf(b)];
+  const shared = (path: string): boolean => [ours, theirs].every(({ match }) => match.below(path, true).owned);
   /** A bare `package.json` also takes in the one that is in the other's folder. */
   const holds = (folder: Segment[], { floating, segments }: Glob): boolean => {
     if (!floating || folder.at(-1) !== ANY_FOLDERS) return false;
     const path = join("/", ...[...folder, ...segments].map(({ text }) => (text === "**" ? "" : text)));
     return shared(path) && existsSync(path);
   };
-  const others = globs(b).map((glob) => ({ glob, segments: spelledOut(glob, b.cwd) }));
-  return globs(a).some((glob) => {
-    const segments = spelledOut(glob, a.cwd);
-    return others.some((other) => {
+  return ours.globs.some(({ glob, segments }) =>
+    theirs.globs.some((other) => {
       const path = commonPath(segments, other.segments);
       return path ? shared(join("/", ...path)) : holds(segments, other.glob) || holds(other.segments, glob);
-    });
-  });
+    }),
+  );
 }

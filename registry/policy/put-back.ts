@@ -1,9 +1,9 @@
 import { cp, mkdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { log } from "../log.ts";
+import { inParallel, paced } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
-import { inParallel, paced } from "../workspace/pace.ts";
 import type { Setting } from "./bounds.ts";
 import { type Copies, type Entry, isFile } from "./copies.ts";
 import type { Change } from "./inventory.ts";

@@ -1,7 +1,7 @@
+import { paced } from "../pace.ts";
 import type { MayWrite } from "./contract.ts";
 import type { Disk } from "./disk.ts";
 import { ABSENT, type Edit, type Version } from "./edits.ts";
-import { paced } from "./pace.ts";
 import { type Path, toText } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
 

@@ -1,10 +1,10 @@
 import { constants } from "node:fs";
 import { chmod, copyFile, mkdir, readFile, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { paced, serially } from "../pace.ts";
 import { Disk } from "./disk.ts";
 import { ABSENT, pathsOf } from "./edits.ts";
 import { asRecords, type Git, gitIn, records } from "./git.ts";
-import { paced, serially } from "./pace.ts";
 import { folderOf, foldersAbove, onDisk, type Path } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Tree } from "./tree.ts";

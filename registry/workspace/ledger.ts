@@ -1,8 +1,8 @@
 import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { serially } from "../pace.ts";
 import { ifMissing, readJson, writeJson } from "./disk.ts";
 import type { Edit } from "./edits.ts";
-import { serially } from "./pace.ts";
 import type { Path } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { forgetIndexes } from "./tree.ts";

@@ -1,7 +1,7 @@
 import { join, relative } from "node:path";
+import { paced } from "../pace.ts";
 import { type Disk, LARGEST_FILE } from "./disk.ts";
 import { type Git, records } from "./git.ts";
-import { paced } from "./pace.ts";
 import { foldersAbove, isWithin, type Path, toPath, toText } from "./paths.ts";
 import type { Vault } from "./vault.ts";
 

@@ -1,12 +1,12 @@
 import { chmodSync, lstatSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { paced } from "../pace.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { type Sight, sight } from "./attribution.ts";
 import { Disk, modeOf, SYMLINK } from "./disk.ts";
 import { ABSENT, type Edit, partsOf, type Version } from "./edits.ts";
 import { STAGING } from "./listing.ts";
-import { paced } from "./pace.ts";
 import { foldersAbove, inWords, isWithin, onDisk, type Path } from "./paths.ts";
 import { announce, Witness } from "./traffic.ts";
 import type { Tree } from "./tree.ts";

@@ -1,8 +1,8 @@
+import { paced } from "../pace.ts";
 import { type Happening, isCall, isSurvey, type Survey, sight } from "./attribution.ts";
 import { Disk } from "./disk.ts";
 import { ABSENT, type Edit, pathsOf, type Version } from "./edits.ts";
 import { records } from "./git.ts";
-import { paced } from "./pace.ts";
 import { folderOf, type Path, toText } from "./paths.ts";
 import { editsBetween, inLeftOutFolder, type Snapshot, versionsIn } from "./snapshot.ts";
 import { Witness } from "./traffic.ts";

@@ -1,11 +1,11 @@
 import { accessSync, constants } from "node:fs";
 import { rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
+import { paced, serially } from "../pace.ts";
 import { Disk, EXECUTABLE, ifMissing, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
 import { unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
 import { listFiles, listLoose, listNested, outsideHome, oversized } from "./listing.ts";
-import { paced, serially } from "./pace.ts";
 import { foldersAbove, onDisk, type Path } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Vault } from "./vault.ts";

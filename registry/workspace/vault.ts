@@ -4,12 +4,12 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { deflate } from "node:zlib";
+import { serially } from "../pace.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Project } from "./contract.ts";
 import { type Disk, LARGEST_FILE, modeOf, readJson, unsavedFile, writeJson, writeWhole } from "./disk.ts";
 import { ABSENT, type Edit, partsOf, type Version } from "./edits.ts";
 import { asRecords, type Git, gitIn, records } from "./git.ts";
-import { serially } from "./pace.ts";
 import { onDisk, type Path, toText } from "./paths.ts";
 
 /** These outrank the project's attributes, so bytes go in and come out as they are. */

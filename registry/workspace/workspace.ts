@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
+import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Project, Workspace } from "./contract.ts";
 import { pathsOf } from "./edits.ts";
 import { changesOf, sureEdits } from "./history.ts";
 import { leave } from "./ledger.ts";
-import { serially } from "./pace.ts";
 import { patchOf } from "./patch.ts";
 import { inWords, type Path, sortedNames, toPath } from "./paths.ts";
 import { Tree } from "./tree.ts";

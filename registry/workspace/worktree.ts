@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { serially } from "../pace.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { keepOnBranch } from "./branch.ts";
 import { addWorktree, adopt, populate, removeWorktree, worktreeGit } from "./checkout.ts";
@@ -10,7 +11,6 @@ import { ABSENT, type Edit, joined, pathsOf } from "./edits.ts";
 import type { Git } from "./git.ts";
 import { standingTurns } from "./history.ts";
 import { type Layer, leave, markMerged, mergedLayers, readState, type WorktreeState, writeState } from "./ledger.ts";
-import { serially } from "./pace.ts";
 import { inWords, onDisk, type Path, toText } from "./paths.ts";
 import { copyIgnored, runSetup } from "./setup.ts";
 import { editsBetween, type Snapshot } from "./snapshot.ts";

@@ -1,8 +1,7 @@
 import { hold } from "../support/model/server.ts";
-import { eventually } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 import { bare } from "./bare.ts";
-import { completed, mb, median, ms, probing, range, timed, times, treeMb } from "./measure.ts";
+import { completed, mb, median, ms, range, statusDuring, timed, times, treeMb } from "./measure.ts";
 
 const TURN_MS = 2000;
 /** The time that an orchestrator takes between two calls, at the least. */
@@ -64,7 +63,8 @@ export async function* wave() {
   const baseMb = treeMb(...each.map(({ pid }) => pid));
   await Promise.all(each.map(({ end }) => end()));
 
-  const spawn = (index) => world.call("spawn", { ...scoped(index), initial_prompt: "Hello" }).then(completed);
+  const { call } = await world.connect();
+  const spawn = (index) => call("spawn", { ...scoped(index), initial_prompt: "Hello" }).then(completed);
   const ours = await timed(() => Promise.all(range(20).map(spawn)));
   const oursMb = treeMb(await world.daemonPid());
   yield [
@@ -90,23 +90,24 @@ export async function* hundred() {
   const silent = range(100).map(() => hold());
   const spawn = (step, index) =>
     world.call("spawn", { ...scoped(index), initial_prompt: world.model.script(step) }).then(completed);
-  const watcher = await world.connect();
-  const daemon = await watcher.call("list").then(world.daemonPid);
+  await world.call("spawn", { agent_id: "watched" });
+  const daemon = await world.daemonPid();
   let memory;
-  const all = Promise.all([
-    ...silent.map(spawn),
-    Promise.all(silent.map(({ reached }) => reached)).then(() => {
-      memory = treeMb(daemon);
-      for (const { release } of silent) release();
-    }),
-  ]);
-  const status = () => watcher.call("status", { agent_id: "agent-0" });
-  await eventually(() => status().catch(() => false));
-  const calls = await probing(all, status);
-  const slow = calls[Math.floor(calls.length * 0.99)];
+  async function releaseTogether() {
+    await Promise.all(silent.map(({ reached }) => reached));
+    memory = treeMb(daemon);
+    for (const { release } of silent) release();
+  }
+  const calls = await statusDuring(world, "watched", () => Promise.all([...silent.map(spawn), releaseTogether()]));
   yield ["100 omp agents running at once; all complete", mb(memory), "", "", "1 GB", memory < 1024];
-  const spread = [median(calls), slow, calls.at(-1)].map(ms).join(", ");
-  yield ["`status` meanwhile: median, 99th percentile, worst", spread, "", "", "20 ms", calls.at(-1) < 20];
+  yield [
+    "`status` meanwhile: median, 99th percentile, worst",
+    calls.map(ms).join(", "),
+    "",
+    "",
+    "20 ms",
+    calls[2] < 20,
+  ];
 }
 
 export async function* codex() {

@@ -1,4 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { bunCommand } from "../../registry/processes/bun.ts";
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 export const ms = (value) => `${value < 100 ? value.toFixed(1) : Math.round(value)} ms`;
@@ -62,17 +64,15 @@ export function treeMb(...roots) {
   return [...family].reduce((sum, pid) => sum + field(pid, "smaps_rollup", "Pss") / 1024, 0);
 }
 
-/** Calls `probe` again and again while `work` runs, and gives the times that it took. */
-export async function probing(work, probe, pauseMs = 20) {
-  let done = false;
-  const taken = [];
-  const finished = work.finally(() => {
-    done = true;
+/** The median, 99th percentile and worst time of `status` on an agent while `work` runs. */
+export async function statusDuring({ env, project }, agent, work) {
+  const probe = Bun.spawn(bunCommand(join(import.meta.dir, "probe.ts"), agent), {
+    env,
+    cwd: project,
+    stdio: ["pipe", "pipe", "pipe"],
   });
-  while (!done) {
-    taken.push(await timed(probe));
-    await Bun.sleep(pauseMs);
-  }
-  await finished;
-  return taken.sort((a, b) => a - b);
+  await probe.stderr.getReader().read();
+  await work().finally(() => probe.stdin.end());
+  const taken = await probe.stdout.json();
+  return [median(taken), taken[Math.floor(taken.length * 0.99)], taken.at(-1)];
 }

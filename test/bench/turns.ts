@@ -4,7 +4,7 @@ import { migration } from "../support/migration.ts";
 import { hold } from "../support/model/server.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
 import { bare } from "./bare.ts";
-import { completed, cpuMs, median, ms, over, probing, race, range, run, times } from "./measure.ts";
+import { completed, cpuMs, median, ms, over, race, range, run, statusDuring, times } from "./measure.ts";
 
 /** A turn's aftermath, such as a backend saving its session, should not fall into its rival's time. */
 const between = () => Bun.sleep(40);
@@ -101,14 +101,13 @@ export async function* stream() {
     linear,
   ];
 
-  const calls = await probing(reply(20_000), () => world.call("list"), 5);
-  const slow = calls[Math.floor(calls.length * 0.99)];
+  const calls = await statusDuring(world, "a", () => reply(20_000));
   yield [
-    "Another call meanwhile, median and 99th percentile",
-    `${ms(median(calls))}, ${ms(slow)}`,
+    "`status` meanwhile: median, 99th percentile, worst",
+    calls.map(ms).join(", "),
     "",
     "",
     "20 ms",
-    slow < 20,
+    calls[2] < 20,
   ];
 }

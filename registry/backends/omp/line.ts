@@ -1,3 +1,4 @@
+import { singleFile } from "../../pace.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Home } from "../../schemas/home.ts";
 import { agentTools } from "../agent-tools.ts";
@@ -73,7 +74,10 @@ export class Line {
         if (this.#orders.length === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
         return this.#orders.splice(0);
       case "reports":
-        for (const report of message.reports) this.#receive(report);
+        for (const report of message.reports) {
+          this.#receive(report);
+          await singleFile();
+        }
         return null;
       case "question": {
         const occupant = this.occupants.get(message.seat);

@@ -13,6 +13,11 @@ export function serially<T>(name: string, task: () => Promise<T>): Promise<T> {
   return result;
 }
 
+/** Lets its callers go on one to a round of the event loop, so that a hundred agents woken together hold up no call. */
+export function singleFile(): Promise<void> {
+  return serially("event loop", setImmediate<void>);
+}
+
 /** A loop over many files that lets the daemon's other work through. A sync `lstat` costs a tenth of an async one. */
 export async function paced<T>(items: Iterable<T>, visit: (item: T) => void): Promise<void> {
   let since = performance.now();
