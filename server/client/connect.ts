@@ -43,7 +43,11 @@ export async function reach(home: Home): Promise<MessageConnection | undefined> 
 }
 
 async function startDaemon(home: Home, { command }: Release): Promise<void> {
-  const env = { ...Object.fromEntries(DAEMONS_OWN.map((name) => [name, process.env[name]])), DELEG8_HOME: home.root };
+  const env = {
+    ...Object.fromEntries(DAEMONS_OWN.map((name) => [name, process.env[name]])),
+    DELEG8_HOME: home.root,
+    BUN_GC_TIMER_DISABLE: "1",
+  };
   const daemon = Bun.spawn(command, { cwd: "/", env, stdio: ["ignore", "pipe", "pipe"], detached: true });
   daemon.unref();
   const reader = daemon.stdout.getReader();

@@ -20,6 +20,8 @@ import { Session } from "./session.ts";
 
 /** How long the daemon stays with nothing to do. */
 const LINGER_MS: number = Number(process.env.DELEG8_LINGER_MS) || 60_000;
+/** Bun's own timer for collecting garbage is off, as it wakes an idle process each second. This one rings once. */
+const QUIET_MS = 2000;
 /** What has not ended by then is killed, and the next daemon takes it for a crash. */
 const SHUT_DOWN_MS = 15_000;
 
@@ -33,6 +35,7 @@ export class Daemon {
     socket.on("close", () => this.#sessions.delete(session));
   });
   readonly #linger = new Alarm(() => void this.#leave(false));
+  readonly #tidy = new Alarm(() => Bun.gc(true));
   #watchdog?: Bun.Subprocess;
   #successor?: Release;
   leaving = false;
@@ -106,6 +109,7 @@ export class Daemon {
   #review(): false {
     const idle = !this.supervisor.needed && !this.#sessions.values().some(({ calls }) => calls.size);
     this.#linger.set(idle ? Date.now() + LINGER_MS : undefined);
+    this.#tidy.set(Date.now() + QUIET_MS);
     const working = (): boolean =>
       this.supervisor.agents.some(({ run, occupied }) => run || occupied) || this.#changing;
     // A turn that has just ended gets its answer out first.

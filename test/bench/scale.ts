@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import { Store } from "../../registry/store/store.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
-import { completed, mb, median, ms, race, range, residentMb, run, times } from "./measure.ts";
+import { completed, mb, ms, race, range, residentMb, run, times } from "./measure.ts";
 
 const AGENTS = 10_000;
 const FRAMES_EACH = 100;
+/** Long enough for the daemon to collect its garbage. */
+const SETTLE_MS = 5000;
 
 /** Stores copies of a real agent, its turn and its frames. */
 function multiply({ home, project }, name) {
@@ -58,13 +60,14 @@ export async function* endurance() {
   async function lane(agent_id) {
     await world.call("spawn", { agent_id });
     for (const _ of range(125)) completed(await world.call("send", { agent_id, message: "Go on" }));
-    const memory = residentMb(daemon);
     await world.call("stop", { agent_id });
-    return memory;
   }
-  const samples = [];
-  for (const _ of range(40)) samples.push(Math.max(...(await Promise.all(["a", "b"].map(lane)))));
-  const [early, late] = [median(samples.slice(2, 5)), median(samples.slice(-3))];
+  async function memoryAfter(turns) {
+    for (const _ of range(turns / 250)) await Promise.all(["a", "b"].map(lane));
+    await Bun.sleep(SETTLE_MS);
+    return residentMb(daemon);
+  }
+  const [early, late] = [await memoryAfter(1000), await memoryAfter(9000)];
   yield [
     "Daemon's memory after 10,000 turns",
     mb(late),

@@ -31,7 +31,7 @@ export function scratch({ files = { "README.md": "# scratch\n" }, git = true, un
   };
   const home = findHome(env);
   for (const folder of [project, ...Object.values(home)]) mkdirSync(folder, { recursive: true, mode: 0o700 });
-  writeFiles(env.HOME, { ".gitconfig": "[user]\nname = test\nemail = test@example.invalid\n" });
+  writeFiles(env.HOME, { ".gitconfig": "[user]\nname = test\nemail = test@example.invalid\n[gc]\nauto = 0\n" });
 
   const self = {
     root,
