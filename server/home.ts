@@ -1,7 +1,7 @@
-import { chmodSync, lstatSync, mkdirSync } from "node:fs";
+import { chmodSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { Refusal } from "../registry/refusal.ts";
+import { messageOf, Refusal } from "../registry/refusal.ts";
 import type { Home } from "../registry/schemas/home.ts";
 
 /** A socket's path may hold 104 bytes on macOS, and the longest name in the folder takes ten. */
@@ -24,15 +24,19 @@ export function findHome(env: NodeJS.ProcessEnv = process.env): Home {
 
 /** Makes the folders, open to their user alone. The root may be one that the user chose, so its mode is left. */
 export function makeHome(home: Home): void {
-  for (const folder of Object.values(home)) {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    if (folder !== home.root) chmodSync(folder, 0o700);
+  try {
+    for (const folder of Object.values(home)) {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
+      if (folder !== home.root) chmodSync(folder, 0o700);
+    }
+  } catch (error) {
+    throw new Refusal(`${messageOf(error)}. Set DELEG8_HOME to a folder that you can write to.`);
   }
 }
 
 /** Refuses a folder that someone else has made, as anyone could in /tmp: callers send their environment there. */
 export function controlSocket(home: Home): string {
-  const folder = lstatSync(home.sockets, { throwIfNoEntry: false });
+  const folder = existsSync(home.sockets) && lstatSync(home.sockets);
   if (folder && (!folder.isDirectory() || folder.uid !== process.getuid?.())) {
     throw new Refusal(`${home.sockets} is not a folder of yours. Remove it, or set another DELEG8_HOME.`);
   }

@@ -1,7 +1,5 @@
 import type { Database } from "bun:sqlite";
-import { once } from "node:events";
-import { chmodSync, readdirSync, rmSync } from "node:fs";
-import { createServer, type Server } from "node:net";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { log, logTo } from "../../registry/log.ts";
@@ -12,9 +10,10 @@ import type { Home } from "../../registry/schemas/home.ts";
 import { explained } from "../../registry/store/database.ts";
 import { Alarm } from "../../registry/waiting.ts";
 import { connect } from "../client/connect.ts";
-import { controlSocket, logFile } from "../home.ts";
+import { logFile } from "../home.ts";
 import { type DaemonStatus, inherit, type Release } from "../protocol.ts";
 import { release } from "../release.ts";
+import { Listener, removeStaleSockets } from "./listener.ts";
 import { logWriter } from "./log-file.ts";
 import { Session } from "./session.ts";
 
@@ -29,11 +28,7 @@ const SHUT_DOWN_MS = 15_000;
 export class Daemon {
   readonly supervisor: Supervisor;
   readonly #sessions = new Set<Session>();
-  readonly #server: Server = createServer((socket) => {
-    const session = new Session(this, socket);
-    this.#sessions.add(session);
-    socket.on("close", () => this.#sessions.delete(session));
-  });
+  readonly #listener: Listener;
   readonly #linger = new Alarm(() => void this.#leave(false));
   readonly #tidy = new Alarm(() => Bun.gc(true));
   #watchdog?: Bun.Subprocess;
@@ -46,6 +41,11 @@ export class Daemon {
   ) {
     logTo(logWriter(logFile(home)));
     this.supervisor = new Supervisor(home);
+    this.#listener = new Listener(home, lock.filename, (socket) => {
+      const session = new Session(this, socket);
+      this.#sessions.add(session);
+      socket.on("close", () => this.#sessions.delete(session));
+    });
   }
 
   get #markFile(): string {
@@ -63,14 +63,9 @@ export class Daemon {
     }
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
     this.#watchdog = await startWatchdog(this.#markFile);
-    const socket = controlSocket(this.home);
-    for (const entry of readdirSync(this.home.sockets, { withFileTypes: true })) {
-      const path = join(this.home.sockets, entry.name);
-      if (entry.isSocket() || path === socket) rmSync(path);
-    }
+    removeStaleSockets(this.home);
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
-    await once(this.#server.listen(socket), "listening");
-    chmodSync(socket, 0o600);
+    await this.#listener.open();
     log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.pid}`);
     void this.supervisor.changes.until(() => this.#review());
   }
@@ -122,7 +117,7 @@ export class Daemon {
     this.leaving = true;
     const successor = stopped ? undefined : this.#successor;
     try {
-      this.#server.close();
+      this.#listener.close();
       await Promise.race([this.supervisor.shutDown(() => !this.#changing), Bun.sleep(SHUT_DOWN_MS)]);
       await endMarked(daemonMark);
       rmSync(this.#markFile, { force: true });

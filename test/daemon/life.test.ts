@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../../package.json";
 import { bunCommand } from "../../registry/processes/bun.ts";
@@ -103,4 +103,18 @@ test("an agent with full access still cannot start agents of its own", async () 
   await world.call("spawn", { agent_id: "a", sandbox: "full-access", initial_prompt: world.model.script(nested) });
   expect(world.model.requests.at(-1).text).toContain("An agent may not manage agents");
   expect((await world.call("list")).agents).toHaveLength(1);
+});
+
+test("a daemon whose socket, or its whole folder, is deleted makes it again and cuts no turn", async () => {
+  await using world = await start();
+  const silent = hold();
+  const running = world.call("spawn", { agent_id: "a", initial_prompt: world.model.script(silent) });
+  await silent.reached;
+  const pid = await world.daemonPid();
+  for (const path of [controlSocket(world.home), world.home.sockets, controlSocket(world.home)]) {
+    rmSync(path, { recursive: true });
+    expect(JSON.parse((await world.cli(["daemon", "start", "--json"])).stdout)).toMatchObject({ pid, running: 1 });
+  }
+  silent.release();
+  expect((await running).outcome).toBe("completed");
 });
