@@ -1,3 +1,4 @@
+import { oneLine } from "../text.ts";
 import type { Agent, Hold } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
 import { report } from "./prompts.ts";
@@ -20,9 +21,14 @@ export function awaitPredecessors(agent: Agent): Hold | undefined {
     }
     const result = other && fleet.shownTurn(other)?.result;
     if (result?.outcome !== "completed") {
-      const fate = result ? `ended ${result.outcome}${result.error ? `: ${result.error}` : "."}` : "was removed.";
+      const fate = result
+        ? `ended ${result.outcome}${result.error ? `: ${oneLine(result.error, 200)}` : "."}`
+        : "was removed.";
       record.spec.after = [];
-      dropTurns(agent, [...agent.queue], { outcome: "failed", error: `Not started, because ${place.agent} ${fate}` });
+      dropTurns(agent, [...agent.queue], {
+        outcome: "failed",
+        error: `Not started, because ${place.agent} ${fate}\nTo run ${record.name} anyway, send it its prompt.`,
+      });
       return { why: "called off" };
     }
     const elsewhere = place.worktree && !record.spec.place.worktree;

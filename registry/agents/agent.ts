@@ -1,4 +1,5 @@
 import type { Launch } from "../backends/contract.ts";
+import { ModelUnavailable } from "../backends/failures.ts";
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
@@ -200,7 +201,11 @@ export class Agent {
     const seat = await Seat.open(this, launch, signal).catch(async (error) => {
       if (!mayFallBack(spec, error)) throw error;
       this.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
-      return Seat.open(this, launch, signal);
+      return Seat.open(this, launch, signal).catch((second) => {
+        throw second instanceof ModelUnavailable
+          ? new Refusal(`${error.message} fallback_model: ${second.message}`)
+          : second;
+      });
     });
     // The process may be gone already, so the seat is taken before its loss is listened for.
     this.seat = seat;

@@ -15,7 +15,7 @@ function usedUp(budget: Budget | undefined, spent: Spent | undefined): string | 
 
 export function overOwnBudget(budget: Budget | undefined, spent: Spent): string | undefined {
   const used = usedUp(budget, spent);
-  return used && `The agent has used ${used}. Raise it with send's budget.`;
+  return used && `The agent has used ${used}. Raise it with send's budget, and give a message to go on.`;
 }
 
 export function overDailyBudget({ config, store, root }: Fleet): string | undefined {

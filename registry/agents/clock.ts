@@ -3,7 +3,7 @@ import { Alarm } from "../waiting.ts";
 
 const TOOL_PATIENCE = 5;
 
-export interface ClockSettings {
+interface ClockSettings {
   /** Running time from earlier starts of the same turn. */
   ranMs: number;
   timeoutMs: number | undefined;
@@ -68,9 +68,10 @@ export class Clock {
     const stallsAt = this.#lastLife + stallMs * (this.#inTool ? TOOL_PATIENCE : 1);
     if (now >= endsAt) {
       this.pause();
-      timeOut(
-        capped ? `The turn ran past its timeout_ms of ${timeoutMs}.` : `No sign of life for ${duration(silenceMs)}.`,
-      );
+      const why = capped
+        ? `The turn ran past its timeout_ms of ${timeoutMs}`
+        : `No sign of life for ${duration(silenceMs)}`;
+      timeOut(`${why}. Use send to go on${capped ? ", with a larger one" : ""}.`);
       return;
     }
     if (now >= stallsAt && !this.stalled) {

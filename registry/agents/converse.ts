@@ -1,4 +1,4 @@
-import type { Prompt } from "../backends/contract.ts";
+import type { Prompt, TurnEnd } from "../backends/contract.ts";
 import { singleFile } from "../pace.ts";
 import { sandboxProblem } from "../policy/protection.ts";
 import { runShell } from "../processes/shell.ts";
@@ -76,7 +76,8 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
       }
       if (end.cause === "quota") return { prompt, error: redact(end.error), resetsAt: end.resetsAt };
     }
-    if (end.outcome !== "completed" || !spec.verify || run.stopped) return end;
+    if (end.outcome !== "completed") return withWayOut(end);
+    if (!spec.verify || run.stopped) return end;
 
     const check = await verify(run, seat, unseal(spec.verify, launch.env));
     if (check.exit_code === 0) return end;
@@ -85,6 +86,14 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
     }
     prompt = failedCheck(check);
   }
+}
+
+/** A backend gives the cause alone. */
+function withWayOut(end: TurnEnd): Ending {
+  if (!("error" in end)) return end;
+  const refused = end.outcome === "failed" && end.cause === "refused";
+  const first = refused ? "Check the provider's login, credit and model name, then use" : "Use";
+  return { outcome: end.outcome, error: `${end.error.trimEnd()}\n${first} send to go on.` };
 }
 
 async function switchModel(run: Run, { conversation }: Seat, why: string): Promise<void> {

@@ -51,8 +51,11 @@ export class Fleet {
   find(name: string, field = "agent_id"): Agent {
     const agent = this.lookUp(name);
     if (agent) return agent;
-    const hint =
-      nearNames(name, this.store.agents.names(this.root)) || "Use list to see its agents, or spawn to start one.";
+    const reaped = this.store.notices
+      .of(this.root)
+      .find((notice) => notice.agent === name && notice.kind === "removed");
+    const near = reaped ? `${reaped.text}.` : nearNames(name, this.store.agents.names(this.root));
+    const hint = near || "Use list to see its agents, or spawn to start one.";
     throw new Refusal(`${field}: there is no agent ${name} in ${this.root}. ${hint}`);
   }
 

@@ -25,10 +25,16 @@ export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
   return unlessOverdue(spec, (await adapterFor(spec.backend)).models(launch, spec.place.cwd));
 }
 
-/** Resolves a loose name. The backend is asked for its list only when there is something to check. */
+/**
+ * Resolves a loose name. The backend is asked for its list only when there is something to check.
+ * With no `effort`, the one that the agent has so far stays if this model has that level.
+ */
 export async function choose(spec: Spec, launch: Launch, name?: string, effort?: string): Promise<Choice> {
   if (!name && !effort) return {};
-  return resolveModel(name, effort, await modelsOf(spec, launch));
+  const models = await modelsOf(spec, launch);
+  const choice = resolveModel(name, effort, models);
+  const levels = models.find(({ id }) => id === choice.model)?.efforts;
+  return { ...choice, effort: choice.effort ?? levels?.find((level) => level === spec.choice.effort?.toLowerCase()) };
 }
 
 /** Makes the fallback the agent's model for good, and gives the sentence that says so. */

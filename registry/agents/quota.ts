@@ -5,7 +5,7 @@ import type { AgentRecord } from "../store/records.ts";
 const FIRST_WAIT_MS = 2000;
 const LONGEST_WAIT_MS = 15 * 60_000;
 
-export interface Pause {
+interface Pause {
   until: number;
   error: string;
   /** Refusals in a row. */
@@ -41,6 +41,12 @@ export class Quotas {
     for (const key of accounts(agent, launch)) {
       if ((this.#pauses.get(key)?.until ?? 0) <= Date.now()) this.#pauses.delete(key);
     }
+  }
+
+  /** The user may have bought more, which only another try can show. */
+  lift(agent: AgentRecord, launch: Launch): void {
+    const pause = this.pause(agent, launch);
+    if (pause) pause.until = Date.now();
   }
 
   pause(agent: AgentRecord, launch: Launch): Pause | undefined {

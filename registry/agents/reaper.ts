@@ -1,6 +1,7 @@
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { Alarm } from "../waiting.ts";
+import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
 import { isBusy } from "./lifecycle.ts";
 import { removeAgent } from "./remove.ts";
@@ -48,16 +49,32 @@ export class Reaper {
       const agent = record && fleet.agent(record);
       // An agent that a call is working on is looked at again when that call is done.
       if (!agent || agent.occupied || isBusy(agent.record.state)) return this.#alarm.set(undefined);
-      const { agent_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
-        // Its ttl starts again, so that it does not stand in the others' way.
-        fleet.lookUp(agent.record.name)?.commit(["drop"]);
-        throw error;
-      });
-      if (!branch) continue;
-      const text = `${agent_id} was removed when its ttl ran out; its unmerged work is on the branch ${branch}`;
-      fleet.store.notices.add(fleet.root, { agent: agent_id, window: NO_WINDOW, kind: "removed", text });
-      fleet.changes.announce();
+      await this.#remove(agent);
     }
     this.plan();
+  }
+
+  /** Leaves a notice if something would otherwise go unseen: unmerged work, or an end that no caller was told of. */
+  async #remove(agent: Agent): Promise<void> {
+    const { fleet } = this;
+    const { name } = agent.record;
+    const untold = fleet.store.notices
+      .of(fleet.root)
+      .findLast((notice) => notice.agent === name && (notice.kind === "finished" || notice.kind === "failed"));
+    const { session_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
+      // Its ttl starts again, so that it does not stand in the others' way.
+      fleet.lookUp(name)?.commit(["drop"]);
+      throw error;
+    });
+    if (!branch && !untold) return;
+    const parts = [
+      `${name} was removed when its ttl ran out`,
+      untold?.text,
+      session_id && `spawn with session_id ${session_id} picks its conversation up`,
+      branch && `its unmerged work is on the branch ${branch}`,
+    ];
+    const text = parts.filter(Boolean).join("; ");
+    fleet.store.notices.add(fleet.root, { agent: name, window: NO_WINDOW, kind: "removed", text });
+    fleet.changes.announce();
   }
 }

@@ -8,7 +8,7 @@ const FLUSH_MS = 100;
 /** Small enough that several fit on a page of `output`. */
 const TEXT_FRAME = 4000;
 
-export interface TranscriptSink {
+interface TranscriptSink {
   /** Stores a frame and gives its size. */
   store(type: string, body: object): number;
   fail(error: unknown): void;

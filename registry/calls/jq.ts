@@ -27,5 +27,7 @@ export async function runJq(filter: string, input: unknown, gone: AbortSignal): 
   if (/cannot allocate|Aborted|out of memory/i.test(errors)) {
     throw new Refusal(`jq: the filter went ${pastLimit("jqMemory")}. Simplify it, or narrow it with since_seq.`);
   }
-  throw new Refusal(`${oneLine(errors, 400)} Correct the jq filter; for format raw its input is an array of frames.`);
+  throw new Refusal(
+    `${oneLine(errors, 400)}. Correct the jq filter. Its input is ${Array.isArray(input) ? "an array of frames" : "this format's result"}.`,
+  );
 }

@@ -1,11 +1,8 @@
-import { readFileSync, statSync } from "node:fs";
 import type { Agent } from "../agents/agent.ts";
 import { emptyResult, type Turn } from "../agents/turn.ts";
 import { stopTurn } from "../agents/turns.ts";
 import type { Ability, Backend, Prompt } from "../backends/contract.ts";
-import { resolvePath } from "../config/files.ts";
 import { Refusal } from "../refusal.ts";
-import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { seal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
@@ -15,33 +12,9 @@ import { agentView, progressLine } from "./views.ts";
 
 /** What `spawn` and `send` share: taking a message in, and answering with its result. */
 
-const SIGNATURES = {
-  "image/png": /^\x89PNG/,
-  "image/jpeg": /^\xff\xd8\xff/,
-  "image/gif": /^GIF8/,
-  "image/webp": /^RIFF.{4}WEBP/s,
-};
-
 export function requireAbility(name: string, backend: Backend, ability: Ability, field: string): void {
   if (backend.lacks.includes(ability))
     throw new Refusal(`${field}: ${name} cannot do this. Leave it out, or use another backend.`);
-}
-
-/** Images are read now, so that a message that waits does not depend on the files staying. */
-export function readImages({ caller }: Call, paths: string[] = []): Prompt["images"] {
-  let bytes = 0;
-  return paths.map((given) => {
-    const path = resolvePath(given, caller.folder, caller.env);
-    const stats = statSync(path, { throwIfNoEntry: false });
-    if (!stats?.isFile()) throw new Refusal(`images: there is no file ${path}. Give the path of an image.`);
-    bytes += stats.size;
-    if (bytes > limits.imageBytes.most)
-      throw new Refusal(`images: ${path} goes ${pastLimit("imageBytes")}. Scale it down.`);
-    const data = readFileSync(path);
-    const [mimeType] = Object.entries(SIGNATURES).find(([, start]) => start.test(data.toString("latin1", 0, 12))) ?? [];
-    if (!mimeType) throw new Refusal(`images: ${path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.`);
-    return { path, mimeType, base64: data.toString("base64") };
-  });
 }
 
 export function newTurn(

@@ -10,7 +10,7 @@ import type { Call } from "./call.ts";
 import { runJq } from "./jq.ts";
 import { markTold } from "./notices.ts";
 import { NOT_SUMMARISED, summarise } from "./summary.ts";
-import { compact, DIGEST, presentView, turnView } from "./views.ts";
+import { compact, DIGEST, presentView, type Room, turnView, WHOLE } from "./views.ts";
 
 /** Characters on a page for a model, and for a terminal or a page that follows. */
 const PAGE = 20_000;
@@ -22,9 +22,11 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
   const agent = call.fleet.find(agent_id);
   const room = call.caller.whole ? WHOLE_PAGE : PAGE;
   const read = jq ? limits.jqInput.most : room;
+  // A filter over a shortened reply or list would give a wrong answer.
+  const detail = jq ? WHOLE : DIGEST;
   const formats = {
-    digest: () => digest(agent),
-    summary: () => summary(agent, since_seq, read),
+    digest: () => digest(agent, detail),
+    summary: () => summary(agent, since_seq, read, detail),
     raw: () => frames(agent, since_seq, read, !call.caller.whole && !jq),
     diff: () => diff(call, agent, since_seq, call.caller.whole ? Infinity : read),
   };
@@ -44,18 +46,18 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
   return { ...head, result: fits ? result : clip(shown, room, rest), ...compact({ next_seq: page.next_seq, note }) };
 }
 
-function digest(agent: Agent): Page {
+function digest(agent: Agent, detail: Room): Page {
   const turn = agent.fleet.shownTurn(agent);
   const warnings = turn?.result.warning ? [turn.result.warning] : [];
-  return { ...presentView(agent), ...turnView(turn, DIGEST), tasks: agent.record.tasks, warnings };
+  return { ...presentView(agent), ...turnView(turn, detail), tasks: agent.record.tasks, warnings };
 }
 
-async function summary({ fleet, record }: Agent, since: number, room: number): Promise<Page> {
+async function summary({ fleet, record }: Agent, since: number, room: number, detail: Room): Promise<Page> {
   const turns: TurnSummary[] = [];
   let size = 0;
   for await (const { frame } of fleet.store.frames.after(record.key, since, NOT_SUMMARISED)) {
     if (size > room) return { turns, next_seq: frame.seq - 1 };
-    size += summarise(turns, frame);
+    size += summarise(turns, frame, detail);
   }
   return { turns, tasks: record.tasks };
 }

@@ -8,7 +8,8 @@ import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { type Call, settingOf } from "./call.ts";
-import { answer, earlierTurn, newTurn, readImages, refuseIfOutlived, requireAbility } from "./messages.ts";
+import { readImages } from "./images.ts";
+import { answer, earlierTurn, newTurn, refuseIfOutlived, requireAbility } from "./messages.ts";
 import { agentView } from "./views.ts";
 
 const INTERRUPTED = { outcome: "aborted", error: "A later message interrupted it." } as const;
@@ -48,6 +49,7 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
   // A turn that waits out a usage limit has begun too.
   const begun = run?.turn ?? agent.queue.find(({ record }) => record.ranMs > 0);
   if (mode === "interrupt" && begun) void stopTurn(agent, begun, INTERRUPTED);
+  if (mode === "interrupt") fleet.quotas.lift(agent.record, launch);
   const steering = mode === "steer" && run?.steer(turn, prompt);
   agent.changed();
   await steering;

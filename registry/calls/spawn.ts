@@ -10,10 +10,11 @@ import { scopesOverlap } from "../policy/rules.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
-import type { AgentRecord } from "../store/records.ts";
+import type { AgentRecord, Spec } from "../store/records.ts";
 import { unlessAborted } from "../waiting.ts";
 import { type Call, settingOf } from "./call.ts";
-import { answer, earlierTurn, follow, newTurn, readImages, refuseIfOutlived } from "./messages.ts";
+import { readImages } from "./images.ts";
+import { answer, earlierTurn, follow, newTurn, refuseIfOutlived } from "./messages.ts";
 import { settle } from "./spec.ts";
 import { agentView } from "./views.ts";
 
@@ -90,6 +91,8 @@ async function create(call: Call, input: SpawnInput): Promise<Arrival> {
   if (spec.place.worktree) fleet.store.atomically(() => fleet.store.arrivals.add(spec.place));
   try {
     await agent.workspace(launch.env).create();
+    // Nothing is awaited from here until the agent is stored, so of two that adopt at once, one is refused.
+    refuseIfHeld(fleet, spec);
     const turn =
       text === undefined ? void agent.commit([]) : agent.enqueue(newTurn(call, agent, { text, images }), launch);
     fleet.keep(agent);
@@ -98,6 +101,14 @@ async function create(call: Call, input: SpawnInput): Promise<Arrival> {
   } finally {
     if (spec.place.worktree) await clearArrival(fleet, spec.place);
   }
+}
+
+function refuseIfHeld({ store }: Fleet, { from }: Spec): void {
+  const holder = from && !from.fork && store.agents.holding(from.session);
+  if (!holder) return;
+  throw new Refusal(
+    `session_id: the agent ${holder.name} has that conversation. Use send or fork_from, or stop it first.`,
+  );
 }
 
 function overlaps({ store, root, live }: Fleet, record: AgentRecord): string[] {

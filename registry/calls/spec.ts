@@ -17,7 +17,7 @@ import { findProject } from "../workspace/project.ts";
 import type { Call } from "./call.ts";
 import { requireAbility } from "./messages.ts";
 
-export interface Settled {
+interface Settled {
   spec: Spec;
   launch: Launch;
   /** That the fallback model took over at once. */
@@ -26,6 +26,10 @@ export interface Settled {
 
 function nameOf(model: ModelName | undefined): string | undefined {
   return typeof model === "object" ? `${model.provider}/${model.modelId}` : model;
+}
+
+function blaming(field: string, error: unknown): unknown {
+  return error instanceof Refusal ? new Refusal(`${field}: ${error.message}`) : error;
 }
 
 function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
@@ -105,25 +109,18 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
   // The config's models and effort are meant for the config's backend.
   const configured = !source && backend === usual() ? config : {};
   const model = nameOf(input.model ?? configured.default_model) ?? source?.model;
-  const effort =
-    input.effort ??
-    (model?.includes("#") || input.model ? undefined : (configured.effort ?? source?.spec.choice.effort));
+  const usualEffort = configured.effort ?? source?.spec.choice.effort;
 
   const adapter = await adapterFor(backend);
   if (source) requireAbility(backend, adapter, "fork", "fork_from");
   if (options.session_id) requireAbility(backend, adapter, "sessions", "session_id");
   if (options.images?.length) requireAbility(backend, adapter, "images", "images");
-  const holder = options.session_id && call.fleet.store.agents.holding(options.session_id);
-  if (holder)
-    throw new Refusal(
-      `session_id: the agent ${holder.name} has that conversation. Use send or fork_from, or stop it first.`,
-    );
 
   const session = source?.session ?? options.session_id;
   const expert = options.expert && (await loadExpert(options.expert, root, env));
   const spec: Spec = {
     backend,
-    choice: {},
+    choice: { effort: input.effort ?? usualEffort },
     fallback: nameOf(input.fallback_model ?? configured.fallback_model),
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
@@ -141,13 +138,12 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
 
   let fallback: string | undefined;
   // A mistyped fallback is better found now than when it is needed.
-  await choose(spec, launch, spec.fallback).catch((error) => {
-    throw error instanceof Refusal ? new Refusal(`fallback_model: ${error.message}`) : error;
-  });
+  await choose(spec, launch, spec.fallback).catch((error) => Promise.reject(blaming("fallback_model", error)));
   try {
-    spec.choice = await choose(spec, launch, model, effort);
+    spec.choice = await choose(spec, launch, model, input.effort ?? (input.model ? undefined : usualEffort));
   } catch (error) {
-    if (!mayFallBack(spec, error)) throw error;
+    const fromConfig = !input.model && !input.effort && !source;
+    if (!mayFallBack(spec, error)) throw fromConfig ? blaming("In .claude/deleg8.local.md", error) : error;
     fallback = await fallBack(spec, launch, model, error.message, call.cancelled);
   }
   await requirePriced(call.fleet, spec, spec.choice.model, launch);

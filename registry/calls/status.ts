@@ -1,9 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { toUsage } from "../agents/usage.ts";
+import { messageOf } from "../refusal.ts";
 import type { AgentInput, ListInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { AgentList, AgentView } from "../schemas/results.ts";
+import { redact } from "../secrets.ts";
 import type { Call } from "./call.ts";
 import { adoptable } from "./catalogues.ts";
 import { markTold } from "./notices.ts";
@@ -58,6 +60,7 @@ export async function list(call: Call, input: ListInput): Promise<AgentList> {
     more: Math.max(total - input.skip - agents.length, 0) || undefined,
     usage: toUsage(rows.spent(fleet.root)),
     usage_today: fleet.config.daily_budget && toUsage(spending.lastDay(fleet.root)),
+    warnings: call.configProblem ? [redact(messageOf(call.configProblem))] : [],
     ...(input.adoptable ? await adoptable(call) : {}),
   };
   return { agents, ...compact(extras) };

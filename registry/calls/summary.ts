@@ -1,12 +1,12 @@
 import type { AgentView, Frame, TurnSummary } from "../schemas/results.ts";
 import { describeCall, oneLine } from "../text.ts";
-import { changesNote, compact, DIGEST } from "./views.ts";
+import { changesNote, compact, type Room } from "./views.ts";
 
 /** The frames that a summary does without, which are also the large ones. */
 export const NOT_SUMMARISED: string[] = ["text", "tool_result", "lock", "task"];
 
 /** Adds a frame to the summary of its turn, and gives about how many characters that added. */
-export function summarise(turns: TurnSummary[], frame: Frame): number {
+export function summarise(turns: TurnSummary[], frame: Frame, { items }: Room): number {
   const before = turns.at(-1);
   const turn = before?.turn === frame.turn ? before : { turn: frame.turn };
   if (turn !== before) turns.push(turn);
@@ -28,10 +28,8 @@ export function summarise(turns: TurnSummary[], frame: Frame): number {
   const { outcome, error, changed_files = [], unattributed_files = [] } = frame as Frame & Partial<AgentView>;
   const all = [...changed_files, ...unattributed_files];
   const note =
-    all.length > Math.min(changed_files.length, DIGEST.items)
-      ? `${all.length} files in all.`
-      : changesNote(outcome, all);
-  const ending = compact({ outcome, error, changed_files: changed_files.slice(0, DIGEST.items), note });
+    all.length > Math.min(changed_files.length, items) ? `${all.length} files in all.` : changesNote(outcome, all);
+  const ending = compact({ outcome, error, changed_files: changed_files.slice(0, items), note });
   Object.assign(turn, ending);
   return JSON.stringify(ending).length;
 }

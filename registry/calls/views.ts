@@ -12,9 +12,10 @@ export interface Room {
 }
 
 export const DIGEST: Room = { text: 1200, items: 15 };
+export const WHOLE: Room = { text: Infinity, items: Infinity };
 
 export function roomFor({ caller }: Call, room: Room = { text: 12_000, items: 60 }): Room {
-  return caller.whole ? { text: Infinity, items: Infinity } : room;
+  return caller.whole ? WHOLE : room;
 }
 
 /** Leaves out the empty fields. */

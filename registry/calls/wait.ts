@@ -1,9 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { add, NOTHING, toUsage } from "../agents/usage.ts";
 import type { WaitInput } from "../schemas/inputs.ts";
 import type { AgentView, Waited } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
+import { unlessAborted } from "../waiting.ts";
 import type { Call } from "./call.ts";
 import { isFor, markTold } from "./notices.ts";
 import { compact, presentView, progressLine, type Room, roomFor, turnView } from "./views.ts";
@@ -16,7 +18,9 @@ const EARLY = ["message", "failed", "stalled", "held"] as const;
 
 export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInput): Promise<Waited> {
   const { fleet } = call;
-  await fleet.arrivals(agent_ids);
+  const signal = timeout_ms === undefined ? call.gone : AbortSignal.any([call.gone, AbortSignal.timeout(timeout_ms)]);
+  const named = agent_ids?.length ? agent_ids : undefined;
+  const arriving = await stillArriving(fleet, named ?? [...fleet.arriving.keys()], signal);
   const earlier = fleet.store.notices.of(fleet.root);
   const busyNow = [...fleet.live.values()]
     .filter(({ record }) => isBusy(record.state))
@@ -26,7 +30,9 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     .filter((notice) => isFor(call, notice) && fleet.lookUp(notice.agent))
     .map(({ agent }) => agent);
   const watched = new Map(
-    (agent_ids?.length ? agent_ids : [...untold, ...busyNow]).map((name) => [name, fleet.find(name, "agent_ids")]),
+    (named ?? [...untold, ...busyNow])
+      .filter((name) => !arriving.includes(name))
+      .map((name) => [name, fleet.find(name, "agent_ids")]),
   );
   const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
   const busy = (): Agent[] =>
@@ -62,8 +68,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     const first = left.find(({ run }) => run) ?? left[0];
     return `${watched.size - left.length} of ${watched.size} finished${first ? `; ${progressLine(first)}` : ""}`;
   };
-  const signal = timeout_ms === undefined ? call.gone : AbortSignal.any([call.gone, AbortSignal.timeout(timeout_ms)]);
-  const reason = (await fleet.changes.until(reached, signal)) ?? "timeout";
+  const reason = await fleet.changes.until(reached, signal);
 
   // One that was removed meanwhile is shown as it was last seen.
   const agents = [...watched].map(([name, seen]) => fleet.lookUp(name) ?? seen);
@@ -72,12 +77,20 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     agents.length <= FEW ? agents : agents.filter(({ record }) => !isBusy(record.state) || news.has(record.name));
   markTold(call, [...watched.keys()]);
   const total = agents.reduce((sum, { record }) => add(sum, record.spent), NOTHING);
+  const views = shown.map((agent) =>
+    share(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
+  );
   return {
-    agents: shown.map((agent) =>
-      share(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
-    ),
-    ...compact({ reason, busy: busy().length || undefined, usage: toUsage(total) }),
+    agents: [...views, ...arriving.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" }))],
+    reason: reason && arriving.length === 0 ? reason : "timeout",
+    ...compact({ busy: busy().length + arriving.length || undefined, usage: toUsage(total) }),
   };
+}
+
+/** Waits for the spawns of these agents, and gives those that are not through when `signal` fires. */
+async function stillArriving(fleet: Fleet, names: string[], signal: AbortSignal): Promise<string[]> {
+  await unlessAborted(fleet.arrivals(names), signal).catch(() => {});
+  return signal.aborted ? [...new Set(names)].filter((name) => fleet.arriving.has(name)) : [];
 }
 
 function share(call: Call, agent: Agent, turn: TurnRecord | undefined, among: number): AgentView {

@@ -1,7 +1,7 @@
 import matter from "gray-matter";
 import { messageOf, Refusal } from "../refusal.ts";
 
-export interface Document {
+interface Document {
   /** With lower-case keys, and without keys that were left empty. */
   settings: Record<string, unknown>;
   body: string;

@@ -9,7 +9,8 @@ export const agentId = z
   .regex(/^[A-Za-z0-9][\w.-]{0,63}$/, "use 1 to 64 letters, digits, `.`, `_` or `-`, starting with a letter or digit");
 export const agentIds = z.array(agentId).max(limits.names.most, pastLimit("names"));
 export const state = z.enum(["queued", "running", "idle", "dead"]);
-export const milliseconds = z.int().min(0).max(LONGEST_DELAY);
+const duration = z.int("give a whole number of milliseconds").min(0, "must not be negative");
+export const milliseconds = duration.max(LONGEST_DELAY, `may be ${LONGEST_DELAY} at most, which is 24 days`);
 export const word = z.string().trim().min(1, "must not be empty").max(4096);
 export const prompt = z
   .string()
@@ -20,7 +21,10 @@ export const model = z.union([word, z.strictObject({ provider: word, modelId: wo
   error: "expected a name or {provider, modelId}",
 });
 export const budget = z
-  .strictObject({ usd: z.number().positive().optional(), tokens: z.int().positive().optional() })
+  .strictObject(
+    { usd: z.number().positive().optional(), tokens: z.int().positive().optional() },
+    'write it as {"usd": 5} or {"tokens": 500000}',
+  )
   .refine(({ usd, tokens }) => usd || tokens, "give usd, tokens or both");
 
 /** The options of `spawn`. The config takes each as a default. */
@@ -56,13 +60,14 @@ export const spawnOptions = z
     after: agentIds.describe("Start once these agents complete, with their results and code"),
     fork_from: agentId.describe("Start from a copy of this agent's conversation"),
     session_id: word.describe("Adopt a backend's existing conversation"),
-    timeout_ms: milliseconds.min(1).describe("Cap on a turn's running time"),
-    idle_ttl: milliseconds.describe("Remove the agent after this many ms idle; 0 is never"),
-    dead_ttl: milliseconds.describe("The same, for a dead agent"),
+    timeout_ms: milliseconds
+      .min(1, "must be above 0; leave it out for no cap")
+      .describe("Cap on a turn's running time"),
+    idle_ttl: duration.describe("Remove the agent after this many ms idle; 0 is never"),
+    dead_ttl: duration.describe("The same, for a dead agent"),
   })
   .partial();
 
-export type SpawnOptions = z.infer<typeof spawnOptions>;
 export type State = z.infer<typeof state>;
 export type Budget = z.infer<typeof budget>;
 export type ModelName = z.infer<typeof model>;

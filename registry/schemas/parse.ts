@@ -7,8 +7,11 @@ export function nearNames(typed: string, names: string[]): string {
   const wanted = typed.toLowerCase().slice(0, 100);
   const near = names
     .map((name) => ({ name, lower: name.toLowerCase() }))
-    .map(({ name, lower }) => ({ name, apart: lower.includes(wanted) ? 1 : distance(wanted, lower) }))
-    .filter(({ apart }) => apart <= Math.max(2, wanted.length / 3))
+    .map(({ name, lower }) => ({
+      name,
+      apart: lower.includes(wanted) ? Math.min(1, distance(wanted, lower)) : distance(wanted, lower),
+    }))
+    .filter(({ apart }) => apart <= Math.max(2, wanted.length / 3) && apart < wanted.length)
     .sort((a, b) => a.apart - b.apart)
     .slice(0, 3);
   return near.length ? `Did you mean ${near.map(({ name }) => name).join(" or ")}?` : "";
@@ -28,6 +31,8 @@ function explain(issue: z.core.$ZodIssue, known: string[]): string {
 export function parse<Schema extends z.ZodObject>(schema: Schema, data: unknown, source: string): z.output<Schema> {
   const parsed = schema.safeParse(data, { error: ({ input }) => (input === undefined ? "is required" : undefined) });
   if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.slice(0, 5).map((issue) => explain(issue, Object.keys(schema.shape)));
+  const byField = Map.groupBy(parsed.error.issues, ({ path }) => z.core.toDotPath(path));
+  const firsts = [...byField.values()].flatMap((issues) => issues.slice(0, 1));
+  const problems = firsts.slice(0, 5).map((issue) => explain(issue, Object.keys(schema.shape)));
   throw new Refusal(`${source}: ${problems.join(" ")}`);
 }

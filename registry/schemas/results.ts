@@ -58,7 +58,7 @@ export const agent = z.object({
 });
 
 export const agentList = z.object({
-  agents: z.array(agent),
+  agents: z.array(agent).describe("Up to 200, each with its usage over all its turns"),
   more: z.int().optional().describe("How many more there are; page on with `skip`"),
   usage: usage.optional().describe("The total of the project's agents"),
   usage_today: usage.optional().describe("What counts against `daily_budget`"),
@@ -73,30 +73,34 @@ export const agentList = z.object({
     )
     .optional()
     .describe("Conversations that `session_id` can adopt"),
-  warnings: strings.optional(),
+  warnings: strings.optional().describe("A config that cannot be read, or backends that could not be asked"),
 });
 
 export const waited = z.object({
-  agents: z.array(agent),
+  agents: z.array(agent).describe("Those waited for, each with its last turn"),
   reason: z.enum(["finished", "message", "stalled", "failed", "held", "timeout"]).describe("Why the wait ended"),
   busy: z.int().optional().describe("How many of the agents have not finished"),
   usage: usage.optional().describe("The total of these agents"),
 });
 
 const stoppedAgent = z.object({
-  agent_id: z.string(),
+  agent_id: agent.shape.agent_id,
   state: state.optional().describe("Absent once it is removed"),
-  outcome: outcome.optional(),
-  backend: z.string(),
+  outcome: outcome.optional().describe("How its last turn ended"),
+  backend: agentDetails.shape.backend,
   session_id: z.string().optional().describe("Give it to `spawn` to pick the conversation up again"),
   branch: z.string().optional().describe("Holds the work that was not merged"),
   dropped: z.int().optional().describe("Queued messages that never ran"),
   error: z.string().optional().describe("Why it could not be removed"),
 });
-export const stoppedAgents = z.object({ agents: z.array(stoppedAgent) });
+export const stoppedAgents = z.object({ agents: z.array(stoppedAgent).describe("Each as `stop` gives it") });
 export const stopped = z.union([stoppedAgent, stoppedAgents]);
 
-export const files = z.object({ agent_id: z.string(), files: strings, note: z.string().optional() });
+export const files = z.object({
+  agent_id: agent.shape.agent_id,
+  files: strings.describe("The files that this call changed"),
+  note: z.string().optional().describe("That there was nothing to do, or that the list was shortened"),
+});
 
 export const frame = z.looseObject({ seq: z.int(), turn: z.int(), at: z.int(), type: z.string() });
 
@@ -145,7 +149,9 @@ export const inspected = z.object({ agent, worktree: z.boolean(), frames: z.arra
 export const patch = z.object({ diff: z.string(), note: z.string().optional() });
 
 export const modelList = z.object({
-  models: z.array(z.object({ backend: z.string(), id: z.string(), efforts: strings.optional() })),
+  models: z
+    .array(z.object({ backend: z.string(), id: z.string(), efforts: strings.optional() }))
+    .describe("`id` is for `model`, and `efforts` for `effort`"),
   more: z.int().optional().describe("How many more there are; narrow with `query`"),
   warnings: strings.optional().describe("Backends that could not be asked"),
 });

@@ -4,6 +4,9 @@ import type { AgentRecord, Spent } from "./records.ts";
 import { SUMS } from "./spending.ts";
 
 const NEVER = Number.MAX_SAFE_INTEGER;
+/** An agent holds a conversation that it adopts from the start, though it may open it much later. */
+const SESSION =
+  "coalesce(record ->> 'session', iif(record ->> '$.spec.from.fork', NULL, record ->> '$.spec.from.session'))";
 
 /** When the agent's own ttl runs out, or null if it follows the config's. */
 function expiry({ state, since, spec }: AgentRecord): number | null {
@@ -56,11 +59,11 @@ export class AgentRows {
   }
 
   sessions(): unknown[] {
-    return this.#column("SELECT record ->> 'session' FROM agents");
+    return this.#column(`SELECT ${SESSION} FROM agents`);
   }
 
   holding(session: string): AgentRecord | undefined {
-    return this.#select("record ->> 'session' = ?", session)[0];
+    return this.#select(`${SESSION} = ?`, session)[0];
   }
 
   spent(project: string): Spent {

@@ -4,7 +4,7 @@ import type { Frame, Moment } from "../schemas/results.ts";
 
 const BATCH = 200;
 
-export interface Sized {
+interface Sized {
   frame: Frame;
   /** Characters, as stored. */
   size: number;

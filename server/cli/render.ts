@@ -14,7 +14,7 @@ import { table } from "./terminal.ts";
 import { counted, dotted, harmless, usageText } from "./words.ts";
 
 /** A tool's result as text: `out` is what a pipe wants, such as the reply, and `about` is the rest. */
-export interface Rendered {
+interface Rendered {
   out: string;
   about?: string;
 }

@@ -13,7 +13,7 @@ import { connect, reach } from "./connect.ts";
 /** A call that takes the daemon down each time must not do so for ever. */
 const MOST_TRIES = 8;
 
-export interface ClientOptions {
+interface ClientOptions {
   /** See `Caller`. */
   whole: boolean;
   /** The project's folder, unless `DELEG8_CWD` names one. By default the current one. */
@@ -22,7 +22,7 @@ export interface ClientOptions {
   passive?: boolean;
 }
 
-export interface CallOptions {
+interface CallOptions {
   /** Cancels the call, which aborts the turn that it waits for. */
   signal?: AbortSignal;
   onProgress?(text: string): void;

@@ -28,7 +28,9 @@ test.each([
   [{ after: ["a"] }, "that is a cycle"],
   [{ after: ["nobody"] }, "after: there is no agent nobody"],
   [{ fork_from: "nobody" }, "fork_from: there is no agent nobody"],
-  [{ timeout_ms: -5 }, "timeout_ms"],
+  [{ timeout_ms: 0 }, "timeout_ms: must be above 0; leave it out"],
+  [{ idle_ttl: "5m" }, "idle_ttl: give a whole number of milliseconds"],
+  [{ budget: 5 }, 'budget: write it as {"usd": 5}'],
 ])("a bad spawn is refused by name and leaves nothing behind: %#", async (input, message) => {
   expect(await world.refusal("spawn", { agent_id: "a", initial_prompt: "Hello", worktree: true, ...input })).toContain(
     message,
@@ -69,4 +71,22 @@ test("a missing program is named with the way to get it, and the environment's b
   world.configure({ codex_bin: "/bin/false" });
   const { code, stderr } = await world.cli(["spawn", "a"], { env: { CODEX_BIN: join(world.root, "gone") } });
   expect([code, stderr]).toEqual([1, expect.stringMatching(/gone was not found.*npm install -g @openai\/codex/)]);
+});
+
+test("a field is blamed once, and a name with nothing in common is not offered", async () => {
+  expect(await world.refusal("send", { agent_id: "a", message: "" })).toBe("send: message: must not be empty.");
+  await world.spawn("q", undefined, { idle_ttl: 90 * 86_400_000 });
+  expect(await world.refusal("status", { agent_id: "zz" })).toEndWith("or spawn to start one.");
+});
+
+test("a config at fault is named: by list if it cannot be read, and by spawn if its model is unknown", async () => {
+  world.configure({ max_runing: 2 });
+  expect((await world.call("list")).warnings).toEqual([expect.stringMatching(/deleg8.local.md: max_runing/)]);
+  world.configure({ default_model: "no such thing" });
+  expect(await world.refusal("spawn", { agent_id: "a" })).toContain("deleg8.local.md: No model matches");
+});
+
+test("a home that cannot be made is refused with the way out", async () => {
+  const { code, stderr } = await world.cli(["list"], { env: { DELEG8_HOME: join(world.project, "notes.png") } });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("Set DELEG8_HOME")]);
 });

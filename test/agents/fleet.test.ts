@@ -160,3 +160,31 @@ test("outside git all works but worktree and merge, which say why", async () => 
   await expect(call("merge", { agent_id: "a" })).rejects.toThrow("git");
   await expect(call("spawn", { agent_id: "b", worktree: true })).rejects.toThrow("git");
 });
+
+test("the config's effort holds for a named model that has it, and an effort holds for the fallback", async () => {
+  world.configure({ default_backend: "omp", effort: "low" });
+  expect((await spawn("named", "Hello", { model: "spare" })).effort).toBe("low");
+  expect((await spawn("suffix", "Hello", { model: "spare#high" })).effort).toBe("high");
+  const options = { effort: "medium", fallback_model: "spare" };
+  await spawn("refused", script({ status: 402, error: "No credit" }, "Here."), options);
+  expect(seen()).toMatchObject({ model: "spare", effort: "medium" });
+  expect((await spawn("unknown", "Hello", { ...options, model: "nonsense" })).effort).toBe("medium");
+  world.configure({ default_backend: "omp", effort: "ultra" });
+  expect(await spawn("lacking", "Hello", { model: "spare" })).not.toHaveProperty("effort");
+});
+
+test("a turn that does not complete says what to do next, and a fallback that fails too names both models", async () => {
+  const omp = { backend: "omp" };
+  const refused = await spawn("refused", script({ status: 401, error: "No key" }), omp);
+  expect(refused.error).toMatch(/No key.*login.*use send to go on/s);
+  expect((await spawn("slow", script(hold()), { ...omp, timeout_ms: 50 })).error).toContain("Use send to go on");
+  const neither = { agent_id: "a", ...omp, model: "scripted/one", fallback_model: "scripted/two" };
+  expect(await world.refusal("spawn", neither)).toMatch(/scripted\/one.*fallback_model: .*scripted\/two/);
+});
+
+test("an interrupting message tries the provider at once, however far off its reset is", async () => {
+  const limit = { status: 429, error: "You have hit your usage limit", headers: { "retry-after": "3600" } };
+  await spawn("a", script(limit), { backend: "omp", ...background });
+  await eventually(async () => (await status("a")).waiting?.includes("usage limit"));
+  expect((await send("a", script("Paid up."), { mode: "interrupt" })).text).toBe("Paid up.");
+});

@@ -113,3 +113,9 @@ test("a caller's secrets reach the agent, but no result, store or log, and the s
   for (const path of [...files, ...sockets, ...Object.values(world.home)])
     expect([path, statSync(path).mode & 0o077]).toEqual([path, 0]);
 });
+
+test("jq sees the whole reply and every changed file, where the digest and the summary shorten them", async () => {
+  await spawn("a", script(shell("mkdir many; touch many/{1..20}"), "word ".repeat(999).concat("ends.")));
+  expect((await output({ jq: "[.text, .changed_files] | map(length)" })).result).toEqual([5000, 20]);
+  expect((await output({ format: "summary", jq: ".turns[0].changed_files | length" })).result).toBe(20);
+});

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { hold, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
@@ -85,4 +85,49 @@ test("a message steered into a turn that then hits a usage limit reaches the mod
   silent.release();
   await eventually(async () => (await status("a")).outcome === "completed");
   expect(seen().text.match(/Use tabs/g)).toHaveLength(1);
+});
+
+test("of agents that adopt one conversation at once, or before the first has opened it, one gets it", async () => {
+  await spawn("first", "Hello");
+  const { session_id } = await world.call("stop", { agent_id: "first" });
+  await spawn("slow", script(hold()), { background: true });
+  const adopt = (name) => spawn(name, "Go on", { session_id, after: ["slow"], background: true, worktree: true });
+  const results = [...(await Promise.allSettled(["a", "b"].map(adopt))), ...(await Promise.allSettled([adopt("c")]))];
+  const refusal = expect.stringContaining("has that conversation");
+  expect(results.flatMap(({ reason }) => reason?.message ?? [])).toEqual([refusal, refusal]);
+  expect(world.git("worktree", "list").split("\n")).toHaveLength(2);
+  const { sessions = [] } = await world.call("list", { adoptable: true });
+  expect(sessions.map((session) => session.session_id)).not.toContain(session_id);
+});
+
+test("wait's timeout covers a spawn that is still arriving", async () => {
+  const [begun, go, codex] = ["asked", "answer", "slow-codex"].map((name) => join(world.root, name));
+  const slow = `#!/bin/sh\ntouch ${begun}; until test -f ${go}; do sleep 0.05; done; exec codex "$@"\n`;
+  writeFileSync(codex, slow, { mode: 0o755 });
+  world.configure({ codex_bin: codex });
+  const spawning = spawn("a", "Hello", { model: "sol 6" });
+  await eventually(() => existsSync(begun));
+  for (const agent_ids of [["a"], undefined]) {
+    expect(await world.call("wait", { agent_ids, timeout_ms: 20 })).toEqual({
+      agents: [{ agent_id: "a", state: "queued", waiting: "its spawn" }],
+      reason: "timeout",
+      busy: 1,
+    });
+  }
+  await Bun.write(go, "");
+  expect((await spawning).outcome).toBe("completed");
+});
+
+test("an agent that is reaped before anyone has heard of its end leaves its outcome and its session", async () => {
+  const silent = hold();
+  const { session_id } = await spawn("brief", script(silent), { background: true, idle_ttl: 1 });
+  silent.release();
+  const refusal = await eventually(() =>
+    world.refusal("send", { agent_id: "brief", budget: { tokens: 1e6 } }).then(
+      (message) => message.includes("ttl") && message,
+      () => false,
+    ),
+  );
+  expect(refusal).toMatch(new RegExp(`ttl ran out; brief completed.*session_id ${session_id}`));
+  expect((await world.call("list")).notices).toEqual([expect.stringContaining(session_id)]);
 });

@@ -1,0 +1,30 @@
+import { readFileSync, statSync } from "node:fs";
+import type { Prompt } from "../backends/contract.ts";
+import { resolvePath } from "../config/files.ts";
+import { Refusal } from "../refusal.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { Call } from "./call.ts";
+
+const SIGNATURES = {
+  "image/png": /^\x89PNG/,
+  "image/jpeg": /^\xff\xd8\xff/,
+  "image/gif": /^GIF8/,
+  "image/webp": /^RIFF.{4}WEBP/s,
+};
+
+/** Images are read now, so that a message that waits does not depend on the files staying. */
+export function readImages({ caller }: Call, paths: string[] = []): Prompt["images"] {
+  let bytes = 0;
+  return paths.map((given) => {
+    const path = resolvePath(given, caller.folder, caller.env);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats?.isFile()) throw new Refusal(`images: there is no file ${path}. Give the path of an image.`);
+    bytes += stats.size;
+    if (bytes > limits.imageBytes.most)
+      throw new Refusal(`images: ${path} goes ${pastLimit("imageBytes")}. Scale it down.`);
+    const data = readFileSync(path);
+    const [mimeType] = Object.entries(SIGNATURES).find(([, start]) => start.test(data.toString("latin1", 0, 12))) ?? [];
+    if (!mimeType) throw new Refusal(`images: ${path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.`);
+    return { path, mimeType, base64: data.toString("base64") };
+  });
+}
