@@ -26,3 +26,23 @@ export function describeCall(name: string, input: unknown): string {
   const subject = command ?? cmd ?? path ?? file_path ?? filePath ?? input ?? "";
   return oneLine(`${name} ${typeof subject === "string" ? subject : JSON.stringify(subject)}`, 160);
 }
+
+/** Names for a message, cut short if they are many. */
+export function someOf(names: string[], most = 20): string {
+  const more = names.length - most;
+  return names.slice(0, most).join(", ") + (more > 0 ? ` and ${more} more` : "");
+}
+
+/** One word for a POSIX shell. It has no backslash outside quotes, with which Codex would match none of its rules. */
+export function shellQuote(word: string): string {
+  return `'${word.replaceAll("'", `'"'"'`)}'`;
+}
+
+/** Nothing if the text is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

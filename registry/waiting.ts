@@ -1,3 +1,6 @@
+/** A timer that is set for longer fires at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
 /** The promise's result, unless `signal` fires first, in which case this rejects with the signal's reason. */
 export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
@@ -6,6 +9,13 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Prom
     signal.addEventListener("abort", abort);
     promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
   });
+}
+
+/** The promise's result, or nothing once `ms` have passed. No timer is left behind to wake the daemon. */
+export async function atMost<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+  const overdue = Promise.withResolvers<undefined>();
+  using _timer = setTimeout(overdue.resolve, ms);
+  return await Promise.race([promise, overdue.promise]);
 }
 
 /** Lets callers wait for a condition that is tested again whenever something has changed. */
@@ -47,6 +57,6 @@ export class Alarm {
   set(at: number | undefined): void {
     clearTimeout(this.#timer);
     if (at === undefined || at === Infinity) return;
-    this.#timer = setTimeout(this.ring, Math.min(Math.max(at - Date.now(), 0), 2 ** 31 - 1));
+    this.#timer = setTimeout(this.ring, Math.min(Math.max(at - Date.now(), 0), LONGEST_TIMER_MS));
   }
 }

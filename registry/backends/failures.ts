@@ -1,4 +1,5 @@
 import { Refusal } from "../refusal.ts";
+import { parseJson } from "../text.ts";
 import type { TurnEnd } from "./contract.ts";
 
 /** The backend cannot use the model that was asked for, so `fallback_model` may take over. */
@@ -15,4 +16,10 @@ export function failure(error: string, status?: number, resetsAt?: number): Turn
   const evidence = status === undefined ? error : String(status);
   if (QUOTA.test(evidence)) return { outcome: "failed", error, cause: "quota", resetsAt };
   return { outcome: "failed", error, cause: REFUSED.test(evidence) || status === 404 ? "refused" : undefined };
+}
+
+/** The message in the body of a provider's error response, or else the whole body. */
+export function providerWords(body: string): string {
+  const message = Object(parseJson(body)).error?.message;
+  return typeof message === "string" ? message : body;
 }

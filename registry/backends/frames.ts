@@ -1,14 +1,15 @@
 import { log } from "../log.ts";
 import type { Child } from "../processes/start.ts";
+import { parseJson } from "../text.ts";
 
 export const LARGEST_FRAME: number = 128 * 2 ** 20;
 const LINE_FEED = 10;
 
 /** Splits on LF bytes alone: readline also splits at U+2028, which JSON strings may hold. */
-async function* lines(child: Child): AsyncGenerator<string> {
+export async function* lines(bytes: AsyncIterable<Uint8Array>, tooLong?: () => Promise<void>): AsyncGenerator<string> {
   let parts: Uint8Array[] = [];
   let size = 0;
-  for await (let chunk of child.stdout) {
+  for await (let chunk of bytes) {
     for (let end = chunk.indexOf(LINE_FEED); end >= 0; end = chunk.indexOf(LINE_FEED)) {
       yield Buffer.concat([...parts, chunk.subarray(0, end)]).toString();
       parts = [];
@@ -17,27 +18,20 @@ async function* lines(child: Child): AsyncGenerator<string> {
     }
     parts.push(chunk);
     size += chunk.length;
-    if (size > LARGEST_FRAME) {
-      log(`process ${child.pid} sent a frame of over ${LARGEST_FRAME} bytes and was ended`);
-      return await child.end();
-    }
+    if (size > LARGEST_FRAME) return await tooLong?.();
   }
 }
 
 /** The JSON objects that a process prints, one a line. Any other line goes to the log. */
 export async function* readFrames(child: Child): AsyncGenerator<object> {
-  for await (const line of lines(child)) {
-    const frame = parse(line);
+  const tooLong = (): Promise<void> => {
+    log(`process ${child.pid} sent a frame of over ${LARGEST_FRAME} bytes and was ended`);
+    return child.end();
+  };
+  for await (const line of lines(child.stdout, tooLong)) {
+    const frame = parseJson(line);
     if (typeof frame === "object" && frame !== null) yield frame;
     else if (line.trim()) log(`process ${child.pid} printed: ${line}`);
-  }
-}
-
-function parse(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
   }
 }
 

@@ -30,8 +30,8 @@ function isBuiltIn(name: string): name is BuiltIn {
 
 export function adapterFor(name: string): Promise<Backend> {
   const load = isBuiltIn(name)
-    ? async () => explainingVersion(name, await ADAPTERS[name]())
-    : async () => (await import("./acp/custom.ts")).acpAgent(name);
+    ? async (): Promise<Backend> => explainingVersion(name, await ADAPTERS[name]())
+    : async (): Promise<Backend> => (await import("./acp/custom.ts")).acpAgent(name);
   return loaded.getOrInsertComputed(name, load);
 }
 

@@ -1,5 +1,6 @@
 import { distance } from "fastest-levenshtein";
 import { Refusal } from "../refusal.ts";
+import { someOf } from "../text.ts";
 import type { Choice, Model } from "./contract.ts";
 import { ModelUnavailable } from "./failures.ts";
 
@@ -107,9 +108,8 @@ function nearNames(name: string, models: Model[]): string[] {
 function findModel(name: string, models: Model[]): Model | undefined {
   const found = candidates(name, models);
   if (found.length > 1) {
-    const shown = found.slice(0, SHOWN_CANDIDATES).map(({ id }) => id);
-    const more = found.length > shown.length ? ` and ${found.length - shown.length} more` : "";
-    throw new Refusal(`The model name "${name}" is ambiguous. Name one of: ${shown.join(", ")}${more}.`);
+    const ids = found.map(({ id }) => id);
+    throw new Refusal(`The model name "${name}" is ambiguous. Name one of: ${someOf(ids, SHOWN_CANDIDATES)}.`);
   }
   if (found[0] || FULL_SLUG.test(name)) return found[0];
   const near = models.length > 0 ? `Nearest: ${nearNames(name, models).join(", ")}` : "The backend lists none";

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { log } from "../log.ts";
 import type { Child } from "../processes/start.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import { atMost } from "../waiting.ts";
 import { readFrames, writeFrame } from "./frames.ts";
 
 export const METHOD_NOT_FOUND = -32601;
@@ -15,6 +16,7 @@ const Frame = z.object({
   result: z.unknown().optional(),
   error: z.object({ code: z.number().catch(0), message: z.string().catch(""), data: z.unknown().optional() }).nullish(),
 });
+const Details = z.object({ details: z.string() });
 
 /** The program answered a request with an error. */
 export class Rejected extends Refusal {
@@ -31,7 +33,7 @@ export class Lost extends Refusal {}
 
 export type Reply = { result: unknown } | { error: unknown };
 
-export interface Handlers {
+interface Handlers {
   notified(method: string, params: unknown): void;
   /** Nothing for a method that deleg8 does not offer. */
   asked(method: string, params: unknown): Reply | Promise<Reply> | undefined;
@@ -55,7 +57,7 @@ export class Peer {
     const reading = this.#read().catch((error) => log(`${name} ${child.pid}: ${messageOf(error)}`));
     this.exited = child.exited.then(async (how) => {
       // A child of the process can hold its output open.
-      await Promise.race([reading, Bun.sleep(LAST_FRAMES_MS)]);
+      await atMost(LAST_FRAMES_MS, reading);
       // The sentence starts with the name of the program that was started, which may be the sandbox.
       const reason = how.replace(/^\S+/, () => name);
       this.#gone = new Lost(reason);
@@ -112,5 +114,5 @@ export class Peer {
 /** ACP's libraries turn an exception into a bare "Internal error", with its message in the data. */
 function wordsOf({ message, data }: { message: string; data?: unknown }): string {
   if (message !== "Internal error" || !data) return message.replace(/^Internal error: /, "");
-  return String((data as { details?: unknown }).details ?? JSON.stringify(data));
+  return Details.safeParse(data).data?.details ?? JSON.stringify(data);
 }

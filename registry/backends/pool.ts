@@ -1,3 +1,5 @@
+import type { Launch } from "./contract.ts";
+
 /** How long a process that hosts no conversation is kept for the next spawn. */
 export const SPARE_MS = 60_000;
 
@@ -17,17 +19,20 @@ interface Entry<H> {
   expiry?: Timer;
 }
 
-/** Processes that conversations share: one for each key, started by its first user and ended some time after its last. */
+/** Processes that conversations share: one for each launch key, started by its first user and ended some time after its last. */
 export class Pool<H extends Host> {
   readonly #entries = new Map<string, Entry<H>>();
 
-  /** Whether a process for the key is running or starting. */
-  has(key: string): boolean {
+  constructor(private readonly start: (launch: Launch) => Promise<H>) {}
+
+  /** Whether a process for the launch is running or starting. */
+  has({ key }: Launch): boolean {
     return this.#entries.has(key);
   }
 
-  async lease(key: string, start: () => Promise<H>): Promise<Lease<H>> {
-    const entry = this.#entries.get(key) ?? this.#add(key, start());
+  async lease(launch: Launch): Promise<Lease<H>> {
+    const { key } = launch;
+    const entry = this.#entries.get(key) ?? this.#add(key, this.start(launch));
     entry.users++;
     clearTimeout(entry.expiry);
     const host = await entry.host;
@@ -45,8 +50,8 @@ export class Pool<H extends Host> {
   }
 
   /** Borrows the process for one piece of work. */
-  async use<T>(key: string, start: () => Promise<H>, work: (host: H) => Promise<T>): Promise<T> {
-    const { host, release } = await this.lease(key, start);
+  async use<T>(launch: Launch, work: (host: H) => Promise<T>): Promise<T> {
+    const { host, release } = await this.lease(launch);
     return work(host).finally(release);
   }
 

@@ -1,10 +1,10 @@
 import { isAbsolute, join } from "node:path";
-import { expandHome } from "../config/files.ts";
+import { userHome } from "../config/files.ts";
+import { look, readText } from "../files.ts";
+import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { Env, Home } from "../schemas/home.ts";
-import { isWithin } from "../workspace/paths.ts";
 import { packageCaches } from "./caches.ts";
 import type { Rules, WritePlan } from "./contract.ts";
-import { ancestors, look, readText, realPath } from "./paths.ts";
 
 /** Where an agent works, and under which rules. */
 export interface Setting {
@@ -33,9 +33,9 @@ export const RESERVED = new Set([
 ]);
 const CONFIG = ".claude/deleg8.local.md";
 
-/** The real path, as all paths in a plan are. */
-export function userHome(env: Env): string {
-  return realPath(expandHome("~", env));
+/** The user's home by its real path, as all paths in a plan are. */
+export function realHome(env: Env): string {
+  return realPath(userHome(env));
 }
 
 /** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
@@ -46,7 +46,7 @@ export function gitFolders(root: string): string[] {
 
 /** The files that hold deleg8's rules. */
 export function configFiles({ root, projectRoot, env }: Setting): string[] {
-  return [...new Set([root, projectRoot, userHome(env)])].map((folder) => join(folder, CONFIG));
+  return [...new Set([root, projectRoot, realHome(env)])].map((folder) => join(folder, CONFIG));
 }
 
 /** The reserved paths that this agent's backend would read, whether they exist or not. */
@@ -57,7 +57,7 @@ export function reservedPaths({ cwd, root }: Setting): string[] {
 
 /** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
 export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): WritePlan {
-  const user = userHome(env);
+  const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
   const temporary = real(["/tmp", "/var/tmp", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
   const writes = rules.sandbox !== "read-only";
@@ -76,7 +76,7 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): W
 
 /** Adds the reserved paths that exist at this moment. */
 export function currentBounds(setting: Setting, fixed: WritePlan): WritePlan {
-  const personal = [...RESERVED].map((name) => join(userHome(setting.env), name));
+  const personal = [...RESERVED].map((name) => join(realHome(setting.env), name));
   const reserved = [...reservedPaths(setting), ...personal, ...configFiles(setting)].filter(look);
   return { ...fixed, readOnly: [...new Set([...fixed.readOnly, ...reserved.map((path) => realPath(path))])] };
 }

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
+import { look } from "../files.ts";
 import type { Env } from "../schemas/home.ts";
-import { look } from "./paths.ts";
 
 interface Cache {
   /** From the home folder. */

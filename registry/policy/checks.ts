@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
 import { expandHome } from "../config/files.ts";
+import { look } from "../files.ts";
+import { realPath, shown } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Spelling } from "./commands.ts";
 import type { Rules } from "./contract.ts";
-import { look, realPath, shown } from "./paths.ts";
 import { affordable, search } from "./patterns.ts";
 import { DEFAULT_DENYLIST, excerpt } from "./rules.ts";
 import type { Scope } from "./scope.ts";

@@ -1,9 +1,10 @@
 import { join } from "node:path";
+import { entriesOf } from "../files.ts";
 import { paced } from "../pace.ts";
-import { someOf } from "../workspace/paths.ts";
+import { ancestors, shown } from "../paths.ts";
+import { someOf } from "../text.ts";
 import type { WritePlan } from "./contract.ts";
 import type { Change } from "./inventory.ts";
-import { ancestors, entriesOf, shown } from "./paths.ts";
 import type { Repaired } from "./put-back.ts";
 import { accessUnder } from "./sandbox.ts";
 import type { Scope } from "./scope.ts";

@@ -1,43 +1,32 @@
 import { join, resolve } from "node:path";
+import { realPath } from "../paths.ts";
 import { type Mark, marked } from "../processes/marks.ts";
-import { messageOf, Refusal } from "../refusal.ts";
-import type { MayWrite, TurnRecord } from "../workspace/contract.ts";
+import { Refusal } from "../refusal.ts";
+import type { MayWrite } from "../workspace/contract.ts";
 import type { Setting } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
 import { type Reading, readCommand } from "./commands.ts";
 import type { Action, Confinement, Gate, Verdict, WritePlan } from "./contract.ts";
 import { Guard } from "./guard.ts";
 import { Holds } from "./holds.ts";
-import type { LockEvent, Locks } from "./locks.ts";
-import { realPath } from "./paths.ts";
+import type { Locks } from "./locks.ts";
 import { search } from "./patterns.ts";
 import { sandboxProblem } from "./protection.ts";
 import { sandboxWrapper } from "./sandbox.ts";
 import { Scope } from "./scope.ts";
+import { type Call, type Judgement, TurnCalls, type TurnHooks } from "./turn.ts";
 
-export interface GateOptions extends Setting {
+interface GateOptions extends Setting {
   agent: string;
   locks: Locks;
   mark: Mark;
   confinement: Confinement;
 }
 
-export interface TurnHooks {
-  record: TurnRecord;
-  violation: (text: string) => void;
-  lock: (event: LockEvent) => void;
-}
-
-interface Turn extends TurnHooks {
-  ending: AbortController;
-  admissions: Set<Promise<Verdict>>;
-  /** The `done` of each allowed call that has not finished. */
-  unfinished: Set<() => Promise<unknown>>;
+interface Turn {
+  calls: TurnCalls;
   holds: Holds;
 }
-
-/** What must be undone when a call ends, last first. A step may give a note for the model. */
-type Step = () => unknown;
 
 const NO_TURN = "No turn is running, so nothing may run.";
 
@@ -58,9 +47,9 @@ export class AgentGate implements Gate {
   startTurn(hooks: TurnHooks): void {
     this.#guard.startTurn();
     const { agent, locks, rules } = this.#options;
-    const ending = new AbortController();
-    const holds = new Holds({ ...hooks, agent, locks, exclusive: rules.exclusive, ended: ending.signal });
-    this.#turn = { ...hooks, ending, holds, admissions: new Set(), unfinished: new Set() };
+    const calls = new TurnCalls(hooks);
+    const holds = new Holds({ ...hooks, agent, locks, exclusive: rules.exclusive, ended: calls.ended });
+    this.#turn = { calls, holds };
   }
 
   endTurn(): Promise<void> {
@@ -69,18 +58,16 @@ export class AgentGate implements Gate {
     return this.#ended;
   }
 
-  async #finish(turn: Turn): Promise<void> {
-    turn.ending.abort();
-    await Promise.all(turn.admissions);
-    await Promise.all([...turn.unfinished].map((done) => done()));
-    turn.holds.releaseAll();
+  async #finish({ calls, holds }: Turn): Promise<void> {
+    await calls.end();
+    holds.releaseAll();
     // A deletion is dated by its folder, so the record closes before the guard tidies the top folder.
-    await turn.record.finish().catch(() => {});
+    await calls.hooks.record.finish().catch(() => {});
     this.#guard.endTurn();
   }
 
   admit(action: Action, signal?: AbortSignal): Promise<Verdict> {
-    return this.#judge(signal, async (turn, steps, giveUp) => {
+    return this.#judge(signal, async (call) => {
       if (action.kind === "command") {
         const { spellings, aims } = readCommand(action.command);
         checkCommand(this.#options.rules, spellings, await this.#sandboxed());
@@ -88,14 +75,14 @@ export class AgentGate implements Gate {
           spellings,
           aims: aims.map((path) => resolve(this.#scope.setting.cwd, action.cwd ?? "", path)),
         };
-        return this.#run(reading, this.#options.confinement, turn, steps, giveUp);
+        return this.#run(reading, this.#options.confinement, call);
       }
       if (action.kind === "foreign") checkTool(this.#options.rules, action.tool, action.server);
       else if (action.kind === "read") checkRead(this.#scope, action.paths);
       else {
         const paths = await checkWrite(this.#scope, action.paths);
         this.#guard.willWrite(paths);
-        steps.push(await turn.record.writing(paths));
+        call.steps.push(await call.turn.record.writing(paths));
       }
       return [];
     });
@@ -103,13 +90,11 @@ export class AgentGate implements Gate {
 
   /** For the orchestrator's own `verify` command, to which the denylist does not apply. */
   admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
-    return this.#judge(signal, (turn, steps, giveUp) =>
-      this.#run({ ...readCommand(command), aims: [] }, "command", turn, steps, giveUp),
-    );
+    return this.#judge(signal, (call) => this.#run({ ...readCommand(command), aims: [] }, "command", call));
   }
 
   refuse(reason: string): string {
-    this.#turn?.violation(reason);
+    this.#turn?.calls.hooks.violation(reason);
     return reason;
   }
 
@@ -135,35 +120,8 @@ export class AgentGate implements Gate {
     return this.#turn;
   }
 
-  /** `prepare` throws to refuse, and gives the wrapper to allow. */
-  #judge(
-    signal: AbortSignal | undefined,
-    prepare: (turn: Turn, steps: Step[], giveUp: AbortSignal) => Promise<string[]>,
-  ): Promise<Verdict> {
-    const turn = this.#turn;
-    if (!turn) return Promise.resolve({ allowed: false, reason: NO_TURN });
-    const giveUp = signal ? AbortSignal.any([signal, turn.ending.signal]) : turn.ending.signal;
-    const steps: Step[] = [];
-    let finished: Promise<string | undefined> | undefined;
-    const done = (): Promise<string | undefined> => {
-      finished ??= unwind(steps, turn).finally(() => turn.unfinished.delete(done));
-      return finished;
-    };
-    const verdict = (async (): Promise<Verdict> => {
-      try {
-        const wrapper = await prepare(turn, steps, giveUp);
-        if (giveUp.aborted) throw new Refusal("The call was cancelled.");
-        if (steps.length > 0) turn.unfinished.add(done);
-        return { allowed: true, wrapper, done };
-      } catch (error) {
-        await done();
-        const reason = error instanceof Refusal ? error.message : `The call could not be checked: ${messageOf(error)}`;
-        if (!giveUp.aborted) turn.violation(reason);
-        return { allowed: false, reason };
-      }
-    })();
-    turn.admissions.add(verdict);
-    return verdict.finally(() => turn.admissions.delete(verdict));
+  async #judge(signal: AbortSignal | undefined, judgement: Judgement): Promise<Verdict> {
+    return this.#turn?.calls.judge(judgement, signal) ?? { allowed: false, reason: NO_TURN };
   }
 
   async #sandboxed(): Promise<boolean> {
@@ -173,9 +131,7 @@ export class AgentGate implements Gate {
   async #run(
     { spellings: command, aims }: Reading,
     confinement: Confinement,
-    turn: Turn,
-    steps: Step[],
-    giveUp: AbortSignal,
+    { turn, steps, giveUp }: Call,
   ): Promise<string[]> {
     const { agent, rules, locks, mark, env } = this.#options;
     const matching = rules.exclusive.filter(({ pattern }) => search(pattern, command));
@@ -195,18 +151,4 @@ export class AgentGate implements Gate {
     const marks = Object.entries(marked(mark)).map(([name, value]) => `${name}=${value}`);
     return ["/usr/bin/env", "-u", "DELEG8_GATE", ...marks, ...(plan ? await sandboxWrapper(plan, env) : [])];
   }
-}
-
-/** Runs every step even if one fails, so that no lock stays held. */
-async function unwind(steps: Step[], turn: Turn): Promise<string | undefined> {
-  const notes: string[] = [];
-  for (const step of steps.toReversed()) {
-    const note = await Promise.try(step).catch(
-      (error) => `The call's writes could not be checked: ${messageOf(error)}`,
-    );
-    if (typeof note !== "string") continue;
-    turn.violation(note);
-    notes.push(note);
-  }
-  return notes.join("\n") || undefined;
 }

@@ -1,4 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
+import { look } from "../files.ts";
+import { ancestors, realPath } from "../paths.ts";
 import { configFiles, reservedPaths } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { WritePlan } from "./contract.ts";
@@ -6,7 +8,6 @@ import { assess, type Damage, describeDamage } from "./damage.ts";
 import type { Outputs } from "./ignored.ts";
 import { type Folder, newFolder, survey } from "./layout.ts";
 import { exposedFolders, narrow } from "./narrow.ts";
-import { ancestors, look, realPath } from "./paths.ts";
 import { holdPlace, leavePlace } from "./placeholder.ts";
 import { followHead } from "./reflog.ts";
 import { Repairs } from "./repairs.ts";
@@ -14,7 +15,7 @@ import { accessUnder } from "./sandbox.ts";
 import type { Scope } from "./scope.ts";
 
 /** How a command is confined: by a plan of its own, by the one made for its conversation, or not at all. */
-export type Cover = "own plan" | "standing plan" | "none";
+type Cover = "own plan" | "standing plan" | "none";
 
 /** How `own` narrows the plan, for as long as the tree's shape stays the same. */
 interface Narrowed {

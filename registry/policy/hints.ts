@@ -1,5 +1,6 @@
 import { type FSWatcher, mkdirSync, rmSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { atMost } from "../waiting.ts";
 
 /** The kernel drops events past 16,384 unread ones, from all watchers together, and Bun does not say so. */
 const FLOOD = 4000;
@@ -80,7 +81,6 @@ export class Hints {
     this.#passed = (name) => name === fence && resolve(true);
     writeFileSync(join(this.#fences, fence), "");
     rmSync(join(this.#fences, fence));
-    const overdue = setTimeout(resolve, FENCE_LIMIT_MS, false);
-    return promise.finally(() => clearTimeout(overdue));
+    return (await atMost(FENCE_LIMIT_MS, promise)) ?? false;
   }
 }

@@ -1,14 +1,14 @@
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { userHome } from "../config/files.ts";
+import { look, readText } from "../files.ts";
 import { paced } from "../pace.ts";
+import { ancestors, isWithin } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 import { gitIn, textRecords } from "../workspace/git.ts";
 import { BY_PRODUCT } from "../workspace/listing.ts";
-import { isWithin } from "../workspace/paths.ts";
 import { isCheckout } from "../workspace/project.ts";
 import { gitFolders } from "./bounds.ts";
-import { ancestors, look, readText } from "./paths.ts";
 
 /** Outside git there may be no `.gitignore` to say what is output. */
 const USUAL_OUTPUT = "node_modules target dist build out obj coverage __pycache__ .pytest_cache .venv".split(" ");

@@ -1,9 +1,9 @@
+import { entriesOf, look } from "../files.ts";
 import { paced } from "../pace.ts";
 import { RESERVED } from "./bounds.ts";
 import { type Entry, entryOf, stampOf } from "./copies.ts";
 import { Hints } from "./hints.ts";
 import { MOST_LISTED } from "./layout.ts";
-import { entriesOf, look } from "./paths.ts";
 
 /** Up to here, reading everything is quicker than listening. */
 const READ_WHOLE = 500;

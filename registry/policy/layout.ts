@@ -1,7 +1,7 @@
+import { entriesOf, look } from "../files.ts";
 import { paced } from "../pace.ts";
 import { RESERVED } from "./bounds.ts";
 import type { Match } from "./globs.ts";
-import { entriesOf, look } from "./paths.ts";
 import type { Scope } from "./scope.ts";
 
 /** Beside one of these a build makes its output folders. */

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
+import { look } from "../files.ts";
 import type { WritePlan } from "./contract.ts";
 import type { Folder } from "./layout.ts";
-import { look } from "./paths.ts";
 
 /** bubblewrap reads the whole mount table again for each mount, so the time grows with the square of this. */
 const MOST_MOUNTS = 32;

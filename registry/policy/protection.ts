@@ -1,3 +1,4 @@
+import { systemPath } from "../processes/path.ts";
 import { messageOf } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 
@@ -5,7 +6,6 @@ import type { Env } from "../schemas/home.ts";
 type Probe = { argv: string[] } | { problem: string };
 
 export const SEATBELT = "/usr/bin/sandbox-exec";
-const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
 const PROBE_MS = 20_000;
 /** A user who follows the advice should not have to restart the daemon. */
 const FAILURE_KEPT_MS = 60_000;
@@ -15,7 +15,7 @@ const probes = new Map<string, { result: Promise<Probe>; expires: number }>();
 async function failureOf(argv: string[]): Promise<string | undefined> {
   try {
     const child = Bun.spawn(argv, { cwd: "/", env: {}, stdio: ["ignore", "ignore", "pipe"], timeout: PROBE_MS });
-    const [words, code] = await Promise.all([new Response(child.stderr).text(), child.exited]);
+    const [words, code] = await Promise.all([child.stderr.text(), child.exited]);
     return code === 0 ? undefined : words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
   } catch (error) {
     return messageOf(error);
@@ -32,9 +32,7 @@ async function probeSeatbelt(): Promise<Probe> {
   return failure ? problem(failure, "Start the daemon outside any other sandbox.") : { argv: [SEATBELT] };
 }
 
-async function probeBubblewrap(path: string): Promise<Probe> {
-  // A relative entry would run a program of the project's.
-  const PATH = [...path.split(":").filter((folder) => folder.startsWith("/")), SYSTEM_PATH].join(":");
+async function probeBubblewrap(PATH: string): Promise<Probe> {
   const bwrap = Bun.which("bwrap", { PATH });
   if (!bwrap) return problem("bwrap was not found", "Install the `bubblewrap` package for full protection.");
 
@@ -61,7 +59,8 @@ async function probeBubblewrap(path: string): Promise<Probe> {
   );
 }
 
-export function probeSandbox({ PATH = "" }: Env): Promise<Probe> {
+export function probeSandbox(env: Env): Promise<Probe> {
+  const PATH = systemPath(env);
   const known = probes.get(PATH);
   if (known && known.expires > Date.now()) return known.result;
   const entry = { result: process.platform === "darwin" ? probeSeatbelt() : probeBubblewrap(PATH), expires: Infinity };

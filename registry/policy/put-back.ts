@@ -1,13 +1,14 @@
 import { cp, mkdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { look } from "../files.ts";
 import { log } from "../log.ts";
 import { inParallel, paced } from "../pace.ts";
+import { ancestors, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
 import type { Setting } from "./bounds.ts";
 import { type Copies, type Entry, isFile } from "./copies.ts";
 import type { Change } from "./inventory.ts";
-import { ancestors, look, shown } from "./paths.ts";
 
 export interface Repaired {
   restored: string[];

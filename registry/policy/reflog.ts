@@ -1,7 +1,7 @@
 import { join } from "node:path";
+import { look } from "../files.ts";
 import { gitIn, textRecords } from "../workspace/git.ts";
 import { gitFolders, type Setting } from "./bounds.ts";
-import { look } from "./paths.ts";
 
 /**
  * A sandboxed command cannot move HEAD, so a checkout or pull during it is the user's, and no repair may revert it.

@@ -1,24 +1,24 @@
 import { rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { look } from "../files.ts";
 import { log } from "../log.ts";
 import { paced, serially } from "../pace.ts";
+import { ancestors, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";
+import { tickOf } from "../workspace/disk.ts";
 import { toText } from "../workspace/paths.ts";
 import { listen, type Notice } from "../workspace/traffic.ts";
 import type { Setting } from "./bounds.ts";
 import { Copies, type Entry, isFile } from "./copies.ts";
 import { type Change, Inventory } from "./inventory.ts";
-import { ancestors, look, shown } from "./paths.ts";
 import { duplicate, keptFolder, putBack, type Repaired } from "./put-back.ts";
 
 /** Reading a large tree takes long enough that it is kept between turns. */
 const KEPT_MS = 300_000;
-/** The kernel stamps files from a clock that can be one tick behind, and some disks keep whole seconds. */
-const tickOf = (time: number): number => (time % 1000 === 0 ? 2000 : 10);
 
 /** What changed while one command ran, and that no agent's call was entitled to change. */
-export type Window = Map<string, Change>;
+type Window = Map<string, Change>;
 
 interface Call {
   since: number;

@@ -1,8 +1,8 @@
+import { look } from "../files.ts";
+import { ancestors, isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { isWithin } from "../workspace/paths.ts";
 import type { WritePlan } from "./contract.ts";
-import { ancestors, look } from "./paths.ts";
 import { probeSandbox, SEATBELT } from "./protection.ts";
 
 type Access = keyof WritePlan;

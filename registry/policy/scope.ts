@@ -1,4 +1,4 @@
-import { isWithin } from "../workspace/paths.ts";
+import { isWithin } from "../paths.ts";
 import { currentBounds, fixedBounds, RESERVED, type Setting } from "./bounds.ts";
 import type { WritePlan } from "./contract.ts";
 import { Match } from "./globs.ts";

@@ -1,7 +1,7 @@
 import type { ParsedScript, Word, WordPart } from "unbash";
 
 /** The values that a command's own text gives its variables. */
-export type Variables = (name: string) => string | undefined;
+type Variables = (name: string) => string | undefined;
 
 const NAMES_ITS_ARGUMENT = new Set(["echo", "printf", "which", "command", "type"]);
 const MOST_ALTERNATIVES = 64;

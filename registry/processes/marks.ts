@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { readdir, readFile } from "node:fs/promises";
 import type { Env } from "../schemas/home.ts";
+import { processes } from "./table.ts";
 
 /**
  * Backends put their children in new sessions, so a process group does not find them again. An inherited
@@ -18,49 +18,6 @@ export const daemonMark: Mark = newMark();
 
 export function marked(...marks: Mark[]): Env {
   return Object.fromEntries([daemonMark, ...marks].map((mark) => [mark, "1"]));
-}
-
-interface Running {
-  pid: number;
-  parent: number;
-  environment: string;
-}
-
-async function linuxProcesses(): Promise<Running[]> {
-  const pids = (await readdir("/proc")).map(Number).filter(Boolean);
-  const found = pids.map(async (pid): Promise<Running> => {
-    const read = (file: string): Promise<string> => readFile(`/proc/${pid}/${file}`, "latin1");
-    const [stat, environment] = await Promise.all([read("stat"), read("environ").catch(() => "")]);
-    const [state, parent] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return { pid, parent: state === "Z" ? 0 : Number(parent), environment };
-  });
-  return (await Promise.allSettled(found)).flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
-}
-
-async function macProcesses(): Promise<Running[]> {
-  const table = await Bun.$`/bin/ps -xEww -o pid=,ppid=,command=`.text();
-  return [...table.matchAll(/^ *(\d+) +(\d+) (.*)$/gm)].map(([, pid, parent, environment = ""]) => ({
-    pid: Number(pid),
-    parent: Number(parent),
-    environment,
-  }));
-}
-
-let lastScan: Promise<unknown> = Promise.resolve();
-let nextScan: Promise<Running[]> | undefined;
-
-/** A list made after the call. Those who ask while one is being made share the next, so a hundred stops cost two. */
-function processes(): Promise<Running[]> {
-  const scan = (): Promise<Running[]> => {
-    nextScan = undefined;
-    return process.platform === "linux" ? linuxProcesses() : macProcesses();
-  };
-  nextScan ??= lastScan.then(scan);
-  lastScan = nextScan.then(
-    () => {},
-    () => {},
-  );
-  return nextScan;
 }
 
 /** The processes that carry a mark, and their descendants, which may have cleared their environment. */

@@ -1,5 +1,6 @@
 import type { Env } from "../schemas/home.ts";
 import { redact } from "../secrets.ts";
+import { atMost } from "../waiting.ts";
 import { endMarked, marked, newMark } from "./marks.ts";
 
 const KEPT_OUTPUT = 4000;
@@ -7,7 +8,7 @@ const KEPT_OUTPUT = 4000;
 const READ_OUTPUT = 4 * KEPT_OUTPUT;
 const DRAIN_MS = 1000;
 
-export interface ShellRun {
+interface ShellRun {
   command: string;
   /** Goes before the shell's argv. */
   wrapper?: string[];
@@ -41,7 +42,7 @@ export async function runShell(run: ShellRun): Promise<{ exit_code: number; outp
   const exit_code = await child.exited;
   await endMarked(mark);
   // A child that has shed its mark can hold the pipe open for ever.
-  await Promise.race([reading, Bun.sleep(DRAIN_MS)]);
+  await atMost(DRAIN_MS, reading);
   signal.throwIfAborted();
   return { exit_code, output: redact(Bun.stripANSI(output)).slice(-KEPT_OUTPUT).trim().toWellFormed() };
 }

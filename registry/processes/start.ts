@@ -2,9 +2,11 @@ import { basename } from "node:path";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { atMost } from "../waiting.ts";
 import { endMarked, marked, newMark } from "./marks.ts";
 
 const KEPT_STDERR = 2000;
+const LAST_WORDS_MS = 50;
 const GRACE_MS = 1000;
 
 export interface Child {
@@ -39,7 +41,7 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
   const swept = child.exited.then(() => endMarked(mark));
   const exited = child.exited.then(async (code) => {
     // A child of the process can hold stderr open.
-    await Promise.race([drained, Bun.sleep(50)]);
+    await atMost(LAST_WORDS_MS, drained);
     const how = child.signalCode ? `was killed by ${child.signalCode}` : `exited with code ${code}`;
     // SIGKILL leaves no time to speak, so what was said earlier would pass for the cause.
     return [`${name} ${how}`, child.signalCode !== "SIGKILL" && lastWords.trim()].filter(Boolean).join(": ");
@@ -55,9 +57,8 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
     },
     async end() {
       child.kill("SIGTERM");
-      const overdue = setTimeout(() => child.kill("SIGKILL"), GRACE_MS);
+      using _overdue = setTimeout(() => child.kill("SIGKILL"), GRACE_MS);
       await swept;
-      clearTimeout(overdue);
     },
   };
 }

@@ -1,13 +1,9 @@
 import { paced } from "../pace.ts";
 import type { MayWrite } from "./contract.ts";
-import type { Disk } from "./disk.ts";
+import { type Disk, tickOf } from "./disk.ts";
 import { ABSENT, type Edit, type Version } from "./edits.ts";
 import { type Path, toText } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
-
-/** The kernel stamps files from a clock that can be one tick behind. */
-const TICK_MS = 10;
-const COARSE_TICK_MS = 2000;
 
 /** A file as it was found at some moment. */
 export interface Sight {
@@ -57,7 +53,7 @@ export interface CreditedEdit extends Edit {
   named: boolean;
 }
 
-export interface Evidence {
+interface Evidence {
   happenings: Happening[];
   /** The files at the start. One that is missing here is taken as it was first seen. */
   first: Map<Path, Version>;
@@ -84,9 +80,7 @@ type Credit = "own" | "unsure" | "other";
 
 /** `exact` says that the change was made at `time`, and not merely by then. */
 function creditByTime(path: Path, time: number, exact: boolean, spans: Span[]): Credit {
-  // Some file systems keep whole seconds.
-  const tick = time % 1000 === 0 ? COARSE_TICK_MS : TICK_MS;
-  const begun = spans.filter((span) => span.time - tick <= time);
+  const begun = spans.filter((span) => span.time - tickOf(time) <= time);
   const running = begun.filter((span) => time <= span.until + 1);
   const couldHave = (own: boolean): boolean => {
     const scopes = new Set((exact ? running : begun).filter((span) => span.own === own).map((span) => span.mayWrite));

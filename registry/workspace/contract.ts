@@ -54,6 +54,6 @@ export interface Workspace {
   undo(): Promise<string[]>;
   /** Brings a worktree's work into the user's tree, uncommitted, all or nothing. Gives the files. */
   merge(): Promise<string[]>;
-  /** Removes the worktree and the snapshots. Gives the branch that holds unmerged work, if there was any. */
+  /** Removes the worktree and the snapshots. Gives the branch that holds any unmerged work, also when repeated. */
   dispose(): Promise<string | undefined>;
 }

@@ -1,5 +1,6 @@
-import { lstatSync, type Stats } from "node:fs";
-import { readFile, rename, writeFile } from "node:fs/promises";
+import type { Stats } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { ifMissing, look, writeWhole } from "../files.ts";
 import { unsaved, type Version } from "./edits.ts";
 import { folderOf, foldersAbove, onDisk, type Path } from "./paths.ts";
 
@@ -8,6 +9,11 @@ export const PLAIN = "100644";
 export const EXECUTABLE = "100755";
 export const SYMLINK = "120000";
 
+/** How far a file's time can lie before the change: the kernel's clock lags by a tick, and some disks keep seconds. */
+export function tickOf(time: number): number {
+  return time % 1000 === 0 ? 2000 : 10;
+}
+
 /** One look at a tree, as git sees it: nothing lies beyond a symlink. It remembers folders, so use it briefly. */
 export class Disk {
   readonly #folders = new Map<Path, Stats | undefined>();
@@ -15,13 +21,7 @@ export class Disk {
   constructor(readonly root: string) {}
 
   #stat(path: Path): Stats | undefined {
-    if (path && !this.folder(folderOf(path))) return undefined;
-    try {
-      return lstatSync(onDisk(this.root, path), { throwIfNoEntry: false });
-    } catch {
-      // Its folder may not be searched, or was replaced just now.
-      return undefined;
-    }
+    return path && !this.folder(folderOf(path)) ? undefined : look(onDisk(this.root, path));
   }
 
   folder(path: Path): Stats | undefined {
@@ -54,21 +54,10 @@ export function unsavedFile(stats: Stats): Version {
   return unsaved(`${stats.size}:${stats.mtimeMs}`);
 }
 
-/** Gives nothing in place of the error for a missing file. */
-export function ifMissing(error: NodeJS.ErrnoException): undefined {
-  if (error.code !== "ENOENT") throw error;
-}
-
 /** For files that only `writeJson` writes. */
 export async function readJson<T>(file: string): Promise<T | undefined> {
   const text = await readFile(file, "utf8").catch(ifMissing);
   return text === undefined ? undefined : JSON.parse(text);
-}
-
-export async function writeWhole(file: string, content: string | Uint8Array): Promise<void> {
-  const draft = `${file}.${crypto.randomUUID()}`;
-  await writeFile(draft, content, { mode: 0o600 });
-  await rename(draft, file);
 }
 
 export function writeJson(file: string, value: unknown): Promise<void> {

@@ -1,11 +1,10 @@
 import { marked } from "../processes/marks.ts";
+import { systemPath } from "../processes/path.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { toText } from "./paths.ts";
 
 const LONGEST_OUTPUT = 64 * 2 ** 20;
-/** Where git and its filters are, for a caller whose PATH is bare. */
-const USUAL_PATH = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin";
 /** The caller's other GIT_ variables point at some repository, index or program, which need not be the project's. */
 const HARMLESS = /^GIT_(CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)|EXEC_PATH)$/;
 const SETTINGS = [
@@ -17,7 +16,7 @@ const SETTINGS = [
   "core.logAllRefUpdates=false",
 ].flatMap((setting) => ["-c", setting]);
 
-export interface GitOptions {
+interface GitOptions {
   input?: string;
   env?: Env;
   /** Exit codes that are answers, not failures. */
@@ -31,13 +30,11 @@ export type Git = (args: string[], options?: GitOptions) => Promise<string>;
 export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
   return async (args, { input, env, answers = [] } = {}) => {
     const inherited = Object.entries(caller).filter(([name]) => !name.startsWith("GIT_") || HARMLESS.test(name));
-    // A relative entry would find a program of the project's.
-    const folders = `${caller.PATH ?? ""}:${USUAL_PATH}`.split(":").filter((folder) => folder.startsWith("/"));
     let child: Bun.Subprocess<Buffer | "ignore", "pipe", "pipe">;
     try {
       child = Bun.spawn(["git", ...SETTINGS, ...args], {
         cwd,
-        env: { ...Object.fromEntries(inherited), PATH: folders.join(":"), ...marked(), ...variables, ...env },
+        env: { ...Object.fromEntries(inherited), PATH: systemPath(caller), ...marked(), ...variables, ...env },
         stdio: [input ? Buffer.from(input, "latin1") : "ignore", "pipe", "pipe"],
         maxBuffer: LONGEST_OUTPUT,
       });
@@ -46,7 +43,7 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
     }
     const [output, errors, code] = await Promise.all([
       new Response(child.stdout).arrayBuffer(),
-      new Response(child.stderr).text(),
+      child.stderr.text(),
       child.exited,
     ]);
     if (output.byteLength >= LONGEST_OUTPUT) {

@@ -1,8 +1,8 @@
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { namesIn } from "../files.ts";
 import type { CreditedEdit } from "./attribution.ts";
 import type { Changes } from "./contract.ts";
-import { ifMissing, readJson, writeJson } from "./disk.ts";
+import { readJson, writeJson } from "./disk.ts";
 import { type Edit, joined, pathsOf } from "./edits.ts";
 import { sortedNames } from "./paths.ts";
 
@@ -25,7 +25,7 @@ export function writeTurn(folder: string, work: TurnWork): Promise<void> {
 
 /** The turns that have not been undone, oldest first. */
 export async function standingTurns(folder: string): Promise<TurnWork[]> {
-  const names = (await readdir(folder).catch(ifMissing)) ?? [];
+  const names = namesIn(folder);
   const numbers = names.filter((name) => name.endsWith(".turn")).map((name) => Number.parseInt(name, 10));
   const turns: TurnWork[] = [];
   for (const turn of numbers.sort((a, b) => a - b)) {

@@ -1,7 +1,8 @@
-import { readdir, rm } from "node:fs/promises";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { namesIn } from "../files.ts";
 import { serially } from "../pace.ts";
-import { ifMissing, readJson, writeJson } from "./disk.ts";
+import { readJson, writeJson } from "./disk.ts";
 import type { Edit } from "./edits.ts";
 import type { Path } from "./paths.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -31,7 +32,8 @@ export interface WorktreeState {
   base: Snapshot;
   /** The files that the set-up made, which the user's tree need not have. */
   generated: Path[];
-  stage: "created" | "inherited" | "ready" | "removed";
+  /** While `removing`, the work is safe and the files may be half gone. Only a `removed` one's records may go. */
+  stage: "created" | "inherited" | "ready" | "removing" | "removed";
 }
 
 export function readState(vault: Vault, key: string): Promise<WorktreeState | undefined> {
@@ -56,7 +58,7 @@ export async function markMerged(vault: Vault, layers: Layer[]): Promise<void> {
  */
 export function leave(vault: Vault, key: string): Promise<void> {
   return serially(vault.folder, async () => {
-    const keys = (await readdir(vault.agentFolder()).catch(ifMissing)) ?? [];
+    const keys = namesIn(vault.agentFolder());
     const states = new Map(await Promise.all(keys.map(async (name) => [name, await readState(vault, name)] as const)));
     const live = [...states.values()].filter((state) => state && state.stage !== "removed") as WorktreeState[];
     const wanted = new Set(live.flatMap(({ layers }) => layers.map(({ author }) => author)));

@@ -1,8 +1,9 @@
 import { join, relative } from "node:path";
 import { paced } from "../pace.ts";
+import { isWithin } from "../paths.ts";
 import { type Disk, LARGEST_FILE } from "./disk.ts";
 import { type Git, records } from "./git.ts";
-import { foldersAbove, isWithin, type Path, toPath, toText } from "./paths.ts";
+import { foldersAbove, type Path, toPath, toText } from "./paths.ts";
 import type { Vault } from "./vault.ts";
 
 const MOST_NEW_FILES = 10_000;
@@ -15,7 +16,7 @@ const RUNNING_STATE = /\.(log|pid|lock|sw[op]|DS_Store|(db|sqlite3?)(-\w+)?)$/;
 /** Where `undo` and `merge` keep files on their way in and out. */
 export const STAGING = ".deleg8-staging";
 
-export interface Listing {
+interface Listing {
   tracked: Path[];
   untracked: Path[];
 }
@@ -46,7 +47,7 @@ export async function listNested(vault: Vault, disk: Disk, folder: Path): Promis
 /** deleg8's home can lie inside a project, as when the project is the user's home folder. */
 export function outsideHome(vault: Vault, root: string, paths: Path[]): Path[] {
   const home = toPath(relative(root, vault.home.root));
-  return home.startsWith("..") ? paths : paths.filter((path) => !isWithin(path, home));
+  return paths.filter((path) => !isWithin(path, home));
 }
 
 /**

@@ -1,5 +1,8 @@
-import { type Edit, isUnsaved } from "./edits.ts";
-import { toText } from "./paths.ts";
+import type { CreditedEdit } from "./attribution.ts";
+import { type Edit, isUnsaved, pathsOf } from "./edits.ts";
+import { changesOf, sureEdits } from "./history.ts";
+import { inWords, type Path, toPath, toText } from "./paths.ts";
+import type { Tree } from "./tree.ts";
 import type { Vault } from "./vault.ts";
 
 async function render(vault: Vault, edits: Edit[]): Promise<string> {
@@ -23,4 +26,18 @@ export async function patchOf(vault: Vault, edits: Edit[]): Promise<string> {
   let patch = tooLarge.map(({ path }) => `Changed, but too large to show: ${JSON.stringify(toText(path))}\n`).join("");
   for (const round of rounds.values()) patch += await render(vault, round);
   return patch;
+}
+
+/** An agent's work in a tree that it shares. What is not surely its own, or is ignored, is only named. */
+export async function creditedPatch(tree: Tree, edits: CreditedEdit[]): Promise<string> {
+  const sure = sureEdits(edits);
+  const ignored = await tree.ignored(pathsOf(sure));
+  const shown = sure.filter(({ path }) => !ignored.has(path));
+  const leftOut = (paths: Path[], why: string): string =>
+    paths.length ? `Left out, as ${why}: ${JSON.stringify(inWords(paths))}\n` : "";
+  return [
+    leftOut(changesOf(edits).unattributed.map(toPath), "they may be someone else's work"),
+    leftOut([...ignored], "git ignores them and they may hold secrets"),
+    await patchOf(tree.vault, shown),
+  ].join("");
 }

@@ -1,7 +1,7 @@
+import { someOf } from "../text.ts";
+
 /** A path from the top of a tree as git spells it: bytes, one to a character. */
 export type Path = string;
-
-const NAMED_IN_MESSAGE = 20;
 
 export function toPath(text: string): Path {
   return Buffer.from(text).toString("latin1");
@@ -27,21 +27,10 @@ export function foldersAbove(path: Path): Path[] {
   return folders;
 }
 
-/** Whether `path` is `folder` or lies in it. This also serves for absolute paths in normal form. */
-export function isWithin(path: Path, folder: Path): boolean {
-  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
-}
-
 export function sortedNames(paths: Path[]): string[] {
   return [...new Set(paths)].sort().map(toText);
 }
 
 export function inWords(paths: Path[]): string {
   return someOf(sortedNames(paths));
-}
-
-/** Names for a message, cut short if they are many. */
-export function someOf(names: string[]): string {
-  const more = names.length - NAMED_IN_MESSAGE;
-  return names.slice(0, NAMED_IN_MESSAGE).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }

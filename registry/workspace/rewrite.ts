@@ -2,12 +2,13 @@ import { chmodSync, lstatSync, mkdirSync, readdirSync, renameSync, rmdirSync } f
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { paced } from "../pace.ts";
+import { isWithin } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { type Sight, sight } from "./attribution.ts";
 import { Disk, modeOf, SYMLINK } from "./disk.ts";
 import { ABSENT, type Edit, partsOf, type Version } from "./edits.ts";
 import { STAGING } from "./listing.ts";
-import { foldersAbove, inWords, isWithin, onDisk, type Path } from "./paths.ts";
+import { foldersAbove, inWords, onDisk, type Path } from "./paths.ts";
 import { announce, Witness } from "./traffic.ts";
 import type { Tree } from "./tree.ts";
 

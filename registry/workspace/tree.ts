@@ -1,8 +1,9 @@
 import { accessSync, constants } from "node:fs";
 import { rm, utimes } from "node:fs/promises";
 import { join } from "node:path";
+import { ifMissing } from "../files.ts";
 import { paced, serially } from "../pace.ts";
-import { Disk, EXECUTABLE, ifMissing, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
+import { Disk, EXECUTABLE, LARGEST_FILE, modeOf, PLAIN, SYMLINK, unsavedFile } from "./disk.ts";
 import { unsaved, type Version } from "./edits.ts";
 import { asRecords, type Git, records } from "./git.ts";
 import { listFiles, listLoose, listNested, outsideHome, oversized } from "./listing.ts";

@@ -4,18 +4,16 @@ import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Project, Workspace } from "./contract.ts";
-import { pathsOf } from "./edits.ts";
-import { changesOf, sureEdits } from "./history.ts";
 import { leave } from "./ledger.ts";
-import { patchOf } from "./patch.ts";
-import { inWords, type Path, sortedNames, toPath } from "./paths.ts";
+import { creditedPatch, patchOf } from "./patch.ts";
+import { type Path, sortedNames, toPath } from "./paths.ts";
 import { Tree } from "./tree.ts";
 import { Turn } from "./turn.ts";
 import { undo } from "./undo.ts";
 import { Vault } from "./vault.ts";
 import { Worktree } from "./worktree.ts";
 
-export interface WorkspaceOptions {
+interface WorkspaceOptions {
   /** Unique to this agent and never reused; safe in a file name and in a ref. */
   key: string;
   /** The agent's name. */
@@ -72,18 +70,7 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
       const edits = await Turn.editsSoFar(folder);
       if (edits.length === 0) return "";
       await vault.enter(key);
-      const sure = sureEdits(edits);
-      const ignored = await tree.ignored(pathsOf(sure));
-      const leftOut = (paths: Path[], why: string): string =>
-        paths.length ? `Left out, as ${why}: ${JSON.stringify(inWords(paths))}\n` : "";
-      return [
-        leftOut(changesOf(edits).unattributed.map(toPath), "they may be someone else's work"),
-        leftOut([...ignored], "git ignores them and they may hold secrets"),
-        await patchOf(
-          vault,
-          sure.filter(({ path }) => !ignored.has(path)),
-        ),
-      ].join("");
+      return creditedPatch(tree, edits);
     },
     undo: () =>
       serially(folder, async () => {

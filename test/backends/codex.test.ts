@@ -155,6 +155,8 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false`,
       appendFileSync(configFile, `[hooks.state."${key}"]\ntrusted_hash = "${currentHash}"\n`);
     }
 
+    // A file in the place of the repository's folder of rules holds none.
+    world.write({ ".codex": "" });
     // The gate rewrites neither of these, so the other hook has the last word however the two are timed.
     const agent = await spawn([write("src/c.txt", "c"), shell(heredoc(patch("*** Add File: src/c.txt", "+c")))]);
     expect(agent.violations.join()).toContain("turn that hook off");

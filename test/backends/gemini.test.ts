@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:f
 import { join } from "node:path";
 import { gemini } from "../support/backends/gemini.ts";
 import { hold, shell, tool } from "../support/model/server.ts";
-import { eventually, packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
+import { eventually, isAlive, packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
 let world;
@@ -88,6 +88,17 @@ test("commands cannot change the user's Gemini folder or reach deleg8's state, a
 
   await world.call("stop", { all: true });
   expect(readdirSync(join(world.home.backends, "gemini"))).toEqual([]);
+});
+
+test("the temporary folder of a process that died with the daemon is removed at the next start", async () => {
+  await spawn([shell('echo "[$TMPDIR]"')]);
+  const [, temporary] = /\[(\/[^\]]+)\]/.exec(lastRequest().results[0]);
+  expect(existsSync(temporary)).toBe(true);
+  const daemon = await world.daemonPid();
+  process.kill(daemon, "SIGKILL");
+  await eventually(() => !isAlive(daemon));
+  await spawn(["hello"]);
+  expect(existsSync(temporary)).toBe(false);
 });
 
 test("Gemini CLI's own tools for reading, editing, notes and background commands all work", async () => {

@@ -1,7 +1,7 @@
 import { catalog } from "../../server/catalog.ts";
 import { deleg8Command } from "../support/world.ts";
 
-/** Both kinds of client have `call(tool, input, cancelled)`, `kill()` and `close()`. A call that gets no answer throws this. */
+/** Both kinds of client have `call(tool, input, cancelled)` and `kill()`. A call that gets no answer throws this. */
 export class Unanswered extends Error {}
 
 export function mcpClient(world) {
@@ -19,7 +19,6 @@ export function mcpClient(world) {
       window = undefined;
       return doomed && process.kill((await doomed).pid, "SIGKILL");
     },
-    close: async () => (await window)?.close(),
   };
 }
 
@@ -51,6 +50,5 @@ export function cliClient({ project: cwd, env }) {
       child?.kill("SIGKILL");
       return running;
     },
-    close() {},
   };
 }

@@ -36,7 +36,7 @@ export function faults(suite) {
     const { world } = suite;
     const [detached, plain, command] = [uniqueSleep(), uniqueSleep(), uniqueSleep()];
     const agent = await spawn({ initial_prompt: script(shell(command)), background: true });
-    await eventually(() => runningWith(command).length);
+    await eventually(() => runningWith(command).includes(command));
     expect((await status(agent)).activity).toContain(command);
     expect(await world.call("stop", { agent_id: agent.agent_id, remove: false })).toMatchObject({
       state: "idle",
@@ -49,9 +49,10 @@ export function faults(suite) {
       outcome: "timed_out",
     });
 
+    const untilRunning = (server) => `until pgrep -fx '${server}'; do sleep 0.02; done`;
     const servers = [
-      shell(`setsid nohup ${detached} > /dev/null 2>&1 &\nsleep 0.2`),
-      shell(`${plain} > /dev/null 2>&1 & sleep 0.2`),
+      shell(`setsid nohup ${detached} > /dev/null 2>&1 &\n${untilRunning(detached)}`),
+      shell(`${plain} > /dev/null 2>&1 & ${untilRunning(plain)}`),
     ];
     expect((await send(agent, script(...servers, shell("true")))).outcome).toBe("completed");
     expect(runningWith(detached)).toContain(detached);
@@ -115,7 +116,7 @@ export function faults(suite) {
       agent,
       script(shell(`echo cut > src/cut.txt; setsid ${detached} > /dev/null 2>&1 & ${command}`)),
     );
-    await eventually(() => runningWith(command).length && world.exists("src/cut.txt"));
+    await eventually(() => runningWith(command).includes(command) && world.exists("src/cut.txt"));
     process.kill(await world.daemonPid(), "SIGKILL");
     expect(await waiting).toMatchObject({ state: "dead", outcome: "interrupted", changed_files: ["src/cut.txt"] });
     await eventually(() => [detached, command].flatMap(runningWith).length === 0 && !isAlive(agent.pid));

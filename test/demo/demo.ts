@@ -1,9 +1,8 @@
-import { join } from "node:path";
 import { styleText } from "node:util";
-import { bunCommand } from "../../registry/processes/bun.ts";
 import { omp } from "../support/backends/omp.ts";
 import { shell, startModel, write } from "../support/model/server.ts";
-import { eventually, packageRoot, scratch } from "../support/scratch.ts";
+import { eventually, scratch } from "../support/scratch.ts";
+import { deleg8Command } from "../support/world.ts";
 
 const GREET = 'echo "Hello, $1"\n';
 const BUILD = "echo started >> build.log; sleep 2; echo finished >> build.log\n";
@@ -15,7 +14,7 @@ const model = startModel();
 const env = { ...place.env, ...omp.prepare(place.env.HOME, model.url) };
 
 async function run(...args) {
-  const command = bunCommand(join(packageRoot, "server", "deleg8.ts"), ...args);
+  const command = [...deleg8Command, ...args];
   const child = Bun.spawn(command, { cwd: place.project, env, stdio: ["ignore", "pipe", "pipe"] });
   const [out, about, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   return { text: `${out}${about}`.trimEnd(), code };

@@ -4,6 +4,7 @@ import { readCommand } from "../../registry/policy/commands.ts";
 import { search } from "../../registry/policy/patterns.ts";
 import { checkRules, DEFAULT_DENYLIST, describeRules } from "../../registry/policy/rules.ts";
 import { Refusal } from "../../registry/refusal.ts";
+import { shellQuote as quote } from "../../registry/text.ts";
 import { defaultRules } from "./seat.ts";
 
 function denied(command, patterns = DEFAULT_DENYLIST) {
@@ -11,7 +12,6 @@ function denied(command, patterns = DEFAULT_DENYLIST) {
   return patterns.some((pattern) => search(pattern, spellings));
 }
 const lines = (text) => text.trim().split(/\n\s*/);
-const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const slipThrough = (commands, patterns) => commands.filter((command) => !denied(command, patterns));
 const caught = (commands, patterns) => commands.filter((command) => denied(command, patterns));
 

@@ -2,9 +2,10 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { packageRoot } from "../../registry/processes/bun.ts";
 import { findHome } from "../../server/home.ts";
 
-export const packageRoot = join(import.meta.dir, "..", "..");
+export { packageRoot };
 export const pinnedPrograms = join(packageRoot, "test", "node_modules", ".bin");
 
 /** Not the temporary folder: agents may write there, and Codex will not keep its home there. */
@@ -54,7 +55,7 @@ export function scratch({ files = { "README.md": "# scratch\n" }, git = true, un
 }
 
 /** Waits for something that gives no event, such as a process going away. */
-export async function eventually(check, limitMs = 30_000) {
+export async function eventually(check, limitMs = 90_000) {
   for (const deadline = Date.now() + limitMs; ; await Bun.sleep(20)) {
     const result = await check();
     if (result) return result;

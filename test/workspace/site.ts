@@ -3,7 +3,7 @@ import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { findProject } from "../../registry/workspace/project.ts";
 import { openWorkspace } from "../../registry/workspace/workspace.ts";
-import { scratch, writeFiles } from "../support/scratch.ts";
+import { packageRoot, scratch, writeFiles } from "../support/scratch.ts";
 
 /** File times come from a coarse clock, so acts that must be told apart need a tick between them. */
 export const tick = () => Bun.sleep(25);
@@ -89,6 +89,13 @@ export function site(options = {}) {
       await made.open().create();
       await made.prepare({ after, copy, setup });
       return made;
+    },
+    /** Runs `code` on `workspace` as another daemon would, and gives the signal that ended it. */
+    inAnotherProcess(settings, code) {
+      const script = `import { openWorkspace } from ${JSON.stringify(join(packageRoot, "registry/workspace/workspace.ts"))};
+        const workspace = openWorkspace(${JSON.stringify(settings)});
+        ${code}`;
+      return Bun.spawnSync([process.execPath, "-e", script], { cwd: world.project }).signalCode;
     },
     /** All that is the user's in their git folder. */
     gitState: () => shell("cat .git/HEAD .git/config; cksum .git/index; git stash list; git branch -av"),

@@ -1,6 +1,4 @@
 import { expect, test } from "bun:test";
-import { join } from "node:path";
-import { packageRoot } from "../support/scratch.ts";
 import { lines, site, tick } from "./site.ts";
 
 /** Lets an agent loose on the project, undoes that, and expects every byte back. */
@@ -154,14 +152,13 @@ test("a turn that a crash cut is recovered and undone", async () => {
   const before = world.contents();
   const agent = world.agent();
   const daemon = `
-    import { openWorkspace } from ${JSON.stringify(join(packageRoot, "registry/workspace/workspace.ts"))};
-    const record = openWorkspace(${JSON.stringify(agent.settings)}).beginTurn(1, () => true);
+    const record = workspace.beginTurn(1, () => true);
     await record.writing([process.cwd() + "/.env"]);
     await Bun.write(".env", "cut");
     await record.writing();
     await Bun.$\`rm -rf src; echo x > b\`;
     process.kill(process.pid, "SIGKILL");`;
-  expect(Bun.spawnSync([process.execPath, "-e", daemon], { cwd: world.project }).signalCode).toBe("SIGKILL");
+  expect(world.inAnotherProcess(agent.settings, daemon)).toBe("SIGKILL");
   const changes = { changed: [".env", "b", "src/a"], unattributed: [] };
   expect(await agent.open().recover(1, () => true)).toEqual(changes);
   expect(await agent.open().recover(1, () => true)).toEqual(changes);

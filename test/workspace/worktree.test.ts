@@ -175,7 +175,8 @@ test.each([
   };
   for (const step of order.split(" ")) await steps[step]();
   expect([world.read("a"), world.read("b")]).toEqual([lines([1, "second"]), "b"]);
-  expect([await first.dispose(), await second.dispose()]).toEqual([undefined, undefined]);
+  const kept = order.match(/^(prepare )?remove-first/) ? expect.stringContaining("deleg8/") : undefined;
+  expect([await first.dispose(), await second.dispose()]).toEqual([kept, undefined]);
   expect(world.leftovers()).toEqual([]);
 });
 
@@ -200,7 +201,24 @@ test("dispose keeps unmerged work on a branch, with no git identity, whatever th
   await expect(agent.merge()).rejects.toThrow("too large to carry over: big");
   const branch = await agent.dispose();
   expect(world.git("diff", "--name-only", `${branch}~`, branch)).toBe("a\nbig");
-  expect(await agent.dispose()).toBeUndefined();
+  expect(await agent.dispose()).toBe(branch);
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("a removal that a crash cut is finished by the next, which names the branch, though a neighbour left between", async () => {
+  using world = site();
+  const [agent, neighbour] = [await world.inWorktree(), await world.inWorktree()];
+  await agent.turn({ work: "1" });
+  world.shell(`mkdir ../bin; cat > ../bin/git <<'END'
+#!/bin/sh
+case "$*" in *"worktree remove"*) kill -9 $PPID; exit ;; esac
+exec ${Bun.which("git")} "$@"
+END
+    chmod +x ../bin/git`);
+  const settings = { ...agent.settings, env: { ...world.env, PATH: join(world.root, "bin") } };
+  expect(world.inAnotherProcess(settings, "await workspace.dispose();")).toBe("SIGKILL");
+  await neighbour.dispose();
+  expect(world.git("show", `${await agent.dispose()}:work`)).toBe("1");
   expect(world.leftovers()).toEqual([]);
 });
 

@@ -1,9 +1,9 @@
-import { realPath } from "../../policy/paths.ts";
+import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
+import type { Reading } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Backend, BackendEvent, Conversation, Launch, Opening } from "../contract.ts";
 import { Lost } from "../peer.ts";
-import type { Reading } from "./admissions.ts";
 import { startConfined } from "./confined.ts";
 import { AcpConversation } from "./conversation.ts";
 import { AcpHost } from "./host.ts";
@@ -32,8 +32,9 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   await using undo = new AsyncDisposableStack();
   const tools = serveTools(launch.home, opening);
   undo.defer(tools.close);
-  const host = await startConfined(name, launch, opening, { writable: [], readOnly: [realPath(tools.address)] });
-  undo.defer(() => host.end());
+  const host = undo.use(
+    await startConfined(name, launch, opening, { writable: [], readOnly: [realPath(tools.address)] }),
+  );
   const held = undo.move();
 
   const permissions = new Permissions(name, opening.gate);
@@ -75,8 +76,8 @@ export function acpAgent(name: string): Backend {
   const login = `Log in to ${name} in its own way.`;
 
   async function borrow<T>(launch: Launch, cwd: string, work: (host: AcpHost) => Promise<T>): Promise<T> {
-    const host = await AcpHost.start(name, launch.command, cwd, launch.env);
-    return await work(host).finally(() => host.end());
+    await using host = await AcpHost.start(name, launch.command, cwd, launch.env);
+    return await work(host);
   }
 
   return {

@@ -1,6 +1,7 @@
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
+import { atMost } from "../../waiting.ts";
 import { Peer, type Reply } from "../peer.ts";
 import type { Host } from "../pool.ts";
 import {
@@ -20,7 +21,7 @@ const PATIENCE_MS = 120_000;
 export class BareError extends Error {}
 
 /** One conversation's share of what a process sends. */
-export interface Listener {
+interface Listener {
   update(update: Update): void;
   /** Gives the id of the chosen option, or nothing to cancel. A rejection is sent as an error. */
   permission(request: PermissionRequest): Promise<string | undefined>;
@@ -80,12 +81,10 @@ export class AcpHost implements Host {
   }
 
   /** A request that should be answered soon. */
-  call(method: string, params: object, patienceMs = PATIENCE_MS): Promise<unknown> {
-    const { promise, resolve, reject } = Promise.withResolvers<unknown>();
-    const silence = `${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`;
-    const overdue = setTimeout(() => reject(new Refusal(silence)), patienceMs);
-    this.request(method, params).then(resolve, reject);
-    return promise.finally(() => clearTimeout(overdue));
+  async call(method: string, params: object, patienceMs = PATIENCE_MS): Promise<unknown> {
+    const answer = await atMost(patienceMs, this.request(method, params));
+    if (answer !== undefined) return answer;
+    throw new Refusal(`${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`);
   }
 
   notify(method: string, params: object): void {
@@ -94,6 +93,10 @@ export class AcpHost implements Host {
 
   end(): Promise<void> {
     return this.#child.end();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.end();
   }
 
   async #permission(params: unknown): Promise<Reply> {

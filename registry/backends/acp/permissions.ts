@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Gate } from "../../policy/contract.ts";
-import { Admissions, type Reading } from "./admissions.ts";
+import { shellQuote } from "../../text.ts";
+import { Admissions, type Reading } from "../admissions.ts";
 import type { ToolCall, Update } from "./protocol.ts";
 import { isOver, type Turn } from "./turn.ts";
 
@@ -23,8 +24,8 @@ export class Permissions {
   /** Gives the reason if the call is refused. */
   async judge({ toolCallId: id, name, title }: ToolCall, reading: Reading, turn: Turn): Promise<string | undefined> {
     this.#asked.add(id);
-    const verdict = await this.#admissions.admit(id, name ?? title ?? id, reading, turn);
-    return typeof verdict === "string" ? verdict : undefined;
+    const verdict = await this.#admissions.judge(id, name ?? title ?? id, reading, turn.signal);
+    return verdict.allowed ? undefined : verdict.reason;
   }
 
   /** Must see every update: it ends admitted calls, and fails a turn in which the program acted without asking. */
@@ -49,7 +50,7 @@ export class Permissions {
 }
 
 const CommandInput = z.object({
-  command: z.union([z.string(), z.array(z.string()).transform((argv) => argv.map(Bun.$.escape).join(" "))]),
+  command: z.union([z.string(), z.array(z.string()).transform((argv) => argv.map(shellQuote).join(" "))]),
   cwd: z.string().optional().catch(undefined),
 });
 

@@ -35,7 +35,7 @@ export class AppServer {
       startProcess([...launch.command, ...processArguments], "/", processEnv(launch.env)),
       launch.env,
     );
-    const overdue = setTimeout(() => void server.end(), START_MS);
+    using _overdue = setTimeout(() => void server.end(), START_MS);
     try {
       await server.request("initialize", {
         clientInfo: { name: "deleg8", version: "1" },
@@ -46,8 +46,6 @@ export class AppServer {
     } catch (error) {
       await server.end();
       throw new Refusal(`Codex's app-server did not start: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
-    } finally {
-      clearTimeout(overdue);
     }
     return server;
   }

@@ -1,30 +1,26 @@
-import type { Backend, Launch } from "../contract.ts";
+import type { Backend } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { AppServer } from "./app-server.ts";
-import { Thread } from "./conversation.ts";
+import { CodexConversation } from "./conversation.ts";
 import { Account, ListedThread } from "./protocol.ts";
 import { listModels, providerKey } from "./user.ts";
 
 const MOST_SESSIONS = 500;
 const LONGEST_TITLE = 200;
 
-const pool = new Pool<AppServer>();
-
-function borrow<T>(launch: Launch, work: (server: AppServer) => Promise<T>): Promise<T> {
-  return pool.use(launch.key, () => AppServer.start(launch), work);
-}
+const pool = new Pool(AppServer.start);
 
 export const codex: Backend = {
   lacks: [],
   confinement: "command",
 
   async models(launch) {
-    const listed = await borrow(launch, listModels);
+    const listed = await pool.use(launch, listModels);
     return listed.map(({ model, efforts }) => ({ id: model, efforts, priced: false }));
   },
 
   loginProblem: (launch, cwd) =>
-    borrow(launch, async (server) => {
+    pool.use(launch, async (server) => {
       const key = await providerKey(server, cwd);
       if (key) return launch.env[key] ? undefined : `Codex's provider takes its key from ${key}. Set that variable.`;
       const { account, requiresOpenaiAuth } = await server.request("account/read", {}, Account.parse);
@@ -39,7 +35,7 @@ export const codex: Backend = {
       sourceKinds: ["cli", "vscode", "exec", "appServer"],
       modelProviders: [],
     };
-    const threads = await borrow(launch, (server) => server.list("thread/list", filter, ListedThread, MOST_SESSIONS));
+    const threads = await pool.use(launch, (server) => server.list("thread/list", filter, ListedThread, MOST_SESSIONS));
     return threads.map(({ id, name, preview, updatedAt }) => ({
       session_id: id,
       title: (name ?? preview).slice(0, LONGEST_TITLE) || undefined,
@@ -47,14 +43,5 @@ export const codex: Backend = {
     }));
   },
 
-  async open(launch, opening) {
-    const thread = new Thread(await pool.lease(launch.key, () => AppServer.start(launch)), opening);
-    try {
-      await thread.open();
-      return thread;
-    } catch (error) {
-      await thread.close();
-      throw error;
-    }
-  },
+  open: async (launch, opening) => CodexConversation.open(await pool.lease(launch), opening),
 };

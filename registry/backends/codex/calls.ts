@@ -1,10 +1,10 @@
 import type { Action } from "../../policy/contract.ts";
 import { endMarked, type Mark, newMark } from "../../processes/marks.ts";
+import { TURN_ENDED } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
 import type { Item, Question } from "./protocol.ts";
 import { actionOf, type ToolUse, wrapped } from "./tools.ts";
 
-export const NO_TURN = "The turn has ended.";
 const NOT_ADMITTED =
   "Codex was about to carry out a call other than the one that the gate had admitted, so it was stopped. " +
   "If a PreToolUse hook in Codex's own settings rewrites calls, turn that hook off.";
@@ -47,11 +47,11 @@ export class Calls {
     const { gate } = this.#opening;
     const { signal } = this.#over;
     const action = actionOf(use);
-    if (action === "free") return {};
+    if (action === "harmless") return {};
     if ("refusal" in action) return this.#deny(use, gate.refuse(action.refusal));
     const verdict = await gate.admit(action, signal);
     if (!verdict.allowed) return this.#deny(use, verdict.reason);
-    if (signal.aborted) return verdict.done().then(() => denial(NO_TURN));
+    if (signal.aborted) return verdict.done().then(() => denial(TURN_ENDED));
 
     const mark = newMark();
     void this.#release(use.tool_use_id);

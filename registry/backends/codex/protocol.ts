@@ -40,8 +40,13 @@ const Tokens = z.object({ inputTokens: z.number(), outputTokens: z.number() });
 const TokenUsage = z.object({ total: Tokens, last: Tokens });
 export type TokenUsage = z.infer<typeof TokenUsage>;
 const TurnState = z.object({ turn: z.object({ id: z.string(), status: z.string(), error: TurnError.nullish() }) });
-const on = <Method extends string, Params extends z.ZodType>(method: Method, params: Params) =>
-  z.object({ method: z.literal(method), params });
+
+function on<Method extends string, Params extends z.ZodType>(
+  method: Method,
+  params: Params,
+): z.ZodObject<{ method: z.ZodLiteral<Method>; params: Params }> {
+  return z.object({ method: z.literal(method), params });
+}
 
 /** The notifications about a thread that mean more than "still alive". */
 export const Notice = z.discriminatedUnion("method", [

@@ -1,6 +1,7 @@
 import { join } from "node:path";
-import { namesIn, userHome } from "../../config/files.ts";
-import { ancestors, readText } from "../../policy/paths.ts";
+import { userHome } from "../../config/files.ts";
+import { namesIn, readText } from "../../files.ts";
+import { ancestors } from "../../paths.ts";
 import type { Env } from "../../schemas/home.ts";
 
 /** A rule that names no decision allows. */

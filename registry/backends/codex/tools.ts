@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { Action } from "../../policy/contract.ts";
+import { shellQuote } from "../../text.ts";
 import { SERVER } from "./settings.ts";
 
 /** What the PreToolUse hook sends. `cwd` is the call's own working folder. */
@@ -45,24 +46,22 @@ function isPatch(command: string): boolean {
   return lines.indexOf(delimiter) === lines.length - 1;
 }
 
-/** What a call would do; `free` if the gate has no say in it; or why it cannot be gated. */
-export function actionOf({ tool_name: name, tool_input, cwd }: ToolUse): Action | "free" | { refusal: string } {
+/** What a call would do; `harmless` if the gate has no say in it; or why it cannot be gated. */
+export function actionOf({ tool_name: name, tool_input, cwd }: ToolUse): Action | "harmless" | { refusal: string } {
   const { command, path } = Input.parse(tool_input);
-  if (name === "Bash" && command !== undefined) return isPatch(command) ? "free" : { kind: "command", command, cwd };
+  if (name === "Bash" && command !== undefined)
+    return isPatch(command) ? "harmless" : { kind: "command", command, cwd };
   if (name === "apply_patch" && command !== undefined) {
     const paths = [...command.matchAll(PATCHED_FILE)].map(([, file = ""]) => resolve(cwd, file.trim()));
     return { kind: "write", paths };
   }
   if (name === "view_image" && path !== undefined) return { kind: "read", paths: [resolve(cwd, path)] };
   const [, server, tool] = MCP_TOOL.exec(name) ?? [];
-  if (server === SERVER || HARMLESS.has(name)) return "free";
+  if (server === SERVER || HARMLESS.has(name)) return "harmless";
   if (tool) return { kind: "foreign", tool, server };
   if (name.includes("request_user_input")) return { refusal: "Nobody is here to answer. Decide, or use the msg tool." };
   return { refusal: `deleg8 cannot tell what the tool ${name} would do. Use the shell or apply_patch.` };
 }
-
-/** Codex matches no rule against a script with a backslash outside quotes. */
-const quote = (word: string): string => `'${word.replaceAll("'", `'"'"'`)}'`;
 
 /**
  * A script for the shell that Codex starts. The command runs in bash, as the gate read it. Nothing after `exec` is ever
@@ -71,5 +70,5 @@ const quote = (word: string): string => `'${word.replaceAll("'", `'"'"'`)}'`;
 export function wrapped(command: string, wrapper: string[]): string {
   // Codex kills a command's process group when the command ends, so `server &` needs a group of its own.
   const argv = [...wrapper, "bash", "-c", 'set -m; bash -c "$0"; exit', command];
-  return `exec ${argv.map(quote).join(" ")}\nexit 126\n${command.length <= LONGEST_COPY ? command : ""}`;
+  return `exec ${argv.map(shellQuote).join(" ")}\nexit 126\n${command.length <= LONGEST_COPY ? command : ""}`;
 }

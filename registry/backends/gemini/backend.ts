@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { realPath } from "../../policy/paths.ts";
+import { realPath } from "../../paths.ts";
 import type { Env } from "../../schemas/home.ts";
 import { startConfined } from "../acp/confined.ts";
 import { AcpConversation } from "../acp/conversation.ts";
@@ -31,15 +31,9 @@ async function loggedInSettings(env: Env): Promise<Settings> {
 
 async function models(launch: Launch): Promise<Model[]> {
   const settings = agentSettings({ ...(await loggedInSettings(launch.env)), mcpServers: {} }, launch.env, []);
-  const { folder, command, env, remove } = await makeHome(launch, { settings, policy: "" });
-  let host: AcpHost | undefined;
-  try {
-    host = await AcpHost.start("gemini", [...command, "--extensions=none"], folder, env);
-    return await (await Session.open(host, { cwd: folder }, { login: LOGIN })).models();
-  } finally {
-    await host?.end();
-    await remove();
-  }
+  await using home = await makeHome(launch, { settings, policy: "" });
+  await using host = await AcpHost.start("gemini", [...home.command, "--extensions=none"], home.folder, home.env);
+  return await (await Session.open(host, { cwd: home.folder }, { login: LOGIN })).models();
 }
 
 /**
@@ -59,8 +53,7 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const tools = serveTools(launch.home, opening);
   undo.defer(tools.close);
   const settings = agentSettings(user, launch.env, [tools.server]);
-  const home = await makeHome(launch, { settings, policy, projectFolder });
-  undo.defer(home.remove);
+  const home = undo.use(await makeHome(launch, { settings, policy, projectFolder }));
   const needs = { ...home.needs, readOnly: [...home.needs.readOnly, realPath(tools.address)] };
   const starting = startConfined("gemini", home, { ...opening, cwd: home.folder }, needs);
   undo.defer(async () => (await starting.catch(() => undefined))?.end());

@@ -1,10 +1,13 @@
-import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
+import { namesIn } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
+import { parseJson } from "../../text.ts";
 import { newestFirst } from "../acp/session.ts";
 import type { StoredSession } from "../contract.ts";
+import { lines } from "../frames.ts";
 
 // Gemini CLI cannot list or fork conversations over ACP, so this works on its files: one JSON record a line, in
 // tmp/<project>/chats/session-<time>-<start of the id>.jsonl.
@@ -22,15 +25,11 @@ const Line = z
   .catch({});
 
 function digest(cwd: string): string {
-  return createHash("sha256").update(cwd).digest("hex");
-}
-
-export function namesIn(folder: string): Promise<string[]> {
-  return readdir(folder).catch(() => []);
+  return Bun.SHA256.hash(cwd, "hex");
 }
 
 async function findProjectFolder(geminiFolder: string, cwd: string): Promise<string | undefined> {
-  const folders = (await namesIn(join(geminiFolder, "tmp"))).map((name) => join(geminiFolder, "tmp", name));
+  const folders = namesIn(join(geminiFolder, "tmp")).map((name) => join(geminiFolder, "tmp", name));
   const owners = await Promise.all(folders.map((folder) => readFile(join(folder, OWNER_FILE), "utf8").catch(() => "")));
   return folders.find((_, index) => owners[index]?.trim() === cwd);
 }
@@ -46,9 +45,11 @@ export async function claimProjectFolder(geminiFolder: string, cwd: string): Pro
   return folder;
 }
 
-async function chatFiles(projectFolder: string): Promise<string[]> {
+function chatFiles(projectFolder: string): string[] {
   const chats = join(projectFolder, "chats");
-  return (await namesIn(chats)).filter((name) => /^session-.*\.jsonl$/.test(name)).map((name) => join(chats, name));
+  return namesIn(chats)
+    .filter((name) => /^session-.*\.jsonl$/.test(name))
+    .map((name) => join(chats, name));
 }
 
 /** Stores a conversation, empty or with another's history, and gives its id. */
@@ -66,8 +67,8 @@ export async function createChat(projectFolder: string, cwd: string, history = "
 
 /** A conversation's records. It may have begun in any folder, as a fork into a worktree's did. */
 export async function readChat(geminiFolder: string, session: string): Promise<string> {
-  for (const project of await namesIn(join(geminiFolder, "tmp"))) {
-    for (const file of await chatFiles(join(geminiFolder, "tmp", project))) {
+  for (const project of namesIn(join(geminiFolder, "tmp"))) {
+    for (const file of chatFiles(join(geminiFolder, "tmp", project))) {
       if (!file.endsWith(`-${session.slice(0, 8)}.jsonl`)) continue;
       if ((await summarise(file))?.session_id === session) return await readFile(file, "utf8");
     }
@@ -78,7 +79,7 @@ export async function readChat(geminiFolder: string, session: string): Promise<s
 export async function listChats(geminiFolder: string, cwd: string): Promise<StoredSession[]> {
   const folder = await findProjectFolder(geminiFolder, cwd);
   const found: StoredSession[] = [];
-  for (const file of folder ? await chatFiles(folder) : []) {
+  for (const file of folder ? chatFiles(folder) : []) {
     const session = await summarise(file);
     if (session) found.push(session);
   }
@@ -88,19 +89,12 @@ export async function listChats(geminiFolder: string, cwd: string): Promise<Stor
 /** Nothing for a conversation in which nothing was said. */
 async function summarise(file: string): Promise<StoredSession | undefined> {
   let session_id: string | undefined;
-  let rest = "";
-  for await (const chunk of Bun.file(file).stream().pipeThrough(new TextDecoderStream())) {
-    rest += chunk;
-    if (!chunk.includes("\n")) continue;
-    const lines = rest.split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines) {
-      const { sessionId, type, content } = Line.parse(Bun.JSONL.parseChunk(line).values[0]);
-      session_id ??= sessionId;
-      const title = content?.[0]?.text.trim().slice(0, LONGEST_TITLE);
-      if (session_id === undefined || type !== "user" || !title || title.startsWith("<session_context>")) continue;
-      return { session_id, title, updated: (await stat(file)).mtime.toISOString() };
-    }
+  for await (const line of lines(Bun.file(file).stream())) {
+    const { sessionId, type, content } = Line.parse(parseJson(line));
+    session_id ??= sessionId;
+    const title = content?.[0]?.text.trim().slice(0, LONGEST_TITLE);
+    if (session_id === undefined || type !== "user" || !title || title.startsWith("<session_context>")) continue;
+    return { session_id, title, updated: (await stat(file)).mtime.toISOString() };
   }
   return undefined;
 }

@@ -1,18 +1,18 @@
-import { mkdir, mkdtemp, realpath, rm, symlink, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readlink, realpath, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
+import { namesIn } from "../../files.ts";
 import type { WritePlan } from "../../policy/contract.ts";
 import { daemonMark } from "../../processes/marks.ts";
 import type { Launch } from "../contract.ts";
-import { namesIn } from "./chats.ts";
-import { geminiFolder, type Settings, userHome } from "./settings.ts";
+import { geminiFolder, geminiHome, type Settings } from "./settings.ts";
 
 /** What a process keeps to itself. */
 const PRIVATE = new Set(["settings.json", "projects.json", "projects.json.lock", "tmp", "history"]);
 /** Gemini CLI saves a renewed token in these. */
 const TOKENS = ["oauth_creds.json", "mcp-oauth-tokens.json", "gemini-credentials.json", "google_accounts.json"];
 
-export interface Contents {
+interface Contents {
   settings: Settings;
   policy: string;
   /** The user's folder for the project's conversations. Without it, conversations are thrown away. */
@@ -20,41 +20,48 @@ export interface Contents {
 }
 
 /** How to start Gemini CLI in a home of its own. */
-export interface GeminiHome extends Pick<Launch, "command" | "env"> {
+interface OwnHome extends Pick<Launch, "command" | "env">, AsyncDisposable {
   folder: string;
   needs: Omit<WritePlan, "hidden">;
-  remove(): Promise<void>;
 }
 
-const remove = (folder: string): Promise<void> => rm(folder, { recursive: true, force: true, maxRetries: 3 });
+/** A link to the process's temporary folder, by which that is found again after a crash. */
+const TEMPORARY = "temporary";
+
+async function remove(root: string): Promise<void> {
+  const temporary = await readlink(join(root, TEMPORARY)).catch(() => undefined);
+  for (const folder of [temporary ?? [], root].flat())
+    await rm(folder, { recursive: true, force: true, maxRetries: 3 });
+}
 
 /**
  * Gemini CLI must be able to write in its home, and its commands share its sandbox. So each process gets a throw-away
  * home that links to the user's login, instructions, skills and extensions, which stay read-only.
  */
-export async function makeHome(launch: Launch, { settings, policy, projectFolder }: Contents): Promise<GeminiHome> {
+export async function makeHome(launch: Launch, { settings, policy, projectFolder }: Contents): Promise<OwnHome> {
   const homes = join(launch.home.backends, "gemini");
   await mkdir(homes, { recursive: true, mode: 0o700 });
-  const leftovers = (await namesIn(homes)).filter((name) => !name.startsWith(daemonMark));
+  const leftovers = namesIn(homes).filter((name) => !name.startsWith(daemonMark));
   await Promise.all(leftovers.map((name) => remove(join(homes, name))));
 
   const root = await realpath(await mkdtemp(join(homes, `${daemonMark}-`)));
   const folder = join(root, "home");
   const own = join(folder, ".gemini");
   const user = geminiFolder(launch.env);
-  const shared = (await namesIn(user)).filter((name) => !PRIVATE.has(name));
+  const shared = namesIn(user).filter((name) => !PRIVATE.has(name));
   const policyFile = join(root, "gate.toml");
   await mkdir(join(own, "tmp"), { recursive: true });
   await Promise.all([
     writeFile(policyFile, policy),
     writeFile(join(own, "settings.json"), JSON.stringify(settings)),
     ...shared.map((name) => symlink(join(user, name), join(own, name))),
-    ...[".agents", ".env"].map((name) => symlink(join(userHome(launch.env), name), join(folder, name))),
+    ...[".agents", ".env"].map((name) => symlink(join(geminiHome(launch.env), name), join(folder, name))),
     projectFolder && symlink(projectFolder, join(own, "tmp", basename(projectFolder))),
   ]);
   const tokens = shared.filter((name) => TOKENS.includes(name)).map((name) => join(user, name));
   // Gemini CLI writes the whole conversation, readable by all, to the temporary folder at each provider error.
   const temporary = await mkdtemp(join(launch.env.TMPDIR || tmpdir(), "deleg8-"));
+  await symlink(temporary, join(root, TEMPORARY));
   const writable = await Promise.all(
     [own, temporary, projectFolder ?? [], tokens].flat().map((path) => realpath(path)),
   );
@@ -72,6 +79,6 @@ export async function makeHome(launch: Launch, { settings, policy, projectFolder
       GEMINI_SANDBOX: "false",
     },
     needs: { writable, readOnly: [join(own, "settings.json")] },
-    remove: async () => void (await Promise.all([root, temporary].map(remove))),
+    [Symbol.asyncDispose]: () => remove(root),
   };
 }

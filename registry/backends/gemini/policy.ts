@@ -1,10 +1,9 @@
-import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf, Refusal } from "../../refusal.ts";
+import { namesIn } from "../../files.ts";
+import { Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
-import { namesIn } from "./chats.ts";
-import { geminiFolder, type Settings, userHome } from "./settings.ts";
+import { geminiFolder, geminiHome, readUserFile, type Settings } from "./settings.ts";
 
 const SYSTEM_POLICIES =
   process.platform === "darwin" ? "/Library/Application Support/GeminiCli/policies" : "/etc/gemini-cli/policies";
@@ -30,19 +29,17 @@ const PolicyFile = z.object({ rule: z.array(Rule).default([]) });
 
 async function policyFiles(path: string): Promise<string[]> {
   if (path.endsWith(".toml")) return (await Bun.file(path).exists()) ? [path] : [];
-  return (await namesIn(path)).filter((name) => name.endsWith(".toml")).map((name) => join(path, name));
+  return namesIn(path)
+    .filter((name) => name.endsWith(".toml"))
+    .map((name) => join(path, name));
 }
 
 async function userRules(settings: Settings, env: Env): Promise<Rule[]> {
-  const named = settings.policyPaths?.map((path) => path.replace(/^~(?=\/)/, () => userHome(env))) ?? [];
+  const named = settings.policyPaths?.map((path) => path.replace(/^~(?=\/)/, () => geminiHome(env))) ?? [];
   const paths = named.length > 0 ? named : [join(geminiFolder(env), "policies")];
   const rules: Rule[] = [];
   for (const file of (await Promise.all(paths.map(policyFiles))).flat()) {
-    try {
-      rules.push(...PolicyFile.parse(Bun.TOML.parse(await readFile(file, "utf8"))).rule);
-    } catch (error) {
-      throw new Refusal(`Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`);
-    }
+    rules.push(...(await readUserFile(file, Bun.TOML.parse, PolicyFile)).rule);
   }
   return rules;
 }

@@ -1,13 +1,13 @@
 import { z } from "zod";
-import type { Reading } from "../acp/admissions.ts";
 import type { Profile } from "../acp/conversation.ts";
 import { BareError } from "../acp/host.ts";
 import { Permissions, readByKind } from "../acp/permissions.ts";
 import type { PromptResponse, ToolCall, Update } from "../acp/protocol.ts";
 import { TOOL_SERVER } from "../acp/tools.ts";
 import type { Turn } from "../acp/turn.ts";
+import type { Reading } from "../admissions.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
-import { CUT_SHORT, failure } from "../failures.ts";
+import { CUT_SHORT, failure, providerWords } from "../failures.ts";
 import { ATTEMPTS } from "./settings.ts";
 
 export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
@@ -20,16 +20,6 @@ const TOOL_NAME = /^(.+?)__/;
 const McpMeta = z.object({
   "gemini-cli": z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) }),
 });
-const ErrorBody = z.object({ error: z.object({ message: z.string() }) });
-
-/** Some errors hold the whole body of the provider's response. */
-function providerWords(error: string): string {
-  try {
-    return ErrorBody.parse(JSON.parse(error)).error.message;
-  } catch {
-    return error;
-  }
-}
 
 /** Google gives the wait in its message, as `34.5s` or `14h24m54s`. */
 function resetTime(error: string): number | undefined {

@@ -37,27 +37,21 @@ export function proveGate(launch: Launch, policy: string): Promise<void> {
 }
 
 async function rehearse(launch: Launch, policy: string): Promise<void> {
-  const { folder, command, env, remove } = await makeHome(launch, { settings: SETTINGS, policy });
-  let host: AcpHost | undefined;
+  await using home = await makeHome(launch, { settings: SETTINGS, policy });
+  const replies = join(home.folder, "replies.jsonl");
+  await writeFile(replies, REPLIES.join("\n"));
+  const argv = [...home.command, `--fake-responses=${replies}`, "--model=flash", "--extensions=none"];
+  await using host = await AcpHost.start("gemini", argv, home.folder, { ...home.env, GEMINI_API_KEY: "unused" });
+  const { id: sessionId } = await Session.open(host, { cwd: home.folder }, { login: "" });
   const statuses = new Set<string | undefined>();
-  try {
-    const replies = join(folder, "replies.jsonl");
-    await writeFile(replies, REPLIES.join("\n"));
-    const argv = [...command, `--fake-responses=${replies}`, "--model=flash", "--extensions=none"];
-    host = await AcpHost.start("gemini", argv, folder, { ...env, GEMINI_API_KEY: "unused" });
-    const { id: sessionId } = await Session.open(host, { cwd: folder }, { login: "" });
-    host.listeners.set(sessionId, {
-      update(update) {
-        if ("toolCallId" in update) statuses.add(update.status);
-      },
-      permission: async () => undefined,
-      lost() {},
-    });
-    await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
-  } finally {
-    await host?.end();
-    await remove();
-  }
+  host.listeners.set(sessionId, {
+    update(update) {
+      if ("toolCallId" in update) statuses.add(update.status);
+    },
+    permission: async () => undefined,
+    lost() {},
+  });
+  await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
   if (statuses.has("pending") && !statuses.has("in_progress")) return;
   throw new Refusal(
     `${launch.command[0]} did not ask before a command, as deleg8's policy demands, so no agent may run on it. ` +

@@ -1,43 +1,53 @@
 import { readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
+import { userHome } from "../../config/files.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
+import { LONGEST_TIMER_MS } from "../../waiting.ts";
 import type { McpServer } from "../acp/protocol.ts";
 
 /** Gemini CLI's own ten attempts hide a quota error for four minutes. */
 export const ATTEMPTS = 3;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-const section = <Shape extends z.ZodRawShape>(shape: Shape) => z.looseObject(shape).partial().optional();
-const Settings = z.looseObject({
-  general: section({ maxAttempts: z.number() }),
-  security: section({ auth: section({ selectedType: z.string() }) }),
-  context: section({}),
-  tools: section({ shell: section({}) }),
-  mcp: section({ allowed: z.array(z.string()) }),
-  mcpServers: z.record(z.string(), z.looseObject({})).optional(),
-  policyPaths: z.array(z.string()).optional(),
-});
+const Settings = z
+  .looseObject({
+    general: z.looseObject({ maxAttempts: z.number().optional() }),
+    security: z.looseObject({ auth: z.looseObject({ selectedType: z.string().optional() }).optional() }),
+    context: z.looseObject({}),
+    tools: z.looseObject({ shell: z.looseObject({}).optional() }),
+    mcp: z.looseObject({ allowed: z.array(z.string()).optional() }),
+    mcpServers: z.record(z.string(), z.looseObject({})),
+    policyPaths: z.array(z.string()),
+  })
+  .partial();
 export type Settings = z.infer<typeof Settings>;
 
-export function userHome(env: Env): string {
-  return env.GEMINI_CLI_HOME || env.HOME || homedir();
+/** The folder that Gemini CLI takes for the user's home. */
+export function geminiHome(env: Env): string {
+  return env.GEMINI_CLI_HOME || userHome(env);
 }
 
 export function geminiFolder(env: Env): string {
-  return join(userHome(env), ".gemini");
+  return join(geminiHome(env), ".gemini");
+}
+
+/** One of the user's files for Gemini CLI. A fault in it is refused with its name. */
+export async function readUserFile<T>(
+  file: string,
+  format: (text: string) => unknown,
+  schema: z.ZodType<T>,
+): Promise<T> {
+  try {
+    return schema.parse(format(await readFile(file, "utf8")));
+  } catch (error) {
+    throw new Refusal(`Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`);
+  }
 }
 
 export async function readSettings(env: Env): Promise<Settings> {
   const file = join(geminiFolder(env), "settings.json");
-  if (!(await Bun.file(file).exists())) return {};
-  try {
-    return Settings.parse(Bun.JSONC.parse(await readFile(file, "utf8")));
-  } catch (error) {
-    throw new Refusal(`Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`);
-  }
+  return (await Bun.file(file).exists()) ? readUserFile(file, Bun.JSONC.parse, Settings) : {};
 }
 
 /** The kind of login in use. Gemini CLI loads a conversation only if its settings name one. */

@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
+import { userHome } from "../../config/files.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { OmpConversation } from "./conversation.ts";
@@ -12,8 +13,8 @@ const placements = new Map<string, Placement>();
 
 /** A process that started before the user changed omp's settings gets no new agents. */
 async function placementOf(launch: Launch): Promise<Placement> {
-  const { HOME = "", OMP_PROFILE, PI_CODING_AGENT_DIR } = launch.env;
-  const root = OMP_PROFILE ? join(HOME, ".omp", "profiles", OMP_PROFILE) : join(HOME, ".omp");
+  const { OMP_PROFILE, PI_CODING_AGENT_DIR } = launch.env;
+  const root = join(userHome(launch.env), ".omp", OMP_PROFILE ? join("profiles", OMP_PROFILE) : "");
   const folder = PI_CODING_AGENT_DIR ?? join(root, "agent");
   const files = await Promise.all(READ_AT_START.map((name) => stat(join(folder, name)).catch(() => undefined)));
   const key = [launch.key, ...files.map((file) => file?.mtimeMs)].join();

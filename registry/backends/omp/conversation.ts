@@ -1,11 +1,11 @@
-import type { Action, Verdict } from "../../policy/contract.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
+import { Admissions } from "../admissions.ts";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure, ModelUnavailable } from "../failures.ts";
 import { SPARE_MS } from "../pool.ts";
 import type { Input, Occupant, Output } from "./line.ts";
 import type { Placement } from "./placement.ts";
-import { type Admission, type Chosen, type Orders, PROBE } from "./protocol.ts";
+import { type Chosen, type Orders, PROBE } from "./protocol.ts";
 import type { Seat } from "./seats.ts";
 
 export class OmpConversation implements Conversation {
@@ -17,9 +17,8 @@ export class OmpConversation implements Conversation {
   readonly #seat: Seat;
   readonly #opening: Opening;
   readonly #lost = Promise.withResolvers<string>();
-  /** Allowed tool calls whose results are yet to come. */
-  readonly #admitted = new Map<number, Verdict & { allowed: true }>();
-  #lastTicket = 0;
+  readonly #admissions: Admissions;
+  readonly #leaving = new AbortController();
   #proved = false;
   #hadTurn = false;
   #lastUsed = Date.now();
@@ -46,6 +45,7 @@ export class OmpConversation implements Conversation {
     this.#placement = placement;
     this.#seat = seat;
     this.#opening = opening;
+    this.#admissions = new Admissions(opening.gate);
     this.pid = seat.host.pid;
     this.lost = this.#lost.promise;
     seat.host.line.occupants.set(seat.id, this.#occupant());
@@ -91,9 +91,10 @@ export class OmpConversation implements Conversation {
 
   #leave(): Promise<void> {
     this.#left ??= (async () => {
+      this.#leaving.abort();
       this.#seat.host.line.occupants.delete(this.#seat.id);
       await this.#placement.leave(this.#seat);
-      await Promise.all([...this.#admitted.keys()].map((ticket) => this.#done(ticket)));
+      await this.#admissions.endAll();
     })();
     return this.#left;
   }
@@ -109,8 +110,9 @@ export class OmpConversation implements Conversation {
 
   #occupant(): Occupant {
     return {
-      admit: (action, signal) => this.#admit(action, signal),
-      done: (ticket) => this.#done(ticket),
+      admit: ({ ticket, action }, signal) =>
+        this.#admissions.admit(ticket, action, AbortSignal.any([signal, this.#leaving.signal])),
+      done: (ticket) => this.#admissions.end(ticket),
       tool: ({ name, input }) => this.#opening.callTool(name, input),
       refuse: async (reason) => {
         if (this.#proved) return this.#opening.gate.refuse(reason);
@@ -126,21 +128,5 @@ export class OmpConversation implements Conversation {
         void this.#leave();
       },
     };
-  }
-
-  async #admit(action: Action, signal?: AbortSignal): Promise<Admission> {
-    const verdict = await this.#opening.gate.admit(action, signal);
-    if (!verdict.allowed) return verdict;
-    const ticket = ++this.#lastTicket;
-    this.#admitted.set(ticket, verdict);
-    if (!signal?.aborted && !this.#left) return { allowed: true, wrapper: verdict.wrapper, ticket };
-    await this.#done(ticket);
-    return { allowed: false, reason: "The turn has ended." };
-  }
-
-  async #done(ticket: number): Promise<string | undefined> {
-    const verdict = this.#admitted.get(ticket);
-    this.#admitted.delete(ticket);
-    return verdict?.done();
   }
 }

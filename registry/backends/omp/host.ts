@@ -1,5 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { z } from "zod";
 import { log } from "../../log.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { Refusal } from "../../refusal.ts";
@@ -15,6 +16,8 @@ import { Line } from "./line.ts";
 const START_MS = 120_000;
 export const LOG_IN = "Run `omp` and `/login`, or set a provider's API key in your environment.";
 
+const Frame = z.object({ type: z.string(), id: z.string() }).partial().catch({});
+
 /** An omp process with the shim in it. */
 export interface OmpHost extends Host {
   readonly pid: number;
@@ -22,7 +25,7 @@ export interface OmpHost extends Host {
   readonly line: Line;
 }
 
-export interface SharedHost extends OmpHost {
+interface SharedHost extends OmpHost {
   newSeat(cwd: string): Promise<string>;
   closeSeat(id: string): Promise<void>;
 }
@@ -60,18 +63,16 @@ export async function startLone(launch: Launch, cwd: string, signal: AbortSignal
     return startProcess(argv, neutral, env);
   });
   const end = (): void => void child.end();
-  const overdue = setTimeout(end, START_MS);
+  using _overdue = setTimeout(end, START_MS);
   signal.addEventListener("abort", end);
   try {
     const exited = child.exited.then((reason) => Promise.reject(startFailure(reason)));
     await Promise.race([untilServing(child), exited]);
-
     return { pid: child.pid, exited: child.exited, end: child.end, line, seat: line.take() };
   } catch (error) {
     await child.end();
     throw error;
   } finally {
-    clearTimeout(overdue);
     signal.removeEventListener("abort", end);
   }
 }
@@ -80,13 +81,14 @@ export async function startLone(launch: Launch, cwd: string, signal: AbortSignal
 function untilServing(child: Child): Promise<void> {
   const { promise, resolve } = Promise.withResolvers<void>();
   void (async () => {
-    for await (const frame of readFrames(child) as AsyncIterable<{ type?: string; id?: string }>) {
+    for await (const frame of readFrames(child)) {
+      const { type, id } = Frame.parse(frame);
       // Nobody is there to approve a tool that the user's settings want asked about.
-      if (frame.type === "extension_ui_request") {
-        writeFrame(child, { type: "extension_ui_response", id: frame.id, cancelled: true });
+      if (type === "extension_ui_request") {
+        writeFrame(child, { type: "extension_ui_response", id, cancelled: true });
       }
-      if (frame.type === "available_commands_update") resolve();
-      if (frame.type === "extension_error") log(`omp: ${JSON.stringify(frame)}`);
+      if (type === "available_commands_update") resolve();
+      if (type === "extension_error") log(`omp: ${JSON.stringify(frame)}`);
     }
   })();
   return promise;

@@ -4,7 +4,8 @@ import type { Home } from "../../schemas/home.ts";
 import { agentTools } from "../agent-tools.ts";
 import { type Channel, openChannel } from "../channel.ts";
 import type { BackendEvent } from "../contract.ts";
-import type { Message, Order, Orders, Questions, Report, Welcome } from "./protocol.ts";
+import { Message, type Report } from "./messages.ts";
+import type { Order, Orders, Questions, Welcome } from "./protocol.ts";
 
 /** The conversation that has claimed a seat. */
 export interface Occupant extends Questions {
@@ -32,7 +33,7 @@ export class Line {
 
   constructor(home: Home, welcome: Omit<Welcome, "tools">) {
     this.#welcome = { ...welcome, tools: agentTools };
-    this.#channel = openChannel(home, (message, signal) => this.#answer(message as Message, signal));
+    this.#channel = openChannel(home, (message, signal) => this.#answer(Message.parse(message), signal));
   }
 
   get address(): string {

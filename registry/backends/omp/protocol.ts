@@ -1,5 +1,6 @@
 import type { Action } from "../../policy/contract.ts";
-import type { AgentTool, BackendEvent, Choice, Model, Opening, Prompt, StoredSession } from "../contract.ts";
+import type { Admission } from "../admissions.ts";
+import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession } from "../contract.ts";
 
 /**
  * What the daemon and the shim say to each other. omp's two protocols differ in what they can do and report, so they
@@ -37,28 +38,14 @@ export interface Order {
   input: unknown;
 }
 
-export type Report =
-  | { type: "seated"; seat: string }
-  | { type: "event"; seat: string; event: BackendEvent }
-  | { type: "reply"; id: number; result?: unknown; error?: string };
-
-export type Admission = { allowed: false; reason: string } | { allowed: true; wrapper: string[]; ticket: number };
-
 /** What a seat can ask of its conversation. */
 export interface Questions {
-  admit(action: Action, signal?: AbortSignal): Promise<Admission>;
-  done(ticket: number): Promise<string | undefined>;
+  /** `done` takes the same ticket. */
+  admit(call: { ticket: string; action: Action }, signal: AbortSignal): Promise<Admission>;
+  done(ticket: string): Promise<string | undefined>;
   refuse(reason: string): Promise<string>;
-  tool(call: { name: string; input: unknown }): Promise<string>;
+  tool(call: { name: string; input?: unknown }): Promise<string>;
 }
-
-export type Message =
-  /** Answered with the agents' own tools. */
-  | { type: "hello" }
-  /** Answered once there is an order. */
-  | { type: "next" }
-  | { type: "reports"; reports: Report[] }
-  | { type: "question"; seat: string; name: keyof Questions; input: unknown };
 
 export interface Welcome {
   tools: AgentTool[];

@@ -1,6 +1,6 @@
 import type { Launch } from "../contract.ts";
 import { Pool } from "../pool.ts";
-import { type OmpHost, type SharedHost, startLone, startShared } from "./host.ts";
+import { type OmpHost, startLone, startShared } from "./host.ts";
 
 /** One omp session in some process. */
 export interface Seat {
@@ -10,7 +10,7 @@ export interface Seat {
   vacate(): Promise<void>;
 }
 
-const sharedHosts = new Pool<SharedHost>();
+const sharedHosts = new Pool(startShared);
 
 export async function loneSeat(launch: Launch, cwd: string, signal: AbortSignal): Promise<Seat> {
   const host = await startLone(launch, cwd, signal);
@@ -18,7 +18,7 @@ export async function loneSeat(launch: Launch, cwd: string, signal: AbortSignal)
 }
 
 export async function sharedSeat(launch: Launch, cwd: string): Promise<Seat> {
-  const { host, release } = await sharedHosts.lease(launch.key, () => startShared(launch));
+  const { host, release } = await sharedHosts.lease(launch);
   try {
     const id = await host.newSeat(cwd);
     return { id, host, vacate: () => host.closeSeat(id).finally(release) };
@@ -29,5 +29,5 @@ export async function sharedSeat(launch: Launch, cwd: string): Promise<Seat> {
 }
 
 export function hasSharedHost(launch: Launch): boolean {
-  return sharedHosts.has(launch.key);
+  return sharedHosts.has(launch);
 }

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { Reading } from "../acp/admissions.ts";
+import type { Reading } from "../admissions.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 
 /** They neither run code nor write files. A subagent's own calls pass the gate one by one. */

@@ -1,23 +1,20 @@
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { userHome } from "../../policy/bounds.ts";
+import { userHome } from "../../config/files.ts";
+import { realHome } from "../../policy/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Pool } from "../pool.ts";
-import { type OpenCode, startOpenCode } from "./process.ts";
+import { startOpenCode } from "./process.ts";
 import { LOGIN, OpenCodeProfile } from "./profile.ts";
 import { refusePlugins } from "./repository.ts";
 
-const pool = new Pool<OpenCode>();
-
-function borrow<T>(launch: Launch, work: (host: OpenCode) => Promise<T>): Promise<T> {
-  return pool.use(launch.key, () => startOpenCode(launch), work);
-}
+const pool = new Pool(startOpenCode);
 
 function models(launch: Launch): Promise<Model[]> {
-  return borrow(launch, async (host) => {
+  return pool.use(launch, async (host) => {
     // Any request about a folder loads the shim for it, and this one stores nothing.
     await listSessions(host.acp, host.folder);
     host.assertGated(host.folder);
@@ -28,7 +25,7 @@ function models(launch: Launch): Promise<Model[]> {
 /** The real path of a folder that OpenCode may be told about. */
 async function safeFolder({ env }: Launch, cwd: string): Promise<string> {
   const folder = await realpath(cwd);
-  await refusePlugins(folder, userHome(env));
+  refusePlugins(folder, realHome(env));
   return folder;
 }
 
@@ -44,11 +41,11 @@ export const opencode: Backend = {
     const data = launch.env.XDG_DATA_HOME || join(userHome(launch.env), ".local", "share");
     if (!existsSync(join(data, "opencode"))) return [];
     const folder = await safeFolder(launch, cwd);
-    return await borrow(launch, ({ acp }) => listSessions(acp, folder));
+    return await pool.use(launch, ({ acp }) => listSessions(acp, folder));
   },
   async open(launch, asked) {
     const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
-    const lease = await pool.lease(launch.key, () => startOpenCode(launch));
+    const lease = await pool.lease(launch);
     return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening));
   },
 };

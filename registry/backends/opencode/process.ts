@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, realpath, rename, writeFile } from "node:fs/promises";
+import { mkdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
+import { writeWhole } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { AcpHost } from "../acp/host.ts";
@@ -60,10 +61,7 @@ async function writeShell(path: string, hidden: string[]): Promise<void> {
     `unset DELEG8_RUN ${hidden.join(" ")}`,
     'exec "$@"\n',
   ];
-  // Another process may be running the old file.
-  const draft = `${path}.${randomBytes(4).toString("hex")}`;
-  await writeFile(draft, script.join("\n"), { mode: 0o700 });
-  await rename(draft, path);
+  await writeWhole(path, script.join("\n"), 0o700);
 }
 
 export async function startOpenCode({ command, env, home }: Launch): Promise<OpenCode> {

@@ -1,7 +1,7 @@
-import { Admissions } from "../acp/admissions.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
 import type { Update } from "../acp/protocol.ts";
 import type { Turn } from "../acp/turn.ts";
+import { Admissions, TURN_ENDED } from "../admissions.ts";
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, failure } from "../failures.ts";
 import type { Lease } from "../pool.ts";
@@ -88,7 +88,7 @@ export class OpenCodeProfile implements Profile {
     const turn = this.#conversation?.turn;
     switch (message.type) {
       case "admit": {
-        if (!turn) throw new Error("The turn has ended.");
+        if (!turn) throw new Error(TURN_ENDED);
         this.#cuts = 0;
         const { call, toolCallId, tool, input, directory, servers } = message;
         if (toolCallId !== undefined) {
@@ -96,9 +96,14 @@ export class OpenCodeProfile implements Profile {
           await this.#telling(toolCallId).promise;
           turn.track({ toolCallId, name: tool, rawInput: input }, true);
         }
-        const verdict = await this.#admissions.admit(call, tool, readCall(tool, input, directory, servers), turn);
-        if (typeof verdict === "string") throw new Error(verdict);
-        return verdict;
+        const verdict = await this.#admissions.judge(
+          call,
+          tool,
+          readCall(tool, input, directory, servers),
+          turn.signal,
+        );
+        if (!verdict.allowed) throw new Error(verdict.reason);
+        return verdict.wrapper;
       }
       case "done":
         return await this.#admissions.end(message.call);

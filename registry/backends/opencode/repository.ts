@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { ancestors, readText } from "../../policy/paths.ts";
+import { namesIn, readText } from "../../files.ts";
+import { ancestors } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
 
 const CONFIGS = ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -33,13 +33,12 @@ function namesPlugins(config: string): boolean {
 }
 
 /** OpenCode imports a repository's plugins even while its config is off, into a process that has no sandbox. */
-export async function refusePlugins(cwd: string, userHome: string): Promise<void> {
+export function refusePlugins(cwd: string, userHome: string): void {
   for (const folder of projectFolders(cwd).filter((folder) => folder !== userHome)) {
-    const found = CONFIGS.filter((name) => namesPlugins(join(folder, name)));
-    for (const name of PLUGIN_FOLDERS) {
-      const files = await readdir(join(folder, name)).catch((): string[] => []);
-      if (files.some((file) => /\.[jt]s$/.test(file))) found.push(name);
-    }
+    const found = [
+      ...CONFIGS.filter((name) => namesPlugins(join(folder, name))),
+      ...PLUGIN_FOLDERS.filter((name) => namesIn(join(folder, name)).some((file) => /\.[jt]s$/.test(file))),
+    ];
     if (found.length === 0) continue;
     throw new Refusal(
       `OpenCode would run this repository's plugins outside the gate (${found.join(", ")} in ${folder}). ` +

@@ -1,3 +1,5 @@
+import { serially } from "../../pace.ts";
+import { shellQuote } from "../../text.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 import { ask } from "../ask.ts";
 import type { Message } from "./messages.ts";
@@ -20,7 +22,6 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
   const wrappers = new Map<string, string>();
   let servers: string[] = [];
   let userShell: string | undefined;
-  let reported: Promise<unknown> = Promise.resolve();
 
   /** The agent's own session, for it or any of its subagents'. */
   async function ownerOf(id: string): Promise<string> {
@@ -105,7 +106,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
     },
     async event({ event }) {
       // In order, so that a turn's usage arrives before its end.
-      if (event.type !== "message.part.delta") reported = reported.then(() => report(event)).catch(() => {});
+      if (event.type !== "message.part.delta") serially(directory, () => report(event)).catch(() => {});
     },
     async "tool.execute.before"({ tool, sessionID, callID }, { args: input }) {
       const session = await ownerOf(sessionID);
@@ -116,8 +117,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       const toolCallId = session === sessionID ? callID : undefined;
       const asked = { session, call, toolCallId, tool, input, directory, servers };
       const wrapper = await send<string[]>({ type: "admit", ...asked });
-      const quoted = [...wrapper, userShell ?? "bash"].map((word) => `'${word.replaceAll("'", "'\\''")}'`);
-      wrappers.set(call, quoted.join(" "));
+      wrappers.set(call, [...wrapper, userShell ?? "bash"].map(shellQuote).join(" "));
     },
     async "shell.env"({ sessionID, callID }, { env }) {
       env.DELEG8_RUN = wrappers.get(`${sessionID} ${callID}`) ?? "";

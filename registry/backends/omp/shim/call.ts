@@ -4,7 +4,7 @@ import { question } from "./link.ts";
 
 /** One tool call's dealings with the daemon. A refusal is thrown, and so is the lack of an answer. */
 export class Call {
-  readonly #tickets: number[] = [];
+  readonly #tickets: string[] = [];
 
   constructor(
     readonly seat: string,
@@ -18,9 +18,10 @@ export class Call {
 
   /** Gives the wrapper for a command. */
   async admit(action: Action): Promise<string[]> {
-    const admission = await question(this.seat, "admit", action, this.signal);
+    const ticket = crypto.randomUUID();
+    const admission = await question(this.seat, "admit", { ticket, action }, this.signal);
     if (!admission.allowed) throw new Error(admission.reason);
-    this.#tickets.push(admission.ticket);
+    this.#tickets.push(ticket);
     return admission.wrapper;
   }
 

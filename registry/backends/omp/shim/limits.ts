@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import { extractRetryHint } from "@oh-my-pi/pi-utils";
+import { providerWords } from "../../failures.ts";
 import { patch } from "./patch.ts";
 
 /** A provider's 429. */
@@ -38,16 +39,8 @@ export function watchLimits(session: AgentSession, seen: (limit?: Limit) => void
       const wait = extractRetryHint(response, body);
       const long = wait !== undefined && wait > WORTH_WAITING_MS && wait <= LONGEST_SILENT_WAIT_MS;
       const resetsAt = wait === undefined ? undefined : Date.now() + wait;
-      seen({ words: `429 ${wordsOf(body)}`, resetsAt, lasting: long || ++tries >= TRIES });
+      seen({ words: `429 ${providerWords(body)}`, resetsAt, lasting: long || ++tries >= TRIES });
     };
     return observer.run(observe, () => streamFn(...input));
   });
-}
-
-function wordsOf(body: string): string {
-  try {
-    return JSON.parse(body).error.message ?? body;
-  } catch {
-    return body;
-  }
 }

@@ -1,5 +1,6 @@
 import { ask } from "../../ask.ts";
-import type { Message, Order, Orders, Questions, Report, Welcome } from "../protocol.ts";
+import type { Message, Report } from "../messages.ts";
+import type { Order, Orders, Questions, Welcome } from "../protocol.ts";
 
 const address = process.env.DELEG8_GATE ?? "";
 
@@ -42,7 +43,7 @@ export async function question<Name extends keyof Questions>(
 ): Promise<Awaited<ReturnType<Questions[Name]>>> {
   // The daemon hears of a tool call before it is asked about it.
   await delivered;
-  return send<never>({ type: "question", seat, name, input }, signal);
+  return send<never>({ type: "question", seat, name, input } as Message, signal);
 }
 
 export async function followOrders(seats: Map<string, Orders>): Promise<void> {

@@ -1,5 +1,6 @@
 import type { AgentSession, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 import { MCPManager } from "@oh-my-pi/pi-coding-agent/mcp/manager";
+import { atMost } from "../../../waiting.ts";
 import type { Choice, Model, Prompt, StoredSession } from "../../contract.ts";
 import type { Chosen, Claim, Ending, Orders } from "../protocol.ts";
 import { gateSession, proveGate } from "./gate.ts";
@@ -91,10 +92,7 @@ export class Seat implements Orders {
 /** omp waits only 250 ms for a server, which would leave most out of the first turn. */
 async function awaitServers(session: AgentSession, manager: MCPManager | undefined): Promise<void> {
   if (!manager) return;
-  const { promise: overdue, resolve } = Promise.withResolvers<void>();
-  const timer = setTimeout(resolve, SERVER_START_MS);
-  await Promise.race([manager.waitForPendingConnections(), overdue]);
-  clearTimeout(timer);
+  await atMost(SERVER_START_MS, manager.waitForPendingConnections());
   const tools = manager.getTools();
   if (tools.length > 0) await session.refreshMCPTools(tools);
 }

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import type { ToolInput } from "@oh-my-pi/pi-coding-agent";
 import { expandDelimitedPathEntries, parseSearchPath, resolveToCwd } from "@oh-my-pi/pi-coding-agent/tools/path-utils";
 import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
+import { parseJson, shellQuote } from "../../../text.ts";
 import type { Call } from "./call.ts";
 
 /** Asks the gate about one of omp's tools, and gives the input to run it with. */
@@ -16,7 +17,7 @@ const PIECE = /[\s\S]{1,30000}/gu;
 
 /** omp rewrites its own URLs in a command line without regard to quoting, so none is left in one piece. */
 function quote(word: string): string {
-  return `'${word.replaceAll("'", `'\\''`).replaceAll(":/", ":''/")}'`;
+  return shellQuote(word).replaceAll(":/", ":''/");
 }
 
 /** omp tells the model that a command can name a skill's files like this. */
@@ -28,11 +29,7 @@ function withSkillFolders(command: string, { session }: Call): string {
 
 /** A list of paths may come as JSON in a string. */
 function pathsOf(given: unknown): string[] {
-  try {
-    return [JSON.parse(String(given))].flat().map(String);
-  } catch {
-    return [given].flat().map(String);
-  }
+  return [parseJson(String(given)) ?? given].flat().map(String);
 }
 
 function schemeOf(path: string): string | undefined {

@@ -1,15 +1,7 @@
-import {
-  type Dirent,
-  lstatSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  realpathSync,
-  type Stats,
-  statSync,
-} from "node:fs";
+import { readlinkSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { Refusal } from "../refusal.ts";
+import { look } from "./files.ts";
+import { Refusal } from "./refusal.ts";
 
 const MOST_LINKS = 40;
 
@@ -19,34 +11,14 @@ export function ancestors(path: string): string[] {
   return parent === path ? [] : [parent, ...ancestors(parent)];
 }
 
+/** Whether `path` is `folder` or lies in it. Both are in normal form, and absolute or from one place. */
+export function isWithin(path: string, folder: string): boolean {
+  return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder === "/");
+}
+
 /** A path for a message: from the agent's folder if it lies there. */
 export function shown(path: string, cwd: string): string {
   return path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path;
-}
-
-/** Reading a pipe that has a file's name would never return. */
-export function readText(path: string): string {
-  try {
-    return statSync(path).isFile() ? readFileSync(path, "utf8") : "";
-  } catch {
-    return "";
-  }
-}
-
-export function entriesOf(folder: string): Dirent[] {
-  try {
-    return look(folder)?.isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
-  } catch {
-    return [];
-  }
-}
-
-export function look(path: string): Stats | undefined {
-  try {
-    return lstatSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
 }
 
 function followLinks(path: string, cwd: string): string {

@@ -1,0 +1,55 @@
+import type { Action, Gate } from "../policy/contract.ts";
+import { messageOf } from "../refusal.ts";
+
+export const TURN_ENDED = "The turn has ended.";
+
+/** What a call would do, if that can be told. */
+export type Reading = Action | "harmless" | undefined;
+
+/** The gate's verdict, for a backend that names a call again at its result. */
+export type Admission = { allowed: false; reason: string } | { allowed: true; wrapper: string[] };
+
+/** The calls that the gate has admitted and that have not ended. */
+export class Admissions {
+  readonly #open = new Map<string, () => Promise<string | undefined>>();
+  #repairs: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly gate: Gate) {}
+
+  /** Like `admit`, for a call that may be harmless or unknown. */
+  async judge(id: string, tool: string, reading: Reading, signal: AbortSignal): Promise<Admission> {
+    if (reading === "harmless") return { allowed: true, wrapper: [] };
+    if (reading) return await this.admit(id, reading, signal);
+    return {
+      allowed: false,
+      reason: this.gate.refuse(`deleg8 cannot tell what "${tool}" would do. Use another tool.`),
+    };
+  }
+
+  async admit(id: string, action: Action, signal: AbortSignal): Promise<Admission> {
+    // A program may ask twice about one call, and the repairs after an earlier call must not undo this one.
+    void this.end(id);
+    await this.#repairs;
+    const verdict = await this.gate.admit(action, signal);
+    if (!verdict.allowed) return verdict;
+    this.#open.set(id, verdict.done);
+    if (!signal.aborted) return { allowed: true, wrapper: verdict.wrapper };
+    await this.end(id);
+    return { allowed: false, reason: TURN_ENDED };
+  }
+
+  /** Frees the call's locks and makes repairs. Gives a note for the model, if there is one. */
+  async end(id: string): Promise<string | undefined> {
+    const note = this.#open.get(id)?.();
+    if (!note) return undefined;
+    this.#open.delete(id);
+    this.#repairs = Promise.allSettled([this.#repairs, note]).then(() => {});
+    return await note.catch(messageOf);
+  }
+
+  /** A cancelled call may never report its result. */
+  async endAll(): Promise<void> {
+    for (const id of [...this.#open.keys()]) void this.end(id);
+    await this.#repairs;
+  }
+}
