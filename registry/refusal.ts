@@ -4,3 +4,8 @@ export class Refusal extends Error {}
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** A refusal with more said, by a caller that knows more. Any other error stays as it is. */
+export function rephrased(error: unknown, say: (why: string) => string): unknown {
+  return error instanceof Refusal ? new Refusal(say(error.message)) : error;
+}

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
 import { defaults } from "../config/defaults.ts";
@@ -175,6 +176,8 @@ export class Agent {
     const { copy, setup } = record.spec;
     const after = record.spec.after.map(({ place }) => fleet.workspace(place, launch.env));
     await this.workspace(launch.env).prepare({ after, copy, setup: setup && unseal(setup, launch.env) }, signal);
+    const { cwd } = this.workspace(launch.env);
+    if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
     if (!this.seat?.adapt(launch)) await this.release();
     const seat = this.seat ?? (await this.#open(launch, signal));
     record.session = seat.conversation.session;

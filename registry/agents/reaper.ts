@@ -61,7 +61,7 @@ export class Reaper {
     const untold = fleet.store.notices
       .of(fleet.root)
       .findLast((notice) => notice.agent === name && (notice.kind === "finished" || notice.kind === "failed"));
-    const { session_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
+    const { backend, session_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
       // Its ttl starts again, so that it does not stand in the others' way.
       fleet.lookUp(name)?.commit(["drop"]);
       throw error;
@@ -70,7 +70,7 @@ export class Reaper {
     const parts = [
       `${name} was removed when its ttl ran out`,
       untold?.text,
-      session_id && `spawn with session_id ${session_id} picks its conversation up`,
+      session_id && `spawn with backend ${backend} and session_id ${session_id} picks its conversation up`,
       branch && `its unmerged work is on the branch ${branch}`,
     ];
     const text = parts.filter(Boolean).join("; ");

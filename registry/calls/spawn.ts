@@ -7,7 +7,7 @@ import { NOTHING } from "../agents/usage.ts";
 import type { Launch } from "../backends/contract.ts";
 import { sandboxProblem } from "../policy/protection.ts";
 import { scopesOverlap } from "../policy/rules.ts";
-import { Refusal } from "../refusal.ts";
+import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
@@ -41,7 +41,11 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
   } catch (error) {
     // Messages that were accepted meanwhile get their own turns and outcomes.
     if (agent.turns.length === 0) await removeAgent(agent, call.caller.env);
-    throw error;
+    if (!input.session_id || input.backend) throw error;
+    throw rephrased(
+      error,
+      (why) => `${why} If the conversation is not ${agent.record.spec.backend}'s, name its backend.`,
+    );
   }
   const warnings = overlaps(call.fleet, agent.record);
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);

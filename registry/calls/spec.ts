@@ -1,8 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { requirePriced } from "../agents/budget.ts";
-import { choose, fallBack, mayFallBack } from "../agents/models.ts";
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor, defaultBackend, launchFor, type Setting } from "../backends/installed.ts";
+import { adapterFor, launchFor, type Setting } from "../backends/installed.ts";
 import { defaults } from "../config/defaults.ts";
 import { loadExpert } from "../config/experts.ts";
 import { resolvePath } from "../config/files.ts";
@@ -10,11 +9,11 @@ import type { Rules } from "../policy/contract.ts";
 import { checkRules, DEFAULT_DENYLIST } from "../policy/rules.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
-import type { ModelName } from "../schemas/options.ts";
 import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
 import { findProject } from "../workspace/project.ts";
 import type { Call } from "./call.ts";
+import { pickBackend, pickModel } from "./choice.ts";
 import { requireAbility } from "./messages.ts";
 
 interface Settled {
@@ -22,14 +21,6 @@ interface Settled {
   launch: Launch;
   /** That the fallback model took over at once. */
   fallback?: string;
-}
-
-function nameOf(model: ModelName | undefined): string | undefined {
-  return typeof model === "object" ? `${model.provider}/${model.modelId}` : model;
-}
-
-function blaming(field: string, error: unknown): unknown {
-  return error instanceof Refusal ? new Refusal(`${field}: ${error.message}`) : error;
 }
 
 function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
@@ -99,17 +90,11 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
   const sealed = (text: string | undefined): string | undefined => text && seal(text, env);
   if (options.fork_from && options.session_id) throw new Refusal("Give fork_from or session_id, not both.");
 
-  const named = input.backend?.toLowerCase();
-  const source = options.fork_from ? forkSource(call, options.fork_from, named) : undefined;
-  const configuredModel = nameOf(config.default_model);
-  const usual = (): string => config.default_backend?.toLowerCase() ?? defaultBackend(configuredModel, setting);
-  const backend =
-    source?.spec.backend ?? named ?? (input.model ? defaultBackend(nameOf(input.model), setting) : usual());
+  const source = options.fork_from ? forkSource(call, options.fork_from, input.backend?.toLowerCase()) : undefined;
+  const { backend, usual } = source
+    ? { backend: source.spec.backend, usual: { default_model: source.model, effort: source.spec.choice.effort } }
+    : pickBackend(input, setting);
   const launch = launchFor(backend, setting);
-  // The config's models and effort are meant for the config's backend.
-  const configured = !source && backend === usual() ? config : {};
-  const model = nameOf(input.model ?? configured.default_model) ?? source?.model;
-  const usualEffort = configured.effort ?? source?.spec.choice.effort;
 
   const adapter = await adapterFor(backend);
   if (source) requireAbility(backend, adapter, "fork", "fork_from");
@@ -120,8 +105,7 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
   const expert = options.expert && (await loadExpert(options.expert, root, env));
   const spec: Spec = {
     backend,
-    choice: { effort: input.effort ?? usualEffort },
-    fallback: nameOf(input.fallback_model ?? configured.fallback_model),
+    choice: {},
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
     preamble: seal([expert, options.preamble].filter(Boolean).join("\n\n"), env),
@@ -136,16 +120,7 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
     dead_ttl: input.dead_ttl,
   };
 
-  let fallback: string | undefined;
-  // A mistyped fallback is better found now than when it is needed.
-  await choose(spec, launch, spec.fallback).catch((error) => Promise.reject(blaming("fallback_model", error)));
-  try {
-    spec.choice = await choose(spec, launch, model, input.effort ?? (input.model ? undefined : usualEffort));
-  } catch (error) {
-    const fromConfig = !input.model && !input.effort && !source;
-    if (!mayFallBack(spec, error)) throw fromConfig ? blaming("In .claude/deleg8.local.md", error) : error;
-    fallback = await fallBack(spec, launch, model, error.message, call.cancelled);
-  }
+  const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet, spec, spec.choice.model, launch);
   return { spec, launch, fallback };
 }

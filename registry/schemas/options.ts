@@ -59,7 +59,7 @@ export const spawnOptions = z
     budget: budget.describe("Cap on the agent's total usage"),
     after: agentIds.describe("Start once these agents complete, with their results and code"),
     fork_from: agentId.describe("Start from a copy of this agent's conversation"),
-    session_id: word.describe("Adopt a backend's existing conversation"),
+    session_id: word.describe("Adopt an existing conversation of that backend"),
     timeout_ms: milliseconds
       .min(1, "must be above 0; leave it out for no cap")
       .describe("Cap on a turn's running time"),

@@ -88,7 +88,7 @@ const stoppedAgent = z.object({
   state: state.optional().describe("Absent once it is removed"),
   outcome: outcome.optional().describe("How its last turn ended"),
   backend: agentDetails.shape.backend,
-  session_id: z.string().optional().describe("Give it to `spawn` to pick the conversation up again"),
+  session_id: z.string().optional().describe("Give it to `spawn`, with `backend`, to pick the conversation up again"),
   branch: z.string().optional().describe("Holds the work that was not merged"),
   dropped: z.int().optional().describe("Queued messages that never ran"),
   error: z.string().optional().describe("Why it could not be removed"),

@@ -84,11 +84,11 @@ function output(page: Output, { format, jq }: Record<string, unknown>): Rendered
 }
 
 function stopped(result: StoppedAgent | StoppedAgents): Rendered {
-  const each = ({ agent_id, state, error, session_id, branch, dropped }: StoppedAgent): string =>
+  const each = ({ agent_id, state, error, backend, session_id, branch, dropped }: StoppedAgent): string =>
     dotted(
       `${agent_id}: ${state ?? "removed"}`,
       error,
-      session_id && `session ${session_id}`,
+      session_id && `${backend} session ${session_id}`,
       branch && `unmerged work is on the branch ${branch}`,
       dropped && `${counted(dropped, "queued message")} dropped`,
     );

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { rmSync } from "node:fs";
 import { hold, shell, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
@@ -187,4 +188,31 @@ test("an interrupting message tries the provider at once, however far off its re
   await spawn("a", script(limit), { backend: "omp", ...background });
   await eventually(async () => (await status("a")).waiting?.includes("usage limit"));
   expect((await send("a", script("Paid up."), { mode: "interrupt" })).text).toBe("Paid up.");
+});
+
+test("effort beats a suffix in the config, and is refused where it contradicts one beside it", async () => {
+  world.configure({ default_model: "sol 6#max", effort: "medium" });
+  expect((await spawn("usual")).effort).toBe("max");
+  expect((await spawn("asked", undefined, { effort: "low" })).effort).toBe("low");
+  expect(await world.refusal("spawn", { agent_id: "a", model: "sol 6#max", effort: "low" })).toContain("contradicts");
+});
+
+test("{provider, modelId} reaches a backend with one provider as the id alone", async () => {
+  await spawn("a", "Hello", { backend: "codex", model: { provider: "openai", modelId: "gpt-6-sol" } });
+  expect(seen().model).toBe("gpt-6-sol");
+});
+
+test("another backend's session_id is refused with the way out", async () => {
+  await spawn("a", "Hello", { backend: "omp" });
+  const { session_id, backend } = await world.call("stop", { agent_id: "a" });
+  expect(await world.refusal("spawn", { agent_id: "a", session_id })).toContain("not codex's, name its backend");
+  expect((await spawn("a", undefined, { session_id, backend })).session_id).toBe(session_id);
+});
+
+test("a turn whose folder is gone fails before the model is asked", async () => {
+  world.write({ "doomed/a.txt": "a\n" });
+  await spawn("a", undefined, { cwd: "doomed" });
+  rmSync(`${world.project}/doomed`, { recursive: true });
+  expect(await send("a", "Hello")).toMatchObject({ outcome: "failed", error: expect.stringContaining("is gone") });
+  expect(world.model.requests).toEqual([]);
 });

@@ -66,7 +66,7 @@ test("options may be spelled as the tools spell them, and a prompt may start wit
 test.each([
   [["spawn", "loose", "fix", "it's", "bugs"], "quote it: deleg8 spawn loose 'fix it'\\''s bugs'"],
   [["spawn", "loose", "Hello", "--backgrund"], "Did you mean --background?"],
-  [["spawn", "loose", "Hello", "--timeout-ms", "soon"], "timeout_ms: expected number"],
+  [["spawn", "loose", "Hello", "--timeout-ms", "soon"], "timeout_ms: give a whole number"],
   [["spawn", "loose", "Hello", "--budget", "{usd: 1}"], "not valid JSON"],
   [["output", "nobody", "--follow"], "there is no agent nobody"],
   [["output", "nobody", "--follow", "--format", "diff"], "of the formats only raw"],

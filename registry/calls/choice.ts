@@ -1,0 +1,66 @@
+import { choose, fallBack, mayFallBack, modelsOf } from "../agents/models.ts";
+import type { Launch } from "../backends/contract.ts";
+import { defaultBackend, type Setting } from "../backends/installed.ts";
+import { Refusal, rephrased } from "../refusal.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import type { ModelName } from "../schemas/options.ts";
+import type { Spec } from "../store/records.ts";
+
+/** Which backend, model and effort a new agent gets. */
+
+/** What holds where `spawn` says nothing: the config's settings, or those of the agent that is forked. */
+interface Usual {
+  default_model?: ModelName;
+  effort?: string;
+  fallback_model?: ModelName;
+}
+
+function nameOf(model: ModelName | undefined): string | undefined {
+  return typeof model === "object" ? `${model.provider}/${model.modelId}` : model;
+}
+
+export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: Usual } {
+  const { config } = setting;
+  const configured = (): string =>
+    config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
+  const backend =
+    input.backend?.toLowerCase() ?? (input.model ? defaultBackend(nameOf(input.model), setting) : configured());
+  // The config's models and effort are meant for the config's backend.
+  return { backend, usual: backend === configured() ? config : {} };
+}
+
+/** A backend with one provider knows its models by their ids alone. */
+async function spelled(spec: Spec, launch: Launch, model: ModelName | undefined): Promise<string | undefined> {
+  if (typeof model !== "object") return model;
+  const models = await modelsOf(spec, launch);
+  return models.length && models.every(({ id }) => !id.includes("/")) ? model.modelId : nameOf(model);
+}
+
+/** Fills in the spec's model, effort and fallback. If the fallback takes over at once, gives the sentence that says so. */
+export async function pickModel(
+  spec: Spec,
+  launch: Launch,
+  input: SpawnInput,
+  usual: Usual,
+  cancelled: AbortSignal,
+): Promise<string | undefined> {
+  const [model, suffix] = (await spelled(spec, launch, input.model ?? usual.default_model))?.split(/#(.*)/s) ?? [];
+  if (input.model && suffix && input.effort && suffix.trim().toLowerCase() !== input.effort.toLowerCase()) {
+    throw new Refusal(`effort: ${input.effort} contradicts #${suffix} in the model's name. Give one of the two.`);
+  }
+  const effort = input.effort ?? (suffix?.trim() || (input.model ? undefined : usual.effort));
+  spec.choice = { effort: effort ?? usual.effort };
+  spec.fallback = await spelled(spec, launch, input.fallback_model ?? usual.fallback_model);
+  // A mistyped fallback is better found now than when it is needed.
+  await choose(spec, launch, spec.fallback).catch((error) => {
+    throw rephrased(error, (why) => `fallback_model: ${why} It must be a model of the same backend, ${spec.backend}.`);
+  });
+  try {
+    spec.choice = await choose(spec, launch, model, effort);
+    return undefined;
+  } catch (error) {
+    if (mayFallBack(spec, error)) return fallBack(spec, launch, model, error.message, cancelled);
+    if (input.model || input.effort || spec.from?.fork) throw error;
+    throw rephrased(error, (why) => `In .claude/deleg8.local.md: ${why}`);
+  }
+}
