@@ -20,7 +20,7 @@ export function openChannel(home: Home, answer: (question: unknown, signal: Abor
   const server = Bun.serve({
     unix: address,
     maxRequestBodySize: LARGEST_FRAME,
-    async fetch(request, self) {
+    async fetch(request: Request, self: Bun.Server<undefined>): Promise<Response> {
       // A question waits as long as a lock is held.
       self.timeout(request, 0);
       return Response.json((await answer(await request.json(), request.signal)) ?? null);
@@ -29,7 +29,7 @@ export function openChannel(home: Home, answer: (question: unknown, signal: Abor
   });
   return {
     address,
-    close() {
+    close(): void {
       void server.stop(true);
       rmSync(address, { force: true });
     },

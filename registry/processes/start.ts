@@ -51,11 +51,11 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
     pid: child.pid,
     stdout: child.stdout,
     exited,
-    write(data) {
+    write(data: string | Uint8Array): void {
       // A broken pipe means that the process is gone, which `exited` reports.
       Promise.try(() => Promise.all([child.stdin.write(data), child.stdin.flush()])).catch(() => {});
     },
-    async end() {
+    async end(): Promise<void> {
       child.kill("SIGTERM");
       using _overdue = setTimeout(() => child.kill("SIGKILL"), GRACE_MS);
       await swept;

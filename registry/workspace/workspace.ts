@@ -47,7 +47,7 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
   const workspace: Workspace = {
     root: tree.root,
     cwd: join(tree.root, within),
-    async create() {
+    async create(): Promise<void> {
       if (!own) return;
       requireGit("A worktree");
       await own.create().catch(async (error) => {
@@ -55,7 +55,7 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
         throw error;
       });
     },
-    async prepare({ after, copy, setup }, signal) {
+    async prepare({ after, copy, setup }, signal): Promise<void> {
       await own?.prepare(
         after.map((other) => worktrees.get(other)),
         copy,
@@ -65,7 +65,7 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
     },
     beginTurn: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite),
     recover: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite).recover(),
-    async diff() {
+    async diff(): Promise<string> {
       if (own) return patchOf(vault, await own.work());
       const edits = await Turn.editsSoFar(folder);
       if (edits.length === 0) return "";
@@ -77,7 +77,7 @@ export function openWorkspace({ key, agent, project, cwd, worktree, home, env }:
         const undoTurn = (): Promise<Path[]> => undo(tree, key, toPath(within));
         return sortedNames(await (own ? own.takeBack(undoTurn) : undoTurn()));
       }),
-    async merge() {
+    async merge(): Promise<string[]> {
       requireGit("Merging");
       if (!own)
         throw new Refusal(`${agent} has no worktree, so there is nothing to merge: its work is in your files already.`);

@@ -2,15 +2,16 @@ import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Reading } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
-import type { Backend, BackendEvent, Conversation, Launch, Opening } from "../contract.ts";
+import type { Backend, BackendEvent, Conversation, Launch, Opening, TurnEnd } from "../contract.ts";
 import { Lost } from "../peer.ts";
 import { startConfined } from "./confined.ts";
 import { AcpConversation } from "./conversation.ts";
 import { AcpHost } from "./host.ts";
 import { Permissions, readByKind } from "./permissions.ts";
-import type { PromptResponse, ToolCall } from "./protocol.ts";
+import type { PromptResponse, ToolCall, Update } from "./protocol.ts";
 import { listSessions, loginProblem, Session } from "./session.ts";
 import { serveTools, TOOL_SERVER } from "./tools.ts";
+import type { Turn } from "./turn.ts";
 
 /** Each program has its own way to join a server's name to a tool's. */
 const OWN_TOOL = new RegExp(`^(mcp)?[\\W_]*${TOOL_SERVER}[\\W_]+(${agentTools.map(({ name }) => name).join("|")})\\b`);
@@ -45,7 +46,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
     login,
     streamsInput: true,
     mcpServers: [tools.server],
-    async permit(call, turn) {
+    async permit(call: ToolCall, turn: Turn): Promise<boolean> {
       const refusal = await permissions.judge(call, read(call), turn);
       if (refusal === undefined) return true;
       // A refusal carries no reason, so the model is stopped and prompted with it.
@@ -53,17 +54,17 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       turn.cancel();
       return false;
     },
-    observe(update, turn) {
+    observe(update: Update, turn: Turn): Update {
       permissions.observe(update, turn);
       if (update.sessionUpdate === "usage_update") total = update.cost?.amount || total;
       return update;
     },
-    answered({ usage }, turn) {
+    answered({ usage }: PromptResponse, turn: Turn): void {
       if (!usage) return;
       turn.emit(usageOf(usage, total === undefined || counted === undefined ? undefined : total - counted));
       counted = total ?? counted;
     },
-    async conclude(end) {
+    async conclude(end: TurnEnd): Promise<TurnEnd> {
       await permissions.endTurn();
       return end;
     },

@@ -1,4 +1,4 @@
-import type { Backend } from "../contract.ts";
+import type { Backend, Launch, Model, StoredSession } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { AppServer } from "./app-server.ts";
 import { CodexConversation } from "./conversation.ts";
@@ -14,7 +14,7 @@ export const codex: Backend = {
   lacks: [],
   confinement: "command",
 
-  async models(launch) {
+  async models(launch: Launch): Promise<Model[]> {
     const listed = await pool.use(launch, listModels);
     return listed.map(({ model, efforts }) => ({ id: model, efforts, priced: false }));
   },
@@ -27,7 +27,7 @@ export const codex: Backend = {
       return requiresOpenaiAuth && !account ? "Codex is not logged in. Run `codex login`." : undefined;
     }),
 
-  async sessions(launch, cwd) {
+  async sessions(launch: Launch, cwd: string): Promise<StoredSession[]> {
     // By default Codex leaves out `codex exec` runs and other providers' threads.
     const filter = {
       cwd,

@@ -24,7 +24,7 @@ export function openEndpoint(callTool: Opening["callTool"]): Endpoint {
     port: 0,
     development: false,
     maxRequestBodySize: LARGEST_FRAME,
-    async fetch(request, self) {
+    async fetch(request: Request, self: Bun.Server<undefined>): Promise<Response> {
       const given = Bun.SHA256.hash(request.headers.get("authorization") ?? "");
       if (!timingSafeEqual(given, expected)) return new Response(null, { status: 403 });
       if (request.method !== "POST") return new Response(null, { status: 405 });

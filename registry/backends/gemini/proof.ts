@@ -2,6 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Refusal } from "../../refusal.ts";
 import { AcpHost } from "../acp/host.ts";
+import type { Update } from "../acp/protocol.ts";
 import { Session } from "../acp/session.ts";
 import type { Launch } from "../contract.ts";
 import { makeHome } from "./home.ts";
@@ -45,11 +46,11 @@ async function rehearse(launch: Launch, policy: string): Promise<void> {
   const { id: sessionId } = await Session.open(host, { cwd: home.folder }, { login: "" });
   const statuses = new Set<string | undefined>();
   host.listeners.set(sessionId, {
-    update(update) {
+    update(update: Update): void {
       if ("toolCallId" in update) statuses.add(update.status);
     },
     permission: async () => undefined,
-    lost() {},
+    lost(): void {},
   });
   await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
   if (statuses.has("pending") && !statuses.has("in_progress")) return;

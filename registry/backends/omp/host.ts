@@ -110,11 +110,11 @@ export async function startShared(launch: Launch): Promise<SharedHost> {
     exited: acp.exited,
     line,
     end: () => acp.end(),
-    async newSeat(cwd) {
+    async newSeat(cwd: string): Promise<string> {
       const { sessionId = "" } = SessionState.parse(await acp.call("session/new", { cwd, mcpServers: [] }));
       return line.take(sessionId);
     },
-    async closeSeat(sessionId) {
+    async closeSeat(sessionId: string): Promise<void> {
       // It fails only if the process has ended, and the session with it.
       await acp.call("session/close", { sessionId }).catch(() => {});
     },

@@ -5,7 +5,7 @@ import { userHome } from "../../config/files.ts";
 import { realHome } from "../../policy/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
-import type { Backend, Launch, Model } from "../contract.ts";
+import type { Backend, Conversation, Launch, Model, Opening, StoredSession } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { startOpenCode } from "./process.ts";
 import { LOGIN, OpenCodeProfile } from "./profile.ts";
@@ -33,17 +33,17 @@ export const opencode: Backend = {
   lacks: [],
   confinement: "command",
   models,
-  async loginProblem(launch) {
+  async loginProblem(launch: Launch): Promise<string | undefined> {
     return (await models(launch)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
   },
-  async sessions(launch, cwd) {
+  async sessions(launch: Launch, cwd: string): Promise<StoredSession[]> {
     // One that has never run has no conversations, and its first start goes to the network.
     const data = launch.env.XDG_DATA_HOME || join(userHome(launch.env), ".local", "share");
     if (!existsSync(join(data, "opencode"))) return [];
     const folder = await safeFolder(launch, cwd);
     return await pool.use(launch, ({ acp }) => listSessions(acp, folder));
   },
-  async open(launch, asked) {
+  async open(launch: Launch, asked: Opening): Promise<Conversation> {
     const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
     const lease = await pool.lease(launch);
     return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening));

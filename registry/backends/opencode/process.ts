@@ -101,12 +101,12 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
       models: models.promise,
       exited: acp.exited,
       end: () => acp.end(),
-      http(method, path, body) {
+      http(method: string, path: string, body?: object): Promise<Response> {
         const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
         const headers = { authorization, "content-type": "application/json" };
         return fetch(new URL(path, url), { method, headers, body: JSON.stringify(body), proxy: false });
       },
-      assertGated(directory) {
+      assertGated(directory: string): void {
         if (gated.has(directory)) return;
         throw new Refusal(
           `OpenCode did not load deleg8's gate for ${directory}, so no agent may run on it. ` +

@@ -90,7 +90,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
 
   return {
     tool: Object.fromEntries(tools),
-    async config(config: Config) {
+    async config(config: Config): Promise<void> {
       servers = Object.keys(config.mcp ?? {});
       userShell = config.shell;
       config.shell = shell;
@@ -104,11 +104,11 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       // The client answers only once this hook has returned.
       void reportModels().catch(() => send({ type: "models", models: [] }));
     },
-    async event({ event }) {
+    async event({ event }): Promise<void> {
       // In order, so that a turn's usage arrives before its end.
       if (event.type !== "message.part.delta") serially(directory, () => report(event)).catch(() => {});
     },
-    async "tool.execute.before"({ tool, sessionID, callID }, { args: input }) {
+    async "tool.execute.before"({ tool, sessionID, callID }, { args: input }): Promise<void> {
       const session = await ownerOf(sessionID);
       if (tool === "task" && input.task_id && (await ownerOf(input.task_id).catch(() => session)) !== session) {
         throw new Error("That task belongs to another agent. Start a new one.");
@@ -119,10 +119,10 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       const wrapper = await send<string[]>({ type: "admit", ...asked });
       wrappers.set(call, [...wrapper, userShell ?? "bash"].map(shellQuote).join(" "));
     },
-    async "shell.env"({ sessionID, callID }, { env }) {
+    async "shell.env"({ sessionID, callID }, { env }): Promise<void> {
       env.DELEG8_RUN = wrappers.get(`${sessionID} ${callID}`) ?? "";
     },
-    async "tool.execute.after"({ sessionID, callID }, result) {
+    async "tool.execute.after"({ sessionID, callID }, result): Promise<void> {
       const note = await done(sessionID, callID);
       if (note && result.output !== undefined) result.output += `\n\n${note}`;
     },

@@ -18,8 +18,10 @@ interface Change {
   content?: string;
 }
 
+type Write = (error: unknown, change: Change) => Promise<{ written: string }>;
+
 interface Editor {
-  apply(request: unknown, write: (error: unknown, change: Change) => Promise<{ written: string }>): Promise<unknown>;
+  apply(request: unknown, write: Write): Promise<unknown>;
 }
 
 /** Tools that only touch the conversation's own notes, or the network. */
@@ -40,7 +42,7 @@ export function installGate(ownTools: string[]): void {
     ExtensionToolWrapper.prototype,
     "execute",
     (execute) =>
-      function (this: ExtensionToolWrapper, ...input) {
+      function (this: ExtensionToolWrapper, ...input: Parameters<Execute>): Promise<ToolResult> {
         const place = seats.get(this.runner);
         if (!place) return Promise.reject(new Error("deleg8 allows no tool in this session."));
         // The inner tool is gated so that the user's own approval rules see the model's command, not its wrapper.
@@ -57,7 +59,7 @@ export function installGate(ownTools: string[]): void {
     nativeEditor(),
     "apply",
     (apply) =>
-      async function (this: Editor, request, write) {
+      async function (this: Editor, request: unknown, write: Write): Promise<unknown> {
         const call = currentCall();
         const changes: Change[] = [];
         const outcome = await apply.call(this, request, async (_, change) => {

@@ -17,7 +17,7 @@ export async function ignoreProjectCode(neutral: string): Promise<void> {
     Settings.prototype,
     "cloneForCwd",
     (clone) =>
-      function (this: Settings) {
+      function (this: Settings): Promise<Settings> {
         return clone.call(this, neutral);
       },
   );

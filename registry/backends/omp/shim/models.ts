@@ -13,7 +13,7 @@ export function catalogueOnce(): void {
     registry,
     "refreshInBackground",
     (refresh) =>
-      function (this: ModelRegistry) {
+      function (this: ModelRegistry): void {
         registry.refreshInBackground = () => {};
         refresh.call(this);
       },

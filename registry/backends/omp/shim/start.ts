@@ -1,3 +1,4 @@
+import type { ToolInput, ToolResult } from "@oh-my-pi/pi-coding-agent";
 import { reset as forgetFiles } from "@oh-my-pi/pi-coding-agent/capability";
 import type { Extension } from "./extension.ts";
 import { installGate } from "./gate.ts";
@@ -31,7 +32,7 @@ export async function start(): Promise<Extension> {
         description,
         parameters,
         loadMode: "essential",
-        async execute(_, input, signal) {
+        async execute(_: string, input: ToolInput, signal?: AbortSignal): Promise<ToolResult> {
           return { content: [{ type: "text", text: await question(id, "tool", { name, input }, signal) }] };
         },
       });
