@@ -22,6 +22,7 @@ export async function newMachine(options) {
   Object.assign(env, Object.fromEntries(Object.entries(process.env).filter(([name]) => NETWORK.test(name))), {
     BUN_INSTALL_CACHE_DIR: process.env.BUN_INSTALL_CACHE_DIR ?? join(homedir(), ".bun", "install", "cache"),
     npm_config_cache: process.env.npm_config_cache ?? join(homedir(), ".npm"),
+    CLAUDE_CODE_TMPDIR: world.root,
     npm_config_prefer_offline: "true",
     npm_config_prefix: join(env.HOME, ".npm-global"),
   });

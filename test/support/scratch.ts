@@ -43,7 +43,10 @@ export function scratch({ files = { "README.md": "# scratch\n" }, git = true, un
     write: (more) => writeFiles(project, more),
     read: (path) => readFileSync(join(project, path), "utf8"),
     exists: (path) => existsSync(join(project, path)),
-    [Symbol.dispose]: () => rmSync(root, { recursive: true, force: true, maxRetries: 5 }),
+    [Symbol.dispose]() {
+      // Under a long path the sockets lie elsewhere.
+      for (const folder of [root, home.sockets]) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
   };
   self.write(files);
   if (git) {
