@@ -66,9 +66,10 @@ export async function answer(
 ): Promise<AgentView> {
   if (background) {
     await call.fleet.store.flush();
-  } else {
-    await follow(call, agent, turn, () => !agent.run && agent.hold?.stuck === true);
-    markTold(call, [agent.record.name]);
+    return agentView(call, agent, turn.record, warnings);
   }
-  return agentView(call, agent, turn.record, warnings);
+  await follow(call, agent, turn, () => !agent.run && agent.hold?.stuck === true);
+  markTold(call, [agent.record.name]);
+  const view = agentView(call, agent, turn.record, warnings);
+  return view.outcome ? view : { ...view, error: "The turn is held; see waiting. It runs once that is put right." };
 }

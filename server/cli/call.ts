@@ -16,7 +16,7 @@ function fellShort(name: string, input: Record<string, unknown>, result: Result)
   if (name === "stop" || name === "prune")
     return [(result.agents ?? result) as AgentView].flat().some(({ error }) => error);
   if (catalog[name]?.effect !== "starts" || !(input.initial_prompt ?? input.message)) return false;
-  return unfinished(result as AgentView) || (!input.background && result.waiting !== undefined && !result.outcome);
+  return unfinished(result as AgentView) || result.error !== undefined;
 }
 
 /** The first Ctrl-C cancels the call, which aborts its turn, and a second one ends the command. */

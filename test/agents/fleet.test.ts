@@ -216,3 +216,16 @@ test("a turn whose folder is gone fails before the model is asked", async () => 
   expect(await send("a", "Hello")).toMatchObject({ outcome: "failed", error: expect.stringContaining("is gone") });
   expect(world.model.requests).toEqual([]);
 });
+
+test("the command line succeeds for a turn left to queue, and fails for one that it waited for in vain", async () => {
+  world.configure({ max_running: 1, background: true });
+  await spawn("first", script(hold()));
+  expect((await world.cli(["spawn", "second", "Hello"])).code).toBe(0);
+  await world.call("stop", { agent_id: "first" });
+  await world.call("wait");
+  world.configure({ daily_budget: { tokens: 1 } });
+  expect(await world.cli(["send", "second", "More"])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("is held"),
+  });
+});
