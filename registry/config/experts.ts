@@ -1,8 +1,9 @@
 import { join } from "node:path";
+import { namesIn } from "../files.ts";
 import { packageRoot } from "../processes/bun.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { findFile, namesIn, readSettings, userHome } from "./files.ts";
+import { findFile, readSettings, userHome } from "./files.ts";
 
 /** An expert's prompt: the project's, else the user's, else the bundled one. Its front matter is only for readers. */
 export async function loadExpert(name: string, projectRoot: string, env: Env): Promise<string> {

@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { namesIn } from "../files.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
@@ -16,10 +17,6 @@ export function expandHome(path: string, env: Env): string {
 /** A path as people write it in settings: from `~`, or from `folder`. */
 export function resolvePath(path: string, folder: string, env: Env): string {
   return resolve(folder, expandHome(path, env));
-}
-
-export function namesIn(folder: string): string[] {
-  return statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(folder) : [];
 }
 
 /** Finds a file whatever the letter case of its name. */

@@ -4,8 +4,6 @@ import type { Rules } from "./contract.ts";
 import { parseGlob } from "./globs.ts";
 import { regexOf } from "./patterns.ts";
 
-export { scopesOverlap } from "./overlap.ts";
-
 const MOST_ITEMS = 200;
 const MOST_GLOBS = 500;
 

@@ -1,8 +1,6 @@
 import { z } from "zod";
+import { LONGEST_TIMER_MS } from "../waiting.ts";
 import { limits, pastLimit } from "./limits.ts";
-
-/** The longest delay that a timer can take, about 24 days. */
-const LONGEST_DELAY = 2 ** 31 - 1;
 
 export const agentId = z
   .string()
@@ -10,7 +8,7 @@ export const agentId = z
 export const agentIds = z.array(agentId).max(limits.names.most, pastLimit("names"));
 export const state = z.enum(["queued", "running", "idle", "dead"]);
 const duration = z.int("give a whole number of milliseconds").min(0, "must not be negative");
-export const milliseconds = duration.max(LONGEST_DELAY, `may be ${LONGEST_DELAY} at most, which is 24 days`);
+export const milliseconds = duration.max(LONGEST_TIMER_MS, `may be ${LONGEST_TIMER_MS} at most, which is 24 days`);
 export const word = z.string().trim().min(1, "must not be empty").max(4096);
 export const prompt = z
   .string()

@@ -1,5 +1,6 @@
 import type { Overview } from "../../registry/schemas/results.ts";
 import { oneLine } from "../../registry/text.ts";
+import { atMost } from "../../registry/waiting.ts";
 import { Client } from "../client/client.ts";
 import { ifNoDaemon } from "./onlooker.ts";
 import { print } from "./terminal.ts";
@@ -13,7 +14,7 @@ const ROOM = 60;
 /** The folder that Claude Code was started in is the one that its deleg8 tools use. */
 async function claudesFolder(): Promise<string | undefined> {
   if (process.stdin.isTTY) return undefined;
-  const session = await Promise.race([Bun.stdin.json(), Bun.sleep(PATIENCE_MS)]).catch(() => undefined);
+  const session = await atMost(PATIENCE_MS, Bun.stdin.json()).catch(() => undefined);
   const { workspace, cwd } = Object(session);
   return [workspace?.project_dir, workspace?.current_dir, cwd].find((folder) => typeof folder === "string");
 }

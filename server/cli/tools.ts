@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { Refusal } from "../../registry/refusal.ts";
 import { limits, pastLimit } from "../../registry/schemas/limits.ts";
+import { shellQuote } from "../../registry/text.ts";
 import { catalog, type Entry } from "../catalog.ts";
 import { argumentFor, optionsFor } from "./fields.ts";
 
@@ -28,7 +29,7 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
   const prompt = positional.find((name) => PROMPTS.includes(name));
   if (prompt && command.args.length > positional.length) {
     const [name, ...words] = command.args;
-    const quoted = `'${words.join(" ").replaceAll("'", "'\\''")}'`;
+    const quoted = shellQuote(words.join(" "));
     throw new Refusal(`${prompt} must be one argument, so quote it: deleg8 ${command.name()} ${name} ${quoted}`);
   }
   const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, readdirSync, rmdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
-import { namesIn } from "../../registry/config/files.ts";
 import { BUILT_IN } from "../../registry/config/programs.ts";
+import { namesIn } from "../../registry/files.ts";
 import { Refusal } from "../../registry/refusal.ts";
 import { type Home, storeFile } from "../../registry/schemas/home.ts";
 import type { Holding, Holdings } from "../../registry/schemas/results.ts";

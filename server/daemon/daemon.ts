@@ -8,7 +8,7 @@ import { startWatchdog } from "../../registry/processes/watchdog.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 import type { Home } from "../../registry/schemas/home.ts";
 import { explained } from "../../registry/store/database.ts";
-import { Alarm } from "../../registry/waiting.ts";
+import { Alarm, atMost } from "../../registry/waiting.ts";
 import { connect } from "../client/connect.ts";
 import { logFile } from "../home.ts";
 import { type DaemonStatus, inherit, type Release } from "../protocol.ts";
@@ -118,7 +118,10 @@ export class Daemon {
     const successor = stopped ? undefined : this.#successor;
     try {
       this.#listener.close();
-      await Promise.race([this.supervisor.shutDown(() => !this.#changing), Bun.sleep(SHUT_DOWN_MS)]);
+      await atMost(
+        SHUT_DOWN_MS,
+        this.supervisor.shutDown(() => !this.#changing),
+      );
       await endMarked(daemonMark);
       rmSync(this.#markFile, { force: true });
       const bequest = this.supervisor.bequeath();

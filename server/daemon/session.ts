@@ -11,6 +11,7 @@ import { type Caller, caller as callerSchema } from "../../registry/schemas/call
 import { parse } from "../../registry/schemas/parse.ts";
 import { learnSecrets, redact } from "../../registry/secrets.ts";
 import { explained } from "../../registry/store/database.ts";
+import { atMost } from "../../registry/waiting.ts";
 import { findProject } from "../../registry/workspace/project.ts";
 import { overSocket } from "../client/connect.ts";
 import { type Operation, operations } from "../operations.ts";
@@ -61,7 +62,7 @@ export class Session {
   async close(farewell: { stopped: boolean; successor?: protocol.Release }): Promise<void> {
     const said = Promise.try(() => this.#connection.sendNotification(protocol.goodbye, farewell)).catch(() => {});
     // A client that has stopped reading does not hold up the daemon.
-    await Promise.race([said, Bun.sleep(FAREWELL_MS)]);
+    await atMost(FAREWELL_MS, said);
     this.socket.end();
   }
 

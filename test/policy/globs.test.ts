@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import ignore from "ignore";
 import { Match } from "../../registry/policy/globs.ts";
-import { scopesOverlap } from "../../registry/policy/rules.ts";
+import { scopesOverlap } from "../../registry/policy/overlap.ts";
 import { scratch } from "../support/scratch.ts";
 
 const owns = (own, path) => Match.of(own, "/p", "/p").below(path, false).owned;
