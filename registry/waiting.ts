@@ -1,5 +1,4 @@
-/** A timer that is set for longer fires at once. */
-export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+import { LONGEST_TIMER_MS } from "./schemas/limits.ts";
 
 /** The promise's result, unless `signal` fires first, in which case this rejects with the signal's reason. */
 export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {

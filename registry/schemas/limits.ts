@@ -1,5 +1,8 @@
 const MB = 2 ** 20;
 
+/** A timer that is set for longer fires at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
 /** Each is set above real use. The manual's table is made from this one. */
 export const limits = {
   prompt: { most: 8 * MB, of: "characters in a prompt or message" },

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { LONGEST_TIMER_MS } from "../waiting.ts";
-import { limits, pastLimit } from "./limits.ts";
+import { LONGEST_TIMER_MS, limits, pastLimit } from "./limits.ts";
 
 export const agentId = z
   .string()

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { userHome } from "../../config/files.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
-import { LONGEST_TIMER_MS } from "../../waiting.ts";
+import { LONGEST_TIMER_MS } from "../../schemas/limits.ts";
 import type { McpServer } from "../acp/protocol.ts";
 
 /** Gemini CLI's own ten attempts hide a quota error for four minutes. */
