@@ -64,7 +64,7 @@ test("options may be spelled as the tools spell them, and a prompt may start wit
 });
 
 test.each([
-  [["spawn", "loose", "fix", "it's", "bugs"], "quote it: deleg8 spawn loose 'fix it'\\''s bugs'"],
+  [["spawn", "loose", "fix", "it's", "bugs"], `quote it: deleg8 spawn loose 'fix it'"'"'s bugs'`],
   [["spawn", "loose", "Hello", "--backgrund"], "Did you mean --background?"],
   [["spawn", "loose", "Hello", "--timeout-ms", "soon"], "timeout_ms: give a whole number"],
   [["spawn", "loose", "Hello", "--budget", "{usd: 1}"], "not valid JSON"],
