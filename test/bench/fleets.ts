@@ -98,16 +98,9 @@ export async function* hundred() {
     memory = treeMb(daemon);
     for (const { release } of silent) release();
   }
-  const calls = await statusDuring(world, "watched", () => Promise.all([...silent.map(spawn), releaseTogether()]));
+  const statusRow = await statusDuring(world, "watched", () => Promise.all([...silent.map(spawn), releaseTogether()]));
   yield ["100 omp agents running at once; all complete", mb(memory), "", "", "1 GB", memory < 1024];
-  yield [
-    "`status` meanwhile: median, 99th percentile, worst",
-    calls.map(ms).join(", "),
-    "",
-    "",
-    "20 ms",
-    calls[2] < 20,
-  ];
+  yield statusRow;
 }
 
 export async function* codex() {

@@ -64,7 +64,7 @@ export function treeMb(...roots) {
   return [...family].reduce((sum, pid) => sum + field(pid, "smaps_rollup", "Pss") / 1024, 0);
 }
 
-/** The median, 99th percentile and worst time of `status` on an agent while `work` runs. */
+/** The row for the time of `status` on an agent while `work` runs. */
 export async function statusDuring({ env, project }, agent, work) {
   const probe = Bun.spawn(bunCommand(join(import.meta.dir, "probe.ts"), agent), {
     env,
@@ -74,5 +74,6 @@ export async function statusDuring({ env, project }, agent, work) {
   await probe.stderr.getReader().read();
   await work().finally(() => probe.stdin.end());
   const taken = await probe.stdout.json();
-  return [median(taken), taken[Math.floor(taken.length * 0.99)], taken.at(-1)];
+  const spread = [median(taken), taken[Math.floor(taken.length * 0.99)], taken.at(-1)].map(ms).join(", ");
+  return ["`status` meanwhile: median, 99th percentile, worst", spread, "", "", "20 ms", taken.at(-1) < 20];
 }

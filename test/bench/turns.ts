@@ -101,13 +101,6 @@ export async function* stream() {
     linear,
   ];
 
-  const calls = await statusDuring(world, "a", () => reply(20_000));
-  yield [
-    "`status` meanwhile: median, 99th percentile, worst",
-    calls.map(ms).join(", "),
-    "",
-    "",
-    "20 ms",
-    calls[2] < 20,
-  ];
+  const statusRow = await statusDuring(world, "a", () => reply(20_000));
+  yield statusRow;
 }
