@@ -3,6 +3,7 @@ import type { Launch } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
+import { sandboxProblem } from "../policy/protection.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Budget } from "../schemas/options.ts";
@@ -156,6 +157,11 @@ export class Agent {
       record.briefed = briefed;
       throw error;
     }
+  }
+
+  /** That its commands would run without the OS sandbox that its rules ask for, if so. */
+  async sandboxWarning(env: Env): Promise<string | undefined> {
+    return this.record.spec.rules.sandbox === "full-access" ? undefined : sandboxProblem(env);
   }
 
   /** Prepares an agent that has no turn yet. */

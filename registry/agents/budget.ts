@@ -5,8 +5,8 @@ import type { Spec, Spent } from "../store/records.ts";
 import type { Fleet } from "./fleet.ts";
 import { modelsOf } from "./models.ts";
 
-function usedUp(budget: Budget | undefined, spent: Spent | undefined): string | undefined {
-  if (!budget || !spent) return undefined;
+function usedUp(budget: Budget | undefined, spent: Spent): string | undefined {
+  if (!budget) return undefined;
   // Sums of prices carry rounding errors far below a millionth of a dollar.
   if (budget.usd && spent.usd + 1e-9 >= budget.usd) return `$${Number(spent.usd.toFixed(4))} of $${budget.usd}`;
   const tokens = spent.input + spent.output;

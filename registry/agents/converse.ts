@@ -1,6 +1,5 @@
 import type { Prompt, TurnEnd } from "../backends/contract.ts";
 import { singleFile } from "../pace.ts";
-import { sandboxProblem } from "../policy/protection.ts";
 import { runShell } from "../processes/shell.ts";
 import type { Check } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
@@ -25,12 +24,8 @@ export interface Requeue {
 export async function converse(run: Run): Promise<Ending | Requeue> {
   const { agent, launch, transcript } = run;
   const { result } = run.turn.record;
-  const { spec } = agent.record;
   const workspace = agent.workspace(launch.env);
-  const [seat, problem] = await Promise.all([
-    agent.prepare(launch, run.signal),
-    spec.rules.sandbox === "full-access" ? undefined : sandboxProblem(launch.env),
-  ]);
+  const [seat, problem] = await Promise.all([agent.prepare(launch, run.signal), agent.sandboxWarning(launch.env)]);
   result.warning = problem;
   await singleFile();
   run.signal.throwIfAborted();

@@ -9,6 +9,7 @@ import { Changes } from "../waiting.ts";
 import type { Workspace } from "../workspace/contract.ts";
 import { openWorkspace } from "../workspace/workspace.ts";
 import { Agent } from "./agent.ts";
+import { isBusy } from "./lifecycle.ts";
 import type { Quotas } from "./quota.ts";
 import { Reaper } from "./reaper.ts";
 
@@ -35,6 +36,10 @@ export class Fleet {
     readonly quotas: Quotas,
     private readonly schedule: () => void,
   ) {}
+
+  get busy(): Agent[] {
+    return [...this.live.values()].filter(({ record }) => isBusy(record.state));
+  }
 
   /** One that is not live is made afresh, so change it before awaiting anything, or inside its `chore`. */
   agent(record: AgentRecord): Agent {

@@ -43,10 +43,11 @@ export class Scheduler {
     const waiting = agents.flatMap((agent) =>
       agent.run ? [] : agent.queue.slice(0, 1).map((turn) => ({ agent, turn })),
     );
+    const overBudget = new Map<Fleet, string | undefined>();
     let wakeAt = Infinity;
     for (const { agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
       try {
-        const hold = this.#hold(agent, turn, running);
+        const hold = this.#hold(agent, turn, running, overBudget);
         if (hold?.stuck && !agent.hold?.stuck) agent.notify(turn, "held", `is held: ${hold.why}`);
         agent.hold = hold;
         if (!hold && turn.launch) {
@@ -62,7 +63,13 @@ export class Scheduler {
     this.#alarm.set(wakeAt);
   }
 
-  #hold(agent: Agent, { launch, obstacle }: Turn, running: Agent[]): Hold | undefined {
+  /** `overBudget` keeps each project's answer for the round, in which nothing is spent. */
+  #hold(
+    agent: Agent,
+    { launch, obstacle }: Turn,
+    running: Agent[],
+    overBudget: Map<Fleet, string | undefined>,
+  ): Hold | undefined {
     const { fleet, record } = agent;
     const after = awaitPredecessors(agent);
     if (after) return after;
@@ -73,7 +80,7 @@ export class Scheduler {
 
     const own = overOwnBudget(record.spec.budget, record.spent);
     if (own) return { why: own, stuck: true };
-    const daily = overDailyBudget(fleet);
+    const daily = overBudget.getOrInsertComputed(fleet, overDailyBudget);
     if (daily) return { why: daily, stuck: true, until: nextHour() };
 
     const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);

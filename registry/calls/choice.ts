@@ -21,12 +21,11 @@ function nameOf(model: ModelName | undefined): string | undefined {
 
 export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: Usual } {
   const { config } = setting;
-  const configured = (): string =>
-    config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
+  const configured = config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
   const backend =
-    input.backend?.toLowerCase() ?? (input.model ? defaultBackend(nameOf(input.model), setting) : configured());
+    input.backend?.toLowerCase() ?? (input.model ? defaultBackend(nameOf(input.model), setting) : configured);
   // The config's models and effort are meant for the config's backend.
-  return { backend, usual: backend === configured() ? config : {} };
+  return { backend, usual: backend === configured ? config : {} };
 }
 
 /** A backend with one provider knows its models by their ids alone. */

@@ -6,7 +6,6 @@ import type { Turn } from "../agents/turn.ts";
 import { NOTHING } from "../agents/usage.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../policy/overlap.ts";
-import { sandboxProblem } from "../policy/protection.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
@@ -49,7 +48,7 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
   }
   const warnings = overlaps(call.fleet, agent.record);
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
-  const problem = agent.record.spec.rules.sandbox !== "full-access" && (await sandboxProblem(call.caller.env));
+  const problem = await agent.sandboxWarning(call.caller.env);
   return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
 }
 

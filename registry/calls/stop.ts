@@ -1,5 +1,4 @@
 import type { Agent } from "../agents/agent.ts";
-import { isBusy } from "../agents/lifecycle.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
 import { stopTurn } from "../agents/turns.ts";
 import { inParallel } from "../pace.ts";
@@ -33,12 +32,10 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
   if (agent_id) return compact(await stopOne(fleet.find(agent_id)));
 
   // The waiting ones first, so that none starts in the place of one that was running.
-  const busy = [...fleet.live.values()]
-    .filter(({ record }) => isBusy(record.state))
-    .sort((a, b) => Number(!!a.run) - Number(!!b.run));
+  const busy = fleet.busy.sort((a, b) => Number(!!a.run) - Number(!!b.run));
   const stopped = await Promise.all(busy.map((agent) => reporting(agent, stopOne(agent))));
-  const failed = new Set(stopped.map((each) => each.agent_id));
-  return { agents: [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], failed) : [])] };
+  const tried = new Set(stopped.map((each) => each.agent_id));
+  return { agents: [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], tried) : [])] };
 }
 
 export async function prune(call: Call, { states }: PruneInput): Promise<StoppedAgents> {

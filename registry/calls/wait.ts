@@ -22,9 +22,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const named = agent_ids?.length ? agent_ids : undefined;
   const arriving = await stillArriving(fleet, named ?? [...fleet.arriving.keys()], signal);
   const earlier = fleet.store.notices.of(fleet.root);
-  const busyNow = [...fleet.live.values()]
-    .filter(({ record }) => isBusy(record.state))
-    .map(({ record }) => record.name);
+  const busyNow = fleet.busy.map(({ record }) => record.name);
   // An agent that finished just before the call, and has not been reported, would otherwise be missed.
   const untold = earlier
     .filter((notice) => isFor(call, notice) && fleet.lookUp(notice.agent))
