@@ -1,8 +1,8 @@
 import { configFile, readSettings, userHome } from "../registry/config/files.ts";
 import { BUILT_IN, findProgram, fullPath, namedProgram } from "../registry/config/programs.ts";
+import { findProject } from "../registry/git/project.ts";
 import type { Config } from "../registry/schemas/config.ts";
 import type { Env } from "../registry/schemas/home.ts";
-import { findProject } from "../registry/workspace/project.ts";
 
 /** The config's own loader needs gray-matter and zod, which take longer to load than the whole hook may. */
 function settingsIn(folder: string): Config {

@@ -1,4 +1,6 @@
-import { Locks } from "../policy/locks.ts";
+import type { Workspace } from "../changes/contract.ts";
+import { openWorkspace } from "../changes/workspace.ts";
+import { Locks } from "../gate/locks.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
@@ -6,8 +8,6 @@ import { nearNames } from "../schemas/parse.ts";
 import type { AgentRecord, Place, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { Changes } from "../waiting.ts";
-import type { Workspace } from "../workspace/contract.ts";
-import { openWorkspace } from "../workspace/workspace.ts";
 import { Agent } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
 import type { Quotas } from "./quota.ts";

@@ -1,5 +1,5 @@
 import { agentToolInputs } from "../backends/agent-tools.ts";
-import type { AgentGate } from "../policy/gate.ts";
+import type { AgentGate } from "../gate/gate.ts";
 import { Refusal } from "../refusal.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import { parse } from "../schemas/parse.ts";

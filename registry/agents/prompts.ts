@@ -1,5 +1,5 @@
 import type { Prompt } from "../backends/contract.ts";
-import { describeRules } from "../policy/rules.ts";
+import { describeRules } from "../gate/rules.ts";
 import type { Check } from "../schemas/results.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { clip } from "../text.ts";

@@ -1,7 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { launchFor } from "../backends/installed.ts";
 import { log } from "../log.ts";
-import { newMark } from "../processes/marks.ts";
+import { newTag } from "../processes/tags.ts";
 import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { redact } from "../secrets.ts";
@@ -27,7 +27,7 @@ export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
   const shown = cut.find((turn) => turn.record.id === record.shown);
   if (shown) {
     shown.record.result.text = fleet.store.frames.lastReply(record.key, shown.record.since_seq ?? 0);
-    const gate = gateFor(agent, fleet.env, newMark(), "command");
+    const gate = gateFor(agent, fleet.env, newTag(), "command");
     await agent
       .workspace(fleet.env)
       .recover(record.runs, (path) => gate.mayWrite(path))

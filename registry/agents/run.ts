@@ -124,7 +124,7 @@ export class Run {
 
   hear(event: BackendEvent): void {
     if (event.type === "usage") this.#guard(() => this.#spend(event));
-    else if (event.type !== "alive") this.transcript.event(event);
+    else if (event.type !== "alive" && event.type !== "restart") this.transcript.event(event);
     this.clock.alive(this.transcript.inTool);
   }
 

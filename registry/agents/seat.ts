@@ -1,9 +1,9 @@
 import type { Backend, Conversation, Launch, Opening } from "../backends/contract.ts";
 import { adapterFor } from "../backends/installed.ts";
+import type { Confinement } from "../gate/contract.ts";
+import { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
-import type { Confinement } from "../policy/contract.ts";
-import { AgentGate } from "../policy/gate.ts";
-import { endMarked, type Mark, newMark } from "../processes/marks.ts";
+import { endTagged, newTag, type Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Agent } from "./agent.ts";
@@ -15,19 +15,19 @@ const TURN_IS_OVER = "The turn has been stopped, so nothing more may run.";
 /** Starts that were given up, by agent. The next one waits for that, since a conversation takes one writer. */
 const abandoned = new Map<string, Promise<void>>();
 
-export function gateFor(agent: Agent, env: Env, mark: Mark, confinement: Confinement): AgentGate {
+export function gateFor(agent: Agent, env: Env, tag: Tag, confinement: Confinement): AgentGate {
   const { name, spec } = agent.record;
   const { locks, home } = agent.fleet;
   const { root, cwd } = agent.workspace(env);
   const projectRoot = spec.place.project.root;
-  return new AgentGate({ agent: name, cwd, root, projectRoot, rules: spec.rules, locks, home, env, mark, confinement });
+  return new AgentGate({ agent: name, cwd, root, projectRoot, rules: spec.rules, locks, home, env, tag, confinement });
 }
 
 /** An agent's conversation while a process hosts it, with the gate that binds it. */
 export class Seat {
   gate: AgentGate;
   conversation!: Conversation;
-  readonly #mark: Mark = newMark();
+  readonly #tag: Tag = newTag();
   #rules: string;
   #closed?: Promise<void>;
 
@@ -36,7 +36,7 @@ export class Seat {
     private readonly backend: Backend,
     private readonly launch: Launch,
   ) {
-    this.gate = gateFor(this.agent, launch.env, this.#mark, this.backend.confinement);
+    this.gate = gateFor(this.agent, launch.env, this.#tag, this.backend.confinement);
     this.#rules = JSON.stringify(agent.record.spec.rules);
   }
 
@@ -70,7 +70,7 @@ export class Seat {
     const rules = JSON.stringify(this.agent.record.spec.rules);
     if (rules === this.#rules) return true;
     if (this.backend.confinement === "conversation") return false;
-    this.gate = gateFor(this.agent, launch.env, this.#mark, this.backend.confinement);
+    this.gate = gateFor(this.agent, launch.env, this.#tag, this.backend.confinement);
     this.#rules = rules;
     return true;
   }
@@ -79,7 +79,7 @@ export class Seat {
   close(): Promise<void> {
     this.#closed ??= this.conversation
       .close()
-      .finally(() => endMarked(this.#mark))
+      .finally(() => endTagged(this.#tag))
       .catch((error) => log(`closing ${this.agent.record.name}: ${messageOf(error)}`));
     return this.#closed;
   }
@@ -93,12 +93,12 @@ export class Seat {
       effort: choice.effort,
       cwd: agent.workspace(this.launch.env).cwd,
       from,
-      mark: this.#mark,
+      tag: this.#tag,
       gate: {
         admit: async (action, signal) =>
           run()?.stopped ? { allowed: false, reason: TURN_IS_OVER } : this.gate.admit(action, signal),
         refuse: (reason) => this.gate.refuse(reason),
-        plan: () => this.gate.plan(),
+        confine: (needs) => this.gate.confine(needs),
       },
       callTool: async (name, input) => {
         const running = run();

@@ -41,7 +41,7 @@ export class Transcript {
     if (text !== this.activity.text) this.activity = { text, since: Date.now() };
   }
 
-  event(event: Exclude<BackendEvent, { type: "usage" | "alive" }>): void {
+  event(event: Exclude<BackendEvent, { type: "usage" | "alive" | "restart" }>): void {
     this.answered = true;
     if (event.type === "text") {
       // Pieces are gathered, so that storage grows with the reply's length and not with the number of its pieces.

@@ -1,4 +1,4 @@
-import type { Action, Gate } from "../policy/contract.ts";
+import type { Action, Gate } from "../gate/contract.ts";
 import { messageOf } from "../refusal.ts";
 
 export const TURN_ENDED = "The turn has ended.";

@@ -1,5 +1,5 @@
-import type { Confinement, Gate } from "../policy/contract.ts";
-import type { Mark } from "../processes/marks.ts";
+import type { Confinement, Gate } from "../gate/contract.ts";
+import type { Tag } from "../processes/tags.ts";
 import type { Env, Home } from "../schemas/home.ts";
 
 /** How to start a backend for one caller. Only conversations with the same `key` may share a process. */
@@ -36,10 +36,22 @@ export interface Prompt {
 export type BackendEvent =
   /** The next piece of the reply. */
   | { type: "text"; text: string }
+  /** The provider began its reply again, so the text since the last tool call is void. */
+  | { type: "restart" }
   | { type: "tool_call"; id: string; name: string; input: unknown }
   | { type: "tool_result"; id: string; output: string; failed: boolean }
-  /** What was used since the last such event. `usd` is absent where the cost is unknown. */
-  | { type: "usage"; input_tokens: number; output_tokens: number; usd?: number }
+  /**
+   * What was used since the last such event. `input_tokens` leaves out the cache reads, which are `cached_tokens`.
+   * `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list.
+   */
+  | {
+      type: "usage";
+      input_tokens: number;
+      output_tokens: number;
+      cached_tokens?: number;
+      usd?: number;
+      estimated?: boolean;
+    }
   /** A sign of life with nothing to keep, such as thinking or a command's progress. */
   | { type: "alive" };
 
@@ -51,8 +63,10 @@ export type TurnEnd =
       outcome: "failed";
       /** The provider's own words, where it gave any. */
       error: string;
-      /** `refused`: no key, no such model, 401, 402 or 403. `quota`: a usage or rate limit, which passes. */
+      /** `refused` never passes by waiting, as with no key or no credit. A `quota` passes, and so does an overload. */
       cause?: "refused" | "quota";
+      /** The quota holds this model only, and not all that the login can use. */
+      modelOnly?: boolean;
       /** When the quota resets, in epoch milliseconds, if the provider said. */
       resetsAt?: number;
     };
@@ -71,7 +85,7 @@ export interface Opening extends Choice {
   from?: { session: string; fork: boolean };
   gate: Gate;
   /** For the environment of the agent's commands. A verdict's wrapper sets it already. */
-  mark: Mark;
+  tag: Tag;
   /** Runs one of the agents' own tools. A rejection's message is for the model. */
   callTool(name: string, input: unknown): Promise<string>;
   /** Called only while a prompt runs, never for replayed history. */

@@ -1,4 +1,4 @@
-import { MARK_PREFIX } from "../processes/marks.ts";
+import { TAG_PREFIX } from "../processes/tags.ts";
 import type { Env } from "../schemas/home.ts";
 import { fullPath } from "./programs.ts";
 
@@ -9,7 +9,7 @@ const CALLERS_OWN = new RegExp(
     "COLOR(TERM|FGBG)|TERM(_.*|INFO)?|LC_TERMINAL.*|(ITERM|KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|VTE|WT|ZELLIJ)_.*",
     "GNOME_TERMINAL_.*|XDG_SESSION_ID|SECURITYSESSIONID|AI_AGENT|CLAUDECODE|CLAUDE_(PID|EFFORT|PROJECT_DIR|ENV_FILE|PLUGIN_.*)",
     "CLAUDE_CODE_((MESSAGING|CHILD)_.*|.*SESSION.*|ENTRYPOINT|EXECPATH|SSE_PORT)",
-    `DELEG8_(CWD|GATE)|${MARK_PREFIX}.*`,
+    `DELEG8_(CWD|GATE)|${TAG_PREFIX}.*`,
   ].join("|")})$`,
 );
 

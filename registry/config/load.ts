@@ -1,8 +1,8 @@
+import { isTracked } from "../git/tracked.ts";
 import { Refusal } from "../refusal.ts";
 import { type Config, config } from "../schemas/config.ts";
 import type { Env } from "../schemas/home.ts";
 import { parse } from "../schemas/parse.ts";
-import { isTracked } from "../workspace/tracked.ts";
 import { configFile, readSettings, userHome } from "./files.ts";
 import { keysNeedingTrust } from "./trust.ts";
 

@@ -1,7 +1,7 @@
 import type { Env } from "../schemas/home.ts";
 import { redact } from "../secrets.ts";
 import { atMost } from "../waiting.ts";
-import { endMarked, marked, newMark } from "./marks.ts";
+import { endTagged, newTag, tagged } from "./tags.ts";
 
 const KEPT_OUTPUT = 4000;
 /** More is read than is kept, so that a secret is whole when it is redacted. */
@@ -22,10 +22,10 @@ interface ShellRun {
 export async function runShell(run: ShellRun): Promise<{ exit_code: number; output: string }> {
   const { command, wrapper = [], cwd, env, signal, onOutput } = run;
   signal.throwIfAborted();
-  const mark = newMark();
+  const tag = newTag();
   const child = Bun.spawn([...wrapper, "bash", "-c", `exec 2>&1\n${command}`], {
     cwd,
-    env: { ...env, ...marked(mark) },
+    env: { ...env, ...tagged(tag) },
     stdio: ["ignore", "pipe", "pipe"],
     detached: true,
     signal,
@@ -40,8 +40,8 @@ export async function runShell(run: ShellRun): Promise<{ exit_code: number; outp
   };
   const reading = Promise.all([read(child.stdout), read(child.stderr)]);
   const exit_code = await child.exited;
-  await endMarked(mark);
-  // A child that has shed its mark can hold the pipe open for ever.
+  await endTagged(tag);
+  // A child that has shed its tag can hold the pipe open for ever.
   await atMost(DRAIN_MS, reading);
   signal.throwIfAborted();
   return { exit_code, output: redact(Bun.stripANSI(output)).slice(-KEPT_OUTPUT).trim().toWellFormed() };

@@ -3,7 +3,7 @@ import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { atMost } from "../waiting.ts";
-import { endMarked, marked, newMark } from "./marks.ts";
+import { endTagged, newTag, tagged } from "./tags.ts";
 
 const KEPT_STDERR = 2000;
 const LAST_WORDS_MS = 50;
@@ -22,10 +22,10 @@ export interface Child {
 /** The one place where a backend's process starts. */
 export function startProcess(argv: string[], cwd: string, env: Env): Child {
   const name = basename(argv[0] ?? "");
-  const mark = newMark();
+  const tag = newTag();
   let child: Bun.Subprocess<"pipe", "pipe", "pipe">;
   try {
-    child = Bun.spawn(argv, { cwd, env: { ...env, ...marked(mark) }, stdio: ["pipe", "pipe", "pipe"], detached: true });
+    child = Bun.spawn(argv, { cwd, env: { ...env, ...tagged(tag) }, stdio: ["pipe", "pipe", "pipe"], detached: true });
   } catch (error) {
     throw new Refusal(`Could not start ${argv[0]} in ${cwd}: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
   }
@@ -38,7 +38,7 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
       log(`${name} ${child.pid}: ${text}`);
     }
   })();
-  const swept = child.exited.then(() => endMarked(mark));
+  const swept = child.exited.then(() => endTagged(tag));
   const exited = child.exited.then(async (code) => {
     // A child of the process can hold stderr open.
     await atMost(LAST_WORDS_MS, drained);

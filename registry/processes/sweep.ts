@@ -1,4 +1,4 @@
-import { endMarked, MARK_PREFIX } from "./marks.ts";
+import { endTagged, TAG_PREFIX } from "./tags.ts";
 
-const mark = process.argv[2];
-if (mark?.startsWith(MARK_PREFIX)) await endMarked(mark);
+const tag = process.argv[2];
+if (tag?.startsWith(TAG_PREFIX)) await endTagged(tag);

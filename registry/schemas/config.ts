@@ -12,6 +12,7 @@ export const configKeys = z
     codex_bin: program("Codex"),
     gemini_bin: program("Gemini CLI"),
     opencode_bin: program("OpenCode"),
+    claude_bin: program("Claude Code"),
     acp_agents: z
       .record(agentId, z.array(word).min(1))
       .describe("More backends: a name, and the command line that starts that ACP agent, as a list"),

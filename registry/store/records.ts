@@ -1,9 +1,9 @@
 import type { Choice, Opening, Prompt } from "../backends/contract.ts";
-import type { Rules } from "../policy/contract.ts";
+import type { Project } from "../git/project.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
-import type { Project } from "../workspace/contract.ts";
+import type { Rules } from "../schemas/rules.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
 

@@ -1,8 +1,8 @@
 import { Database } from "bun:sqlite";
 import type { Command, Option } from "commander";
+import { findProject } from "../../registry/git/project.ts";
 import { storeFile } from "../../registry/schemas/home.ts";
 import { AgentRows } from "../../registry/store/agents.ts";
-import { findProject } from "../../registry/workspace/project.ts";
 import { findHome } from "../home.ts";
 
 /** Each script hands the words so far to `deleg8 complete`, and offers files where that has nothing. */

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
+import { findProject } from "../../registry/git/project.ts";
 import { hasEnded } from "../../registry/processes/ended.ts";
 import type { Window } from "../../registry/schemas/caller.ts";
 import { type Home, storeFile } from "../../registry/schemas/home.ts";
 import type { Woken } from "../../registry/schemas/results.ts";
 import { Store } from "../../registry/store/store.ts";
-import { findProject } from "../../registry/workspace/project.ts";
 import { takeLock } from "../lock.ts";
 import { Client, NoDaemon } from "./client.ts";
 

@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { log, logTo } from "../../registry/log.ts";
-import { daemonMark, endMarked } from "../../registry/processes/marks.ts";
+import { daemonTag, endTagged } from "../../registry/processes/tags.ts";
 import { startWatchdog } from "../../registry/processes/watchdog.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 import type { Home } from "../../registry/schemas/home.ts";
@@ -48,8 +48,8 @@ export class Daemon {
     });
   }
 
-  get #markFile(): string {
-    return join(this.home.state, "daemon.mark");
+  get #tagFile(): string {
+    return join(this.home.state, "daemon.tag");
   }
 
   get #changing(): boolean {
@@ -62,7 +62,7 @@ export class Daemon {
       process.on(event, (error) => log(`${event}: ${error?.stack ?? error}`));
     }
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
-    this.#watchdog = await startWatchdog(this.#markFile);
+    this.#watchdog = await startWatchdog(this.#tagFile);
     removeStaleSockets(this.home);
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await this.#listener.open();
@@ -122,8 +122,8 @@ export class Daemon {
         SHUT_DOWN_MS,
         this.supervisor.shutDown(() => !this.#changing),
       );
-      await endMarked(daemonMark);
-      rmSync(this.#markFile, { force: true });
+      await endTagged(daemonTag);
+      rmSync(this.#tagFile, { force: true });
       const bequest = this.supervisor.bequeath();
       log(stopped ? "stopped" : "leaving");
       this.supervisor.store.close();

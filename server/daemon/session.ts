@@ -1,18 +1,18 @@
 import { realpathSync } from "node:fs";
 import type { Socket } from "node:net";
 import { type CancellationToken, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
-import type { Call } from "../../registry/calls/call.ts";
-import { inBrief, isOrphan, take } from "../../registry/calls/notices.ts";
 import { agentEnvironment } from "../../registry/config/environment.ts";
+import { findProject } from "../../registry/git/project.ts";
 import { log } from "../../registry/log.ts";
-import { daemonMark, findMarked } from "../../registry/processes/marks.ts";
+import type { Call } from "../../registry/operations/call.ts";
+import { inBrief, isOrphan, take } from "../../registry/operations/notices.ts";
+import { daemonTag, findTagged } from "../../registry/processes/tags.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 import { type Caller, caller as callerSchema } from "../../registry/schemas/caller.ts";
 import { parse } from "../../registry/schemas/parse.ts";
 import { learnSecrets, redact } from "../../registry/secrets.ts";
 import { explained } from "../../registry/store/database.ts";
 import { atMost } from "../../registry/waiting.ts";
-import { findProject } from "../../registry/workspace/project.ts";
 import { overSocket } from "../client/connect.ts";
 import { type Operation, operations } from "../operations.ts";
 import * as protocol from "../protocol.ts";
@@ -81,7 +81,7 @@ export class Session {
 
   /** A backend may load deleg8 as one of the user's MCP servers, and its agent could then start others with no rules. */
   async #refuseAgents(): Promise<void> {
-    this.#isAgent ??= findMarked(daemonMark).then((pids) => pids.includes(this.#caller?.window.pid ?? 0));
+    this.#isAgent ??= findTagged(daemonTag).then((pids) => pids.includes(this.#caller?.window.pid ?? 0));
     if (await this.#isAgent)
       throw new Refusal("An agent may not manage agents. Ask your orchestrator, with msg or in your reply.");
   }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { AppServer } from "../../registry/backends/codex/app-server.ts";
 import { codex as backend } from "../../registry/backends/codex/backend.ts";
 import { openEndpoint } from "../../registry/backends/codex/endpoint.ts";
-import { newMark } from "../../registry/processes/marks.ts";
+import { newTag } from "../../registry/processes/tags.ts";
 import { codex } from "../support/backends/codex.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually, pinnedPrograms, writeFiles } from "../support/scratch.ts";
@@ -273,7 +273,7 @@ describe("the adapter alone", () => {
   let pid;
   const say = (conversation, ...steps) => conversation.prompt({ text: world.model.script(...steps), images: [] });
   async function open(options) {
-    const conversation = await backend.open(launch(), { cwd: world.project, mark: newMark(), emit() {}, ...options });
+    const conversation = await backend.open(launch(), { cwd: world.project, tag: newTag(), emit() {}, ...options });
     pid = conversation.pid;
     return conversation;
   }

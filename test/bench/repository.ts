@@ -1,11 +1,11 @@
 import { appendFileSync, copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { AgentGate } from "../../registry/policy/gate.ts";
-import { Locks } from "../../registry/policy/locks.ts";
-import { DEFAULT_DENYLIST } from "../../registry/policy/rules.ts";
-import { newMark } from "../../registry/processes/marks.ts";
-import { findProject } from "../../registry/workspace/project.ts";
-import { openWorkspace } from "../../registry/workspace/workspace.ts";
+import { openWorkspace } from "../../registry/changes/workspace.ts";
+import { AgentGate } from "../../registry/gate/gate.ts";
+import { Locks } from "../../registry/gate/locks.ts";
+import { DEFAULT_DENYLIST } from "../../registry/gate/rules.ts";
+import { findProject } from "../../registry/git/project.ts";
+import { newTag } from "../../registry/processes/tags.ts";
 import { scratch } from "../support/scratch.ts";
 import { ms, over, race, range, run, times } from "./measure.ts";
 
@@ -35,7 +35,7 @@ async function* gate(place) {
       allowTools: [],
     };
     const setting = { agent: "a", cwd: root, root, projectRoot: root, rules, home, env };
-    const gate = new AgentGate({ ...setting, locks: new Locks(), mark: newMark(), confinement: "command" });
+    const gate = new AgentGate({ ...setting, locks: new Locks(), tag: newTag(), confinement: "command" });
     gate.startTurn({ record: NO_RECORD, violation() {}, lock() {} });
     const command = "cd packages && true --watch=false | true";
     async function sandboxed() {

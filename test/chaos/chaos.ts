@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { findMarked } from "../../registry/processes/marks.ts";
+import { findTagged } from "../../registry/processes/tags.ts";
 import { reach } from "../../server/client/connect.ts";
 import { logFile } from "../../server/home.ts";
 import * as protocol from "../../server/protocol.ts";
@@ -32,13 +32,13 @@ async function killDaemon({ home }, story, how) {
   const { pid } = (await connection?.sendRequest(protocol.status, {}).catch(() => {})) ?? {};
   connection?.end();
   if (!pid) return;
-  const mark = await Bun.file(join(home.state, "daemon.mark"))
+  const tag = await Bun.file(join(home.state, "daemon.tag"))
     .text()
     .catch(() => "");
-  if (!mark || !signal(pid, how)) return;
+  if (!tag || !signal(pid, how)) return;
   story.fault(`daemon: ${how}`, pid);
-  await eventually(async () => (await findMarked(mark)).length === 0).catch(async () =>
-    story.require(false, `orphans of the daemon ${pid}: ${await findMarked(mark)}`),
+  await eventually(async () => (await findTagged(tag)).length === 0).catch(async () =>
+    story.require(false, `orphans of the daemon ${pid}: ${await findTagged(tag)}`),
   );
 }
 

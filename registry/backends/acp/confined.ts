@@ -1,6 +1,5 @@
-import type { WritePlan } from "../../policy/contract.ts";
-import { sandboxWrapper } from "../../policy/sandbox.ts";
-import { marked } from "../../processes/marks.ts";
+import type { Needs } from "../../gate/contract.ts";
+import { tagged } from "../../processes/tags.ts";
 import type { Launch, Opening } from "../contract.ts";
 import { AcpHost } from "./host.ts";
 
@@ -11,15 +10,9 @@ import { AcpHost } from "./host.ts";
 export async function startConfined(
   name: string,
   { command, env }: Pick<Launch, "command" | "env">,
-  { cwd, gate, mark }: Pick<Opening, "cwd" | "gate" | "mark">,
-  needs: Omit<WritePlan, "hidden">,
+  { cwd, gate, tag }: Pick<Opening, "cwd" | "gate" | "tag">,
+  needs: Needs,
 ): Promise<AcpHost> {
-  const plan = await gate.plan();
-  const wrapper = plan
-    ? await sandboxWrapper(
-        { ...plan, writable: [...plan.writable, ...needs.writable], readOnly: [...plan.readOnly, ...needs.readOnly] },
-        env,
-      )
-    : [];
-  return await AcpHost.start(name, [...wrapper, ...command], cwd, { ...env, ...marked(mark) });
+  const wrapper = await gate.confine(needs);
+  return await AcpHost.start(name, [...wrapper, ...command], cwd, { ...env, ...tagged(tag) });
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Gate } from "../../policy/contract.ts";
+import type { Gate } from "../../gate/contract.ts";
 import { shellQuote } from "../../text.ts";
 import { Admissions, type Reading } from "../admissions.ts";
 import type { ToolCall, Update } from "./protocol.ts";

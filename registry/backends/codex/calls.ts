@@ -1,5 +1,5 @@
-import type { Action } from "../../policy/contract.ts";
-import { endMarked, type Mark, newMark } from "../../processes/marks.ts";
+import type { Action } from "../../gate/contract.ts";
+import { endTagged, newTag, type Tag } from "../../processes/tags.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
 import type { Item, Question } from "./protocol.ts";
@@ -12,7 +12,7 @@ const NOT_ADMITTED =
 interface Admitted {
   action: Action;
   /** On this command's processes alone. The model never sees it, so it also identifies the rewritten command. */
-  mark: Mark;
+  tag: Tag;
   started: boolean;
   done(): Promise<string | undefined>;
   /** Set once the call has been given back to the gate. */
@@ -53,11 +53,11 @@ export class Calls {
     if (!verdict.allowed) return this.#deny(use, verdict.reason);
     if (signal.aborted) return verdict.done().then(() => denial(TURN_ENDED));
 
-    const mark = newMark();
+    const tag = newTag();
     void this.#release(use.tool_use_id);
-    this.#admitted.set(use.tool_use_id, { action, mark, started: false, done: verdict.done });
+    this.#admitted.set(use.tool_use_id, { action, tag, started: false, done: verdict.done });
     if (action.kind !== "command") return {};
-    const command = wrapped(action.command, ["/usr/bin/env", ...this.#unset, `${mark}=1`, ...verdict.wrapper]);
+    const command = wrapped(action.command, ["/usr/bin/env", ...this.#unset, `${tag}=1`, ...verdict.wrapper]);
     const decision = { permissionDecision: "allow", updatedInput: { command } };
     return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
   }
@@ -89,7 +89,7 @@ export class Calls {
     const files = this.#patches.get(itemId ?? "");
     const admitted = files
       ? open.some(({ action }) => action.kind === "write" && new Set(action.paths).isSupersetOf(new Set(files)))
-      : open.some(({ mark }) => command?.includes(mark));
+      : open.some(({ tag }) => command?.includes(tag));
     if (!admitted) this.#opening.gate.refuse(NOT_ADMITTED);
     return admitted;
   }
@@ -107,8 +107,8 @@ export class Calls {
   /** A command that the model left running, such as a dev server, outlives a turn that was not cut short. */
   async finish(cutShort: boolean): Promise<void> {
     this.shut();
-    const ending = [...this.#admitted].map(async ([id, { action, mark, note }]) => {
-      if (cutShort && action.kind === "command" && !note) await endMarked(mark);
+    const ending = [...this.#admitted].map(async ([id, { action, tag, note }]) => {
+      if (cutShort && action.kind === "command" && !note) await endTagged(tag);
       await this.#release(id);
     });
     await Promise.allSettled(ending);

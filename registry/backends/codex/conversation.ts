@@ -1,4 +1,4 @@
-import { endMarked } from "../../processes/marks.ts";
+import { endTagged } from "../../processes/tags.ts";
 import { messageOf } from "../../refusal.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
@@ -174,6 +174,6 @@ export class CodexConversation implements Conversation, Listener {
     const ended = this.#turn?.ended;
     this.#thread.close(ended);
     await ended;
-    await endMarked(this.#opening.mark);
+    await endTagged(this.#opening.tag);
   }
 }

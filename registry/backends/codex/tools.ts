@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { Action } from "../../policy/contract.ts";
+import type { Action } from "../../gate/contract.ts";
 import { shellQuote } from "../../text.ts";
 import { SERVER } from "./settings.ts";
 

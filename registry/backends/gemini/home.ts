@@ -2,8 +2,8 @@ import { mkdir, mkdtemp, readlink, realpath, rm, symlink, writeFile } from "node
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { namesIn } from "../../files.ts";
-import type { WritePlan } from "../../policy/contract.ts";
-import { daemonMark } from "../../processes/marks.ts";
+import type { Needs } from "../../gate/contract.ts";
+import { daemonTag } from "../../processes/tags.ts";
 import type { Launch } from "../contract.ts";
 import { geminiFolder, geminiHome, type Settings } from "./settings.ts";
 
@@ -22,7 +22,7 @@ interface Contents {
 /** How to start Gemini CLI in a home of its own. */
 interface OwnHome extends Pick<Launch, "command" | "env">, AsyncDisposable {
   folder: string;
-  needs: Omit<WritePlan, "hidden">;
+  needs: Needs;
 }
 
 /** A link to the process's temporary folder, by which that is found again after a crash. */
@@ -41,10 +41,10 @@ async function remove(root: string): Promise<void> {
 export async function makeHome(launch: Launch, { settings, policy, projectFolder }: Contents): Promise<OwnHome> {
   const homes = join(launch.home.backends, "gemini");
   await mkdir(homes, { recursive: true, mode: 0o700 });
-  const leftovers = namesIn(homes).filter((name) => !name.startsWith(daemonMark));
+  const leftovers = namesIn(homes).filter((name) => !name.startsWith(daemonTag));
   await Promise.all(leftovers.map((name) => remove(join(homes, name))));
 
-  const root = await realpath(await mkdtemp(join(homes, `${daemonMark}-`)));
+  const root = await realpath(await mkdtemp(join(homes, `${daemonTag}-`)));
   const folder = join(root, "home");
   const own = join(folder, ".gemini");
   const user = geminiFolder(launch.env);

@@ -1,4 +1,4 @@
-import type { Action } from "../../policy/contract.ts";
+import type { Action } from "../../gate/contract.ts";
 import type { Admission } from "../admissions.ts";
 import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession } from "../contract.ts";
 

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { userHome } from "../../config/files.ts";
-import { realHome } from "../../policy/bounds.ts";
+import { realHome } from "../../gate/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
 import type { Backend, Conversation, Launch, Model, Opening, StoredSession } from "../contract.ts";

@@ -1,5 +1,5 @@
 import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
-import type { Action } from "../../../policy/contract.ts";
+import type { Action } from "../../../gate/contract.ts";
 import { question } from "./link.ts";
 
 /** One tool call's dealings with the daemon. A refusal is thrown, and so is the lack of an answer. */

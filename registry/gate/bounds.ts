@@ -1,0 +1,83 @@
+import { isAbsolute, join } from "node:path";
+import { userHome } from "../config/files.ts";
+import { look, readText } from "../files.ts";
+import { ancestors, isWithin, realPath } from "../paths.ts";
+import type { Env, Home } from "../schemas/home.ts";
+import type { Rules } from "../schemas/rules.ts";
+import { packageCaches } from "./caches.ts";
+import type { WritePlan } from "./contract.ts";
+
+/** Where an agent works, and under which rules. */
+export interface Setting {
+  cwd: string;
+  /** The top of the tree that the agent works in, which may be its own worktree. */
+  root: string;
+  /** The user's checkout. */
+  projectRoot: string;
+  rules: Rules;
+  home: Home;
+  env: Env;
+}
+
+/** Names under which git, Claude Code or a backend would find code to run, or settings that lift the rules. */
+export const RESERVED = new Set([
+  ".git",
+  ".claude",
+  ".mcp.json",
+  ".omp",
+  ".pi",
+  ".codex",
+  ".gemini",
+  ".opencode",
+  "opencode.json",
+  "opencode.jsonc",
+]);
+const CONFIG = ".claude/deleg8.local.md";
+
+/** The user's home by its real path, as all paths in a plan are. */
+export function realHome(env: Env): string {
+  return realPath(userHome(env));
+}
+
+/** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
+export function gitFolders(root: string): string[] {
+  const own = realPath(/^gitdir: (.*)/.exec(readText(join(root, ".git")))?.[1] ?? ".git", root);
+  return [own, realPath(readText(join(own, "commondir")).trim(), own)];
+}
+
+/** The files that hold deleg8's rules. */
+export function configFiles({ root, projectRoot, env }: Setting): string[] {
+  return [...new Set([root, projectRoot, realHome(env)])].map((folder) => join(folder, CONFIG));
+}
+
+/** The reserved paths that this agent's backend would read, whether they exist or not. */
+export function reservedPaths({ cwd, root }: Setting): string[] {
+  const folders = [cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root));
+  return folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
+}
+
+/** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
+export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): WritePlan {
+  const user = realHome(env);
+  const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
+  const temporary = real(["/tmp", "/var/tmp", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
+  const writes = rules.sandbox !== "read-only";
+  const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
+  const granted = writes ? real([root, ...rules.writable]) : [];
+  // These may all lie in a temporary folder.
+  const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
+  const never = real([home.root, ...caches.readOnly, ...gitFolders(root), ...gitFolders(projectRoot)]);
+  const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
+  return {
+    writable: [...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
+    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never].filter(look),
+    hidden: real([home.state, home.sockets]),
+  };
+}
+
+/** Adds the reserved paths that exist at this moment. */
+export function currentBounds(setting: Setting, fixed: WritePlan): WritePlan {
+  const personal = [...RESERVED].map((name) => join(realHome(setting.env), name));
+  const reserved = [...reservedPaths(setting), ...personal, ...configFiles(setting)].filter(look);
+  return { ...fixed, readOnly: [...new Set([...fixed.readOnly, ...reserved.map((path) => realPath(path))])] };
+}

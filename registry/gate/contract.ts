@@ -1,0 +1,47 @@
+/** What a tool call would do, in terms that are the same for every backend. Relative paths start at the agent's folder. */
+export type Action =
+  | { kind: "command"; command: string; cwd?: string }
+  | { kind: "write"; paths: string[] }
+  | { kind: "read"; paths: string[] }
+  /** A tool of one of the user's MCP servers. What it does is unknown. `server` is absent where the name hides it. */
+  | { kind: "foreign"; tool: string; server?: string };
+
+export type Verdict =
+  | { allowed: false; reason: string }
+  | {
+      allowed: true;
+      /** Put before a command's own argv (`bash -c …`), this runs it sandboxed and marked. Empty for other actions. */
+      wrapper: string[];
+      /** Call at the tool's result: frees locks and makes repairs. Gives a note for the model, if there is one. */
+      done(): Promise<string | undefined>;
+    };
+
+/** What may be written, as absolute real paths. Where paths nest, the deepest entry decides; all else is read-only. */
+export interface WritePlan {
+  writable: string[];
+  readOnly: string[];
+  /** Folders that may not be read either. */
+  hidden: string[];
+}
+
+/**
+ * How far one plan reaches. A backend that can rewrite commands gets a fresh plan for each, as a verdict's wrapper.
+ * One that cannot applies a single plan to the whole conversation.
+ */
+export type Confinement = "command" | "conversation";
+
+/** What a confined backend must be able to write for itself, and what it must not. Absolute real paths. */
+export interface Needs {
+  writable: string[];
+  readOnly: string[];
+}
+
+/** One agent's rules, as a backend sees them. */
+export interface Gate {
+  /** May wait for a lock; `signal` gives up the wait. Outside a turn everything is refused. Never rejects. */
+  admit(action: Action, signal?: AbortSignal): Promise<Verdict>;
+  /** Refuses a tool that cannot be gated, and records that as a violation. Gives the reason for the model. */
+  refuse(reason: string): string;
+  /** Put before a backend's own argv, this runs the whole process as the agent's commands would run. */
+  confine(needs: Needs): Promise<string[]>;
+}

@@ -1,0 +1,78 @@
+import type { TurnRecord } from "../changes/contract.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import type { Verdict } from "./contract.ts";
+import type { LockEvent } from "./locks.ts";
+
+export interface TurnHooks {
+  record: TurnRecord;
+  violation: (text: string) => void;
+  lock: (event: LockEvent) => void;
+}
+
+/** A tool call while it is judged. */
+export interface Call {
+  turn: TurnHooks;
+  /** What must be undone when the call ends, last first. A step may give a note for the model. */
+  steps: (() => unknown)[];
+  giveUp: AbortSignal;
+}
+
+/** Throws to refuse a call, and gives the wrapper to allow it. */
+export type Judgement = (call: Call) => Promise<string[]>;
+
+/** The calls of one turn. Whatever a call has taken is given back: at its refusal, its result or the turn's end. */
+export class TurnCalls {
+  readonly #ending = new AbortController();
+  readonly ended: AbortSignal = this.#ending.signal;
+  readonly #verdicts = new Set<Promise<Verdict>>();
+  /** The `done` of each allowed call that has not finished. */
+  readonly #unfinished = new Set<() => Promise<unknown>>();
+
+  constructor(readonly hooks: TurnHooks) {}
+
+  judge(judgement: Judgement, signal: AbortSignal | undefined): Promise<Verdict> {
+    const giveUp = signal ? AbortSignal.any([signal, this.ended]) : this.ended;
+    const verdict = this.#verdict(judgement, { turn: this.hooks, steps: [], giveUp });
+    this.#verdicts.add(verdict);
+    return verdict.finally(() => this.#verdicts.delete(verdict));
+  }
+
+  async end(): Promise<void> {
+    this.#ending.abort();
+    await Promise.all(this.#verdicts);
+    await Promise.all([...this.#unfinished].map((done) => done()));
+  }
+
+  async #verdict(judgement: Judgement, call: Call): Promise<Verdict> {
+    let finished: Promise<string | undefined> | undefined;
+    const done = (): Promise<string | undefined> => {
+      finished ??= unwind(call).finally(() => this.#unfinished.delete(done));
+      return finished;
+    };
+    try {
+      const wrapper = await judgement(call);
+      if (call.giveUp.aborted) throw new Refusal("The call was cancelled.");
+      if (call.steps.length > 0) this.#unfinished.add(done);
+      return { allowed: true, wrapper, done };
+    } catch (error) {
+      await done();
+      const reason = error instanceof Refusal ? error.message : `The call could not be checked: ${messageOf(error)}`;
+      if (!call.giveUp.aborted) this.hooks.violation(reason);
+      return { allowed: false, reason };
+    }
+  }
+}
+
+/** Runs every step even if one fails, so that no lock stays held. */
+async function unwind({ steps, turn }: Call): Promise<string | undefined> {
+  const notes: string[] = [];
+  for (const step of steps.toReversed()) {
+    const note = await Promise.try(step).catch(
+      (error) => `The call's writes could not be checked: ${messageOf(error)}`,
+    );
+    if (typeof note !== "string") continue;
+    turn.violation(note);
+    notes.push(note);
+  }
+  return notes.join("\n") || undefined;
+}

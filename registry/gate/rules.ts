@@ -1,0 +1,84 @@
+import { isAbsolute } from "node:path";
+import { Refusal } from "../refusal.ts";
+import type { Rules } from "../schemas/rules.ts";
+import { parseGlob } from "./globs.ts";
+import { regexOf } from "./patterns.ts";
+
+const MOST_ITEMS = 200;
+const MOST_GLOBS = 500;
+
+/** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
+export const DEFAULT_DENYLIST: string[] = [
+  String.raw`^git (push|commit|restore)($|[^\w-])`,
+  String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]|sh[^o]))`,
+  String.raw`^git checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
+  "^git reset (.* )?--(ha|me|k)",
+  String.raw`^git clean( (-[a-mo-zA-Z]+\W*|--|--[^d ]\S*|[^- ]\S*))*$`,
+  String.raw`^git (switch|rm|checkout-index|worktree remove|submodule \w+) (.* )?(-[a-zA-Z]*f|--force|--discard)`,
+  String.raw`^git read-tree (.* )?(-u|--reset)\b`,
+  String.raw`^git (merge|rebase|pull|cherry-pick|revert|am) (.* )?--(abort|skip|autostash)\b`,
+];
+
+export function excerpt(text: string): string {
+  return `\`${text.length > 200 ? `${text.slice(0, 200)}…` : text}\``;
+}
+
+function checkEach(field: string, items: string[], check: (item: string) => unknown): void {
+  if (items.length > MOST_ITEMS) throw new Refusal(`${field} has ${items.length} items; the limit is ${MOST_ITEMS}.`);
+  for (const item of items) {
+    try {
+      if (item.trim() === "") throw new Refusal("is empty");
+      check(item);
+    } catch (error) {
+      throw error instanceof Refusal ? new Refusal(`In ${field}, ${excerpt(item)} ${error.message}.`) : error;
+    }
+  }
+}
+
+export function checkRules({ denylist, exclusive, own = [], writable, allowTools }: Rules): void {
+  checkEach("denylist", denylist, regexOf);
+  checkEach(
+    "exclusive",
+    exclusive.map(({ pattern }) => pattern),
+    regexOf,
+  );
+  checkEach("own", own, parseGlob);
+  const globs = own.flatMap(parseGlob);
+  if (globs.length > MOST_GLOBS) throw new Refusal(`own spells out ${globs.length} globs; the limit is ${MOST_GLOBS}.`);
+  if (globs.length > 0 && globs.every(({ negated }) => negated)) {
+    throw new Refusal(`In own, ${excerpt(own[0] ?? "")} only takes files away. Put \`**\` before it.`);
+  }
+  checkEach("writable", writable, (path) => {
+    if (!isAbsolute(path) || path.includes("\0")) throw new Refusal("is not an absolute path");
+  });
+  checkEach("allow_tools", allowTools, () => {});
+}
+
+/** For the agent's instructions. `sandboxed` says whether an OS sandbox works. */
+export function describeRules({ sandbox, own, denylist, exclusive }: Rules, sandboxed: boolean): string {
+  const list = (items: string[]): string => items.map((item) => `\`${item}\``).join(", ");
+  const lines = ["These rules are enforced. When a call is refused, do not work round it: go on, and report it."];
+  if (sandbox === "read-only") {
+    lines.push(`You may not change any file, except in the temporary folder.${sandboxed ? "" : " You have no shell."}`);
+  } else if (own) {
+    const owned = own.length > 0 ? `only ${list(own)} (gitignore syntax, from your folder)` : "no source file";
+    lines.push(`You may change ${owned}. Git-ignored output folders and the temporary folder are writable too.`);
+  }
+  if (sandbox === "workspace-write") {
+    lines.push("Write only inside the working tree. `.git`, `.claude` and coding agents' settings are read-only.");
+  }
+  const hasDefaults = DEFAULT_DENYLIST.every((pattern) => denylist.includes(pattern));
+  if (hasDefaults) {
+    lines.push(
+      "Others have uncommitted work here: no git commit, push, stash, checkout, restore, clean or reset --hard.",
+    );
+  }
+  const denied = denylist.filter((pattern) => !hasDefaults || !DEFAULT_DENYLIST.includes(pattern));
+  if (denied.length > 0) lines.push(`Commands that match these patterns are refused: ${list(denied)}.`);
+  if (exclusive.length > 0) {
+    lines.push(
+      `One agent at a time runs commands that match ${list(exclusive.map(({ pattern }) => pattern))}. A command takes its lock by itself; exclusive_acquire and exclusive_release hold one across commands.`,
+    );
+  }
+  return lines.join("\n- ");
+}

@@ -1,0 +1,64 @@
+import { adapterFor, backendNames, installedBackends, launchFor, type Setting } from "../backends/installed.ts";
+import { configFile, userHome } from "../config/files.ts";
+import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
+import { versionOf } from "../processes/version.ts";
+import { messageOf } from "../refusal.ts";
+import { sandboxProblem } from "../sandbox/probe.ts";
+import type { Diagnosis, Finding } from "../schemas/results.ts";
+import { redact } from "../secrets.ts";
+import { unlessAborted } from "../waiting.ts";
+import type { Call } from "./call.ts";
+
+const ANSWER_MS = 60_000;
+
+function inTime<T>(answer: Promise<T>): Promise<T> {
+  const signal = AbortSignal.timeout(ANSWER_MS);
+  return unlessAborted(answer, signal).catch((error) => {
+    throw signal.aborted ? new Error(`It did not answer within ${ANSWER_MS / 1000} s. Try it in a terminal.`) : error;
+  });
+}
+
+function verdict(name: string, problem: string | undefined, detail?: string): Finding {
+  return problem ? { name, state: "problem", detail: redact(problem) } : { name, state: "ok", detail };
+}
+
+async function checkBackend(name: string, setting: Setting, folder: string): Promise<Finding> {
+  const install = Object.hasOwn(INSTALL, name) ? INSTALL[name as BuiltIn] : undefined;
+  if (!installedBackends(setting).includes(name)) return { name, state: "missing", install };
+  let found: Pick<Finding, "path" | "version"> = {};
+  try {
+    const launch = launchFor(name, setting);
+    const [path = name] = launch.command;
+    found = { path };
+    // A configured ACP agent need not know --version.
+    if (install) found.version = await versionOf([path], launch.env);
+    return { ...verdict(name, await inTime((await adapterFor(name)).loginProblem(launch, folder))), ...found };
+  } catch (error) {
+    return { ...verdict(name, messageOf(error)), ...found };
+  }
+}
+
+async function checkGit({ env, root }: Setting): Promise<Finding> {
+  const path = findProgram("git", root, env);
+  if (!path) return verdict("git", "git was not found. Install it: changed files, diff and undo need it.");
+  return versionOf([path], env).then(
+    (version) => ({ name: "git", state: "ok", path, version }),
+    (error) => verdict("git", messageOf(error)),
+  );
+}
+
+/** Looks at all that a spawn needs, without asking a model anything. One backend that is ready is enough. */
+export async function doctor({ fleet, caller, configProblem }: Call): Promise<Diagnosis> {
+  const { env, folder } = caller;
+  const setting = { config: fleet.config, env, home: fleet.home, root: fleet.root };
+  const [git, sandbox, ...backends] = await Promise.all([
+    checkGit(setting),
+    sandboxProblem(env).then((problem) => verdict("sandbox", problem)),
+    ...backendNames(setting).map((name) => checkBackend(name, setting, folder)),
+  ]);
+  const files = configProblem ? [] : [userHome(env), fleet.root].flatMap((place) => configFile(place) ?? []);
+  const problem = configProblem ? messageOf(configProblem) : undefined;
+  const checks = [git, sandbox, verdict("config", problem, files.join(", ") || "none, so the defaults apply")];
+  const isOk = ({ state }: Finding): boolean => state === "ok";
+  return { ready: checks.every(isOk) && backends.some(isOk), backends, checks };
+}

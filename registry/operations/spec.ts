@@ -1,0 +1,126 @@
+import { realpathSync, statSync } from "node:fs";
+import { requirePriced } from "../agents/budget.ts";
+import type { Launch } from "../backends/contract.ts";
+import { adapterFor, launchFor, type Setting } from "../backends/installed.ts";
+import { defaults } from "../config/defaults.ts";
+import { loadExpert } from "../config/experts.ts";
+import { resolvePath } from "../config/files.ts";
+import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
+import { findProject } from "../git/project.ts";
+import { Refusal } from "../refusal.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import type { Rules } from "../schemas/rules.ts";
+import { seal } from "../secrets.ts";
+import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
+import type { Call } from "./call.ts";
+import { pickBackend, pickModel } from "./choice.ts";
+import { requireAbility } from "./messages.ts";
+
+interface Settled {
+  spec: Spec;
+  launch: Launch;
+  /** That the fallback model took over at once. */
+  fallback?: string;
+}
+
+function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
+  const configured = config.sandbox ?? defaults.sandbox;
+  const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
+  const rules = {
+    sandbox: input.sandbox ?? (input.expert || config.expert ? "read-only" : configured),
+    own: input.own ?? config.own,
+    denylist: [
+      ...new Set([config.default_denylist ?? DEFAULT_DENYLIST, config.denylist ?? [], input.denylist ?? []].flat()),
+    ],
+    // Of two entries for one pattern, the later says whether to wait.
+    exclusive: [...new Map(exclusive.map(({ pattern, wait = true }) => [pattern, { pattern, wait }])).values()],
+    writable: (config.writable ?? []).map((path) => resolvePath(path, root, env)),
+    allowTools: config.allow_tools ?? [],
+  };
+  checkRules(rules);
+  return rules;
+}
+
+function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
+  const { config, root } = fleet;
+  const configured = config.cwd ? resolvePath(config.cwd, root, caller.env) : caller.folder;
+  const folder = input.cwd ? resolvePath(input.cwd, caller.folder, caller.env) : configured;
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new Refusal(`cwd: there is no folder ${folder}. Create it, or name one that exists.`);
+  }
+  const cwd = realpathSync(folder);
+  const key = crypto.getRandomValues(new Uint8Array(5)).toHex();
+  return {
+    key,
+    agent: input.agent_id,
+    project: findProject(cwd),
+    cwd,
+    worktree: input.worktree ?? config.worktree ?? false,
+  };
+}
+
+function predecessorsOf(
+  { fleet }: Call,
+  { agent_id, initial_prompt }: SpawnInput,
+  names: string[] = [],
+): Predecessor[] {
+  if (names.includes(agent_id))
+    throw new Refusal(`after: ${agent_id} cannot wait for itself; that is a cycle. Take it out.`);
+  if (names.length && !initial_prompt) throw new Refusal("after: there is nothing to start. Give an initial_prompt.");
+  // Only agents that exist can be named, so no longer cycle can form.
+  return [...new Set(names)].map((name) => ({ place: fleet.find(name, "after").record.spec.place }));
+}
+
+function forkSource({ fleet }: Call, name: string, backend: string | undefined): AgentRecord & { session: string } {
+  const { record } = fleet.find(name, "fork_from");
+  const { session, heard, spec } = record;
+  if (!session || !heard) throw new Refusal(`fork_from: ${name} has no conversation yet. Wait for its first reply.`);
+  if (backend && backend !== spec.backend) {
+    throw new Refusal(
+      `fork_from: ${name} runs on ${spec.backend}, and a conversation cannot move to ${backend}. Leave backend out.`,
+    );
+  }
+  return { ...record, session };
+}
+
+/** Turns the arguments of `spawn` and the config into all that an agent is, refusing what cannot work. */
+export async function settle(call: Call, input: SpawnInput, setting: Setting): Promise<Settled> {
+  const { config, env, root } = setting;
+  const options = { ...config, ...input };
+  const sealed = (text: string | undefined): string | undefined => text && seal(text, env);
+  if (options.fork_from && options.session_id) throw new Refusal("Give fork_from or session_id, not both.");
+
+  const source = options.fork_from ? forkSource(call, options.fork_from, input.backend?.toLowerCase()) : undefined;
+  const { backend, usual } = source
+    ? { backend: source.spec.backend, usual: { default_model: source.model, effort: source.spec.choice.effort } }
+    : pickBackend(input, setting);
+  const launch = launchFor(backend, setting);
+
+  const adapter = await adapterFor(backend);
+  if (source) requireAbility(backend, adapter, "fork", "fork_from");
+  if (options.session_id) requireAbility(backend, adapter, "sessions", "session_id");
+  if (options.images?.length) requireAbility(backend, adapter, "images", "images");
+
+  const session = source?.session ?? options.session_id;
+  const expert = options.expert && (await loadExpert(options.expert, root, env));
+  const spec: Spec = {
+    backend,
+    choice: {},
+    from: session ? { session, fork: source !== undefined } : undefined,
+    place: placeOf(call, input),
+    preamble: seal([expert, options.preamble].filter(Boolean).join("\n\n"), env),
+    rules: rulesOf(input, setting),
+    verify: sealed(options.verify),
+    budget: options.budget,
+    after: predecessorsOf(call, input, options.after),
+    copy: config.worktree_copy ?? [],
+    setup: sealed(config.worktree_setup),
+    timeout_ms: options.timeout_ms,
+    idle_ttl: input.idle_ttl,
+    dead_ttl: input.dead_ttl,
+  };
+
+  const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
+  await requirePriced(call.fleet, spec, spec.choice.model, launch);
+  return { spec, launch, fallback };
+}
