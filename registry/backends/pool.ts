@@ -6,6 +6,8 @@ export const SPARE_MS = 60_000;
 export interface Host {
   readonly exited: Promise<unknown>;
   end(): Promise<void>;
+  /** `Liveness.answers`, asked before anyone joins a running process. */
+  answers?(): Promise<boolean>;
 }
 
 export interface Lease<H> {
@@ -32,10 +34,15 @@ export class Pool<H extends Host> {
 
   async lease(launch: Launch): Promise<Lease<H>> {
     const { key } = launch;
-    const entry = this.#entries.get(key) ?? this.#add(key, this.start(launch));
+    const running = this.#entries.get(key);
+    const entry = running ?? this.#add(key, this.start(launch));
     entry.users++;
     clearTimeout(entry.expiry);
     const host = await entry.host;
+    if (running && (await host.answers?.()) === false) {
+      this.#forget(key, entry);
+      return await this.lease(launch);
+    }
     let released = false;
     const release = (): void => {
       if (released) return;

@@ -12,15 +12,14 @@ const STATUS: Record<string, number> = {
   modelNotFound: 404,
   usageLimitExceeded: 429,
   rateLimitExceeded: 429,
+  serverOverloaded: 529,
 };
-/** Codex has no name for these two. */
-const REFUSED = /Missing environment variable|model is not supported/;
 const TOO_LONG = "The prompt does not fit in the model's context window. Put it in a file and name that file.";
 
 function failureOf({ message, additionalDetails, codexErrorInfo: info }: TurnError, resetsAt?: number): TurnEnd {
   const status = typeof info === "string" ? STATUS[info] : Object.values(info ?? {})[0]?.httpStatusCode;
   const words = [message, additionalDetails].filter(Boolean).join(": ");
-  return failure(words, status ?? (REFUSED.test(message) ? 403 : undefined), resetsAt);
+  return failure(words, status ?? undefined, resetsAt);
 }
 
 /** An item that is a tool call, under the name that Codex's hooks give it. */

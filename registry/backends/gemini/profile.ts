@@ -7,26 +7,18 @@ import { TOOL_SERVER } from "../acp/tools.ts";
 import type { Turn } from "../acp/turn.ts";
 import type { Reading } from "../admissions.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
-import { CUT_SHORT, failure, providerWords } from "../failures.ts";
+import { CUT_SHORT, failure } from "../failures.ts";
 import { ATTEMPTS } from "./settings.ts";
 
 export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
 const RETRY = /^\[Retry \d|^_\[Stream interrupted/;
 const QUOTA_RETRY = /^\[Retry (\d+)\/\d+\] QUOTA_EXCEEDED/;
-const WAIT = /(?:retry|reset) (?:in|after) (?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?)s\b/;
 const TOO_LARGE = "Your last call ran, but its result is too large to show. Ask for less at a time, and go on.";
 const TOOL_NAME = /^(.+?)__/;
 
 const McpMeta = z.object({
   "gemini-cli": z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) }),
 });
-
-/** Google gives the wait in its message, as `34.5s` or `14h24m54s`. */
-function resetTime(error: string): number | undefined {
-  const [, hours = 0, minutes = 0, seconds] = WAIT.exec(error) ?? [];
-  if (seconds === undefined) return undefined;
-  return Date.now() + Math.ceil((Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000);
-}
 
 function read(call: ToolCall): Reading {
   const mcp = McpMeta.safeParse(call._meta).data?.["gemini-cli"].mcp;
@@ -113,10 +105,6 @@ export class GeminiProfile implements Profile {
     const whole = this.#last === "usage";
     this.#silent = true;
     this.#last = undefined;
-    if (end.outcome === "failed") {
-      const error = providerWords(end.error);
-      return { ...end, error, resetsAt: end.cause === "quota" ? resetTime(error) : undefined };
-    }
     if (end.outcome !== "completed") return end;
     // Gemini CLI ends a turn as usual when the reply was blocked, malformed or cut short.
     if (silent) return failure("The model gave no reply, or its reply was blocked.");

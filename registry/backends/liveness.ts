@@ -1,0 +1,59 @@
+import type { Child } from "../processes/start.ts";
+
+const ASK_EVERY_MS = 3000;
+/** Long enough for a busy machine, since ending a shared process cuts every turn in it. */
+const PATIENCE_S = 15;
+
+/**
+ * Finds a process that has frozen, and ends it, so that its agents resume in a new one. A silent model looks the same
+ * from outside, so the process is asked something that it answers by itself. Nothing is asked while nobody waits.
+ */
+export class Liveness {
+  /** Like the child's own `exited`, but it gives the true reason for a process that was ended here. */
+  readonly exited: Promise<string>;
+  #waiting = 0;
+  #timer?: Timer;
+  #asking?: Promise<boolean>;
+  #frozen = false;
+  #gone = false;
+
+  /** `ping` sends a request that costs nothing. An error counts as an answer. It must settle when the process exits. */
+  constructor(
+    name: string,
+    private readonly child: Child,
+    private readonly ping: () => Promise<unknown>,
+  ) {
+    const frozen = `${name} did not answer for ${PATIENCE_S} s, so deleg8 ended it`;
+    this.exited = child.exited.then((how) => {
+      this.#gone = true;
+      return this.#frozen ? frozen : how;
+    });
+  }
+
+  /** Watches the process until `work`, such as a request or a whole turn, has settled. */
+  during<T>(work: Promise<T>): Promise<T> {
+    if (this.#waiting++ === 0) this.#timer = setInterval(() => void this.answers(), ASK_EVERY_MS).unref();
+    return work.finally(() => {
+      if (--this.#waiting === 0) clearInterval(this.#timer);
+    });
+  }
+
+  /** Asks now. If this gives false, the process has exited. */
+  answers(): Promise<boolean> {
+    this.#asking ??= this.#ask().finally(() => (this.#asking = undefined));
+    return this.#asking;
+  }
+
+  async #ask(): Promise<boolean> {
+    let seconds = 0;
+    // Ticks are counted, and not the clock, so that time in which the machine slept is not held against the process.
+    using _ticks = setInterval(() => {
+      if (++seconds !== PATIENCE_S) return;
+      this.#frozen = true;
+      void this.child.end();
+    }, 1000).unref();
+    await this.ping().catch(() => {});
+    if (this.#frozen) await this.exited;
+    return !this.#frozen && !this.#gone;
+  }
+}
