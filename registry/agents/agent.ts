@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
-import type { Workspace } from "../changes/contract.ts";
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
@@ -12,6 +11,7 @@ import type { StoppedAgent } from "../schemas/results.ts";
 import { unseal } from "../secrets.ts";
 import type { AgentRecord, Notice, TurnRecord } from "../store/records.ts";
 import { Alarm, unlessAborted } from "../waiting.ts";
+import type { Workspace } from "../worktrees/contract.ts";
 import { requirePriced } from "./budget.ts";
 import type { Fleet } from "./fleet.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";

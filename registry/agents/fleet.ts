@@ -1,5 +1,3 @@
-import type { Workspace } from "../changes/contract.ts";
-import { openWorkspace } from "../changes/workspace.ts";
 import { Locks } from "../gate/locks.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
@@ -8,6 +6,8 @@ import { nearNames } from "../schemas/parse.ts";
 import type { AgentRecord, Place, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { Changes } from "../waiting.ts";
+import type { Workspace } from "../worktrees/contract.ts";
+import { openWorkspace } from "../worktrees/workspace.ts";
 import { Agent } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
 import type { Quotas } from "./quota.ts";

@@ -1,7 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
-import type { Changes } from "../changes/contract.ts";
 import type { Outcome } from "../schemas/results.ts";
 import type { TurnRecord, TurnResult } from "../store/records.ts";
+import type { Changes } from "../worktrees/contract.ts";
 import { NOTHING } from "./usage.ts";
 
 /** One message to an agent, from the moment it is accepted to its result. */

@@ -1,10 +1,10 @@
 import { join, resolve } from "node:path";
-import type { MayWrite } from "../changes/contract.ts";
 import { realPath } from "../paths.ts";
 import { type Tag, tagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { sandboxProblem } from "../sandbox/probe.ts";
 import { sandboxWrapper } from "../sandbox/wrapper.ts";
+import type { MayWrite } from "../worktrees/contract.ts";
 import type { Setting } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
 import { type Reading, readCommand } from "./commands.ts";

@@ -1,6 +1,5 @@
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { BY_PRODUCT } from "../changes/listing.ts";
 import { userHome } from "../config/files.ts";
 import { look, readText } from "../files.ts";
 import { isCheckout } from "../git/project.ts";
@@ -8,6 +7,7 @@ import { gitIn, textRecords } from "../git/run.ts";
 import { paced } from "../pace.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
+import { BY_PRODUCT } from "../worktrees/listing.ts";
 import { gitFolders } from "./bounds.ts";
 
 /** Outside git there may be no `.gitignore` to say what is output. */

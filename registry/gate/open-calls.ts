@@ -1,5 +1,5 @@
-import type { TurnRecord } from "../changes/contract.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import type { TurnRecord } from "../worktrees/contract.ts";
 import type { Verdict } from "./contract.ts";
 import type { LockEvent } from "./locks.ts";
 

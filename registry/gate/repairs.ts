@@ -1,14 +1,14 @@
 import { rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { tickOf } from "../changes/disk.ts";
-import { listen, type Notice } from "../changes/traffic.ts";
 import { look } from "../files.ts";
 import { toText } from "../git/paths.ts";
 import { log } from "../log.ts";
 import { paced, serially } from "../pace.ts";
 import { ancestors, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";
+import { tickOf } from "../worktrees/disk.ts";
+import { listen, type Notice } from "../worktrees/traffic.ts";
 import type { Setting } from "./bounds.ts";
 import { Copies, type Entry, isFile } from "./copies.ts";
 import { type Change, Inventory } from "./inventory.ts";

@@ -1,11 +1,11 @@
 import { appendFileSync, copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { openWorkspace } from "../../registry/changes/workspace.ts";
 import { AgentGate } from "../../registry/gate/gate.ts";
 import { Locks } from "../../registry/gate/locks.ts";
 import { DEFAULT_DENYLIST } from "../../registry/gate/rules.ts";
 import { findProject } from "../../registry/git/project.ts";
 import { newTag } from "../../registry/processes/tags.ts";
+import { openWorkspace } from "../../registry/worktrees/workspace.ts";
 import { scratch } from "../support/scratch.ts";
 import { ms, over, race, range, run, times } from "./measure.ts";
 

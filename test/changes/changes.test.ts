@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
-import { lines, site, tick } from "./site.ts";
+import { lines, site, tick } from "../worktrees/site.ts";
 
 const only = (...changed) => ({ changed, unattributed: [] });
 

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { findProject } from "../../registry/git/project.ts";
 import { isTracked } from "../../registry/git/tracked.ts";
-import { site } from "./site.ts";
+import { site } from "../worktrees/site.ts";
 
 test("a project is the top of the checkout by real path, else the folder", () => {
   using world = site({ files: { "src/deep/a": "a" } });

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { lines, site, tick } from "./site.ts";
+import { lines, site, tick } from "../worktrees/site.ts";
 
 /** Lets an agent loose on the project, undoes that, and expects every byte back. */
 async function roundTrip(world, ...acts) {

@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { openWorkspace } from "../../registry/changes/workspace.ts";
 import { findProject } from "../../registry/git/project.ts";
+import { openWorkspace } from "../../registry/worktrees/workspace.ts";
 import { packageRoot, scratch, writeFiles } from "../support/scratch.ts";
 
 /** File times come from a coarse clock, so acts that must be told apart need a tick between them. */
@@ -92,7 +92,7 @@ export function site(options = {}) {
     },
     /** Runs `code` on `workspace` as another daemon would, and gives the signal that ended it. */
     inAnotherProcess(settings, code) {
-      const script = `import { openWorkspace } from ${JSON.stringify(join(packageRoot, "registry/changes/workspace.ts"))};
+      const script = `import { openWorkspace } from ${JSON.stringify(join(packageRoot, "registry/worktrees/workspace.ts"))};
         const workspace = openWorkspace(${JSON.stringify(settings)});
         ${code}`;
       return Bun.spawnSync([process.execPath, "-e", script], { cwd: world.project }).signalCode;
