@@ -18,7 +18,7 @@ export async function atMost<T>(ms: number, promise: Promise<T>): Promise<T | un
 }
 
 /** Lets callers wait for a condition that is tested again whenever something has changed. */
-export class Changes {
+export class Announcer {
   readonly #tests = new Set<() => void>();
 
   announce(): void {

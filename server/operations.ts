@@ -165,7 +165,7 @@ export const operations: Record<string, Operation> = {
   uninstall: operation({
     description: "List the agents of every project, or remove them.",
     input: inputs.uninstallInput,
-    output: results.holdings,
+    output: results.uninstallResult,
     run: uninstall,
     effect: "changes",
   }),

@@ -1,5 +1,5 @@
 import { NotificationType, RequestType } from "vscode-jsonrpc/node";
-import type { Bequest } from "../registry/agents/supervisor.ts";
+import type { QueuedLaunches } from "../registry/agents/supervisor.ts";
 import type { Caller } from "../registry/schemas/caller.ts";
 
 /** What clients and the daemon say on the control socket. Releases meet here, so these methods only ever gain fields. */
@@ -36,7 +36,8 @@ export const call = new RequestType<Request, Result, void>("call");
 export const progress = new NotificationType<{ id: string; text: string }>("progress");
 /** The daemon is leaving on purpose. A connection that closes without it means a crash. */
 export const goodbye = new NotificationType<{ stopped: boolean; successor?: Release }>("goodbye");
-export const inherit = new RequestType<Bequest, void, void>("inherit");
+/** From a daemon to its successor. */
+export const inherit = new RequestType<QueuedLaunches, void, void>("inherit");
 export const status = new RequestType<object, DaemonStatus, void>("status");
 export const stop = new RequestType<{ force: boolean }, void, void>("stop");
 

@@ -1,15 +1,16 @@
 import { oneLine } from "../text.ts";
-import type { Agent, Hold } from "./agent.ts";
+import { report } from "../turns/prompts.ts";
+import type { WaitReason } from "../turns/turn.ts";
+import type { Agent } from "./agent.ts";
+import type { Fleet } from "./fleet.ts";
 import { isBusy } from "./lifecycle.ts";
-import { report } from "./prompts.ts";
-import { dropTurns } from "./turns.ts";
 
 /**
  * Collects the reports of the agents that this one comes `after`, each as soon as it completes, since it may be
  * removed later. If one has failed, this agent's waiting turns are called off.
  */
-export function awaitPredecessors(agent: Agent): Hold | undefined {
-  const { fleet, record } = agent;
+export function awaitPredecessors(fleet: Fleet, agent: Agent): WaitReason | undefined {
+  const { record } = agent;
   const pending: string[] = [];
   for (const predecessor of record.spec.after.filter(({ report }) => !report)) {
     const { place } = predecessor;
@@ -25,7 +26,7 @@ export function awaitPredecessors(agent: Agent): Hold | undefined {
         ? `ended ${result.outcome}${result.error ? `: ${oneLine(result.error, 200)}` : "."}`
         : "was removed.";
       record.spec.after = [];
-      dropTurns(agent, [...agent.queue], {
+      agent.queue.drop({
         outcome: "failed",
         error: `Not started, because ${place.agent} ${fate}\nTo run ${record.name} anyway, send it its prompt.`,
       });

@@ -1,150 +1,220 @@
 import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
-import { ModelUnavailable } from "../backends/failures.ts";
 import { defaults } from "../config/defaults.ts";
+import type { Confinement } from "../gate/contract.ts";
+import { AgentGate } from "../gate/gate.ts";
+import type { Locks } from "../gate/locks.ts";
 import { log } from "../log.ts";
+import type { Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
-import { sandboxProblem } from "../sandbox/probe.ts";
-import type { Env } from "../schemas/home.ts";
+import type { Config } from "../schemas/config.ts";
+import type { Env, Home } from "../schemas/home.ts";
 import type { Budget } from "../schemas/options.ts";
-import type { StoppedAgent } from "../schemas/results.ts";
+import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
 import { unseal } from "../secrets.ts";
-import type { AgentRecord, Notice, TurnRecord } from "../store/records.ts";
-import { Alarm, unlessAborted } from "../waiting.ts";
+import type { AgentRecord, Notice, Place, Spent, TurnRecord } from "../store/records.ts";
+import { overOwnBudget, requirePriced } from "../turns/budget.ts";
+import { plain } from "../turns/prompts.ts";
+import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
+import type { Prepared, Run } from "../turns/run.ts";
+import type { Turn, WaitReason } from "../turns/turn.ts";
+import { add } from "../turns/usage.ts";
+import { Alarm, type Announcer, unlessAborted } from "../waiting.ts";
 import type { Workspace } from "../worktrees/contract.ts";
-import { requirePriced } from "./budget.ts";
-import type { Fleet } from "./fleet.ts";
+import { Connection } from "./connection.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
-import { fallBack, mayFallBack } from "./models.ts";
-import { plain } from "./prompts.ts";
-import type { Run } from "./run.ts";
-import { Seat } from "./seat.ts";
-import { byPriority, type Turn } from "./turn.ts";
 
-/** Why a queued agent has not started. It is `stuck` if only a caller can change that. */
-export interface Hold {
-  why: string;
-  stuck?: boolean;
-  until?: number;
+/** What an agent needs from its fleet. None of it leads to another agent. */
+export interface AgentServices extends QueueServices {
+  readonly home: Home;
+  readonly config: Config;
+  readonly locks: Locks;
+  readonly frames: Announcer;
+  workspace(place: Place, env: Env): Workspace;
+  keep(agent: Agent): void;
+  review(agent: Agent): void;
+  enforceDailyBudget(): void;
 }
 
-/** An agent's stored record, with what exists only in memory: its waiting turns, its running one and its process. */
-export class Agent {
-  readonly queue: Turn[] = [];
-  run?: Run;
-  seat?: Seat;
-  hold?: Hold;
-  /** That the fallback model took over outside a turn, for the next result to say. */
+/** An agent's stored record, with what exists only in memory: its queue of turns and its link to the backend. */
+export class Agent implements QueueOwner {
+  readonly queue: Queue;
+  readonly connection: Connection = new Connection(this);
+  waitReason?: WaitReason;
   fallback?: string;
   /** Turns whose change could not be stored, as on a full disk. They go with the next commit. */
   unsaved: TurnRecord[] = [];
   /** Set while it is being removed. */
-  leaving?: Promise<StoppedAgent>;
+  removal?: Promise<StoppedAgent>;
   removed = false;
-  #warming?: AbortController;
-  #chores = 0;
-  #lastChore: Promise<unknown> = Promise.resolve();
-  #closing: Promise<void> = Promise.resolve();
+  readonly #fleet: AgentServices;
+  #warmingUp?: AbortController;
+  #blockers = 0;
+  #lastBlocker: Promise<unknown> = Promise.resolve();
   #workspace?: { env: Env; workspace: Workspace };
-  readonly #idle = new Alarm(() => this.letGo());
+  readonly #idle = new Alarm(() => this.disconnect());
 
   constructor(
-    readonly fleet: Fleet,
+    fleet: AgentServices,
     readonly record: AgentRecord,
-  ) {}
-
-  /** Nothing of it is in memory alone, so this object can be dropped. */
-  get dormant(): boolean {
-    return !this.run && !this.seat && !this.occupied && this.queue.length + this.unsaved.length === 0;
+  ) {
+    this.#fleet = fleet;
+    this.queue = new Queue(this, fleet);
   }
 
-  /** The running turn and the waiting ones. */
-  get turns(): Turn[] {
-    return this.run ? [this.run.turn, ...this.queue] : [...this.queue];
+  get config(): Config {
+    return this.#fleet.config;
   }
 
-  get occupied(): boolean {
-    return this.#chores > 0;
+  get run(): Run | undefined {
+    return this.queue.run;
+  }
+
+  /** Its next turn cannot start until a caller acts. */
+  get held(): boolean {
+    return !this.run && this.waitReason?.needsCaller === true;
+  }
+
+  get turnsBlocked(): boolean {
+    return this.#blockers > 0;
+  }
+
+  /** Whether the store has all of it, so that this object can be dropped. */
+  get fullyStored(): boolean {
+    return !this.connection.conversation && !this.turnsBlocked && this.queue.all.length + this.unsaved.length === 0;
+  }
+
+  /** The same as `held`. */
+  get hold(): { stuck: boolean } {
+    return { stuck: this.held };
+  }
+
+  /** The same as `blockTurnsDuring`. */
+  chore<T>(work: () => Promise<T>): Promise<T> {
+    return this.blockTurnsDuring(work);
   }
 
   workspace(env: Env): Workspace {
     if (this.#workspace?.env !== env)
-      this.#workspace = { env, workspace: this.fleet.workspace(this.record.spec.place, env) };
+      this.#workspace = { env, workspace: this.#fleet.workspace(this.record.spec.place, env) };
     return this.#workspace.workspace;
   }
 
-  /** Stores the record as `events` leave it, together with `writes`. If that fails, the state has not changed. */
+  newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate {
+    const { name, spec } = this.record;
+    const { locks, home } = this.#fleet;
+    const { root, cwd } = this.workspace(env);
+    const projectRoot = spec.place.project.root;
+    return new AgentGate({
+      agent: name,
+      cwd,
+      root,
+      projectRoot,
+      rules: spec.rules,
+      locks,
+      home,
+      env,
+      tag,
+      confinement,
+    });
+  }
+
+  async prepare(launch: Launch, signal: AbortSignal): Promise<Prepared> {
+    const { record } = this;
+    const { copy, setup } = record.spec;
+    const workspace = this.workspace(launch.env);
+    const after = record.spec.after.map(({ place }) => this.#fleet.workspace(place, launch.env));
+    await workspace.prepare({ after, copy, setup: setup && unseal(setup, launch.env) }, signal);
+    const { cwd } = workspace;
+    if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
+    const { conversation, gate } = await this.connection.open(launch, cwd, signal);
+    record.session = conversation.session;
+    record.model = conversation.model ?? record.model;
+    await unlessAborted(requirePriced(this.config, record.spec, record.model, launch), signal);
+    return { conversation, gate, workspace };
+  }
+
+  /** Prepares an agent that has no turn yet. */
+  warmUp(launch: Launch, cancelled: AbortSignal): Promise<void> {
+    this.#warmingUp = new AbortController();
+    const signal = AbortSignal.any([cancelled, this.#warmingUp.signal]);
+    return this.blockTurnsDuring(() => this.prepare(launch, signal).then(() => this.commit([])));
+  }
+
+  /** A set-up command can take any time, and stopping must not wait for it. */
+  stopWarmingUp(): void {
+    this.#warmingUp?.abort(new Refusal(`${this.record.name} was stopped while it started. Spawn it again.`));
+  }
+
+  disconnect(): void {
+    const closing = this.connection.close();
+    void this.blockTurnsDuring(() => closing);
+  }
+
+  processLost(why: string): void {
+    log(`${this.record.name} lost its process: ${why}`);
+    this.disconnect();
+    this.commit(["lost"]);
+  }
+
+  /** Runs `work` after any earlier such work. No turn starts until it is done. */
+  async blockTurnsDuring<T>(work: () => Promise<T>): Promise<T> {
+    this.#blockers++;
+    this.#fleet.keep(this);
+    const done = this.#lastBlocker.then(work);
+    this.#lastBlocker = done.catch(() => {});
+    return done.finally(() => {
+      this.#blockers--;
+      this.changed();
+    });
+  }
+
+  /** Accepts a message. The caller then calls `changed`, which may start it. */
+  accept(fields: Omit<TurnRecord, "id">, launch: Launch): Turn {
+    const turn: Turn = { record: { ...fields, id: 0 }, launch, joined: [] };
+    this.commit(["message"], () => {
+      turn.record = this.#fleet.store.turns.add(fields);
+    });
+    this.queue.add(turn);
+    return turn;
+  }
+
+  changed(): void {
+    const resting = this.connection.conversation && !this.run && !this.removed;
+    this.#idle.set(resting ? this.record.since + (this.config.release_ms ?? defaults.release_ms) : undefined);
+    this.#fleet.review(this);
+  }
+
   commit(events: LifeEvent[], writes?: () => void): void {
-    const { record, fleet } = this;
+    const { record } = this;
+    const { store } = this.#fleet;
     const state = events.reduce(transition, record.state);
     const since = events.some((event) => event !== "message") || state !== record.state ? Date.now() : record.since;
-    fleet.store.atomically(() => {
-      fleet.store.agents.save({ ...record, state, since });
-      for (const turn of this.unsaved) fleet.store.turns.save(turn);
+    store.atomically(() => {
+      store.agents.save({ ...record, state, since });
+      for (const turn of this.unsaved) store.turns.save(turn);
       writes?.();
     });
     this.unsaved = [];
     Object.assign(record, { state, since });
   }
 
-  /** Tells the fleet of a change that has been stored. */
-  changed(): void {
-    const resting = this.seat && !this.run && !this.removed;
-    this.#idle.set(resting ? this.record.since + (this.fleet.config.release_ms ?? defaults.release_ms) : undefined);
-    this.fleet.review(this);
+  commitOrDefer(turns: TurnRecord[], events: LifeEvent[], writes?: () => void): void {
+    const { record } = this;
+    this.unsaved.push(...turns);
+    try {
+      this.commit(events, writes);
+    } catch (error) {
+      log(`${record.name}: ${messageOf(error)}`);
+      record.state = events.reduce(transition, record.state);
+      for (const turn of turns.filter(({ phase }) => phase === "ended")) {
+        Object.assign(turn.result, { outcome: "failed", error: messageOf(error) });
+        if (record.shown === turn.id) record.outcome = "failed";
+      }
+    }
+    this.changed();
   }
 
-  /** Accepts a message. The caller then calls `changed`, which may start it. */
-  enqueue(fields: Omit<TurnRecord, "id">, launch: Launch): Turn {
-    const turn: Turn = { record: { ...fields, id: 0 }, launch, joined: [] };
-    this.commit(["message"], () => {
-      turn.record = this.fleet.store.turns.add(fields);
-    });
-    this.queue.push(turn);
-    if (fields.urgent) this.queue.sort(byPriority);
-    return turn;
-  }
-
-  markDelivered(turn: Turn): void {
-    this.commit([], () => this.fleet.store.turns.save({ ...turn.record, phase: "delivered", prompt: plain("") }));
-    turn.record.phase = "delivered";
-    if (turn === this.run?.turn) turn.record.prompt = plain("");
-    this.fleet.changes.announce();
-  }
-
-  takeFromQueue(turn: Turn): void {
-    this.markDelivered(turn);
-    this.queue.splice(this.queue.indexOf(turn), 1);
-  }
-
-  addFrame(turn: Turn, type: string, body: object): number {
-    const { store, frames } = this.fleet;
-    const size = store.atomically(() => store.frames.append(this.record.key, turn.record.number ?? 0, type, body));
-    frames.announce();
-    return size;
-  }
-
-  /** Leaves word for the window that sent `turn`. */
-  notify({ record: { window } }: Turn, kind: Notice["kind"], text: string): void {
-    const { store, root, changes } = this.fleet;
-    const agent = this.record.name;
-    store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${agent} ${text}` }));
-    changes.announce();
-  }
-
-  /** Runs `work` after the agent's earlier chores. No turn starts until it is done. */
-  async chore<T>(work: () => Promise<T>): Promise<T> {
-    this.#chores++;
-    this.fleet.keep(this);
-    const done = this.#lastChore.then(work);
-    this.#lastChore = done.catch(() => {});
-    return done.finally(() => {
-      this.#chores--;
-      this.changed();
-    });
-  }
-
-  /** Changes the budget, or the scope from the next turn on. If that cannot be stored, neither has changed. */
   amend({ own, budget = this.record.spec.budget }: { own?: string[]; budget?: Budget }): void {
     const { record } = this;
     const [before, briefed] = [{ ...record.spec }, record.briefed];
@@ -159,73 +229,41 @@ export class Agent {
     }
   }
 
-  /** That its commands would run without the OS sandbox that its rules ask for, if so. */
-  async sandboxWarning(env: Env): Promise<string | undefined> {
-    return this.record.spec.rules.sandbox === "full-access" ? undefined : sandboxProblem(env);
+  save(turn: TurnRecord): void {
+    this.commit([], () => this.#fleet.store.turns.save(turn));
   }
 
-  /** Prepares an agent that has no turn yet. */
-  warmUp(launch: Launch, cancelled: AbortSignal): Promise<void> {
-    this.#warming = new AbortController();
-    const signal = AbortSignal.any([cancelled, this.#warming.signal]);
-    return this.chore(() => this.prepare(launch, signal).then(() => this.commit([])));
+  markDelivered(turn: TurnRecord): void {
+    this.save({ ...turn, phase: "delivered", prompt: plain("") });
+    turn.phase = "delivered";
+    this.#fleet.changes.announce();
   }
 
-  /** A set-up command can take any time, and stopping must not wait for it. */
-  stopWarmingUp(): void {
-    this.#warming?.abort(new Refusal(`${this.record.name} was stopped while it started. Spawn it again.`));
-  }
-
-  /** Makes the working tree ready, and gives the conversation: the warm one if that still fits, else a new one. */
-  async prepare(launch: Launch, signal: AbortSignal): Promise<Seat> {
-    const { record, fleet } = this;
-    const { copy, setup } = record.spec;
-    const after = record.spec.after.map(({ place }) => fleet.workspace(place, launch.env));
-    await this.workspace(launch.env).prepare({ after, copy, setup: setup && unseal(setup, launch.env) }, signal);
-    const { cwd } = this.workspace(launch.env);
-    if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
-    if (!this.seat?.adapt(launch)) await this.release();
-    const seat = this.seat ?? (await this.#open(launch, signal));
-    record.session = seat.conversation.session;
-    record.model = seat.conversation.model ?? record.model;
-    await unlessAborted(requirePriced(fleet, record.spec, record.model, launch), signal);
-    return seat;
-  }
-
-  /** Lets go of the process, and ends what the agent started. The conversation stays resumable. */
-  release(): Promise<void> {
-    if (this.seat) this.#closing = this.seat.close();
-    this.seat = undefined;
-    return this.#closing;
-  }
-
-  /** Releases at once, for those who cannot wait for it. No turn starts until it is done. */
-  letGo(): void {
-    const closing = this.release();
-    void this.chore(() => closing);
-  }
-
-  async #open(launch: Launch, signal: AbortSignal): Promise<Seat> {
-    const { spec, name } = this.record;
-    const seat = await Seat.open(this, launch, signal).catch(async (error) => {
-      if (!mayFallBack(spec, error)) throw error;
-      this.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
-      return Seat.open(this, launch, signal).catch((second) => {
-        throw second instanceof ModelUnavailable
-          ? new Refusal(`${error.message} fallback_model: ${second.message}`)
-          : second;
-      });
+  spend(turn: TurnRecord, spent: Spent): void {
+    const { record } = this;
+    const { store, root } = this.#fleet;
+    record.spent = add(record.spent, spent);
+    turn.result.spent = add(turn.result.spent, spent);
+    this.commit([], () => {
+      store.spending.add(root, spent);
+      store.turns.save(turn);
     });
-    // The process may be gone already, so the seat is taken before its loss is listened for.
-    this.seat = seat;
-    seat.conversation.lost
-      .then((why) => {
-        if (this.seat !== seat) return;
-        log(`${name} lost its process: ${why}`);
-        this.letGo();
-        this.commit(["lost"]);
-      })
-      .catch((error) => log(messageOf(error)));
-    return seat;
+    const error = overOwnBudget(record.spec.budget, record.spent);
+    if (error) this.run?.stop({ outcome: "over_budget", error });
+    this.#fleet.enforceDailyBudget();
+  }
+
+  addFrame(turn: TurnRecord, body: FrameBody): number {
+    const { store, frames } = this.#fleet;
+    const size = store.atomically(() => store.frames.append(this.record.key, turn.number ?? 0, body));
+    frames.announce();
+    return size;
+  }
+
+  notify({ window }: TurnRecord, kind: Notice["kind"], text: string): void {
+    const { store, root, changes } = this.#fleet;
+    const agent = this.record.name;
+    store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${agent} ${text}` }));
+    changes.announce();
   }
 }

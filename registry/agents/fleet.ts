@@ -5,25 +5,24 @@ import type { Env, Home } from "../schemas/home.ts";
 import { nearNames } from "../schemas/parse.ts";
 import type { AgentRecord, Place, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
-import { Changes } from "../waiting.ts";
+import { overDailyBudget } from "../turns/budget.ts";
+import type { Quotas } from "../turns/quota.ts";
+import { Announcer } from "../waiting.ts";
 import type { Workspace } from "../worktrees/contract.ts";
 import { openWorkspace } from "../worktrees/workspace.ts";
-import { Agent } from "./agent.ts";
+import { Agent, type AgentServices } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
-import type { Quotas } from "./quota.ts";
-import { Reaper } from "./reaper.ts";
 
 /** One project's agents. Only those with something in memory are `live`; the others are read from the store. */
-export class Fleet {
+export class Fleet implements AgentServices {
   readonly live = new Map<string, Agent>();
   /** Names that a `spawn` has taken but not yet stored. Each promise settles when it has, or has given up. */
-  readonly arriving = new Map<string, Promise<unknown>>();
+  readonly spawning = new Map<string, Promise<unknown>>();
   readonly locks = new Locks();
-  readonly reaper = new Reaper(this);
   /** Announced when an agent's state or a notice has changed. */
-  readonly changes = new Changes();
+  readonly changes = new Announcer();
   /** Announced when a frame has been stored. */
-  readonly frames = new Changes();
+  readonly frames = new Announcer();
   /** The last config that could be read. */
   config: Config = {};
   /** The last caller's, for work that no call asked for. */
@@ -34,14 +33,14 @@ export class Fleet {
     readonly home: Home,
     readonly store: Store,
     readonly quotas: Quotas,
-    private readonly schedule: () => void,
+    private readonly onChange: (agent: Agent) => void,
   ) {}
 
   get busy(): Agent[] {
     return [...this.live.values()].filter(({ record }) => isBusy(record.state));
   }
 
-  /** One that is not live is made afresh, so change it before awaiting anything, or inside its `chore`. */
+  /** One that is not live is made afresh, so change it before awaiting anything, or inside its `blockTurnsDuring`. */
   agent(record: AgentRecord): Agent {
     return this.live.get(record.name) ?? new Agent(this, record);
   }
@@ -65,13 +64,13 @@ export class Fleet {
   }
 
   /** Lets a call that was sent right behind a `spawn` find that agent. */
-  async arrivals(names: string[] = [...this.arriving.keys()]): Promise<void> {
-    await Promise.allSettled(names.map((name) => this.arriving.get(name)));
+  async spawned(names: string[] = [...this.spawning.keys()]): Promise<void> {
+    await Promise.allSettled(names.map((name) => this.spawning.get(name)));
   }
 
   /** The turn that an agent's results show. */
   shownTurn({ run, unsaved, queue, record: { shown } }: Agent): TurnRecord | undefined {
-    const inMemory = [run?.turn.record, ...unsaved, queue[0]?.record].find((turn) => turn?.id === shown);
+    const inMemory = [run?.turn.record, ...unsaved, queue.waiting[0]?.record].find((turn) => turn?.id === shown);
     return inMemory ?? (shown === undefined ? undefined : this.store.turns.byId(shown));
   }
 
@@ -83,13 +82,17 @@ export class Fleet {
     if (!agent.removed) this.live.set(agent.record.name, agent);
   }
 
-  /** Follows up a change to an agent: starts what can start, wakes those who wait, and sets the reaper. */
+  /** Follows up a change to an agent: keeps it in memory only if need be, and tells the supervisor. */
   review(agent: Agent): void {
     const { name } = agent.record;
-    if (!agent.dormant && !agent.removed) this.keep(agent);
+    if (!agent.fullyStored && !agent.removed) this.keep(agent);
     else if (this.live.get(name) === agent) this.live.delete(name);
-    this.schedule();
+    this.onChange(agent);
     this.frames.announce();
-    if (!agent.run) this.reaper.plan();
+  }
+
+  enforceDailyBudget(): void {
+    const error = overDailyBudget(this);
+    if (error) for (const { run } of this.live.values()) run?.stop({ outcome: "over_budget", error });
   }
 }

@@ -1,14 +1,8 @@
 import type { State } from "../schemas/options.ts";
+import type { QueueEvent } from "../turns/queue.ts";
 
-/**
- * - `message`: a turn is waiting to run.
- * - `start`: the first waiting turn begins.
- * - `finish`: the running turn ends, or goes back to the queue.
- * - `cut`: a crash ends the running turn.
- * - `drop`: the waiting turns are taken away.
- * - `lost`: the agent's process ends unasked.
- */
-export type LifeEvent = "message" | "start" | "finish" | "cut" | "drop" | "lost";
+/** `lost`: the agent's process ends unasked. */
+export type LifeEvent = QueueEvent | "lost";
 
 // biome-ignore format: a table
 const NEXT: Record<State, Record<LifeEvent, State | null>> = {

@@ -48,7 +48,7 @@ export class Reaper {
       const record = fleet.store.agents.byKey(due.key);
       const agent = record && fleet.agent(record);
       // An agent that a call is working on is looked at again when that call is done.
-      if (!agent || agent.occupied || isBusy(agent.record.state)) return this.#alarm.set(undefined);
+      if (!agent || agent.turnsBlocked || isBusy(agent.record.state)) return this.#alarm.set(undefined);
       await this.#remove(agent);
     }
     this.plan();
@@ -61,7 +61,7 @@ export class Reaper {
     const untold = fleet.store.notices
       .of(fleet.root)
       .findLast((notice) => notice.agent === name && (notice.kind === "finished" || notice.kind === "failed"));
-    const { backend, session_id, branch } = await removeAgent(agent, fleet.env).catch((error) => {
+    const { backend, session_id, branch } = await removeAgent(fleet, agent, fleet.env).catch((error) => {
       // Its ttl starts again, so that it does not stand in the others' way.
       fleet.lookUp(name)?.commit(["drop"]);
       throw error;

@@ -6,19 +6,17 @@ import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { redact } from "../secrets.ts";
 import type { Place } from "../store/records.ts";
+import { addChanges, type Turn } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
-import { endTurns } from "./endings.ts";
 import type { Fleet } from "./fleet.ts";
-import { gateFor } from "./seat.ts";
-import { addChanges, byPriority, type Turn } from "./turn.ts";
 
 const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. Use send to go on." } as const;
 
 /** Picks up an agent whose turns were open when the last daemon ended. */
-export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
-  const { fleet, record } = agent;
+export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): Promise<void> {
+  const { record } = agent;
   const cut = turns.filter((turn) => turn.record.phase === "delivered");
-  agent.queue.push(...turns.filter((turn) => turn.record.phase === "queued").sort(byPriority));
+  for (const turn of turns) if (turn.record.phase === "queued") agent.queue.add(turn);
   fleet.keep(agent);
   const running = record.state === "running";
   // A turn that had started but not reached the model simply waits again.
@@ -27,7 +25,7 @@ export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
   const shown = cut.find((turn) => turn.record.id === record.shown);
   if (shown) {
     shown.record.result.text = fleet.store.frames.lastReply(record.key, shown.record.since_seq ?? 0);
-    const gate = gateFor(agent, fleet.env, newTag(), "command");
+    const gate = agent.newGate(fleet.env, newTag(), "command");
     await agent
       .workspace(fleet.env)
       .recover(record.runs, (path) => gate.mayWrite(path))
@@ -36,14 +34,14 @@ export async function recoverAgent(agent: Agent, turns: Turn[]): Promise<void> {
         (error) => log(`${record.name}: ${messageOf(error)}`),
       );
   }
-  endTurns(agent, [...new Set([shown ?? [], cut].flat())], CUT, running ? "cut" : "drop", shown !== undefined);
+  agent.queue.end([...new Set([shown ?? [], cut].flat())], CUT, running ? "cut" : "drop", shown !== undefined);
 }
 
 /** Removes the worktree of a `spawn` that a crash cut before its agent was stored. */
-export async function clearArrival(fleet: Fleet, place: Place): Promise<void> {
+export async function clearNewWorktree(fleet: Fleet, place: Place): Promise<void> {
   try {
     if (!fleet.store.agents.byKey(place.key)) await fleet.workspace(place, fleet.env).dispose();
-    fleet.store.arrivals.delete(place);
+    fleet.store.newWorktrees.delete(place);
   } catch (error) {
     log(`removing the worktree of ${place.agent}: ${messageOf(error)}`);
   }
@@ -54,13 +52,13 @@ export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: 
   const launches = new Map<string, Launch>();
   for (const agent of fleet.live.values()) {
     const { backend } = agent.record.spec;
-    for (const turn of agent.queue) {
+    for (const turn of agent.queue.waiting) {
       if (turn.launch || !(others || turn.record.window.pid === window.pid)) continue;
       try {
         if (configProblem) throw configProblem;
         turn.launch = launches.getOrInsertComputed(backend, () => launchFor(backend, { ...fleet, env }));
       } catch (error) {
-        turn.obstacle = redact(messageOf(error));
+        turn.launchProblem = redact(messageOf(error));
         break;
       }
     }

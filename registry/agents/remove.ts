@@ -1,8 +1,8 @@
 import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
+import type { Ending } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
-import type { Ending } from "./turn.ts";
-import { dropTurns, stopTurn } from "./turns.ts";
+import type { Fleet } from "./fleet.ts";
 
 export const STOPPED: Ending = { outcome: "aborted" };
 
@@ -11,34 +11,34 @@ export function stoppedView({ record }: Agent): StoppedAgent {
 }
 
 /** Ends an agent's turns and processes, and forgets it. If its unmerged work cannot be kept, the agent stays. */
-export function removeAgent(agent: Agent, env: Env): Promise<StoppedAgent> {
+export function removeAgent(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgent> {
   agent.stopWarmingUp();
-  agent.leaving ??= agent
-    .chore(() => remove(agent, env))
+  agent.removal ??= agent
+    .blockTurnsDuring(() => remove(fleet, agent, env))
     .catch((error) => {
-      agent.leaving = undefined;
+      agent.removal = undefined;
       throw error;
     });
-  return agent.leaving;
+  return agent.removal;
 }
 
-async function remove(agent: Agent, env: Env): Promise<StoppedAgent> {
-  const { record, fleet, run } = agent;
+async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgent> {
+  const { record, queue, run } = agent;
   const { store } = fleet;
   let dropped = 0;
   const dropWaiting = (): void => {
-    dropped += agent.queue.length;
-    dropTurns(agent, [...agent.queue], STOPPED);
+    dropped += queue.waiting.length;
+    queue.drop(STOPPED);
   };
   dropWaiting();
-  if (run) await stopTurn(agent, run.turn, STOPPED);
+  if (run) await queue.stop(run.turn, STOPPED);
   // A message that was being steered in may have come back.
   dropWaiting();
-  await agent.release();
+  await agent.connection.close();
   const branch = await agent.workspace(env).dispose();
   await store.frames.clear(record.key);
   store.atomically(() => {
-    store.receipts.outlive(record.key);
+    store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
     store.notices.deleteAbout(fleet.root, record.name);
   });

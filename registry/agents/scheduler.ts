@@ -3,13 +3,12 @@ import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { nextHour } from "../store/spending.ts";
 import { oneLine } from "../text.ts";
+import { overDailyBudget, overOwnBudget } from "../turns/budget.ts";
+import type { Turn, WaitReason } from "../turns/turn.ts";
 import { Alarm } from "../waiting.ts";
 import { awaitPredecessors } from "./after.ts";
-import type { Agent, Hold } from "./agent.ts";
-import { overDailyBudget, overOwnBudget } from "./budget.ts";
+import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
-import type { Turn } from "./turn.ts";
-import { startTurn } from "./turns.ts";
 
 const STORE_RETRY_MS = 5000;
 
@@ -38,61 +37,64 @@ export class Scheduler {
 
   #round(): void {
     this.#again = false;
-    const agents = [...this.fleets.values()].flatMap((fleet) => [...fleet.live.values()]);
-    const running = agents.filter(({ run }) => run);
-    const waiting = agents.flatMap((agent) =>
-      agent.run ? [] : agent.queue.slice(0, 1).map((turn) => ({ agent, turn })),
+    const fleets = [...this.fleets.values()];
+    const running = new Map(fleets.map((fleet) => [fleet, fleet.busy.filter(({ run }) => run).length]));
+    const waiting = fleets.flatMap((fleet) =>
+      [...fleet.live.values()].flatMap((agent) =>
+        agent.run ? [] : agent.queue.waiting.slice(0, 1).map((turn) => ({ fleet, agent, turn })),
+      ),
     );
     const overBudget = new Map<Fleet, string | undefined>();
     let wakeAt = Infinity;
-    for (const { agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
+    for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
       try {
-        const hold = this.#hold(agent, turn, running, overBudget);
-        if (hold?.stuck && !agent.hold?.stuck) agent.notify(turn, "held", `is held: ${hold.why}`);
-        agent.hold = hold;
-        if (!hold && turn.launch) {
-          startTurn(agent, turn, turn.launch);
-          running.push(agent);
+        const reason = this.#whyWait(fleet, agent, turn, overBudget) ?? noRoom(fleet, running);
+        if (reason?.needsCaller && !agent.held) agent.notify(turn.record, "held", `is held: ${reason.why}`);
+        agent.waitReason = reason;
+        if (!reason && turn.launch) {
+          agent.queue.start(turn, turn.launch);
+          running.set(fleet, (running.get(fleet) ?? 0) + 1);
         }
       } catch (error) {
         log(`${agent.record.name}: ${messageOf(error)}`);
-        agent.hold = { why: messageOf(error), stuck: true, until: Date.now() + STORE_RETRY_MS };
+        agent.waitReason = { why: messageOf(error), needsCaller: true, until: Date.now() + STORE_RETRY_MS };
       }
-      wakeAt = Math.min(wakeAt, agent.hold?.until ?? Infinity);
+      wakeAt = Math.min(wakeAt, agent.waitReason?.until ?? Infinity);
     }
     this.#alarm.set(wakeAt);
   }
 
   /** `overBudget` keeps each project's answer for the round, in which nothing is spent. */
-  #hold(
+  #whyWait(
+    fleet: Fleet,
     agent: Agent,
-    { launch, obstacle }: Turn,
-    running: Agent[],
+    { launch, launchProblem }: Turn,
     overBudget: Map<Fleet, string | undefined>,
-  ): Hold | undefined {
-    const { fleet, record } = agent;
-    const after = awaitPredecessors(agent);
+  ): WaitReason | undefined {
+    const { record } = agent;
+    const after = awaitPredecessors(fleet, agent);
     if (after) return after;
     if (this.closed) return { why: this.closed };
-    if (agent.occupied) return { why: "another call to this agent" };
-    if (!launch && obstacle) return { why: obstacle, stuck: true };
+    if (agent.turnsBlocked) return { why: "another call to this agent" };
+    if (!launch && launchProblem) return { why: launchProblem, needsCaller: true };
     if (!launch) return { why: "a client to bring an environment, after the daemon's restart" };
 
     const own = overOwnBudget(record.spec.budget, record.spent);
-    if (own) return { why: own, stuck: true };
+    if (own) return { why: own, needsCaller: true };
     const daily = overBudget.getOrInsertComputed(fleet, overDailyBudget);
-    if (daily) return { why: daily, stuck: true, until: nextHour() };
+    if (daily) return { why: daily, needsCaller: true, until: nextHour() };
 
     const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);
-    if (pause) {
-      const { until, error } = pause;
-      return { why: `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`, until };
-    }
-
-    // A limit from the config is for the project. The default comes from the machine's memory, which all projects share.
-    const { max_running } = fleet.config;
-    const rivals = max_running ? running.filter((other) => other.fleet === fleet) : running;
-    const most = max_running ?? defaults.max_running;
-    return rivals.length >= most ? { why: `max_running ${most}` } : undefined;
+    if (!pause) return undefined;
+    const { until, error } = pause;
+    return { why: `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`, until };
   }
+}
+
+/** A limit from the config is for the project. The default comes from the machine's memory, which all projects share. */
+function noRoom(fleet: Fleet, running: Map<Fleet, number>): WaitReason | undefined {
+  const { max_running } = fleet.config;
+  const count = max_running ? (running.get(fleet) ?? 0) : running.values().reduce((sum, each) => sum + each);
+  const most = max_running ?? defaults.max_running;
+  return count >= most ? { why: `max_running ${most}` } : undefined;
 }

@@ -4,25 +4,27 @@ import type { Caller } from "../schemas/caller.ts";
 import { type Home, storeFile } from "../schemas/home.ts";
 import { learnSecrets } from "../secrets.ts";
 import { Store } from "../store/store.ts";
-import { Changes } from "../waiting.ts";
+import { Quotas } from "../turns/quota.ts";
+import { Announcer } from "../waiting.ts";
 import type { Agent } from "./agent.ts";
 import { Fleet } from "./fleet.ts";
-import { Quotas } from "./quota.ts";
-import { bringEnvironment, clearArrival, recoverAgent } from "./recovery.ts";
+import { Reaper } from "./reaper.ts";
+import { bringEnvironment, clearNewWorktree, recoverAgent } from "./recovery.ts";
 import { Scheduler } from "./scheduler.ts";
 
 /** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
 const RETURN_MS = 1000;
 
 /** The launches of waiting turns, by turn id, as one daemon hands them to its successor. */
-export type Bequest = Record<string, Omit<Launch, "home">>;
+export type QueuedLaunches = Record<string, Omit<Launch, "home">>;
 
 /** Every project's fleet, over one store and one queue. */
 export class Supervisor {
   readonly store: Store;
   /** Announced whenever any agent has changed. */
-  readonly changes = new Changes();
+  readonly changes = new Announcer();
   readonly #fleets = new Map<string, Fleet>();
+  readonly #reapers = new Map<string, Reaper>();
   readonly #quotas = new Quotas();
   readonly #scheduler = new Scheduler(this.#fleets);
   readonly #startedAt = Date.now();
@@ -38,15 +40,20 @@ export class Supervisor {
   /** Whether exiting would lose anything: a process, a running turn, or the environment of a waiting one. */
   get needed(): boolean {
     return this.agents.some(
-      ({ run, seat, occupied, queue }) => run || seat || occupied || queue.some(({ launch }) => launch),
+      ({ run, connection, turnsBlocked, queue }) =>
+        run || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch),
     );
   }
 
   fleet(root: string): Fleet {
-    return this.#fleets.getOrInsertComputed(
-      root,
-      () => new Fleet(root, this.home, this.store, this.#quotas, () => this.#schedule()),
-    );
+    return this.#fleets.getOrInsertComputed(root, () => {
+      const fleet = new Fleet(root, this.home, this.store, this.#quotas, ({ run }) => {
+        this.#schedule();
+        if (!run) this.#reapers.get(root)?.plan();
+      });
+      this.#reapers.set(root, new Reaper(fleet));
+      return fleet;
+    });
   }
 
   /** Takes up the turns that the last daemon left open. */
@@ -55,9 +62,12 @@ export class Supervisor {
     const recoveries = [...open].map(([key, records]) => {
       const record = this.store.agents.byKey(key);
       const turns = records.map((turn) => ({ record: turn, joined: [] }));
-      return record && recoverAgent(this.fleet(record.project).agent(record), turns);
+      const fleet = record && this.fleet(record.project);
+      return fleet && recoverAgent(fleet, fleet.agent(record), turns);
     });
-    const leftovers = this.store.arrivals.all().map((place) => clearArrival(this.fleet(place.project.root), place));
+    const leftovers = this.store.newWorktrees
+      .all()
+      .map((place) => clearNewWorktree(this.fleet(place.project.root), place));
     await Promise.all([...recoveries, ...leftovers]);
     this.#schedule();
   }
@@ -72,7 +82,7 @@ export class Supervisor {
       (config) => void Object.assign(fleet, { config }),
       (error: unknown) => error,
     );
-    const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue);
+    const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue.waiting);
     if (waiting.some(({ launch }) => !launch)) {
       bringEnvironment(fleet, caller, false, problem);
       const offerToAll = (): void => {
@@ -82,7 +92,7 @@ export class Supervisor {
       setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
     }
     if (waiting.length) this.#schedule();
-    if (!problem) await fleet.reaper.sweep();
+    if (!problem) await this.#reapers.get(fleet.root)?.sweep();
     return problem;
   }
 
@@ -100,22 +110,23 @@ export class Supervisor {
       for (const agent of this.agents) {
         agent.stopWarmingUp();
         if (agent.run) agent.run.stop(cut);
-        else if (agent.seat) agent.letGo();
+        else if (agent.connection.conversation) agent.disconnect();
       }
-      return this.agents.every(({ run, occupied }) => !run && !occupied) && callsAreDone();
+      return this.agents.every(({ run, turnsBlocked }) => !run && !turnsBlocked) && callsAreDone();
     });
     for (const agent of this.agents) if (agent.unsaved.length) this.store.ifRoom(() => agent.commit([]));
   }
 
-  bequeath(): Bequest {
-    const turns = this.agents.flatMap(({ queue }) => queue);
+  queuedLaunches(): QueuedLaunches {
+    const turns = this.agents.flatMap(({ queue }) => queue.waiting);
     return Object.fromEntries(turns.flatMap(({ record, launch }) => (launch ? [[record.id, launch]] : [])));
   }
 
-  async inherit(bequest: Bequest): Promise<void> {
-    for (const { fleet, queue } of this.agents) {
-      for (const turn of queue) {
-        const launch = bequest[turn.record.id];
+  async takeOver(launches: QueuedLaunches): Promise<void> {
+    for (const { record, queue } of this.agents) {
+      const fleet = this.fleet(record.project);
+      for (const turn of queue.waiting) {
+        const launch = launches[turn.record.id];
         if (!launch) continue;
         learnSecrets(launch.env);
         fleet.config = await loadConfig(fleet.root, launch.env).catch(() => fleet.config);

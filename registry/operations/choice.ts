@@ -1,10 +1,10 @@
-import { choose, fallBack, mayFallBack, modelsOf } from "../agents/models.ts";
 import type { Launch } from "../backends/contract.ts";
 import { defaultBackend, type Setting } from "../backends/installed.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { ModelName } from "../schemas/options.ts";
 import type { Spec } from "../store/records.ts";
+import { choose, fallBack, mayFallBack, modelsOf } from "../turns/models.ts";
 
 /** Which backend, model and effort a new agent gets. */
 

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
-import type { Prompt } from "../backends/contract.ts";
 import { resolvePath } from "../config/files.ts";
 import { Refusal } from "../refusal.ts";
+import type { Prompt } from "../schemas/conversation.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Call } from "./call.ts";
 

@@ -6,7 +6,7 @@ import { clip } from "../text.ts";
 import type { Call } from "./call.ts";
 import { agentView } from "./views.ts";
 
-/** One agent for an onlooker, in portions that a browser can draw. Nothing here uses up a notice. */
+/** One agent for a viewer, in portions that a browser can draw. Nothing here uses up a notice. */
 
 /** Characters: read from the store for one call, shown of one field, and shown of a diff. */
 const READ = 500_000;
@@ -23,8 +23,8 @@ function shortened(frame: Frame, name: string): Frame {
   return Object.fromEntries(fields);
 }
 
-/** The newest frames between the two, so that an onlooker skips a flood and does not fall behind it. */
-function newestFrames({ fleet, record }: Agent, after: number, before: number): Frame[] {
+/** The newest frames between the two, so that a viewer skips a flood and does not fall behind it. */
+function newestFrames({ fleet }: Call, { record }: Agent, after: number, before: number): Frame[] {
   const frames: Frame[] = [];
   let read = 0;
   for (const { frame, size } of fleet.store.frames.backwards(record.key, after, before)) {
@@ -40,7 +40,7 @@ export function inspect(call: Call, { agent_id, after, before = Number.MAX_SAFE_
   return {
     agent: agentView(call, agent, call.fleet.shownTurn(agent)),
     worktree: agent.record.spec.place.worktree,
-    frames: newestFrames(agent, after, before),
+    frames: newestFrames(call, agent, after, before),
   };
 }
 

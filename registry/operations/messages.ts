@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
-import { emptyResult, type Turn } from "../agents/turn.ts";
-import { stopTurn } from "../agents/turns.ts";
-import type { Ability, Backend, Prompt } from "../backends/contract.ts";
+import type { Ability, Backend } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
+import type { Prompt } from "../schemas/conversation.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { seal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
+import { emptyResult, type Turn } from "../turns/turn.ts";
 import type { Call } from "./call.ts";
 import { markTold } from "./notices.ts";
 import { agentView, progressLine } from "./views.ts";
@@ -38,23 +38,23 @@ export function newTurn(
 }
 
 /** A call that is tried again must not give its message to a new agent of the same name. */
-export function refuseIfOutlived({ id, fleet }: Call, name: string): void {
+export function refuseIfAgentWasRemoved({ id, fleet }: Call, name: string): void {
   if (fleet.store.receipts.get(id))
     throw new Refusal(`${name} took this call, but was removed before it was answered. Use list to see what is left.`);
 }
 
 /** The turn that this very call sent before its connection was lost. */
-export function earlierTurn({ id, fleet }: Call, { turns }: Agent): Turn | undefined {
+export function earlierTurn({ id, fleet }: Call, { queue }: Agent): Turn | undefined {
   const record = fleet.store.turns.byCall(id);
-  const live = turns.flatMap((turn) => [turn, ...turn.joined]);
+  const live = queue.all.flatMap((turn) => [turn, ...turn.joined]);
   return record && (live.find((turn) => turn.record.id === record.id) ?? { record, joined: [] });
 }
 
 /** Waits until `reached`. Cancelling the call aborts the turn; losing the connection does not. */
 export async function follow(call: Call, agent: Agent, turn: Turn, reached: () => boolean): Promise<void> {
   call.progress = () => progressLine(agent);
-  await agent.fleet.changes.until(() => turn.record.phase === "ended" || reached(), call.gone);
-  if (call.cancelled.aborted) await stopTurn(agent, turn, { outcome: "aborted", error: "The call was cancelled." });
+  await call.fleet.changes.until(() => turn.record.phase === "ended" || reached(), call.gone);
+  if (call.cancelled.aborted) await agent.queue.stop(turn, { outcome: "aborted", error: "The call was cancelled." });
 }
 
 export async function answer(
@@ -68,7 +68,7 @@ export async function answer(
     await call.fleet.store.flush();
     return agentView(call, agent, turn.record, warnings);
   }
-  await follow(call, agent, turn, () => !agent.run && agent.hold?.stuck === true);
+  await follow(call, agent, turn, () => agent.held);
   markTold(call, [agent.record.name]);
   const view = agentView(call, agent, turn.record, warnings);
   return view.outcome ? view : { ...view, error: "The turn is held; see waiting. It runs once that is put right." };

@@ -10,13 +10,13 @@ import type { Call } from "./call.ts";
 import { runJq } from "./jq.ts";
 import { markTold } from "./notices.ts";
 import { NOT_SUMMARISED, summarise } from "./summary.ts";
-import { compact, DIGEST, presentView, type Room, turnView, WHOLE } from "./views.ts";
+import { compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "./views.ts";
 
 /** Characters on a page for a model, and for a terminal or a page that follows. */
 const PAGE = 20_000;
 const WHOLE_PAGE = 4_000_000;
 
-type Page = Partial<Output>;
+type OutputPage = Partial<Output>;
 
 export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }: OutputInput): Promise<Output> {
   const agent = call.fleet.find(agent_id);
@@ -25,13 +25,13 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
   // A filter over a shortened reply or list would give a wrong answer.
   const detail = jq ? WHOLE : DIGEST;
   const formats = {
-    digest: () => digest(agent, detail),
-    summary: () => summary(agent, since_seq, read, detail),
-    raw: () => frames(agent, since_seq, read, !call.caller.whole && !jq),
+    digest: () => digest(call, agent, detail),
+    summary: () => summary(call, agent, since_seq, read, detail),
+    raw: () => frames(call, agent, since_seq, read, !call.caller.whole && !jq),
     diff: () => diff(call, agent, since_seq, call.caller.whole ? Infinity : read),
   };
   const head = { agent_id, state: agent.record.state };
-  const page: Page = compact(await formats[format]());
+  const page: OutputPage = compact(await formats[format]());
   if (format !== "diff") markTold(call, [agent_id]);
   if (!jq) return { ...head, ...(format === "raw" ? { frames: [] } : {}), ...page };
 
@@ -46,13 +46,19 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
   return { ...head, result: fits ? result : clip(shown, room, rest), ...compact({ next_seq: page.next_seq, note }) };
 }
 
-function digest(agent: Agent, detail: Room): Page {
-  const turn = agent.fleet.shownTurn(agent);
+function digest({ fleet }: Call, agent: Agent, detail: ViewLimits): OutputPage {
+  const turn = fleet.shownTurn(agent);
   const warnings = turn?.result.warning ? [turn.result.warning] : [];
   return { ...presentView(agent), ...turnView(turn, detail), tasks: agent.record.tasks, warnings };
 }
 
-async function summary({ fleet, record }: Agent, since: number, room: number, detail: Room): Promise<Page> {
+async function summary(
+  { fleet }: Call,
+  { record }: Agent,
+  since: number,
+  room: number,
+  detail: ViewLimits,
+): Promise<OutputPage> {
   const turns: TurnSummary[] = [];
   let size = 0;
   for await (const { frame } of fleet.store.frames.after(record.key, since, NOT_SUMMARISED)) {
@@ -64,11 +70,12 @@ async function summary({ fleet, record }: Agent, since: number, room: number, de
 
 /** A page holds at least one frame. With `shorten`, one that is too long for the page gives its head and tail. */
 async function frames(
-  { fleet, record }: Agent,
+  { fleet }: Call,
+  { record }: Agent,
   since: number,
   room: number,
   shorten: boolean,
-): Promise<Page & { frames: Frame[] }> {
+): Promise<OutputPage & { frames: Frame[] }> {
   const page: Frame[] = [];
   let used = 0;
   for await (const { frame, size } of fleet.store.frames.after(record.key, since)) {
@@ -94,7 +101,7 @@ function shortened(frame: Frame, room: number): Frame {
 }
 
 /** A diff is paged by characters, at line ends. */
-async function diff({ caller }: Call, agent: Agent, since: number, room: number): Promise<Page> {
+async function diff({ caller }: Call, agent: Agent, since: number, room: number): Promise<OutputPage> {
   const patch = redact(await agent.workspace(caller.env).diff());
   if (!patch) return { note: "No changes." };
   if (since > patch.length) throw new Refusal("since_seq is past the end of the diff. Leave it out to start again.");
@@ -105,10 +112,11 @@ async function diff({ caller }: Call, agent: Agent, since: number, room: number)
 }
 
 /** The next frames, as soon as there are any. With none, the agent has nothing left to do. */
-export async function follow({ fleet, gone }: Call, { agent_id, since_seq }: FollowInput): Promise<Followed> {
+export async function follow(call: Call, { agent_id, since_seq }: FollowInput): Promise<Followed> {
+  const { fleet, gone } = call;
   const { key } = fleet.find(agent_id).record;
   const resting = (): boolean => !isBusy(fleet.live.get(agent_id)?.record.state ?? "idle");
   await fleet.frames.until(() => resting() || fleet.store.frames.last(key).seq > since_seq, gone);
   const agent = fleet.find(agent_id);
-  return { state: agent.record.state, frames: (await frames(agent, since_seq, WHOLE_PAGE, false)).frames };
+  return { state: agent.record.state, frames: (await frames(call, agent, since_seq, WHOLE_PAGE, false)).frames };
 }

@@ -1,22 +1,22 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { toUsage } from "../agents/usage.ts";
 import type { OverviewInput, TimelineInput } from "../schemas/inputs.ts";
 import type { Overview, OverviewRow, Timeline } from "../schemas/results.ts";
+import { toUsage } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
 import { pageOf, row } from "./status.ts";
 
-/** For onlookers: the page, `watch` and the status line. Nothing here uses up a notice. */
+/** For viewers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
-/** However fast agents change, an onlooker costs one look in this time. */
+/** However fast agents change, a viewer costs one look in this time. */
 const PACE_MS = 200;
 /** What a running agent is doing can change with nothing stored, and so with no announcement. */
 const UNANNOUNCED_MS = 1000;
-const MOST_MOMENTS = 5000;
+const MOST_EVENTS = 5000;
 
 /** Times are points and not lengths, so that a row stays the same while nothing happens. */
-function overviewRow(agent: Agent): OverviewRow {
-  const { record, run, fleet } = agent;
+function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
+  const { record, run } = agent;
   const { activity_ms: _, ...view } = row(agent);
   return {
     ...view,
@@ -30,7 +30,12 @@ function overviewRow(agent: Agent): OverviewRow {
 function look(fleet: Fleet, most: number): Overview {
   const { root, store } = fleet;
   const { agents, counts } = pageOf(fleet, most);
-  const view = { project: root, agents: agents.map(overviewRow), counts, usage: toUsage(store.agents.spent(root)) };
+  const view = {
+    project: root,
+    agents: agents.map((agent) => overviewRow(fleet, agent)),
+    counts,
+    usage: toUsage(store.agents.spent(root)),
+  };
   return { ...view, version: Bun.hash(JSON.stringify(view)).toString(36) };
 }
 
@@ -56,5 +61,5 @@ export async function overview(call: Call, { seen, most }: OverviewInput): Promi
 }
 
 export function timeline({ fleet }: Call, { since }: TimelineInput): Timeline {
-  return { moments: fleet.store.frames.moments(fleet.root, since, MOST_MOMENTS) };
+  return { moments: fleet.store.frames.events(fleet.root, since, MOST_EVENTS) };
 }

@@ -1,15 +1,14 @@
 import type { Agent } from "../agents/agent.ts";
-import { overOwnBudget, requirePriced } from "../agents/budget.ts";
-import { stopTurn } from "../agents/turns.ts";
 import { adapterFor, launchFor } from "../backends/installed.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal } from "../refusal.ts";
 import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
+import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import { type Call, settingOf } from "./call.ts";
 import { readImages } from "./images.ts";
-import { answer, earlierTurn, newTurn, refuseIfOutlived, requireAbility } from "./messages.ts";
+import { answer, earlierTurn, newTurn, refuseIfAgentWasRemoved, requireAbility } from "./messages.ts";
 import { agentView } from "./views.ts";
 
 const INTERRUPTED = { outcome: "aborted", error: "A later message interrupted it." } as const;
@@ -17,8 +16,8 @@ const INTERRUPTED = { outcome: "aborted", error: "A later message interrupted it
 export async function send(call: Call, input: SendInput): Promise<AgentView> {
   const { fleet } = call;
   const { agent_id, message, mode, own, timeout_ms } = input;
-  await fleet.arrivals([agent_id]);
-  refuseIfOutlived(call, agent_id);
+  await fleet.spawned([agent_id]);
+  refuseIfAgentWasRemoved(call, agent_id);
   const found = fleet.find(agent_id);
   const sent = earlierTurn(call, found);
   if (sent) return answer(call, found, sent, input.background);
@@ -30,12 +29,12 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
   if (images.length) requireAbility(spec.backend, adapter, "images", "images");
   if (mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
   if (own) checkRules({ ...spec.rules, own });
-  if (input.budget) await requirePriced(fleet, { ...spec, budget: input.budget }, model, launch);
+  if (input.budget) await requirePriced(fleet.config, { ...spec, budget: input.budget }, model, launch);
 
   // From here to `changed` nothing is awaited, so messages keep their order and no turn ends in between.
   const agent = fleet.find(agent_id);
   call.cancelled.throwIfAborted();
-  refuseIfUnwelcome(agent, input);
+  refuseIfUnfit(agent, input);
   if (message === undefined) {
     agent.amend(input);
     agent.changed();
@@ -44,20 +43,20 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
 
   if (input.budget) agent.amend({ budget: input.budget });
   const prompt = { text: message, images };
-  const { run } = agent;
-  const turn = agent.enqueue(newTurn(call, agent, prompt, { urgent: mode === "interrupt", own, timeout_ms }), launch);
+  const { run, queue } = agent;
+  const turn = agent.accept(newTurn(call, agent, prompt, { urgent: mode === "interrupt", own, timeout_ms }), launch);
   // A turn that waits out a usage limit has begun too.
-  const begun = run?.turn ?? agent.queue.find(({ record }) => record.ranMs > 0);
-  if (mode === "interrupt" && begun) void stopTurn(agent, begun, INTERRUPTED);
+  const begun = run?.turn ?? queue.waiting.find(({ record }) => record.ranMs > 0);
+  if (mode === "interrupt" && begun) void queue.stop(begun, INTERRUPTED);
   if (mode === "interrupt") fleet.quotas.lift(agent.record, launch);
-  const steering = mode === "steer" && run?.steer(turn, prompt);
+  const steering = mode === "steer" && queue.steer(turn, prompt);
   agent.changed();
   await steering;
   return answer(call, agent, turn, input.background);
 }
 
-function refuseIfUnwelcome({ record, run, queue, leaving }: Agent, { message, mode, own, budget }: SendInput): void {
-  if (leaving) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
+function refuseIfUnfit({ record, run, queue, removal }: Agent, { message, mode, own, budget }: SendInput): void {
+  if (removal) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
   if (own && run && (!message || mode === "steer")) {
     throw new Refusal(
       "own: the scope of a running turn cannot change. Send it with a message, in mode queue or interrupt.",
@@ -66,6 +65,6 @@ function refuseIfUnwelcome({ record, run, queue, leaving }: Agent, { message, mo
   if (!message) return;
   const over = overOwnBudget(budget ?? record.spec.budget, record.spent);
   if (over) throw new Refusal(`budget: ${over}`);
-  if (queue.length >= limits.agentQueue.most)
+  if (queue.waiting.length >= limits.agentQueue.most)
     throw new Refusal(`That is ${pastLimit("agentQueue")}. Wait for some to run.`);
 }

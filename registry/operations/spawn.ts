@@ -1,26 +1,27 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { clearArrival } from "../agents/recovery.ts";
+import { clearNewWorktree } from "../agents/recovery.ts";
 import { removeAgent } from "../agents/remove.ts";
-import type { Turn } from "../agents/turn.ts";
-import { NOTHING } from "../agents/usage.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
+import { sandboxWarning } from "../turns/course.ts";
+import type { Turn } from "../turns/turn.ts";
+import { NOTHING } from "../turns/usage.ts";
 import { unlessAborted } from "../waiting.ts";
 import { type Call, settingOf } from "./call.ts";
 import { readImages } from "./images.ts";
-import { answer, earlierTurn, follow, newTurn, refuseIfOutlived } from "./messages.ts";
-import { settle } from "./spec.ts";
+import { answer, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
+import { buildSpec } from "./spec.ts";
 import { agentView } from "./views.ts";
 
 const COMPARED_SCOPES = 200;
 const NAMED_OVERLAPS = 10;
 
-interface Arrival {
+interface NewAgent {
   agent: Agent;
   turn?: Turn;
   /** Absent when the call is a retry, and the agent was there already. */
@@ -33,13 +34,13 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
     if (turn) {
       // A turn that can start at once does so before the answer, so that a backend that cannot start is a refusal.
       await follow(call, agent, turn, () => turn.record.phase === "delivered" || !agent.run);
-      if (turn.falseStart) throw turn.falseStart;
+      if (turn.startError) throw turn.startError;
     } else if (launch) {
       await agent.warmUp(launch, call.cancelled);
     }
   } catch (error) {
     // Messages that were accepted meanwhile get their own turns and outcomes.
-    if (agent.turns.length === 0) await removeAgent(agent, call.caller.env);
+    if (agent.queue.all.length === 0) await removeAgent(call.fleet, agent, call.caller.env);
     if (!input.session_id || input.backend) throw error;
     throw rephrased(
       error,
@@ -48,34 +49,34 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
   }
   const warnings = overlaps(call.fleet, agent.record);
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
-  const problem = await agent.sandboxWarning(call.caller.env);
+  const problem = await sandboxWarning(agent.record.spec.rules, call.caller.env);
   return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
 }
 
 /** Holds the name while the agent is being made. */
-async function reserve(call: Call, input: SpawnInput): Promise<Arrival> {
+async function reserve(call: Call, input: SpawnInput): Promise<NewAgent> {
   const { fleet } = call;
   const name = input.agent_id;
-  refuseIfOutlived(call, name);
+  refuseIfAgentWasRemoved(call, name);
   const existing = fleet.lookUp(name);
   if (existing?.record.call === call.id) return { agent: existing, turn: earlierTurn(call, existing) };
-  if (existing || fleet.arriving.has(name)) {
+  if (existing || fleet.spawning.has(name)) {
     throw new Refusal(
       `agent_id: ${name} is taken in this project. Use send to go on with it, stop it first, or pick another name.`,
     );
   }
-  const arrival = fleet.arrivals([input.after ?? [], input.fork_from ?? []].flat()).then(() => create(call, input));
-  fleet.arriving.set(name, arrival);
-  return arrival.finally(() => fleet.arriving.delete(name));
+  const creating = fleet.spawned([input.after ?? [], input.fork_from ?? []].flat()).then(() => create(call, input));
+  fleet.spawning.set(name, creating);
+  return creating.finally(() => fleet.spawning.delete(name));
 }
 
-async function create(call: Call, input: SpawnInput): Promise<Arrival> {
+async function create(call: Call, input: SpawnInput): Promise<NewAgent> {
   const { fleet } = call;
   const setting = settingOf(call);
   const { agent_id: name, initial_prompt: text } = input;
   if (input.images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
   const images = readImages(call, input.images ?? setting.config.images);
-  const { spec, launch, fallback } = await unlessAborted(settle(call, input, setting), call.cancelled);
+  const { spec, launch, fallback } = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
   const agent = fleet.agent({
     key: spec.place.key,
     project: fleet.root,
@@ -91,23 +92,23 @@ async function create(call: Call, input: SpawnInput): Promise<Arrival> {
     tasks: [],
   });
   agent.fallback = fallback;
-  if (spec.place.worktree) fleet.store.atomically(() => fleet.store.arrivals.add(spec.place));
+  if (spec.place.worktree) fleet.store.atomically(() => fleet.store.newWorktrees.add(spec.place));
   try {
     await agent.workspace(launch.env).create();
     // Nothing is awaited from here until the agent is stored, so of two that adopt at once, one is refused.
-    refuseIfHeld(fleet, spec);
+    refuseIfSessionTaken(fleet, spec);
     const turn =
-      text === undefined ? void agent.commit([]) : agent.enqueue(newTurn(call, agent, { text, images }), launch);
+      text === undefined ? void agent.commit([]) : agent.accept(newTurn(call, agent, { text, images }), launch);
     fleet.keep(agent);
     if (turn) agent.changed();
     return { agent, turn, launch };
   } finally {
-    if (spec.place.worktree) await clearArrival(fleet, spec.place);
+    if (spec.place.worktree) await clearNewWorktree(fleet, spec.place);
   }
 }
 
-function refuseIfHeld({ store }: Fleet, { from }: Spec): void {
-  const holder = from && !from.fork && store.agents.holding(from.session);
+function refuseIfSessionTaken({ store }: Fleet, { from }: Spec): void {
+  const holder = from && !from.fork && store.agents.bySession(from.session);
   if (!holder) return;
   throw new Refusal(
     `session_id: the agent ${holder.name} has that conversation. Use send or fork_from, or stop it first.`,

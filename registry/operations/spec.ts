@@ -1,5 +1,4 @@
 import { realpathSync, statSync } from "node:fs";
-import { requirePriced } from "../agents/budget.ts";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor, launchFor, type Setting } from "../backends/installed.ts";
 import { defaults } from "../config/defaults.ts";
@@ -12,11 +11,12 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
+import { requirePriced } from "../turns/budget.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { requireAbility } from "./messages.ts";
 
-interface Settled {
+interface BuiltSpec {
   spec: Spec;
   launch: Launch;
   /** That the fallback model took over at once. */
@@ -84,7 +84,7 @@ function forkSource({ fleet }: Call, name: string, backend: string | undefined):
 }
 
 /** Turns the arguments of `spawn` and the config into all that an agent is, refusing what cannot work. */
-export async function settle(call: Call, input: SpawnInput, setting: Setting): Promise<Settled> {
+export async function buildSpec(call: Call, input: SpawnInput, setting: Setting): Promise<BuiltSpec> {
   const { config, env, root } = setting;
   const options = { ...config, ...input };
   const sealed = (text: string | undefined): string | undefined => text && seal(text, env);
@@ -121,6 +121,6 @@ export async function settle(call: Call, input: SpawnInput, setting: Setting): P
   };
 
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
-  await requirePriced(call.fleet, spec, spec.choice.model, launch);
+  await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
   return { spec, launch, fallback };
 }

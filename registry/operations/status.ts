@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { toUsage } from "../agents/usage.ts";
 import { messageOf } from "../refusal.ts";
 import type { AgentInput, ListInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { AgentList, AgentView } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
+import { toUsage } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
 import { adoptable } from "./catalogues.ts";
 import { markTold } from "./notices.ts";
@@ -14,7 +14,7 @@ import { agentView, compact, presentView } from "./views.ts";
 const PAGE = 200;
 const BUSY_FIRST: State[] = ["running", "queued", "dead", "idle"];
 
-interface Page {
+interface AgentPage {
   agents: Agent[];
   counts: Record<State, number>;
   total: number;
@@ -32,16 +32,16 @@ export function row(agent: Agent): AgentView {
     ...presentView(agent),
     backend: spec.backend,
     model: model ?? spec.choice.model,
-    pid: agent.seat?.conversation.pid,
+    pid: agent.connection.conversation?.pid,
     outcome,
     usage: toUsage(spent),
   });
 }
 
 /** A page of the project's agents, busy ones first, and how many there are in each state. */
-export function pageOf(fleet: Fleet, most: number, skip = 0, states: State[] = BUSY_FIRST): Page {
+export function pageOf(fleet: Fleet, most: number, skip = 0, states: State[] = BUSY_FIRST): AgentPage {
   const { agents: rows } = fleet.store;
-  const page: Page = { agents: [], counts: { running: 0, queued: 0, dead: 0, idle: 0 }, total: 0 };
+  const page: AgentPage = { agents: [], counts: { running: 0, queued: 0, dead: 0, idle: 0 }, total: 0 };
   for (const state of BUSY_FIRST.filter((each) => states.includes(each))) {
     const records = rows.inState(fleet.root, state, most - page.agents.length, Math.max(skip - page.total, 0));
     page.agents.push(...records.map((record) => fleet.agent(record)));

@@ -1,6 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
-import { stopTurn } from "../agents/turns.ts";
 import { inParallel } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
@@ -15,10 +14,10 @@ async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
   const { store } = call.fleet;
   // Tried again after a crash, the call must not end the next turn as well.
   const receipt = `${call.id} ${agent.record.key}`;
-  const id = store.receipts.get<number>(receipt) ?? agent.turns[0]?.record.id ?? 0;
+  const id = store.receipts.get<number>(receipt) ?? agent.queue.all[0]?.record.id ?? 0;
   store.ifRoom(() => store.receipts.put(receipt, id));
-  const turn = agent.turns.find(({ record }) => record.id === id);
-  if (turn) await stopTurn(agent, turn, STOPPED);
+  const turn = agent.queue.all.find(({ record }) => record.id === id);
+  if (turn) await agent.queue.stop(turn, STOPPED);
   const { outcome } = (turn?.record ?? store.turns.byId(id))?.result ?? {};
   markTold(call, [agent.record.name]);
   return { ...stoppedView(agent), outcome, state: agent.record.state };
@@ -27,8 +26,8 @@ async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
 export async function stop(call: Call, { agent_id, remove }: StopInput): Promise<StoppedAgent | StoppedAgents> {
   const { fleet, caller } = call;
   const stopOne = (agent: Agent): Promise<StoppedAgent> =>
-    remove ? removeAgent(agent, caller.env) : endTurn(call, agent);
-  await fleet.arrivals(agent_id ? [agent_id] : undefined);
+    remove ? removeAgent(fleet, agent, caller.env) : endTurn(call, agent);
+  await fleet.spawned(agent_id ? [agent_id] : undefined);
   if (agent_id) return compact(await stopOne(fleet.find(agent_id)));
 
   // The waiting ones first, so that none starts in the place of one that was running.
@@ -53,7 +52,7 @@ async function removeResting(
     const agent = except.has(name) ? undefined : fleet.lookUp(name);
     // It may have been sent a message in the meantime.
     if (!agent || !states.includes(agent.record.state)) return;
-    removed.push(await reporting(agent, removeAgent(agent, caller.env)));
+    removed.push(await reporting(agent, removeAgent(fleet, agent, caller.env)));
   });
   return removed;
 }

@@ -3,24 +3,24 @@ import { removeAgent } from "../agents/remove.ts";
 import { messageOf } from "../refusal.ts";
 import type { UninstallInput } from "../schemas/inputs.ts";
 import { state } from "../schemas/options.ts";
-import type { Holding, Holdings } from "../schemas/results.ts";
+import type { UninstalledAgent, UninstallResult } from "../schemas/results.ts";
 import type { Call } from "./call.ts";
 
-async function inspect(agent: Agent, { caller }: Call): Promise<Partial<Holding>> {
+async function inspect(agent: Agent, { caller }: Call): Promise<Partial<UninstalledAgent>> {
   if (!agent.record.spec.place.worktree) return {};
   const workspace = agent.workspace(caller.env);
   return { worktree: workspace.root, unmerged: (await workspace.diff()) !== "" };
 }
 
-async function remove(agent: Agent, { caller }: Call): Promise<Partial<Holding>> {
-  return { branch: (await removeAgent(agent, caller.env)).branch };
+async function remove(agent: Agent, { caller, supervisor }: Call): Promise<Partial<UninstalledAgent>> {
+  return { branch: (await removeAgent(supervisor.fleet(agent.record.project), agent, caller.env)).branch };
 }
 
 /** Lists the agents of every project or, with `yes`, removes them. Their unmerged work is then kept on branches. */
-export async function uninstall(call: Call, { yes }: UninstallInput): Promise<Holdings> {
+export async function uninstall(call: Call, { yes }: UninstallInput): Promise<UninstallResult> {
   const { supervisor } = call;
   const { agents: rows } = supervisor.store;
-  const agents: Holding[] = [];
+  const agents: UninstalledAgent[] = [];
   for (const project of rows.projects()) {
     // The queued come first, so that none starts in the place of one that was running.
     for (const { name } of state.options.flatMap((each) => rows.inState(project, each))) {

@@ -1,20 +1,20 @@
 import type { Agent } from "../agents/agent.ts";
-import { toUsage } from "../agents/usage.ts";
 import type { AgentView, Check } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
+import { toUsage } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
 
 /** How much of a turn a result may show: characters of a text, and items of a list. */
-export interface Room {
+export interface ViewLimits {
   text: number;
   items: number;
 }
 
-export const DIGEST: Room = { text: 1200, items: 15 };
-export const WHOLE: Room = { text: Infinity, items: Infinity };
+export const DIGEST: ViewLimits = { text: 1200, items: 15 };
+export const WHOLE: ViewLimits = { text: Infinity, items: Infinity };
 
-export function roomFor({ caller }: Call, room: Room = { text: 12_000, items: 60 }): Room {
+export function roomFor({ caller }: Call, room: ViewLimits = { text: 12_000, items: 60 }): ViewLimits {
   return caller.whole ? WHOLE : room;
 }
 
@@ -24,7 +24,7 @@ export function compact<View extends object>(view: View): View {
   return Object.fromEntries(filled) as View;
 }
 
-export function presentView({ record, run, hold }: Agent): AgentView {
+export function presentView({ record, run, waitReason }: Agent): AgentView {
   const activity = run?.transcript.activity;
   return {
     agent_id: record.name,
@@ -32,7 +32,7 @@ export function presentView({ record, run, hold }: Agent): AgentView {
     activity: activity?.text,
     activity_ms: activity && Date.now() - activity.since,
     stalled: run?.clock.stalled || undefined,
-    waiting: record.state === "queued" ? hold?.why : undefined,
+    waiting: record.state === "queued" ? waitReason?.why : undefined,
   };
 }
 
@@ -45,7 +45,7 @@ export function changesNote(outcome: string | undefined, changed: string[]): str
   return outcome === "completed" && changed.length === 0 ? "No files changed." : undefined;
 }
 
-export function turnView(turn: TurnRecord | undefined, room: Room): Partial<AgentView> {
+export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partial<AgentView> {
   if (!turn) return {};
   const { outcome, text, error, fallback, messages, changed, unattributed, violations, checks } = turn.result;
   const lists = { changed_files: changed, unattributed_files: unattributed, violations };
@@ -72,7 +72,7 @@ export function turnView(turn: TurnRecord | undefined, room: Room): Partial<Agen
 
 /** An agent as `spawn`, `send` and `status` give it. */
 export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined, warnings: string[] = []): AgentView {
-  const { record, seat, queue, run, fleet } = agent;
+  const { record, connection, queue } = agent;
   const { name, spec, spent } = record;
   const own = turn?.result.spent;
   return compact({
@@ -82,9 +82,9 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
     effort: spec.choice.effort,
     cwd: agent.workspace(call.caller.env).cwd,
     session_id: record.session,
-    pid: seat?.conversation.pid,
-    queued: (run ? queue.length : Math.max(queue.length - 1, 0)) || undefined,
-    locks: fleet.locks.list().filter(({ holder, waiting }) => holder === name || waiting.includes(name)),
+    pid: connection.conversation?.pid,
+    queued: Math.max(queue.all.length - 1, 0) || undefined,
+    locks: call.fleet.locks.list().filter(({ holder, waiting }) => holder === name || waiting.includes(name)),
     tasks: record.tasks,
     ...turnView(turn, roomFor(call)),
     fallback: turn?.result.fallback ?? agent.fallback,

@@ -1,17 +1,17 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
-import { add, NOTHING, toUsage } from "../agents/usage.ts";
 import type { WaitInput } from "../schemas/inputs.ts";
 import type { AgentView, Waited } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
+import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { unlessAborted } from "../waiting.ts";
 import type { Call } from "./call.ts";
 import { isFor, markTold } from "./notices.ts";
-import { compact, presentView, progressLine, type Room, roomFor, turnView } from "./views.ts";
+import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits } from "./views.ts";
 
 /** The agents of one result share this many characters of replies, and this many file names. */
-const SHARED: Room = { text: 12_000, items: 120 };
+const SHARED: ViewLimits = { text: 12_000, items: 120 };
 /** With more agents than this, each one's usage gives way to the total. */
 const FEW = 8;
 const EARLY = ["message", "failed", "stalled", "held"] as const;
@@ -20,7 +20,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const { fleet } = call;
   const signal = timeout_ms === undefined ? call.gone : AbortSignal.any([call.gone, AbortSignal.timeout(timeout_ms)]);
   const named = agent_ids?.length ? agent_ids : undefined;
-  const arriving = await stillArriving(fleet, named ?? [...fleet.arriving.keys()], signal);
+  const spawning = await stillSpawning(fleet, named ?? [...fleet.spawning.keys()], signal);
   const earlier = fleet.store.notices.of(fleet.root);
   const busyNow = fleet.busy.map(({ record }) => record.name);
   // An agent that finished just before the call, and has not been reported, would otherwise be missed.
@@ -29,7 +29,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     .map(({ agent }) => agent);
   const watched = new Map(
     (named ?? [...untold, ...busyNow])
-      .filter((name) => !arriving.includes(name))
+      .filter((name) => !spawning.includes(name))
       .map((name) => [name, fleet.find(name, "agent_ids")]),
   );
   const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
@@ -59,7 +59,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     const early = EARLY.find((kind) => news.some((notice) => notice.kind === kind));
     if (early) return early;
     if (until === "any" && left.length < watched.size) return "finished";
-    return left.every(({ run, hold }) => !run && hold?.stuck) ? "held" : undefined;
+    return left.every(({ held }) => held) ? "held" : undefined;
   };
   call.progress = () => {
     const left = busy();
@@ -79,16 +79,16 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     share(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
   );
   return {
-    agents: [...views, ...arriving.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" }))],
-    reason: reason && arriving.length === 0 ? reason : "timeout",
-    ...compact({ busy: busy().length + arriving.length || undefined, usage: toUsage(total) }),
+    agents: [...views, ...spawning.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" }))],
+    reason: reason && spawning.length === 0 ? reason : "timeout",
+    ...compact({ busy: busy().length + spawning.length || undefined, usage: toUsage(total) }),
   };
 }
 
 /** Waits for the spawns of these agents, and gives those that are not through when `signal` fires. */
-async function stillArriving(fleet: Fleet, names: string[], signal: AbortSignal): Promise<string[]> {
-  await unlessAborted(fleet.arrivals(names), signal).catch(() => {});
-  return signal.aborted ? [...new Set(names)].filter((name) => fleet.arriving.has(name)) : [];
+async function stillSpawning(fleet: Fleet, names: string[], signal: AbortSignal): Promise<string[]> {
+  await unlessAborted(fleet.spawned(names), signal).catch(() => {});
+  return signal.aborted ? [...new Set(names)].filter((name) => fleet.spawning.has(name)) : [];
 }
 
 function share(call: Call, agent: Agent, turn: TurnRecord | undefined, among: number): AgentView {

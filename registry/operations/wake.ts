@@ -56,7 +56,7 @@ export async function wake(call: Call): Promise<Woken> {
   const busy = (): boolean =>
     fleet.live
       .values()
-      .flatMap(({ run, queue }) => (run ? [run.turn, ...run.turn.joined, ...queue] : queue))
+      .flatMap(({ queue }) => queue.all.flatMap((turn) => [turn, ...turn.joined]))
       .some(({ record }) => isForHost(host, record.window));
   const over = (): boolean => dismissed() || (!busy() && ours().every(free));
 

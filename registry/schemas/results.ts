@@ -102,7 +102,40 @@ export const files = z.object({
   note: z.string().optional().describe("That there was nothing to do, or that the list was shortened"),
 });
 
-export const frame = z.looseObject({ seq: z.int(), turn: z.int(), at: z.int(), type: z.string() });
+export interface LockEvent {
+  pattern: string;
+  phase: "waiting" | "held" | "freed";
+  holder?: string;
+}
+
+export type FrameBody =
+  | { type: "prompt"; text: string; images: string[] }
+  | { type: "text" | "steer" | "msg" | "violation" | "fallback"; text: string }
+  | { type: "tool_call"; id: string; name: string; input: unknown }
+  | { type: "tool_result"; id: string; output: string; failed: boolean }
+  | ({ type: "task" } & Task)
+  | ({ type: "check" } & Check)
+  | ({ type: "lock" } & LockEvent)
+  | { type: "quota"; error: string; until: number }
+  | {
+      type: "end";
+      outcome: Outcome;
+      error?: string;
+      changed_files: string[];
+      unattributed_files: string[];
+      usage?: Usage;
+    };
+
+/** One entry of an agent's transcript. */
+export type Frame = { seq: number; turn: number; at: number } & FrameBody;
+
+/** The published schema names only the fields that all frames have, so that clients accept new kinds. */
+const frame = z.looseObject({
+  seq: z.int(),
+  turn: z.int(),
+  at: z.int(),
+  type: z.string(),
+}) as z.ZodType as z.ZodType<Frame>;
 
 const turnSummary = z.object({
   turn: z.int(),
@@ -134,7 +167,7 @@ export const overview = z.object({
 });
 
 /** A frame at which a turn or a lock begins or ends. */
-const moment = z.object({
+const timelineEvent = z.object({
   key: z.string(),
   seq: z.int(),
   at: z.int(),
@@ -144,7 +177,7 @@ const moment = z.object({
   phase: z.enum(["waiting", "held", "freed"]).optional(),
   holder: z.string().optional(),
 });
-export const timeline = z.object({ moments: z.array(moment) });
+export const timeline = z.object({ moments: z.array(timelineEvent) });
 export const inspected = z.object({ agent, worktree: z.boolean(), frames: z.array(frame) });
 export const patch = z.object({ diff: z.string(), note: z.string().optional() });
 
@@ -168,7 +201,7 @@ const finding = z.object({
 });
 export const diagnosis = z.object({ ready: z.boolean(), backends: z.array(finding), checks: z.array(finding) });
 
-const holding = z.object({
+const uninstalledAgent = z.object({
   project: z.string(),
   agent_id: z.string(),
   state,
@@ -176,7 +209,7 @@ const holding = z.object({
   unmerged: z.boolean().optional(),
   ...stoppedAgent.pick({ branch: true, error: true }).shape,
 });
-export const holdings = z.object({ agents: z.array(holding) });
+export const uninstallResult = z.object({ agents: z.array(uninstalledAgent) });
 
 export type Outcome = z.infer<typeof outcome>;
 export type Usage = z.infer<typeof usage>;
@@ -188,19 +221,18 @@ export type Waited = z.infer<typeof waited>;
 export type StoppedAgent = z.infer<typeof stoppedAgent>;
 export type StoppedAgents = z.infer<typeof stoppedAgents>;
 export type Files = z.infer<typeof files>;
-export type Frame = z.infer<typeof frame>;
 export type TurnSummary = z.infer<typeof turnSummary>;
 export type Output = z.infer<typeof output>;
 export type Followed = z.infer<typeof followed>;
 export type OverviewRow = z.infer<typeof overviewRow>;
 export type Overview = z.infer<typeof overview>;
-export type Moment = z.infer<typeof moment>;
+export type TimelineEvent = z.infer<typeof timelineEvent>;
 export type Timeline = z.infer<typeof timeline>;
 export type Inspected = z.infer<typeof inspected>;
 export type Patch = z.infer<typeof patch>;
 export type Woken = z.infer<typeof woken>;
 export type Finding = z.infer<typeof finding>;
 export type Diagnosis = z.infer<typeof diagnosis>;
-export type Holding = z.infer<typeof holding>;
-export type Holdings = z.infer<typeof holdings>;
+export type UninstalledAgent = z.infer<typeof uninstalledAgent>;
+export type UninstallResult = z.infer<typeof uninstallResult>;
 export type ModelList = z.infer<typeof modelList>;

@@ -62,7 +62,7 @@ export class AgentRows {
     return this.#column(`SELECT ${SESSION} FROM agents`);
   }
 
-  holding(session: string): AgentRecord | undefined {
+  bySession(session: string): AgentRecord | undefined {
     return this.#select(`${SESSION} = ?`, session)[0];
   }
 

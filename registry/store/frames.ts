@@ -1,6 +1,6 @@
 import type { Database } from "bun:sqlite";
 import { setImmediate } from "node:timers/promises";
-import type { Frame, Moment } from "../schemas/results.ts";
+import type { Frame, FrameBody, TimelineEvent } from "../schemas/results.ts";
 
 const BATCH = 200;
 
@@ -15,7 +15,7 @@ export class FrameRows {
   constructor(private readonly database: Database) {}
 
   /** Gives the frame's size. */
-  append(agent: string, turn: number, type: string, body: object): number {
+  append(agent: string, turn: number, { type, ...body }: FrameBody): number {
     const json = JSON.stringify(body);
     this.database
       .query("INSERT INTO frames SELECT ?1, coalesce(max(seq), 0) + 1, ?2, ?3, ?4, ?5 FROM frames WHERE agent = ?1")
@@ -68,16 +68,16 @@ export class FrameRows {
     for (const head of heads.all(agent, after, before)) yield this.#whole(agent, head);
   }
 
-  /** A project's newest moments from the time `since` on, oldest first. The list of types is that of the index. */
-  moments(project: string, since: number, most: number): Moment[] {
-    const rows = this.database.query<Moment & { fields: string }, [number, string, number]>(
+  /** A project's newest events from the time `since` on, oldest first. The list of types is that of the index. */
+  events(project: string, since: number, most: number): TimelineEvent[] {
+    const rows = this.database.query<TimelineEvent & { fields: string }, [number, string, number]>(
       `SELECT key, seq, at, type,
          CASE type WHEN 'lock' THEN body WHEN 'end' THEN json_object('outcome', body ->> 'outcome') ELSE '{}' END AS fields
        FROM frames CROSS JOIN agents ON key = agent
        WHERE type IN ('prompt', 'quota', 'end', 'lock') AND at >= ? AND project = ? ORDER BY at DESC LIMIT ?`,
     );
-    const moments = rows.all(since, project, most).map(({ fields, ...head }) => ({ ...head, ...JSON.parse(fields) }));
-    return moments.sort((a, b) => a.at - b.at || a.seq - b.seq);
+    const events = rows.all(since, project, most).map(({ fields, ...head }) => ({ ...head, ...JSON.parse(fields) }));
+    return events.sort((a, b) => a.at - b.at || a.seq - b.seq);
   }
 
   #whole(agent: string, head: Frame): Sized {

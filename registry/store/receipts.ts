@@ -13,7 +13,7 @@ export class ReceiptRows {
   }
 
   /** An agent's record and turns are the receipts of `spawn` and `send`. These take their place when it is removed. */
-  outlive(agent: string): void {
+  keepCallsOf(agent: string): void {
     this.database
       .query(
         `REPLACE INTO receipts SELECT call, ?2, 'true' FROM

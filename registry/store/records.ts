@@ -1,6 +1,6 @@
-import type { Choice, Opening, Prompt } from "../backends/contract.ts";
 import type { Project } from "../git/project.ts";
 import type { Window } from "../schemas/caller.ts";
+import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
 import type { Rules } from "../schemas/rules.ts";
@@ -31,13 +31,13 @@ export interface Predecessor {
   report?: string;
 }
 
-/** What `spawn` settled. Texts that may hold the caller's secrets are sealed. */
+/** What `spawn` made of its arguments. Texts that may hold the caller's secrets have been through `seal`. */
 export interface Spec {
   backend: string;
   choice: Choice;
   /** Until it has taken over. */
   fallback?: string;
-  from?: Opening["from"];
+  from?: SessionSource;
   place: Place;
   preamble: string;
   rules: Rules;

@@ -3,9 +3,9 @@ import { open } from "node:fs/promises";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { AgentRows } from "./agents.ts";
-import { ArrivalRows } from "./arrivals.ts";
 import { explained, openDatabase } from "./database.ts";
 import { FrameRows } from "./frames.ts";
+import { NewWorktreeRows } from "./new-worktrees.ts";
 import { NoticeRows } from "./notices.ts";
 import { ReceiptRows } from "./receipts.ts";
 import { SpendingRows } from "./spending.ts";
@@ -18,7 +18,7 @@ export class Store {
   readonly notices: NoticeRows;
   readonly spending: SpendingRows;
   readonly receipts: ReceiptRows;
-  readonly arrivals: ArrivalRows;
+  readonly newWorktrees: NewWorktreeRows;
   readonly #database: Database;
   readonly #transaction: (writes: () => unknown) => unknown;
 
@@ -31,7 +31,7 @@ export class Store {
     this.notices = new NoticeRows(this.#database);
     this.spending = new SpendingRows(this.#database);
     this.receipts = new ReceiptRows(this.#database);
-    this.arrivals = new ArrivalRows(this.#database);
+    this.newWorktrees = new NewWorktreeRows(this.#database);
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */

@@ -3,9 +3,9 @@ import { Client } from "../client/client.ts";
 import { findHome, logFile } from "../home.ts";
 import * as protocol from "../protocol.ts";
 import { wholeNumber } from "./command.ts";
-import { ifNoDaemon } from "./onlooker.ts";
 import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
+import { ifNoDaemon } from "./viewer.ts";
 import { counted } from "./words.ts";
 
 interface Options {

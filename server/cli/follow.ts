@@ -1,5 +1,5 @@
 import { Refusal } from "../../registry/refusal.ts";
-import type { Check, Followed, Frame, Inspected, Task } from "../../registry/schemas/results.ts";
+import type { Followed, Frame, Inspected } from "../../registry/schemas/results.ts";
 import { describeCall, oneLine } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
 import { checkText, evidence, lines, taskText } from "./facts.ts";
@@ -11,24 +11,25 @@ const RESULT_ROOM = 200;
 const UNFINISHED = /[\r\ud800-\udbff]?$/;
 
 function frameText(frame: Frame): string {
-  const { type, text } = frame;
-  switch (type) {
+  switch (frame.type) {
     case "prompt":
-      return `turn ${frame.turn}: ${text}\n`;
+      return `turn ${frame.turn}: ${frame.text}\n`;
     case "tool_call":
-      return `call: ${describeCall(String(frame.name), frame.input)}`;
+      return `call: ${describeCall(frame.name, frame.input)}`;
     case "tool_result":
-      return `  ${frame.failed ? "failed" : "ok"}: ${oneLine(String(frame.output), RESULT_ROOM)}`;
+      return `  ${frame.failed ? "failed" : "ok"}: ${oneLine(frame.output, RESULT_ROOM)}`;
     case "task":
-      return `task: ${taskText(frame as Frame & Task)}`;
+      return `task: ${taskText(frame)}`;
     case "check":
-      return `check: ${checkText(frame as Frame & Check)}`;
+      return `check: ${checkText(frame)}`;
     case "lock":
       return `lock: ${lockText(frame)}`;
     case "end":
-      return `\n${lines(`turn ${frame.turn} ${frame.outcome}`, evidence(frame as object))}\n`;
+      return `\n${lines(`turn ${frame.turn} ${frame.outcome}`, evidence(frame))}\n`;
+    case "quota":
+      return `quota: ${frame.error}`;
     default:
-      return `${type}: ${text ?? frame.error}`;
+      return `${frame.type}: ${frame.text}`;
   }
 }
 

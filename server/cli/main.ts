@@ -7,7 +7,7 @@ import { addDoctor } from "./doctor.ts";
 import { print, remark } from "./terminal.ts";
 import { addTools, withExample } from "./tools.ts";
 import { addUninstall } from "./uninstall.ts";
-import { addViews } from "./views.ts";
+import { addViews } from "./view-commands.ts";
 
 export function newProgram(): Command {
   const program = new LenientCommand("deleg8")

@@ -44,7 +44,7 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
 async function run(command: Command): Promise<void> {
   const { json, follow, ...input } = await inputOf(command);
   if (follow) await (await import("./follow.ts")).follow(input, json === true);
-  else await (await import("./call.ts")).callTool(command.name(), input, json === true);
+  else await (await import("./call-tool.ts")).callTool(command.name(), input, json === true);
 }
 
 /** Makes each tool a subcommand. */

@@ -1,8 +1,8 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { servePage } from "../page/server.ts";
-import { onlooker } from "./onlooker.ts";
 import { print, remark } from "./terminal.ts";
+import { viewer } from "./viewer.ts";
 
 /**
  * Every process can read a command line, so the browser is given a file that leads to the link. The file lies in the
@@ -18,7 +18,7 @@ function openInBrowser(url: string, folder: string): void {
 }
 
 export async function ui({ port = 0, open, json }: { port?: number; open: boolean; json?: boolean }): Promise<void> {
-  const clients = await onlooker();
+  const clients = await viewer();
   const url = await servePage(clients, port);
   const ended = new Promise((done) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, done);

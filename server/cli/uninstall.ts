@@ -5,13 +5,13 @@ import { BUILT_IN } from "../../registry/config/programs.ts";
 import { namesIn } from "../../registry/files.ts";
 import { Refusal } from "../../registry/refusal.ts";
 import { type Home, storeFile } from "../../registry/schemas/home.ts";
-import type { Holding, Holdings } from "../../registry/schemas/results.ts";
+import type { UninstalledAgent, UninstallResult } from "../../registry/schemas/results.ts";
 import { Client } from "../client/client.ts";
 import { stopDaemon } from "./daemon.ts";
 import { print, table } from "./terminal.ts";
 import { withExample } from "./tools.ts";
 
-interface Report extends Holdings {
+interface Report extends UninstallResult {
   home: string;
   removed: boolean;
   /** What is still in the home. */
@@ -50,7 +50,7 @@ async function uninstall(yes: boolean): Promise<Report> {
   const client = new Client({ whole: true, folder: "/" });
   const { home } = client;
   const used = existsSync(storeFile(home));
-  const { agents } = used ? await client.call<Holdings>("uninstall", { yes }) : { agents: [] };
+  const { agents } = used ? await client.call<UninstallResult>("uninstall", { yes }) : { agents: [] };
   if (!yes || agents.some(({ error }) => error)) return { home: home.root, agents, removed: false };
 
   await stopDaemon(false);
@@ -60,7 +60,7 @@ async function uninstall(yes: boolean): Promise<Report> {
   return { home: home.root, agents, removed: true, left: clearHome(home) };
 }
 
-function describe({ error, branch, unmerged, worktree }: Holding): string {
+function describe({ error, branch, unmerged, worktree }: UninstalledAgent): string {
   if (error) return error;
   if (branch) return `unmerged work kept on the branch ${branch}`;
   return unmerged ? `UNMERGED WORK in ${worktree}` : "";

@@ -2,9 +2,9 @@ import type { Overview, OverviewRow } from "../../registry/schemas/results.ts";
 import { duration } from "../../registry/text.ts";
 import type { Client } from "../client/client.ts";
 import { lines } from "./facts.ts";
-import { ifNoDaemon, onlooker } from "./onlooker.ts";
 import { type Picture, Screen } from "./screen.ts";
 import { print, table } from "./terminal.ts";
+import { ifNoDaemon, viewer } from "./viewer.ts";
 import { costText, dotted, fleetText, nowText, toneOf, unlisted } from "./words.ts";
 
 const MOST_AGENTS = 1000;
@@ -76,7 +76,7 @@ async function inPipe(client: Client, json: boolean): Promise<void> {
 }
 
 export async function watch({ json = false }: { json?: boolean }): Promise<void> {
-  const { looking, acting } = await onlooker();
+  const { looking, acting } = await viewer();
   // A pipe has nobody to wait for a stopped daemon, so there the stop is an error.
   await (process.stdout.isTTY && !json ? onTerminal(looking) : inPipe(acting, json));
 }

@@ -1,4 +1,4 @@
-import type { AgentView, Frame, Overview, Usage } from "../../registry/schemas/results.ts";
+import type { AgentView, LockEvent, Overview, Usage } from "../../registry/schemas/results.ts";
 
 /** Wording that the terminal and the page share, so nothing here may need Bun or a browser. */
 
@@ -69,7 +69,7 @@ export function toneOf({ state, outcome, stalled }: Partial<AgentView>): Tone {
   return outcome === "completed" ? "good" : "bad";
 }
 
-export function lockText({ phase, pattern, holder }: Frame): string {
+export function lockText({ phase, pattern, holder }: LockEvent): string {
   if (phase === "waiting") return `waits for ${pattern}, which ${holder} holds`;
   return `${phase === "held" ? "holds" : "lets go of"} ${pattern}`;
 }

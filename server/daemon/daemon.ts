@@ -77,7 +77,7 @@ export class Daemon {
       version: release.version,
       home: this.home.root,
       running: agents.filter(({ run }) => run).length,
-      queued: agents.reduce((sum, { queue }) => sum + queue.length, 0),
+      queued: agents.reduce((sum, { queue }) => sum + queue.waiting.length, 0),
       successor: this.#successor?.version,
     };
   }
@@ -106,7 +106,7 @@ export class Daemon {
     this.#linger.set(idle ? Date.now() + LINGER_MS : undefined);
     this.#tidy.set(Date.now() + QUIET_MS);
     const working = (): boolean =>
-      this.supervisor.agents.some(({ run, occupied }) => run || occupied) || this.#changing;
+      this.supervisor.agents.some(({ run, turnsBlocked }) => run || turnsBlocked) || this.#changing;
     // A turn that has just ended gets its answer out first.
     if (this.#successor && !working()) setImmediate(() => working() || void this.#leave(false));
     return false;
@@ -124,14 +124,14 @@ export class Daemon {
       );
       await endTagged(daemonTag);
       rmSync(this.#tagFile, { force: true });
-      const bequest = this.supervisor.bequeath();
+      const launches = this.supervisor.queuedLaunches();
       log(stopped ? "stopped" : "leaving");
       this.supervisor.store.close();
       this.lock.close();
       await Promise.all([...this.#sessions].map((session) => session.close({ stopped, successor })));
       // Environments are never stored, so those of the waiting turns go straight to the new daemon.
-      if (successor && Object.keys(bequest).length)
-        await (await connect(this.home, successor)).sendRequest(inherit, bequest);
+      if (successor && Object.keys(launches).length)
+        await (await connect(this.home, successor)).sendRequest(inherit, launches);
     } catch (error) {
       log(`while leaving: ${messageOf(error)}`);
     }

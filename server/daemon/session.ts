@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import type { Socket } from "node:net";
 import { type CancellationToken, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
+import type { Supervisor } from "../../registry/agents/supervisor.ts";
 import { agentEnvironment } from "../../registry/config/environment.ts";
 import { findProject } from "../../registry/git/project.ts";
 import { log } from "../../registry/log.ts";
@@ -16,12 +17,20 @@ import { atMost } from "../../registry/waiting.ts";
 import { overSocket } from "../client/connect.ts";
 import { type Operation, operations } from "../operations.ts";
 import * as protocol from "../protocol.ts";
-import type { Daemon } from "./daemon.ts";
 
 const PROGRESS_MS = 1000;
 const FAREWELL_MS = 1000;
 /** A call that is not answered is tried again, on the next daemon. */
 const NO_ANSWER = new Promise<never>(() => {});
+
+/** What a session needs of the daemon. */
+interface SessionHost {
+  readonly supervisor: Supervisor;
+  readonly leaving: boolean;
+  status(): protocol.DaemonStatus;
+  stop(force: boolean): void;
+  meet(release: protocol.Release): void;
+}
 
 /** One client's connection. */
 export class Session {
@@ -33,7 +42,7 @@ export class Session {
   #isAgent?: Promise<boolean>;
 
   constructor(
-    private readonly daemon: Daemon,
+    private readonly daemon: SessionHost,
     private readonly socket: Socket,
   ) {
     const connection = overSocket(socket);
@@ -47,7 +56,7 @@ export class Session {
     });
     connection.onRequest(protocol.call, (request, token) => this.#answer(() => this.#call(request, token)));
     connection.onRequest(protocol.status, () => daemon.status());
-    connection.onRequest(protocol.inherit, (bequest) => daemon.supervisor.inherit(bequest));
+    connection.onRequest(protocol.inherit, (launches) => daemon.supervisor.takeOver(launches));
     connection.onRequest(protocol.stop, ({ force }) =>
       this.#answer(() => this.#refuseAgents().then(() => daemon.stop(force))),
     );

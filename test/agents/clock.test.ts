@@ -1,5 +1,5 @@
 import { expect, mock, setSystemTime, test } from "bun:test";
-import { Clock } from "../../registry/agents/clock.ts";
+import { Clock } from "../../registry/turns/clock.ts";
 
 const HOUR = 3_600_000;
 

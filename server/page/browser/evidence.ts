@@ -1,7 +1,7 @@
 import type { AgentView, Task } from "../../../registry/schemas/results.ts";
 import { counted, dotted } from "../../cli/words.ts";
 import { byId, type Child, element, fill, refill } from "./dom.ts";
-import { checkView } from "./frames.ts";
+import { checkView } from "./frame-view.ts";
 
 function group(title: string, className: string, items: Child[] = []): Child {
   const entries = items.filter(Boolean).map((item) => element("li", "", item));

@@ -1,4 +1,4 @@
-import type { Moment, Outcome } from "../../../registry/schemas/results.ts";
+import type { Outcome, TimelineEvent } from "../../../registry/schemas/results.ts";
 
 /** Work that starts after this much quiet is a new wave. */
 const QUIET_MS = 5 * 60_000;
@@ -13,11 +13,11 @@ export interface Span {
   holder?: string;
 }
 
-/** One agent's moments, oldest first, as the turns that it ran and the locks that it held and waited for. */
-export function spansOf(moments: Moment[]): Span[] {
+/** One agent's events, oldest first, as the turns that it ran and the locks that it held and waited for. */
+export function spansOf(events: TimelineEvent[]): Span[] {
   const spans: Span[] = [];
   let open: Span[] = [];
-  for (const { type, at, phase, pattern, holder, outcome } of moments) {
+  for (const { type, at, phase, pattern, holder, outcome } of events) {
     // A turn's end frees its locks, also where a crash kept that from being recorded.
     const ending = type === "lock" ? open.filter((span) => span.pattern === pattern) : open;
     for (const span of ending) Object.assign(span, { to: at, outcome });

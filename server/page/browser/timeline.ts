@@ -1,4 +1,4 @@
-import type { Moment, OverviewRow, Timeline } from "../../../registry/schemas/results.ts";
+import type { OverviewRow, Timeline, TimelineEvent } from "../../../registry/schemas/results.ts";
 import { duration } from "../../../registry/text.ts";
 import { harmless, toneOf } from "../../cli/words.ts";
 import { call } from "./api.ts";
@@ -8,16 +8,16 @@ import { type Span, spansOf, waveStart } from "./spans.ts";
 const lanes = byId("lanes");
 const earlierWaves = byId<HTMLInputElement>("earlier-waves");
 /** By the agent's key. */
-const histories = new Map<string, { moments: Moment[]; spans: Span[]; lane: HTMLElement }>();
+const histories = new Map<string, { events: TimelineEvent[]; spans: Span[]; lane: HTMLElement }>();
 let newest = 0;
 
 export async function loadTimeline(): Promise<void> {
-  const { moments } = await call<Timeline>("timeline", { since: newest });
-  newest = moments.at(-1)?.at ?? newest;
-  for (const [key, fresh] of Map.groupBy(moments, ({ key }) => key)) {
-    const { moments: known = [], lane = element("li", "") } = histories.get(key) ?? {};
+  const { moments: events } = await call<Timeline>("timeline", { since: newest });
+  newest = events.at(-1)?.at ?? newest;
+  for (const [key, fresh] of Map.groupBy(events, ({ key }) => key)) {
+    const { events: known = [], lane = element("li", "") } = histories.get(key) ?? {};
     const all = [...known, ...fresh.filter(({ seq }) => seq > (known.at(-1)?.seq ?? 0))];
-    histories.set(key, { moments: all, spans: spansOf(all), lane });
+    histories.set(key, { events: all, spans: spansOf(all), lane });
   }
 }
 

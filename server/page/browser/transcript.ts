@@ -2,7 +2,7 @@ import type { Frame, Inspected } from "../../../registry/schemas/results.ts";
 import { harmless } from "../../cli/words.ts";
 import { call } from "./api.ts";
 import { byId } from "./dom.ts";
-import { frameView } from "./frames.ts";
+import { frameView } from "./frame-view.ts";
 
 /** While it follows the end, the transcript drops its start beyond this many frames or characters. */
 const KEPT_FRAMES = 600;
@@ -35,7 +35,7 @@ export class Transcript {
     const [first] = fresh;
     if (!first) return;
     const all = [...this.#frames, ...fresh];
-    const text = all.reduce((sum, frame) => sum + String(frame.text ?? "").length, 0);
+    const text = all.reduce((sum, frame) => sum + ("text" in frame ? frame.text.length : 0), 0);
     if (first.seq === this.last + 1 && all.length <= KEPT_FRAMES && text <= KEPT_TEXT) this.#append(fresh);
     else if (this.#following) this.#redraw(first.seq === this.last + 1 ? all.slice(all.length >> 1) : fresh);
     this.keepUp();
@@ -65,7 +65,7 @@ export class Transcript {
     for (const frame of frames) {
       const runsOn = frame.type === "text" && this.#frames.at(-1)?.type === "text";
       const reply = list.lastElementChild?.lastChild;
-      if (runsOn && reply instanceof Text) reply.appendData(harmless(String(frame.text)));
+      if (runsOn && reply instanceof Text) reply.appendData(harmless(frame.text));
       else list.append(frameView(frame));
       this.#frames.push(frame);
     }

@@ -1,8 +1,9 @@
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
+import type { Config } from "../schemas/config.ts";
 import type { Budget } from "../schemas/options.ts";
 import type { Spec, Spent } from "../store/records.ts";
-import type { Fleet } from "./fleet.ts";
+import type { Store } from "../store/store.ts";
 import { modelsOf } from "./models.ts";
 
 function usedUp(budget: Budget | undefined, spent: Spent): string | undefined {
@@ -18,19 +19,27 @@ export function overOwnBudget(budget: Budget | undefined, spent: Spent): string 
   return used && `The agent has used ${used}. Raise it with send's budget, and give a message to go on.`;
 }
 
-export function overDailyBudget({ config, store, root }: Fleet): string | undefined {
+export function overDailyBudget({
+  config,
+  store,
+  root,
+}: {
+  config: Config;
+  store: Store;
+  root: string;
+}): string | undefined {
   const used = config.daily_budget && usedUp(config.daily_budget, store.spending.lastDay(root));
   return used && `The project has used ${used} in the last 24 hours. Raise daily_budget in the config, or wait.`;
 }
 
 /** Refuses a dollar budget that could not be measured. With the model not yet known, any priced one will do. */
 export async function requirePriced(
-  fleet: Fleet,
+  config: Config,
   spec: Spec,
   model: string | undefined,
   launch: Launch,
 ): Promise<void> {
-  const field = spec.budget?.usd ? "budget" : fleet.config.daily_budget?.usd && "daily_budget";
+  const field = spec.budget?.usd ? "budget" : config.daily_budget?.usd && "daily_budget";
   if (!field) return;
   const models = await modelsOf(spec, launch);
   if (models.some(({ id, priced }) => priced && (!model || id === model))) return;

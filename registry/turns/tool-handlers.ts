@@ -12,20 +12,20 @@ const KEPT_MESSAGES = 20;
 
 function saveTask(run: Run, task: Task): string {
   run.agent.record.tasks[Number(task.task_id) - 1] = task;
-  run.record("task", task);
+  run.record({ type: "task", ...task });
   return JSON.stringify({ task_id: task.task_id, status: task.status });
 }
 
 /** Carries out one of the tools that deleg8 gives to agents. The result, or the error's message, is for the model. */
-export async function callOwnTool(run: Run, gate: AgentGate, name: string, input: unknown): Promise<string> {
+export async function callAgentTool(run: Run, gate: AgentGate, name: string, input: unknown): Promise<string> {
   const { tasks } = run.agent.record;
   switch (name) {
     case "msg": {
       const { text } = redactAll(parse(agentToolInputs.msg, input, name));
       const { result } = run.turn.record;
       result.messages = [...result.messages, text].slice(-KEPT_MESSAGES);
-      run.record("msg", { text });
-      run.agent.notify(run.turn, "message", `says: ${oneLine(text, 300)}`);
+      run.record({ type: "msg", text });
+      run.agent.notify(run.turn.record, "message", `says: ${oneLine(text, 300)}`);
       return "Sent. An answer, if there is one, comes as a later message.";
     }
     case "task_create": {

@@ -1,40 +1,63 @@
-import type { Prompt, TurnEnd } from "../backends/contract.ts";
+import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import { singleFile } from "../pace.ts";
 import { runShell } from "../processes/shell.ts";
+import { messageOf } from "../refusal.ts";
+import { sandboxProblem } from "../sandbox/probe.ts";
+import type { Prompt } from "../schemas/conversation.ts";
+import type { Env } from "../schemas/home.ts";
 import type { Check } from "../schemas/results.ts";
+import type { Rules } from "../schemas/rules.ts";
 import { redact, unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import { requirePriced } from "./budget.ts";
 import { fallBack } from "./models.ts";
-import { briefing, carryOn, failedCheck } from "./prompts.ts";
-import type { Run } from "./run.ts";
-import type { Seat } from "./seat.ts";
+import { briefing, carryOn, failedCheck, plain } from "./prompts.ts";
+import type { Prepared, Run } from "./run.ts";
 import { addChanges, type Ending } from "./turn.ts";
 
 const CHECK_RETRIES = 3;
 
 /** The provider's quota ran out: the turn goes back to the queue, and goes on with `prompt` later. */
-export interface Requeue {
+export interface OutOfQuota {
   prompt: Prompt;
   error: string;
   resetsAt?: number;
 }
 
-/** The course of one turn, from an agent that may have no process to a result read from the disk. */
-export async function converse(run: Run): Promise<Ending | Requeue> {
+/** The course of one turn, from an agent that may have no process to a result read from the disk. Never rejects. */
+export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
+  const { turn, clock } = run;
+  const ending = await prepareAndConverse(run).catch((error): Ending => {
+    if (turn.record.phase === "queued" && !run.stopped) turn.startError = error;
+    return { outcome: "failed", error: messageOf(error) };
+  });
+  clock.pause();
+  run.transcript.endReply();
+  turn.record.ranMs = clock.ranMs;
+  return run.stopped ?? ending;
+}
+
+/** That commands would run without the OS sandbox that the rules ask for, if so. */
+export async function sandboxWarning(rules: Rules, env: Env): Promise<string | undefined> {
+  return rules.sandbox === "full-access" ? undefined : sandboxProblem(env);
+}
+
+async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   const { agent, launch, transcript } = run;
   const { result } = run.turn.record;
-  const workspace = agent.workspace(launch.env);
-  const [seat, problem] = await Promise.all([agent.prepare(launch, run.signal), agent.sandboxWarning(launch.env)]);
-  result.warning = problem;
+  const [prepared, warning] = await Promise.all([
+    agent.prepare(launch, run.signal),
+    sandboxWarning(agent.record.spec.rules, launch.env),
+  ]);
+  result.warning = warning;
   await singleFile();
   run.signal.throwIfAborted();
 
-  const { gate } = seat;
+  const { gate, workspace } = prepared;
   const record = workspace.beginTurn(agent.record.runs, (path) => gate.mayWrite(path));
   gate.startTurn({ record, violation: (text) => run.violation(text), lock: (event) => run.lock(event) });
   try {
-    return await untilSettled(run, seat, deliver(run), !problem);
+    return await converse(run, prepared, deliver(run), !warning);
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
@@ -46,18 +69,20 @@ export async function converse(run: Run): Promise<Ending | Requeue> {
 function deliver({ agent, turn, launch, clock, transcript }: Run): Prompt {
   const { images } = turn.record.prompt;
   const text = unseal(turn.record.prompt.text, launch.env);
-  agent.markDelivered(turn);
-  transcript.note("prompt", { text, images: images.map(({ path }) => path) });
+  agent.markDelivered(turn.record);
+  turn.record.prompt = plain("");
+  transcript.note({ type: "prompt", text, images: images.map(({ path }) => path) });
   clock.count();
   return { text, images };
 }
 
-async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: boolean): Promise<Ending | Requeue> {
+/** Prompts the model, and again after a failed check or a switch to the fallback model. */
+async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: boolean): Promise<Ending | OutOfQuota> {
   const { agent, launch, transcript, turn } = run;
   const { spec } = agent.record;
   for (let prompt = first; ; ) {
     const opening = agent.record.briefed ? "" : `${unseal(briefing(agent.record, sandboxed), launch.env)}\n\n---\n\n`;
-    const end = await run.ask(seat, { ...prompt, text: opening + prompt.text });
+    const end = await run.ask(prepared.conversation, { ...prompt, text: opening + prompt.text });
     if (transcript.answered || end.outcome === "completed") {
       agent.record.briefed = true;
       spec.after = [];
@@ -66,7 +91,7 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
     if (end.outcome === "failed" && end.cause) {
       prompt = carryOn(prompt, transcript.answered);
       if (spec.fallback) {
-        await switchModel(run, seat, end.error);
+        await switchModel(run, prepared.conversation, end.error);
         continue;
       }
       if (end.cause === "quota") return { prompt, error: redact(end.error), resetsAt: end.resetsAt };
@@ -74,7 +99,7 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
     if (end.outcome !== "completed") return withWayOut(end);
     if (!spec.verify || run.stopped) return end;
 
-    const check = await verify(run, seat, unseal(spec.verify, launch.env));
+    const check = await verify(run, prepared, unseal(spec.verify, launch.env));
     if (check.exit_code === 0) return end;
     if (turn.record.retries++ === CHECK_RETRIES) {
       return { outcome: "failed", error: `verify still fails after ${CHECK_RETRIES} more tries; see checks.` };
@@ -83,7 +108,7 @@ async function untilSettled(run: Run, seat: Seat, first: Prompt, sandboxed: bool
   }
 }
 
-/** A backend gives the cause alone. */
+/** A backend's error names only the cause, so this adds what the caller can do. */
 function withWayOut(end: TurnEnd): Ending {
   if (!("error" in end)) return end;
   const refused = end.outcome === "failed" && end.cause === "refused";
@@ -91,32 +116,31 @@ function withWayOut(end: TurnEnd): Ending {
   return { outcome: end.outcome, error: `${end.error.trimEnd()}\n${first} send to go on.` };
 }
 
-async function switchModel(run: Run, { conversation }: Seat, why: string): Promise<void> {
+async function switchModel(run: Run, conversation: Conversation, why: string): Promise<void> {
   const { agent, launch, signal, turn } = run;
   const { spec, model } = agent.record;
   turn.record.result.fallback = await fallBack(spec, launch, model, why, signal);
-  await unlessAborted(requirePriced(agent.fleet, spec, spec.choice.model, launch), signal);
+  await unlessAborted(requirePriced(agent.config, spec, spec.choice.model, launch), signal);
   await unlessAborted(conversation.choose(spec.choice), signal).catch((error) => {
     // The next turn must not go on with the old model, now that nothing is left to fall back to.
-    agent.letGo();
+    agent.disconnect();
     throw error;
   });
   agent.record.model = conversation.model;
-  run.record("fallback", { text: turn.record.result.fallback });
+  run.record({ type: "fallback", text: turn.record.result.fallback });
 }
 
-async function verify(run: Run, seat: Seat, command: string): Promise<Check> {
-  const { agent, launch, transcript, clock, signal, turn } = run;
-  const verdict = await seat.gate.admitCheck(command, signal);
+async function verify(run: Run, { gate, workspace: { cwd } }: Prepared, command: string): Promise<Check> {
+  const { launch, transcript, clock, signal, turn } = run;
+  const verdict = await gate.admitCheck(command, signal);
   if (!verdict.allowed) throw new Error(`verify could not run: ${verdict.reason}`);
   transcript.doing(`verify ${redact(command)}`);
   clock.alive(true);
-  const { cwd } = agent.workspace(launch.env);
   const onOutput = (): void => clock.alive();
   const running = runShell({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, onOutput });
   const check = { command: redact(command), ...(await running.finally(verdict.done)) };
   turn.record.result.checks = [check];
-  run.record("check", check);
+  run.record({ type: "check", ...check });
   clock.alive(false);
   return check;
 }

@@ -1,8 +1,9 @@
-import type { Choice, Launch, Model } from "../backends/contract.ts";
+import type { Launch, Model } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
 import { adapterFor } from "../backends/installed.ts";
 import { resolveModel } from "../backends/model-names.ts";
 import { Refusal } from "../refusal.ts";
+import type { Choice } from "../schemas/conversation.ts";
 import { redact } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { oneLine } from "../text.ts";

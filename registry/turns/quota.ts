@@ -8,8 +8,8 @@ const LONGEST_WAIT_MS = 15 * 60_000;
 interface Pause {
   until: number;
   error: string;
-  /** Refusals in a row. */
-  strikes: number;
+  /** In a row. */
+  refusals: number;
 }
 
 /** A usage limit belongs to one login at one provider. An agent on the default model has no provider until it starts. */
@@ -27,10 +27,10 @@ export class Quotas {
   hit(agent: AgentRecord, launch: Launch, error: string, resetsAt: number | undefined): Pause {
     const keys = accounts(agent, launch).slice(agent.model ? 0 : 1);
     const known = this.#pauses.get(keys[0] ?? "");
-    // Turns that were running together hit the same limit, which is one strike.
-    const strikes = (known?.strikes ?? 0) + (known && known.until > Date.now() ? 0 : 1);
-    const backOff = Date.now() + Math.min(FIRST_WAIT_MS * 2 ** (strikes - 1), LONGEST_WAIT_MS);
-    const pause = { until: resetsAt && resetsAt > Date.now() ? resetsAt : backOff, error, strikes };
+    // Turns that were running together hit the same limit, which counts once.
+    const refusals = (known?.refusals ?? 0) + (known && known.until > Date.now() ? 0 : 1);
+    const backOff = Date.now() + Math.min(FIRST_WAIT_MS * 2 ** (refusals - 1), LONGEST_WAIT_MS);
+    const pause = { until: resetsAt && resetsAt > Date.now() ? resetsAt : backOff, error, refusals };
     for (const key of keys) this.#pauses.set(key, pause);
     return pause;
   }

@@ -1,6 +1,7 @@
 import { duration } from "../text.ts";
 import { Alarm } from "../waiting.ts";
 
+/** A tool call may be silent this many times longer than the model. */
 const TOOL_PATIENCE = 5;
 
 interface ClockSettings {
@@ -21,14 +22,14 @@ export class Clock {
   stalled = false;
   #ranMs: number;
   #countingSince?: number;
-  #lastLife = performance.now();
+  #lastSignOfLife = performance.now();
   #paused = false;
   #inTool = false;
-  readonly #alarm = new Alarm(() => this.#look());
+  readonly #alarm = new Alarm(() => this.#check());
 
   constructor(private readonly settings: ClockSettings) {
     this.#ranMs = settings.ranMs;
-    this.#look();
+    this.#check();
   }
 
   get ranMs(): number {
@@ -38,17 +39,17 @@ export class Clock {
   /** A sign of life. It is called for every piece of a reply, so it rarely touches the timer. */
   alive(inTool: boolean = this.#inTool): void {
     const sooner = this.stalled || (this.#inTool && !inTool);
-    this.#lastLife = performance.now();
+    this.#lastSignOfLife = performance.now();
     this.#inTool = inTool;
     this.stalled = false;
-    if (sooner) this.#look();
+    if (sooner) this.#check();
   }
 
   count(): void {
     this.#paused = false;
     this.#countingSince ??= performance.now();
     this.alive();
-    this.#look();
+    this.#check();
   }
 
   pause(): void {
@@ -59,13 +60,13 @@ export class Clock {
     this.#alarm.set(undefined);
   }
 
-  #look(): void {
+  #check(): void {
     if (this.#paused) return;
     const { timeoutMs, stallMs, silenceMs, stall, timeOut } = this.settings;
     const now = performance.now();
     const capped = timeoutMs !== undefined && this.#countingSince !== undefined;
-    const endsAt = capped ? now + timeoutMs - this.ranMs : this.#lastLife + silenceMs;
-    const stallsAt = this.#lastLife + stallMs * (this.#inTool ? TOOL_PATIENCE : 1);
+    const endsAt = capped ? now + timeoutMs - this.ranMs : this.#lastSignOfLife + silenceMs;
+    const stallsAt = this.#lastSignOfLife + stallMs * (this.#inTool ? TOOL_PATIENCE : 1);
     if (now >= endsAt) {
       this.pause();
       const why = capped

@@ -2,7 +2,7 @@ import type { Database } from "bun:sqlite";
 import type { Place } from "./records.ts";
 
 /** The worktrees that are being made for agents not yet stored. Those that a crash leaves are removed at the start. */
-export class ArrivalRows {
+export class NewWorktreeRows {
   constructor(private readonly database: Database) {}
 
   add(place: Place): void {

@@ -1,5 +1,6 @@
 import type { BackendEvent } from "../backends/contract.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
+import type { FrameBody } from "../schemas/results.ts";
 import { redact, redactAll, unfinishedSecret } from "../secrets.ts";
 import type { TurnResult } from "../store/records.ts";
 import { describeCall } from "../text.ts";
@@ -10,7 +11,7 @@ const TEXT_FRAME = 4000;
 
 interface TranscriptSink {
   /** Stores a frame and gives its size. */
-  store(type: string, body: object): number;
+  store(body: FrameBody): number;
   fail(error: unknown): void;
 }
 
@@ -50,17 +51,17 @@ export class Transcript {
       this.doing("replying");
       return;
     }
-    const { type, ...body } = redactAll(event);
-    this.#add(type, body);
-    if ("name" in body) this.#calls.set(event.id, describeCall(body.name, body.input));
+    const body = redactAll(event);
+    this.#add(body);
+    if (body.type === "tool_call") this.#calls.set(event.id, describeCall(body.name, body.input));
     else this.#calls.delete(event.id);
     this.endReply();
     this.doing();
   }
 
   /** Stores a frame that deleg8 itself has to add. */
-  note(type: string, body: object): void {
-    this.#add(type, redactAll(body));
+  note(body: FrameBody): void {
+    this.#add(redactAll(body));
   }
 
   /** The text so far is one whole message. The turn's reply is the last of them. */
@@ -69,9 +70,9 @@ export class Transcript {
     this.#newReply = true;
   }
 
-  #add(type: string, body: object): void {
-    this.#flush(type.startsWith("tool_") ? 0 : unfinishedSecret(this.#unstored));
-    this.#store(type, body);
+  #add(body: FrameBody): void {
+    this.#flush(body.type.startsWith("tool_") ? 0 : unfinishedSecret(this.#unstored));
+    this.#store(body);
   }
 
   #flush(heldBack: number): void {
@@ -84,13 +85,14 @@ export class Transcript {
     this.#unstored = redacted.slice(text.length);
     this.result.text = this.#newReply ? text : this.result.text + text;
     this.#newReply = false;
-    for (let at = 0; at < text.length; at += TEXT_FRAME) this.#store("text", { text: text.slice(at, at + TEXT_FRAME) });
+    for (let at = 0; at < text.length; at += TEXT_FRAME)
+      this.#store({ type: "text", text: text.slice(at, at + TEXT_FRAME) });
   }
 
-  #store(type: string, body: object): void {
+  #store(body: FrameBody): void {
     if (this.#size > limits.turnOutput.most) return;
     try {
-      this.#size += this.sink.store(type, body);
+      this.#size += this.sink.store(body);
       if (this.#size > limits.turnOutput.most) throw new Error(`The turn was ended ${pastLimit("turnOutput")}.`);
     } catch (error) {
       this.sink.fail(error);

@@ -1,24 +1,52 @@
-import type { BackendEvent, Launch, Prompt, TurnEnd } from "../backends/contract.ts";
+import type { BackendEvent, Conversation, Launch, TurnEnd } from "../backends/contract.ts";
 import { defaults } from "../config/defaults.ts";
+import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
+import type { Config } from "../schemas/config.ts";
+import type { Prompt } from "../schemas/conversation.ts";
+import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
+import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
-import type { Agent } from "./agent.ts";
-import { overDailyBudget, overOwnBudget } from "./budget.ts";
+import type { Workspace } from "../worktrees/contract.ts";
 import { Clock } from "./clock.ts";
-import { converse, type Requeue } from "./converse.ts";
-import { returnToQueue } from "./endings.ts";
-import type { Seat } from "./seat.ts";
 import { Transcript } from "./transcript.ts";
 import type { Ending, Turn } from "./turn.ts";
-import { add, toSpent } from "./usage.ts";
+import { toSpent } from "./usage.ts";
 
 /** How long a backend has to end a turn when asked, before its conversation is closed. */
 const ABORT_MS = 3000;
 const KEPT_VIOLATIONS = 100;
 
-/** A turn while it runs: what it hears, how it is stopped, and the messages steered into it. */
+/** What a turn works with. */
+export interface Prepared {
+  conversation: Conversation;
+  gate: AgentGate;
+  workspace: Workspace;
+}
+
+/** All that a running turn may ask of its agent. */
+export interface RunOwner {
+  readonly record: AgentRecord;
+  readonly config: Config;
+  /** Makes the working tree ready, and opens the conversation unless it is open. */
+  prepare(launch: Launch, signal: AbortSignal): Promise<Prepared>;
+  /** Closes the conversation, and ends what the agent started. No turn starts until that is done. */
+  disconnect(): void;
+  /** Stores the agent's record and the turn's, as they now stand. */
+  save(turn: TurnRecord): void;
+  /** Stores that the model may have seen the turn's message, so that it is never sent again. */
+  markDelivered(turn: TurnRecord): void;
+  /** Counts usage, and stops the turns whose budget it has used up. */
+  spend(turn: TurnRecord, spent: Spent): void;
+  /** Gives the frame's size. */
+  addFrame(turn: TurnRecord, body: FrameBody): number;
+  /** Leaves a notice for the window that sent the turn. */
+  notify(turn: TurnRecord, kind: Notice["kind"], text: string): void;
+}
+
+/** A turn while it runs: the backend's events, how it is stopped, and the messages steered into it. */
 export class Run {
   readonly transcript: Transcript;
   readonly clock: Clock;
@@ -27,17 +55,17 @@ export class Run {
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
-  #asking?: Seat;
+  #asking?: Conversation;
   #overdue?: Timer;
 
   constructor(
-    readonly agent: Agent,
+    readonly agent: RunOwner,
     readonly turn: Turn,
     readonly launch: Launch,
   ) {
-    const { config } = agent.fleet;
+    const { config } = agent;
     this.transcript = new Transcript(turn.record.result, {
-      store: (type, body) => agent.addFrame(turn, type, body),
+      store: (body) => agent.addFrame(turn.record, body),
       fail: (error) => this.#fail(error),
     });
     this.clock = new Clock({
@@ -47,7 +75,9 @@ export class Run {
       silenceMs: config.silence_ms ?? defaults.silence_ms,
       stall: () => {
         const { text, since } = this.transcript.activity;
-        this.#guard(() => agent.notify(turn, "stalled", `has stalled: ${text} for ${duration(Date.now() - since)}`));
+        this.#failOnError(() =>
+          agent.notify(turn.record, "stalled", `has stalled: ${text} for ${duration(Date.now() - since)}`),
+        );
       },
       timeOut: (error) => this.stop({ outcome: "timed_out", error }),
     });
@@ -57,25 +87,13 @@ export class Run {
     return this.#controller.signal;
   }
 
-  /** Never rejects: success, failure and abort all end the same way. */
-  async complete(): Promise<Ending | Requeue> {
-    const ending = await converse(this).catch((error): Ending => {
-      if (this.turn.record.phase === "queued" && !this.stopped) this.turn.falseStart = error;
-      return { outcome: "failed", error: messageOf(error) };
-    });
-    this.clock.pause();
-    this.transcript.endReply();
-    this.turn.record.ranMs = this.clock.ranMs;
-    return this.stopped ?? ending;
-  }
-
   /** Sends one prompt and waits for the model to finish with it. */
-  async ask(seat: Seat, prompt: Prompt): Promise<TurnEnd> {
+  async ask(conversation: Conversation, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
     this.transcript.answered = false;
     this.transcript.doing();
-    this.#asking = seat;
-    const end = await seat.conversation.prompt(prompt);
+    this.#asking = conversation;
+    const end = await conversation.prompt(prompt);
     this.#asking = undefined;
     clearTimeout(this.#overdue);
     await Promise.all(this.#steering);
@@ -84,24 +102,25 @@ export class Run {
     return end;
   }
 
-  /** Adds a waiting turn's message to this one. If the model is not listening, that turn stays in the queue. */
-  async steer(turn: Turn, prompt: Prompt): Promise<void> {
-    const seat = this.#asking;
-    if (!seat || this.stopped) return;
-    this.#guard(() => this.agent.takeFromQueue(turn));
+  /** Takes a waiting turn from the queue and adds its message to this one. It goes back if the model has finished. */
+  async steer(turn: Turn, prompt: Prompt, queue: { take(): void; putBack(): void }): Promise<void> {
+    const conversation = this.#asking;
+    if (!conversation || this.stopped) return;
+    this.#failOnError(() => this.agent.markDelivered(turn.record));
     if (this.stopped) return;
+    queue.take();
     const { joined, record } = this.turn;
     joined.push(turn);
-    const steering = seat.conversation
+    const steering = conversation
       .steer(prompt)
       .catch(() => false)
       .then((taken) => {
         if (!taken) {
           joined.splice(joined.indexOf(turn), 1);
-          return returnToQueue(this.agent, turn, []);
+          return queue.putBack();
         }
         turn.record.result = record.result;
-        this.transcript.note("steer", { text: prompt.text });
+        this.transcript.note({ type: "steer", text: prompt.text });
       });
     this.#steering.add(steering);
     await steering;
@@ -112,31 +131,33 @@ export class Run {
     this.stopped = ending;
     this.#controller.abort(new Error(ending.error));
     if (!this.#asking) return;
-    this.#asking.conversation.abort();
-    this.#overdue = setTimeout(() => this.agent.letGo(), ABORT_MS);
+    this.#asking.abort();
+    this.#overdue = setTimeout(() => this.agent.disconnect(), ABORT_MS);
   }
 
   /** Stores a frame, and the result so far, which is what the turn shows if a crash cuts it. */
-  record(type: string, body: object): void {
-    this.transcript.note(type, body);
-    this.#guard(() => this.agent.commit([], () => this.agent.fleet.store.turns.save(this.turn.record)));
+  record(body: FrameBody): void {
+    this.transcript.note(body);
+    this.#failOnError(() => this.agent.save(this.turn.record));
   }
 
-  hear(event: BackendEvent): void {
-    if (event.type === "usage") this.#guard(() => this.#spend(event));
-    else if (event.type !== "alive" && event.type !== "restart") this.transcript.event(event);
+  onEvent(event: BackendEvent): void {
+    if (event.type === "usage") {
+      this.agent.record.heard ||= this.transcript.answered;
+      this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event)));
+    } else if (event.type !== "alive" && event.type !== "restart") this.transcript.event(event);
     this.clock.alive(this.transcript.inTool);
   }
 
   violation(text: string): void {
     const { violations } = this.turn.record.result;
     if (violations.length < KEPT_VIOLATIONS) violations.push(redact(text));
-    this.record("violation", { text });
+    this.record({ type: "violation", text });
     this.clock.alive();
   }
 
-  lock(event: { pattern: string; phase: "waiting" | "held" | "freed"; holder?: string }): void {
-    this.transcript.note("lock", event);
+  lock(event: LockEvent): void {
+    this.transcript.note({ type: "lock", ...event });
     if (event.phase === "waiting") {
       this.#lockWaits.add(event.pattern);
       this.clock.pause();
@@ -149,25 +170,8 @@ export class Run {
     }
   }
 
-  #spend(usage: Extract<BackendEvent, { type: "usage" }>): void {
-    const { agent, turn } = this;
-    const { fleet, record } = agent;
-    const spent = toSpent(usage);
-    record.spent = add(record.spent, spent);
-    record.heard ||= this.transcript.answered;
-    turn.record.result.spent = add(turn.record.result.spent, spent);
-    agent.commit([], () => {
-      fleet.store.spending.add(fleet.root, spent);
-      fleet.store.turns.save(turn.record);
-    });
-    const own = overOwnBudget(record.spec.budget, record.spent);
-    if (own) this.stop({ outcome: "over_budget", error: own });
-    const daily = overDailyBudget(fleet);
-    if (daily) for (const { run } of fleet.live.values()) run?.stop({ outcome: "over_budget", error: daily });
-  }
-
   /** For writes made on a backend's or a timer's behalf, where an error has no caller to go to. */
-  #guard(write: () => void): void {
+  #failOnError(write: () => void): void {
     try {
       write();
     } catch (error) {

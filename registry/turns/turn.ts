@@ -10,11 +10,20 @@ export interface Turn {
   /** Holds the sender's environment, so it is never stored, and is missing after a restart. */
   launch?: Launch;
   /** Why the last caller's environment would not do in its place. */
-  obstacle?: string;
+  launchProblem?: string;
   /** The turns whose messages were steered into this one. They share its result, and end with it. */
   joined: Turn[];
   /** Why it failed before the model saw it, if it did. */
-  falseStart?: unknown;
+  startError?: unknown;
+}
+
+/** Why a queued turn has not started. */
+export interface WaitReason {
+  why: string;
+  /** Only a caller can change it, so the agent counts as held. */
+  needsCaller?: boolean;
+  /** When to look again. */
+  until?: number;
 }
 
 export interface Ending {
@@ -30,9 +39,4 @@ export function addChanges(result: TurnResult, { changed, unattributed }: Change
   const certain = new Set([...result.changed, ...changed]);
   result.changed = [...certain];
   result.unattributed = [...new Set([...result.unattributed, ...unattributed]).difference(certain)];
-}
-
-/** Urgent turns go first, the newest of them ahead; the others keep their order. */
-export function byPriority({ record: a }: Turn, { record: b }: Turn): number {
-  return (a.urgent ? -a.id : a.id) - (b.urgent ? -b.id : b.id);
 }

@@ -1,4 +1,4 @@
-import type { Check, Frame, Outcome, Task } from "../../../registry/schemas/results.ts";
+import type { Check, Frame } from "../../../registry/schemas/results.ts";
 import { describeCall, oneLine } from "../../../registry/text.ts";
 import { counted, dotted, lockText, toneOf } from "../../cli/words.ts";
 import { type Child, element, folded } from "./dom.ts";
@@ -18,47 +18,45 @@ export function checkView({ command, exit_code, output = "" }: Check): HTMLEleme
   return folded(`event ${exit_code ? "bad" : "good"}`, heading, () => pre(output || "No output."));
 }
 
-function promptView({ type, turn, at, text }: Frame): HTMLElement {
-  const words = String(text);
+function promptView({ type, turn, at, text }: Frame & { text: string }): HTMLElement {
   const heading = dotted(type === "steer" ? "Steered" : `Turn ${turn}`, new Date(at).toLocaleTimeString());
-  const isLong = words.length > PROMPT_ROOM;
-  const body = isLong ? folded("", [oneLine(words, 120)], () => pre(words)) : element("p", "", words);
+  const isLong = text.length > PROMPT_ROOM;
+  const body = isLong ? folded("", [oneLine(text, 120)], () => pre(text)) : element("p", "", text);
   return element("div", "prompt", label(heading), body);
 }
 
-function endView(frame: Frame): HTMLElement {
-  const { outcome, error, changed_files } = frame as Frame & { outcome: Outcome; error?: string; changed_files: [] };
+function endView({ outcome, error, changed_files }: Frame & { type: "end" }): HTMLElement {
   const text = dotted(`${counted(changed_files.length, "file")} changed`, error);
   return event(`end ${toneOf({ outcome })}`, outcome.replace("_", " "), text);
 }
 
 export function frameView(frame: Frame): HTMLElement {
-  const { type, text, input, output, failed } = frame;
-  switch (type) {
+  switch (frame.type) {
     case "text":
-      return element("p", "reply", String(text));
+      return element("p", "reply", frame.text);
     case "prompt":
     case "steer":
       return promptView(frame);
     case "tool_call":
-      return folded("event call", [label("call"), element("code", "", describeCall(String(frame.name), input))], () =>
-        pre(input),
+      return folded("event call", [label("call"), element("code", "", describeCall(frame.name, frame.input))], () =>
+        pre(frame.input),
       );
     case "tool_result": {
-      const heading = [label(failed ? "failed" : ""), element("code", "", oneLine(String(output), 160) || "no output")];
+      const { failed, output } = frame;
+      const heading = [label(failed ? "failed" : ""), element("code", "", oneLine(output, 160) || "no output")];
       return folded(`event result ${failed ? "bad" : ""}`, heading, () => pre(output));
     }
     case "check":
-      return checkView(frame as Frame & Check);
+      return checkView(frame);
     case "task":
-      return event("", "task", dotted((frame as Frame & Task).label, String(frame.status).replace("_", " ")));
+      return event("", "task", dotted(frame.label, frame.status.replace("_", " ")));
     case "lock":
       return event(frame.phase === "waiting" ? "waiting" : "held", "lock", lockText(frame));
     case "violation":
-      return event("bad", "refused", String(text));
+      return event("bad", "refused", frame.text);
     case "end":
       return endView(frame);
     default:
-      return event("waiting", type, String(text ?? frame.error));
+      return event("waiting", frame.type, frame.type === "quota" ? frame.error : frame.text);
   }
 }

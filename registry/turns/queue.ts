@@ -1,0 +1,180 @@
+import type { Launch } from "../backends/contract.ts";
+import { log } from "../log.ts";
+import type { Prompt } from "../schemas/conversation.ts";
+import { redact, seal } from "../secrets.ts";
+import type { TurnRecord, TurnResult } from "../store/records.ts";
+import type { Store } from "../store/store.ts";
+import { clip, oneLine } from "../text.ts";
+import type { Announcer } from "../waiting.ts";
+import { type OutOfQuota, runTurn } from "./course.ts";
+import { plain } from "./prompts.ts";
+import type { Quotas } from "./quota.ts";
+import { Run, type RunOwner } from "./run.ts";
+import type { Ending, Turn } from "./turn.ts";
+import { toUsage } from "./usage.ts";
+
+const KEPT_ERROR = 2000;
+/** With the back-off doubling from two seconds, this many refusals in a row take about two minutes. */
+const REFUSALS_TO_STALL = 7;
+
+/**
+ * - `message`: a turn is waiting to run.
+ * - `start`: the first waiting turn begins.
+ * - `finish`: the running turn ends, or goes back to the queue.
+ * - `cut`: a crash ends the running turn.
+ * - `drop`: the waiting turns are taken away.
+ */
+export type QueueEvent = "message" | "start" | "finish" | "cut" | "drop";
+
+/** What a queue may ask of its agent. */
+export interface QueueOwner extends RunOwner {
+  /** That the fallback model took over while the conversation was opened, for the next result to say. */
+  fallback?: string;
+  /** Stores the record as `events` leave it, together with `writes`. If that fails, the state has not changed. */
+  commit(events: QueueEvent[], writes?: () => void): void;
+  /** For what has happened whether or not it can be stored. If it cannot, a turn that ended reads as failed. */
+  commitOrDefer(turns: TurnRecord[], events: QueueEvent[], writes?: () => void): void;
+  /** Changes the scope from the next turn on. If that cannot be stored, it has not changed. */
+  amend(change: { own: string[] }): void;
+  /** Tells the scheduler, and all who wait, of a change that has been stored. */
+  changed(): void;
+}
+
+export interface QueueServices {
+  /** The project. */
+  readonly root: string;
+  readonly store: Store;
+  readonly quotas: Quotas;
+  readonly changes: Announcer;
+}
+
+/** One agent's turns, from their acceptance to their end. */
+export class Queue {
+  waiting: Turn[] = [];
+  run?: Run;
+
+  constructor(
+    private readonly owner: QueueOwner,
+    private readonly services: QueueServices,
+  ) {}
+
+  /** The running turn and the waiting ones. */
+  get all(): Turn[] {
+    return this.run ? [this.run.turn, ...this.waiting] : [...this.waiting];
+  }
+
+  /** Urgent turns go first, the newest of them ahead; the others keep the order in which they were sent. */
+  add(turn: Turn): void {
+    const rank = ({ record }: Turn): number => (record.urgent ? -record.id : record.id);
+    this.waiting.splice(this.waiting.findLastIndex((other) => rank(other) < rank(turn)) + 1, 0, turn);
+  }
+
+  /** Starts the first waiting turn. */
+  start(turn: Turn, launch: Launch): void {
+    const { owner } = this;
+    const { record } = owner;
+    if (turn.record.own) owner.amend({ own: turn.record.own });
+    const last = this.services.store.frames.last(record.key);
+    turn.record.own = undefined;
+    turn.record.number ??= last.turn + 1;
+    turn.record.since_seq ??= last.seq;
+    Object.assign(record, { runs: record.runs + 1, shown: turn.record.id, outcome: undefined });
+    owner.commit(["start"]);
+    this.waiting.shift();
+    const run = new Run(owner, turn, launch);
+    this.run = run;
+    owner.changed();
+    void runTurn(run).then((ending) => {
+      turn.record.result.fallback ??= owner.fallback;
+      owner.fallback = undefined;
+      this.run = undefined;
+      if ("outcome" in ending) this.#finish(run, ending);
+      else this.#awaitQuota(run, ending);
+    });
+  }
+
+  /** Adds a waiting turn's message to the running turn. If the model is not listening, it stays in the queue. */
+  async steer(turn: Turn, prompt: Prompt): Promise<void> {
+    await this.run?.steer(turn, prompt, { take: () => this.#remove([turn]), putBack: () => this.#putBack(turn, []) });
+  }
+
+  /** Ends a turn, whether it is running, waiting, or steered into another. Resolves when it has ended. */
+  async stop(turn: Turn, ending: Ending): Promise<void> {
+    await this.services.changes.until(() => {
+      // A steered message may come back to the queue, and a running turn may, so this is tried at each change.
+      const whole = this.all.find((each) => each === turn || each.joined.includes(turn));
+      if (whole && whole === this.run?.turn) this.run.stop(ending);
+      else if (whole) this.drop(ending, [whole]);
+      return turn.record.phase === "ended";
+    });
+  }
+
+  /** Ends turns that are waiting. */
+  drop(ending: Ending, turns: Turn[] = this.waiting): void {
+    this.#remove(turns);
+    // Results go on showing the earlier turn while another is running or still to come.
+    this.end(turns, ending, "drop", !this.run && this.waiting.length === 0);
+  }
+
+  /** Stores the turns' end, and only then lets anyone know. With `show`, the agent's results show the first of them. */
+  end(turns: Turn[], ending: Ending, event: QueueEvent, show: boolean): void {
+    const { record } = this.owner;
+    const { store, root } = this.services;
+    const all = turns.flatMap((turn) => [turn, ...turn.joined]).map((turn) => turn.record);
+    if (!all[0]) return;
+    const { id, result, number } = all[0];
+    const { outcome } = ending;
+    const error = ending.error && clip(redact(ending.error), KEPT_ERROR);
+    for (const turn of all) {
+      Object.assign(turn.result, { outcome, error });
+      Object.assign(turn, { phase: "ended", prompt: plain("") });
+    }
+    if (show) Object.assign(record, { shown: id, outcome });
+    if (error) log(`${record.name} ${outcome}: ${error}`);
+
+    this.owner.commitOrDefer(all, this.waiting.length ? [event, "message"] : [event], () => {
+      const files = { changed_files: result.changed, unattributed_files: result.unattributed };
+      const usage = toUsage(result.spent);
+      if (number) store.frames.append(record.key, number, { type: "end", outcome, error, ...files, usage });
+      store.notices.deleteAbout(root, record.name, ["stalled", "held"]);
+      const kind = outcome === "completed" || outcome === "aborted" ? "finished" : "failed";
+      const text = `${record.name} ${headline(result)}`;
+      for (const { window } of all) store.notices.add(root, { agent: record.name, window, kind, text });
+    });
+  }
+
+  #finish({ turn, launch }: Run, ending: Ending): void {
+    if (ending.outcome === "completed") this.services.quotas.passed(this.owner.record, launch);
+    if (ending.outcome !== "interrupted") this.end([turn], ending, "finish", true);
+    else if (turn.record.phase === "delivered") this.end([turn], ending, "cut", true);
+    // The model has not seen the message, so no later one could go on from it.
+    else this.#putBack(turn, ["finish", "message"]);
+  }
+
+  #awaitQuota({ turn, launch, transcript }: Run, { prompt, error, resetsAt }: OutOfQuota): void {
+    const { record } = this.owner;
+    const { refusals, until } = this.services.quotas.hit(record, launch, error, resetsAt);
+    transcript.note({ type: "quota", error, until });
+    Object.assign(turn.record, { urgent: true, prompt: { ...prompt, text: seal(prompt.text, launch.env) } });
+    this.#putBack(turn, ["finish", "message"]);
+    if (refusals === REFUSALS_TO_STALL)
+      this.owner.notify(turn.record, "stalled", `keeps hitting a usage limit: ${oneLine(error, 200)}`);
+  }
+
+  #putBack(turn: Turn, events: QueueEvent[]): void {
+    turn.record.phase = "queued";
+    this.add(turn);
+    this.owner.commitOrDefer([turn.record], events);
+  }
+
+  #remove(turns: Turn[]): void {
+    const removed = new Set(turns);
+    this.waiting = this.waiting.filter((turn) => !removed.has(turn));
+  }
+}
+
+function headline({ outcome, error, changed, unattributed }: TurnResult): string {
+  if (error) return `${outcome}: ${oneLine(error, 200)}`;
+  const perhaps = unattributed.length ? `, and perhaps ${unattributed.length} more` : "";
+  return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed${perhaps})`;
+}
