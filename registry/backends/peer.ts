@@ -4,6 +4,7 @@ import type { Child } from "../processes/start.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { atMost } from "../waiting.ts";
 import { readFrames, writeFrame } from "./frames.ts";
+import { Liveness } from "./liveness.ts";
 
 export const METHOD_NOT_FOUND = -32601;
 const LAST_FRAMES_MS = 300;
@@ -16,6 +17,15 @@ const Frame = z.object({
   result: z.unknown().optional(),
   error: z.object({ code: z.number().catch(0), message: z.string().catch(""), data: z.unknown().optional() }).nullish(),
 });
+export type Message = z.infer<typeof Frame>;
+
+/** For a program whose frames are JSON-RPC's under other names. */
+export interface Dialect {
+  decode(frame: object): unknown;
+  encode(message: Message): object;
+}
+const JSON_RPC: Dialect = { decode: (frame) => frame, encode: (message) => ({ jsonrpc: "2.0", ...message }) };
+
 const Details = z.object({ details: z.string() });
 
 /** The program answered a request with an error. */
@@ -44,6 +54,10 @@ interface Handlers {
 /** JSON-RPC with a backend's process, a message to a line. Each frame is handled before the next is read. */
 export class Peer {
   readonly exited: Promise<string>;
+  /** Watches the process during each request. */
+  readonly liveness: Liveness;
+  /** A request that the program answers at any time. Until this is set, the process is never taken for frozen. */
+  ping?: [method: string, params: object];
   readonly #pending = new Map<unknown, { resolve(result: unknown): void; reject(error: unknown): void }>();
   #lastId = 0;
   #gone?: Lost;
@@ -53,9 +67,11 @@ export class Peer {
     private readonly name: string,
     private readonly child: Child,
     private readonly handlers: Handlers,
+    private readonly dialect: Dialect = JSON_RPC,
   ) {
+    this.liveness = new Liveness(name, child, async () => this.ping && this.#request(...this.ping, () => {}));
     const reading = this.#read().catch((error) => log(`${name} ${child.pid}: ${messageOf(error)}`));
-    this.exited = child.exited.then(async (how) => {
+    this.exited = this.liveness.exited.then(async (how) => {
       // A child of the process can hold its output open.
       await atMost(LAST_FRAMES_MS, reading);
       // The sentence starts with the name of the program that was started, which may be the sandbox.
@@ -69,6 +85,10 @@ export class Peer {
 
   /** Waits for as long as the process lives. `read` gets the result before any later frame is handled. */
   request<T>(method: string, params: object, read: (result: unknown) => T): Promise<T> {
+    return this.liveness.during(this.#request(method, params, read));
+  }
+
+  #request<T>(method: string, params: object, read: (result: unknown) => T): Promise<T> {
     if (this.#gone) return Promise.reject(this.#gone);
     const id = ++this.#lastId;
     return new Promise<T>((resolve, reject) => {
@@ -81,21 +101,21 @@ export class Peer {
     this.#send({ method, params });
   }
 
-  #send(message: object): void {
-    writeFrame(this.child, { jsonrpc: "2.0", ...message });
+  #send(message: Message): void {
+    writeFrame(this.child, this.dialect.encode(message));
   }
 
   async #read(): Promise<void> {
     for await (const frame of readFrames(this.child)) {
       try {
-        this.#receive(Frame.parse(frame));
+        this.#receive(Frame.parse(this.dialect.decode(frame)));
       } catch (error) {
         log(`${this.name} ${this.child.pid} sent a frame that could not be used: ${messageOf(error)}`);
       }
     }
   }
 
-  #receive({ id, method, params, result, error }: z.infer<typeof Frame>): void {
+  #receive({ id, method, params, result, error }: Message): void {
     if (!method) {
       const pending = this.#pending.get(id);
       if (error) pending?.reject(new Rejected(wordsOf(error), error.code));
@@ -105,7 +125,7 @@ export class Peer {
     } else {
       const unknown = { error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } };
       void Promise.resolve(this.handlers.asked(method, params) ?? unknown).then((reply) =>
-        this.#send({ id, ...reply }),
+        this.#send({ id, ...reply } as Message),
       );
     }
   }

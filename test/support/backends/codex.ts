@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeFiles } from "../scratch.ts";
 
@@ -30,6 +30,11 @@ stream_max_retries = 0
 `;
     writeFiles(home, { [CONFIG]: config });
     return { SCRIPTED_CODEX_KEY: "made-up-key-for-codex" };
+  },
+  /** Lets the backend try a request again, as it does for users. */
+  allowRetries(home) {
+    const config = readFileSync(join(home, CONFIG), "utf8");
+    writeFiles(home, { [CONFIG]: config.replace("stream_max_retries = 0", "stream_max_retries = 2") });
   },
   addMcpServer(home, name, [command, ...args]) {
     const entry = `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\nrequired = true`;

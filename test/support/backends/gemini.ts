@@ -26,6 +26,9 @@ export const gemini = {
     const settings = JSON.parse(readFileSync(join(home, SETTINGS), "utf8"));
     writeFiles(home, { [SETTINGS]: JSON.stringify({ ...settings, ...change(settings) }) });
   },
+  allowRetries(home) {
+    gemini.configure(home, () => ({ general: {} }));
+  },
   addMcpServer(home, name, [command, ...args]) {
     gemini.configure(home, ({ mcpServers }) => ({ mcpServers: { ...mcpServers, [name]: { command, args } } }));
   },

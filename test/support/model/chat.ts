@@ -32,8 +32,8 @@ export const chat = {
     results: messages.filter(({ role }) => role === "tool").map(textOf),
     images: messages.flatMap(parts).filter(({ type }) => type === "image_url").length,
   }),
-  error: ({ error }) => ({ error: { message: error, type: "scripted" } }),
-  respond({ pieces, calls, tokens, cut, error }, { model, tools }) {
+  error: ({ error, type = "scripted" }) => ({ error: { message: error, type } }),
+  respond({ pieces, calls, tokens: { input, output, cached = 0 }, cut, error, limit }, { model, tools }) {
     const chunk = (delta, finish_reason = null) => ({
       id: "scripted",
       object: "chat.completion.chunk",
@@ -46,16 +46,17 @@ export const chat = {
       return { index, id, type: "function", function: { name, arguments: JSON.stringify(input) } };
     });
     const usage = {
-      prompt_tokens: tokens.input,
-      completion_tokens: tokens.output,
-      total_tokens: tokens.input + tokens.output,
+      prompt_tokens: input + cached,
+      prompt_tokens_details: { cached_tokens: cached },
+      completion_tokens: output,
+      total_tokens: input + cached + output,
     };
     const text = [chunk({ role: "assistant" }), ...pieces.map((content) => chunk({ content }))];
     if (cut || error) return sse(cut ? text : [...text, chat.error({ error })]);
     return sse([
       ...text,
       ...(calls.length ? [chunk({ tool_calls })] : []),
-      { ...chunk({}, calls.length ? "tool_calls" : "stop"), usage },
+      { ...chunk({}, limit ? "length" : calls.length ? "tool_calls" : "stop"), usage },
       "[DONE]",
     ]);
   },

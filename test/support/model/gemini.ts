@@ -36,15 +36,20 @@ export const gemini = {
     const details = wait ? [{ "@type": "type.googleapis.com/google.rpc.RetryInfo", retryDelay: `${wait}s` }] : [];
     return { error: { code: status, message: error, status: STATUS_NAMES[status] ?? "INTERNAL", details } };
   },
-  respond({ pieces, calls, tokens, cut, error }, { tools, generationConfig }, url) {
-    if (url.pathname.endsWith(":countTokens")) return Response.json({ totalTokens: tokens.input });
+  respond(
+    { pieces, calls, tokens: { input, output, cached = 0 }, cut, error, limit },
+    { tools, generationConfig },
+    url,
+  ) {
+    if (url.pathname.endsWith(":countTokens")) return Response.json({ totalTokens: input });
     const usageMetadata = {
-      promptTokenCount: tokens.input,
-      candidatesTokenCount: tokens.output,
-      totalTokenCount: tokens.input + tokens.output,
+      promptTokenCount: input + cached,
+      cachedContentTokenCount: cached,
+      candidatesTokenCount: output,
+      totalTokenCount: input + cached + output,
     };
     const chunk = (parts, finishReason) => ({ candidates: [{ content: { role: "model", parts }, finishReason }] });
-    const last = (parts) => ({ ...chunk(parts, "STOP"), usageMetadata });
+    const last = (parts) => ({ ...chunk(parts, limit ? "MAX_TOKENS" : "STOP"), usageMetadata });
     if (url.pathname.endsWith(":generateContent")) {
       // Gemini CLI asks again until a question of its own is answered in JSON.
       const json = generationConfig?.responseMimeType === "application/json";

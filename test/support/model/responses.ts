@@ -51,8 +51,8 @@ export const responses = {
     results: body.input.filter(({ type }) => /call_output$/.test(type)).map(({ output }) => textOf(output)),
     images: body.input.flatMap(({ content }) => parts(content)).filter(({ type }) => type === "input_image").length,
   }),
-  error: ({ error, type = "scripted" }) => ({ error: { message: error, type } }),
-  respond({ pieces, calls, tokens, cut, error }, body) {
+  error: ({ error, type = "scripted" }) => ({ error: { message: error, type, code: type } }),
+  respond({ pieces, calls, tokens: { input, output, cached = 0 }, cut, error, limit }, body) {
     const id = newId("resp");
     const message = { type: "message", role: "assistant", id: newId("msg"), content: [] };
     const done = (item) => ({ type: "response.output_item.done", item });
@@ -62,9 +62,10 @@ export const responses = {
       done({ ...message, content: [{ type: "output_text", text: pieces.join("") }] }),
     ];
     const usage = {
-      input_tokens: tokens.input,
-      output_tokens: tokens.output,
-      total_tokens: tokens.input + tokens.output,
+      input_tokens: input + cached,
+      input_tokens_details: { cached_tokens: cached },
+      output_tokens: output,
+      total_tokens: input + cached + output,
     };
     const created = { type: "response.created", response: { id } };
     const failed = { type: "response.failed", response: { id, error: { code: "server_error", message: error } } };
@@ -73,7 +74,9 @@ export const responses = {
       created,
       ...(pieces.length ? text : []),
       ...calls.map((call) => done(callItem(call, offered(body)))),
-      { type: "response.completed", response: { id, usage } },
+      limit
+        ? { type: "response.incomplete", response: { id, usage, incomplete_details: { reason: "max_output_tokens" } } }
+        : { type: "response.completed", response: { id, usage } },
     ]);
   },
 };

@@ -7,9 +7,10 @@ import { wires } from "./wires.ts";
  * step; past the end the model says "done", or repeats the last step if that is a failure, since backends retry.
  * A step is a string to say, a reply, or a function from the request to either, which may wait.
  *
- * A reply:   { text, pieces, calls: [{ shell } | { write, content } | { tool, input }], tokens: { input, output } }
- *            with `cut: true` the stream ends after the text, and with `error` an error event follows the text;
- *            or { status, error, headers } for an HTTP failure
+ * A reply:   { text, pieces, calls: [{ shell } | { write, content } | { tool, input }], tokens: { input, output, cached } }
+ *            with `cut: true` the stream ends after the text, with `error` an error event follows the text, and with
+ *            `limit: true` the reply ends at the model's limit of tokens. `input` leaves out the `cached` tokens;
+ *            or { status, error, type, headers } for an HTTP failure
  * A request: { model, effort, key, tools, prompt (the newest user message), results (tool results, oldest first),
  *              images (a count), text (the whole body) }
  */
@@ -25,7 +26,9 @@ export function startModel() {
     if (request.tools.length === 0) return "untitled";
     if (model.recording) requests.push(request);
     const last = script?.steps.at(-1);
-    const step = script?.steps[script.next++] ?? (last?.status || last?.error || last?.cut ? last : model.otherwise);
+    const step =
+      script?.steps[script.next++] ??
+      (last?.status || last?.error || last?.cut || last?.limit ? last : model.otherwise);
     return typeof step === "function" ? await step(request) : step;
   }
 
