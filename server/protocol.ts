@@ -33,6 +33,8 @@ export interface DaemonStatus {
 
 export const hello = new NotificationType<Caller & { release: Release }>("hello");
 export const call = new RequestType<Request, Result, void>("call");
+/** The caller no longer waits for this call. Its turn goes on. */
+export const leave = new NotificationType<{ id: string }>("leave");
 export const progress = new NotificationType<{ id: string; text: string }>("progress");
 /** The daemon is leaving on purpose. A connection that closes without it means a crash. */
 export const goodbye = new NotificationType<{ stopped: boolean; successor?: Release }>("goodbye");

@@ -12,9 +12,11 @@ export interface Call {
   fleet: Fleet;
   /** Why the config could not be read, if it could not. */
   configProblem: unknown;
+  /** The caller is one of the agents' own processes, for which no notice is meant. */
+  fromAgent: boolean;
   /** Fires when the caller cancels the call. */
   cancelled: AbortSignal;
-  /** Fires then too, and when the connection is lost. */
+  /** Fires then too, and when the caller stops waiting or its connection is lost. */
   gone: AbortSignal;
   /** A call that waits sets this to say what for. */
   progress?: () => string;

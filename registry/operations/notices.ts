@@ -9,13 +9,13 @@ export function isOrphan({ window }: Notice): boolean {
 }
 
 /** A notice is for the window that started the work or, once that has gone, for whoever asks. */
-export function isFor({ caller }: Call, notice: Notice): boolean {
-  return notice.window.pid === caller.window.pid || isOrphan(notice);
+export function isFor({ caller, fromAgent }: Call, notice: Notice): boolean {
+  return !fromAgent && (notice.window.pid === caller.window.pid || isOrphan(notice));
 }
 
 /** Takes notices out of the store, so that each is told once. None is taken for a caller that has left. */
-export function take({ fleet, gone }: Call, wanted: (notice: Notice) => boolean): Notice[] {
-  const notices = gone.aborted ? [] : fleet.store.notices.of(fleet.root).filter(wanted);
+export function take({ fleet, gone, fromAgent }: Call, wanted: (notice: Notice) => boolean): Notice[] {
+  const notices = gone.aborted || fromAgent ? [] : fleet.store.notices.of(fleet.root).filter(wanted);
   fleet.store.ifRoom(() => fleet.store.notices.delete(notices));
   return notices;
 }

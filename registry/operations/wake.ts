@@ -48,6 +48,7 @@ function isBeingReported(fleet: Fleet, notice: Notice): boolean {
 
 /** Waits for news of a window's agents. Gives none if it has nothing under way, or once a newer hook waits for it. */
 export async function wake(call: Call): Promise<Woken> {
+  if (call.fromAgent) return { notices: [] };
   const { fleet, gone } = call;
   const { host } = call.caller.window;
   const ours = (): Notice[] => fleet.store.notices.of(fleet.root).filter(({ window }) => isForHost(host, window));

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { resolve } from "node:path";
 import { CancellationTokenSource, type MessageConnection, ResponseError } from "vscode-jsonrpc/node";
 import { Refusal } from "../../registry/refusal.ts";
@@ -25,6 +26,8 @@ interface ClientOptions {
 interface CallOptions {
   /** Cancels the call, which aborts the turn that it waits for. */
   signal?: AbortSignal;
+  /** Stops waiting for the call, which then answers at once. Its turn goes on. */
+  leave?: AbortSignal;
   onProgress?(text: string): void;
 }
 
@@ -55,8 +58,12 @@ export class Client {
       for (let tries = 1; ; tries++) {
         const connection = await this.connection();
         if (tries === 1) options.signal?.throwIfAborted();
+        const leave = (): void =>
+          void Promise.try(() => connection.sendNotification(protocol.leave, { id })).catch(() => {});
         try {
-          return (await connection.sendRequest(protocol.call, { operation, input, id }, source.token)) as Result;
+          const answer = connection.sendRequest(protocol.call, { operation, input, id }, source.token);
+          using _listener = options.leave && addAbortListener(options.leave, leave);
+          return (await answer) as Result;
         } catch (error) {
           if (error instanceof ResponseError && error.code === protocol.REFUSED) throw new Refusal(error.message);
           await this.#lost(connection);

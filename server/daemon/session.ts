@@ -23,6 +23,14 @@ const FAREWELL_MS = 1000;
 /** A call that is not answered is tried again, on the next daemon. */
 const NO_ANSWER = new Promise<never>(() => {});
 
+interface CallInProgress {
+  id: string;
+  operation: Operation;
+  /** Stops waiting for it, and cancels nothing. */
+  leave(): void;
+  call?: Call;
+}
+
 /** What a session needs of the daemon. */
 interface SessionHost {
   readonly supervisor: Supervisor;
@@ -35,7 +43,7 @@ interface SessionHost {
 /** One client's connection. */
 export class Session {
   /** The calls in progress. */
-  readonly calls = new Set<{ operation: Operation; call?: Call }>();
+  readonly calls = new Set<CallInProgress>();
   readonly #connection: MessageConnection;
   readonly #closed = new AbortController();
   #caller?: Caller;
@@ -55,6 +63,9 @@ export class Session {
       daemon.meet(release);
     });
     connection.onRequest(protocol.call, (request, token) => this.#answer(() => this.#call(request, token)));
+    connection.onNotification(protocol.leave, ({ id }) => {
+      for (const call of this.calls) if (call.id === id) call.leave();
+    });
     connection.onRequest(protocol.status, () => daemon.status());
     connection.onRequest(protocol.inherit, (launches) => daemon.supervisor.takeOver(launches));
     connection.onRequest(protocol.stop, ({ force }) =>
@@ -90,9 +101,13 @@ export class Session {
 
   /** A backend may load deleg8 as one of the user's MCP servers, and its agent could then start others with no rules. */
   async #refuseAgents(): Promise<void> {
-    this.#isAgent ??= findTagged(daemonTag).then((pids) => pids.includes(this.#caller?.window.pid ?? 0));
-    if (await this.#isAgent)
+    if (await this.#fromAgent())
       throw new Refusal("An agent may not manage agents. Ask your orchestrator, with msg or in your reply.");
+  }
+
+  #fromAgent(): Promise<boolean> {
+    this.#isAgent ??= findTagged(daemonTag).then((pids) => pids.includes(this.#caller?.window.pid ?? 0));
+    return this.#isAgent;
   }
 
   async #call({ operation: name, input, id }: protocol.Request, token: CancellationToken): Promise<protocol.Result> {
@@ -115,7 +130,7 @@ export class Session {
     token.onCancellationRequested(abort);
     if (token.isCancellationRequested) abort();
     if (this.#closed.signal.aborted) leave();
-    const entry: { operation: Operation; call?: Call } = { operation };
+    const entry: CallInProgress = { id, operation, leave };
     const reporter = setInterval(() => {
       const text = !lose.signal.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
       if (text) this.#connection.sendNotification(protocol.progress, { id, text }).catch(() => {});
@@ -126,7 +141,19 @@ export class Session {
     try {
       if (operation.effect !== "reads") await this.#refuseAgents();
       const configProblem = await supervisor.enter(fleet, caller);
-      entry.call = { id, caller, supervisor, fleet, configProblem, cancelled: cancel.signal, gone: lose.signal };
+      // Finding out means reading the process table, which a quick look at a project with no news does without.
+      const mayMeetNotices = name === "wait" || name === "wake" || fleet.store.notices.of(fleet.root).length > 0;
+      const fromAgent = mayMeetNotices && (await this.#fromAgent());
+      entry.call = {
+        id,
+        caller,
+        supervisor,
+        fleet,
+        configProblem,
+        fromAgent,
+        cancelled: cancel.signal,
+        gone: lose.signal,
+      };
       const result = await once(operation, entry.call, parsed);
       const notices = operation.tool ? inBrief(take(entry.call, isOrphan)) : [];
       return notices.length ? { ...result, notices } : result;
