@@ -11,6 +11,7 @@ import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
 
 const STORE_RETRY_MS = 5000;
+const LONG_WAIT_MS = 120_000;
 
 /** Starts waiting turns, oldest first, as far as the limits allow. */
 export class Scheduler {
@@ -50,6 +51,8 @@ export class Scheduler {
       try {
         const reason = this.#whyWait(fleet, agent, turn, overBudget) ?? noRoom(fleet, running);
         if (reason?.needsCaller && !agent.held) agent.notify(turn.record, "held", `is held: ${reason.why}`);
+        if (reason?.long && !turn.longWaitTold) agent.notify(turn.record, "stalled", `waits for ${reason.why}`);
+        turn.longWaitTold ||= reason?.long;
         agent.waitReason = reason;
         if (!reason && turn.launch) {
           agent.queue.start(turn, turn.launch);
@@ -87,7 +90,11 @@ export class Scheduler {
     const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);
     if (!pause) return undefined;
     const { until, error } = pause;
-    return { why: `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`, until };
+    return {
+      why: `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`,
+      until,
+      long: until - Date.now() > LONG_WAIT_MS,
+    };
   }
 }
 

@@ -68,8 +68,12 @@ export async function answer(
     await call.fleet.store.flush();
     return agentView(call, agent, turn.record, warnings);
   }
-  await follow(call, agent, turn, () => agent.held);
+  await follow(call, agent, turn, () => agent.held || agent.waitReason?.long === true);
   markTold(call, [agent.record.name]);
   const view = agentView(call, agent, turn.record, warnings);
-  return view.outcome ? view : { ...view, error: "The turn is held; see waiting. It runs once that is put right." };
+  if (view.outcome) return view;
+  const error = agent.held
+    ? "The turn is held; see waiting. It runs once that is put right."
+    : "The turn has not ended; see waiting. It goes on by itself, and wait gives its result.";
+  return { ...view, error };
 }

@@ -3,7 +3,7 @@ import { describeCall, oneLine } from "../text.ts";
 import { changesNote, compact, type ViewLimits } from "./views.ts";
 
 /** The frames that a summary does without, which are also the large ones. */
-export const NOT_SUMMARISED: string[] = ["text", "tool_result", "lock", "task"];
+export const NOT_SUMMARISED: string[] = ["text", "restart", "tool_result", "lock", "task"];
 
 /** Adds a frame to the summary of its turn, and gives about how many characters that added. */
 export function summarise(turns: TurnSummary[], frame: Frame, { items }: ViewLimits): number {

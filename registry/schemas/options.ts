@@ -28,7 +28,7 @@ export const budget = z
 export const spawnOptions = z
   .strictObject({
     background: z.boolean().describe("Return at once; collect the result with wait"),
-    backend: word.describe("omp, codex, gemini, opencode or an ACP agent from the config"),
+    backend: word.describe("omp, codex, gemini, opencode, claude or an ACP agent from the config"),
     model: model.describe("Loose names work: 'sol 6', 'sol 6#max'. Implies the backend"),
     effort: word.describe("A reasoning level that the model has"),
     fallback_model: model.describe("Takes over if the provider refuses or its quota runs out"),

@@ -8,7 +8,11 @@ export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "i
 export const usage = z.object({
   input_tokens: z.int(),
   output_tokens: z.int(),
+  /** Input that was read from the provider's cache, and is not in `input_tokens`. */
+  cached_tokens: z.int().optional(),
   usd: z.number().optional(),
+  /** Some or all of `usd` comes from a price list. */
+  estimated: z.boolean().optional(),
   /** Tokens that `usd` leaves out, because their cost is unknown. */
   unpriced_tokens: z.int().optional(),
 });
@@ -45,7 +49,9 @@ const agentDetails = z.object({
   unattributed_files: strings.describe("Changed while its commands ran, but possibly by someone else"),
   violations: strings.describe("Refused calls and repairs"),
   checks: z.array(check).describe("The last run of `verify`"),
-  usage: usage.describe("The turn's tokens and cost. `usd` is absent where the cost is unknown"),
+  usage: usage.describe(
+    "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
+  ),
   total_usage: usage.describe("The same over all its turns"),
   note: z.string().describe("That nothing changed, or that a list was shortened"),
   warnings: strings.describe("Overlapping scopes, or a missing OS sandbox"),
@@ -111,6 +117,7 @@ export interface LockEvent {
 export type FrameBody =
   | { type: "prompt"; text: string; images: string[] }
   | { type: "text" | "steer" | "msg" | "violation" | "fallback"; text: string }
+  | { type: "restart" }
   | { type: "tool_call"; id: string; name: string; input: unknown }
   | { type: "tool_result"; id: string; output: string; failed: boolean }
   | ({ type: "task" } & Task)

@@ -21,9 +21,10 @@ export class AgentRows {
     const { key, project, name, state, since, spent } = record;
     this.database
       .query(
-        `INSERT INTO agents VALUES ($key, $project, $name, $state, $since, $expires, $input, $output, $usd, $unpriced, $record)
-         ON CONFLICT (key) DO UPDATE SET (state, since, expires, input, output, usd, unpriced, record)
-           = ($state, $since, $expires, $input, $output, $usd, $unpriced, $record)`,
+        `INSERT INTO agents (key, project, name, state, since, expires, input, output, cached, usd, estimated, unpriced, record)
+         VALUES ($key, $project, $name, $state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)
+         ON CONFLICT (key) DO UPDATE SET (state, since, expires, input, output, cached, usd, estimated, unpriced, record)
+           = ($state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)`,
       )
       .run({ key, project, name, state, since, expires: expiry(record), ...spent, record: JSON.stringify(record) });
   }

@@ -37,4 +37,14 @@ export const MIGRATIONS: string[] = [
 
   CREATE TABLE arrivals (key TEXT PRIMARY KEY, place TEXT NOT NULL);
   `,
+  `
+  ALTER TABLE agents ADD COLUMN cached INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE agents ADD COLUMN estimated REAL NOT NULL DEFAULT 0;
+  ALTER TABLE spending ADD COLUMN cached INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE spending ADD COLUMN estimated REAL NOT NULL DEFAULT 0;
+  DROP INDEX agents_by_state;
+  CREATE INDEX agents_by_state ON agents (project, state, since, expires, input, output, usd, unpriced, cached, estimated);
+  UPDATE agents SET record = json_set(record, '$.spent.cached', 0, '$.spent.estimated', 0);
+  UPDATE turns SET record = json_set(record, '$.result.spent.cached', 0, '$.result.spent.estimated', 0);
+  `,
 ];

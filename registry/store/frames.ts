@@ -43,7 +43,8 @@ export class FrameRows {
   lastReply(agent: string, since: number): string {
     const newest = (where: string): string =>
       `coalesce((SELECT seq FROM frames WHERE agent = ?1 AND seq > ?2 AND ${where} ORDER BY seq DESC LIMIT 1), ?2)`;
-    const start = newest(`type IN ('prompt', 'tool_call', 'check', 'fallback') AND seq < ${newest("type = 'text'")}`);
+    const lastPiece = newest("type IN ('text', 'restart')");
+    const start = newest(`type IN ('prompt', 'tool_call', 'check', 'fallback', 'restart') AND seq <= ${lastPiece}`);
     const sql = `SELECT body FROM frames WHERE agent = ?1 AND seq > ${start} AND type = 'text' ORDER BY seq`;
     const rows = this.database.query<{ body: string }, [string, number]>(sql).all(agent, since);
     return rows.map(({ body }) => JSON.parse(body).text).join("");

@@ -8,9 +8,13 @@ import type { Rules } from "../schemas/rules.ts";
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
 
 export interface Spent {
+  /** Without the tokens read from the provider's cache, which are `cached`. */
   input: number;
   output: number;
+  cached: number;
   usd: number;
+  /** The part of `usd` that comes from a price list. */
+  estimated: number;
   /** Tokens whose cost is unknown. */
   unpriced: number;
 }

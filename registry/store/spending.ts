@@ -2,7 +2,9 @@ import type { Database } from "bun:sqlite";
 import type { Spent } from "./records.ts";
 
 /** Adds up the columns of a `Spent`. */
-export const SUMS = "total(input) AS input, total(output) AS output, total(usd) AS usd, total(unpriced) AS unpriced";
+export const SUMS: string = ["input", "output", "cached", "usd", "estimated", "unpriced"]
+  .map((column) => `total(${column}) AS ${column}`)
+  .join();
 
 const HOUR_MS = 3_600_000;
 const thisHour = (): number => Math.floor(Date.now() / HOUR_MS);
@@ -17,8 +19,10 @@ export class SpendingRows {
   add(project: string, spent: Spent): void {
     this.database
       .query(
-        `INSERT INTO spending VALUES ($project, $hour, $input, $output, $usd, $unpriced) ON CONFLICT DO UPDATE
-         SET input = input + $input, output = output + $output, usd = usd + $usd, unpriced = unpriced + $unpriced`,
+        `INSERT INTO spending VALUES ($project, $hour, $input, $output, $usd, $unpriced, $cached, $estimated)
+         ON CONFLICT DO UPDATE
+         SET input = input + $input, output = output + $output, usd = usd + $usd, unpriced = unpriced + $unpriced,
+           cached = cached + $cached, estimated = estimated + $estimated`,
       )
       .run({ project, hour: thisHour(), ...spent });
   }

@@ -10,6 +10,7 @@ function usedUp(budget: Budget | undefined, spent: Spent): string | undefined {
   if (!budget) return undefined;
   // Sums of prices carry rounding errors far below a millionth of a dollar.
   if (budget.usd && spent.usd + 1e-9 >= budget.usd) return `$${Number(spent.usd.toFixed(4))} of $${budget.usd}`;
+  // Cache reads are left out: every model call reads the whole conversation again, at a fraction of the price.
   const tokens = spent.input + spent.output;
   return budget.tokens && tokens >= budget.tokens ? `${tokens} of ${budget.tokens} tokens` : undefined;
 }
@@ -44,7 +45,7 @@ export async function requirePriced(
   const models = await modelsOf(spec, launch);
   if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
   throw new Refusal(
-    `${field}.usd cannot be measured: ${spec.backend} reports no cost for ${model ?? "its models"}. ` +
+    `${field}.usd cannot be measured: ${spec.backend} has no price for ${model ?? "its models"}. ` +
       `Use ${field}.tokens, or a model that has a price.`,
   );
 }

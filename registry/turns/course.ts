@@ -12,16 +12,15 @@ import { unlessAborted } from "../waiting.ts";
 import { requirePriced } from "./budget.ts";
 import { fallBack } from "./models.ts";
 import { briefing, carryOn, failedCheck, plain } from "./prompts.ts";
+import type { QuotaRefusal } from "./quota.ts";
 import type { Prepared, Run } from "./run.ts";
 import { addChanges, type Ending } from "./turn.ts";
 
 const CHECK_RETRIES = 3;
 
 /** The provider's quota ran out: the turn goes back to the queue, and goes on with `prompt` later. */
-export interface OutOfQuota {
+export interface OutOfQuota extends QuotaRefusal {
   prompt: Prompt;
-  error: string;
-  resetsAt?: number;
 }
 
 /** The course of one turn, from an agent that may have no process to a result read from the disk. Never rejects. */
@@ -94,7 +93,8 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
         await switchModel(run, prepared.conversation, end.error);
         continue;
       }
-      if (end.cause === "quota") return { prompt, error: redact(end.error), resetsAt: end.resetsAt };
+      if (end.cause === "quota")
+        return { prompt, error: redact(end.error), resetsAt: end.resetsAt, modelOnly: end.modelOnly };
     }
     if (end.outcome !== "completed") return withWayOut(end);
     if (!spec.verify || run.stopped) return end;

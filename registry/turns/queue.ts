@@ -14,8 +14,6 @@ import type { Ending, Turn } from "./turn.ts";
 import { toUsage } from "./usage.ts";
 
 const KEPT_ERROR = 2000;
-/** With the back-off doubling from two seconds, this many refusals in a row take about two minutes. */
-const REFUSALS_TO_STALL = 7;
 
 /**
  * - `message`: a turn is waiting to run.
@@ -151,14 +149,11 @@ export class Queue {
     else this.#putBack(turn, ["finish", "message"]);
   }
 
-  #awaitQuota({ turn, launch, transcript }: Run, { prompt, error, resetsAt }: OutOfQuota): void {
-    const { record } = this.owner;
-    const { refusals, until } = this.services.quotas.hit(record, launch, error, resetsAt);
+  #awaitQuota({ turn, launch, transcript }: Run, { prompt, ...refusal }: OutOfQuota): void {
+    const { error, until } = this.services.quotas.hit(this.owner.record, launch, refusal);
     transcript.note({ type: "quota", error, until });
     Object.assign(turn.record, { urgent: true, prompt: { ...prompt, text: seal(prompt.text, launch.env) } });
     this.#putBack(turn, ["finish", "message"]);
-    if (refusals === REFUSALS_TO_STALL)
-      this.owner.notify(turn.record, "stalled", `keeps hitting a usage limit: ${oneLine(error, 200)}`);
   }
 
   #putBack(turn: Turn, events: QueueEvent[]): void {

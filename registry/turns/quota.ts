@@ -12,21 +12,33 @@ interface Pause {
   refusals: number;
 }
 
-/** A usage limit belongs to one login at one provider. An agent on the default model has no provider until it starts. */
-function accounts({ spec, model }: AgentRecord, { env }: Launch): string[] {
+/** What the provider said when its quota ran out. */
+export interface QuotaRefusal {
+  error: string;
+  resetsAt?: number;
+  modelOnly?: boolean;
+}
+
+/**
+ * What a usage limit applies to: one login's use of one provider, or of one model. The first key is for the model in
+ * use, and the second for the one asked for, which is all that is known of an agent that has not started.
+ */
+function keysOf({ spec, model }: AgentRecord, { env }: Launch, modelOnly: boolean): [string, string] {
   const login = Bun.hash(
     JSON.stringify(Object.entries(env).filter(([name]) => isSecretName(name) || name.endsWith("HOME"))),
   );
-  return [model, spec.choice.model].map((name) => `${spec.backend} ${login} ${name?.match(/^[^/]*\//)?.[0] ?? ""}`);
+  const key = (name = ""): string =>
+    `${spec.backend} ${login} ${modelOnly ? `model ${name}` : (name.match(/^[^/]*\//)?.[0] ?? "")}`;
+  return [key(model ?? spec.choice.model), key(spec.choice.model)];
 }
 
-/** The providers whose quota has run out, and when each may be tried again. */
+/** The providers and models whose quota has run out, and when each may be tried again. */
 export class Quotas {
   readonly #pauses = new Map<string, Pause>();
 
-  hit(agent: AgentRecord, launch: Launch, error: string, resetsAt: number | undefined): Pause {
-    const keys = accounts(agent, launch).slice(agent.model ? 0 : 1);
-    const known = this.#pauses.get(keys[0] ?? "");
+  hit(agent: AgentRecord, launch: Launch, { error, resetsAt, modelOnly = false }: QuotaRefusal): Pause {
+    const keys = keysOf(agent, launch, modelOnly);
+    const known = this.#pauses.get(keys[0]);
     // Turns that were running together hit the same limit, which counts once.
     const refusals = (known?.refusals ?? 0) + (known && known.until > Date.now() ? 0 : 1);
     const backOff = Date.now() + Math.min(FIRST_WAIT_MS * 2 ** (refusals - 1), LONGEST_WAIT_MS);
@@ -38,20 +50,24 @@ export class Quotas {
   /** The provider answered, so the next limit starts the back-off afresh. */
   passed(agent: AgentRecord, launch: Launch): void {
     if (this.#pauses.size === 0 || this.pause(agent, launch)) return;
-    for (const key of accounts(agent, launch)) {
+    for (const key of [...keysOf(agent, launch, false), ...keysOf(agent, launch, true)]) {
       if ((this.#pauses.get(key)?.until ?? 0) <= Date.now()) this.#pauses.delete(key);
     }
   }
 
   /** The user may have bought more, which only another try can show. */
   lift(agent: AgentRecord, launch: Launch): void {
-    const pause = this.pause(agent, launch);
-    if (pause) pause.until = Date.now();
+    for (const pause of this.#inForce(agent, launch)) pause.until = Date.now();
   }
 
   pause(agent: AgentRecord, launch: Launch): Pause | undefined {
-    if (this.#pauses.size === 0) return undefined;
-    const pause = this.#pauses.get(accounts(agent, launch)[agent.model ? 0 : 1] ?? "");
-    return pause && pause.until > Date.now() ? pause : undefined;
+    return this.#inForce(agent, launch).sort((a, b) => b.until - a.until)[0];
+  }
+
+  #inForce(agent: AgentRecord, launch: Launch): Pause[] {
+    if (this.#pauses.size === 0) return [];
+    return [false, true]
+      .flatMap((modelOnly) => this.#pauses.get(keysOf(agent, launch, modelOnly)[0]) ?? [])
+      .filter(({ until }) => until > Date.now());
   }
 }

@@ -145,7 +145,7 @@ export class Run {
     if (event.type === "usage") {
       this.agent.record.heard ||= this.transcript.answered;
       this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event)));
-    } else if (event.type !== "alive" && event.type !== "restart") this.transcript.event(event);
+    } else if (event.type !== "alive") this.transcript.event(event);
     this.clock.alive(this.transcript.inTool);
   }
 

@@ -42,7 +42,11 @@ export class Transcript {
     if (text !== this.activity.text) this.activity = { text, since: Date.now() };
   }
 
-  event(event: Exclude<BackendEvent, { type: "usage" | "alive" | "restart" }>): void {
+  event(event: Exclude<BackendEvent, { type: "usage" | "alive" }>): void {
+    if (event.type === "restart") {
+      this.#voidReply();
+      return;
+    }
     this.answered = true;
     if (event.type === "text") {
       // Pieces are gathered, so that storage grows with the reply's length and not with the number of its pieces.
@@ -68,6 +72,16 @@ export class Transcript {
   endReply(): void {
     this.#flush(0);
     this.#newReply = true;
+  }
+
+  /** Frames that are stored may have been shown already, so a further frame says that they are void. */
+  #voidReply(): void {
+    if (this.#newReply && !this.#unstored) return;
+    this.#unstored = "";
+    this.result.text = "";
+    this.endReply();
+    this.#store({ type: "restart" });
+    this.doing();
   }
 
   #add(body: FrameBody): void {

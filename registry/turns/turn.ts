@@ -15,6 +15,8 @@ export interface Turn {
   joined: Turn[];
   /** Why it failed before the model saw it, if it did. */
   startError?: unknown;
+  /** A notice has said that it waits for long. One is enough, however often the provider is tried. */
+  longWaitTold?: boolean;
 }
 
 /** Why a queued turn has not started. */
@@ -22,6 +24,8 @@ export interface WaitReason {
   why: string;
   /** Only a caller can change it, so the agent counts as held. */
   needsCaller?: boolean;
+  /** It passes by itself, but so late that the caller should know. */
+  long?: boolean;
   /** When to look again. */
   until?: number;
 }

@@ -4,7 +4,7 @@ import { describeCall, oneLine } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
 import { checkText, evidence, lines, taskText } from "./facts.ts";
 import { printPiece } from "./terminal.ts";
-import { lockText } from "./words.ts";
+import { lockText, RESTART_TEXT } from "./words.ts";
 
 const RESULT_ROOM = 200;
 /** Half of a line end or of a character, which the next frame completes. */
@@ -26,6 +26,8 @@ function frameText(frame: Frame): string {
       return `lock: ${lockText(frame)}`;
     case "end":
       return `\n${lines(`turn ${frame.turn} ${frame.outcome}`, evidence(frame))}\n`;
+    case "restart":
+      return `restart: ${RESTART_TEXT}`;
     case "quota":
       return `quota: ${frame.error}`;
     default:

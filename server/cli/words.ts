@@ -21,8 +21,8 @@ export function counted(count: number, noun: string): string {
   return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-function dollars(usd: number, { unpriced_tokens }: Usage): string {
-  return `$${usd.toFixed(usd < 0.01 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
+function dollars(usd: number, { estimated, unpriced_tokens }: Usage): string {
+  return `${estimated ? "~" : ""}$${usd.toFixed(usd < 0.01 ? 4 : 2)}${unpriced_tokens ? "+" : ""}`;
 }
 
 const tokens = (usage: Usage): number => usage.input_tokens + usage.output_tokens;
@@ -40,7 +40,8 @@ export function costText(usage: Usage | undefined): string {
 
 export function usageText(usage: Usage | undefined): string {
   if (!usage) return "";
-  return `${counted(tokens(usage), "token")}, ${usage.usd === undefined ? "cost unknown" : dollars(usage.usd, usage)}`;
+  const cached = usage.cached_tokens ? ` and ${roughly(usage.cached_tokens)} cached` : "";
+  return `${counted(tokens(usage), "token")}${cached}, ${usage.usd === undefined ? "cost unknown" : dollars(usage.usd, usage)}`;
 }
 
 /** What a busy agent is doing or waiting for. */
@@ -68,6 +69,8 @@ export function toneOf({ state, outcome, stalled }: Partial<AgentView>): Tone {
   if (!outcome || outcome === "aborted") return "quiet";
   return outcome === "completed" ? "good" : "bad";
 }
+
+export const RESTART_TEXT = "The provider began its reply again, so what it had sent of it is void.";
 
 export function lockText({ phase, pattern, holder }: LockEvent): string {
   if (phase === "waiting") return `waits for ${pattern}, which ${holder} holds`;

@@ -11,7 +11,7 @@ import { deleg8Command, startWorld } from "../support/world.ts";
 const start = () => startWorld({ backends: ["codex"], config: { default_backend: "codex" } });
 const storeOf = ({ home }) => join(home.state, "store.sqlite");
 
-/** A dump of a store that a daemon wrote, with its project's path as a placeholder. */
+/** A dump of a store, with its project's path as a placeholder. */
 function restore(place, version) {
   const dump = readFileSync(join(import.meta.dir, "stores", `format-${version}.sql`), "utf8");
   using database = new Database(storeOf(place));
@@ -40,6 +40,8 @@ test.each(MIGRATIONS.map((_, index) => index + 1))(
     expect(await world.call("status", { agent_id: "cut" })).toMatchObject({ state: "dead", outcome: "interrupted" });
     expect((await world.call("wait", { agent_ids: ["waiting"] })).agents).toMatchObject([{ outcome: "completed" }]);
     expect(world.model.requests.at(-1).prompt).toMatch(/Wrote the notes\..*Read the notes/s);
+    const { usage } = await world.call("list");
+    expect([usage.input_tokens, usage.output_tokens]).toEqual([500, 50]);
   },
 );
 

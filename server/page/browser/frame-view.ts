@@ -1,6 +1,6 @@
 import type { Check, Frame } from "../../../registry/schemas/results.ts";
 import { describeCall, oneLine } from "../../../registry/text.ts";
-import { counted, dotted, lockText, toneOf } from "../../cli/words.ts";
+import { counted, dotted, lockText, RESTART_TEXT, toneOf } from "../../cli/words.ts";
 import { type Child, element, folded } from "./dom.ts";
 
 /** How each kind of frame looks. */
@@ -22,7 +22,7 @@ function promptView({ type, turn, at, text }: Frame & { text: string }): HTMLEle
   const heading = dotted(type === "steer" ? "Steered" : `Turn ${turn}`, new Date(at).toLocaleTimeString());
   const isLong = text.length > PROMPT_ROOM;
   const body = isLong ? folded("", [oneLine(text, 120)], () => pre(text)) : element("p", "", text);
-  return element("div", "prompt", label(heading), body);
+  return element("div", type === "steer" ? "prompt steer" : "prompt", label(heading), body);
 }
 
 function endView({ outcome, error, changed_files }: Frame & { type: "end" }): HTMLElement {
@@ -52,6 +52,8 @@ export function frameView(frame: Frame): HTMLElement {
       return event("", "task", dotted(frame.label, frame.status.replace("_", " ")));
     case "lock":
       return event(frame.phase === "waiting" ? "waiting" : "held", "lock", lockText(frame));
+    case "restart":
+      return event("waiting", "restart", RESTART_TEXT);
     case "violation":
       return event("bad", "refused", frame.text);
     case "end":

@@ -13,6 +13,14 @@ const panel = byId("transcript");
 const list = byId("frames");
 const earlier = byId("earlier");
 
+/** Removes the reply since the last tool call, check or prompt. Other frames may stand between its parts. */
+function removeVoidReply(): void {
+  for (const shown of [...list.children].reverse()) {
+    if (shown.matches("details.event, .prompt:not(.steer)")) return;
+    if (shown.matches(".reply")) shown.remove();
+  }
+}
+
 /** A run of one agent's frames with no gap in it. */
 export class Transcript {
   #frames: Frame[] = [];
@@ -63,6 +71,7 @@ export class Transcript {
 
   #append(frames: Frame[]): void {
     for (const frame of frames) {
+      if (frame.type === "restart") removeVoidReply();
       const runsOn = frame.type === "text" && this.#frames.at(-1)?.type === "text";
       const reply = list.lastElementChild?.lastChild;
       if (runsOn && reply instanceof Text) reply.appendData(harmless(frame.text));
