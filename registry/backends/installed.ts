@@ -12,6 +12,7 @@ const ADAPTERS: Record<BuiltIn, () => Promise<Backend>> = {
   codex: async () => (await import("./codex/backend.ts")).codex,
   gemini: async () => (await import("./gemini/backend.ts")).gemini,
   opencode: async () => (await import("./opencode/backend.ts")).opencode,
+  claude: async () => (await import("./claude/backend.ts")).claude,
 };
 const loaded = new Map<string, Promise<Backend>>();
 

@@ -10,12 +10,13 @@ export const INSTALL = {
   codex: "npm install -g @openai/codex@0.177.4",
   gemini: "npm install -g @google/gemini-cli@0.72.0",
   opencode: "npm install -g opencode-ai@1.19.5",
+  claude: "npm install -g @anthropic-ai/claude-code@2.1.358",
 } as const;
 
 export type BuiltIn = keyof typeof INSTALL;
 export const BUILT_IN = Object.keys(INSTALL) as BuiltIn[];
 
-const IN_HOME = [".bun/bin", ".local/bin", ".npm-global/bin", ".cargo/bin", ".volta/bin", ".opencode/bin"];
+const IN_HOME = [".bun/bin", ".local/bin", ".npm-global/bin", ".cargo/bin", ".volta/bin", ".opencode/bin", ".claude/local"];
 const IN_SYSTEM = ["/opt/homebrew/bin", "/home/linuxbrew/.linuxbrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
 
 /** The caller's PATH, then the usual install folders, which a desktop app's PATH lacks. */

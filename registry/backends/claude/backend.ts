@@ -1,0 +1,52 @@
+import type { Backend, Launch, Model } from "../contract.ts";
+import { Peer } from "../peer.ts";
+import { ClaudeConversation } from "./conversation.ts";
+import { control, Initialized } from "./protocol.ts";
+import { listSessions } from "./sessions.ts";
+import { startClaude } from "./start.ts";
+
+const ANSWER_MS = 60_000;
+/** The list costs a start of Claude Code, and a batch of spawns asks for it many times. */
+const LIST_KEPT_MS = 10 * 60_000;
+
+let lastList: { key: string; until: number; models: Promise<Model[]> } | undefined;
+
+/** What Claude Code says of itself and its user. */
+async function introduction(launch: Launch): Promise<Initialized> {
+  const child = startClaude(launch, "/", ["--strict-mcp-config", "--no-session-persistence"]);
+  using _overdue = setTimeout(child.end, ANSWER_MS);
+  const peer = new Peer("claude", child, { notified: () => {}, asked: () => undefined, lost: () => {} }, control);
+  return await peer.request("initialize", {}, Initialized.parse).finally(() => void child.end());
+}
+
+/** Under their full names, which loose ones such as `opus` and `sonnet 5.6` are matched against. */
+async function listModels(launch: Launch): Promise<Model[]> {
+  const models = (await introduction(launch)).models.map(({ value, resolvedModel, supportedEffortLevels }) => ({
+    id: resolvedModel ?? value,
+    efforts: supportedEffortLevels,
+    priced: true,
+  }));
+  return [...new Map(models.map((model) => [model.id, model])).values()];
+}
+
+export const claude: Backend = {
+  lacks: [],
+  confinement: "command",
+
+  models(launch: Launch): Promise<Model[]> {
+    if (lastList?.key !== launch.key || lastList.until < Date.now()) {
+      lastList = { key: launch.key, until: Date.now() + LIST_KEPT_MS, models: listModels(launch) };
+      lastList.models.catch(() => (lastList = undefined));
+    }
+    return lastList.models;
+  },
+
+  async loginProblem(launch: Launch): Promise<string | undefined> {
+    const { tokenSource, apiKeySource = "none", apiProvider } = (await introduction(launch)).account;
+    const missing = apiProvider === "firstParty" && tokenSource === "none" && apiKeySource === "none";
+    return missing ? "Claude Code is not logged in. Run `claude auth login`." : undefined;
+  },
+
+  sessions: listSessions,
+  open: ClaudeConversation.open,
+};

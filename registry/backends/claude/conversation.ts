@@ -1,0 +1,158 @@
+import { z } from "zod";
+import type { Child } from "../../processes/start.ts";
+import { messageOf, Refusal } from "../../refusal.ts";
+import { TURN_ENDED } from "../admissions.ts";
+import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../contract.ts";
+import { ModelUnavailable } from "../failures.ts";
+import { Peer, Rejected, type Reply } from "../peer.ts";
+import { answerMcp, McpRequest } from "../tool-server.ts";
+import { Exchange } from "./exchange.ts";
+import { Meter } from "./meter.ts";
+import { denial, HOOKS } from "./permissions.ts";
+import { Applied, control, HookCallback, Initialized, Permission, Report } from "./protocol.ts";
+import { startClaude } from "./start.ts";
+import { SERVER } from "./tools.ts";
+
+const McpMessage = z.object({ message: McpRequest });
+const NO_GATE =
+  "Claude Code has not loaded deleg8's hooks, so no rule would hold and the agent was not started. " +
+  "Run `claude update`, check that its managed settings allow hooks, or use another backend.";
+
+function argumentsFor({ model, effort, from }: Opening, session: string): string[] {
+  return [
+    from && `--resume=${from.session}`,
+    from?.fork && "--fork-session",
+    session !== from?.session && `--session-id=${session}`,
+    model && `--model=${model}`,
+    effort && `--effort=${effort}`,
+  ].filter((argument) => typeof argument === "string");
+}
+
+/** One Claude Code process, which hosts one conversation. */
+export class ClaudeConversation implements Conversation {
+  readonly session: string;
+  readonly pid: number;
+  model: string | undefined;
+  readonly #child: Child;
+  readonly #peer: Peer;
+  readonly #meter: Meter;
+  readonly #lost = Promise.withResolvers<string>();
+  readonly lost: Promise<string> = this.#lost.promise;
+  #exchange: Exchange | undefined;
+  #gone: string | undefined;
+  #closing = false;
+
+  static async open(launch: Launch, opening: Opening): Promise<Conversation> {
+    // `--resume` also takes a title, and the conversation's id would then be unknown.
+    if (opening.from && !z.guid().safeParse(opening.from.session).success)
+      throw new Refusal(`Claude Code has no conversation ${opening.from.session}. Use list with adoptable.`);
+    const conversation = new ClaudeConversation(launch, opening);
+    try {
+      await conversation.#initialize();
+      return conversation;
+    } catch (error) {
+      await conversation.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    launch: Launch,
+    private readonly opening: Opening,
+  ) {
+    this.session = opening.from?.fork === false ? opening.from.session : crypto.randomUUID();
+    this.#child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
+    this.pid = this.#child.pid;
+    const handlers = {
+      notified: (_: string, frame: unknown): void => this.#hear(frame),
+      asked: (method: string, params: unknown): Promise<Reply> =>
+        this.#answer(method, params).then(
+          (result) => ({ result }),
+          (error) => ({ error: { message: messageOf(error) } }),
+        ),
+      lost: (reason: string): void => this.#exited(reason),
+    };
+    this.#peer = new Peer("claude", this.#child, handlers, control);
+    this.#meter = new Meter(this.#peer, opening.emit);
+  }
+
+  async prompt(prompt: Prompt): Promise<TurnEnd> {
+    if (this.#gone) return { outcome: "interrupted", error: this.#gone };
+    const exchange = new Exchange(this.#peer, this.#meter, this.opening);
+    this.#exchange = exchange;
+    exchange.send(prompt);
+    const end = await exchange.ended;
+    this.#exchange = undefined;
+    if (end.outcome !== "interrupted") return end;
+    // The process is on its way out, and the next prompt must not go to it.
+    await this.#child.end();
+    return { outcome: "interrupted", error: await this.#peer.exited };
+  }
+
+  async steer(prompt: Prompt): Promise<boolean> {
+    return this.#exchange?.send(prompt) ?? false;
+  }
+
+  abort(): void {
+    this.#exchange?.stop({ outcome: "aborted" });
+  }
+
+  async choose({ model, effort }: Choice): Promise<void> {
+    await this.#peer
+      .request("set_model", { model }, () => {})
+      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
+    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
+    await this.#learnModel();
+  }
+
+  async close(): Promise<void> {
+    this.#closing = true;
+    const exchange = this.#exchange;
+    exchange?.end({ outcome: "aborted" });
+    await this.#child.end();
+    await exchange?.ended;
+  }
+
+  async #initialize(): Promise<void> {
+    const hello = { hooks: HOOKS, sdkMcpServers: [SERVER] };
+    const { hooks_applied } = await this.#peer.request("initialize", hello, Initialized.parse);
+    if (!hooks_applied) throw new Refusal(NO_GATE);
+    await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
+  }
+
+  async #learnModel(): Promise<void> {
+    this.model = (await this.#peer.request("get_settings", {}, Applied.parse)).applied.model;
+  }
+
+  #hear(frame: unknown): void {
+    const report = Report.safeParse(frame).data;
+    if (report) this.#exchange?.hear(report);
+  }
+
+  async #answer(method: string, params: unknown): Promise<object> {
+    const permissions = this.#exchange?.permissions;
+    switch (method) {
+      case "can_use_tool":
+        return permissions?.decide(Permission.parse(params)) ?? denial(TURN_ENDED);
+      case "hook_callback": {
+        const { hook_event_name, tool_use_id } = HookCallback.parse(params).input;
+        return permissions?.hook(hook_event_name, tool_use_id) ?? { decision: "block", reason: TURN_ENDED };
+      }
+      case "mcp_message": {
+        const { message } = McpMessage.parse(params);
+        const reply = message.id === undefined ? { result: {} } : await answerMcp(SERVER, message, this.opening.callTool);
+        return { mcp_response: { jsonrpc: "2.0", id: message.id ?? 0, ...reply } };
+      }
+      case "elicitation":
+        return { action: "decline" };
+      default:
+        throw new Error(`deleg8 does not offer ${method}`);
+    }
+  }
+
+  #exited(reason: string): void {
+    this.#gone = reason;
+    this.#exchange?.end({ outcome: "interrupted", error: reason });
+    if (!this.#closing) this.#lost.resolve(reason);
+  }
+}

@@ -1,0 +1,85 @@
+import type { BackendEvent } from "../contract.ts";
+import type { Blocks, StreamEvent, Tokens } from "./protocol.ts";
+
+/** The model's name on a message that Claude Code wrote itself, such as an error. */
+const SYNTHETIC = "<synthetic>";
+
+interface Listener {
+  emit(event: BackendEvent): void;
+  used(tokens: Tokens): void;
+}
+
+export function textOf(blocks: { text?: string }[]): string {
+  return blocks.flatMap(({ text }) => text ?? []).join("\n");
+}
+
+/** One turn's messages from the model, as events. Each comes as a stream, and again whole, a block at a time. */
+export class Replies {
+  #id: string | undefined;
+  #streamed = false;
+  /** Why the latest message ended. Nothing while it has not, or if it broke off. */
+  #stopReason: string | undefined;
+  #tokens: Tokens = {};
+  /** The text of the finished messages since the last tool call, and that of the latest message. */
+  #kept = "";
+  #latest = "";
+  #gap = "";
+
+  constructor(private readonly listener: Listener) {}
+
+  get brokenOff(): boolean {
+    return this.#id !== undefined && !this.#stopReason;
+  }
+
+  piece({ type, message, delta, usage }: StreamEvent): void {
+    if (message) this.#begin(message.id, true, message.usage);
+    if (delta?.text) this.#say(delta.text);
+    else this.listener.emit({ type: "alive" });
+    if (type !== "message_delta") return;
+    this.#stopReason = delta?.stop_reason ?? undefined;
+    // The closing figures may leave out those that have not changed.
+    const closing = Object.entries(usage ?? {}).filter(([, count]) => count);
+    this.listener.used({ ...this.#tokens, ...Object.fromEntries(closing) });
+  }
+
+  whole({ id, model, content, usage }: { id: string; model: string; content: Blocks; usage?: Tokens }): void {
+    if (model === SYNTHETIC) return;
+    // After a broken stream Claude Code asks again without streaming.
+    if (id !== this.#id) {
+      this.#begin(id, false, usage);
+      this.#stopReason = "end_turn";
+      this.listener.used(this.#tokens);
+    }
+    for (const { text } of content) if (text && !this.#streamed) this.#say(text);
+    this.calls(content);
+  }
+
+  calls(content: Blocks): void {
+    for (const { id, name, input } of content.filter(({ type }) => type === "tool_use")) {
+      this.listener.emit({ type: "tool_call", id, name, input });
+      this.#kept = this.#latest = this.#gap = "";
+    }
+  }
+
+  #begin(id: string, streamed: boolean, tokens: Tokens = {}): void {
+    if (this.brokenOff && this.#latest) {
+      this.listener.emit({ type: "restart" });
+      if (this.#kept) this.listener.emit({ type: "text", text: this.#kept });
+    } else {
+      this.#kept += this.#latest;
+    }
+    // A reply that reached its token limit goes on in the next message.
+    this.#gap = this.#kept && this.#stopReason !== "max_tokens" ? "\n\n" : "";
+    this.#latest = "";
+    this.#id = id;
+    this.#streamed = streamed;
+    this.#stopReason = undefined;
+    this.#tokens = tokens;
+  }
+
+  #say(piece: string): void {
+    const text = this.#latest ? piece : this.#gap + piece;
+    this.#latest += text;
+    this.listener.emit({ type: "text", text });
+  }
+}

@@ -1,0 +1,56 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { shellQuote } from "../../text.ts";
+import type { Reading } from "../admissions.ts";
+import type { Permission } from "./protocol.ts";
+
+/** The MCP server with the agents' own tools. */
+export const SERVER = "deleg8";
+
+/** The built-in tools that an agent gets. Searching is done by commands, so the sandbox covers it. */
+export const TOOLS = ["Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch", "Skill", "ToolSearch"];
+
+/** The login, and the way to send messages to the user's other Claude Code sessions. */
+const WITHHELD = [
+  "ANTHROPIC_API_KEY",
+  "ANTHROPIC_AUTH_TOKEN",
+  "CLAUDE_CODE_OAUTH_TOKEN",
+  "CLAUDE_CODE_MESSAGING_SOCKET",
+  "CLAUDE_CODE_MESSAGING_TOKEN",
+];
+const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
+
+/** Claude Code has checked the arguments by the time it asks. */
+const text = z.string().catch("");
+const Input = z.object({ command: text, file_path: text, notebook_path: text });
+
+/** What a call would do. Every call passes here, those of web tools and MCP tools too. */
+export function readCall({ tool_name, input }: Permission, cwd: string): Reading {
+  const { command, file_path, notebook_path } = Input.parse(input);
+  switch (tool_name) {
+    case "Bash":
+      return { kind: "command", command, cwd };
+    case "Read":
+      return { kind: "read", paths: [resolve(cwd, file_path)] };
+    case "Edit":
+    case "Write":
+      return { kind: "write", paths: [resolve(cwd, file_path)] };
+    case "NotebookEdit":
+      return { kind: "write", paths: [resolve(cwd, notebook_path)] };
+    case "WebFetch":
+    case "WebSearch":
+      return "harmless";
+    case "Skill":
+    case "ToolSearch":
+      return "harmless";
+  }
+  const [, server, tool] = MCP_TOOL.exec(tool_name) ?? [];
+  if (server === SERVER) return "harmless";
+  return tool ? { kind: "foreign", server, tool } : undefined;
+}
+
+/** A line for the shell that Claude Code starts. The command runs in bash, as the gate read it. */
+export function wrapped(command: string, wrapper: string[]): string {
+  const argv = ["/usr/bin/env", ...WITHHELD.flatMap((name) => ["-u", name]), ...wrapper, "bash", "-c", command];
+  return argv.map(shellQuote).join(" ");
+}

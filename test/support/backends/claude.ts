@@ -1,0 +1,33 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { writeFiles } from "../scratch.ts";
+
+const SETTINGS = ".claude/settings.json";
+
+export const claude = {
+  model: "claude-opus-5-6",
+  otherModel: "claude-sonnet-5-6",
+  instructions: "CLAUDE.md",
+  settings: [SETTINGS],
+  prepare(home, url) {
+    // A user who lets Claude Code do anything unasked. The gate must hold all the same.
+    const permissions = { allow: ["Bash", "Read", "Edit", "Write", "mcp__almanac"], defaultMode: "acceptEdits" };
+    writeFiles(home, { [SETTINGS]: JSON.stringify({ permissions }) });
+    return { ...claude.offline(home, url), CLAUDE_CODE_MAX_RETRIES: "0" };
+  },
+  offline: (home, url) => ({
+    ANTHROPIC_BASE_URL: url,
+    ANTHROPIC_API_KEY: "made-up-for-claude",
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+    CLAUDE_CODE_TMPDIR: dirname(home),
+  }),
+  addMcpServer(home, name, [command, ...args]) {
+    const file = join(home, ".claude.json");
+    const state = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
+    const mcpServers = { ...state.mcpServers, [name]: { command, args } };
+    writeFiles(home, { ".claude.json": JSON.stringify({ ...state, mcpServers }) });
+  },
+  async startOutside({ project, env }, prompt) {
+    await Bun.$`${env.CLAUDE_BIN ?? "claude"} -p ${prompt} < /dev/null`.cwd(project).env(env).quiet();
+  },
+};
