@@ -73,12 +73,15 @@ export function launchFor(name: string, setting: Setting): Launch {
 /** The backend for a spawn that names none: the one that the model implies, else the config's, else the first installed. */
 export function defaultBackend(model: string | undefined, setting: Setting): string {
   const installed = installedBackends(setting);
+  const configured = setting.config.default_backend?.toLowerCase();
   const implied = model && impliedBackend(model);
-  if (implied && installed.includes(implied)) return implied;
+  // Every user of the plugin has Claude Code, so that says less than the choice of a backend that has its models too.
+  const overruled = implied === "claude" && configured && !["codex", "gemini"].includes(configured);
+  if (implied && installed.includes(implied) && !overruled) return implied;
   const withProviders = model?.includes("/")
     ? installed.find((name) => name === "omp" || name === "opencode")
     : undefined;
-  const name = setting.config.default_backend?.toLowerCase() ?? withProviders ?? installed[0];
+  const name = configured ?? withProviders ?? installed[0];
   if (name) return name;
   throw new Refusal(`No backend is installed. Install one of: ${Object.values(INSTALL).join("; ")}.`);
 }

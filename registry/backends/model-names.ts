@@ -9,14 +9,15 @@ const SHOWN_CANDIDATES = 12;
 const SHOWN_NEAR = 5;
 /** `20250514`, `2025-05-14`, `09-2025`, `05-06`, `0613`, `002`. */
 const SNAPSHOT = /(?<![\d.])(20\d\d-\d\d-\d\d|[01]\d-20\d\d|[01]\d-[0-3]\d|\d{4,}|0\d\d)(?![\da-z.])/g;
-/** A size such as `70b`, a version such as `5.6` or `4-5`, or a word. */
-const TOKEN = /\d+(?:\.\d+)?[bk](?![a-z])|\d+(?:[.-]\d+(?![\d.]*[bk](?![a-z])))*|\p{L}+/gu;
+/** A size such as `70b` or `1m`, a version such as `5.6` or `4-5`, or a word. */
+const TOKEN = /\d+(?:\.\d+)?[bkm](?![a-z])|\d+(?:[.-]\d+(?![\d.]*[bkm](?![a-z])))*|\p{L}+/gu;
 const FULL_SLUG = /^\S+\/\S+$|^[a-z](?=\S*\d)\S*[-:]\S+$/i;
 /** Words that tell one release of a model from another. */
 const STAGES = new Set(["preview", "exp", "experimental", "beta", "latest"]);
 /** Words for a cut-down or special edition, which a name gets only by saying so. */
 const EDITIONS = new Set(["mini", "nano", "lite", "free", "image", "audio", "tts", "live", "realtime", "embedding"]);
 const CODEX_WORDS = new Set(["gpt", "codex", "sol", "terra", "luna", "astra"]);
+const CLAUDE_WORDS = new Set(["claude", "opus", "sonnet", "haiku", "fable"]);
 
 interface Name {
   /** What is left without version, stage and snapshot: the same for all of a family. */
@@ -145,9 +146,10 @@ export function matchModels(query: string, models: Model[]): Model[] {
 }
 
 /** The backend of the model's own maker. A `provider/id` says for itself where it runs. */
-export function impliedBackend(name: string): "codex" | "gemini" | undefined {
+export function impliedBackend(name: string): "codex" | "gemini" | "claude" | undefined {
   if (name.includes("/")) return undefined;
   const { words } = parse(name);
   if (words.includes("gemini")) return "gemini";
+  if (words.some((word) => CLAUDE_WORDS.has(word))) return "claude";
   return words.some((word) => CODEX_WORDS.has(word)) || /^\s*o\d/i.test(name) ? "codex" : undefined;
 }

@@ -4,6 +4,7 @@ import { messageOf, Refusal } from "../../refusal.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
+import { Liveness } from "../liveness.ts";
 import { Peer, Rejected, type Reply } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { Exchange } from "./exchange.ts";
@@ -35,6 +36,7 @@ export class ClaudeConversation implements Conversation {
   model: string | undefined;
   readonly #child: Child;
   readonly #peer: Peer;
+  readonly #liveness: Liveness;
   readonly #meter: Meter;
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
@@ -72,7 +74,8 @@ export class ClaudeConversation implements Conversation {
         ),
       lost: (reason: string): void => this.#exited(reason),
     };
-    this.#peer = new Peer("claude", this.#child, handlers, control);
+    this.#liveness = new Liveness("claude", this.#child, () => this.#peer.request("get_session_cost", {}, () => {}));
+    this.#peer = new Peer("claude", { ...this.#child, exited: this.#liveness.exited }, handlers, control);
     this.#meter = new Meter(this.#peer, opening.emit);
   }
 
@@ -81,7 +84,7 @@ export class ClaudeConversation implements Conversation {
     const exchange = new Exchange(this.#peer, this.#meter, this.opening);
     this.#exchange = exchange;
     exchange.send(prompt);
-    const end = await exchange.ended;
+    const end = await this.#liveness.during(exchange.ended);
     this.#exchange = undefined;
     if (end.outcome !== "interrupted") return end;
     // The process is on its way out, and the next prompt must not go to it.
@@ -97,12 +100,8 @@ export class ClaudeConversation implements Conversation {
     this.#exchange?.stop({ outcome: "aborted" });
   }
 
-  async choose({ model, effort }: Choice): Promise<void> {
-    await this.#peer
-      .request("set_model", { model }, () => {})
-      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
-    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
-    await this.#learnModel();
+  choose(choice: Choice): Promise<void> {
+    return this.#liveness.during(this.#switchTo(choice));
   }
 
   async close(): Promise<void> {
@@ -118,6 +117,14 @@ export class ClaudeConversation implements Conversation {
     const { hooks_applied } = await this.#peer.request("initialize", hello, Initialized.parse);
     if (!hooks_applied) throw new Refusal(NO_GATE);
     await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
+  }
+
+  async #switchTo({ model, effort }: Choice): Promise<void> {
+    await this.#peer
+      .request("set_model", { model }, () => {})
+      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
+    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
+    await this.#learnModel();
   }
 
   async #learnModel(): Promise<void> {

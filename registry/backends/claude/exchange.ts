@@ -1,5 +1,5 @@
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
-import { CUT_SHORT, failure } from "../failures.ts";
+import { CUT_SHORT, type Failure, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Peer } from "../peer.ts";
 import type { Meter } from "./meter.ts";
 import { Permissions } from "./permissions.ts";
@@ -107,7 +107,7 @@ export class Exchange {
     if (subtype !== "api_retry" || !error_status) return;
     if (attempt <= MOST_RETRIES && retry_delay_ms <= LONGEST_RETRY_MS) return;
     const end = this.#failure(`API Error: ${error_status} ${error}`, error_status, Date.now() + retry_delay_ms);
-    if (end.outcome === "failed" && end.cause) this.stop(end);
+    if (end.cause) this.stop(end);
   }
 
   #outcome(): TurnEnd {
@@ -116,13 +116,14 @@ export class Exchange {
     if (!this.#result || terminal_reason?.startsWith("aborted"))
       return { outcome: "interrupted", error: "claude was stopped from outside." };
     if (is_error) return this.#failure(result || errors.join("\n"), api_error_status ?? undefined);
-    if (this.#replies.brokenOff) return { outcome: "failed", error: CUT_SHORT };
+    if (this.#replies.brokenOff) return failure(CUT_SHORT);
+    if (stop_reason === "max_tokens") return failure(TOKEN_LIMIT);
     if (terminal_reason === "completed" && ["end_turn", "stop_sequence"].includes(stop_reason ?? ""))
       return { outcome: "completed" };
     return { outcome: "failed", error: `The model did not end the turn (${terminal_reason}, ${stop_reason}).` };
   }
 
-  #failure(words: string, status: number | undefined, retryAt?: number): TurnEnd {
+  #failure(words: string, status: number | undefined, retryAt?: number): Failure {
     const { resetsAt, rateLimitType = "" } = this.#limit ?? {};
     if (status !== 429 || !resetsAt) return failure(words, status, retryAt);
     const modelOnly = ONE_MODEL.test(rateLimitType);

@@ -7,6 +7,7 @@ import { type Child, startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch } from "../contract.ts";
+import { withDirectLoopback } from "../proxy.ts";
 import { TOOLS } from "./tools.ts";
 
 const ARGUMENTS = [
@@ -70,5 +71,5 @@ function instructionFolders(cwd: string): string[] {
 export function startClaude({ command, env }: Launch, cwd: string, more: string[]): Child {
   const folders = instructionFolders(cwd).map((folder) => `--add-dir=${folder}`);
   const argv = [...command, ...ARGUMENTS, `--settings=${JSON.stringify(settings(env))}`, ...folders, ...more];
-  return startProcess(argv, cwd, { ...env, ...SWITCHES });
+  return startProcess(argv, cwd, { ...withDirectLoopback(env), ...SWITCHES });
 }
