@@ -16,7 +16,15 @@ export const INSTALL = {
 export type BuiltIn = keyof typeof INSTALL;
 export const BUILT_IN = Object.keys(INSTALL) as BuiltIn[];
 
-const IN_HOME = [".bun/bin", ".local/bin", ".npm-global/bin", ".cargo/bin", ".volta/bin", ".opencode/bin", ".claude/local"];
+const IN_HOME = [
+  ".bun/bin",
+  ".local/bin",
+  ".npm-global/bin",
+  ".cargo/bin",
+  ".volta/bin",
+  ".opencode/bin",
+  ".claude/local",
+];
 const IN_SYSTEM = ["/opt/homebrew/bin", "/home/linuxbrew/.linuxbrew/bin", "/usr/local/bin", "/usr/bin", "/bin"];
 
 /** The caller's PATH, then the usual install folders, which a desktop app's PATH lacks. */

@@ -10,7 +10,7 @@ import { answerMcp, McpRequest } from "../tool-server.ts";
 import { Exchange } from "./exchange.ts";
 import { Meter } from "./meter.ts";
 import { denial, HOOKS } from "./permissions.ts";
-import { Applied, control, HookCallback, Initialized, Permission, Report } from "./protocol.ts";
+import { Applied, HookCallback, Initialized, Permission, Report, speakingJsonRpc } from "./protocol.ts";
 import { startClaude } from "./start.ts";
 import { SERVER } from "./tools.ts";
 
@@ -75,7 +75,7 @@ export class ClaudeConversation implements Conversation {
       lost: (reason: string): void => this.#exited(reason),
     };
     this.#liveness = new Liveness("claude", this.#child, () => this.#peer.request("get_session_cost", {}, () => {}));
-    this.#peer = new Peer("claude", { ...this.#child, exited: this.#liveness.exited }, handlers, control);
+    this.#peer = new Peer("claude", speakingJsonRpc({ ...this.#child, exited: this.#liveness.exited }), handlers);
     this.#meter = new Meter(this.#peer, opening.emit);
   }
 
@@ -147,7 +147,8 @@ export class ClaudeConversation implements Conversation {
       }
       case "mcp_message": {
         const { message } = McpMessage.parse(params);
-        const reply = message.id === undefined ? { result: {} } : await answerMcp(SERVER, message, this.opening.callTool);
+        const reply =
+          message.id === undefined ? { result: {} } : await answerMcp(SERVER, message, this.opening.callTool);
         return { mcp_response: { jsonrpc: "2.0", id: message.id ?? 0, ...reply } };
       }
       case "elicitation":

@@ -28,7 +28,10 @@ export class Meter {
       const [, dollars, decimals = ""] = /\$(\d+\.(\d+))/.exec(SessionCost.parse(answer).text) ?? [];
       return Number(dollars ?? 0) - 10 ** -decimals.length / 2;
     });
-    this.#report(tokens, least.catch(() => 0));
+    this.#report(
+      tokens,
+      least.catch(() => 0),
+    );
   }
 
   settle(total: number): void {

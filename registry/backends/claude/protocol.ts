@@ -1,5 +1,6 @@
 import { z } from "zod";
-import type { Dialect } from "../peer.ts";
+import type { Child } from "../../processes/start.ts";
+import { readFrames, writeFrame } from "../frames.ts";
 
 /** What deleg8 reads of Claude Code's `stream-json` protocol. */
 
@@ -13,7 +14,7 @@ const Envelope = z.object({
 });
 
 /** Control requests and their responses are JSON-RPC under other names. Every other frame is a notification. */
-export const control: Dialect = {
+const control = {
   decode(frame: object): unknown {
     const { type, request_id, request, response } = Envelope.parse(frame);
     if (request) return { id: request_id, method: request.subtype, params: request };
@@ -21,7 +22,19 @@ export const control: Dialect = {
     const error = response.error === undefined ? undefined : { message: response.error };
     return { id: Number(response.request_id), result: response.response, error };
   },
-  encode({ id, method, params, result, error }: Parameters<Dialect["encode"]>[0]): object {
+  encode({
+    id,
+    method,
+    params,
+    result,
+    error,
+  }: {
+    id?: unknown;
+    method?: string;
+    params?: unknown;
+    result?: unknown;
+    error?: { message: string };
+  }): object {
     if (id === undefined) return { type: method, ...Object(params) };
     const request_id = String(id);
     if (method) return { type: "control_request", request_id, request: { subtype: method, ...Object(params) } };
@@ -29,6 +42,17 @@ export const control: Dialect = {
     return { type: "control_response", response: { request_id, ...outcome } };
   },
 };
+
+export function speakingJsonRpc(child: Child): Child {
+  const stdout = new ReadableStream<Uint8Array>({
+    async start(stream: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+      for await (const frame of readFrames(child))
+        stream.enqueue(Buffer.from(`${JSON.stringify(control.decode(frame))}\n`));
+      stream.close();
+    },
+  });
+  return { ...child, stdout, write: (line) => writeFrame(child, control.encode(JSON.parse(String(line)))) };
+}
 
 export const Initialized = z.object({
   hooks_applied: z.boolean().optional(),
@@ -66,7 +90,10 @@ export type Tokens = z.infer<typeof Tokens>;
 
 /** A message's content, where a plain string stands for one block of text. */
 function blocksOf<Block extends z.ZodType>(block: Block): z.ZodType<z.output<Block>[]> {
-  return z.preprocess((content) => (typeof content === "string" ? [{ type: "text", text: content }] : content), z.array(block));
+  return z.preprocess(
+    (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content),
+    z.array(block),
+  );
 }
 
 const Text = z.object({ type: z.string(), text: z.string().optional() });

@@ -20,7 +20,10 @@ const Said = z.object({
 });
 
 async function firstMessage(file: string): Promise<z.infer<typeof Said> | undefined> {
-  const head = await Bun.file(file).slice(0, HEAD_BYTES).text().catch(() => "");
+  const head = await Bun.file(file)
+    .slice(0, HEAD_BYTES)
+    .text()
+    .catch(() => "");
   return head
     .split("\n")
     .values()

@@ -44,7 +44,8 @@ export function configFolder(env: Env): string {
 }
 
 function pluginNames(env: Env): string[] {
-  const read = (file: string): Record<string, object> => Object(parseJson(readText(join(configFolder(env), file)).trim()));
+  const read = (file: string): Record<string, object> =>
+    Object(parseJson(readText(join(configFolder(env), file)).trim()));
   return Object.keys({ ...read("settings.json").enabledPlugins, ...read("plugins/installed_plugins.json").plugins });
 }
 
