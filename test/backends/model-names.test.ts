@@ -97,7 +97,17 @@ test("a query lists every model that it fits", () => {
 test("a name implies its maker's backend, unless it names a provider", () => {
   for (const name of ["sol 6", "Sol6#max", "5.6 terra", "gpt-7-nova", "o3"]) expect(impliedBackend(name)).toBe("codex");
   expect(impliedBackend("gemini 3 pro")).toBe("gemini");
-  for (const name of ["openai/gpt-6-sol", "google/gemini-3-pro", "sonnet", "solar 2"]) {
+  for (const name of ["opus", "sonnet#high", "claude-haiku-5-5"]) expect(impliedBackend(name)).toBe("claude");
+  for (const name of ["openai/gpt-6-sol", "google/gemini-3-pro", "anthropic/sonnet", "solar 2"]) {
     expect(impliedBackend(name)).toBeUndefined();
   }
+});
+
+test("Claude's models go by their family, and the large window only when it is named", () => {
+  const ids = ["claude-opus-5-6", "claude-opus-5-6[1m]", "claude-sonnet-5-6", "claude-sonnet-4-5-20250929"];
+  const models = ids.map((id) => ({ id, efforts: ["low", "high"], priced: true }));
+  expect(resolveModel("opus", undefined, models).model).toBe("claude-opus-5-6");
+  expect(resolveModel("opus[1m]", undefined, models).model).toBe("claude-opus-5-6[1m]");
+  expect(resolveModel("sonnet#high", undefined, models)).toEqual({ model: "claude-sonnet-5-6", effort: "high" });
+  expect(resolveModel("Sonnet 4.5", undefined, models).model).toBe("claude-sonnet-4-5-20250929");
 });

@@ -1,7 +1,7 @@
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Peer } from "../peer.ts";
 import { ClaudeConversation } from "./conversation.ts";
-import { Initialized, speakingJsonRpc } from "./protocol.ts";
+import { control, Initialized } from "./protocol.ts";
 import { listSessions } from "./sessions.ts";
 import { startClaude } from "./start.ts";
 
@@ -15,11 +15,7 @@ let lastList: { key: string; until: number; models: Promise<Model[]> } | undefin
 async function introduction(launch: Launch): Promise<Initialized> {
   const child = startClaude(launch, "/", ["--strict-mcp-config", "--no-session-persistence"]);
   using _overdue = setTimeout(child.end, ANSWER_MS);
-  const peer = new Peer("claude", speakingJsonRpc(child), {
-    notified: () => {},
-    asked: () => undefined,
-    lost: () => {},
-  });
+  const peer = new Peer("claude", child, { notified: () => {}, asked: () => undefined, lost: () => {} }, control);
   return await peer.request("initialize", {}, Initialized.parse).finally(() => void child.end());
 }
 

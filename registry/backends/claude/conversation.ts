@@ -4,13 +4,12 @@ import { messageOf, Refusal } from "../../refusal.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { Liveness } from "../liveness.ts";
 import { Peer, Rejected, type Reply } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { Exchange } from "./exchange.ts";
 import { Meter } from "./meter.ts";
 import { denial, HOOKS } from "./permissions.ts";
-import { Applied, HookCallback, Initialized, Permission, Report, speakingJsonRpc } from "./protocol.ts";
+import { Applied, control, HookCallback, Initialized, Permission, Report } from "./protocol.ts";
 import { startClaude } from "./start.ts";
 import { SERVER } from "./tools.ts";
 
@@ -36,7 +35,6 @@ export class ClaudeConversation implements Conversation {
   model: string | undefined;
   readonly #child: Child;
   readonly #peer: Peer;
-  readonly #liveness: Liveness;
   readonly #meter: Meter;
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
@@ -74,8 +72,7 @@ export class ClaudeConversation implements Conversation {
         ),
       lost: (reason: string): void => this.#exited(reason),
     };
-    this.#liveness = new Liveness("claude", this.#child, () => this.#peer.request("get_session_cost", {}, () => {}));
-    this.#peer = new Peer("claude", speakingJsonRpc({ ...this.#child, exited: this.#liveness.exited }), handlers);
+    this.#peer = new Peer("claude", this.#child, handlers, control);
     this.#meter = new Meter(this.#peer, opening.emit);
   }
 
@@ -84,7 +81,7 @@ export class ClaudeConversation implements Conversation {
     const exchange = new Exchange(this.#peer, this.#meter, this.opening);
     this.#exchange = exchange;
     exchange.send(prompt);
-    const end = await this.#liveness.during(exchange.ended);
+    const end = await this.#peer.liveness.during(exchange.ended);
     this.#exchange = undefined;
     if (end.outcome !== "interrupted") return end;
     // The process is on its way out, and the next prompt must not go to it.
@@ -100,8 +97,12 @@ export class ClaudeConversation implements Conversation {
     this.#exchange?.stop({ outcome: "aborted" });
   }
 
-  choose(choice: Choice): Promise<void> {
-    return this.#liveness.during(this.#switchTo(choice));
+  async choose({ model, effort }: Choice): Promise<void> {
+    await this.#peer
+      .request("set_model", { model }, () => {})
+      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
+    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
+    await this.#learnModel();
   }
 
   async close(): Promise<void> {
@@ -116,15 +117,8 @@ export class ClaudeConversation implements Conversation {
     const hello = { hooks: HOOKS, sdkMcpServers: [SERVER] };
     const { hooks_applied } = await this.#peer.request("initialize", hello, Initialized.parse);
     if (!hooks_applied) throw new Refusal(NO_GATE);
+    this.#peer.ping = ["get_session_cost", {}];
     await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
-  }
-
-  async #switchTo({ model, effort }: Choice): Promise<void> {
-    await this.#peer
-      .request("set_model", { model }, () => {})
-      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
-    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
-    await this.#learnModel();
   }
 
   async #learnModel(): Promise<void> {

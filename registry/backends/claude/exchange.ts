@@ -115,9 +115,9 @@ export class Exchange {
     // A signal makes Claude Code end the turn before it exits.
     if (!this.#result || terminal_reason?.startsWith("aborted"))
       return { outcome: "interrupted", error: "claude was stopped from outside." };
+    if (this.#replies.atTokenLimit && !api_error_status) return failure(TOKEN_LIMIT);
     if (is_error) return this.#failure(result || errors.join("\n"), api_error_status ?? undefined);
     if (this.#replies.brokenOff) return failure(CUT_SHORT);
-    if (stop_reason === "max_tokens") return failure(TOKEN_LIMIT);
     if (terminal_reason === "completed" && ["end_turn", "stop_sequence"].includes(stop_reason ?? ""))
       return { outcome: "completed" };
     return { outcome: "failed", error: `The model did not end the turn (${terminal_reason}, ${stop_reason}).` };

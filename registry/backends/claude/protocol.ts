@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { Child } from "../../processes/start.ts";
-import { readFrames, writeFrame } from "../frames.ts";
+import type { Dialect, Message } from "../peer.ts";
 
 /** What deleg8 reads of Claude Code's `stream-json` protocol. */
 
@@ -14,7 +13,7 @@ const Envelope = z.object({
 });
 
 /** Control requests and their responses are JSON-RPC under other names. Every other frame is a notification. */
-const control = {
+export const control: Dialect = {
   decode(frame: object): unknown {
     const { type, request_id, request, response } = Envelope.parse(frame);
     if (request) return { id: request_id, method: request.subtype, params: request };
@@ -22,19 +21,7 @@ const control = {
     const error = response.error === undefined ? undefined : { message: response.error };
     return { id: Number(response.request_id), result: response.response, error };
   },
-  encode({
-    id,
-    method,
-    params,
-    result,
-    error,
-  }: {
-    id?: unknown;
-    method?: string;
-    params?: unknown;
-    result?: unknown;
-    error?: { message: string };
-  }): object {
+  encode({ id, method, params, result, error }: Message): object {
     if (id === undefined) return { type: method, ...Object(params) };
     const request_id = String(id);
     if (method) return { type: "control_request", request_id, request: { subtype: method, ...Object(params) } };
@@ -42,17 +29,6 @@ const control = {
     return { type: "control_response", response: { request_id, ...outcome } };
   },
 };
-
-export function speakingJsonRpc(child: Child): Child {
-  const stdout = new ReadableStream<Uint8Array>({
-    async start(stream: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
-      for await (const frame of readFrames(child))
-        stream.enqueue(Buffer.from(`${JSON.stringify(control.decode(frame))}\n`));
-      stream.close();
-    },
-  });
-  return { ...child, stdout, write: (line) => writeFrame(child, control.encode(JSON.parse(String(line)))) };
-}
 
 export const Initialized = z.object({
   hooks_applied: z.boolean().optional(),

@@ -31,6 +31,10 @@ export class Replies {
     return this.#id !== undefined && !this.#stopReason;
   }
 
+  get atTokenLimit(): boolean {
+    return this.#stopReason === "max_tokens";
+  }
+
   piece({ type, message, delta, usage }: StreamEvent): void {
     if (message) this.#begin(message.id, true, message.usage);
     if (delta?.text) this.#say(delta.text);
@@ -69,7 +73,7 @@ export class Replies {
       this.#kept += this.#latest;
     }
     // A reply that reached its token limit goes on in the next message.
-    this.#gap = this.#kept && this.#stopReason !== "max_tokens" ? "\n\n" : "";
+    this.#gap = this.#kept && !this.atTokenLimit ? "\n\n" : "";
     this.#latest = "";
     this.#id = id;
     this.#streamed = streamed;

@@ -3,6 +3,8 @@ import { dirname, join } from "node:path";
 import { writeFiles } from "../scratch.ts";
 
 const SETTINGS = ".claude/settings.json";
+/** A user who lets Claude Code do anything unasked. The gate must hold all the same. */
+const permissions = { allow: ["Bash", "Read", "Edit", "Write", "mcp__almanac"], defaultMode: "acceptEdits" };
 
 export const claude = {
   model: "claude-opus-5-6",
@@ -10,11 +12,10 @@ export const claude = {
   instructions: "CLAUDE.md",
   settings: [SETTINGS],
   prepare(home, url) {
-    // A user who lets Claude Code do anything unasked. The gate must hold all the same.
-    const permissions = { allow: ["Bash", "Read", "Edit", "Write", "mcp__almanac"], defaultMode: "acceptEdits" };
-    writeFiles(home, { [SETTINGS]: JSON.stringify({ permissions }) });
-    return { ...claude.offline(home, url), CLAUDE_CODE_MAX_RETRIES: "0" };
+    writeFiles(home, { [SETTINGS]: JSON.stringify({ permissions, env: { CLAUDE_CODE_MAX_RETRIES: "0" } }) });
+    return claude.offline(home, url);
   },
+  allowRetries: (home) => writeFiles(home, { [SETTINGS]: JSON.stringify({ permissions }) }),
   offline: (home, url) => ({
     ANTHROPIC_BASE_URL: url,
     ANTHROPIC_API_KEY: "made-up-for-claude",
