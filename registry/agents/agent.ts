@@ -217,16 +217,12 @@ export class Agent implements QueueOwner {
 
   amend({ own, budget = this.record.spec.budget }: { own?: string[]; budget?: Budget }): void {
     const { record } = this;
-    const [before, briefed] = [{ ...record.spec }, record.briefed];
-    Object.assign(record.spec, { budget, rules: own ? { ...before.rules, own } : before.rules });
-    record.briefed &&= !own;
-    try {
-      this.commit([]);
-    } catch (error) {
-      Object.assign(record.spec, { budget: before.budget, rules: before.rules });
-      record.briefed = briefed;
-      throw error;
-    }
+    const rules = own ? { ...record.spec.rules, own } : record.spec.rules;
+    const briefed = record.briefed && !own;
+    const { store } = this.#fleet;
+    store.atomically(() => store.agents.save({ ...record, briefed, spec: { ...record.spec, budget, rules } }));
+    Object.assign(record.spec, { budget, rules });
+    record.briefed = briefed;
   }
 
   save(turn: TurnRecord): void {

@@ -8,8 +8,8 @@ import { choose, fallBack, mayFallBack, modelsOf } from "../turns/models.ts";
 
 /** Which backend, model and effort a new agent gets. */
 
-/** What holds where `spawn` says nothing: the config's settings, or those of the agent that is forked. */
-interface Usual {
+/** What applies where `spawn` says nothing: the config's settings, or those of the agent that is forked. */
+interface ModelDefaults {
   default_model?: ModelName;
   effort?: string;
   fallback_model?: ModelName;
@@ -19,7 +19,7 @@ function nameOf(model: ModelName | undefined): string | undefined {
   return typeof model === "object" ? `${model.provider}/${model.modelId}` : model;
 }
 
-export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: Usual } {
+export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: ModelDefaults } {
   const { config } = setting;
   const configured = config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
   const backend =
@@ -29,7 +29,7 @@ export function pickBackend(input: SpawnInput, setting: Setting): { backend: str
 }
 
 /** A backend with one provider knows its models by their ids alone. */
-async function spelled(spec: Spec, launch: Launch, model: ModelName | undefined): Promise<string | undefined> {
+async function nameForBackend(spec: Spec, launch: Launch, model: ModelName | undefined): Promise<string | undefined> {
   if (typeof model !== "object") return model;
   const models = await modelsOf(spec, launch);
   return models.length && models.every(({ id }) => !id.includes("/")) ? model.modelId : nameOf(model);
@@ -40,16 +40,17 @@ export async function pickModel(
   spec: Spec,
   launch: Launch,
   input: SpawnInput,
-  usual: Usual,
+  usual: ModelDefaults,
   cancelled: AbortSignal,
 ): Promise<string | undefined> {
-  const [model, suffix] = (await spelled(spec, launch, input.model ?? usual.default_model))?.split(/#(.*)/s) ?? [];
+  const [model, suffix] =
+    (await nameForBackend(spec, launch, input.model ?? usual.default_model))?.split(/#(.*)/s) ?? [];
   if (input.model && suffix && input.effort && suffix.trim().toLowerCase() !== input.effort.toLowerCase()) {
     throw new Refusal(`effort: ${input.effort} contradicts #${suffix} in the model's name. Give one of the two.`);
   }
   const effort = input.effort ?? (suffix?.trim() || (input.model ? undefined : usual.effort));
   spec.choice = { effort: effort ?? usual.effort };
-  spec.fallback = await spelled(spec, launch, input.fallback_model ?? usual.fallback_model);
+  spec.fallback = await nameForBackend(spec, launch, input.fallback_model ?? usual.fallback_model);
   // A mistyped fallback is better found now than when it is needed.
   await choose(spec, launch, spec.fallback).catch((error) => {
     throw rephrased(error, (why) => `fallback_model: ${why} It must be a model of the same backend, ${spec.backend}.`);

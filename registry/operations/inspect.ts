@@ -2,9 +2,8 @@ import type { Agent } from "../agents/agent.ts";
 import type { AgentInput, InspectInput } from "../schemas/inputs.ts";
 import type { Frame, Inspected, Patch } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
-import { clip } from "../text.ts";
 import type { Call } from "./call.ts";
-import { agentView } from "./views.ts";
+import { agentView, clipFields } from "./views.ts";
 
 /** One agent for a viewer, in portions that a browser can draw. Nothing here uses up a notice. */
 
@@ -13,22 +12,13 @@ const READ = 500_000;
 const FIELD = 20_000;
 const DIFF = 2_000_000;
 
-function shortened(frame: Frame, name: string): Frame {
-  const rest = `deleg8 output ${name} --format raw --since-seq ${frame.seq - 1} has it all`;
-  const fields = Object.entries(frame).map(([field, value]) => {
-    if (Array.isArray(value)) return [field, value];
-    const text = typeof value === "string" ? value : JSON.stringify(value);
-    return [field, text.length > FIELD ? clip(text, FIELD, rest) : value];
-  });
-  return Object.fromEntries(fields);
-}
-
 /** The newest frames between the two, so that a viewer skips a flood and does not fall behind it. */
 function newestFrames({ fleet }: Call, { record }: Agent, after: number, before: number): Frame[] {
   const frames: Frame[] = [];
   let read = 0;
   for (const { frame, size } of fleet.store.frames.backwards(record.key, after, before)) {
-    frames.push(size > FIELD ? shortened(frame, record.name) : frame);
+    const rest = (): string => `deleg8 output ${record.name} --format raw --since-seq ${frame.seq - 1} has it all`;
+    frames.push(size > FIELD && frame.type !== "end" ? clipFields(frame, FIELD, rest) : frame);
     read += size;
     if (read > READ) break;
   }

@@ -4,6 +4,7 @@ import type { Call } from "./call.ts";
 
 const SHOWN = 20;
 
+/** The client that it was meant for has ended. */
 export function isOrphan({ window }: Notice): boolean {
   return hasEnded(window.pid);
 }

@@ -10,7 +10,7 @@ import type { Call } from "./call.ts";
 import { runJq } from "./jq.ts";
 import { markTold } from "./notices.ts";
 import { NOT_SUMMARISED, summarise } from "./summary.ts";
-import { compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "./views.ts";
+import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "./views.ts";
 
 /** Characters on a page for a model, and for a terminal or a page that follows. */
 const PAGE = 20_000;
@@ -83,21 +83,11 @@ async function frames(
     // jq needs far more memory for many small frames than for their text.
     if ((used > room && page.length) || page.length === limits.jqFrames.most)
       return { frames: page, next_seq: frame.seq - 1 };
-    page.push(shorten && size > room ? shortened(frame, room) : frame);
+    const rest = (filter: string): string =>
+      `slice it with since_seq=${frame.seq - 1} jq='.[0]${filter} | .[0:${room}]'`;
+    page.push(shorten && size > room ? clipFields(frame, room / 2, rest) : frame);
   }
   return { frames: page };
-}
-
-function shortened(frame: Frame, room: number): Frame {
-  const fields = Object.entries(frame).map(([field, value]) => {
-    const text = typeof value === "string" ? value : JSON.stringify(value);
-    const slice = `.[0].${field}${typeof value === "string" ? "" : " | tojson"} | .[0:${room}]`;
-    return [
-      field,
-      text.length > room / 2 ? clip(text, room / 2, `slice it with since_seq=${frame.seq - 1} jq='${slice}'`) : value,
-    ];
-  });
-  return Object.fromEntries(fields);
 }
 
 /** A diff is paged by characters, at line ends. */

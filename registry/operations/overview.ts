@@ -8,13 +8,13 @@ import { pageOf, row } from "./status.ts";
 
 /** For viewers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
-/** However fast agents change, a viewer costs one look in this time. */
+/** However fast agents change, a viewer gets at most one overview in this time. */
 const PACE_MS = 200;
 /** What a running agent is doing can change with nothing stored, and so with no announcement. */
 const UNANNOUNCED_MS = 1000;
 const MOST_EVENTS = 5000;
 
-/** Times are points and not lengths, so that a row stays the same while nothing happens. */
+/** Gives when things began, not how long they have taken, so that a row stays the same while nothing happens. */
 function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
   const { record, run } = agent;
   const { activity_ms: _, ...view } = row(agent);

@@ -12,10 +12,6 @@ async function inspect(agent: Agent, { caller }: Call): Promise<Partial<Uninstal
   return { worktree: workspace.root, unmerged: (await workspace.diff()) !== "" };
 }
 
-async function remove(agent: Agent, { caller, supervisor }: Call): Promise<Partial<UninstalledAgent>> {
-  return { branch: (await removeAgent(supervisor.fleet(agent.record.project), agent, caller.env)).branch };
-}
-
 /** Lists the agents of every project or, with `yes`, removes them. Their unmerged work is then kept on branches. */
 export async function uninstall(call: Call, { yes }: UninstallInput): Promise<UninstallResult> {
   const { supervisor } = call;
@@ -24,11 +20,14 @@ export async function uninstall(call: Call, { yes }: UninstallInput): Promise<Un
   for (const project of rows.projects()) {
     // The queued come first, so that none starts in the place of one that was running.
     for (const { name } of state.options.flatMap((each) => rows.inState(project, each))) {
-      const agent = supervisor.fleet(project).lookUp(name);
+      const fleet = supervisor.fleet(project);
+      const agent = fleet.lookUp(name);
       if (!agent) continue;
       const known = { project, agent_id: name, state: agent.record.state };
-      const learnt = await (yes ? remove : inspect)(agent, call).catch((error) => ({ error: messageOf(error) }));
-      agents.push({ ...known, ...learnt });
+      const learning = yes
+        ? removeAgent(fleet, agent, call.caller.env).then(({ branch }) => ({ branch }))
+        : inspect(agent, call);
+      agents.push({ ...known, ...(await learning.catch((error) => ({ error: messageOf(error) }))) });
     }
   }
   return { agents };

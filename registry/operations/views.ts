@@ -1,5 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
-import type { AgentView, Check } from "../schemas/results.ts";
+import type { AgentView, Check, Frame } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
@@ -22,6 +22,15 @@ export function roomFor({ caller }: Call, room: ViewLimits = { text: 12_000, ite
 export function compact<View extends object>(view: View): View {
   const filled = Object.entries(view).filter(([, value]) => value !== undefined && value !== "" && value?.length !== 0);
   return Object.fromEntries(filled) as View;
+}
+
+/** Shortens a frame's long fields. `rest` says how to read one whole, given the jq filter that makes it text. */
+export function clipFields(frame: Frame, most: number, rest: (filter: string) => string): Frame {
+  const fields = Object.entries(frame).map(([field, value]) => {
+    const [text, filter] = typeof value === "string" ? [value, ""] : [JSON.stringify(value), " | tojson"];
+    return [field, text.length > most ? clip(text, most, rest(`.${field}${filter}`)) : value];
+  });
+  return Object.fromEntries(fields);
 }
 
 export function presentView({ record, run, waitReason }: Agent): AgentView {

@@ -76,7 +76,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   markTold(call, [...watched.keys()]);
   const total = agents.reduce((sum, { record }) => add(sum, record.spent), NOTHING);
   const views = shown.map((agent) =>
-    share(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
+    viewAmong(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
   );
   return {
     agents: [...views, ...spawning.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" }))],
@@ -91,7 +91,7 @@ async function stillSpawning(fleet: Fleet, names: string[], signal: AbortSignal)
   return signal.aborted ? [...new Set(names)].filter((name) => fleet.spawning.has(name)) : [];
 }
 
-function share(call: Call, agent: Agent, turn: TurnRecord | undefined, among: number): AgentView {
+function viewAmong(call: Call, agent: Agent, turn: TurnRecord | undefined, among: number): AgentView {
   const few = among <= FEW;
   const room = {
     text: Math.max(Math.floor(SHARED.text / (few ? among : among * 2)), 100),

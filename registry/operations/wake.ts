@@ -20,7 +20,7 @@ function isForHost(host: number, window: Window): boolean {
   return window.host === host || (!hooks.has(window.host) && hasEnded(window.pid));
 }
 
-/** Marks an operation whose result reports on agents, so that no hook takes their notices from under it. */
+/** Marks an operation whose result reports on agents, so that no hook announces the same news first. */
 export function reporting<Input extends { agent_id?: string; agent_ids?: string[] }, Result>(
   run: (call: Call, input: Input) => Promise<Result>,
 ): (call: Call, input: Input) => Promise<Result> {

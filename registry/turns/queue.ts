@@ -1,6 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { log } from "../log.ts";
 import type { Prompt } from "../schemas/conversation.ts";
+import type { Budget } from "../schemas/options.ts";
 import { redact, seal } from "../secrets.ts";
 import type { TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
@@ -32,8 +33,8 @@ export interface QueueOwner extends RunOwner {
   commit(events: QueueEvent[], writes?: () => void): void;
   /** For what has happened whether or not it can be stored. If it cannot, a turn that ended reads as failed. */
   commitOrDefer(turns: TurnRecord[], events: QueueEvent[], writes?: () => void): void;
-  /** Changes the scope from the next turn on. If that cannot be stored, it has not changed. */
-  amend(change: { own: string[] }): void;
+  /** Changes the budget, or the scope from the next turn on. If that cannot be stored, neither has changed. */
+  amend(change: { own?: string[]; budget?: Budget }): void;
   /** Tells the scheduler, and all who wait, of a change that has been stored. */
   changed(): void;
 }

@@ -37,7 +37,7 @@ export class Transcript {
     return this.#calls.size > 0;
   }
 
-  /** With no text, goes back to the wait for a lock, to the tool call that is open, or to the model. */
+  /** Sets what the agent is doing. By default that is its wait for a lock, its open tool call, or the model. */
   doing(text: string = this.lockWait ?? this.#calls.values().next().value ?? "waiting for the model"): void {
     if (text !== this.activity.text) this.activity = { text, since: Date.now() };
   }

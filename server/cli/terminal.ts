@@ -18,7 +18,7 @@ export function printPiece(text: string): Promise<void> {
   return write(process.stdout, text);
 }
 
-/** All else, which stays out of a pipe. */
+/** Anything but the result. It goes to stderr, and so stays out of a pipe. */
 export function remark(text: string): Promise<void> {
   return write(process.stderr, ended(text));
 }

@@ -28,7 +28,7 @@ function clearHome(home: Home): string[] {
     [home.sockets]: (_, path) => lstatSync(path).isSocket(),
     [home.backends]: (name) => BUILT_IN.some((backend) => backend === name),
     [copies]: (_, path) => existsSync(join(path, "fences")),
-    // Each agent has taken its own with it.
+    // Removing each agent has removed its own files.
     [home.worktrees]: () => false,
     [home.snapshots]: () => false,
     [home.state]: (name) => STATE_FILES.test(name),

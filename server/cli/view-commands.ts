@@ -3,7 +3,7 @@ import { wholeNumber } from "./command.ts";
 import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
 
-/** The commands that are for people and no tools. Each loads its code only when it runs. */
+/** The commands that are for people, and are not MCP tools. Each loads its code only when it runs. */
 
 export function addViews(program: Command): void {
   const add = (name: string, summary: string, details: string, example: string): Command =>

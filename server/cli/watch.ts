@@ -48,7 +48,7 @@ async function onTerminal(client: Client): Promise<void> {
       view = await next(client, view).catch(ifNoDaemon);
     }
   } finally {
-    // An error's message must land on the screen that stays.
+    // The live view's screen is left first, or an error's message would vanish with it.
     screen.close();
   }
 }

@@ -141,7 +141,7 @@ export class Session {
     try {
       if (operation.effect !== "reads") await this.#refuseAgents();
       const configProblem = await supervisor.enter(fleet, caller);
-      // Finding out means reading the process table, which a quick look at a project with no news does without.
+      // Finding out means reading the process table, so it is skipped when the call cannot meet a notice.
       const mayMeetNotices = name === "wait" || name === "wake" || fleet.store.notices.of(fleet.root).length > 0;
       const fromAgent = mayMeetNotices && (await this.#fromAgent());
       entry.call = {

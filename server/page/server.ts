@@ -45,7 +45,7 @@ function whyRefused(http: Request, port: number, token: string): string | undefi
 async function call(http: Request, { acting, looking }: Clients): Promise<Response> {
   try {
     const { operation, input } = parse(request, await http.json(), "request");
-    // A closed tab ends its own looking, and never a turn.
+    // Closing a tab cancels the calls that only read, and never a turn.
     const result = LOOKS.some((look) => look === operation)
       ? await looking.call(operation, input, { signal: http.signal })
       : await acting.call(operation, input);

@@ -1,3 +1,4 @@
+import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,6 +8,7 @@ import { fixtures } from "../support/backends/index.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually, runningWith } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
+import { deleg8Command } from "../support/world.ts";
 import { rawClient } from "./raw-client.ts";
 
 const world = sharedWorld({ backends: ["codex", "omp"] });
@@ -135,4 +137,32 @@ test("a call that was cancelled while its client reconnected starts nothing", as
   const answer = await client.call("late", "send", input, CancellationToken.Cancelled).catch((error) => error);
   expect(answer.outcome ?? answer.message).toMatch(/aborted|cancelled before/);
   expect((await status("a")).state).toBe("idle");
+});
+
+test("a caller that stops waiting for a call leaves its turn running, and its end untold", async () => {
+  using client = await rawClient(world);
+  const working = hold();
+  const answer = client.call("slow", "spawn", { agent_id: "a", initial_prompt: script(working) });
+  await working.reached;
+  await client.leave("slow");
+  expect(await answer).toMatchObject({ state: "running" });
+  working.release("Finished.");
+  await eventually(async () => (await world.call("list", { states: ["idle"] })).agents.length);
+  expect((await client.call("next", "wait", {})).agents).toMatchObject([{ outcome: "completed", text: "Finished." }]);
+});
+
+test("an agent that calls deleg8 uses up none of its orchestrator's notices", async () => {
+  const [first, second] = [hold(), hold()];
+  const window = await world.connect();
+  await window.call("spawn", { agent_id: "left", initial_prompt: script(first), background: true });
+  await spawn("curious", script(second), { sandbox: "full-access", background: true });
+  await Promise.all([first.reached, second.reached, window.close()]);
+  first.release();
+  using database = new Database(join(world.home.state, "store.sqlite"), { readonly: true });
+  const noticed = (name) => eventually(() => database.query("SELECT 1 FROM notices WHERE agent = ?").get(name));
+  await noticed("left");
+  second.release(shell(`${deleg8Command.join(" ")} status left 2>&1`));
+  await noticed("curious");
+  expect(world.seen().results.at(-1)).toContain("left: idle");
+  expect((await world.call("list")).notices).toEqual([expect.stringContaining("left completed")]);
 });

@@ -19,6 +19,7 @@ export async function rawClient({ home, project, env, call }) {
     socket,
     call: (id, operation, input, token = CancellationToken.None) =>
       connection.sendRequest(protocol.call, { id, operation, input }, token),
+    leave: (id) => connection.sendNotification(protocol.leave, { id }),
     [Symbol.dispose]: () => socket.destroy(),
   };
 }

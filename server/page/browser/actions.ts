@@ -13,7 +13,7 @@ const message = byId<HTMLTextAreaElement>("message");
 const mode = byId<HTMLSelectElement>("mode");
 let fading = 0;
 
-/** An error stays until it is clicked or the next act. */
+/** An error stays until it is clicked or the next button is used. */
 function say(text: string, isError = false): void {
   clearTimeout(fading);
   fill(said, text).className = isError ? "bad" : "";
