@@ -24,6 +24,8 @@ interface ClientOptions {
 }
 
 interface CallOptions {
+  /** The id of an earlier call, which this one joins instead of doing its work again. */
+  id?: string;
   /** Cancels the call, which aborts the turn that it waits for. */
   signal?: AbortSignal;
   /** Stops waiting for the call, which then answers at once. Its turn goes on. */
@@ -48,7 +50,7 @@ export class Client {
     // Refused here, since even reading it would hold up the daemon.
     if (JSON.stringify(input ?? {}).length > limits.request.most)
       throw new Refusal(`${operation}: that is ${pastLimit("request")}. Put the text in a file and name the file.`);
-    const id = crypto.randomUUID();
+    const id = options.id ?? crypto.randomUUID();
     const source = new CancellationTokenSource();
     const cancel = (): void => source.cancel();
     options.signal?.addEventListener("abort", cancel);
@@ -78,7 +80,7 @@ export class Client {
       }
     } finally {
       options.signal?.removeEventListener("abort", cancel);
-      this.#listeners.delete(id);
+      if (this.#listeners.get(id) === options) this.#listeners.delete(id);
     }
   }
 
