@@ -1,10 +1,11 @@
 import { expect, test } from "bun:test";
 import { startHook } from "../plugin/hook.ts";
 import { fixtures } from "../support/backends/index.ts";
-import { hold } from "../support/model/server.ts";
+import { hold, shell } from "../support/model/server.ts";
+import { eventually } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 
-const world = sharedWorld({ backends: ["omp", "codex", "gemini"] });
+const world = sharedWorld({ backends: ["omp", "codex", "claude"] });
 const { spawn, send, status, script } = world;
 const background = { background: true };
 const LIMIT = { status: 429, error: "You have hit your usage limit", headers: { "retry-after": "3600" } };
@@ -67,4 +68,34 @@ test.each([
     model: otherModel,
     fallback: expect.stringContaining(refusal.error),
   });
+});
+
+test("cached tokens are reported apart, and count towards no cap in tokens", async () => {
+  world.configure({ daily_budget: { tokens: 100_000 } });
+  const tokens = { input: 100, output: 10, cached: 150_000 };
+  const steps = [
+    { ...shell("true"), tokens },
+    { text: "Done.", tokens },
+  ];
+  const usage = { input_tokens: 200, output_tokens: 20, cached_tokens: 300_000 };
+  const agent = await spawn("a", script(...steps), { backend: "claude", budget: { tokens: 1000 } });
+  expect(agent).toMatchObject({ outcome: "completed", usage });
+  expect(agent.usage.estimated).toBeUndefined();
+  expect(await world.call("list")).toMatchObject({ usage, usage_today: { cached_tokens: 300_000 } });
+  expect((await world.cli(["status", "a"])).stdout).toContain("220 tokens and 300k cached, $");
+});
+
+test("a reply that the provider begins again is void: in the result, for followers, and after a crash", async () => {
+  fixtures.claude.allowRetries(world.env.HOME);
+  const retried = hold();
+  const steps = [{ text: "The answer is 41 beca", cut: true }, retried];
+  await spawn("a", script(...steps), { backend: "claude", verify: "touch checking && sleep 600", ...background });
+  await eventually(async () => (await status("a")).text?.includes("41"));
+  retried.release("The answer is 42.");
+  await eventually(() => world.exists("checking"));
+  expect((await status("a")).text).toBe("The answer is 42.");
+
+  process.kill(await world.daemonPid(), "SIGKILL");
+  expect(await status("a")).toMatchObject({ outcome: "interrupted", text: "The answer is 42." });
+  expect((await world.cli(["output", "a", "--follow"])).stdout).toMatch(/41 beca\nrestart: .*void.*\nThe answer is 42/);
 });

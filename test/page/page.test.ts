@@ -1,10 +1,11 @@
 import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
+import { fixtures } from "../support/backends/index.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 import { launchBrowser, startUi } from "./browser.ts";
 
-const world = sharedWorld({ files: { ".gitignore": "out/\n", "notes.txt": "old\n" } });
+const world = sharedWorld({ backends: ["codex", "claude"], files: { ".gitignore": "out/\n", "notes.txt": "old\n" } });
 let browser;
 let ui;
 let page;
@@ -209,4 +210,16 @@ test("the page outlives a crash of the daemon, and does not undo its stop", asyn
   await page.locator("#restart").click();
   await page.locator("#trouble").waitFor({ state: "hidden" });
   expect(await eventually(world.daemonPid)).toBeNumber();
+});
+
+test("a reply that the provider begins again leaves the transcript, and earlier ones stay", async () => {
+  await open();
+  fixtures.claude.allowRetries(world.env.HOME);
+  const retried = hold();
+  const steps = [{ text: "Looking.", ...shell("true") }, { text: "It is 41 beca", cut: true }, retried];
+  await world.spawn("unsure", world.script(...steps), { backend: "claude", background: true });
+  await sees("#frames", "It is 41 beca");
+  retried.release("It is 42.");
+  await sees("#frames", "It is 42.");
+  expect(await page.locator("#frames .reply").allTextContents()).toEqual(["Looking.", "It is 42."]);
 });
