@@ -23,7 +23,7 @@ interface ClientOptions {
   passive?: boolean;
 }
 
-interface CallOptions {
+export interface CallOptions {
   /** The id of an earlier call, which this one joins instead of doing its work again. */
   id?: string;
   /** Cancels the call, which aborts the turn that it waits for. */
