@@ -15,6 +15,7 @@ export function findHome(env: NodeJS.ProcessEnv = process.env): Home {
   return {
     root,
     state: join(root, "state"),
+    content: join(root, "state", "content"),
     sockets: Buffer.byteLength(run) <= LONGEST_SOCKET_FOLDER ? run : short,
     worktrees: join(root, "worktrees"),
     snapshots: join(root, "snapshots"),

@@ -1,6 +1,7 @@
 import { isAbsolute, join } from "node:path";
 import { userHome } from "../config/files.ts";
-import { look, readText } from "../files.ts";
+import { look } from "../files.ts";
+import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
@@ -37,12 +38,6 @@ const CONFIG = ".claude/deleg8.local.md";
 /** The user's home by its real path, as all paths in a plan are. */
 export function realHome(env: Env): string {
   return realPath(userHome(env));
-}
-
-/** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
-export function gitFolders(root: string): string[] {
-  const own = realPath(/^gitdir: (.*)/.exec(readText(join(root, ".git")))?.[1] ?? ".git", root);
-  return [own, realPath(readText(join(own, "commondir")).trim(), own)];
 }
 
 /** The files that hold deleg8's rules. */

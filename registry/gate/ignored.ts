@@ -2,13 +2,12 @@ import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { userHome } from "../config/files.ts";
 import { look, readText } from "../files.ts";
-import { isCheckout } from "../git/project.ts";
+import { gitFolders, isCheckout } from "../git/project.ts";
 import { gitIn, textRecords } from "../git/run.ts";
 import { paced } from "../pace.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 import { BY_PRODUCT } from "../worktrees/listing.ts";
-import { gitFolders } from "./bounds.ts";
 
 /** Outside git there may be no `.gitignore` to say what is output. */
 const USUAL_OUTPUT = "node_modules target dist build out obj coverage __pycache__ .pytest_cache .venv".split(" ");

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { look } from "../files.ts";
+import { gitFolders } from "../git/project.ts";
 import { gitIn, textRecords } from "../git/run.ts";
-import { gitFolders, type Setting } from "./bounds.ts";
+import type { Setting } from "./bounds.ts";
 
 /**
  * A sandboxed command cannot move HEAD, so a checkout or pull during it is the user's, and no repair may revert it.

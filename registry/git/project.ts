@@ -1,5 +1,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { readText } from "../files.ts";
+import { realPath } from "../paths.ts";
 
 /** The names of agents, their locks and their budgets belong to a project. */
 export interface Project {
@@ -21,4 +23,10 @@ export function findProject(folder: string): Project {
     if (isCheckout(top)) return { root: top, git: true };
     if (top === dirname(top)) return { root: real, git: false };
   }
+}
+
+/** A tree's git folder, and last the one that it shares with the repository's other worktrees. */
+export function gitFolders(root: string): string[] {
+  const own = realPath(/^gitdir: (.*)/.exec(readText(join(root, ".git")))?.[1] ?? ".git", root);
+  return [own, realPath(readText(join(own, "commondir")).trim(), own)];
 }

@@ -6,6 +6,8 @@ export interface Home {
   state: string;
   /** The control socket and the shims' sockets. Hidden from agents. */
   sockets: string;
+  /** What files held before agents changed them. It lies in `state`, since it may hold secrets. */
+  content: string;
   worktrees: string;
   /** Private git data: indexes, and the snapshots of folders that are not repositories. */
   snapshots: string;

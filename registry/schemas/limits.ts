@@ -15,6 +15,7 @@ export const limits = {
   names: { most: 1000, of: "names in `after` or `agent_ids`" },
   tasks: { most: 200, of: "sub-tasks of one agent" },
   turnOutput: { most: 256 * MB, of: "characters of output stored for one turn" },
+  keptBytes: { most: 50 * 1024 * MB, of: "bytes of content kept for `undo`" },
   jqFilter: { most: 10_000, of: "characters in a jq filter" },
   jqInput: { most: 48 * MB, of: "characters given to a jq filter" },
   jqFrames: { most: 100_000, of: "frames given to a jq filter" },

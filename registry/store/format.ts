@@ -46,5 +46,29 @@ export const MIGRATIONS: string[] = [
   CREATE INDEX agents_by_state ON agents (project, state, since, expires, input, output, usd, unpriced, cached, estimated);
   UPDATE agents SET record = json_set(record, '$.spent.cached', 0, '$.spent.estimated', 0);
   UPDATE turns SET record = json_set(record, '$.result.spent.cached', 0, '$.result.spent.estimated', 0);
+
+  CREATE TABLE edits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, turn INTEGER NOT NULL, path TEXT NOT NULL,
+    before TEXT NOT NULL, after TEXT NOT NULL, author TEXT NOT NULL, tool INTEGER NOT NULL, open INTEGER NOT NULL,
+    undo INTEGER
+  );
+  CREATE INDEX edits_by_turn ON edits (agent, turn, path);
+  CREATE INDEX edits_open ON edits (agent) WHERE open;
+  CREATE TABLE undos (id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, turn INTEGER NOT NULL, edits TEXT NOT NULL);
+  CREATE INDEX undos_by_agent ON undos (agent);
+  CREATE TABLE pins (agent TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (agent, version)) WITHOUT ROWID;
+  CREATE TABLE rewrites (id TEXT PRIMARY KEY, plan TEXT NOT NULL);
+  CREATE TABLE snapshots (
+    root TEXT NOT NULL, path TEXT NOT NULL, stamp TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (root, path)
+  ) WITHOUT ROWID;
+  CREATE TABLE comparisons (agent TEXT PRIMARY KEY, root TEXT NOT NULL, running INTEGER NOT NULL);
+
+  CREATE TABLE removed (
+    key TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, at INTEGER NOT NULL, expires INTEGER NOT NULL,
+    record TEXT NOT NULL
+  );
+  CREATE INDEX removed_by_name ON removed (project, name, at);
+  CREATE INDEX removed_by_expiry ON removed (expires);
+  CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
   `,
 ];

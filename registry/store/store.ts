@@ -5,9 +5,13 @@ import { messageOf } from "../refusal.ts";
 import { AgentRows } from "./agents.ts";
 import { explained, openDatabase } from "./database.ts";
 import { FrameRows } from "./frames.ts";
+import { JournalRows } from "./journal.ts";
 import { NewWorktreeRows } from "./new-worktrees.ts";
 import { NoticeRows } from "./notices.ts";
 import { ReceiptRows } from "./receipts.ts";
+import { RemovedRows } from "./removed.ts";
+import { RewriteRows } from "./rewrites.ts";
+import { SnapshotRows } from "./snapshots.ts";
 import { SpendingRows } from "./spending.ts";
 import { TurnRows } from "./turns.ts";
 
@@ -19,6 +23,10 @@ export class Store {
   readonly spending: SpendingRows;
   readonly receipts: ReceiptRows;
   readonly newWorktrees: NewWorktreeRows;
+  readonly journal: JournalRows;
+  readonly rewrites: RewriteRows;
+  readonly snapshots: SnapshotRows;
+  readonly removed: RemovedRows;
   readonly #database: Database;
   readonly #transaction: (writes: () => unknown) => unknown;
 
@@ -32,6 +40,10 @@ export class Store {
     this.spending = new SpendingRows(this.#database);
     this.receipts = new ReceiptRows(this.#database);
     this.newWorktrees = new NewWorktreeRows(this.#database);
+    this.journal = new JournalRows(this.#database);
+    this.rewrites = new RewriteRows(this.#database);
+    this.snapshots = new SnapshotRows(this.#database);
+    this.removed = new RemovedRows(this.#database);
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */

@@ -31,6 +31,7 @@ function clearHome(home: Home): string[] {
     // Removing each agent has removed its own files.
     [home.worktrees]: () => false,
     [home.snapshots]: () => false,
+    [home.content]: (name) => /^([\da-f]{40}|draft-.*)$/.test(name),
     [home.state]: (name) => STATE_FILES.test(name),
     [home.root]: () => false,
   };

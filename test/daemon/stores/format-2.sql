@@ -44,12 +44,34 @@ INSERT INTO "turns" VALUES(2,'a93fd7e5fd','96331f53-0fa6-4277-ae50-a4271cb7289c'
 INSERT INTO "turns" VALUES(3,'3a8d11ac9d','8cdee16e-0869-49f2-aadb-f4483cfea000','queued','{"agent":"3a8d11ac9d","call":"8cdee16e-0869-49f2-aadb-f4483cfea000","window":{"pid":0,"host":0},"phase":"queued","urgent":false,"prompt":{"text":"Read the notes","images":[]},"ranMs":0,"retries":0,"result":{"text":"","messages":[],"changed":[],"unattributed":[],"violations":[],"checks":[],"spent":{"input":0,"output":0,"usd":0,"unpriced":0,"cached":0,"estimated":0}}}');
 CREATE TABLE receipts (call TEXT PRIMARY KEY, at INTEGER NOT NULL, value TEXT NOT NULL);
 CREATE TABLE arrivals (key TEXT PRIMARY KEY, place TEXT NOT NULL);
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, turn INTEGER NOT NULL, path TEXT NOT NULL,
+    before TEXT NOT NULL, after TEXT NOT NULL, author TEXT NOT NULL, tool INTEGER NOT NULL, open INTEGER NOT NULL,
+    undo INTEGER
+  );
+CREATE TABLE undos (id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, turn INTEGER NOT NULL, edits TEXT NOT NULL);
+CREATE TABLE pins (agent TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (agent, version)) WITHOUT ROWID;
+CREATE TABLE rewrites (id TEXT PRIMARY KEY, plan TEXT NOT NULL);
+CREATE TABLE snapshots (
+    root TEXT NOT NULL, path TEXT NOT NULL, stamp TEXT NOT NULL, version TEXT NOT NULL, PRIMARY KEY (root, path)
+  ) WITHOUT ROWID;
+CREATE TABLE comparisons (agent TEXT PRIMARY KEY, root TEXT NOT NULL, running INTEGER NOT NULL);
+CREATE TABLE removed (
+    key TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, at INTEGER NOT NULL, expires INTEGER NOT NULL,
+    record TEXT NOT NULL
+  );
+CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
 CREATE INDEX agents_by_expiry ON agents (project, expires) WHERE expires IS NOT NULL;
 CREATE INDEX turns_by_agent ON turns (agent);
 CREATE INDEX turns_open ON turns (id) WHERE phase != 'ended';
 CREATE INDEX frames_by_time ON frames (at, agent) WHERE type IN ('prompt', 'quota', 'end', 'lock');
 CREATE INDEX receipts_by_time ON receipts (at);
 CREATE INDEX agents_by_state ON agents (project, state, since, expires, input, output, usd, unpriced, cached, estimated);
+CREATE INDEX edits_by_turn ON edits (agent, turn, path);
+CREATE INDEX edits_open ON edits (agent) WHERE open;
+CREATE INDEX undos_by_agent ON undos (agent);
+CREATE INDEX removed_by_name ON removed (project, name, at);
+CREATE INDEX removed_by_expiry ON removed (expires);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',3);
 INSERT INTO "sqlite_sequence" VALUES('notices',1);

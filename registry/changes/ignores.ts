@@ -1,0 +1,150 @@
+import { basename, join, relative } from "node:path";
+import ignore, { type Ignore } from "ignore";
+import { expandHome, userHome } from "../config/files.ts";
+import { look, readText } from "../files.ts";
+import { folderOf, foldersAbove, toPath, toText } from "../git/paths.ts";
+import { gitFolders, isCheckout } from "../git/project.ts";
+import { gitIn } from "../git/run.ts";
+import { isWithin } from "../paths.ts";
+import type { Env, Home } from "../schemas/home.ts";
+
+/**
+ * - `source`: tracked, or not ignored.
+ * - `loose`: an ignored file among the source, such as `.env`, or a part of a nested repository's `.git`.
+ * - `data`: in an ignored folder.
+ * - `generated`: build output, dependencies or a cache. It can be made again, so it is neither recorded nor kept.
+ */
+export type Kind = "source" | "loose" | "data" | "generated";
+
+/** Where `undo` and `merge` keep files on their way in and out. */
+export const STAGING = ".deleg8-staging";
+
+const ALWAYS_GENERATED = /^(node_modules|__pycache__|\.venv)$/;
+const GENERATED_IF_IGNORED =
+  /^(target|dist|_?build|out|obj|bin|coverage|htmlcov|venv|deps|bundle|Pods|DerivedData|dist-newstyle|zig-out|bazel-.+|cmake-build-.+|.+\.egg-info|\.([\w-]*cache|build|next|nuxt|output|svelte-kit|astro|angular|turbo|vite|yarn|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
+/** Files by which tools say that a folder is theirs. */
+const MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "autoload.php"];
+/** Files that compilers and linters write beside the source. */
+const BY_PRODUCT = /\.(tsbuildinfo|eslintcache|stylelintcache|coverage|pyc|class|o|d)$/;
+/** Outside git there may be no `.gitignore`. */
+const USUALLY_IGNORED = "target/\ndist/\nbuild/\nout/\nobj/\ncoverage/";
+
+/** Whether writing this file can change the kind of others. */
+export function bearsOnKinds(path: string): boolean {
+  return [".gitignore", ...MARKERS].includes(basename(path));
+}
+
+/** Tells the kind of each path in a tree, from its ignore files. Paths are text, from the top, and need not exist. */
+export class Ignores {
+  readonly #home: string;
+  readonly #index: string | undefined;
+  readonly #exclude: string;
+  #general?: Promise<string>;
+  #generalFile = "";
+  #tracked?: { size: number | undefined; listing: Promise<string> };
+  readonly #rules = new Map<string, Ignore | undefined>();
+  readonly #folders = new Map<string, Kind>();
+  readonly #holdsTracked = new Map<string, boolean>();
+
+  constructor(
+    private readonly root: string,
+    home: Home,
+    private readonly env: Env,
+  ) {
+    const [own = "", common = ""] = gitFolders(root);
+    this.#home = relative(root, home.root);
+    this.#index = isCheckout(root) ? join(own, "index") : undefined;
+    this.#exclude = join(common, "info", "exclude");
+  }
+
+  /** Reads the ignore files again when they next matter. */
+  forget(): void {
+    for (const known of [this.#rules, this.#folders, this.#holdsTracked]) known.clear();
+    // Any `git status` rewrites the index, but a change in what is tracked alters its size.
+    if (this.#index && this.#tracked?.size !== look(this.#index)?.size) this.#tracked = undefined;
+  }
+
+  /** A folder is of a kind only if all in it is: one that holds a tracked file is source. */
+  async kindOf(path: string, isFolder = false): Promise<Kind> {
+    this.#general ??= this.#findGeneralFile();
+    this.#generalFile = await this.#general;
+    const kind = isFolder ? this.#folderKind(path) : this.#fileKind(path);
+    return kind !== "source" && (await this.#isTracked(path, isFolder)) ? "source" : kind;
+  }
+
+  async #findGeneralFile(): Promise<string> {
+    const { root, env } = this;
+    const asking = this.#index && gitIn(root, env)(["config", "core.excludesFile"]).catch(() => "");
+    const named = toText((await asking) || "").trim();
+    return named
+      ? expandHome(named, env)
+      : join(env.XDG_CONFIG_HOME || join(userHome(env), ".config"), "git", "ignore");
+  }
+
+  async #isTracked(path: string, isFolder: boolean): Promise<boolean> {
+    if (!this.#index) return false;
+    this.#tracked ??= {
+      size: look(this.#index)?.size,
+      listing: gitIn(
+        this.root,
+        this.env,
+      )(["ls-files", "-z", "--recurse-submodules"]).then(
+        (names) => `\0${names}`,
+        (error) => {
+          this.#tracked = undefined;
+          throw error;
+        },
+      ),
+    };
+    const listing = await this.#tracked.listing;
+    const holds = (folder: string): boolean =>
+      this.#holdsTracked.getOrInsertComputed(folder, () => listing.includes(`\0${toPath(folder)}/`));
+    return (
+      foldersAbove(path).reverse().every(holds) && (isFolder ? holds(path) : listing.includes(`\0${toPath(path)}\0`))
+    );
+  }
+
+  #fileKind(path: string): Kind {
+    const around = this.#folderKind(folderOf(path));
+    if (path === ".git") return "generated";
+    if (around === "source" && path.endsWith("/.git")) return "loose";
+    if (around === "generated" || (around === "source" && !this.#ruling(path))) return around;
+    if (BY_PRODUCT.test(path)) return "generated";
+    return around === "source" ? "loose" : around;
+  }
+
+  #folderKind(folder: string): Kind {
+    if (folder === "") return "source";
+    return this.#folders.getOrInsertComputed(folder, () => {
+      const [around, name] = [this.#folderKind(folderOf(folder)), basename(folder)];
+      if (around === "generated" || around === "loose") return around;
+      if (folder === ".git" || folder.startsWith(STAGING) || isWithin(folder, this.#home)) return "generated";
+      if (ALWAYS_GENERATED.test(name)) return "generated";
+      if (name === ".git" && around === "source") return "loose";
+      // Tools such as pytest and venv ignore their own folder from inside, and `build/*` is as common as `build/`.
+      if (around === "source" && !(this.#ruling(`${folder}/`) ?? this.#ruling(`${folder}/\u{1}`))) return "source";
+      // In a folder of data, a name such as `out` says little.
+      const isNamed =
+        this.#index && GENERATED_IF_IGNORED.test(name) && (around === "source" || this.#ruling(`${name}/`));
+      return isNamed || MARKERS.some((marker) => look(join(this.root, folder, marker))) ? "generated" : "data";
+    });
+  }
+
+  /** What the nearest ignore file that speaks of a path says. A folder's path ends in a slash. */
+  #ruling(path: string): boolean | undefined {
+    for (const above of [...foldersAbove(path.replace(/\/$/, "")), ""]) {
+      const result = this.#rulesIn(above)?.test(path.slice(above ? above.length + 1 : 0));
+      if (result?.ignored || result?.unignored) return result.ignored;
+    }
+    return undefined;
+  }
+
+  #rulesIn(folder: string): Ignore | undefined {
+    return this.#rules.getOrInsertComputed(folder, () => {
+      const general = (): string[] =>
+        this.#index ? [this.#generalFile, this.#exclude].map(readText) : [USUALLY_IGNORED];
+      const text = [...(folder ? [] : general()), readText(join(this.root, folder, ".gitignore"))].join("\n");
+      return text.trim() ? ignore({ ignorecase: false, allowRelativePaths: true }).add(text) : undefined;
+    });
+  }
+}

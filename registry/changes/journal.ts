@@ -1,0 +1,223 @@
+import { look } from "../files.ts";
+import { foldersAbove, type Path, sortedNames } from "../git/paths.ts";
+import { serially } from "../pace.ts";
+import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
+import { bearsOnKinds } from "./ignores.ts";
+import { type Fate, SMALL } from "./kept.ts";
+import type { Tree } from "./tree.ts";
+import { ABSENT, isFolder, isUnread, joined, pathsOf, unread } from "./versions.ts";
+
+/** Paths from the top of the working tree. */
+export interface ChangedFiles {
+  changed: string[];
+  /** Someone else may have written these too. */
+  unattributed: string[];
+  /** Some of `changed` come from comparing the tree. */
+  inferred: boolean;
+}
+
+export interface WriteOptions {
+  fate: Fate;
+  tool?: boolean;
+  /** A file arrives here by a rename, so its content may be kept nowhere else and must be read. */
+  arrives?: boolean;
+  /** A generated folder that moves with the one around it, and is recorded as one thing. */
+  whole?: boolean;
+}
+
+/** Call when the write is over. `shared` says that someone else wrote the file meanwhile. Never rejects. */
+export type EndWrite = (shared?: boolean) => Promise<void>;
+
+interface Writing extends WriteOptions {
+  entry: JournalEntry;
+  writers: number;
+}
+
+/** For each tree, the paths that agents are writing just now. */
+const writingIn = new WeakMap<Tree, Map<Path, Map<Journal, Writing>>>();
+
+/** Names for a result. A nested `.git` is one name, and a folder is named only if nothing in it is. */
+export function namesOf(edits: Edit[]): string[] {
+  const around = new Set(edits.flatMap(({ path }) => foldersAbove(path)));
+  const names = edits.flatMap(({ path, before, after }) => {
+    const isFolderOnly = [before, after].every((version) => version === ABSENT || version.startsWith("4"));
+    if (isFolderOnly && around.has(path)) return [];
+    return [(isFolderOnly ? `${path}/` : path).replace(/(^|\/)\.git\/.*/s, "$1.git/")];
+  });
+  return sortedNames(names);
+}
+
+export function changedFiles(entries: JournalEntry[]): ChangedFiles {
+  const doubtful = new Set(pathsOf(entries.filter(({ author }) => author === "unattributed")));
+  const edits = joined(entries);
+  const credited = edits.filter(({ path }) => !doubtful.has(path));
+  return {
+    changed: namesOf(credited),
+    unattributed: namesOf(edits.filter(({ path }) => doubtful.has(path))),
+    inferred: credited.some(({ author }) => author === "inferred"),
+  };
+}
+
+/** One agent's record of what it changed in one tree. Content is safe on the disk before a write goes ahead. */
+export class Journal {
+  /** The turn that writes belong to. Between turns it is the last one. */
+  #turn = 0;
+  readonly #writing: Map<Path, Map<Journal, Writing>>;
+  /** Ends of writes that could not be stored, as on a full disk. They are tried again before each reading. */
+  readonly #unsaved = new Set<JournalEntry>();
+  readonly #ending = new Set<Promise<void>>();
+  /** Told when a write has ended. */
+  onEdit?: (turn: number) => void;
+
+  constructor(
+    readonly tree: Tree,
+    readonly agent: string,
+  ) {
+    this.#writing = writingIn.getOrInsert(tree, new Map());
+  }
+
+  get turn(): number {
+    return this.#turn;
+  }
+
+  get #rows(): Tree["store"]["journal"] {
+    return this.tree.store.journal;
+  }
+
+  /** What a file that is still open has had written so far stays with the turn before. */
+  async startTurn(turn: number): Promise<void> {
+    const earlier = this.#turn;
+    this.#turn = turn;
+    if (turn === earlier) return;
+    await this.#eachOpen(async (writing) => {
+      const { path } = writing.entry;
+      const now = await this.tree.kept.capture(this.tree.file(path), "changes");
+      this.#rows.save({ ...writing.entry, after: now }, false);
+      writing.entry = this.#add({ path, before: now, after: now }, "known", true);
+    });
+  }
+
+  /** Keeps what is at a path, and opens its entry. Rejects if it cannot, and the write must then not go ahead. */
+  begin(path: Path, options: WriteOptions): Promise<EndWrite> {
+    return this.#atPath(path, async () => {
+      const writing = this.#writing.get(path)?.get(this) ?? {
+        ...options,
+        entry: await this.#open(path, options),
+        writers: 0,
+      };
+      writing.writers++;
+      writing.arrives ||= options.arrives;
+      const all = this.#writing.getOrInsert(path, new Map()).set(this, writing);
+      if (all.size > 1) for (const { entry } of all.values()) entry.author = "unattributed";
+      return (shared) => {
+        if (shared) writing.entry.author = "unattributed";
+        const ending = this.#atPath(path, () => this.#end(writing)).finally(() => this.#ending.delete(ending));
+        this.#ending.add(ending);
+        return ending;
+      };
+    });
+  }
+
+  /** For an edit that is over: one that comparison found, or that deleg8 made on the agent's behalf. */
+  record(edit: Edit, author: Author): void {
+    this.#add(edit, author, false);
+  }
+
+  /** Whether any agent is writing this path. */
+  isOpen(path: Path): boolean {
+    return this.#writing.has(path);
+  }
+
+  /** The entries that have not been undone, oldest first, with files that are still open as they are now. */
+  async entries(turn?: number): Promise<JournalEntry[]> {
+    await Promise.all(this.#ending);
+    await this.#eachOpen(async ({ entry, whole }) => {
+      entry.after = await this.#versionAfter(entry.path, whole);
+      this.#rows.save(entry, true);
+    });
+    for (const entry of this.#unsaved) {
+      this.tree.store.atomically(() => this.#rows.save(entry, false));
+      this.#unsaved.delete(entry);
+    }
+    // What is still open in the store was cut by a crash. Anyone may have written the file since.
+    for (const entry of this.#rows.open(this.agent)) {
+      await this.#atPath(entry.path, async () => {
+        if (this.#writing.get(entry.path)?.has(this) || !this.#rows.open(this.agent).some(({ id }) => id === entry.id))
+          return;
+        const after = await this.#versionAfter(entry.path);
+        this.#rows.save({ ...entry, after, author: after === entry.after ? entry.author : "inferred" }, false);
+      });
+    }
+    const entries = this.#rows.standing(this.agent, turn);
+    for (const entry of entries.filter(({ after }) => isUnread(after) && !after.startsWith("4")))
+      await this.#read(entry);
+    return entries.filter(({ before, after }) => before !== after);
+  }
+
+  async #open(path: Path, { fate, whole, tool }: WriteOptions): Promise<JournalEntry> {
+    const file = this.tree.file(path);
+    const [stats, last] = [look(file), this.#rows.last(this.agent, this.#turn, path)];
+    const isAsLeft = stats && last?.after === unread(stats);
+    const before = stats && (whole || isAsLeft) ? unread(stats) : await this.tree.kept.capture(file, fate);
+    if (last?.after !== before || last.author !== "known")
+      return this.#add({ path, before, after: before, tool }, "known", true);
+    this.#rows.save(last, true);
+    return last;
+  }
+
+  async #end(writing: Writing): Promise<void> {
+    if (--writing.writers > 0) return;
+    const { entry, whole, arrives } = writing;
+    const stats = look(this.tree.file(entry.path));
+    // A large file may be written many times in a turn, so it is read once, when the entries are asked for.
+    const later = stats && stats.size > SMALL && !stats.isDirectory() && !arrives && entry.author === "known";
+    entry.after = later ? unread(stats) : await this.#versionAfter(entry.path, whole);
+    const all = this.#writing.get(entry.path);
+    if (all?.delete(this) && all.size === 0) this.#writing.delete(entry.path);
+    try {
+      this.#rows.save(entry, false);
+    } catch {
+      this.#unsaved.add(entry);
+    }
+    if (bearsOnKinds(entry.path)) this.tree.ignores.forget();
+    if (entry.before === entry.after) return;
+    this.tree.onEdit?.(entry.path, entry.after);
+    this.onEdit?.(entry.turn);
+  }
+
+  #read(entry: JournalEntry): Promise<void> {
+    return this.#atPath(entry.path, async () => {
+      const stats = look(this.tree.file(entry.path));
+      if (!stats || unread(stats) !== entry.after || this.isOpen(entry.path)) return;
+      entry.after = await this.#versionAfter(entry.path);
+      this.#rows.save(entry, false);
+    });
+  }
+
+  /** `undo` does not need this content, so a full disk costs only the diff. */
+  async #versionAfter(path: Path, whole = false): Promise<Version> {
+    const stats = this.tree.look(path);
+    if (!stats || whole) return stats ? unread(stats) : ABSENT;
+    return this.tree.kept.capture(this.tree.file(path), "stays").catch(() => this.tree.versionAt(path));
+  }
+
+  #add(edit: Edit & { tool?: boolean }, author: Author, open: boolean): JournalEntry {
+    const entry = { ...edit, turn: this.#turn, author };
+    return { ...entry, id: this.#rows.add(this.agent, entry, open) };
+  }
+
+  async #eachOpen(visit: (writing: Writing) => Promise<void>): Promise<void> {
+    for (const [path, all] of [...this.#writing]) {
+      const writing = all.get(this);
+      if (writing && !isFolder(writing.entry.before))
+        await this.#atPath(path, async () => writing.writers && visit(writing));
+    }
+  }
+
+  #atPath<T>(path: Path, task: () => Promise<T>): Promise<T> {
+    return serially(`${this.tree.root}/${path}`, async () => {
+      using _ = this.tree.kept.use();
+      return await task();
+    });
+  }
+}

@@ -1,0 +1,195 @@
+import {
+  constants,
+  linkSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from "node:fs";
+import { copyFile, open, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { look, namesIn } from "../files.ts";
+import type { Git } from "../git/run.ts";
+import { paced } from "../pace.ts";
+import { Refusal } from "../refusal.ts";
+import type { Version } from "../schemas/edits.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { Store } from "../store/store.ts";
+import { ABSENT, hasContent, modeOf, partsOf, stampOf } from "./versions.ts";
+
+/** Up to this size a file is read in one go. A larger one is read in pieces, and other calls go on between them. */
+export const SMALL: number = 2 ** 20;
+/** A larger file is never shown in a diff, so it is copied only when it would otherwise be lost. */
+export const HUGE: number = 32 * 2 ** 20;
+const MOST_READS = 3;
+const DRAFT = "draft-";
+const FETCHED_AT_ONCE = 200;
+
+/**
+ * What becomes of the file that is being kept, which decides how:
+ * - `changes`: it is copied, or cloned where the disk can.
+ * - `goes`: it is about to be deleted or replaced, so a link to it is enough.
+ * - `stays`: it remains on the disk, so a huge one is not kept.
+ */
+export type Fate = "changes" | "goes" | "stays";
+
+const hasher = (size: number): Bun.CryptoHasher => new Bun.CryptoHasher("sha1").update(`blob ${size}\0`);
+
+async function idOfLarge(file: Buffer | string, size: number): Promise<string> {
+  const hash = hasher(size);
+  const piece = Buffer.allocUnsafe(SMALL);
+  await using handle = await open(file, "r");
+  for (let left = size; left > 0; left -= SMALL) {
+    const { bytesRead } = await handle.read(piece, 0, Math.min(left, SMALL));
+    hash.update(piece.subarray(0, bytesRead));
+  }
+  return hash.digest("hex");
+}
+
+/** The content that `undo`, `redo` and diffs need, exactly as it was: a folder of files that are named by their ids. */
+export class Kept {
+  #bytes: number | undefined;
+  #drafts = 0;
+  #users = 0;
+  /** Ids that were given out and may not be in the store yet, which a sweep must leave. */
+  readonly #recent = new Set<string>();
+  /** The ids of large files by stamp and change time, since a database is opened far more often than it changes. */
+  readonly #known = new Map<string, string>();
+  /** Whether something may have stopped being wanted since the last sweep. */
+  untidy = true;
+
+  constructor(
+    readonly folder: string,
+    private readonly store: Store,
+    private readonly cap: number = limits.keptBytes.most,
+  ) {}
+
+  /** Hold this from keeping content until the store names it. */
+  use(): Disposable {
+    this.#users++;
+    this.untidy = true;
+    return { [Symbol.dispose]: (): void => void (--this.#users === 0 && this.#recent.clear()) };
+  }
+
+  file(version: Version): string {
+    return join(this.folder, partsOf(version).id);
+  }
+
+  /** One that has another link may still be changed through that, so it does not count. */
+  has(version: Version): boolean {
+    if (this.#users > 0) this.#recent.add(partsOf(version).id);
+    return hasContent(version) && look(this.file(version))?.nlink === 1;
+  }
+
+  /** A name for a temporary file or folder, which a later sweep removes if a crash leaves it. */
+  draft(): string {
+    return join(this.folder, `${DRAFT}${process.pid}-${++this.#drafts}`);
+  }
+
+  /** What is at `file` now. With a `fate` its content is kept too, or this rejects. */
+  async capture(file: Buffer, fate?: Fate, reads = 1): Promise<Version> {
+    const stats = look(file);
+    if (stats?.isDirectory()) return modeOf(stats);
+    if (!stats?.isFile() && !stats?.isSymbolicLink()) return ABSENT;
+    try {
+      if (stats.size > SMALL) return await this.#captureLarge(file, stats, fate, reads);
+      const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, "buffer");
+      return `${modeOf(stats)} ${fate ? await this.put(bytes) : hasher(bytes.length).update(bytes).digest("hex")}`;
+    } catch (error) {
+      if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, fate, reads + 1);
+      throw error;
+    }
+  }
+
+  /** Gives the id. */
+  async put(bytes: Uint8Array): Promise<string> {
+    const id = hasher(bytes.length).update(bytes).digest("hex");
+    if (this.has(` ${id}`)) return id;
+    await this.#add(bytes.length, (draft) => {
+      writeFileSync(draft, bytes, { mode: 0o600 });
+      return id;
+    });
+    return id;
+  }
+
+  async #captureLarge(file: Buffer, stats: Stats, fate: Fate | undefined, reads: number): Promise<Version> {
+    const [mode, key] = [modeOf(stats), `${stampOf(stats)}:${stats.ctimeMs}`];
+    const id = this.#known.get(key) ?? (await idOfLarge(file, stats.size));
+    const isSame = (): boolean => look(file)?.ctimeMs === stats.ctimeMs;
+    if (isSame()) this.#known.set(key, id);
+    else if (reads < MOST_READS) return this.capture(file, fate, reads + 1);
+    if (!fate || (fate === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`)) return `${mode} ${id}`;
+
+    const copy = async (draft: string): Promise<string> => {
+      await copyFile(file, draft, constants.COPYFILE_FICLONE);
+      return isSame() ? id : idOfLarge(draft, look(draft)?.size ?? 0);
+    };
+    const link = (draft: string): Promise<string> =>
+      Promise.try(linkSync, file, draft).then(
+        () => id,
+        () => copy(draft),
+      );
+    return `${mode} ${await this.#add(stats.size, fate === "goes" && stats.nlink === 1 && isSame() ? link : copy)}`;
+  }
+
+  async #add(size: number, write: (draft: string) => string | Promise<string>): Promise<string> {
+    if (this.#bytes === undefined || this.#bytes + size > this.cap) await this.sweep();
+    if ((this.#bytes ?? 0) + size > this.cap) {
+      throw new Refusal(`that would be ${pastLimit("keptBytes")}. Stop agents, or lower keep_days`);
+    }
+    const draft = this.draft();
+    try {
+      const id = await write(draft);
+      this.#recent.add(id);
+      renameSync(draft, join(this.folder, id));
+      this.#bytes = (this.#bytes ?? 0) + size;
+      return id;
+    } finally {
+      // A rename onto another link to the same file leaves both.
+      rmSync(draft, { force: true });
+    }
+  }
+
+  /** Takes from a repository the content that is not kept here, as far as it has it. */
+  async fetch(versions: Version[], git: Git): Promise<void> {
+    const lacking = versions.filter((version) => hasContent(version) && !this.has(version));
+    const lines = (ids: string[]): { input: string } => ({ input: ids.map((id) => `${id}\n`).join("") });
+    if (lacking.length === 0) return;
+    const found = await git(["cat-file", "--batch-check"], lines([...new Set(lacking.map((v) => partsOf(v).id))]));
+    const blobs = [...found.matchAll(/^(\w+) blob (\d+)$/gm)].map(([, id = "", size]) => ({ id, size: Number(size) }));
+    while (blobs.length > 0) {
+      let room = HUGE;
+      const fits = blobs.findIndex(({ size }, at) => {
+        room -= size;
+        return at > 0 && (room < 0 || at === FETCHED_AT_ONCE);
+      });
+      const batch = blobs.splice(0, fits < 0 ? Infinity : fits);
+      const output = await git(["cat-file", "--batch="], lines(batch.map(({ id }) => id)));
+      let at = 1;
+      for (const { size } of batch) {
+        await this.put(Buffer.from(output.slice(at, at + size), "latin1"));
+        at += size + 2;
+      }
+    }
+  }
+
+  /** Deletes what the store no longer names, and counts what is left. */
+  async sweep(): Promise<void> {
+    using _ = this.use();
+    const wanted = new Set(this.store.journal.wanted().map((version) => partsOf(version).id));
+    const stale: string[] = [];
+    let bytes = 0;
+    await paced(namesIn(this.folder), (name) => {
+      const file = join(this.folder, name);
+      if (wanted.has(name) || this.#recent.has(name)) bytes += look(file)?.size ?? 0;
+      else if (!name.startsWith(DRAFT)) rmSync(file, { force: true });
+      else if (!name.startsWith(`${DRAFT}${process.pid}-`)) stale.push(file);
+    });
+    for (const file of stale) await rm(file, { recursive: true, force: true });
+    this.#bytes = bytes;
+    this.#known.clear();
+    this.untidy = this.#recent.size > 0;
+  }
+}

@@ -1,0 +1,96 @@
+import { readdirSync, type Stats } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import { look } from "../files.ts";
+import { foldersAbove, onDisk, type Path, toText } from "../git/paths.ts";
+import { isCheckout } from "../git/project.ts";
+import { type Git, gitIn } from "../git/run.ts";
+import type { Version } from "../schemas/edits.ts";
+import type { Env, Home } from "../schemas/home.ts";
+import type { Store } from "../store/store.ts";
+import { Ignores, type Kind } from "./ignores.ts";
+import { Kept } from "./kept.ts";
+import { ABSENT, isUnread, unread } from "./versions.ts";
+
+const ENTRIES_AT_A_STRETCH = 500;
+
+const keptByStore = new WeakMap<Store, Kept>();
+const trees = new WeakMap<Store, Map<string, WeakRef<Tree>>>();
+
+export function keptIn(home: Home, store: Store): Kept {
+  return keptByStore.getOrInsertComputed(store, () => new Kept(home.content, store));
+}
+
+/** A working tree: the user's checkout or a worktree. All who work in it share one of these. */
+export class Tree {
+  readonly ignores: Ignores;
+  readonly kept: Kept;
+  /** Git as the user has it set up here. */
+  readonly git: Git;
+  /** Told of each edit whose author is known. */
+  onEdit?: (path: Path, after: Version) => void;
+
+  /** `root` is a real path. */
+  static at(root: string, home: Home, store: Store, env: Env): Tree {
+    const open = trees.getOrInsert(store, new Map());
+    const tree = open.get(root)?.deref() ?? new Tree(root, home, store, env);
+    open.set(root, new WeakRef(tree));
+    return tree;
+  }
+
+  private constructor(
+    readonly root: string,
+    readonly home: Home,
+    readonly store: Store,
+    env: Env,
+  ) {
+    this.ignores = new Ignores(root, home, env);
+    this.kept = keptIn(home, store);
+    this.git = gitIn(root, env);
+  }
+
+  file(path: Path): Buffer {
+    return onDisk(this.root, path);
+  }
+
+  kindOf(path: Path, isFolder = false): Promise<Kind> {
+    return this.ignores.kindOf(toText(path), isFolder);
+  }
+
+  /** As git sees it: nothing lies beyond a link. */
+  look(path: Path): Stats | undefined {
+    const stats = look(this.file(path));
+    return stats && foldersAbove(path).every((folder) => look(this.file(folder))?.isDirectory()) ? stats : undefined;
+  }
+
+  /** What is at a path now. If that is one of the unread versions among `expected`, it is given as that. */
+  async versionAt(path: Path, ...expected: Version[]): Promise<Version> {
+    const stats = this.look(path);
+    if (!stats) return ABSENT;
+    if (expected.some(isUnread) && expected.includes(unread(stats))) return unread(stats);
+    return this.kept.capture(this.file(path)).catch(() => unread(stats));
+  }
+
+  /** Makes sure that content which git has is kept too. */
+  async fetch(versions: Version[]): Promise<void> {
+    if (isCheckout(this.root)) await this.kept.fetch(versions, this.git);
+  }
+}
+
+/** Visits all that lies in a folder, each folder before what it holds. `visit` says whether to go into one. */
+export async function walk(
+  root: string,
+  top: Path,
+  visit: (path: Path, stats: Stats) => boolean | Promise<boolean>,
+): Promise<void> {
+  let visited = 0;
+  const pending = [top];
+  for (const folder of pending) {
+    const names = await Promise.try(() => readdirSync(onDisk(root, folder), "latin1")).catch(() => []);
+    for (const name of names) {
+      const path = folder ? `${folder}/${name}` : name;
+      const stats = look(onDisk(root, path));
+      if (stats && (await visit(path, stats)) && stats.isDirectory()) pending.push(path);
+      if (++visited % ENTRIES_AT_A_STRETCH === 0) await setImmediate();
+    }
+  }
+}

@@ -1,0 +1,157 @@
+import { inWords, type Path, toPath } from "../git/paths.ts";
+import { isWithin } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
+import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
+import { type Journal, namesOf } from "./journal.ts";
+import { mergeFile } from "./merge-file.ts";
+import { obtainable, type Rewrite, rewrite } from "./rewrite.ts";
+import type { Tree } from "./tree.ts";
+import { ABSENT, isFolder, joined, pathsOf, reversed } from "./versions.ts";
+
+export interface UndoRequest {
+  /** Only these files, or what is in these folders, from the top of the tree. */
+  files?: string[];
+  /** By default, the last turn whose changes still stand. */
+  turn?: number;
+}
+
+export interface Undone {
+  turn: number;
+  files: string[];
+  /** Changes that may be someone else's, and stay unless they are named. */
+  left: string[];
+  /** Files whose earlier content was not kept. */
+  lost: string[];
+}
+
+/** What an `undo` would do. Nothing has been changed yet. */
+export interface UndoPlan extends Undone {
+  entries: JournalEntry[];
+  edits: Edit[];
+}
+
+/** Bringing back a deleted file loses nothing, whoever deleted it. */
+function isSafe(chain: JournalEntry[]): boolean {
+  return chain.every(({ author }) => author === "known") || chain.at(-1)?.after === ABSENT;
+}
+
+function chainsOf(entries: JournalEntry[]): JournalEntry[][] {
+  return [...Map.groupBy(entries, ({ path }) => path).values()].filter((chain) => joined(chain).length > 0);
+}
+
+/** The entries of one turn, by path: those to take back, and those to leave. */
+export async function chooseTurn(
+  journal: Journal,
+  { files, turn: asked }: UndoRequest,
+): Promise<{ turn: number; taken: JournalEntry[][]; left: JournalEntry[][] }> {
+  const named = files?.map(toPath);
+  const isNamed = ({ path }: Edit): boolean => !named || named.some((name) => name === "" || isWithin(path, name));
+  const begun = new Set(journal.tree.store.journal.undoneTurns(journal.agent));
+  const turns = Map.groupBy((await journal.entries(asked)).filter(isNamed), ({ turn }) => turn);
+  for (const [turn, entries] of [...turns].sort(([a], [b]) => b - a)) {
+    const { taken = [], left = [] } = Object.groupBy(chainsOf(entries), (chain) =>
+      named || isSafe(chain) ? "taken" : "left",
+    );
+    const unknown = named?.filter((name) => name && !entries.some(({ path }) => isWithin(path, name))) ?? [];
+    if (unknown.length > 0)
+      throw new Refusal(`files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`);
+    if (taken.length > 0 || (left.length > 0 && !begun.has(turn))) return { turn, taken, left };
+  }
+  const which = asked === undefined ? "no turn of this agent has" : `turn ${asked} has no`;
+  throw new Refusal(
+    `There is nothing to undo: ${which} changes${named ? ` to ${inWords(named)}` : ""} that still stand.`,
+  );
+}
+
+function refuse(paths: Path[], what: string, why: string): void {
+  if (paths.length > 0) throw new Refusal(`Nothing was ${what}, because ${why.replace("%", () => inWords(paths))}`);
+}
+
+/** What a path would be without a chain of edits, or nothing if someone has changed it since. */
+async function without(tree: Tree, chain: Edit[], present: Version): Promise<Version | undefined> {
+  const [last, ...earlier] = joined(chain).reverse();
+  if (!last || (present !== last.after && present !== last.before)) {
+    // A folder is no work in itself: one that is gone, or has another mode, is left so.
+    const isOnlyFolder = chain.every(({ before, after }) => [before, after].every((v) => v === ABSENT || isFolder(v)));
+    return isOnlyFolder ? present : undefined;
+  }
+  let wanted = last.before;
+  // Someone wrote between two of the agent's edits. Where their lines meet the agent's, theirs stand.
+  for (const edit of earlier) wanted = (await mergeFile(tree, wanted, reversed(edit))) ?? wanted;
+  return wanted;
+}
+
+async function editsWithout(tree: Tree, chains: Edit[][], what: string): Promise<Edit[]> {
+  const edits: Edit[] = [];
+  const changed: Path[] = [];
+  for (const chain of chains) {
+    const { path, before, after } = chain.at(-1) as Edit;
+    const present = await tree.versionAt(path, before, after);
+    const wanted = await without(tree, chain, present);
+    if (wanted === undefined) changed.push(path);
+    else if (wanted !== present) edits.push({ path, before: present, after: wanted });
+  }
+  const wayOut = what === "undone" ? ", or name the other files in files" : "";
+  refuse(changed, what, `someone else has changed these files since: %. Take those changes back first${wayOut}.`);
+  return edits;
+}
+
+/** Call it inside `kept.use()`. */
+export async function planUndo(journal: Journal, request: UndoRequest): Promise<UndoPlan> {
+  const { tree } = journal;
+  const { turn, taken, left } = await chooseTurn(journal, request);
+  const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
+  refuse(
+    open,
+    "undone",
+    "a running program has these files open for writing: %. End it, or name the other files in files.",
+  );
+  const all = await editsWithout(tree, taken, "undone");
+  await tree.fetch(all.map(({ after }) => after));
+  const canHave = obtainable({ tree, edits: all });
+  const { edits = [], lost = [] } = Object.groupBy(all, ({ after }) => (canHave(after) ? "edits" : "lost"));
+  return { turn, entries: taken.flat(), edits, files: namesOf(edits), left: namesOf(left.flat()), lost: namesOf(lost) };
+}
+
+/**
+ * Carries out a plan, with `more` edits in other trees and the writes to the store that go with them, all or nothing.
+ * If that would change nothing, the turn still stands.
+ */
+export async function undo(
+  journal: Journal,
+  plan: UndoPlan,
+  more: Rewrite[] = [],
+  commit?: () => void,
+): Promise<Undone> {
+  const { tree, agent } = journal;
+  const { entries, edits, ...undone } = plan;
+  const rewrites = [{ tree, edits }, ...more].filter((part) => part.edits.length > 0);
+  if (rewrites.length === 0) return undone;
+  await rewrite(rewrites, agent, () => {
+    const done = Object.fromEntries(rewrites.map((part) => [part.tree.root, part.edits]));
+    tree.store.journal.addUndo(agent, { turn: plan.turn, edits: done }, entries);
+    commit?.();
+  });
+  return { ...undone, files: namesOf(rewrites.flatMap((part) => part.edits)) };
+}
+
+/** Takes the last `undo` back, in those of `trees` that it changed. */
+export async function redo(
+  { tree, agent }: Journal,
+  trees: Tree[] = [tree],
+  commit?: (rewrites: Rewrite[]) => void,
+): Promise<Undone> {
+  const last = tree.store.journal.lastUndo(agent);
+  if (!last) throw new Refusal("There is nothing to redo: no undo of this agent still stands.");
+  using _ = tree.kept.use();
+  const rewrites: Rewrite[] = [];
+  for (const each of trees) {
+    const chains = (last.edits[each.root] ?? []).map((edit) => [edit]);
+    rewrites.push({ tree: each, edits: await editsWithout(each, chains, "redone") });
+  }
+  await rewrite(rewrites, agent, () => {
+    tree.store.journal.deleteUndo(agent, last.id);
+    commit?.(rewrites);
+  });
+  return { turn: last.turn, files: namesOf(rewrites.flatMap(({ edits }) => edits)), left: [], lost: [] };
+}

@@ -1,0 +1,37 @@
+import type { Database } from "bun:sqlite";
+import type { AgentRecord } from "./records.ts";
+
+/** The agents that have been removed, for as long as their journals are kept. */
+export class RemovedRows {
+  constructor(private readonly database: Database) {}
+
+  add(record: AgentRecord, expires: number): void {
+    this.database
+      .query("REPLACE INTO removed VALUES (?, ?, ?, ?, ?, ?)")
+      .run(record.key, record.project, record.name, Date.now(), expires, JSON.stringify(record));
+  }
+
+  /** The last one that had this name. */
+  byName(project: string, name: string): AgentRecord | undefined {
+    return this.#select("project = ? AND name = ? ORDER BY at DESC LIMIT 1", project, name)[0];
+  }
+
+  expired(): AgentRecord[] {
+    return this.#select("expires <= ?", Date.now());
+  }
+
+  nextExpiry(): number | undefined {
+    return (
+      this.database.query<{ at: number | null }, []>("SELECT min(expires) AS at FROM removed").get()?.at ?? undefined
+    );
+  }
+
+  delete(key: string): void {
+    this.database.query("DELETE FROM removed WHERE key = ?").run(key);
+  }
+
+  #select(where: string, ...values: (string | number)[]): AgentRecord[] {
+    const rows = this.database.query(`SELECT record FROM removed WHERE ${where}`).values(...values);
+    return rows.map(([json]) => JSON.parse(String(json)));
+  }
+}

@@ -1,0 +1,36 @@
+import type { Database } from "bun:sqlite";
+
+/** One step of a rewrite, with enough to take it back. Paths are absolute, and hold bytes, one to a character. */
+export type Step =
+  /** `stamp` is that of the file when the plan was made. `out` parks a file, and `in` puts one in its place. */
+  | { act: "out" | "in"; path: string; parked: string; stamp: string }
+  | { act: "mkdir"; path: string }
+  /** `was` is the folder's mode before. */
+  | { act: "rmdir"; path: string; was: number }
+  | { act: "chmod"; path: string; was: number; mode: number };
+
+export interface RewritePlan {
+  id: string;
+  /** The folders where files wait on their way in and out. */
+  staging: string[];
+  /** What to take back if the plan is found after a crash. Empty before the first step and after the last. */
+  steps: Step[];
+}
+
+/** The `undo`s and `merge`s that are under way. */
+export class RewriteRows {
+  constructor(private readonly database: Database) {}
+
+  save(plan: RewritePlan): void {
+    this.database.query("REPLACE INTO rewrites VALUES (?, ?)").run(plan.id, JSON.stringify(plan));
+  }
+
+  delete(id: string): void {
+    this.database.query("DELETE FROM rewrites WHERE id = ?").run(id);
+  }
+
+  all(): RewritePlan[] {
+    const rows = this.database.query<{ plan: string }, []>("SELECT plan FROM rewrites").all();
+    return rows.map(({ plan }) => JSON.parse(plan));
+  }
+}
