@@ -1,7 +1,7 @@
 import type { Env } from "../schemas/home.ts";
 import { redact } from "../secrets.ts";
 import { atMost } from "../waiting.ts";
-import { endTagged, newTag, tagged } from "./tags.ts";
+import { endTagged, findable, newTag, tagged } from "./tags.ts";
 
 const KEPT_OUTPUT = 4000;
 /** More is read than is kept, so that a secret is whole when it is redacted. */
@@ -23,7 +23,7 @@ export async function runShell(run: ShellRun): Promise<{ exit_code: number; outp
   const { command, wrapper = [], cwd, env, signal, onOutput } = run;
   signal.throwIfAborted();
   const tag = newTag();
-  const child = Bun.spawn([...wrapper, "bash", "-c", `exec 2>&1\n${command}`], {
+  const child = Bun.spawn([...findable(tag), ...wrapper, "bash", "-c", `exec 2>&1\n${command}`], {
     cwd,
     env: { ...env, ...tagged(tag) },
     stdio: ["ignore", "pipe", "pipe"],

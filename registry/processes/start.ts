@@ -3,7 +3,7 @@ import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { atMost } from "../waiting.ts";
-import { endTagged, newTag, tagged } from "./tags.ts";
+import { endTagged, findable, newTag, tagged } from "./tags.ts";
 
 const KEPT_STDERR = 2000;
 const LAST_WORDS_MS = 50;
@@ -25,7 +25,12 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
   const tag = newTag();
   let child: Bun.Subprocess<"pipe", "pipe", "pipe">;
   try {
-    child = Bun.spawn(argv, { cwd, env: { ...env, ...tagged(tag) }, stdio: ["pipe", "pipe", "pipe"], detached: true });
+    child = Bun.spawn([...findable(tag), ...argv], {
+      cwd,
+      env: { ...env, ...tagged(tag) },
+      stdio: ["pipe", "pipe", "pipe"],
+      detached: true,
+    });
   } catch (error) {
     throw new Refusal(`Could not start ${argv[0]} in ${cwd}: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
   }

@@ -1,15 +1,22 @@
 import { readdir, readFile } from "node:fs/promises";
 import { serially } from "../pace.ts";
+import { openFiles } from "./open-files.ts";
 
 const MOST_READS = 20;
 const MOST_LISTINGS = 5;
 /** Places in /proc/PID/stat, from the field after the program's name. */
-const STAT = { state: 0, parent: 1, memory: 20, code: 23, environmentStart: 47, environmentEnd: 48 };
+const STAT = { state: 0, parent: 1, group: 2, memory: 20, code: 23, environmentStart: 47, environmentEnd: 48 };
 
-interface Running {
+/** Tests turn this off, to run on Linux what other systems run. */
+export const system: { hasProc: boolean } = { hasProc: process.platform === "linux" };
+
+export interface Running {
   pid: number;
   parent: number;
-  environment: string;
+  /** The pid of its process group's leader. */
+  group: number;
+  /** A text that holds `TAG=1` for each tag that it carries. */
+  tags: string;
 }
 
 /** Nothing if it has ended. While a process changes program its environment reads as empty, so that is read again. */
@@ -25,7 +32,8 @@ async function linuxProcess(pid: number, reads = 1): Promise<Running | undefined
     await Bun.sleep(reads);
     return linuxProcess(pid, reads + 1);
   }
-  return { pid, parent: stat[STAT.state] === "Z" ? 0 : Number(stat[STAT.parent]), environment: environment ?? "" };
+  if (stat[STAT.state] === "Z") return undefined;
+  return { pid, parent: Number(stat[STAT.parent]), group: Number(stat[STAT.group]), tags: environment ?? "" };
 }
 
 /** A process may hand over to a child and end between the listing and its reading, so newcomers are looked for. */
@@ -39,12 +47,16 @@ async function linuxProcesses(): Promise<Running[]> {
   return [...found.values()].filter((running) => running !== undefined);
 }
 
-async function macProcesses(): Promise<Running[]> {
-  const table = await Bun.$`/bin/ps -xEww -o pid=,ppid=,command=`.text();
-  return [...table.matchAll(/^ *(\d+) +(\d+) (.*)$/gm)].map(([, pid, parent, environment = ""]) => ({
+async function otherProcesses(): Promise<Running[]> {
+  // Open files first: by the time of the second list, the children that a holder has started are in it.
+  const files = await openFiles();
+  const withEnvironment = process.platform === "darwin" ? "-xEww" : "-xww";
+  const table = await Bun.$`/bin/ps ${withEnvironment} -o pid=,ppid=,pgid=,state=,command=`.text();
+  return [...table.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z ]\S* (.*)$/gm)].map(([, pid, parent, group, command]) => ({
     pid: Number(pid),
     parent: Number(parent),
-    environment,
+    group: Number(group),
+    tags: `${command} ${files.get(Number(pid)) ?? ""}`,
   }));
 }
 
@@ -54,7 +66,7 @@ let nextScan: Promise<Running[]> | undefined;
 export function processes(): Promise<Running[]> {
   nextScan ??= serially("process table", () => {
     nextScan = undefined;
-    return process.platform === "linux" ? linuxProcesses() : macProcesses();
+    return system.hasProc ? linuxProcesses() : otherProcesses();
   });
   return nextScan;
 }

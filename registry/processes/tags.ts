@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Env } from "../schemas/home.ts";
-import { processes } from "./table.ts";
+import { openingFile } from "./open-files.ts";
+import { processes, system } from "./table.ts";
 
 /**
  * Backends put their children in new sessions, so a process group does not find them again. An inherited
@@ -20,12 +21,29 @@ export function tagged(...tags: Tag[]): Env {
   return Object.fromEntries([daemonTag, ...tags].map((tag) => [tag, "1"]));
 }
 
-/** The processes that carry a tag, and their descendants, which may have cleared their environment. */
+function assignments(tags: Tag[]): string[] {
+  return Object.keys(tagged(...tags)).map((tag) => `${tag}=1`);
+}
+
+/** Put before the argv of a program whose environment has `tagged(...tags)`. Empty where the environment is enough. */
+export function findable(...tags: Tag[]): string[] {
+  return system.hasProc ? [] : openingFile(assignments(tags).join());
+}
+
+/** Put before a program's argv, and outside its sandbox, this gives it the tags. */
+export function tagging(...tags: Tag[]): string[] {
+  return ["/usr/bin/env", ...assignments(tags), ...findable(...tags)];
+}
+
+/** The processes that carry a tag, with their children and the groups that they lead, which may have shed it. */
 export async function findTagged(tag: Tag): Promise<number[]> {
   const all = await processes();
   const children = Map.groupBy(all, ({ parent }) => parent);
-  const family = new Set(all.filter(({ environment }) => environment.includes(`${tag}=1`)));
-  for (const { pid } of family) for (const child of children.get(pid) ?? []) family.add(child);
+  const groups = Map.groupBy(all, ({ group }) => group);
+  const family = new Set(all.filter(({ tags }) => tags.includes(`${tag}=1`)));
+  for (const { pid } of family) {
+    for (const member of [...(children.get(pid) ?? []), ...(groups.get(pid) ?? [])]) family.add(member);
+  }
   return [...family].map(({ pid }) => pid);
 }
 
