@@ -1,12 +1,14 @@
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { shell } from "./model/server.ts";
+import { freshClone } from "../install/machine.ts";
+import { claude as fixture } from "./backends/claude.ts";
+import { shell, tool } from "./model/server.ts";
 import { packageRoot, pinnedPrograms, writeFiles } from "./scratch.ts";
 
 /** The real Claude Code, in a world's throw-away home, on its scripted model. */
 
 const CLAUDE = join(pinnedPrograms, "claude");
-const KEY = "made-up-for-claude";
 export const PLUGIN = ["--plugin-dir", packageRoot];
 export const ALLOWED = [
   "--permission-mode",
@@ -15,15 +17,7 @@ export const ALLOWED = [
 ];
 
 function start(world, args, { env, ...options }) {
-  const own = {
-    ANTHROPIC_BASE_URL: world.model.url,
-    ANTHROPIC_API_KEY: KEY,
-    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
-    CLAUDE_CODE_TMPDIR: world.root,
-    // A script calls tools by name, without searching for them first.
-    ENABLE_TOOL_SEARCH: "false",
-    TERM: "xterm-256color",
-  };
+  const own = { ...fixture.offline(world.env.HOME, world.model.url), TERM: "xterm-256color" };
   return Bun.spawn([CLAUDE, ...args], { cwd: world.project, env: { ...world.env, ...own, ...env }, ...options });
 }
 
@@ -35,11 +29,19 @@ export async function claude(world, args, { env, stdin = "ignore" } = {}) {
   return stdout;
 }
 
+/** As a user installs it, but with the dependencies that are here already. */
+export async function installPlugin(world) {
+  const clone = freshClone(world);
+  symlinkSync(join(packageRoot, "node_modules"), join(clone, "node_modules"));
+  await claude(world, ["plugin", "marketplace", "add", clone]);
+  await claude(world, ["plugin", "install", "deleg8@deleg8"]);
+}
+
 /** An interactive window in a terminal, with the plugin. */
 export function openWindow(world, prompt) {
   const seen = {
     hasCompletedOnboarding: true,
-    customApiKeyResponses: { approved: [KEY] },
+    customApiKeyResponses: { approved: [fixture.key] },
     projects: { [world.project]: { hasTrustDialogAccepted: true } },
   };
   writeFiles(world.env.HOME, { ".claude.json": JSON.stringify(seen) });
@@ -76,10 +78,15 @@ export function openStream(world, prompt) {
   };
 }
 
-/** A script whose steps begin once deleg8's tools are there. Claude Code does not wait long for an MCP server. */
+/**
+ * A script whose steps begin once deleg8's tools are loaded. Like a real model, it looks for them only if the server's
+ * instructions have reached it. Claude Code does not wait long for an MCP server.
+ */
 export function withTools(world, ...steps) {
   const next = (request) => {
-    if (!request.tools.some((name) => name.endsWith("deleg8__spawn"))) return shell("sleep 0.2");
+    const query = /one tool search for \\"(\w+)/.exec(request.text)?.[1];
+    if (!request.tools.some((name) => name.endsWith("deleg8__spawn")))
+      return query ? tool("ToolSearch", { query, max_results: 20 }) : shell("sleep 0.2");
     const step = steps.shift() ?? "done";
     return typeof step === "function" ? step(request) : step;
   };

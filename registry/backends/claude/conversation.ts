@@ -7,8 +7,9 @@ import { ModelUnavailable } from "../failures.ts";
 import { Peer, Rejected, type Reply } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { Exchange } from "./exchange.ts";
+import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
-import { denial, HOOKS } from "./permissions.ts";
+import { denial, HOOKS, Permissions } from "./permissions.ts";
 import { Applied, control, HookCallback, Initialized, Permission, Report } from "./protocol.ts";
 import { startClaude } from "./start.ts";
 import { SERVER } from "./tools.ts";
@@ -36,6 +37,7 @@ export class ClaudeConversation implements Conversation {
   readonly #child: Child;
   readonly #peer: Peer;
   readonly #meter: Meter;
+  readonly #instructions: NestedInstructions;
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
   #exchange: Exchange | undefined;
@@ -61,6 +63,7 @@ export class ClaudeConversation implements Conversation {
     private readonly opening: Opening,
   ) {
     this.session = opening.from?.fork === false ? opening.from.session : crypto.randomUUID();
+    this.#instructions = new NestedInstructions(opening.cwd);
     this.#child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
     this.pid = this.#child.pid;
     const handlers = {
@@ -78,7 +81,8 @@ export class ClaudeConversation implements Conversation {
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
     if (this.#gone) return { outcome: "interrupted", error: this.#gone };
-    const exchange = new Exchange(this.#peer, this.#meter, this.opening);
+    const permissions = new Permissions(this.opening, this.#instructions);
+    const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit);
     this.#exchange = exchange;
     exchange.send(prompt);
     const end = await this.#peer.liveness.during(exchange.ended);

@@ -2,7 +2,7 @@ import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, type Failure, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Peer } from "../peer.ts";
 import type { Meter } from "./meter.ts";
-import { Permissions } from "./permissions.ts";
+import type { Permissions } from "./permissions.ts";
 import type { Limit, Report, Result } from "./protocol.ts";
 import { Replies, textOf } from "./replies.ts";
 
@@ -14,7 +14,6 @@ const TOO_OLD = "This Claude Code does not say when it is done with a message. R
 
 /** One prompt, the messages steered into it, and all that comes back until Claude Code is done with each of them. */
 export class Exchange {
-  readonly permissions: Permissions;
   readonly #replies: Replies;
   readonly #unanswered = new Set<string>();
   readonly #end = Promise.withResolvers<TurnEnd>();
@@ -29,10 +28,10 @@ export class Exchange {
   constructor(
     private readonly peer: Peer,
     private readonly meter: Meter,
-    private readonly opening: Opening,
+    readonly permissions: Permissions,
+    private readonly emit: Opening["emit"],
   ) {
-    this.permissions = new Permissions(opening);
-    this.#replies = new Replies({ emit: opening.emit, used: (tokens) => meter.replied(tokens) });
+    this.#replies = new Replies({ emit, used: (tokens) => meter.replied(tokens) });
   }
 
   /** False if it is too late. A message that misses the model's last step is answered next, as part of this turn. */
@@ -68,7 +67,7 @@ export class Exchange {
     if (this.#over) return;
     switch (report.type) {
       case "stream_event":
-        if (report.parent_tool_use_id) this.opening.emit({ type: "alive" });
+        if (report.parent_tool_use_id) this.emit({ type: "alive" });
         else this.#replies.piece(report.event);
         break;
       case "assistant":
@@ -80,7 +79,7 @@ export class Exchange {
           if (!id) continue;
           // A call that Claude Code drops after its admission reaches no hook.
           void this.permissions.release(id);
-          this.opening.emit({ type: "tool_result", id, output: textOf(content), failed: is_error });
+          this.emit({ type: "tool_result", id, output: textOf(content), failed: is_error });
         }
         break;
       case "rate_limit_event":

@@ -1,6 +1,7 @@
-import { endTagged, newTag, type Tag } from "../../processes/tags.ts";
+import { endTagged, newTag, type Tag, tagging } from "../../processes/tags.ts";
 import { Admissions } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
+import type { NestedInstructions } from "./instructions.ts";
 import type { Permission } from "./protocol.ts";
 import { readCall, wrapped } from "./tools.ts";
 
@@ -21,8 +22,13 @@ export class Permissions {
   readonly #over = new AbortController();
   /** The commands that are running, by call. */
   readonly #commands = new Map<string, Tag>();
+  /** The files that calls are using. */
+  readonly #paths = new Map<string, string[]>();
 
-  constructor(private readonly opening: Opening) {
+  constructor(
+    private readonly opening: Opening,
+    private readonly instructions: NestedInstructions,
+  ) {
     this.#admissions = new Admissions(opening.gate);
   }
 
@@ -31,16 +37,19 @@ export class Permissions {
     const reading = readCall(permission, this.opening.cwd);
     const admission = await this.#admissions.judge(id, name, reading, this.#over.signal);
     if (!admission.allowed) return denial(admission.reason);
+    if (typeof reading === "object" && "paths" in reading) this.#paths.set(id, reading.paths);
     if (typeof reading !== "object" || reading.kind !== "command") return { behavior: "allow", updatedInput: input };
     const tag = newTag();
     this.#commands.set(id, tag);
-    const command = wrapped(reading.command, [`${tag}=1`, ...admission.wrapper]);
+    const command = wrapped(reading.command, [...tagging(tag), ...admission.wrapper]);
     return { behavior: "allow", updatedInput: { ...input, command } };
   }
 
   async hook(hookEventName: string, id: string): Promise<object> {
     if (hookEventName === "PreToolUse") return { hookSpecificOutput: { hookEventName, permissionDecision: "ask" } };
-    const additionalContext = await this.release(id);
+    const paths = this.#paths.get(id) ?? [];
+    const notes = [await this.release(id), ...paths.flatMap((path) => this.instructions.newFor(path))];
+    const additionalContext = notes.filter(Boolean).join("\n\n");
     return additionalContext ? { hookSpecificOutput: { hookEventName, additionalContext } } : {};
   }
 
@@ -49,6 +58,7 @@ export class Permissions {
     // After an abort the command's detached children may still run, and `finish` ends them first.
     if (this.#over.signal.aborted) return undefined;
     this.#commands.delete(id);
+    this.#paths.delete(id);
     return await this.#admissions.end(id);
   }
 

@@ -1,13 +1,12 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { userHome } from "../../config/files.ts";
 import { readText } from "../../files.ts";
-import { ancestors } from "../../paths.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch } from "../contract.ts";
 import { withDirectLoopback } from "../proxy.ts";
+import { instructionFolders } from "./instructions.ts";
 import { TOOLS } from "./tools.ts";
 
 const ARGUMENTS = [
@@ -60,13 +59,6 @@ function settings(env: Env): object {
     // Should deleg8's hook not run, these still outrank the user's allow rules.
     permissions: { ask: ["Bash", "Edit", "Write", "NotebookEdit"] },
   };
-}
-
-/** Without the repository's settings, CLAUDE.md loads only from folders that are added: here, up to the top one. */
-function instructionFolders(cwd: string): string[] {
-  const upwards = [cwd, ...ancestors(cwd)];
-  const top = upwards.findIndex((folder) => existsSync(join(folder, ".git")));
-  return upwards.slice(0, Math.max(top, 0) + 1).reverse();
 }
 
 export function startClaude({ command, env }: Launch, cwd: string, more: string[]): Child {

@@ -9,6 +9,7 @@ const permissions = { allow: ["Bash", "Read", "Edit", "Write", "mcp__almanac"], 
 export const claude = {
   model: "claude-opus-5-6",
   otherModel: "claude-sonnet-5-6",
+  key: "made-up-for-claude",
   instructions: "CLAUDE.md",
   settings: [SETTINGS],
   prepare(home, url) {
@@ -18,7 +19,7 @@ export const claude = {
   allowRetries: (home) => writeFiles(home, { [SETTINGS]: JSON.stringify({ permissions }) }),
   offline: (home, url) => ({
     ANTHROPIC_BASE_URL: url,
-    ANTHROPIC_API_KEY: "made-up-for-claude",
+    ANTHROPIC_API_KEY: claude.key,
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
     CLAUDE_CODE_TMPDIR: dirname(home),
   }),
