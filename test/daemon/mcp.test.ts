@@ -53,3 +53,33 @@ test("the longest prompt arrives whole, and a call past the limit is refused wit
   silent.release();
   expect((await running).structuredContent.outcome).toBe("completed");
 });
+
+/** Calls as Claude Desktop does: through the SDK's client, which cancels a call when its time is up. */
+const timesOut = (name, input) => expect(world.call(name, input, { timeout: 300 })).rejects.toThrow("timed out");
+
+test("a client that gives up on spawn, and then on wait, loses neither the turn nor its result", async () => {
+  const working = hold();
+  await timesOut("spawn", { agent_id: "slow", initial_prompt: world.script(working) });
+  await working.reached;
+  await timesOut("wait", {});
+  expect(await world.call("list")).toMatchObject({
+    agents: [{ agent_id: "slow", state: "running" }],
+    notices: [expect.stringContaining("spawn call for slow timed out")],
+  });
+  working.release("Took a while.");
+  await eventually(async () => (await world.call("list")).agents[0].state === "idle");
+  expect((await world.call("wait")).agents).toMatchObject([{ outcome: "completed", text: "Took a while." }]);
+});
+
+test("a send that is repeated after its timeout runs once, and gives that turn's result", async () => {
+  await world.spawn("again");
+  const working = hold();
+  const input = { agent_id: "again", message: world.script(working, "Ran twice.") };
+  await timesOut("send", input);
+  await timesOut("send", input);
+  const repeated = world.call("send", input);
+  await working.reached;
+  working.release("Ran once.");
+  expect(await repeated).toMatchObject({ outcome: "completed", text: "Ran once." });
+  expect((await world.call("send", input)).text).toBe("Ran twice.");
+});

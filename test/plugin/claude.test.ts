@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { join } from "node:path";
 import { mainJob, TRAPS } from "../install/main-job.ts";
-import { ALLOWED, claude, PLUGIN, withTools } from "../support/claude.ts";
+import { ALLOWED, claude, installPlugin, openWindow, PLUGIN, withTools } from "../support/claude.ts";
 import { hold, tool } from "../support/model/server.ts";
 import { packageRoot } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
@@ -73,4 +73,33 @@ test("the worker subagent gets past the hook and runs an agent", async () => {
     run_in_background: false,
   });
   await job.check(await ask(withTools(world, call, report)));
+});
+
+test("with only Claude Code on a clean home, the installed plugin delegates a task from end to end", async () => {
+  await using alone = await startWorld({ backends: ["claude"] });
+  await installPlugin(alone);
+  const job = mainJob(alone);
+  delete job.spawn.backend;
+  const said = await claude(alone, ["-p", withTools(alone, ...job.steps), ...ALLOWED]);
+  await job.check(said);
+  expect(said).toContain('"backend":"claude"');
+  expect(alone.model.requests[0].tools).toContain("ToolSearch");
+  expect(alone.model.requests[0].tools.filter((name) => name.includes("deleg8"))).toEqual([]);
+});
+
+test("when Claude Code times a call out the turn goes on, and when the user interrupts it the turn ends", async () => {
+  const [slow, unwanted] = [hold(), hold()];
+  const spawn = (agent_id, step) => tool("spawn", { agent_id, initial_prompt: world.model.script(step) });
+  const finish = () => {
+    slow.release("In the end.");
+    return tool("wait", { agent_ids: ["timed"] });
+  };
+  const prompt = withTools(world, spawn("timed", slow), finish, report);
+  const said = await claude(world, ["-p", prompt, ...PLUGIN, ...ALLOWED], { env: { MCP_TOOL_TIMEOUT: "4000" } });
+  expect(said).toMatch(/timed out.*"outcome":"completed"/s);
+
+  await using window = openWindow(world, withTools(world, spawn("escaped", unwanted)));
+  await unwanted.reached;
+  window.type("\x1b");
+  expect((await world.call("wait", { agent_ids: ["escaped"] })).agents).toMatchObject([{ outcome: "aborted" }]);
 });
