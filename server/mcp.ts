@@ -11,6 +11,7 @@ import {
   type ToolAnnotations,
 } from "@modelcontextprotocol/sdk/types.js";
 import { version } from "../package.json";
+import { TAG_PREFIX } from "../registry/processes/tags.ts";
 import { messageOf } from "../registry/refusal.ts";
 import { catalog, type Entry } from "./catalog.ts";
 import type { Client } from "./client/client.ts";
@@ -41,7 +42,10 @@ const tools: Tool[] = Object.entries(catalog).flatMap(([name, { tool, descriptio
 );
 
 export async function serveMcp(): Promise<void> {
-  const server = new Server({ name: "deleg8", version }, { capabilities: { tools: {} }, instructions: INSTRUCTIONS });
+  // A backend starts the user's MCP servers for its agent, who may not manage agents and so is offered nothing.
+  const forAgent = Object.keys(process.env).some((name) => name.startsWith(TAG_PREFIX));
+  const instructions = forAgent ? undefined : INSTRUCTIONS;
+  const server = new Server({ name: "deleg8", version }, { capabilities: { tools: {} }, instructions });
   // Loaded at the first call, so that the tool list comes sooner.
   let client: Promise<Client> | undefined;
   const newClient = async (): Promise<Client> =>
@@ -51,7 +55,7 @@ export async function serveMcp(): Promise<void> {
     });
   const timeouts = new Timeouts();
 
-  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools }));
+  server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: forAgent ? [] : tools }));
   server.setRequestHandler(
     CallToolRequestSchema,
     async ({ params }, { signal, sendNotification }): Promise<CallToolResult> => {

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { shellQuote } from "../../text.ts";
 import type { Reading } from "../admissions.ts";
+import { agentTools } from "../agent-tools.ts";
 import type { Permission } from "./protocol.ts";
 
 /** The MCP server with the agents' own tools. */
@@ -45,7 +46,8 @@ export function readCall({ tool_name, input }: Permission, cwd: string): Reading
       return "harmless";
   }
   const [, server, tool] = MCP_TOOL.exec(tool_name) ?? [];
-  if (server === SERVER) return "harmless";
+  // Claude Code lists the tools of a user's server of the same name together with these.
+  if (server === SERVER && agentTools.some(({ name }) => name === tool)) return "harmless";
   return tool ? { kind: "foreign", server, tool } : undefined;
 }
 
