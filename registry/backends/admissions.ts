@@ -12,7 +12,7 @@ export type Admission = { allowed: false; reason: string } | { allowed: true; wr
 /** The calls that the gate has admitted and that have not ended. */
 export class Admissions {
   readonly #open = new Map<string, () => Promise<string | undefined>>();
-  #repairs: Promise<unknown> = Promise.resolve();
+  readonly #ending = new Set<Promise<unknown>>();
 
   constructor(private readonly gate: Gate) {}
 
@@ -27,9 +27,8 @@ export class Admissions {
   }
 
   async admit(id: string, action: Action, signal: AbortSignal): Promise<Admission> {
-    // A program may ask twice about one call, and the repairs after an earlier call must not undo this one.
-    void this.end(id);
-    await this.#repairs;
+    // A program may ask twice about one call.
+    await this.end(id);
     const verdict = await this.gate.admit(action, signal);
     if (!verdict.allowed) return verdict;
     this.#open.set(id, verdict.done);
@@ -38,18 +37,18 @@ export class Admissions {
     return { allowed: false, reason: TURN_ENDED };
   }
 
-  /** Frees the call's locks and makes repairs. Gives a note for the model, if there is one. */
+  /** Frees the call's locks. Gives a note for the model, if there is one. */
   async end(id: string): Promise<string | undefined> {
-    const note = this.#open.get(id)?.();
+    const note = this.#open.get(id)?.().catch(messageOf);
     if (!note) return undefined;
     this.#open.delete(id);
-    this.#repairs = Promise.allSettled([this.#repairs, note]).then(() => {});
-    return await note.catch(messageOf);
+    this.#ending.add(note);
+    return await note.finally(() => this.#ending.delete(note));
   }
 
   /** A cancelled call may never report its result. */
   async endAll(): Promise<void> {
     for (const id of [...this.#open.keys()]) void this.end(id);
-    await this.#repairs;
+    await Promise.all(this.#ending);
   }
 }

@@ -42,7 +42,8 @@ export type BackendEvent =
   | { type: "tool_result"; id: string; output: string; failed: boolean }
   /**
    * What was used since the last such event. `input_tokens` leaves out the cache reads, which are `cached_tokens`.
-   * `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list.
+   * `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list. `model` is for a
+   * backend that picks one for each request.
    */
   | {
       type: "usage";
@@ -51,6 +52,7 @@ export type BackendEvent =
       cached_tokens?: number;
       usd?: number;
       estimated?: boolean;
+      model?: string;
     }
   /** A sign of life with nothing to keep, such as thinking or a command's progress. */
   | { type: "alive" };

@@ -8,6 +8,8 @@ export class ModelUnavailable extends Refusal {}
 export const CUT_SHORT = "The provider's stream ended before the reply was finished.";
 export const TOKEN_LIMIT = "The model reached its limit of tokens before the reply was finished.";
 
+export const CANCELLED_ITSELF = "The backend cancelled the turn by itself, as it may when it gets a signal.";
+
 export type Failure = Extract<TurnEnd, { outcome: "failed" }>;
 
 const REFUSED = { cause: "refused" } as const;

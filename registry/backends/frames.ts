@@ -22,8 +22,8 @@ export async function* lines(bytes: AsyncIterable<Uint8Array>, tooLong?: () => P
   }
 }
 
-/** The JSON objects that a process prints, one a line. Any other line goes to the log. */
-export async function* readFrames(child: Child): AsyncGenerator<object> {
+/** The JSON objects that a process prints, one a line. Any other line goes to `printed`, and then to the log. */
+export async function* readFrames(child: Child, printed?: (line: string) => void): AsyncGenerator<object> {
   const tooLong = (): Promise<void> => {
     log(`process ${child.pid} sent a frame of over ${LARGEST_FRAME} bytes and was ended`);
     return child.end();
@@ -31,7 +31,10 @@ export async function* readFrames(child: Child): AsyncGenerator<object> {
   for await (const line of lines(child.stdout, tooLong)) {
     const frame = parseJson(line);
     if (typeof frame === "object" && frame !== null) yield frame;
-    else if (line.trim()) log(`process ${child.pid} printed: ${line}`);
+    else if (line.trim()) {
+      printed?.(line);
+      log(`process ${child.pid} printed: ${line}`);
+    }
   }
 }
 

@@ -47,6 +47,8 @@ interface Handlers {
   notified(method: string, params: unknown): void;
   /** Nothing for a method that deleg8 does not offer. */
   asked(method: string, params: unknown): Reply | Promise<Reply> | undefined;
+  /** Hears each line that is not a frame. */
+  printed?(line: string): void;
   /** Called once the last frame has been handled. */
   lost(reason: string): void;
 }
@@ -106,7 +108,7 @@ export class Peer {
   }
 
   async #read(): Promise<void> {
-    for await (const frame of readFrames(this.child)) {
+    for await (const frame of readFrames(this.child, this.handlers.printed)) {
       try {
         this.#receive(Frame.parse(this.dialect.decode(frame)));
       } catch (error) {

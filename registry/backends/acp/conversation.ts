@@ -1,28 +1,34 @@
+import type {
+  McpServerStdio,
+  PromptResponse,
+  RequestPermissionRequest,
+  SessionUpdate,
+  ToolCallUpdate,
+} from "@agentclientprotocol/sdk/unstable";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import { AcpTurn, textOf } from "./acp-turn.ts";
 import type { AcpHost } from "./host.ts";
-import type { McpServer, PermissionRequest, PromptResponse, ToolCall, Update } from "./protocol.ts";
 import { Session } from "./session.ts";
-import { Turn } from "./turn.ts";
 
 /** What differs from one ACP program to the next. Each conversation has its own. */
 export interface Profile {
   /** A sentence that says how to log in. */
   login: string;
-  mcpServers?: McpServer[];
+  mcpServers?: McpServerStdio[];
   /** Whether a pending call's input may be incomplete. Such a call is reported once it starts or asks permission. */
   streamsInput?: boolean;
-  /** Runs once the session has its id, before any prompt. Rejects unless the gate is in place. */
-  prove?(conversation: AcpConversation): Promise<void>;
+  /** Runs once the session has its id, before any prompt. Rejects if no agent may run on it. */
+  opened?(conversation: AcpConversation): Promise<void>;
   /** Answers a permission request. A rejection's message is sent to the program as an error. */
-  permit(call: ToolCall, turn: Turn): Promise<boolean>;
+  permit(call: ToolCallUpdate, turn: AcpTurn): Promise<boolean>;
   /** Sees each update of a running turn first, and gives it back, changed or not, or drops it. */
-  observe?(update: Update, turn: Turn): Update | undefined;
+  observe?(update: SessionUpdate, turn: AcpTurn): SessionUpdate | undefined;
   /** Sees the answer to each prompt. The protocol's usage is unstable, so the profile decides what counts. */
-  answered?(response: PromptResponse, turn: Turn): void;
+  answered?(response: PromptResponse, turn: AcpTurn): void;
   /** Has the last word on how a turn ended. Must not reject. */
   conclude?(end: TurnEnd): Promise<TurnEnd>;
   /** The protocol has no steering. */
-  steer?(prompt: Prompt, turn: Turn): Promise<boolean>;
+  steer?(prompt: Prompt, turn: AcpTurn): Promise<boolean>;
   /** Lets go of the process and all else. Called once: at `close`, at the process's end, or if opening fails. */
   release(): Promise<void> | void;
 }
@@ -31,14 +37,14 @@ export class AcpConversation implements Conversation {
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
   /** The running turn. */
-  turn?: Turn;
+  turn?: AcpTurn;
   #closing?: Promise<void>;
 
   static async open(host: AcpHost, opening: Opening, profile: Profile): Promise<AcpConversation> {
     let conversation: AcpConversation | undefined;
     try {
       conversation = new AcpConversation(await Session.open(host, opening, profile), opening, profile);
-      await profile.prove?.(conversation);
+      await profile.opened?.(conversation);
       await conversation.choose(opening);
       return conversation;
     } catch (error) {
@@ -83,7 +89,7 @@ export class AcpConversation implements Conversation {
     const emit = (event: BackendEvent): void => {
       if (this.turn === turn) this.opening.emit(event);
     };
-    const turn: Turn = new Turn(this.hosted, emit, (response) => this.profile.answered?.(response, turn));
+    const turn: AcpTurn = new AcpTurn(this.hosted, emit, (response) => this.profile.answered?.(response, turn));
     this.turn = turn;
     turn.send(prompt);
     const end = await turn.ended;
@@ -119,18 +125,17 @@ export class AcpConversation implements Conversation {
   }
 
   /** Updates outside a turn, such as replayed history, are dropped. */
-  #update(received: Update): void {
+  #update(received: SessionUpdate): void {
     const { turn, profile } = this;
     if (!turn) return;
     const update = profile.observe ? profile.observe(received, turn) : received;
     if (!update) return;
     if ("toolCallId" in update) turn.track(update, !profile.streamsInput);
-    else if (update.sessionUpdate === "agent_message_chunk")
-      turn.emit({ type: "text", text: update.content.text ?? "" });
+    else if (update.sessionUpdate === "agent_message_chunk") turn.emit({ type: "text", text: textOf(update.content) });
     else turn.emit({ type: "alive" });
   }
 
-  async #permission({ toolCall, options }: PermissionRequest): Promise<string | undefined> {
+  async #permission({ toolCall, options }: RequestPermissionRequest): Promise<string | undefined> {
     const { turn } = this;
     if (!turn || turn.signal.aborted) return undefined;
     const call = turn.track(toolCall, true);

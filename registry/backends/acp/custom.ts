@@ -1,32 +1,39 @@
+import type { PromptResponse, SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
 import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Reading } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Backend, BackendEvent, Conversation, Launch, Opening, TurnEnd } from "../contract.ts";
 import { Lost } from "../peer.ts";
+import type { AcpTurn } from "./acp-turn.ts";
 import { startConfined } from "./confined.ts";
 import { AcpConversation } from "./conversation.ts";
 import { AcpHost } from "./host.ts";
 import { Permissions, readByKind } from "./permissions.ts";
-import type { PromptResponse, ToolCall, Update } from "./protocol.ts";
 import { listSessions, loginProblem, Session } from "./session.ts";
 import { serveTools, TOOL_SERVER } from "./tools.ts";
-import type { Turn } from "./turn.ts";
 
 /** Each program has its own way to join a server's name to a tool's. */
 const OWN_TOOL = new RegExp(`^(mcp)?[\\W_]*${TOOL_SERVER}[\\W_]+(${agentTools.map(({ name }) => name).join("|")})\\b`);
 
 /** The protocol has no kind for an MCP server's tool, so any tool of no known kind is taken for one. */
-function read(call: ToolCall): Reading {
+function read(call: ToolCallUpdate): Reading {
   if ((call.kind ?? "other") !== "other") return call.kind === "think" ? "harmless" : readByKind(call);
   const tool = call.name ?? call.title;
-  if (tool === undefined) return undefined;
+  if (!tool) return undefined;
   return OWN_TOOL.test(tool) ? "harmless" : { kind: "foreign", tool };
 }
 
-function usageOf(usage: NonNullable<PromptResponse["usage"]>, usd: number | undefined): BackendEvent {
-  const input_tokens = usage.inputTokens + usage.cachedReadTokens + usage.cachedWriteTokens;
-  return { type: "usage", input_tokens, output_tokens: usage.outputTokens + usage.thoughtTokens, usd };
+function usageOf(usage: Usage, usd: number | undefined): BackendEvent {
+  // The program is unknown, and a count that is not a number would spoil every sum that it enters.
+  const sum = (...counts: unknown[]): number => counts.reduce<number>((all, count) => all + (Number(count) || 0), 0);
+  return {
+    type: "usage",
+    input_tokens: sum(usage.inputTokens, usage.cachedWriteTokens),
+    cached_tokens: sum(usage.cachedReadTokens),
+    output_tokens: sum(usage.outputTokens, usage.thoughtTokens),
+    usd,
+  };
 }
 
 async function open(name: string, login: string, launch: Launch, opening: Opening): Promise<Conversation> {
@@ -39,14 +46,14 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   const held = undo.move();
 
   const permissions = new Permissions(name, opening.gate);
-  // The protocol gives a conversation's whole cost, so a resumed one's earlier share is unknown until it has told once.
+  // ACP gives the cost of the whole conversation. After a resume, the first figure is only the base for the next.
   let counted = opening.from ? undefined : 0;
   let total: number | undefined;
   return await AcpConversation.open(host, opening, {
     login,
     streamsInput: true,
     mcpServers: [tools.server],
-    async permit(call: ToolCall, turn: Turn): Promise<boolean> {
+    async permit(call: ToolCallUpdate, turn: AcpTurn): Promise<boolean> {
       const refusal = await permissions.judge(call, read(call), turn);
       if (refusal === undefined) return true;
       // A refusal carries no reason, so the model is stopped and prompted with it.
@@ -54,12 +61,13 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       turn.cancel();
       return false;
     },
-    observe(update: Update, turn: Turn): Update {
+    observe(update: SessionUpdate, turn: AcpTurn): SessionUpdate {
       permissions.observe(update, turn);
-      if (update.sessionUpdate === "usage_update") total = update.cost?.amount || total;
+      if (update.sessionUpdate === "usage_update" && update.cost?.currency === "USD")
+        total = Number(update.cost.amount) || total;
       return update;
     },
-    answered({ usage }: PromptResponse, turn: Turn): void {
+    answered({ usage }: PromptResponse, turn: AcpTurn): void {
       if (!usage) return;
       turn.emit(usageOf(usage, total === undefined || counted === undefined ? undefined : total - counted));
       counted = total ?? counted;

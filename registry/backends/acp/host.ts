@@ -1,20 +1,23 @@
+import type {
+  AgentCapabilities,
+  AgentRequestParamsByMethod,
+  AgentRequestResponsesByMethod,
+  RequestPermissionRequest,
+  SessionNotification,
+  SessionUpdate,
+} from "@agentclientprotocol/sdk/unstable";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { atMost } from "../../waiting.ts";
 import { Peer, type Reply } from "../peer.ts";
 import type { Host } from "../pool.ts";
-import {
-  type Capabilities,
-  INTERNAL_ERROR,
-  Initialized,
-  Notification,
-  PermissionRequest,
-  PROTOCOL_VERSION,
-  type Update,
-} from "./protocol.ts";
+import { withDirectLoopback } from "../proxy.ts";
 
-/** For every request but a prompt. It ends a wait for something that will not come, such as a login in a browser. */
+export const AUTH_REQUIRED = -32000;
+const INTERNAL_ERROR = -32603;
+const HELLO = { protocolVersion: 1, clientCapabilities: {} };
+/** For every request but a prompt. It ends a wait for an answer that will not come. */
 const PATIENCE_MS = 120_000;
 
 /** Answers a request with the message alone as its error, for a program that cannot read an error object. */
@@ -22,10 +25,22 @@ export class BareError extends Error {}
 
 /** One conversation's share of what a process sends. */
 interface Listener {
-  update(update: Update): void;
+  update(update: SessionUpdate): void;
   /** Gives the id of the chosen option, or nothing to cancel. A rejection is sent as an error. */
-  permission(request: PermissionRequest): Promise<string | undefined>;
+  permission(request: RequestPermissionRequest): Promise<string | undefined>;
   lost(reason: string): void;
+}
+
+/** ACP has dropped this way to choose a model, but Gemini CLI knows no other. */
+type Params = AgentRequestParamsByMethod & { "session/set_model": { sessionId: string; modelId: string } };
+type Answers = AgentRequestResponsesByMethod & { "session/set_model": object };
+
+/** What deleg8 knows of a program beyond the protocol. */
+export interface Habits {
+  /** Whether it answers requests while a prompt runs, by which a frozen process can be told from a busy one. */
+  answersWhileBusy?: boolean;
+  /** Hears each line that it prints while it starts, and throws if that means that it never will. */
+  checkPrinted?(line: string): void;
 }
 
 /** A process that speaks ACP, and may host many conversations. */
@@ -34,20 +49,26 @@ export class AcpHost implements Host {
   readonly exited: Promise<string>;
   /** By session id. */
   readonly listeners = new Map<string, Listener>();
-  capabilities: Capabilities = {};
+  capabilities: AgentCapabilities = {};
   readonly #child: Child;
   readonly #peer: Peer;
 
   /** `name` is the backend's, for messages. */
-  static async start(name: string, argv: string[], cwd: string, env: Env): Promise<AcpHost> {
-    const host = new AcpHost(name, startProcess(argv, cwd, env));
+  static async start(name: string, argv: string[], cwd: string, env: Env, habits: Habits = {}): Promise<AcpHost> {
+    const stuck = Promise.withResolvers<never>();
+    const printed = (line: string): void => void Promise.try(() => habits.checkPrinted?.(line)).catch(stuck.reject);
+    const host = new AcpHost(name, startProcess(argv, cwd, withDirectLoopback(env)), printed);
     try {
-      const hello = { protocolVersion: PROTOCOL_VERSION, clientCapabilities: {} };
-      const { data } = Initialized.safeParse(await host.call("initialize", hello));
-      if (data?.protocolVersion !== PROTOCOL_VERSION) {
-        throw new Refusal(`${name} does not speak version ${PROTOCOL_VERSION} of ACP. Check its command line.`);
+      const { protocolVersion, agentCapabilities } = await Promise.race([
+        host.call("initialize", HELLO),
+        stuck.promise,
+      ]);
+      if (protocolVersion !== HELLO.protocolVersion) {
+        throw new Refusal(`${name} does not speak version ${HELLO.protocolVersion} of ACP. Check its command line.`);
       }
-      host.capabilities = data.agentCapabilities;
+      host.capabilities = agentCapabilities ?? {};
+      // ACP has no ping, and a method that a program does not know would fill the log with its complaints.
+      if (habits.answersWhileBusy) host.#peer.ping = ["initialize", HELLO];
       return host;
     } catch (error) {
       await host.end();
@@ -58,13 +79,15 @@ export class AcpHost implements Host {
   private constructor(
     readonly name: string,
     child: Child,
+    printed: (line: string) => void,
   ) {
     this.#child = child;
     this.pid = child.pid;
     this.#peer = new Peer(name, child, {
+      printed,
       notified: (method, params) => {
         if (method !== "session/update") return;
-        const { sessionId, update } = Notification.parse(params);
+        const { sessionId, update } = params as SessionNotification;
         this.listeners.get(sessionId)?.update(update);
       },
       asked: (method, params) => (method === "session/request_permission" ? this.#permission(params) : undefined),
@@ -76,19 +99,23 @@ export class AcpHost implements Host {
   }
 
   /** Waits for as long as the process lives. */
-  request(method: string, params: object): Promise<unknown> {
-    return this.#peer.request(method, params, (result) => result);
+  request<M extends keyof Params>(method: M, params: Params[M]): Promise<Answers[M]> {
+    return this.#peer.request(method, params as object, (result) => result as Answers[M]);
   }
 
   /** A request that should be answered soon. */
-  async call(method: string, params: object, patienceMs = PATIENCE_MS): Promise<unknown> {
+  async call<M extends keyof Params>(method: M, params: Params[M], patienceMs = PATIENCE_MS): Promise<Answers[M]> {
     const answer = await atMost(patienceMs, this.request(method, params));
     if (answer !== undefined) return answer;
     throw new Refusal(`${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`);
   }
 
-  notify(method: string, params: object): void {
-    this.#peer.notify(method, params);
+  cancel(sessionId: string): void {
+    this.#peer.notify("session/cancel", { sessionId });
+  }
+
+  answers(): Promise<boolean> {
+    return this.#peer.liveness.answers();
   }
 
   end(): Promise<void> {
@@ -101,7 +128,7 @@ export class AcpHost implements Host {
 
   async #permission(params: unknown): Promise<Reply> {
     try {
-      const request = PermissionRequest.parse(params);
+      const request = params as RequestPermissionRequest;
       const optionId = await this.listeners.get(request.sessionId)?.permission(request);
       return {
         result: { outcome: optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId } },

@@ -1,11 +1,11 @@
+import type { SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
 import { z } from "zod";
 import type { Gate } from "../../gate/contract.ts";
 import { shellQuote } from "../../text.ts";
 import { Admissions, type Reading } from "../admissions.ts";
-import type { ToolCall, Update } from "./protocol.ts";
-import { isOver, type Turn } from "./turn.ts";
+import { type AcpTurn, isOver } from "./acp-turn.ts";
 
-const CHANGING_KINDS = new Set<string | undefined>(["execute", "edit", "delete", "move"]);
+const CHANGING_KINDS = new Set<unknown>(["execute", "edit", "delete", "move"]);
 
 /** The gate, for a program that asks permission before it acts. */
 export class Permissions {
@@ -22,14 +22,18 @@ export class Permissions {
   }
 
   /** Gives the reason if the call is refused. */
-  async judge({ toolCallId: id, name, title }: ToolCall, reading: Reading, turn: Turn): Promise<string | undefined> {
+  async judge(
+    { toolCallId: id, name, title }: ToolCallUpdate,
+    reading: Reading,
+    turn: AcpTurn,
+  ): Promise<string | undefined> {
     this.#asked.add(id);
     const verdict = await this.#admissions.judge(id, name ?? title ?? id, reading, turn.signal);
     return verdict.allowed ? undefined : verdict.reason;
   }
 
   /** Must see every update: it ends admitted calls, and fails a turn in which the program acted without asking. */
-  observe(update: Update, turn: Turn): void {
+  observe(update: SessionUpdate, turn: AcpTurn): void {
     if (!("toolCallId" in update)) return;
     const id = update.toolCallId;
     if (CHANGING_KINDS.has(update.kind)) this.#changing.add(id);
@@ -55,8 +59,9 @@ const CommandInput = z.object({
 });
 
 /** Reads a call by the kinds that the protocol defines. */
-export function readByKind({ kind, rawInput, locations = [], content = [] }: ToolCall): Reading {
-  const paths = [...new Set([...locations, ...content].flatMap(({ path }) => path ?? []))];
+export function readByKind({ kind, rawInput, locations, content }: ToolCallUpdate): Reading {
+  const places = [...(locations ?? []), ...(content ?? [])];
+  const paths = [...new Set(places.flatMap((place) => ("path" in place ? place.path : [])))];
   switch (kind) {
     case "execute": {
       const { data } = CommandInput.safeParse(rawInput);

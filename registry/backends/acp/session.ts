@@ -1,11 +1,24 @@
+import type { McpServerStdio, NewSessionResponse, SessionConfigOption } from "@agentclientprotocol/sdk/unstable";
 import { Refusal } from "../../refusal.ts";
 import type { Choice, Model, Opening, StoredSession } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { Rejected } from "../peer.ts";
-import type { AcpHost } from "./host.ts";
-import { AUTH_REQUIRED, type ConfigOption, type McpServer, SessionList, SessionState } from "./protocol.ts";
+import { type AcpHost, AUTH_REQUIRED } from "./host.ts";
 
 const CLOSING_MS = 3000;
+
+type Selector = Extract<SessionConfigOption, { type: "select" }>;
+/** `models` is how programs listed their models before ACP had config options. */
+type SessionState = Partial<NewSessionResponse> & {
+  models?: { currentModelId: string; availableModels: { modelId: string }[] };
+};
+
+/** An option's values come in a flat list or in groups. */
+function valuesOf(option: Selector | undefined): string[] {
+  return (
+    option?.options.flatMap((entry) => ("options" in entry ? entry.options : entry)).map(({ value }) => value) ?? []
+  );
+}
 
 /** The program has no login. */
 export class LoggedOut extends ModelUnavailable {}
@@ -16,12 +29,12 @@ export class Session {
   static async open(
     host: AcpHost,
     { cwd, from }: Pick<Opening, "cwd" | "from">,
-    { login, mcpServers = [] }: { login: string; mcpServers?: McpServer[] },
+    { login, mcpServers = [] }: { login: string; mcpServers?: McpServerStdio[] },
   ): Promise<Session> {
     if (from?.fork === false && host.listeners.has(from.session)) {
       throw new Refusal(`Another agent is using the conversation ${from.session}. Stop it, or use fork_from.`);
     }
-    const answer = await host
+    const state: SessionState = await host
       .call(openingMethod(host, from), { cwd, mcpServers, sessionId: from?.session })
       .catch((error) => {
         if (!(error instanceof Rejected)) throw error;
@@ -29,9 +42,8 @@ export class Session {
         const wanted = from ? `open the conversation ${from.session}` : "start a conversation";
         throw new Refusal(`${host.name} could not ${wanted} in ${cwd}: ${error.message}`);
       });
-    const state = SessionState.parse(answer);
     const id = from?.fork === false ? from.session : state.sessionId;
-    if (id === undefined) throw new Refusal(`${host.name} gave its conversation no id.`);
+    if (!id) throw new Refusal(`${host.name} gave its conversation no id.`);
     return new Session(host, id, state);
   }
 
@@ -52,13 +64,9 @@ export class Session {
       return (this.state.models?.availableModels ?? []).map(({ modelId: id }) => ({ id, efforts: [], priced: false }));
     }
     const models: Model[] = [];
-    for (const { value: id } of option.options) {
+    for (const id of valuesOf(option)) {
       await this.#set(option, id);
-      models.push({
-        id,
-        efforts: this.#option("thought_level")?.options.map(({ value }) => value) ?? [],
-        priced: false,
-      });
+      models.push({ id, efforts: valuesOf(this.#option("thought_level")), priced: false });
     }
     return models;
   }
@@ -81,8 +89,10 @@ export class Session {
     await this.host.call("session/close", { sessionId: this.id }, CLOSING_MS).catch(() => {});
   }
 
-  #option(category: "model" | "thought_level"): ConfigOption | undefined {
-    return this.state.configOptions?.find((option) => option.category === category);
+  #option(category: "model" | "thought_level"): Selector | undefined {
+    return this.state.configOptions
+      ?.filter((option) => option.type === "select")
+      .find((option) => option.category === category);
   }
 
   async #setModel(modelId: string): Promise<void> {
@@ -95,19 +105,22 @@ export class Session {
   async #setEffort(wanted: string | undefined): Promise<void> {
     const option = this.#option("thought_level");
     // OpenCode starts on a model's lowest level, although it offers a default.
-    const effort = wanted ?? option?.options.find(({ value }) => value === "default")?.value;
+    const effort = wanted ?? valuesOf(option).find((value) => value === "default");
     if (effort === undefined || effort === option?.currentValue) return;
     if (!option) throw new ModelUnavailable(`${this.model} has no effort levels on ${this.host.name}. Leave it out.`);
     await this.#set(option, effort);
   }
 
-  async #set({ id: configId }: ConfigOption, value: string): Promise<void> {
+  async #set({ id: configId }: Selector, value: string): Promise<void> {
     const answer = await this.host.call("session/set_config_option", { sessionId: this.id, configId, value });
-    this.state.configOptions = SessionState.parse(answer).configOptions ?? this.state.configOptions;
+    this.state.configOptions = answer.configOptions ?? this.state.configOptions;
   }
 }
 
-function openingMethod({ name, capabilities }: AcpHost, from: Opening["from"]): string {
+function openingMethod(
+  { name, capabilities }: AcpHost,
+  from: Opening["from"],
+): `session/${"new" | "fork" | "resume" | "load"}` {
   if (!from) return "session/new";
   const { fork, resume } = capabilities.sessionCapabilities ?? {};
   if (from.fork) {
@@ -127,10 +140,10 @@ export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSe
   const cursors = new Set<string | undefined>();
   for (let cursor: string | undefined; !cursors.has(cursor); ) {
     cursors.add(cursor);
-    const { sessions, nextCursor } = SessionList.parse(await host.call("session/list", { cwd, cursor }));
+    const { sessions, nextCursor } = await host.call("session/list", { cwd, cursor });
     for (const { sessionId, title, updatedAt } of sessions)
-      found.push({ session_id: sessionId, title, updated: updatedAt });
-    cursor = nextCursor;
+      found.push({ session_id: sessionId, title: title ?? undefined, updated: updatedAt ?? undefined });
+    cursor = nextCursor ?? undefined;
   }
   return newestFirst(found);
 }

@@ -1,21 +1,23 @@
-import { z } from "zod";
+import type { ServerNotification, ServerRequest } from "codex-protocol";
+import type { HookMetadata, HooksListParams, ThreadStartResponse } from "codex-protocol/v2";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import type { Launch } from "../contract.ts";
 import { Peer } from "../peer.ts";
-import { Addressed, type Hook, Hooks, Notice, Opened, Question, RateLimits } from "./protocol.ts";
-import { isGateHook, processArguments, processEnv } from "./settings.ts";
+import { withDirectLoopback } from "../proxy.ts";
+import { loadMcp } from "../tool-server.ts";
+import type { AnswerTo, Method, ParamsOf } from "./protocol.ts";
+import { isGateHook, processArguments } from "./settings.ts";
 
 const START_MS = 30_000;
 const UNWANTED = ["turn/diff/updated", "hook/started", "hook/completed", "thread/status/changed", "thread/started"];
 
 /** One thread's share of what the process sends. */
 export interface Listener {
-  notice(notice: Notice): void;
-  alive(): void;
+  notified(notification: ServerNotification): void;
   /** Nothing for a question that it does not know. */
-  answer(method: string, question: Question): object | undefined;
+  answer(request: ServerRequest): object | undefined;
   exited(reason: string): void;
 }
 
@@ -25,23 +27,25 @@ export class AppServer {
   /** When the account's used-up quota resets. Codex reports it for the process, just before a turn fails on it. */
   resetsAt: number | undefined;
   /** The gate's hooks, with the hashes by which a thread trusts them. */
-  hooks: Hook[] = [];
+  hooks: HookMetadata[] = [];
   readonly #child: Child;
   readonly #peer: Peer;
   readonly #listeners = new Map<string, Listener>();
 
   static async start(launch: Launch): Promise<AppServer> {
     const server = new AppServer(
-      startProcess([...launch.command, ...processArguments], "/", processEnv(launch.env)),
+      startProcess([...launch.command, ...processArguments], "/", withDirectLoopback(launch.env)),
       launch.env,
     );
     using _overdue = setTimeout(() => void server.end(), START_MS);
     try {
+      void loadMcp();
       await server.request("initialize", {
-        clientInfo: { name: "deleg8", version: "1" },
-        capabilities: { experimentalApi: true, optOutNotificationMethods: UNWANTED },
+        clientInfo: { name: "deleg8", title: null, version: "1" },
+        capabilities: { experimentalApi: true, requestAttestation: false, optOutNotificationMethods: UNWANTED },
       });
       server.#peer.notify("initialized");
+      server.#peer.ping = ["thread/loaded/list", { limit: 1 }];
       server.hooks = (await server.listHooks({ cwds: ["/"] })).filter(isGateHook);
     } catch (error) {
       await server.end();
@@ -56,9 +60,9 @@ export class AppServer {
   ) {
     this.#child = child;
     this.#peer = new Peer("codex", child, {
-      notified: (method, params) => this.#notified(method, params),
+      notified: (method, params) => this.#notified({ method, params } as ServerNotification),
       asked: (method, params) => {
-        const result = this.#listenerFor(params)?.answer(method, Question.safeParse(params).data ?? {});
+        const result = this.#listenerFor(params)?.answer({ method, params } as ServerRequest);
         return result && { result };
       },
       lost: (reason) => {
@@ -76,37 +80,44 @@ export class AppServer {
     return this.#child.end();
   }
 
-  /** `read` runs before any later frame is handled. Rejects with a `Refusal` in Codex's words. */
-  request<T>(method: string, params: object, read?: (result: unknown) => T): Promise<T> {
-    return this.#peer
-      .request(method, params, (result) => read?.(result) as T)
-      .catch((error) => {
-        throw error instanceof Refusal ? error : new Refusal(`Codex: ${messageOf(error)}`);
-      });
+  answers(): Promise<boolean> {
+    return this.#peer.liveness.answers();
+  }
+
+  /** Ends the process if it freezes before `work` has settled. */
+  watch<T>(work: Promise<T>): Promise<T> {
+    return this.#peer.liveness.during(work);
+  }
+
+  /** Rejects with a `Refusal` in Codex's words. */
+  request<M extends Method>(method: M, params: ParamsOf<M>): Promise<AnswerTo<M>> {
+    return this.#peer.request(method, params ?? {}, (result) => result as AnswerTo<M>);
   }
 
   /** A paged list, to its end or until `enough` entries have come. */
-  async list<T>(method: string, params: object, entry: z.ZodType<T>, enough = Infinity): Promise<T[]> {
-    const Page = z.object({ data: z.array(entry), nextCursor: z.string().nullish() });
-    const all: T[] = [];
-    let cursor: string | null | undefined;
+  async list<M extends "model/list" | "thread/list">(
+    method: M,
+    params: ParamsOf<M>,
+    enough = Infinity,
+  ): Promise<AnswerTo<M>["data"][number][]> {
+    const all: AnswerTo<M>["data"][number][] = [];
+    let cursor: string | null = null;
     do {
-      const page: z.infer<typeof Page> = await this.request(method, { ...params, cursor, limit: 100 }, Page.parse);
+      const page: AnswerTo<M> = await this.request(method, { ...params, cursor, limit: 100 } as ParamsOf<M>);
       all.push(...page.data);
       cursor = page.nextCursor;
     } while (cursor && all.length < enough);
     return all;
   }
 
-  async listHooks(scope: { cwds: string[] } | { threadId: string }): Promise<Hook[]> {
-    const { data } = await this.request("hooks/list", scope, Hooks.parse);
-    return data.flatMap(({ hooks }) => hooks);
+  async listHooks(scope: HooksListParams): Promise<HookMetadata[]> {
+    return (await this.request("hooks/list", scope)).data.flatMap(({ hooks }) => hooks);
   }
 
   /** Starts, resumes or forks a thread, whose frames then go to `listener`. */
-  attach(method: string, params: object, listener: Listener): Promise<Opened> {
-    return this.request(method, params, (result) => {
-      const opened = Opened.parse(result);
+  attach(method: Method, params: object, listener: Listener): Promise<ThreadStartResponse> {
+    return this.#peer.request(method, params, (result) => {
+      const opened = result as ThreadStartResponse;
       const { id } = opened.thread;
       if (this.#listeners.has(id)) throw new Refusal(`Another agent has the conversation ${id}. Use fork_from.`);
       this.#listeners.set(id, listener);
@@ -119,19 +130,17 @@ export class AppServer {
   }
 
   #listenerFor(params: unknown): Listener | undefined {
-    return this.#listeners.get(Addressed.safeParse(params).data?.threadId ?? "");
+    return this.#listeners.get(Object(params).threadId);
   }
 
-  #notified(method: string, params: unknown): void {
-    if (method === "account/rateLimits/updated") {
-      const windows = Object.values(RateLimits.parse(params).rateLimits);
-      const resets = windows.map((window) => (window && window.usedPercent >= 100 && window.resetsAt) || 0);
-      this.resetsAt = Math.max(0, ...resets) * 1000 || undefined;
-      return;
+  #notified(notification: ServerNotification): void {
+    if (notification.method === "account/rateLimits/updated") {
+      const { primary, secondary } = notification.params.rateLimits;
+      const resets = [primary, secondary].map(
+        (window) => (window && window.usedPercent >= 100 && window.resetsAt) || 0,
+      );
+      this.resetsAt = Math.max(...resets) * 1000 || undefined;
     }
-    const listener = this.#listenerFor(params);
-    const notice = Notice.safeParse({ method, params }).data;
-    if (notice) listener?.notice(notice);
-    else if (method.startsWith("item/")) listener?.alive();
+    this.#listenerFor(notification.params)?.notified(notification);
   }
 }

@@ -1,9 +1,9 @@
+import type { ThreadListParams } from "codex-protocol/v2";
 import type { Backend, Launch, Model, StoredSession } from "../contract.ts";
 import { Pool } from "../pool.ts";
 import { AppServer } from "./app-server.ts";
 import { CodexConversation } from "./conversation.ts";
-import { Account, ListedThread } from "./protocol.ts";
-import { listModels, providerKey } from "./user.ts";
+import { effortsOf, providerKey } from "./user.ts";
 
 const MOST_SESSIONS = 500;
 const LONGEST_TITLE = 200;
@@ -15,27 +15,27 @@ export const codex: Backend = {
   confinement: "command",
 
   async models(launch: Launch): Promise<Model[]> {
-    const listed = await pool.use(launch, listModels);
-    return listed.map(({ model, efforts }) => ({ id: model, efforts, priced: false }));
+    const listed = await pool.use(launch, (server) => server.list("model/list", {}));
+    return listed.map((model) => ({ id: model.model, efforts: effortsOf(model), priced: false }));
   },
 
   loginProblem: (launch, cwd) =>
     pool.use(launch, async (server) => {
       const key = await providerKey(server, cwd);
       if (key) return launch.env[key] ? undefined : `Codex's provider takes its key from ${key}. Set that variable.`;
-      const { account, requiresOpenaiAuth } = await server.request("account/read", {}, Account.parse);
+      const { account, requiresOpenaiAuth } = await server.request("account/read", {});
       return requiresOpenaiAuth && !account ? "Codex is not logged in. Run `codex login`." : undefined;
     }),
 
   async sessions(launch: Launch, cwd: string): Promise<StoredSession[]> {
     // By default Codex leaves out `codex exec` runs and other providers' threads.
-    const filter = {
+    const filter: ThreadListParams = {
       cwd,
       sortKey: "updated_at",
       sourceKinds: ["cli", "vscode", "exec", "appServer"],
       modelProviders: [],
     };
-    const threads = await pool.use(launch, (server) => server.list("thread/list", filter, ListedThread, MOST_SESSIONS));
+    const threads = await pool.use(launch, (server) => server.list("thread/list", filter, MOST_SESSIONS));
     return threads.map(({ id, name, preview, updatedAt }) => ({
       session_id: id,
       title: (name ?? preview).slice(0, LONGEST_TITLE) || undefined,

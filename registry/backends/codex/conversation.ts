@@ -1,23 +1,26 @@
+import type { ServerNotification, ServerRequest } from "codex-protocol";
+import type { ThreadTokenUsage, UserInput } from "codex-protocol/v2";
 import { endTagged } from "../../processes/tags.ts";
 import { messageOf } from "../../refusal.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import type { Lease } from "../pool.ts";
 import type { AppServer, Listener } from "./app-server.ts";
-import { Calls, denial } from "./calls.ts";
-import type { Notice, Question, TokenUsage } from "./protocol.ts";
+import { CodexTurn } from "./codex-turn.ts";
+import { denial, GatedCalls } from "./gated-calls.ts";
 import { AFTER, BEFORE } from "./settings.ts";
 import { Thread } from "./thread.ts";
 import { ToolUse, ToolUsed } from "./tools.ts";
-import { Turn } from "./turn.ts";
 import { providerKey } from "./user.ts";
 
 /** Codex refuses a turn's input of more characters. */
 const LONGEST_INPUT = 2 ** 20;
 
-function inputOf({ text, images }: Prompt): object[] {
-  const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", url: `data:${mimeType};base64,${base64}` }));
-  return [...(text ? [{ type: "text", text }] : []), ...pictures];
+function inputOf({ text, images }: Prompt): UserInput[] {
+  const pictures = images.map(
+    ({ mimeType, base64 }): UserInput => ({ type: "image", url: `data:${mimeType};base64,${base64}` }),
+  );
+  return text ? [{ type: "text", text, text_elements: [] }, ...pictures] : pictures;
 }
 
 /** The turns on one Codex thread. */
@@ -27,8 +30,8 @@ export class CodexConversation implements Conversation, Listener {
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
   #providerKey: string | undefined;
-  #turn: Turn | undefined;
-  /** Unknown at first in a stored conversation, whose history has used some. */
+  #turn: CodexTurn | undefined;
+  /** All the tokens that the thread has used. After a resume it is unknown until Codex first reports it. */
   #tokens: number | undefined;
   #closing: Promise<void> | undefined;
   #aborted = false;
@@ -68,8 +71,8 @@ export class CodexConversation implements Conversation, Listener {
     const first = this.#run((turn) => this.#start(turn, prompt));
     const end = await first.ended;
     if (end.outcome !== "failed" || !first.summingUp) return end;
-    // Before a change of model Codex has the old one sum up, though it may be refusing. Once the new one has done that,
-    // a thread that is loaded again no longer asks the old one.
+    // After a change of model, Codex first asks the old model for a summary, which fails if that model is refusing.
+    // So the new model writes the summary, and the thread is loaded again to make Codex forget the old one.
     const summary = await this.#run(() => this.#thread.request("thread/compact/start")).ended;
     if (summary.outcome !== "completed") return summary;
     return this.#run(async (turn) => {
@@ -86,7 +89,7 @@ export class CodexConversation implements Conversation, Listener {
 
   abort(): void {
     this.#aborted = true;
-    this.#turn?.calls.shut();
+    this.#turn?.calls.refuseMore();
     void this.#turn?.id.then((turnId) => turnId !== undefined && this.#thread.tell("turn/interrupt", { turnId }));
   }
 
@@ -99,24 +102,20 @@ export class CodexConversation implements Conversation, Listener {
     return this.#closing;
   }
 
-  notice(notice: Notice): void {
-    if (notice.method === "thread/closed") this.#thread.closed();
-    else if (notice.method === "thread/tokenUsage/updated") this.#count(notice.params.tokenUsage);
-    else this.#turn?.hear(notice);
+  notified(notification: ServerNotification): void {
+    if (notification.method === "thread/closed") this.#thread.closed();
+    else if (notification.method === "thread/tokenUsage/updated") this.#count(notification.params.tokenUsage);
+    else this.#turn?.hear(notification);
   }
 
-  alive(): void {
-    this.#turn?.emit({ type: "alive" });
-  }
-
-  answer(method: string, question: Question): object | undefined {
+  answer({ method, params }: ServerRequest): object | undefined {
     switch (method) {
       case "item/commandExecution/requestApproval":
       case "item/fileChange/requestApproval":
-        return { decision: this.#turn?.calls.approves(question) ? "accept" : "decline" };
+        return { decision: this.#turn?.calls.approves(params) ? "accept" : "decline" };
       case "mcpServer/elicitation/request": {
         // The gate has admitted the call by now. Any other kind is a server's question to a person.
-        const admitted = this.#turn && question._meta?.codex_approval_kind === "mcp_tool_call";
+        const admitted = this.#turn && Object(params._meta).codex_approval_kind === "mcp_tool_call";
         return admitted ? { action: "accept", content: {} } : { action: "decline" };
       }
       default:
@@ -131,13 +130,15 @@ export class CodexConversation implements Conversation, Listener {
     void this.close();
   }
 
-  #run(start: (turn: Turn) => Promise<unknown>): Turn {
-    const turn = new Turn(new Calls(this.#opening, this.#providerKey), {
+  #run(start: (turn: CodexTurn) => Promise<unknown>): CodexTurn {
+    const turn = new CodexTurn(new GatedCalls(this.#opening, this.#providerKey), {
       emit: (event) => this.#opening.emit(event),
       abort: () => this.abort(),
+      aborted: () => this.#aborted,
       resetsAt: () => this.#thread.server.resetsAt,
     });
     this.#turn = turn;
+    void this.#thread.server.watch(turn.ended);
     void turn.ended.then(() => (this.#turn = undefined));
     if (this.#thread.gone) turn.end({ outcome: "interrupted", error: this.#thread.gone });
     else if (this.#aborted) turn.end({ outcome: "aborted" });
@@ -145,7 +146,7 @@ export class CodexConversation implements Conversation, Listener {
     return turn;
   }
 
-  async #start(turn: Turn, prompt: Prompt): Promise<void> {
+  async #start(turn: CodexTurn, prompt: Prompt): Promise<void> {
     turn.injected = prompt.text.length > LONGEST_INPUT;
     if (turn.injected) await this.#thread.inject("user", prompt.text);
     const input = inputOf(turn.injected ? { ...prompt, text: "" } : prompt);
@@ -160,13 +161,13 @@ export class CodexConversation implements Conversation, Listener {
   }
 
   /** Codex repeats its last figures after a resume, a compaction and a failed request. */
-  #count({ total, last }: TokenUsage): void {
+  #count({ total, last }: ThreadTokenUsage): void {
     const tokens = total.inputTokens + total.outputTokens;
     const fresh = this.#tokens === undefined ? this.#turn?.answered : tokens !== this.#tokens;
-    if (fresh) this.#turn?.replied(last.inputTokens, last.outputTokens);
+    if (fresh) this.#turn?.replied(last);
     this.#tokens = tokens;
     // The figures come once all the calls of a reply have returned.
-    this.#turn?.calls.releaseUnstarted();
+    this.#turn?.calls.endUnstarted();
   }
 
   async #close(): Promise<void> {

@@ -1,20 +1,21 @@
+import type { HookMetadata, ThreadStartParams, ThreadStartResponse } from "codex-protocol/v2";
 import { Refusal } from "../../refusal.ts";
 import type { Opening } from "../contract.ts";
 import type { AppServer } from "./app-server.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { Hook, Opened } from "./protocol.ts";
+import type { Method } from "./protocol.ts";
 import { fileWithAllowRule } from "./rules.ts";
 import { HOOKS, isGateHook, LONGEST_WAIT_S, SERVER } from "./settings.ts";
 
-/** Under these, Codex asks its client before each command and patch: the second check of `Calls`. */
-const APPROVALS = { approvalPolicy: "untrusted", approvalsReviewer: "user" };
+/** Under these, Codex asks its client before each command and patch: the second check of `GatedCalls`. */
+const APPROVALS = { approvalPolicy: "untrusted", approvalsReviewer: "user" } as const;
 
 /** A resume or a fork needs all of it again: Codex remembers none of a thread's config. */
 export function openingRequest(
   { cwd, model, from }: Opening,
-  hooks: Hook[],
+  hooks: HookMetadata[],
   { url, token }: Endpoint,
-): [method: string, params: object] {
+): [method: Method, params: object] {
   const trusted = hooks.map(({ key, currentHash }) => [key, { enabled: true, trusted_hash: currentHash }]);
   const config = {
     "hooks.state": Object.fromEntries(trusted),
@@ -29,13 +30,18 @@ export function openingRequest(
     },
   };
   // Opening a writable thread would mark the project as trusted in the user's config, so the sandbox is set afterwards.
-  const params = { cwd, model, config, sandbox: "read-only", ...APPROVALS };
+  const params: ThreadStartParams = { cwd, model, config, sandbox: "read-only", ...APPROVALS };
   if (!from) return ["thread/start", params];
   return [from.fork ? "thread/fork" : "thread/resume", { ...params, threadId: from.session, excludeTurns: true }];
 }
 
 /** Codex silently skips a hook that it does not trust, and an administrator's settings outrank deleg8's. */
-export async function proveGate(server: AppServer, opened: Opened, endpoint: Endpoint, cwd: string): Promise<void> {
+export async function proveGate(
+  server: AppServer,
+  opened: ThreadStartResponse,
+  endpoint: Endpoint,
+  cwd: string,
+): Promise<void> {
   const hooks = await server.listHooks({ threadId: opened.thread.id });
   const active = hooks.filter(({ enabled, trustStatus }) => enabled && ["trusted", "managed"].includes(trustStatus));
   const asks = opened.approvalPolicy === APPROVALS.approvalPolicy;
@@ -53,12 +59,12 @@ export async function proveGate(server: AppServer, opened: Opened, endpoint: End
   if (rules) {
     throw new Refusal(
       `The PreToolUse hook in ${rival.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
-        "would let it run. Turn that hook off, remove those rules, or use another backend.",
+        "would let it run. CodexTurn that hook off, remove those rules, or use another backend.",
     );
   }
 }
 
-function seesCommands({ eventName, matcher }: Hook): boolean {
+function seesCommands({ eventName, matcher }: HookMetadata): boolean {
   // A matcher is a list of names, or else a pattern.
   const others = /^[\w|]+$/.test(matcher ?? "") && !matcher?.split("|").includes("Bash");
   return eventName === "preToolUse" && !others;

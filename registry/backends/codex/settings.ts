@@ -1,5 +1,4 @@
-import type { Env } from "../../schemas/home.ts";
-import type { Hook } from "./protocol.ts";
+import type { HookMetadata, SandboxPolicy } from "codex-protocol/v2";
 
 /** Not `deleg8`: users who drive deleg8 from Codex have a server of that name, and Codex would merge the two. */
 export const SERVER = "deleg8_agent";
@@ -38,21 +37,17 @@ const FLAGS = [
   "features.unbounded_connection_retries=false",
   // They would tell the model of a person who approves commands, and that it may write anywhere.
   "include_permissions_instructions=false",
+  // A login shell sets PATH anew, and so loses the caller's venv or nvm.
+  "allow_login_shell=false",
   // A thread that is still loaded would keep its old config when it is resumed.
   "thread_unload_delay_secs=0",
 ];
 
 export const processArguments: string[] = ["app-server", ...FLAGS.flatMap((flag) => ["-c", flag])];
 
-/** Codex would send its calls to the gate through the user's proxy. */
-export function processEnv(env: Env): Env {
-  const direct = (list = ""): string => (list === "*" ? list : [list, "127.0.0.1"].filter(Boolean).join());
-  return { ...env, NO_PROXY: direct(env.NO_PROXY ?? env.no_proxy), no_proxy: direct(env.no_proxy ?? env.NO_PROXY) };
-}
-
-export function isGateHook({ source, server }: Hook): boolean {
-  return source === "sessionFlags" && server === SERVER;
+export function isGateHook(hook: HookMetadata): boolean {
+  return hook.source === "sessionFlags" && hook.handlerType === "mcpTool" && hook.server === SERVER;
 }
 
 /** Commands run in the gate's sandbox, inside which Codex's own could not start. */
-export const SANDBOX = { type: "externalSandbox", networkAccess: "enabled" };
+export const SANDBOX: SandboxPolicy = { type: "externalSandbox", networkAccess: "enabled" };

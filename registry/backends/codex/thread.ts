@@ -4,6 +4,7 @@ import type { Lease } from "../pool.ts";
 import type { AppServer, Listener } from "./app-server.ts";
 import { type Endpoint, openEndpoint } from "./endpoint.ts";
 import { openingRequest, proveGate } from "./open.ts";
+import type { Method, ParamsOf } from "./protocol.ts";
 import { SANDBOX, SERVER } from "./settings.ts";
 import { completeChoice } from "./user.ts";
 
@@ -54,12 +55,12 @@ export class Thread {
     this.model = complete.model ?? this.model;
   }
 
-  request(method: string, params: object = {}): Promise<unknown> {
-    return this.server.request(method, { threadId: this.id, ...params });
+  request<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<unknown> {
+    return this.server.request(method, { threadId: this.id, ...params } as ParamsOf<M>);
   }
 
   /** Whether Codex took the request. */
-  tell(method: string, params?: object): Promise<boolean> {
+  tell<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<boolean> {
     return this.request(method, params).then(
       () => true,
       () => false,

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import type { Action } from "../../gate/contract.ts";
 import { shellQuote } from "../../text.ts";
+import type { Reading } from "../admissions.ts";
+import { patchedFiles } from "../patch.ts";
 import { SERVER } from "./settings.ts";
 
 /** What the PreToolUse hook sends. `cwd` is the call's own working folder. */
@@ -34,8 +35,6 @@ const HARMLESS = new Set([
 /** The whole script is one argument, which Linux limits to 128 KiB. */
 const LONGEST_COPY = 10_000;
 const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
-/** A file that this misses is not admitted, so Codex gets no approval for the patch. */
-const PATCHED_FILE = /^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)$/gm;
 const PATCH_COMMAND = /^\s*(?:cd [^\n;&|<>$`()]+&& *)?apply_?patch *<< *(['"]?)(\w+)\1 *\n/;
 
 /** Codex does not run such a command: it applies the patch itself, after a second hook call for `apply_patch`. */
@@ -46,21 +45,17 @@ function isPatch(command: string): boolean {
   return lines.indexOf(delimiter) === lines.length - 1;
 }
 
-/** What a call would do; `harmless` if the gate has no say in it; or why it cannot be gated. */
-export function actionOf({ tool_name: name, tool_input, cwd }: ToolUse): Action | "harmless" | { refusal: string } {
+export function readToolUse({ tool_name: name, tool_input, cwd }: ToolUse): Reading {
   const { command, path } = Input.parse(tool_input);
   if (name === "Bash" && command !== undefined)
     return isPatch(command) ? "harmless" : { kind: "command", command, cwd };
   if (name === "apply_patch" && command !== undefined) {
-    const paths = [...command.matchAll(PATCHED_FILE)].map(([, file = ""]) => resolve(cwd, file.trim()));
-    return { kind: "write", paths };
+    return { kind: "write", paths: patchedFiles(command).map((file) => resolve(cwd, file)) };
   }
   if (name === "view_image" && path !== undefined) return { kind: "read", paths: [resolve(cwd, path)] };
   const [, server, tool] = MCP_TOOL.exec(name) ?? [];
   if (server === SERVER || HARMLESS.has(name)) return "harmless";
-  if (tool) return { kind: "foreign", tool, server };
-  if (name.includes("request_user_input")) return { refusal: "Nobody is here to answer. Decide, or use the msg tool." };
-  return { refusal: `deleg8 cannot tell what the tool ${name} would do. Use the shell or apply_patch.` };
+  return tool ? { kind: "foreign", tool, server } : undefined;
 }
 
 /**

@@ -45,10 +45,11 @@ export async function claimProjectFolder(geminiFolder: string, cwd: string): Pro
   return folder;
 }
 
-function chatFiles(projectFolder: string): string[] {
+/** With `session`, only the files whose names fit that conversation. */
+export function chatFiles(projectFolder: string, session = ""): string[] {
   const chats = join(projectFolder, "chats");
   return namesIn(chats)
-    .filter((name) => /^session-.*\.jsonl$/.test(name))
+    .filter((name) => name.startsWith("session-") && name.endsWith(`${session.slice(0, 8)}.jsonl`))
     .map((name) => join(chats, name));
 }
 
@@ -68,8 +69,7 @@ export async function createChat(projectFolder: string, cwd: string, history = "
 /** A conversation's records. It may have begun in any folder, as a fork into a worktree's did. */
 export async function readChat(geminiFolder: string, session: string): Promise<string> {
   for (const project of namesIn(join(geminiFolder, "tmp"))) {
-    for (const file of chatFiles(join(geminiFolder, "tmp", project))) {
-      if (!file.endsWith(`-${session.slice(0, 8)}.jsonl`)) continue;
+    for (const file of chatFiles(join(geminiFolder, "tmp", project), session)) {
       if ((await summarise(file))?.session_id === session) return await readFile(file, "utf8");
     }
   }

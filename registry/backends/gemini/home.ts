@@ -22,6 +22,7 @@ interface Contents {
 /** How to start Gemini CLI in a home of its own. */
 interface OwnHome extends Pick<Launch, "command" | "env">, AsyncDisposable {
   folder: string;
+  temporary: string;
   needs: Needs;
 }
 
@@ -67,11 +68,14 @@ export async function makeHome(launch: Launch, { settings, policy, projectFolder
   );
   return {
     folder,
+    temporary,
     command: [...launch.command, "--acp", "--approval-mode=default", `--admin-policy=${policyFile}`],
     env: {
       ...launch.env,
       TMPDIR: temporary,
       GEMINI_CLI_HOME: folder,
+      // A Google login that cannot be renewed would open a browser.
+      NO_BROWSER: "true",
       // An untrusted folder gets neither the user's MCP servers nor its own instructions.
       GEMINI_CLI_TRUST_WORKSPACE: "true",
       // Either would start a second process.

@@ -1,8 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
 import { Refusal } from "../../refusal.ts";
 import { AcpHost } from "../acp/host.ts";
-import type { Update } from "../acp/protocol.ts";
 import { Session } from "../acp/session.ts";
 import type { Launch } from "../contract.ts";
 import { makeHome } from "./home.ts";
@@ -44,9 +44,9 @@ async function rehearse(launch: Launch, policy: string): Promise<void> {
   const argv = [...home.command, `--fake-responses=${replies}`, "--model=flash", "--extensions=none"];
   await using host = await AcpHost.start("gemini", argv, home.folder, { ...home.env, GEMINI_API_KEY: "unused" });
   const { id: sessionId } = await Session.open(host, { cwd: home.folder }, { login: "" });
-  const statuses = new Set<string | undefined>();
+  const statuses = new Set<unknown>();
   host.listeners.set(sessionId, {
-    update(update: Update): void {
+    update(update: SessionUpdate): void {
       if ("toolCallId" in update) statuses.add(update.status);
     },
     permission: async () => undefined,

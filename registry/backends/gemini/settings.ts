@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { McpServerStdio } from "@agentclientprotocol/sdk/unstable";
 import { z } from "zod";
 import { userHome } from "../../config/files.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { LONGEST_TIMER_MS } from "../../schemas/limits.ts";
-import type { McpServer } from "../acp/protocol.ts";
 
 /** Gemini CLI's own ten attempts hide a quota error for four minutes. */
 export const ATTEMPTS = 3;
@@ -59,7 +59,7 @@ export function loginType({ security }: Settings, env: Env): string {
 }
 
 /** The user's settings as an agent runs with them. */
-export function agentSettings(user: Settings, env: Env, tools: McpServer[]): Settings {
+export function agentSettings(user: Settings, env: Env, tools: McpServerStdio[]): Settings {
   // A trusted server's tools would run unasked.
   const theirs = Object.entries(user.mcpServers ?? {}).map(([name, server]) => [name, { ...server, trust: false }]);
   // A call may wait for a lock.

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import type { Reading } from "../admissions.ts";
 import { agentToolInputs } from "../agent-tools.ts";
+import { patchedFiles } from "../patch.ts";
 
 /** They neither run code nor write files. A subagent's own calls pass the gate one by one. */
 const HARMLESS = new Set([
@@ -16,7 +17,6 @@ const HARMLESS = new Set([
   "websearch",
   ...Object.keys(agentToolInputs),
 ]);
-const PATCHED_PATH = /^\*\*\* (?:Add File|Delete File|Update File|Move to):(.*)$/s;
 
 /** OpenCode checks the arguments after the gate, and itself rejects a call that lacks one. */
 const text = z.string().catch("");
@@ -33,10 +33,8 @@ export function readCall(tool: string, input: unknown, directory: string, server
     case "write":
     case "edit":
       return { kind: "write", paths: [absolute(filePath)] };
-    case "apply_patch": {
-      const names = patchText.split("\n").flatMap((line) => PATCHED_PATH.exec(line)?.[1]?.trim() ?? []);
-      return { kind: "write", paths: names.map(absolute) };
-    }
+    case "apply_patch":
+      return { kind: "write", paths: patchedFiles(patchText).map(absolute) };
     case "read":
       return { kind: "read", paths: [absolute(filePath)] };
     case "glob":

@@ -25,10 +25,21 @@ export const Message = z.discriminatedUnion("type", [
   }),
   z.object({ type: z.literal("done"), ...about, call: z.string() }),
   z.object({ type: z.literal("tool"), ...about, name: z.string(), input: z.unknown() }),
-  z.object({ type: z.literal("usage"), ...about, input: z.number(), output: z.number(), usd: z.number() }),
+  z.object({
+    type: z.literal("reply"),
+    ...about,
+    usage: z.object({
+      input_tokens: z.number(),
+      cached_tokens: z.number(),
+      output_tokens: z.number(),
+      usd: z.number(),
+    }),
+    /** Why the model's reply ended. Absent for a subagent's. */
+    reason: z.string().optional(),
+  }),
   z.object({ type: z.literal("retry"), ...about, error: z.string(), attempt: z.number(), next: z.number() }),
-  z.object({ type: z.literal("error"), ...about, status: z.number().optional() }),
-  z.object({ type: z.enum(["busy", "idle", "cut"]), ...about }),
+  z.object({ type: z.literal("error"), ...about, status: z.number().optional(), body: z.string().optional() }),
+  z.object({ type: z.enum(["busy", "idle"]), ...about }),
 ]);
 export type Message = z.infer<typeof Message>;
 export type AgentMessage = Extract<Message, { session: string }>;

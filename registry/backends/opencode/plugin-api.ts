@@ -45,10 +45,13 @@ export type Event =
   | { type: "message.part.updated"; properties: { part: Part } }
   | { type: "message.part.delta"; properties: object }
   | { type: "session.status"; properties: { sessionID: string; status: Status } }
-  | { type: "session.error"; properties: { sessionID: string; error?: { data: { statusCode?: number } } } }
+  | {
+      type: "session.error";
+      properties: { sessionID: string; error?: { data: { statusCode?: number; responseBody?: string } } };
+    }
   | { type: "permission.asked"; properties: { sessionID: string; id: string } };
 
-interface Call {
+interface HookedTool {
   tool: string;
   sessionID: string;
   callID: string;
@@ -58,7 +61,7 @@ export interface Hooks {
   tool: Record<string, unknown>;
   config(config: Config): Promise<void>;
   event(input: { event: Event }): Promise<void>;
-  "tool.execute.before"(call: Call, output: { args: { task_id?: string } }): Promise<void>;
-  "shell.env"(call: Partial<Call>, output: { env: Record<string, string> }): Promise<void>;
-  "tool.execute.after"(call: Call, result: { output?: string }): Promise<void>;
+  "tool.execute.before"(call: HookedTool, output: { args: { task_id?: string } }): Promise<void>;
+  "shell.env"(call: Partial<HookedTool>, output: { env: Record<string, string> }): Promise<void>;
+  "tool.execute.after"(call: HookedTool, result: { output?: string }): Promise<void>;
 }

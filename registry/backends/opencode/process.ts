@@ -89,7 +89,7 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
     await mkdir(folder, { recursive: true });
     await writeShell(shell, Object.keys(own));
     const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
-    const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own });
+    const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own }, { answersWhileBusy: true });
     void acp.exited.then(() => {
       channel.close();
       models.resolve([]);
@@ -101,6 +101,7 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
       models: models.promise,
       exited: acp.exited,
       end: () => acp.end(),
+      answers: () => acp.answers(),
       http(method: string, path: string, body?: object): Promise<Response> {
         const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
         const headers = { authorization, "content-type": "application/json" };

@@ -1,9 +1,9 @@
+import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
+import type { AcpTurn } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
-import type { Update } from "../acp/protocol.ts";
-import type { Turn } from "../acp/turn.ts";
 import { Admissions, TURN_ENDED } from "../admissions.ts";
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
-import { CUT_SHORT, failure } from "../failures.ts";
+import { CUT_SHORT, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Lease } from "../pool.ts";
 import { readCall } from "./actions.ts";
 import { ensureFolder } from "./folder.ts";
@@ -16,19 +16,27 @@ const QUOTA_ATTEMPTS = 3;
 const LONGEST_RETRY_MS = 45_000;
 /** After a stream that ends without a reason, OpenCode asks again at once, and for ever. */
 const CUT_ATTEMPTS = 3;
+const NO_REASON = new Set<unknown>(["unknown", "other"]);
 
 /** One agent in a shared OpenCode process. Its gate, tools, usage and errors go through the shim. */
 export class OpenCodeProfile implements Profile {
   readonly login = LOGIN;
   readonly streamsInput = true;
   readonly #admissions: Admissions;
-  /** For each of the turn's calls, whether ACP has told of it. */
-  readonly #told = new Map<string, PromiseWithResolvers<void>>();
+  /** For each of the turn's calls, whether ACP has reported it yet. */
+  readonly #reported = new Map<string, PromiseWithResolvers<void>>();
   #conversation?: AcpConversation;
   /** Pending from the shim's report that the model is at work until its last report of the turn. */
   #idle?: PromiseWithResolvers<void>;
-  /** The HTTP status of the turn's error, which ACP leaves out. */
-  #status?: number;
+  /** The provider's response behind the turn's error, which ACP leaves out. */
+  #response?: { status?: number; body?: string };
+  /** Why the model's last reply ended. ACP says `end_turn` whatever the reason was. */
+  #reason?: string;
+  /** The message that the text since the last tool call belongs to. */
+  #message?: string | null;
+  /** When OpenCode will ask for that message again. */
+  #retryAt = Infinity;
+  #steered = false;
   /** Unfinished replies since the last tool call. */
   #cuts = 0;
 
@@ -39,7 +47,7 @@ export class OpenCodeProfile implements Profile {
     this.#admissions = new Admissions(opening.gate);
   }
 
-  async prove(conversation: AcpConversation): Promise<void> {
+  async opened(conversation: AcpConversation): Promise<void> {
     this.lease.host.assertGated(this.opening.cwd);
     await ensureFolder(this.lease.host, conversation.session, this.opening);
     this.#conversation = conversation;
@@ -51,14 +59,25 @@ export class OpenCodeProfile implements Profile {
     return true;
   }
 
-  /** A call's first update has the tool's name as its title. */
-  observe(update: Update): Update {
-    if ("toolCallId" in update) this.#telling(update.toolCallId).resolve();
+  observe(update: SessionUpdate, turn: AcpTurn): SessionUpdate {
+    if (update.sessionUpdate === "agent_message_chunk") {
+      // With no tool call or prompt in between, a second message is another try at the first.
+      const replaced = !this.#steered && this.#message !== update.messageId;
+      const retried = Date.now() >= this.#retryAt;
+      if (this.#message && (retried || replaced)) turn.emit({ type: "restart" });
+      if (retried) this.#retryAt = Infinity;
+      this.#message = update.messageId;
+    } else if ("toolCallId" in update) {
+      this.#message = undefined;
+      this.#reportOf(update.toolCallId).resolve();
+    }
+    // A call's first update has the tool's name as its title.
     return update.sessionUpdate === "tool_call" ? { ...update, name: update.title } : update;
   }
 
   /** OpenCode adds a second prompt to the running turn, or else runs it next, which the turn waits for. */
-  async steer(prompt: Prompt, turn: Turn): Promise<boolean> {
+  async steer(prompt: Prompt, turn: AcpTurn): Promise<boolean> {
+    this.#steered = true;
     turn.send(prompt);
     return true;
   }
@@ -66,12 +85,19 @@ export class OpenCodeProfile implements Profile {
   async conclude(end: TurnEnd): Promise<TurnEnd> {
     await this.#idle?.promise;
     await this.#admissions.endAll();
-    for (const { resolve } of this.#told.values()) resolve();
-    this.#told.clear();
+    for (const { resolve } of this.#reported.values()) resolve();
+    this.#reported.clear();
     this.#cuts = 0;
-    const status = this.#status;
-    this.#status = undefined;
-    return end.outcome === "failed" && status ? failure(end.error, status, end.resetsAt) : end;
+    this.#steered = false;
+    const [response, reason] = [this.#response, this.#reason];
+    this.#response = this.#reason = this.#message = undefined;
+    if (end.outcome === "failed" && response?.status) {
+      return { ...failure(`${end.error}\n${response.body ?? ""}`, response.status, end.resetsAt), error: end.error };
+    }
+    if (end.outcome !== "completed" || reason === "stop") return end;
+    return failure(
+      reason === "length" ? TOKEN_LIMIT : `OpenCode ended the turn before the model did (${reason ?? "no reply"}).`,
+    );
   }
 
   release(): void {
@@ -80,8 +106,8 @@ export class OpenCodeProfile implements Profile {
     this.lease.release();
   }
 
-  #telling(toolCallId: string): PromiseWithResolvers<void> {
-    return this.#told.getOrInsertComputed(toolCallId, () => Promise.withResolvers());
+  #reportOf(toolCallId: string): PromiseWithResolvers<void> {
+    return this.#reported.getOrInsertComputed(toolCallId, () => Promise.withResolvers());
   }
 
   async #answer(message: AgentMessage): Promise<unknown> {
@@ -93,7 +119,7 @@ export class OpenCodeProfile implements Profile {
         const { call, toolCallId, tool, input, directory, servers } = message;
         if (toolCallId !== undefined) {
           // The shim can overtake ACP, and a call must be reported before its lock or its refusal.
-          await this.#telling(toolCallId).promise;
+          await this.#reportOf(toolCallId).promise;
           turn.track({ toolCallId, name: tool, rawInput: input }, true);
         }
         const verdict = await this.#admissions.judge(
@@ -109,24 +135,27 @@ export class OpenCodeProfile implements Profile {
         return await this.#admissions.end(message.call);
       case "tool":
         return await this.opening.callTool(message.name, message.input);
-      case "usage": {
+      case "reply": {
+        const { usage, reason } = message;
         // A model with no price reports a cost of zero.
-        const { input: input_tokens, output: output_tokens, usd } = message;
-        return turn?.emit({ type: "usage", input_tokens, output_tokens, usd: usd || undefined });
+        turn?.emit({ type: "usage", ...usage, usd: usage.usd || undefined });
+        this.#reason = reason ?? this.#reason;
+        if (NO_REASON.has(reason) && ++this.#cuts >= CUT_ATTEMPTS) turn?.stop(failure(CUT_SHORT));
+        return;
       }
       case "retry": {
         const { error, attempt, next } = message;
-        const end = failure(error);
-        if (next - Date.now() > LONGEST_RETRY_MS) return turn?.stop(failure(error, 429, next));
-        return attempt >= QUOTA_ATTEMPTS && "cause" in end && end.cause === "quota" ? turn?.stop(end) : undefined;
+        this.#retryAt = next;
+        const longWait = next - Date.now() > LONGEST_RETRY_MS;
+        const end = longWait ? failure(error, 429, next) : failure(error);
+        if (longWait || end.cause === "refused" || (end.cause && attempt >= QUOTA_ATTEMPTS)) turn?.stop(end);
+        return;
       }
-      case "cut":
-        return ++this.#cuts < CUT_ATTEMPTS ? undefined : turn?.stop(failure(CUT_SHORT));
       case "error":
-        this.#status = message.status;
+        this.#response = message;
         return;
       case "busy":
-        this.#status = undefined;
+        this.#response = undefined;
         if (turn) this.#idle ??= Promise.withResolvers();
         // OpenCode forgets a cancel that comes before its work has started.
         if (turn?.signal.aborted) turn.cancel();

@@ -10,8 +10,6 @@ import { instructionFiles } from "./repository.ts";
 
 const { DELEG8_GATE: address = "", DELEG8_SHELL: shell } = process.env;
 
-const UNFINISHED = new Set(["unknown", "other"]);
-
 function send<Answer>(message: Message, signal?: AbortSignal): Promise<Answer> {
   return ask(address, message, signal);
 }
@@ -45,10 +43,14 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       if (part.type === "tool" && part.state.status === "error") void done(part.sessionID, part.callID).catch(() => {});
       if (part.type !== "step-finish") return;
       const { input, output, reasoning, cache } = part.tokens;
-      const used = { input: input + cache.read + cache.write, output: output + reasoning, usd: part.cost };
+      const usage = {
+        input_tokens: input + cache.write,
+        cached_tokens: cache.read,
+        output_tokens: output + reasoning,
+        usd: part.cost,
+      };
       const session = await ownerOf(part.sessionID);
-      await send({ type: "usage", session, ...used });
-      return UNFINISHED.has(part.reason) && send({ type: "cut", session });
+      return send({ type: "reply", session, usage, reason: session === part.sessionID ? part.reason : undefined });
     }
     if (type !== "session.status" && type !== "session.error" && type !== "permission.asked") return;
     const session = await ownerOf(properties.sessionID);
@@ -59,7 +61,8 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       return subagent && client.postSessionIdPermissionsPermissionId({ path, body: { response: "once" } });
     }
     if (type === "session.error") {
-      return subagent || send({ type: "error", session, status: properties.error?.data.statusCode });
+      const { statusCode: status, responseBody: body } = properties.error?.data ?? {};
+      return subagent || send({ type: "error", session, status, body });
     }
     const { status } = properties;
     if (status.type !== "retry") return subagent || send({ type: status.type, session });

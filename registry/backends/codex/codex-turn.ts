@@ -1,7 +1,8 @@
+import type { ServerNotification } from "codex-protocol";
+import type { ThreadItem, TokenUsageBreakdown, TurnError, TurnStatus } from "codex-protocol/v2";
 import type { BackendEvent, TurnEnd } from "../contract.ts";
-import { failure } from "../failures.ts";
-import type { Calls } from "./calls.ts";
-import type { Item, Notice, TurnError } from "./protocol.ts";
+import { CANCELLED_ITSELF, failure, TOKEN_LIMIT } from "../failures.ts";
+import type { GatedCalls } from "./gated-calls.ts";
 
 /** The HTTP status that each of Codex's named errors stands for. */
 const STATUS: Record<string, number> = {
@@ -17,20 +18,21 @@ const STATUS: Record<string, number> = {
 const TOO_LONG = "The prompt does not fit in the model's context window. Put it in a file and name that file.";
 
 function failureOf({ message, additionalDetails, codexErrorInfo: info }: TurnError, resetsAt?: number): TurnEnd {
-  const status = typeof info === "string" ? STATUS[info] : Object.values(info ?? {})[0]?.httpStatusCode;
   const words = [message, additionalDetails].filter(Boolean).join(": ");
-  return failure(words, status ?? undefined, resetsAt);
+  if (words.includes("reason: max_output_tokens")) return failure(TOKEN_LIMIT);
+  const status = typeof info === "string" ? STATUS[info] : Object(Object.values(info ?? {})[0]).httpStatusCode;
+  return failure(words, status, resetsAt);
 }
 
 /** An item that is a tool call, under the name that Codex's hooks give it. */
-function callOf(item: Item, command: string | undefined): { name: string; input: unknown } | undefined {
+function callOf(item: ThreadItem, command: string | undefined): { name: string; input: unknown } | undefined {
   switch (item.type) {
     case "commandExecution":
       return { name: "Bash", input: { command: command ?? item.command } };
     case "fileChange":
-      return { name: "apply_patch", input: { paths: item.changes?.map(({ path }) => path) } };
+      return { name: "apply_patch", input: { paths: item.changes.map(({ path }) => path) } };
     case "mcpToolCall":
-      return { name: item.tool ?? "", input: item.arguments };
+      return { name: item.tool, input: item.arguments };
     case "imageView":
       return { name: "view_image", input: { path: item.path } };
     case "webSearch":
@@ -40,20 +42,23 @@ function callOf(item: Item, command: string | undefined): { name: string; input:
   }
 }
 
-function outputOf({ aggregatedOutput, result, error, changes }: Item): string {
-  const lines = result?.content.map(({ text }) => text) ?? changes?.map(({ kind, path }) => `${kind.type} ${path}`);
-  return aggregatedOutput ?? error?.message ?? lines?.join("\n") ?? "";
+function outputOf(item: ThreadItem): string {
+  if (item.type === "commandExecution") return item.aggregatedOutput ?? "";
+  if (item.type === "fileChange") return item.changes.map(({ kind, path }) => `${kind.type} ${path}`).join("\n");
+  if (item.type !== "mcpToolCall") return "";
+  return item.error?.message ?? item.result?.content.map((part) => Object(part).text).join("\n") ?? "";
 }
 
 interface Owner {
   emit(event: BackendEvent): void;
   abort(): void;
+  aborted(): boolean;
   resetsAt(): number | undefined;
 }
 
 /** One turn: its items as events, and its end. */
-export class Turn {
-  readonly calls: Calls;
+export class CodexTurn {
+  readonly calls: GatedCalls;
   readonly #owner: Owner;
   readonly #id = Promise.withResolvers<string | undefined>();
   readonly #end = Promise.withResolvers<TurnEnd>();
@@ -67,14 +72,14 @@ export class Turn {
   /** Codex's id for the turn once it runs, or nothing if it never did. */
   readonly id = this.#id.promise;
   readonly ended = this.#end.promise;
-  /** Set while the prompt is only in the history, where a compaction would cut it before the model has read it. */
+  /** A very long prompt is added to the history directly. Until the model has read it, a compaction would lose it. */
   injected = false;
   /** Whether anything has come from the model. */
   answered = false;
   /** Whether the turn began with a summary of the conversation, and that is not done. */
   summingUp = false;
 
-  constructor(calls: Calls, owner: Owner) {
+  constructor(calls: GatedCalls, owner: Owner) {
     this.calls = calls;
     this.#owner = owner;
   }
@@ -83,17 +88,19 @@ export class Turn {
     if (!this.#over) this.#owner.emit(event);
   }
 
-  hear({ method, params }: Notice): void {
+  hear({ method, params }: ServerNotification): void {
     if (method === "turn/started") this.#id.resolve(params.turn.id);
     else if (method === "item/agentMessage/delta") this.#text(params.itemId, params.delta);
     else if (method === "item/started") this.#itemStarted(params.item);
     else if (method === "item/completed") this.#itemCompleted(params.item);
     else if (method === "turn/completed") this.end(this.#outcome(params.turn.status, params.turn.error));
+    else if (method === "error" && params.willRetry) this.#retrying();
+    else if (method.startsWith("item/")) this.emit({ type: "alive" });
   }
 
-  replied(input_tokens: number, output_tokens: number): void {
+  replied({ inputTokens, cachedInputTokens: cached_tokens, outputTokens: output_tokens }: TokenUsageBreakdown): void {
     this.injected = false;
-    this.emit({ type: "usage", input_tokens, output_tokens });
+    this.emit({ type: "usage", input_tokens: inputTokens - cached_tokens, cached_tokens, output_tokens });
   }
 
   /** The first end counts. */
@@ -104,11 +111,16 @@ export class Turn {
     void this.calls.finish(end.outcome !== "completed").then(() => this.#end.resolve(end));
   }
 
-  #outcome(status: string, error: TurnError | null | undefined): TurnEnd {
+  #outcome(status: TurnStatus, error: TurnError | null): TurnEnd {
     if (this.#fault) return { outcome: "failed", error: this.#fault };
     if (status === "completed") return { outcome: "completed" };
-    if (status === "interrupted") return { outcome: "aborted" };
-    return failureOf(error ?? { message: `Codex ended the turn as ${status}.` }, this.#owner.resetsAt());
+    if (error && status === "failed") return failureOf(error, this.#owner.resetsAt());
+    return this.#owner.aborted() ? { outcome: "aborted" } : { outcome: "interrupted", error: CANCELLED_ITSELF };
+  }
+
+  #retrying(): void {
+    if (this.#message) this.emit({ type: "restart" });
+    this.#message = undefined;
   }
 
   #stop(fault: string): void {
@@ -123,7 +135,7 @@ export class Turn {
     this.emit({ type: "text", text: gap + text });
   }
 
-  #itemStarted(item: Item): void {
+  #itemStarted(item: ThreadItem): void {
     const compacts = item.type === "contextCompaction";
     this.summingUp ||= compacts && !this.answered && !this.injected;
     this.answered ||= item.type !== "userMessage";
@@ -136,12 +148,12 @@ export class Turn {
     this.emit(call ? { type: "tool_call", id: item.id, ...call } : { type: "alive" });
   }
 
-  #itemCompleted(item: Item): void {
-    const { id, type, text, status } = item;
-    if (type === "contextCompaction") this.summingUp = false;
-    this.calls.completed(item);
-    if (type === "agentMessage" && text && !this.#streamed.has(id)) this.#text(id, text);
-    const failed = status === "failed" || status === "declined";
+  #itemCompleted(item: ThreadItem): void {
+    const { id } = item;
+    if (item.type === "contextCompaction") this.summingUp = false;
+    this.calls.completed(id);
+    if (item.type === "agentMessage" && item.text && !this.#streamed.has(id)) this.#text(id, item.text);
+    const failed = "status" in item && (item.status === "failed" || item.status === "declined");
     if (this.#running.delete(id)) this.emit({ type: "tool_result", id, output: outputOf(item), failed });
   }
 }

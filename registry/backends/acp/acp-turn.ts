@@ -1,26 +1,29 @@
+import type { ContentBlock, PromptResponse, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
 import { messageOf } from "../../refusal.ts";
 import type { BackendEvent, Prompt, TurnEnd } from "../contract.ts";
-import { failure } from "../failures.ts";
+import { CANCELLED_ITSELF, failure, TOKEN_LIMIT } from "../failures.ts";
 import { Lost, Rejected } from "../peer.ts";
-import { AUTH_REQUIRED, PromptResponse, type ToolCall } from "./protocol.ts";
+import { AUTH_REQUIRED } from "./host.ts";
 import type { Session } from "./session.ts";
 
 const STOP_REASONS: Record<string, string> = {
-  max_tokens: "The model reached its limit of tokens.",
+  max_tokens: TOKEN_LIMIT,
   max_turn_requests: "The backend reached its limit of model requests for a turn, or found the model in a loop.",
   refusal: "The model refused to go on.",
 };
 
 /** One turn. It may take several `session/prompt` requests, and ends when the last is answered. */
-export class Turn {
+export class AcpTurn {
   readonly #ending = Promise.withResolvers<TurnEnd>();
   readonly #stopping = new AbortController();
-  readonly #calls = new Map<string, ToolCall>();
+  readonly #calls = new Map<string, ToolCallUpdate>();
   readonly #announced = new Set<string>();
   #unanswered = 0;
+  #cancelled = false;
+  /** How the turn ends, whatever the program answers, once deleg8 has stopped it. */
   #verdict?: TurnEnd;
   readonly #notes: string[] = [];
-  #chores: Promise<unknown> = Promise.resolve();
+  #comingNotes: Promise<unknown> = Promise.resolve();
 
   readonly ended: Promise<TurnEnd> = this.#ending.promise;
   /** Fires when the turn has ended or has been asked to. */
@@ -36,11 +39,11 @@ export class Turn {
   send({ text, images }: Prompt): void {
     // ACP has no way to say that a prompt is not one of the program's commands.
     const plain = /^\s*[/$?]/.test(text) ? `Message:\n${text}` : text;
-    const pictures = images.map(({ mimeType, base64 }) => ({ type: "image", mimeType, data: base64 }));
+    const pictures = images.map(({ mimeType, base64 }) => ({ type: "image" as const, mimeType, data: base64 }));
     this.#unanswered++;
     void this.session.host
       .request("session/prompt", { sessionId: this.session.id, prompt: [{ type: "text", text: plain }, ...pictures] })
-      .then((answer) => this.#read(PromptResponse.parse(answer)))
+      .then((answer) => this.#read(answer))
       .catch(endOfError)
       .then((end) => this.#settle(end));
   }
@@ -56,11 +59,12 @@ export class Turn {
   /** Keeps the turn from ending until the model has been prompted with the note, if there turns out to be one. */
   tell(note: Promise<string | undefined> | string): void {
     const noted = Promise.resolve(note).then((text) => text && this.#notes.push(text));
-    this.#chores = Promise.allSettled([this.#chores, noted]);
+    this.#comingNotes = Promise.allSettled([this.#comingNotes, noted]);
   }
 
   cancel(): void {
-    this.session.host.notify("session/cancel", { sessionId: this.session.id });
+    this.#cancelled = true;
+    this.session.host.cancel(this.session.id);
   }
 
   /** Ends the turn now, whatever the program does. */
@@ -70,10 +74,10 @@ export class Turn {
   }
 
   /** Adds an update to what is known of a tool call, emits the events that follow from it, and gives the whole call. */
-  track(update: ToolCall, inputIsWhole: boolean): ToolCall {
+  track(update: ToolCallUpdate, inputIsWhole: boolean): ToolCallUpdate {
     const id = update.toolCallId;
     const changes = Object.entries(update).filter(([, value]) => value != null);
-    const call: ToolCall = { toolCallId: id, ...this.#calls.get(id), ...Object.fromEntries(changes) };
+    const call: ToolCallUpdate = { toolCallId: id, ...this.#calls.get(id), ...Object.fromEntries(changes) };
     this.#calls.set(id, call);
     if (inputIsWhole || (call.status ?? "pending") !== "pending") this.#announce(call);
     if (isOver(call)) {
@@ -86,7 +90,7 @@ export class Turn {
     return call;
   }
 
-  #announce({ toolCallId: id, name, kind, title, rawInput }: ToolCall): void {
+  #announce({ toolCallId: id, name, kind, title, rawInput }: ToolCallUpdate): void {
     if (this.#announced.has(id)) return;
     this.#announced.add(id);
     const known = kind === "other" ? undefined : kind;
@@ -97,12 +101,14 @@ export class Turn {
     this.answered(response);
     const { stopReason } = response;
     if (stopReason === "end_turn") return { outcome: "completed" };
-    if (stopReason === "cancelled") return { outcome: "aborted" };
+    if (stopReason === "cancelled") {
+      return this.#cancelled ? { outcome: "aborted" } : { outcome: "interrupted", error: CANCELLED_ITSELF };
+    }
     return { outcome: "failed", error: STOP_REASONS[stopReason] ?? `The turn stopped with "${stopReason}".` };
   }
 
   async #settle(end: TurnEnd): Promise<void> {
-    await this.#chores;
+    await this.#comingNotes;
     if (--this.#unanswered > 0) return;
     const notes = this.#notes.splice(0);
     if (notes.length === 0 || this.signal.aborted || "error" in end) this.finish(end);
@@ -110,12 +116,19 @@ export class Turn {
   }
 }
 
-export function isOver({ status }: ToolCall): boolean {
+export function isOver({ status }: ToolCallUpdate): boolean {
   return status === "completed" || status === "failed";
 }
 
-function outputOf({ content = [], rawOutput }: ToolCall): string {
-  const text = content.flatMap((part) => part.content?.text ?? part.path ?? []).join("\n");
+export function textOf(block: ContentBlock): string {
+  return block.type === "text" ? block.text : "";
+}
+
+function outputOf({ content, rawOutput }: ToolCallUpdate): string {
+  const parts = content?.flatMap((part) =>
+    part.type === "diff" ? part.path : "content" in part ? textOf(part.content) : [],
+  );
+  const text = parts?.join("\n") ?? "";
   if (text || rawOutput === undefined) return text;
   return typeof rawOutput === "string" ? rawOutput : JSON.stringify(rawOutput);
 }
@@ -125,5 +138,5 @@ function endOfError(error: unknown): TurnEnd {
   if (!(error instanceof Rejected)) return failure(messageOf(error));
   if (error.code === AUTH_REQUIRED) return failure(error.message, 401);
   // Some programs give the provider's HTTP status as the code.
-  return failure(error.message, error.code >= 400 && error.code < 500 ? error.code : undefined);
+  return failure(error.message, error.code >= 400 && error.code < 600 ? error.code : undefined);
 }

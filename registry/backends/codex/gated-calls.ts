@@ -1,0 +1,118 @@
+import type { ThreadItem } from "codex-protocol/v2";
+import type { Action } from "../../gate/contract.ts";
+import { endTagged, newTag, type Tag } from "../../processes/tags.ts";
+import { Admissions } from "../admissions.ts";
+import type { Opening } from "../contract.ts";
+import { readToolUse, type ToolUse, wrapped } from "./tools.ts";
+
+const NOT_ADMITTED =
+  "Codex was about to carry out a call other than the one that the gate had admitted, so it was stopped. " +
+  "If a PreToolUse hook in Codex's own settings rewrites calls, turn that hook off.";
+
+export function denial(reason: string): object {
+  const decision = { permissionDecision: "deny", permissionDecisionReason: reason };
+  return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
+}
+
+/**
+ * One turn's tool calls. Each passes two checks. The hook asks the gate and puts its sandbox round a command. Codex then
+ * asks for approval of what it is really about to do, and gets it only if that is what was admitted, and still is.
+ */
+export class GatedCalls {
+  readonly #admissions: Admissions;
+  readonly #over = new AbortController();
+  /** A tag is on one command's processes alone. The model never sees it, so it also identifies the wrapped command. */
+  readonly #open = new Map<string, { action: Action; tag: Tag; started?: boolean }>();
+  /** Codex may report a call's end before its PostToolUse hook asks for the gate's note. */
+  readonly #notes = new Map<string, Promise<string | undefined>>();
+  /** The files of patches that wait for approval, as Codex parsed them. */
+  readonly #patches = new Map<string, string[]>();
+
+  /** `providerKey` names a variable that commands must not inherit. */
+  constructor(
+    private readonly opening: Opening,
+    private readonly providerKey: string | undefined,
+  ) {
+    this.#admissions = new Admissions(opening.gate);
+  }
+
+  /** The PreToolUse hook's answer. */
+  async before(use: ToolUse): Promise<object> {
+    const { tool_use_id: id, tool_name: name, tool_input: input } = use;
+    const action = readToolUse(use);
+    const verdict = await this.#admissions.judge(id, name, action, this.#over.signal);
+    if (!verdict.allowed) {
+      // Codex reports no item for a call that a hook has denied.
+      if (!this.#over.signal.aborted) {
+        this.opening.emit({ type: "tool_call", id, name, input });
+        this.opening.emit({ type: "tool_result", id, output: verdict.reason, failed: true });
+      }
+      return denial(verdict.reason);
+    }
+    if (typeof action !== "object") return {};
+    const tag = newTag();
+    this.#open.set(id, { action, tag });
+    if (action.kind !== "command") return {};
+    const unset = this.providerKey ? ["-u", this.providerKey] : [];
+    const command = wrapped(action.command, ["/usr/bin/env", ...unset, `${tag}=1`, ...verdict.wrapper]);
+    const decision = { permissionDecision: "allow", updatedInput: { command } };
+    return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
+  }
+
+  /** The PostToolUse hook's answer, which tells the model of the writes that were refused. */
+  async after(id: string): Promise<object> {
+    this.#end(id);
+    const additionalContext = await this.#notes.get(id);
+    return additionalContext ? { hookSpecificOutput: { hookEventName: "PostToolUse", additionalContext } } : {};
+  }
+
+  /** Gives the command as the model wrote it, if the item is one. */
+  started(item: ThreadItem): string | undefined {
+    if (item.type === "fileChange") {
+      const files = item.changes.flatMap(({ path, kind }) => [path, ("move_path" in kind && kind.move_path) || path]);
+      this.#patches.set(item.id, files);
+    }
+    const call = this.#open.get(item.id);
+    if (call) call.started = true;
+    return call?.action.kind === "command" ? call.action.command : undefined;
+  }
+
+  completed(id: string): void {
+    this.#patches.delete(id);
+    // After an abort the command's detached children may still run, and `finish` ends them first.
+    if (!this.#over.signal.aborted) this.#end(id);
+  }
+
+  approves({ itemId, command }: { itemId: string; command?: string | null }): boolean {
+    if (this.#over.signal.aborted) return false;
+    const files = this.#patches.get(itemId);
+    const admitted = this.#open
+      .values()
+      .some(({ action, tag }) =>
+        files ? action.kind === "write" && new Set(action.paths).isSupersetOf(new Set(files)) : command?.includes(tag),
+      );
+    if (!admitted) this.opening.gate.refuse(NOT_ADMITTED);
+    return admitted;
+  }
+
+  /** Codex reports nothing for a call that it drops after the hook, such as one with a bad argument. */
+  endUnstarted(): void {
+    for (const [id, { started }] of this.#open) if (!started) this.#end(id);
+  }
+
+  refuseMore(): void {
+    this.#over.abort();
+  }
+
+  /** A command that the model left running, such as a dev server, outlives a turn that was not cut short. */
+  async finish(cutShort: boolean): Promise<void> {
+    this.refuseMore();
+    const commands = [...this.#open.values()].filter(({ action }) => cutShort && action.kind === "command");
+    await Promise.allSettled(commands.map(({ tag }) => endTagged(tag)));
+    await this.#admissions.endAll();
+  }
+
+  #end(id: string): void {
+    if (this.#open.delete(id)) this.#notes.set(id, this.#admissions.end(id));
+  }
+}

@@ -1,0 +1,39 @@
+import { realpath } from "node:fs/promises";
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import { z } from "zod";
+import { readText } from "../../files.ts";
+import { startProcess } from "../../processes/start.ts";
+import type { Env } from "../../schemas/home.ts";
+import { parseJson } from "../../text.ts";
+import { atMost } from "../../waiting.ts";
+import { LoggedOut } from "../acp/session.ts";
+import type { Launch } from "../contract.ts";
+import { geminiFolder, geminiHome, loginType, type Settings } from "./settings.ts";
+
+export const LOGIN = "Run `gemini` once to log in, or set GEMINI_API_KEY.";
+const KEYCHAIN_MS = 10_000;
+/** Run by Node with Gemini CLI's own module, because macOS asks the user before any other program may read the entry. */
+const READ_KEY = `require("node:module").createRequire(process.argv[1])("@github/keytar")
+  .getPassword("gemini-cli-api-key", "default-api-key").then(console.log)`;
+const StoredKey = z.object({ token: z.object({ accessToken: z.string() }) });
+
+/** With NO_BROWSER set, a Google login that is missing or cannot be renewed prints this and waits for a person. */
+export function refuseLoginPrompt(line: string): void {
+  if (line.includes("URL to authorize")) throw new LoggedOut(`gemini is not logged in to Google. ${LOGIN}`);
+}
+
+/**
+ * The API key that the user typed into Gemini CLI, as a variable. Gemini CLI uses the system's keychain only after a
+ * trial write, which the sandbox forbids: it is shared with the agent's commands, and they could erase the keychain.
+ */
+export async function keyFromKeychain({ command, env }: Launch, settings: Settings): Promise<Env> {
+  const files = [geminiFolder(env), geminiHome(env)].map((folder) => parseEnv(readText(join(folder, ".env"))));
+  const given = [env, ...files].some((variables) => variables.GEMINI_API_KEY);
+  const node = Bun.which("node", { PATH: env.PATH });
+  if (given || !node || loginType(settings, env) !== "gemini-api-key") return {};
+  const reader = startProcess([node, "-e", READ_KEY, await realpath(command[0] ?? "")], "/", env);
+  const entry = await atMost(KEYCHAIN_MS, new Response(reader.stdout).text()).finally(reader.end);
+  const key = StoredKey.safeParse(parseJson(entry ?? "")).data?.token.accessToken;
+  return key ? { GEMINI_API_KEY: key } : {};
+}
