@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { AppServer } from "../../registry/backends/codex/app-server.ts";
 import { codex as backend } from "../../registry/backends/codex/backend.ts";
 import { openEndpoint } from "../../registry/backends/codex/endpoint.ts";
+import { bunCommand } from "../../registry/processes/bun.ts";
 import { newTag } from "../../registry/processes/tags.ts";
 import { codex } from "../support/backends/codex.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
@@ -98,7 +99,7 @@ describe.each([
     const agent = await spawn([tool("request_permissions", { permissions: { network: { enabled: true } } })], {
       model,
     });
-    expect(agent.violations.join()).toContain("cannot tell what the tool request_permissions would do");
+    expect(agent.violations.join()).toContain('cannot tell what "request_permissions" would do');
     expect(lastRequest().text).not.toContain("spawn_agent");
   });
 });
@@ -149,7 +150,7 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false`,
       rewrite("Bash", "touch canary") + rewrite("apply_patch", patch("*** Add File: canary", "+x")),
     );
     const server = await AppServer.start(launch());
-    const { data } = await server.request("hooks/list", { cwds: [world.project] }, (result) => result);
+    const { data } = await server.request("hooks/list", { cwds: [world.project] });
     await server.end();
     for (const { key, currentHash } of data[0].hooks.filter(({ source }) => source === "user")) {
       appendFileSync(configFile, `[hooks.state."${key}"]\ntrusted_hash = "${currentHash}"\n`);
@@ -178,11 +179,11 @@ hooks.state."/<session-flags>/config.toml:pre_tool_use:0:0".enabled = false`,
     expect(world.model.requests).toHaveLength(asked);
   });
 
-  test("the gate is reached directly when the user has a proxy", async () => {
-    using proxy = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response(null, { status: 502 }) });
-    const window = await world.connect({ env: { HTTP_PROXY: proxy.url.href } });
-    await window.call("spawn", { agent_id: "proxied", initial_prompt: world.model.script(shell("echo $((6 * 7))")) });
-    expect(lastRequest().results[0]).toContain("42");
+  test("a process that waits long for the user's MCP server is not taken for frozen", async () => {
+    const server = bunCommand(join(import.meta.dir, "..", "support", "mcp-server.ts"));
+    codex.addMcpServer(world.env.HOME, "slow", ["sh", "-c", 'sleep 20; exec "$@"', "sh", ...server]);
+    appendFileSync(configFile, "startup_timeout_sec = 60\n");
+    expect((await spawn(["Up."])).text).toBe("Up.");
   });
 });
 

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { calcPrice } from "@pydantic/genai-prices";
 import { gemini } from "../support/backends/gemini.ts";
 import { hold, shell, tool } from "../support/model/server.ts";
 import { eventually, isAlive, packageRoot, pinnedPrograms, writeFiles } from "../support/scratch.ts";
@@ -131,10 +132,59 @@ test("a Gemini CLI that ignores the policy is refused before any prompt", async 
   expect(world.model.requests).toHaveLength(asked);
 });
 
-test("a Google login that would open a browser is refused", async () => {
+test("a Google login that is missing or cannot be renewed is refused, and no browser opens", async () => {
+  // Whatever Gemini CLI would send to Google ends here.
+  using proxy = Bun.serve({ hostname: "127.0.0.1", port: 0, fetch: () => new Response(null, { status: 502 }) });
+  const BROWSER = join(world.root, "browser");
+  writeFileSync(BROWSER, `#!/bin/sh\ntouch ${world.project}/browser-opened\n`, { mode: 0o755 });
+  const window = await world.connect({ env: { BROWSER, HTTPS_PROXY: proxy.url.href } });
+  const refusal = () => window.call("spawn", spawning(["hello"])).catch((error) => error.message);
   gemini.configure(home, () => ({ security: { auth: { selectedType: "oauth-personal" } } }));
-  expect(await world.refusal("spawn", spawning(["hello"]))).toContain("not logged in");
-  expect(existsSync(join(home, ".gemini", "oauth_creds.json"))).toBe(false);
+  expect(await refusal()).toContain("not logged in");
+
+  const expired = JSON.stringify({ access_token: "made-up", expiry_date: 1 });
+  writeFiles(home, { ".gemini/oauth_creds.json": expired });
+  expect(await refusal()).toContain("not logged in");
+  expect(readFileSync(join(home, ".gemini", "oauth_creds.json"), "utf8")).toBe(expired);
+  expect(world.exists("browser-opened")).toBe(false);
+});
+
+test("an API key in the system's keychain is read outside the sandbox", async () => {
+  // No keychain runs here, so a stand-in for the module that reads it lies where the program would find the real one.
+  const entry = JSON.stringify({ token: { accessToken: "made-up-key-in-keychain" } });
+  const folder = join(world.root, "installed");
+  writeFiles(folder, {
+    gemini: `#!/bin/sh\nexec ${join(pinnedPrograms, "gemini")} "$@"\n`,
+    "node_modules/@github/keytar/index.js": `exports.getPassword = async (service, account) =>
+      service === "gemini-cli-api-key" && account === "default-api-key" ? '${entry}' : null;`,
+  });
+  chmodSync(join(folder, "gemini"), 0o755);
+  const window = await world.connect({ env: { GEMINI_BIN: join(folder, "gemini"), GEMINI_API_KEY: "" } });
+  await window.call("spawn", spawning(["hello"]));
+  expect(lastRequest().key).toBe("made-up-key-in-keychain");
+});
+
+test("on auto, a budget in dollars counts each request at the price of the model that it went to", async () => {
+  gemini.configure(home, () => ({ model: { name: "auto" } }));
+  const agent = await spawn([{ text: "Done.", tokens: { input: 10_000, output: 0 } }], { budget: { usd: 5 } });
+  const { total_price } = calcPrice({ input_tokens: 10_000 }, lastRequest().model);
+  expect(agent).toMatchObject({ model: "auto", usage: { usd: expect.closeTo(total_price, 6), estimated: true } });
+});
+
+test("where replies cannot be recorded, one that fills the model's limit counts as cut", async () => {
+  const program = join(world.root, "unrecorded-gemini");
+  const script = `#!/bin/bash
+    for word; do [[ $word == --record-responses=* ]] || kept+=("$word"); done
+    exec ${join(pinnedPrograms, "gemini")} "\${kept[@]}"`;
+  writeFileSync(program, script, { mode: 0o755 });
+  const window = await world.connect({ env: { GEMINI_BIN: program } });
+  const agent = await window.call(
+    "spawn",
+    spawning([{ text: "Half", limit: true, tokens: { input: 1, output: 65_533 } }]),
+  );
+  expect(agent).toMatchObject({ outcome: "failed", error: expect.stringContaining("limit of tokens") });
+  const next = await window.call("send", { agent_id: agent.agent_id, message: world.model.script("Whole.") });
+  expect(next.outcome).toBe("completed");
 });
 
 test("tokens count while a turn runs, and add up to the provider's at its end", async () => {
@@ -143,18 +193,9 @@ test("tokens count while a turn runs, and add up to the provider's at its end", 
   const { agent_id } = await spawn([first, pause], { background: true });
   await pause.reached;
   const { usage } = await world.call("status", { agent_id });
-  expect(usage.input_tokens + usage.output_tokens).toBe(1050);
+  expect(usage).toMatchObject({ input_tokens: 1000, output_tokens: 50 });
 
   pause.release({ text: "finished", tokens: { input: 1200, output: 7 } });
   const { agents } = await world.call("wait", { agent_ids: [agent_id] });
   expect(agents[0].usage).toMatchObject({ input_tokens: 2200, output_tokens: 57 });
-  expect(agents[0].usage.usd).toBeUndefined();
-});
-
-test("a quota error holds the turn until the time that Google gives", async () => {
-  const window = await world.connect({ env: { GEMINI_API_KEY: "made-up-key-with-no-quota" } });
-  const limit = { status: 429, error: "Your quota will reset after 3h20m5s." };
-  const { agent_id } = await window.call("spawn", spawning([limit], { background: true }));
-  const until = await eventually(async () => (await world.call("status", { agent_id })).waiting?.match(/\d{4}-\S+Z/));
-  expect(Math.round((Date.parse(until[0]) - Date.now()) / 3_600_000)).toBe(3);
 });

@@ -1,12 +1,16 @@
 import { expect, test } from "bun:test";
 import { hold, shell } from "../support/model/server.ts";
 import { eventually, isAlive, runningWith } from "../support/scratch.ts";
+import { providers } from "./providers.ts";
+import { signals } from "./signals.ts";
 
 /** A `sleep` that no other process on the machine looks like. */
 const uniqueSleep = () => `sleep 600.${Math.floor(Math.random() * 1e9)}`;
 
 export function faults(suite) {
   const { spawn, send, status, wait, script, seen, fixture } = suite;
+  signals(suite);
+  providers(suite);
 
   test("a process killed mid-turn reads dead and interrupted, and send resumes the conversation", async () => {
     const agent = await spawn({ initial_prompt: "The word is chestnut." });
