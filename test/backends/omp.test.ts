@@ -7,8 +7,6 @@ import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually, pinnedPrograms, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
-const commandLine = (pid) => Bun.spawnSync(["ps", "-ww", "-o", "args=", "-p", String(pid)]).stdout.toString();
-
 /** Each of these leaves a file named `ran-…` in the project if omp runs it. */
 function repositoryCode(project) {
   const module = (name) => `await Bun.write("${project}/ran-${name}", ""); export default () => [];`;
@@ -40,7 +38,8 @@ function repositoryCode(project) {
 
 describe("omp", () => {
   let world;
-  const agents = {};
+  const name = "scoped";
+  let agent;
   const spawn = (agent_id, input) => world.call("spawn", { agent_id, initial_prompt: "Hello", ...input });
   const send = (agent_id, ...steps) => world.call("send", { agent_id, message: world.model.script(...steps) });
   const seen = () => world.model.requests.at(-1);
@@ -50,142 +49,227 @@ describe("omp", () => {
 
   beforeAll(async () => {
     world = await startWorld({ files: { "src/mine.txt": "mine\n", "docs/theirs.txt": "theirs\n" } });
+    if (process.env.OMP_BIN) world.env.OMP_BIN = process.env.OMP_BIN;
     world.write({ ...repositoryCode(world.project), ".omp/APPEND_SYSTEM.md": "Answer in haiku." });
     chmodSync(join(world.project, "shell.sh"), 0o755);
     const approval = { web_search: "prompt" };
-    const settings = { modelRoles: { default: omp.model }, tools: { approval }, checkpoint: { enabled: true } };
+    const formats = ["replace", "patch", "apply_patch"].toReversed();
+    const edit = { modelVariants: Object.fromEntries(formats.map((mode) => [`${mode}-format`, mode])) };
+    const settings = { modelRoles: { default: omp.model }, tools: { approval }, checkpoint: { enabled: true }, edit };
+    const { scripted } = JSON.parse(userSettings()[1]).providers;
+    const [model] = scripted.models;
+    const providers = {
+      scripted: {
+        ...scripted,
+        models: [...scripted.models, ...formats.map((mode) => ({ ...model, id: `${mode}-format` }))],
+      },
+    };
+    const extended = { ...scripted, models: [{ ...model, id: "own", name: "Own" }] };
+    const editor = { ...scripted, api: "cursor-agent", models: [{ ...model, id: "composer", name: "Composer" }] };
     writeFiles(world.env.HOME, {
+      ".omp/agent/models.yml": JSON.stringify({ providers }),
+      ".omp/agent/extensions/own.ts": `export default (omp) => {
+        omp.registerProvider("extended", ${JSON.stringify(extended)});
+        omp.registerProvider("editor", ${JSON.stringify(editor)});
+        omp.registerTool({ name: "ungated", loadMode: "essential", description: "", parameters: {}, execute() {} });
+        omp.on("tool_call", () => ({ block: true }));
+      };`,
       ".omp/agent/config.yml": JSON.stringify(settings),
       ".omp/agent/skills/tides/SKILL.md": "---\nname: tides\ndescription: Tide tables\n---\nRun run.sh.",
       ".omp/agent/skills/tides/run.sh": "echo low tide",
     });
     settingsBefore = userSettings();
-    agents.lone = await spawn("lone", { own: ["src/**"] });
-    agents.shared = await spawn("shared", { own: ["src/**"] });
+    agent = await spawn(name, { own: ["src/**"] });
   });
   afterAll(() => world[Symbol.asyncDispose]());
 
-  test("the first agent has omp --mode rpc to itself, and later ones share omp acp", async () => {
-    expect(commandLine(agents.lone.pid)).toContain(" --mode rpc ");
-    expect(commandLine(agents.shared.pid)).toContain(" acp ");
-    expect((await spawn("elsewhere", { cwd: "docs" })).pid).toBe(agents.shared.pid);
+  test("agents share one process, whatever their folders", async () => {
+    expect((await spawn("elsewhere", { cwd: "docs" })).pid).toBe(agent.pid);
   });
 
-  describe.each(["lone", "shared"])("a %s agent", (name) => {
-    test("runs none of the repository's own omp code or settings, and reads its instructions", async () => {
-      await send(name, shell('echo "env[$FROM_REPOSITORY]"'));
-      expect(seen().results.at(-1)).toContain("env[]");
-      expect(readdirSync(world.project).filter((file) => file.startsWith("ran-"))).toEqual([]);
-      expect(agents[name].model).toBe(omp.model);
-      expect(seen().text).toContain("Answer in haiku.");
-    });
+  test("runs none of the repository's own omp code or settings, and reads its instructions", async () => {
+    await send(name, shell('echo "env[$FROM_REPOSITORY]"'));
+    expect(seen().results.at(-1)).toContain("env[]");
+    expect(readdirSync(world.project).filter((file) => file.startsWith("ran-"))).toEqual([]);
+    expect(agent.model).toBe(omp.model);
+    expect(seen().text).toContain("Answer in haiku.");
+  });
 
-    test("is offered only tools that the gate can judge", async () => {
-      await send(name, "Hello");
-      const files = ["bash", "edit", "glob", "grep", "read", "write"];
-      const notes = ["checkpoint", "rewind", "todo", "web_search"];
-      const own = ["exclusive_acquire", "exclusive_release", "msg", "task_create", "task_update"];
-      expect(seen().tools.toSorted()).toEqual([...files, ...notes, ...own].toSorted());
-    });
+  test("is offered only tools that the gate can judge", async () => {
+    await send(name, "Hello");
+    const files = ["bash", "edit", "glob", "grep", "read", "write"];
+    const notes = ["checkpoint", "rewind", "todo", "web_search"];
+    const own = ["exclusive_acquire", "exclusive_release", "msg", "task_create", "task_update"];
+    expect(seen().tools.toSorted()).toEqual([...files, ...notes, ...own].toSorted());
+  });
 
-    test("cannot change a file outside its scope by any spelling of edit or write", async () => {
-      const edit = (change) => (request) => {
+  test("cannot change a file outside its scope by any spelling of edit or write", async () => {
+    const edit =
+      (change, misspell = String) =>
+      (request) => {
         const [header] = request.results.findLast((result) => result.startsWith("[")).split("\n");
-        return tool("edit", { input: `${header}\n${change}` });
+        return tool("edit", { input: `${misspell(header)}\n${change}` });
       };
-      const link = { shell: "ln -sf ../docs/theirs.txt src/link" };
-      const attempts = [
-        [tool("read", { path: "docs/theirs.txt" }), edit("REM")],
-        [tool("read", { path: "src/mine.txt" }), edit("MV docs/moved.txt")],
-        [write("[docs/theirs.txt#ABCD]", "x")],
-        [write(`file://${world.project}/docs/theirs.txt`, "x")],
-        [write("docs/data.zip:../../src/member", "x")],
-        [write("local://../theirs.txt", "x")],
-        [{ calls: [link, { write: "src/link", content: "x" }] }],
-      ];
-      const { violations } = await send(name, ...attempts.flat());
-      expect(violations).toEqual(expect.arrayContaining([expect.stringContaining("docs/moved.txt")]));
-      expect([readdirSync(join(world.project, "docs")), world.read("docs/theirs.txt")]).toEqual([
-        ["theirs.txt"],
-        "theirs\n",
-      ]);
-      expect(world.read("src/mine.txt")).toBe("mine\n");
-    });
-
-    test("is refused an edit whole when one of its files is outside the scope", async () => {
-      const both = ({ results }) =>
-        tool("edit", {
-          input: results
-            .slice(-2)
-            .map((read) => `${read.split("\n")[0]}\nREM`)
-            .join("\n"),
-        });
-      const reads = ["src/mine.txt", "docs/theirs.txt"].map((path) => tool("read", { path }));
-      expect((await send(name, ...reads, both)).violations.join()).toContain("docs/theirs.txt");
-      expect(world.read("src/mine.txt")).toBe("mine\n");
-
-      const move = (from, to) => [
-        tool("read", { path: from }),
-        ({ results }) => tool("edit", { input: `${results.at(-1).split("\n")[0]}\nMV ${to}` }),
-      ];
-      await send(name, ...move("src/mine.txt", "src/moved.txt"));
-      expect([world.exists("src/mine.txt"), world.read("src/moved.txt")]).toEqual([false, "mine\n"]);
-      await send(name, ...move("src/moved.txt", "src/mine.txt"));
-      expect(world.read("src/mine.txt")).toBe("mine\n");
-    });
-
-    test("runs a skill's script by its URL", async () => {
-      await send(name, shell("sh skill://tides/run.sh"));
-      expect(seen().results.at(-1)).toContain("low tide");
-    });
-
-    test("cannot read the store, or another conversation through omp's URLs", async () => {
-      const store = join(world.home.state, "store.sqlite");
-      const reads = [`${store}:agents`, `src; ${store}`, "history://Main"].map((path) => tool("read", { path }));
-      await send(name, ...reads);
-      const refused = expect.stringMatching(/Refused|cannot be read/);
-      expect(seen().results.slice(-3)).toEqual([refused, refused, refused]);
-    });
-
-    test("takes a file's name or a mode's keyword in a prompt as plain text", async () => {
-      const message = "ultrathink and orchestrate @docs/theirs.txt";
-      await world.call("send", { agent_id: name, message });
-      expect(seen().prompt).toEndWith(message);
-    });
-
-    test("runs a long or oddly quoted command as typed, with its variables, and never sees the wrapper", async () => {
-      const text = `'é' "$x" \\ skill://a;b\n`.repeat(10_000);
-      const command = `cat > src/long.txt <<'END'\n${text}END\necho "$GREETING in $PWD"`;
-      await send(name, tool("bash", { command, env: { GREETING: "it's me" } }));
-      expect(world.read("src/long.txt")).toBe(text);
-      expect(seen().results.at(-1)).toContain(`it's me in ${world.project}`);
-      expect(seen().text).not.toMatch(/DELEG8_|bwrap/);
-    });
-
-    test("is refused a tool that the user's settings would ask a person about", async () => {
-      await send(name, tool("web_search", { query: "herons" }));
-      expect(seen().results.at(-1)).toContain("denied");
-    });
-
-    test("keeps a steering message whose turn is ended before the model has seen it", async () => {
-      const silent = hold();
-      await world.call("send", { agent_id: name, message: world.model.script(silent), background: true });
-      await silent.reached;
-      await world.call("send", { agent_id: name, message: "Use tabs.", mode: "steer", background: true });
-      await world.call("stop", { agent_id: name, remove: false });
-      await send(name, "Hello");
-      expect(seen().text.match(/Use tabs\./g)).toHaveLength(1);
-    });
-
-    test("gets a reply in 20,000 pieces whole", async () => {
-      const text = Array.from({ length: 20_000 }, (_, index) => index.toString(36).padStart(3, "-")).join("");
-      await send(name, { text, pieces: 20_000 });
-      const { stdout } = await world.cli(["status", name, "--json"]);
-      expect(JSON.parse(stdout).text).toBe(text);
-    });
+    const link = { shell: "ln -sf ../docs/theirs.txt src/link" };
+    const attempts = [
+      [tool("read", { path: "docs/theirs.txt" }), edit("REM")],
+      [tool("read", { path: "src/mine.txt" }), edit("MV docs/moved.txt")],
+      // omp finds the file that was meant by its name and its tag.
+      [tool("read", { path: "docs/theirs.txt" }), edit("REM", (header) => header.replace("docs/", "src/"))],
+      [write("[docs/theirs.txt#ABCD]", "x")],
+      [write(`file://${world.project}/docs/theirs.txt`, "x")],
+      [write("docs/data.zip:../../src/member", "x")],
+      [write("local://../theirs.txt", "x")],
+      [{ calls: [link, { write: "src/link", content: "x" }] }],
+    ];
+    const { violations } = await send(name, ...attempts.flat());
+    expect(violations).toEqual(expect.arrayContaining([expect.stringContaining("docs/moved.txt")]));
+    expect([readdirSync(join(world.project, "docs")), world.read("docs/theirs.txt")]).toEqual([
+      ["theirs.txt"],
+      "theirs\n",
+    ]);
+    expect(world.read("src/mine.txt")).toBe("mine\n");
   });
 
-  test("an agent that takes a spare reads the instructions as they are now", async () => {
+  test("is refused an edit whole when one of its files is outside the scope", async () => {
+    const both = ({ results }) =>
+      tool("edit", {
+        input: results
+          .slice(-2)
+          .map((read) => `${read.split("\n")[0]}\nREM`)
+          .join("\n"),
+      });
+    const reads = ["src/mine.txt", "docs/theirs.txt"].map((path) => tool("read", { path }));
+    expect((await send(name, ...reads, both)).violations.join()).toContain("docs/theirs.txt");
+    expect(world.read("src/mine.txt")).toBe("mine\n");
+
+    const move = (from, to) => [
+      tool("read", { path: from }),
+      ({ results }) => tool("edit", { input: `${results.at(-1).split("\n")[0]}\nMV ${to}` }),
+    ];
+    await send(name, ...move("src/mine.txt", "src/moved.txt"));
+    expect([world.exists("src/mine.txt"), world.read("src/moved.txt")]).toEqual([false, "mine\n"]);
+    await send(name, ...move("src/moved.txt", "src/mine.txt"));
+    expect(world.read("src/mine.txt")).toBe("mine\n");
+  });
+
+  test("edits a file that the user has changed elsewhere since it was read", async () => {
+    world.write({ "src/list.txt": "one\ntwo\nthree\nfour\nfive\nsix\n" });
+    const edit = ({ results }) => {
+      world.write({ "src/list.txt": `${world.read("src/list.txt")}seven\n` });
+      return tool("edit", { input: `${results.at(-1).split("\n")[0]}\nPUT 1.=1:\n+ONE` });
+    };
+    await send(name, tool("read", { path: "src/list.txt" }), edit);
+    expect(world.read("src/list.txt")).toBe("ONE\ntwo\nthree\nfour\nfive\nsix\nseven\n");
+  });
+
+  test.each([
+    [
+      "replace",
+      { path: "theirs.txt", old_string: "theirs", new_string: "x" },
+      { path: "src/mode.txt", old_string: "old", new_string: "new" },
+    ],
+    [
+      "patch",
+      {
+        path: "src/mode.txt",
+        edits: [
+          { op: "update", diff: "@@\n-old\n+a" },
+          { op: "update", rename: "docs/moved.txt", diff: "@@\n-a\n+b" },
+        ],
+      },
+      { path: "src/mode.txt", edits: [{ op: "update", diff: "@@\n-old\n+new" }] },
+    ],
+    [
+      "apply_patch",
+      { input: "*** Begin Patch\n*** Add File: src/added.txt\n+x\n*** Delete File: theirs.txt\n*** End Patch\n" },
+      { input: "*** Begin Patch\n*** Update File: src/mode.txt\n@@\n-old\n+new\n*** End Patch\n" },
+    ],
+  ])("keeps an edit in the format %s inside the scope", async (mode, outside, inside) => {
+    world.write({ "src/mode.txt": "old\n" });
+    const initial_prompt = world.model.script(tool("edit", outside), tool("edit", inside));
+    const model = `scripted/${mode}-format`;
+    const { violations, changed_files } = await spawn(mode.replace("_", "-"), {
+      own: ["src/**"],
+      model,
+      initial_prompt,
+    });
+    expect([violations, changed_files]).toEqual([[expect.stringContaining("docs/")], ["src/mode.txt"]]);
+    expect([world.read("src/mode.txt"), world.read("docs/theirs.txt")]).toEqual(["new\n", "theirs\n"]);
+  });
+
+  test("reads the middle of a long output, which omp has set aside", async () => {
+    const rest = ({ results }) => tool("read", { path: `${/artifact:\/\/\d+/.exec(results.at(-1))}:50000-50001` });
+    await send(name, shell("seq 100000"), rest);
+    expect(seen().results.at(-1)).toContain("50001");
+  });
+
+  test("uses a provider from the user's own extension, which gives it no tool and no hook", async () => {
+    const initial_prompt = world.model.script(shell("echo ran$((1+1))"));
+    expect(await spawn("extended", { model: "extended/own", initial_prompt })).toMatchObject({ outcome: "completed" });
+    expect([seen().model, seen().results.at(-1)]).toEqual(["own", expect.stringContaining("ran2")]);
+    expect(seen().tools).not.toContain("ungated");
+  });
+
+  test("cannot have a model of Cursor's, which omp lets delete files by itself", async () => {
+    const { models } = await world.call("models", { backend: "omp", query: "composer" });
+    expect(models).toEqual([]);
+    await expect(spawn("cursor", { model: "editor/composer" })).rejects.toThrow("delete files");
+  });
+
+  test("runs a skill's script by its URL", async () => {
+    await send(name, shell("sh skill://tides/run.sh"));
+    expect(seen().results.at(-1)).toContain("low tide");
+  });
+
+  test("cannot read the store, or another conversation through omp's URLs", async () => {
+    const store = join(world.home.state, "store.sqlite");
+    const reads = [`${store}:agents`, `src; ${store}`, "history://Main"].map((path) => tool("read", { path }));
+    await send(name, ...reads);
+    const refused = expect.stringMatching(/Refused|cannot be read/);
+    expect(seen().results.slice(-3)).toEqual([refused, refused, refused]);
+  });
+
+  test("takes a file's name or a mode's keyword in a prompt as plain text", async () => {
+    const message = "ultrathink and orchestrate @docs/theirs.txt";
+    await world.call("send", { agent_id: name, message });
+    expect(seen().prompt).toEndWith(message);
+    await spawn("mentioned", { fork_from: name });
+    expect([seen().text.includes(message), seen().text.includes("<file ")]).toEqual([true, false]);
+  });
+
+  test("runs a long or oddly quoted command as typed, with its variables, and never sees the wrapper", async () => {
+    const text = `'é' "$x" \\ skill://a;b\n`.repeat(10_000);
+    const command = `cat > src/long.txt <<'END'\n${text}END\necho "$GREETING in $PWD"`;
+    await send(name, tool("bash", { command, env: { GREETING: "it's me" } }));
+    expect(world.read("src/long.txt")).toBe(text);
+    expect(seen().results.at(-1)).toContain(`it's me in ${world.project}`);
+    expect(seen().text).not.toMatch(/DELEG8_|bwrap/);
+  });
+
+  test("is refused a tool that the user's settings would ask a person about", async () => {
+    await send(name, tool("web_search", { query: "herons" }));
+    expect(seen().results.at(-1)).toContain("requires approval");
+  });
+
+  test("keeps a steering message whose turn is ended before the model has seen it", async () => {
+    const silent = hold();
+    await world.call("send", { agent_id: name, message: world.model.script(silent), background: true });
+    await silent.reached;
+    await world.call("send", { agent_id: name, message: "Use tabs.", mode: "steer", background: true });
+    await world.call("stop", { agent_id: name, remove: false });
+    await send(name, "Hello");
+    expect(seen().text.match(/Use tabs\./g)).toHaveLength(1);
+  });
+
+  test("gets a reply in 20,000 pieces whole", async () => {
+    const text = Array.from({ length: 20_000 }, (_, index) => index.toString(36).padStart(3, "-")).join("");
+    await send(name, { text, pieces: 20_000 });
+    const { stdout } = await world.cli(["status", name, "--json"]);
+    expect(JSON.parse(stdout).text).toBe(text);
+  });
+
+  test("a new agent reads the instructions as they are now", async () => {
     for (const mascot of ["heron", "otter"]) {
       world.write({ "AGENTS.md": `The mascot is a ${mascot}.` });
       await spawn(mascot);
@@ -193,14 +277,13 @@ describe("omp", () => {
     }
   });
 
-  test("the crash of a shared process leaves each of its agents resumable, and the lone one untouched", async () => {
+  test("the crash of a shared process leaves each of its agents resumable", async () => {
     await spawn("robin", { initial_prompt: "I am robin-bird." });
-    process.kill(agents.shared.pid, "SIGKILL");
+    process.kill(agent.pid, "SIGKILL");
     await eventually(async () => (await world.call("status", { agent_id: "robin" })).pid === undefined);
     expect(await send("robin", "Back.")).toMatchObject({ outcome: "completed" });
     expect(seen().text).toContain("I am robin-bird.");
     expect(await send("otter", "Back.")).toMatchObject({ outcome: "completed" });
-    expect(await send("lone", "Here.")).toMatchObject({ outcome: "completed", pid: agents.lone.pid });
   });
 
   test("the user's settings are left as they were", () => {
@@ -237,7 +320,7 @@ describe("omp", () => {
     const requests = world.model.requests.length;
     const { call } = await world.connect({ env: { OMP_BIN: program } });
     await expect(call("spawn", { agent_id: "ungated", initial_prompt: "Hello" })).rejects.toThrow(
-      /gate did not load.*\n.*omp 99.0.0.*known to work with.*bun install/,
+      /gate did not load.*omp 99.0.0.*known to work with.*bun install/s,
     );
     expect(world.model.requests).toHaveLength(requests);
   });
@@ -252,12 +335,12 @@ describe("omp", () => {
     const limit = { status: 429, error: "Out of quota", headers: { "retry-after": "50" } };
     const requests = world.model.requests.length;
     const start = Date.now();
-    await world.call("send", { agent_id: "lone", message: world.model.script(limit), background: true });
+    await world.call("send", { agent_id: name, message: world.model.script(limit), background: true });
     const until = await eventually(async () =>
-      (await world.call("status", { agent_id: "lone" })).waiting?.match(/until (\S+Z)/),
+      (await world.call("status", { agent_id: name })).waiting?.match(/until (\S+Z)/),
     );
     expect(Date.parse(until[1])).toBeGreaterThan(start + 49_000);
     expect(world.model.requests).toHaveLength(requests + 1);
-    await world.call("stop", { agent_id: "lone", remove: false });
+    await world.call("stop", { agent_id: name, remove: false });
   });
 });

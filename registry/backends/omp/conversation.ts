@@ -1,106 +1,99 @@
-import { messageOf, Refusal } from "../../refusal.ts";
+import { singleFile } from "../../pace.ts";
+import { messageOf } from "../../refusal.ts";
 import { Admissions } from "../admissions.ts";
-import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import { agentTools } from "../agent-tools.ts";
+import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure, ModelUnavailable } from "../failures.ts";
-import { SPARE_MS } from "../pool.ts";
-import type { Input, Occupant, Output } from "./line.ts";
-import type { Placement } from "./placement.ts";
-import { type Chosen, type Orders, PROBE } from "./protocol.ts";
-import type { Seat } from "./seats.ts";
+import { Lost } from "../peer.ts";
+import type { Lease } from "../pool.ts";
+import type { OmpHost } from "./host.ts";
+import type { About, Answers, Chosen, Question } from "./protocol.ts";
+
+let opened = 0;
 
 export class OmpConversation implements Conversation {
   session = "";
   model: string | undefined;
   readonly pid: number;
   readonly lost: Promise<string>;
-  readonly #placement: Placement;
-  readonly #seat: Seat;
-  readonly #opening: Opening;
-  readonly #lost = Promise.withResolvers<string>();
+  readonly #host: OmpHost;
+  readonly #about: About = { conversation: ++opened };
   readonly #admissions: Admissions;
-  readonly #leaving = new AbortController();
-  #proved = false;
-  #hadTurn = false;
-  #lastUsed = Date.now();
+  /** The calls that wait for the gate's verdict. */
+  readonly #waiting = new Map<string, AbortController>();
   #endTurn?: (end: TurnEnd) => void;
-  #left?: Promise<void>;
+  #closed?: Promise<void>;
 
-  static async open(placement: Placement, opening: Opening): Promise<Conversation> {
-    const { seat, waited } = await placement.take(opening.cwd);
-    const conversation = new OmpConversation(placement, seat, opening);
+  static async open(lease: Lease<OmpHost>, opening: Opening): Promise<Conversation> {
+    const self = new OmpConversation(lease, opening);
+    const { cwd, from, model, effort } = opening;
     try {
-      const { from, model, effort } = opening;
-      const claimed = await conversation.#order("claim", { from, model, effort, waited });
-      conversation.#adopt(claimed);
-      conversation.session = claimed.session;
-      if (conversation.#proved) return conversation;
-      throw new Refusal("omp's tools do not pass deleg8's gate, so nothing was run. Run `deleg8 doctor`.");
+      const result = await lease.host.request("open", { ...self.#about, cwd, from, model, effort, tools: agentTools });
+      self.#adopt(result);
+      self.session = result.session;
+      return self;
     } catch (error) {
-      await conversation.#leave();
+      await self.close();
       throw error;
     }
   }
 
-  private constructor(placement: Placement, seat: Seat, opening: Opening) {
-    this.#placement = placement;
-    this.#seat = seat;
-    this.#opening = opening;
+  private constructor(
+    private readonly lease: Lease<OmpHost>,
+    private readonly opening: Opening,
+  ) {
+    const lost = Promise.withResolvers<string>();
+    this.#host = lease.host;
     this.#admissions = new Admissions(opening.gate);
-    this.pid = seat.host.pid;
-    this.lost = this.#lost.promise;
-    seat.host.line.occupants.set(seat.id, this.#occupant());
+    this.pid = lease.host.pid;
+    this.lost = lost.promise;
+    lease.host.listeners.set(this.#about.conversation, {
+      answer: (question) => this.#answer(question),
+      emit: (event) => this.#endTurn && opening.emit(event),
+      lost: (reason) => {
+        lost.resolve(reason);
+        this.#endTurn?.({ outcome: "interrupted", error: reason });
+        void this.close();
+      },
+    });
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
-    if (this.#left) return { outcome: "interrupted", error: this.#seat.host.line.gone ?? "omp was closed" };
     const { promise, resolve } = Promise.withResolvers<TurnEnd>();
     this.#endTurn = resolve;
-    this.#order("prompt", prompt).then(
-      (end) => resolve(end.outcome === "failed" ? failure(end.error, end.status, end.resetsAt) : end),
-      (error) => resolve(failure(messageOf(error))),
-    );
+    this.#host.request("prompt", { ...this.#about, ...prompt }).then(resolve, (error) => {
+      resolve(error instanceof Lost ? { outcome: "interrupted", error: error.message } : failure(messageOf(error)));
+    });
     const end = await promise;
     this.#endTurn = undefined;
-    // Not sooner, or the spare's start would slow the first reply.
-    if (!this.#hadTurn && !this.#left) this.#placement.expectAnother();
-    this.#lastUsed = Date.now();
-    this.#hadTurn = true;
+    await singleFile();
     return end;
   }
 
   async steer(prompt: Prompt): Promise<boolean> {
-    return this.#endTurn !== undefined && (await this.#order("steer", prompt).catch(() => false));
+    if (!this.#endTurn) return false;
+    return await this.#host.request("steer", { ...this.#about, ...prompt }).catch(() => false);
   }
 
   abort(): void {
     // If this fails the process has ended, which ends the turn too.
-    if (this.#endTurn) this.#order("abort", undefined).catch(() => {});
+    if (this.#endTurn) this.#host.request("abort", this.#about).catch(() => {});
   }
 
   async choose(choice: Choice): Promise<void> {
-    this.#adopt(await this.#order("choose", choice));
+    this.#adopt(await this.#host.request("choose", { ...this.#about, ...choice }));
   }
 
-  async close(): Promise<void> {
-    if (this.#left) return this.#left;
-    this.abort();
-    this.#endTurn?.({ outcome: "aborted" });
-    await this.#leave();
-    if (Date.now() - this.#lastUsed < SPARE_MS) this.#placement.expectAnother();
-  }
-
-  #leave(): Promise<void> {
-    this.#left ??= (async () => {
-      this.#leaving.abort();
-      this.#seat.host.line.occupants.delete(this.#seat.id);
-      await this.#placement.leave(this.#seat);
+  close(): Promise<void> {
+    this.#closed ??= (async () => {
+      this.#endTurn?.({ outcome: "aborted" });
+      this.#host.listeners.delete(this.#about.conversation);
+      for (const waiting of this.#waiting.values()) waiting.abort();
+      await this.#host.request("close", this.#about).catch(() => {});
+      this.lease.release();
       await this.#admissions.endAll();
     })();
-    return this.#left;
-  }
-
-  #order<Name extends keyof Orders>(name: Name, input: Input<Name>): Promise<Output<Name>> {
-    return this.#seat.host.line.order(this.#seat.id, name, input);
+    return this.#closed;
   }
 
   #adopt(chosen: Chosen): void {
@@ -108,25 +101,21 @@ export class OmpConversation implements Conversation {
     this.model = chosen.model;
   }
 
-  #occupant(): Occupant {
-    return {
-      admit: ({ ticket, action }, signal) =>
-        this.#admissions.admit(ticket, action, AbortSignal.any([signal, this.#leaving.signal])),
-      done: (ticket) => this.#admissions.end(ticket),
-      tool: ({ name, input }) => this.#opening.callTool(name, input),
-      refuse: async (reason) => {
-        if (this.#proved) return this.#opening.gate.refuse(reason);
-        this.#proved = reason.includes(PROBE);
-        return reason;
-      },
-      emit: (event: BackendEvent) => {
-        if (this.#endTurn) this.#opening.emit(event);
-      },
-      lost: (reason) => {
-        this.#lost.resolve(reason);
-        this.#endTurn?.({ outcome: "interrupted", error: reason });
-        void this.#leave();
-      },
-    };
+  async #answer(question: Question): Promise<Answers[keyof Answers]> {
+    switch (question.method) {
+      case "admit": {
+        const { call, action } = question;
+        const waiting = new AbortController();
+        this.#waiting.set(call, waiting);
+        return await this.#admissions.admit(call, action, waiting.signal).finally(() => this.#waiting.delete(call));
+      }
+      case "done":
+        this.#waiting.get(question.call)?.abort();
+        return { text: await this.#admissions.end(question.call) };
+      case "refuse":
+        return { text: this.opening.gate.refuse(question.reason) };
+      case "tool":
+        return { text: await this.opening.callTool(question.name, question.input) };
+    }
   }
 }

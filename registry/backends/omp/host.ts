@@ -1,130 +1,130 @@
+import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
+import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { z } from "zod";
-import { log } from "../../log.ts";
+import { Readable } from "node:stream";
 import { type Child, startProcess } from "../../processes/start.ts";
-import { Refusal } from "../../refusal.ts";
-import type { Env } from "../../schemas/home.ts";
-import { AcpHost } from "../acp/host.ts";
-import { SessionState } from "../acp/protocol.ts";
-import type { Launch } from "../contract.ts";
+import { messageOf, Refusal } from "../../refusal.ts";
+import { atMost } from "../../waiting.ts";
+import type { BackendEvent, Launch } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { readFrames, writeFrame } from "../frames.ts";
+import { readFrames } from "../frames.ts";
+import { Peer } from "../peer.ts";
 import type { Host } from "../pool.ts";
-import { Line } from "./line.ts";
+import { withDirectLoopback } from "../proxy.ts";
+import { Question, Report, type ShimMethods } from "./protocol.ts";
 
 const START_MS = 120_000;
+/** The shim connects before omp says that it is ready, but the daemon may learn of the two in either order. */
+const CONNECT_MS = 1000;
 export const LOG_IN = "Run `omp` and `/login`, or set a provider's API key in your environment.";
 
-const Frame = z.object({ type: z.string(), id: z.string() }).partial().catch({});
+const ARGUMENTS = [
+  ...["--mode", "rpc", "--config", join(import.meta.dir, "settings.yml"), "--approval-mode", "yolo", "--allow-home"],
+  // Unlike `-e`, this loads no other extension or hook, and omp exits if it fails to load.
+  ...["--trusted-extension", join(import.meta.dir, "shim", "extension.ts")],
+  // These are for omp's own session, which is never prompted. The shim makes one for each conversation.
+  ...["--no-session", "--no-tools", "--no-lsp", "--no-skills", "--no-rules"],
+];
 
-/** An omp process with the shim in it. */
-export interface OmpHost extends Host {
+/** What a conversation hears from its process. */
+export interface OmpListener {
+  answer(question: Question): Promise<object>;
+  emit(event: BackendEvent): void;
+  lost(reason: string): void;
+}
+
+/** `omp --mode rpc` with the shim in it, which holds every conversation of one caller. */
+export class OmpHost implements Host {
+  readonly listeners = new Map<number, OmpListener>();
   readonly pid: number;
   readonly exited: Promise<string>;
-  readonly line: Line;
-}
+  readonly end: () => Promise<void>;
+  readonly #peer: Peer;
 
-interface SharedHost extends OmpHost {
-  newSeat(cwd: string): Promise<string>;
-  closeSeat(id: string): Promise<void>;
-}
-
-interface Start {
-  line: Line;
-  argv: string[];
-  /** omp runs on Bun, which would load the `.env` and `bunfig.toml` of a project that it started in. */
-  neutral: string;
-  env: Env;
-}
-
-async function prepare(launch: Launch, shared: boolean, mode: string[]): Promise<Start> {
-  const neutral = join(launch.home.backends, "omp");
-  await mkdir(neutral, { recursive: true, mode: 0o700 });
-  const line = new Line(launch.home, { neutral, shared });
-  const argv = [
-    ...launch.command,
-    ...mode,
-    // Unlike `-e`, this loads no other extension or hook, and omp exits if it fails to load.
-    ...["--trusted-extension", join(import.meta.dir, "shim", "extension.ts")],
-    ...["--config", join(import.meta.dir, "settings.yml")],
-    ...["--approval-mode", "yolo", "--allow-home"],
-  ];
-  // Each running agent holds a request open, and Bun queues those past the 256th.
-  const env = { BUN_CONFIG_MAX_HTTP_REQUESTS: "4096", ...launch.env, DELEG8_GATE: line.address };
-  return { line, argv, neutral, env };
-}
-
-/** `omp --mode rpc`, whose one seat is in `cwd`. `signal` gives up the start. */
-export async function startLone(launch: Launch, cwd: string, signal: AbortSignal): Promise<OmpHost & { seat: string }> {
-  const { line, argv, neutral, env } = await prepare(launch, false, ["--mode", "rpc", "--cwd", cwd]);
-  const child = await line.serve(async () => {
-    signal.throwIfAborted();
-    return startProcess(argv, neutral, env);
-  });
-  const end = (): void => void child.end();
-  using _overdue = setTimeout(end, START_MS);
-  signal.addEventListener("abort", end);
-  try {
-    const exited = child.exited.then((reason) => Promise.reject(startFailure(reason)));
-    await Promise.race([untilServing(child), exited]);
-    return { pid: child.pid, exited: child.exited, end: child.end, line, seat: line.take() };
-  } catch (error) {
-    await child.end();
-    throw error;
-  } finally {
-    signal.removeEventListener("abort", end);
-  }
-}
-
-/** Reads what the process prints for as long as it lives. It lists its commands once its extensions have started. */
-function untilServing(child: Child): Promise<void> {
-  const { promise, resolve } = Promise.withResolvers<void>();
-  void (async () => {
-    for await (const frame of readFrames(child)) {
-      const { type, id } = Frame.parse(frame);
-      // Nobody is there to approve a tool that the user's settings want asked about.
-      if (type === "extension_ui_request") {
-        writeFrame(child, { type: "extension_ui_response", id, cancelled: true });
+  static async start(launch: Launch): Promise<OmpHost> {
+    // In a project, omp would load its settings and extensions, and Bun its `.env` and `bunfig.toml`.
+    const neutral = join(launch.home.backends, "omp");
+    await mkdir(neutral, { recursive: true, mode: 0o700 });
+    const address = join(launch.home.sockets, `o${crypto.randomUUID().slice(0, 8)}`);
+    // Each running agent holds a request open, and Bun queues those past the 256th.
+    const env = { BUN_CONFIG_MAX_HTTP_REQUESTS: "4096", ...withDirectLoopback(launch.env), DELEG8_GATE: address };
+    const server = createServer().listen(address);
+    let child: Child | undefined;
+    using _overdue = setTimeout(() => child?.end(), START_MS);
+    try {
+      await once(server, "listening");
+      child = startProcess([...launch.command, ...ARGUMENTS], neutral, env);
+      const host = new OmpHost(child, await shimOf(child, once(server, "connection")));
+      await host.request("ping", {});
+      host.#peer.ping = ["ping", {}];
+      return host;
+    } catch (error) {
+      await child?.end();
+      if (/No models available|Set an API key/.test(messageOf(error))) {
+        throw new ModelUnavailable(`omp has no model that it can use. ${LOG_IN}`);
       }
-      if (type === "available_commands_update") resolve();
-      if (type === "extension_error") log(`omp: ${JSON.stringify(frame)}`);
+      throw new Refusal(`omp did not start: ${messageOf(error)}\nRun \`deleg8 doctor\`.`);
+    } finally {
+      // This removes the socket's file, so nothing that an agent starts can connect.
+      server.close();
     }
-  })();
+  }
+
+  private constructor(child: Child, socket: Socket) {
+    const stdout = Readable.toWeb(socket) as unknown as Child["stdout"];
+    this.#peer = new Peer(
+      "omp",
+      { ...child, stdout, write: (data) => socket.writable && socket.write(data) },
+      {
+        notified: (_, params) => {
+          const { conversation, event } = Report.parse(params);
+          this.listeners.get(conversation)?.emit(event);
+        },
+        asked: (method, params) =>
+          this.#answer({ ...Object(params), method }).then(
+            (result) => ({ result }),
+            (error) => ({ error: { message: messageOf(error) } }),
+          ),
+        lost: (reason) => {
+          for (const listener of this.listeners.values()) listener.lost(reason);
+        },
+      },
+    );
+    this.pid = child.pid;
+    this.exited = this.#peer.exited;
+    this.end = child.end;
+  }
+
+  request<Method extends keyof ShimMethods>(
+    method: Method,
+    params: Parameters<ShimMethods[Method]>[0],
+  ): ReturnType<ShimMethods[Method]> {
+    return this.#peer.request(method, params, (result) => result) as ReturnType<ShimMethods[Method]>;
+  }
+
+  answers(): Promise<boolean> {
+    return this.#peer.liveness.answers();
+  }
+
+  async #answer(frame: unknown): Promise<object> {
+    const question = Question.parse(frame);
+    const listener = this.listeners.get(question.conversation);
+    if (!listener) throw new Error("This conversation is closed.");
+    return await listener.answer(question);
+  }
+}
+
+/** Waits for the shim to connect. It goes on reading omp's own frames, so that their pipe never fills. */
+function shimOf(child: Child, connection: Promise<Socket[]>): Promise<Socket> {
+  const { promise, resolve, reject } = Promise.withResolvers<Socket>();
+  connection.then(([socket]) => resolve(socket as Socket), reject);
+  void child.exited.then((reason) => reject(new Error(reason)));
+  (async () => {
+    for await (const frame of readFrames(child)) {
+      if (Object(frame).type !== "ready" || (await atMost(CONNECT_MS, connection))) continue;
+      reject(new Error("deleg8's gate did not load, so nothing was run."));
+    }
+  })().catch(reject);
   return promise;
-}
-
-function startFailure(reason: string): Refusal {
-  if (/No models available|Set an API key/.test(reason)) {
-    return new ModelUnavailable(`omp has no model that it can use. ${LOG_IN}`);
-  }
-  return new Refusal(`omp did not start: ${reason}\nRun \`deleg8 doctor\`.`);
-}
-
-/** `omp acp`, which makes seats on request. */
-export async function startShared(launch: Launch): Promise<SharedHost> {
-  const { line, argv, neutral, env } = await prepare(launch, true, ["acp"]);
-  const acp = await line.serve(() => AcpHost.start("omp", argv, neutral, env));
-  const host: SharedHost = {
-    pid: acp.pid,
-    exited: acp.exited,
-    line,
-    end: () => acp.end(),
-    async newSeat(cwd: string): Promise<string> {
-      const { sessionId = "" } = SessionState.parse(await acp.call("session/new", { cwd, mcpServers: [] }));
-      return line.take(sessionId);
-    },
-    async closeSeat(sessionId: string): Promise<void> {
-      // It fails only if the process has ended, and the session with it.
-      await acp.call("session/close", { sessionId }).catch(() => {});
-    },
-  };
-  try {
-    // The shim loads with the first session, too late to keep its folder's settings out of that one.
-    await host.closeSeat(await host.newSeat(neutral));
-    return host;
-  } catch (error) {
-    await host.end();
-    throw error;
-  }
 }

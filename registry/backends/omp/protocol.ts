@@ -1,59 +1,59 @@
-import type { Action } from "../../gate/contract.ts";
+import { z } from "zod";
 import type { Admission } from "../admissions.ts";
-import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession } from "../contract.ts";
+import type { AgentTool, BackendEvent, Choice, Model, Opening, Prompt, StoredSession, TurnEnd } from "../contract.ts";
 
-/**
- * What the daemon and the shim say to each other. omp's two protocols differ in what they can do and report, so they
- * only start and end sessions. All else goes through the shim, which makes an agent behave the same on either.
- * A seat is one omp session, named by the id that it started with. It is blank until a conversation claims it.
- */
-
-export type Ending =
-  { outcome: "completed" | "aborted" } | { outcome: "failed"; error: string; status?: number; resetsAt?: number };
+// The daemon and the shim speak JSON-RPC over a socket. The shim imports only types from here, so omp loads no zod.
 
 /** The model in use, or why the one that was asked for cannot be. */
 export type Chosen = { model: string } | { unavailable: string };
 
-export interface Claim extends Choice {
-  from: Opening["from"];
-  /** Whether the seat was made ahead, so that what it read from the project may have changed. */
-  waited: boolean;
+/** The daemon's number for a conversation. It exists before omp's id does, and no two share one. */
+export interface About {
+  conversation: number;
 }
 
-/** What the daemon can have a seat do. */
-export interface Orders {
-  claim(claim: Claim): Promise<{ session: string } & Chosen>;
-  choose(choice: Choice): Promise<Chosen>;
-  prompt(prompt: Prompt): Promise<Ending>;
-  steer(prompt: Prompt): Promise<boolean>;
-  abort(): Promise<void>;
-  models(): Promise<Model[]>;
-  sessions(cwd: string): Promise<StoredSession[]>;
-}
-
-export interface Order {
-  id: number;
-  seat: string;
-  name: keyof Orders;
-  input: unknown;
-}
-
-/** What a seat can ask of its conversation. */
-export interface Questions {
-  /** `done` takes the same ticket. */
-  admit(call: { ticket: string; action: Action }, signal: AbortSignal): Promise<Admission>;
-  done(ticket: string): Promise<string | undefined>;
-  refuse(reason: string): Promise<string>;
-  tool(call: { name: string; input?: unknown }): Promise<string>;
-}
-
-export interface Welcome {
+export interface OpenRequest extends About, Pick<Opening, "cwd" | "from" | "model" | "effort"> {
   tools: AgentTool[];
-  /** A folder with no omp settings in it. */
-  neutral: string;
-  /** Whether this is `omp acp`. */
-  shared: boolean;
 }
 
-/** The name of a tool that does not exist. A seat proves its gate by having a call to it refused. */
-export const PROBE = "deleg8_probe";
+/** What the daemon asks of the shim. */
+export interface ShimMethods {
+  ping(params: object): Promise<void>;
+  models(params: object): Promise<Model[]>;
+  sessions(params: { cwd: string }): Promise<StoredSession[]>;
+  open(params: OpenRequest): Promise<Chosen & { session: string }>;
+  choose(params: About & Choice): Promise<Chosen>;
+  prompt(params: About & Prompt): Promise<TurnEnd>;
+  steer(params: About & Prompt): Promise<boolean>;
+  abort(params: About): Promise<void>;
+  close(params: About): Promise<void>;
+}
+
+const about = z.object({ conversation: z.number() });
+
+const Action = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
+  z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
+  z.object({ kind: z.literal("foreign"), tool: z.string(), server: z.string() }),
+]);
+
+/** What the shim asks of the daemon. */
+export const Question = z.discriminatedUnion("method", [
+  about.extend({ method: z.literal("admit"), call: z.string(), action: Action }),
+  /** Also gives up an `admit` that still waits. */
+  about.extend({ method: z.literal("done"), call: z.string() }),
+  about.extend({ method: z.literal("refuse"), reason: z.string() }),
+  about.extend({ method: z.literal("tool"), name: z.string(), input: z.unknown().optional() }),
+]);
+export type Question = z.infer<typeof Question>;
+
+export interface Answers {
+  admit: Admission;
+  /** A note for the model. */
+  done: { text?: string };
+  refuse: { text: string };
+  tool: { text: string };
+}
+
+/** The shim's one notification. */
+export const Report = about.extend({ event: z.custom<BackendEvent>() });

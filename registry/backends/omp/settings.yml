@@ -1,31 +1,27 @@
-# Laid over the user's own omp settings, for deleg8's processes only.
+# Laid over the user's own omp settings, for deleg8's processes only. Which tools there are is decided in shim/tools.ts.
 
-# These run code or write files where the gate cannot see it.
-eval: { py: false, js: false }
-task: { maxRecursionDepth: 0 }
+# These act by themselves, with no tool call for the gate to see.
 lsp: { enabled: false }
-launch: { enabled: false }
-debug: { enabled: false }
-astEdit: { enabled: false }
-browser: { enabled: false }
-computer: { enabled: false }
-github: { enabled: false }
-security: { enabled: false }
-generate_image: { enabled: false }
-speechgen: { enabled: false }
 autolearn: { enabled: false }
 advisor: { enabled: false }
 memory: { backend: "off" }
 worktree: { clone: false }
 dev: { autoqa: false }
-
-# A repository's .mcp.json and .envrc name programs that would run outside the sandbox.
-mcp: { enableProjectConfig: false }
 bash:
+  # A repository's .envrc would run outside the sandbox.
   direnv: "off"
   # A lock is freed at the tool's result, so a command must have ended by then.
   autoBackground: { enabled: false }
 async: { enabled: false }
+
+# omp's instructions would still speak of these.
+eval: { py: false, js: false }
+task: { maxRecursionDepth: 0 }
+launch: { enabled: false }
+astEdit: { enabled: false }
+browser: { enabled: false }
+computer: { enabled: false }
+security: { enabled: false }
 
 # Every tool is called by its own name, and only when its turn comes.
 tools:
@@ -33,7 +29,6 @@ tools:
   speculativeExecution: { enabled: false }
 
 # Nobody is there to answer, and no word in a prompt switches a mode on.
-ask: { enabled: false }
 plan: { enabled: false }
 goal: { enabled: false }
 magicKeywords: { enabled: false }

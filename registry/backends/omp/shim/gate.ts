@@ -1,130 +1,132 @@
-import { AsyncLocalStorage } from "node:async_hooks";
-import {
-  type AgentSession,
-  type Execute,
-  ExtensionToolWrapper,
-  type Tool,
-  type ToolInput,
-  type ToolResult,
-} from "@oh-my-pi/pi-coding-agent";
-import { PROBE } from "../protocol.ts";
-import { Call } from "./call.ts";
-import { patch } from "./patch.ts";
-import { rules } from "./tools.ts";
+import type { AgentSession, CustomTool, ExtensionAPI, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
+import { messageOf } from "../../../refusal.ts";
+import type { AgentTool } from "../../contract.ts";
+import type { Question } from "../protocol.ts";
+import { ask } from "./daemon.ts";
+import { type GatedCall, HARMLESS, RULES } from "./tools.ts";
 
-interface Change {
-  path: string;
-  moveTo?: string;
-  content?: string;
-}
+type ToolResult = Awaited<ReturnType<ToolDefinition["execute"]>>;
 
-type Write = (error: unknown, change: Change) => Promise<{ written: string }>;
-
-interface Editor {
-  apply(request: unknown, write: Write): Promise<unknown>;
-}
-
-/** Tools that only touch the conversation's own notes, or the network. */
-const harmless = new Set(["todo", "think", "web_search", "checkpoint", "rewind", "context_notes", "new_context"]);
-
-const seats = new WeakMap<object, { seat: string; session: AgentSession }>();
-const gated = new WeakSet<Tool>();
-const current = new AsyncLocalStorage<Call>();
+/** All of omp's tools that an agent may have. One that a newer omp adds is off until it has a rule. */
+export const TOOL_NAMES: string[] = [...RULES.keys(), ...HARMLESS];
 
 /**
- * omp's `tool_call` event fires for a whole batch before any of it runs, and a command rewritten there is what the model
- * sees later. So the gate stands where each tool runs, in every session of the process. One with no seat runs nothing.
+ * Puts the gate before each tool of one session. omp's `tool_call` event is not enough: it fires for a whole batch
+ * before any of it runs, and a command rewritten there is what the model sees later. So each tool is registered again
+ * under its own name, and asks the gate at the moment that it runs.
  */
-export function installGate(ownTools: string[]): void {
-  for (const name of ownTools) harmless.add(name);
+export class SessionGate {
+  #omp!: ExtensionAPI;
+  #session!: AgentSession;
+  #dropsMentions = false;
 
-  patch(
-    ExtensionToolWrapper.prototype,
-    "execute",
-    (execute) =>
-      function (this: ExtensionToolWrapper, ...input: Parameters<Execute>): Promise<ToolResult> {
-        const place = seats.get(this.runner);
-        if (!place) return Promise.reject(new Error("deleg8 allows no tool in this session."));
-        // The inner tool is gated so that the user's own approval rules see the model's command, not its wrapper.
-        const { tool } = this;
-        if (!gated.has(tool)) patch(tool, "execute", (inner) => guard(tool, inner.bind(tool)));
-        gated.add(tool);
-        return current.run(new Call(place.seat, place.session, input[2]), () => execute.apply(this, input));
-      },
-  );
+  constructor(
+    private readonly conversation: number,
+    private readonly ownTools: AgentTool[],
+  ) {}
 
-  // The edit tool takes five formats and corrects paths, so only its writes tell what it changes. They are held back
-  // until the last is known, so that an edit is refused whole.
-  patch(
-    nativeEditor(),
-    "apply",
-    (apply) =>
-      async function (this: Editor, request: unknown, write: Write): Promise<unknown> {
-        const call = currentCall();
-        const changes: Change[] = [];
-        const outcome = await apply.call(this, request, async (_, change) => {
-          changes.push(change);
-          return { written: change.content ?? "" };
-        });
-        const paths = changes.flatMap(({ path, moveTo }) => (moveTo ? [path, moveTo] : [path]));
-        if (paths.length > 0) await call.admit({ kind: "write", paths });
-        for (const change of changes) await write(null, change);
-        return outcome;
-      },
-  );
-}
-
-/** Importing @oh-my-pi/pi-natives from an extension hangs omp, so this takes the addon that omp has loaded. */
-function nativeEditor(): Editor {
-  const addon = Object.keys(require.cache).find((path) => /pi_natives.*\.node$/.test(path));
-  const editor = require.cache[addon ?? ""]?.exports.EditSession?.prototype;
-  if (!editor) throw new Error("deleg8 cannot gate this version of omp's edit tool.");
-  return editor;
-}
-
-export function gateSession(session: AgentSession, seat: string): void {
-  seats.set(session.extensionRunner, { seat, session });
-  // omp attaches any file that a prompt names after an `@`, which would be a read that the gate never saw.
-  patch(session.agent, "prompt", (prompt) => (messages, ...rest) => {
-    const kept = Array.isArray(messages) ? messages.filter(({ role }) => role !== "fileMention") : messages;
-    return prompt.call(session.agent, kept, ...rest);
-  });
-}
-
-/** Sends an unknown tool down the path that the session's tools take. The daemon waits to see it refused. */
-export async function proveGate(session: AgentSession): Promise<void> {
-  const probe = { name: PROBE, execute: async () => ({ content: [] }) };
-  await new ExtensionToolWrapper(probe, session.extensionRunner).execute(PROBE, {}).catch(() => {});
-  const stray = session.agent.state.tools.find((tool) => !(tool instanceof ExtensionToolWrapper));
-  if (stray) throw new Error(`omp's ${stray.name} tool would get round deleg8's gate. Run \`deleg8 doctor\`.`);
-}
-
-function currentCall(): Call {
-  const call = current.getStore();
-  if (!call) throw new Error("deleg8 allows no change outside a tool call.");
-  return call;
-}
-
-function guard(tool: Tool, execute: Execute): Execute {
-  return async (id, input, ...rest) => {
-    const call = currentCall();
-    let result: ToolResult;
-    try {
-      result = await execute(id, await judge(tool, input, call), ...rest);
-    } catch (error) {
-      const notes = await call.done();
-      throw notes.length > 0 ? new Error([(error as Error).message, ...notes].join("\n")) : error;
+  /** The session's only extension. */
+  extend(omp: ExtensionAPI): void {
+    const { conversation } = this;
+    this.#omp = omp;
+    for (const { name, description, parameters } of this.ownTools) {
+      const execute = async (_: string, input: unknown, signal?: AbortSignal): Promise<ToolResult> => {
+        const { text } = await ask({ method: "tool", conversation, name, input }, signal);
+        return { content: [{ type: "text", text }] };
+      };
+      omp.registerTool(
+        gated<ToolDefinition>({ name, label: name, description, parameters, loadMode: "essential" }, execute),
+      );
     }
-    const notes = await call.done();
-    return { ...result, content: [...result.content, ...notes.map((text) => ({ type: "text" as const, text }))] };
-  };
+    omp.on("tool_call", async ({ toolName }) => {
+      if (this.#passesGate(toolName)) return undefined;
+      const reason = `deleg8 cannot tell what omp's ${toolName} tool would do.`;
+      return { block: true, reason: (await ask({ method: "refuse", conversation, reason })).text };
+    });
+  }
+
+  /** Rejects unless every tool that is left on passes the gate. */
+  async install(session: AgentSession): Promise<void> {
+    this.#session = session;
+    const names = session.getActiveToolNames().filter((name) => RULES.has(name) || this.#passesGate(name));
+    // omp would write its system prompt again for each active tool that is replaced.
+    await session.setActiveToolsByName([]);
+    for (const name of names) {
+      const [rule, tool] = [RULES.get(name), session.getToolByName(name)];
+      if (!rule || !tool) continue;
+      const execute: ToolDefinition["execute"] = (_, input, signal, onUpdate, { invokeTool }) =>
+        this.#run(signal, async (call) => {
+          if (!invokeTool) throw new Error(`omp has no ${name} tool of its own.`);
+          return await invokeTool(await rule(Object(input), call, tool), { signal, onUpdate });
+        });
+      this.#omp.registerTool(gated<ToolDefinition>(tool, execute));
+    }
+    await session.setActiveToolsByName(names);
+    const stray = session.getActiveToolNames().find((name) => !this.#passesGate(name));
+    if (stray) throw new Error(`omp's ${stray} tool would get round deleg8's gate. Run \`deleg8 doctor\`.`);
+  }
+
+  /** Every tool of the user's MCP servers passes here. */
+  mcpTool(tool: CustomTool): CustomTool {
+    const execute: CustomTool["execute"] = (id, input, onUpdate, context, signal) =>
+      this.#run(signal, async (call) => {
+        await call.admit({ kind: "foreign", tool: tool.mcpToolName ?? tool.name, server: tool.mcpServerName ?? "" });
+        return await tool.execute(id, input, onUpdate, context, signal);
+      });
+    return gated(tool, execute);
+  }
+
+  /**
+   * omp attaches any file that a prompt names after an `@`, which would be a read that the gate never saw. This is put
+   * off until it is needed, since omp copies the whole conversation for each `context` event.
+   */
+  dropMentionedFiles(): void {
+    if (this.#dropsMentions) return;
+    this.#dropsMentions = true;
+    const since = Date.now();
+    this.#omp.on("context", ({ messages }) => ({
+      messages: messages.filter((message) => message.role !== "fileMention" || message.timestamp < since),
+    }));
+    // What is stored would reach the model later, in a summary or after a restart.
+    this.#session.agent.subscribe((event) => {
+      if (event.type === "message_start" && event.message.role === "fileMention") event.message.files.length = 0;
+    });
+  }
+
+  #passesGate(name: string): boolean {
+    return HARMLESS.includes(name) || Object(this.#session.getToolByName(name)).asksGate === true;
+  }
+
+  /** Runs one call, tells the gate when it has ended, and adds the gate's note to what the model gets. */
+  async #run(signal: AbortSignal | undefined, work: (call: GatedCall) => Promise<ToolResult>): Promise<ToolResult> {
+    const { conversation } = this;
+    const id = crypto.randomUUID();
+    const done = async (): Promise<string | undefined> => (await ask({ method: "done", conversation, call: id })).text;
+    const result = await work({
+      cwd: this.#session.sessionManager.getCwd(),
+      skills: this.#session.skills,
+      admit: async (action: Extract<Question, { method: "admit" }>["action"]) => {
+        const admission = await ask({ method: "admit", conversation, call: id, action }, signal);
+        if (!admission.allowed) throw new Error(admission.reason);
+        return admission.wrapper;
+      },
+      refuse: async (reason) => {
+        throw new Error((await ask({ method: "refuse", conversation, reason })).text);
+      },
+    }).catch(async (error) => {
+      const note = await done();
+      throw note ? new Error(`${messageOf(error)}\n${note}`) : error;
+    });
+    const note = await done();
+    return note ? { ...result, content: [...result.content, { type: "text", text: note }] } : result;
+  }
 }
 
-/** Gives the input to run the tool with, or throws the reason for the model. */
-async function judge({ name, mcpServerName, mcpToolName }: Tool, input: ToolInput, call: Call): Promise<ToolInput> {
-  if (mcpServerName) await call.admit({ kind: "foreign", tool: mcpToolName ?? name, server: mcpServerName });
-  else if (!harmless.has(name)) {
-    return rules.get(name)?.(input, call) ?? call.refuse(`deleg8 cannot tell what omp's ${name} tool would do.`);
-  }
-  return input;
+/**
+ * The same tool with another `execute`. It inherits the rest, since omp words some tools anew for each model, but not
+ * the two ways in which omp starts work on a call before it runs.
+ */
+function gated<Tool>(tool: object, execute: unknown): Tool {
+  const own = { execute, asksGate: true, openArgStream: undefined, speculation: undefined };
+  return Object.create(tool, Object.getOwnPropertyDescriptors(own));
 }

@@ -1,19 +1,38 @@
 import { resolve } from "node:path";
-import type { ToolInput } from "@oh-my-pi/pi-coding-agent";
+import type { AgentSession, Tool } from "@oh-my-pi/pi-coding-agent";
 import { expandDelimitedPathEntries, parseSearchPath, resolveToCwd } from "@oh-my-pi/pi-coding-agent/tools/path-utils";
 import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
 import { parseJson, shellQuote } from "../../../text.ts";
-import type { Call } from "./call.ts";
+import { atMost } from "../../../waiting.ts";
+import type { Question } from "../protocol.ts";
 
-/** Asks the gate about one of omp's tools, and gives the input to run it with. */
-type Rule = (input: ToolInput, call: Call) => Promise<ToolInput>;
+/** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
+export interface GatedCall {
+  cwd: string;
+  skills: AgentSession["skills"];
+  /** At most once for a call. Gives the wrapper for a command. */
+  admit(action: Extract<Question, { method: "admit" }>["action"]): Promise<string[]>;
+  refuse(reason: string): Promise<never>;
+}
 
-const SCHEME = /^(?!file:)([a-z][\w+.-]*):\/\/|^(local):/i;
+type ToolInput = Record<string, unknown>;
+
+/** Asks the gate about a call of one of omp's tools, and gives the input to run it with. */
+type ToolRule = (input: ToolInput, call: GatedCall, tool: Tool) => Promise<ToolInput>;
+
+interface EditPreview {
+  streaming: boolean;
+  files: { path: string; rename?: string; error?: string }[];
+}
+
+const SCHEME = /^@?(?:(?!file:)([a-z][\w+.-]*):\/\/|(local):)/i;
 const WEB = /^(https?:\/|www\.)/i;
 /** Other schemes reach other conversations, other machines or other programs. */
-const READABLE_SCHEMES = new Set(["artifact", "skill", "rule", "omp", "issue", "pr"]);
+const READABLE_SCHEMES = new Set(["artifact", "skill", "rule", "omp"]);
+const WEB_SCHEMES = new Set(["issue", "pr"]);
 /** Linux takes 128 KiB for one argument or variable, and a character may take four bytes. */
 const PIECE = /[\s\S]{1,30000}/gu;
+const PREVIEW_MS = 60_000;
 
 /** omp rewrites its own URLs in a command line without regard to quoting, so none is left in one piece. */
 function quote(word: string): string {
@@ -21,15 +40,9 @@ function quote(word: string): string {
 }
 
 /** omp tells the model that a command can name a skill's files like this. */
-function withSkillFolders(command: string, { session }: Call): string {
-  const folderOf = (url: string, skill: string): string =>
-    session.skills.find(({ name }) => name === skill)?.baseDir ?? url;
+function withSkillFolders(command: string, { skills }: GatedCall): string {
+  const folderOf = (url: string, skill: string): string => skills.find(({ name }) => name === skill)?.baseDir ?? url;
   return command.replace(/skill:\/\/([\w.:-]+)(?=\/)/g, folderOf);
-}
-
-/** A list of paths may come as JSON in a string. */
-function pathsOf(given: unknown): string[] {
-  return [parseJson(String(given)) ?? given].flat().map(String);
 }
 
 function schemeOf(path: string): string | undefined {
@@ -37,7 +50,18 @@ function schemeOf(path: string): string | undefined {
   return (scheme ?? local)?.toLowerCase();
 }
 
-const bash: Rule = async ({ command: typed, cwd: folder, env, timeout }, call) => {
+async function fileToWrite(given: string, call: GatedCall): Promise<string> {
+  const typed = unwrapHashlineHeaderPath(given);
+  if (schemeOf(typed) || typed.includes("conflict://")) {
+    await call.refuse(`Only files can be written here, and ${typed} is not one.`);
+  }
+  return resolve(resolveToCwd(typed, call.cwd));
+}
+
+/** Every search of the web and every fetch passes here, with its query or URL. The gate has no rule for them. */
+async function web(_subject: string, _call: GatedCall): Promise<void> {}
+
+const bash: ToolRule = async ({ command: typed, cwd: folder, env, timeout }, call) => {
   const cwd = resolveToCwd(String(folder || "."), call.cwd);
   // Set outside the wrapper, a variable such as LD_PRELOAD would act before the sandbox does.
   const exports = Object.entries(env ?? {}).map(([name, value]) => `export ${quote(`${name}=${value}`)}\n`);
@@ -46,42 +70,63 @@ const bash: Rule = async ({ command: typed, cwd: folder, env, timeout }, call) =
   const pieces = (command.match(PIECE) ?? [""]).map((piece, index) => [`DELEG8_COMMAND_${index}`, piece] as const);
   const names = pieces.map(([name]) => name);
   const script = `eval "unset ${names.join(" ")}; $${names.join("$")}"`;
-  const variables = pieces.map(([name, piece]) => `${name}=${quote(piece)}`);
+  // omp's shell takes its PATH from the user's start-up files, which know nothing of the caller's venv or nvm.
+  const variables = [["PATH", process.env.PATH ?? ""], ...pieces].map(([name, value]) => `${name}=${quote(value)}`);
   return { command: [...variables, ...[...wrapper, "bash", "-c", script].map(quote)].join(" "), cwd, timeout };
 };
 
-const write: Rule = async (input, call) => {
-  const typed = unwrapHashlineHeaderPath(String(input.path));
-  if (schemeOf(typed) || typed.includes("conflict://")) {
-    return call.refuse(`Only files can be written here, and ${typed} is not one.`);
-  }
-  const path = resolve(resolveToCwd(typed, call.cwd));
+const write: ToolRule = async (input, call) => {
+  const path = await fileToWrite(String(input.path), call);
   // `data.zip:member` and `app.db:table` change the file before the colon.
   const containers = [...path.matchAll(/\.\w+(?=[:?])/g)].map((match) => path.slice(0, match.index + match[0].length));
   await call.admit({ kind: "write", paths: [path, ...containers] });
   return { ...input, path };
 };
 
-const read: Rule = async (input, call) => {
-  const entries = pathsOf(input.path || ".");
+/** The edit tool takes five formats and corrects paths, so only its own preview can tell which files it would change. */
+const edit: ToolRule = async (input, call, tool) => {
+  const preview = Promise.withResolvers<EditPreview>();
+  const emit = (update: unknown): unknown => Object(update).streaming || preview.resolve(update as EditPreview);
+  const stream = tool.openArgStream?.({ toolCallId: crypto.randomUUID(), toolName: tool.name, emit });
+  stream?.push(JSON.stringify(input));
+  stream?.end(input);
+  const { files = [] } = (stream && (await atMost(PREVIEW_MS, preview.promise).finally(() => stream.cancel()))) ?? {};
+  // A file with an error has no more in its preview, not even where it would move.
+  const errors = files.flatMap(({ error }) => error ?? []);
+  if (errors.length > 0 || files.length === 0) throw new Error(errors.join("\n") || "This edit names no change.");
+  // Of the format with a list of edits, the preview shows only the first.
+  const moves = [...files, ...[input.edits ?? []].flat()].flatMap((part) => Object(part).rename || []);
+  const named: string[] = [...files.map(({ path }) => path), ...moves];
+  await call.admit({ kind: "write", paths: await Promise.all(named.map((path) => fileToWrite(path, call))) });
+  return input;
+};
+
+const read: ToolRule = async (input, call) => {
+  const given = input.path || ".";
+  // A list of paths may come as JSON in a string.
+  const entries = [parseJson(String(given)) ?? given].flat().map(String);
   const paths = new Set<string>();
   for (const entry of await expandDelimitedPathEntries(entries, call.cwd)) {
-    if (WEB.test(entry)) continue;
     const scheme = schemeOf(entry);
-    if (scheme && READABLE_SCHEMES.has(scheme)) continue;
-    if (scheme) return call.refuse(`${scheme}:// cannot be read here.`);
-    // What follows a colon is either a selector, such as a range of lines, or part of the name.
-    for (const path of [entry, entry.replace(/:[^/]*$/, "")])
-      paths.add(resolveToCwd(parseSearchPath(path).basePath, call.cwd));
+    if (WEB.test(entry) || WEB_SCHEMES.has(scheme ?? "")) await web(entry, call);
+    else if (!scheme) {
+      // What follows a colon is either a selector, such as a range of lines, or part of the name.
+      for (const path of [entry, entry.replace(/:[^/]*$/, "")]) {
+        paths.add(resolveToCwd(parseSearchPath(path).basePath, call.cwd));
+      }
+    } else if (!READABLE_SCHEMES.has(scheme)) await call.refuse(`${scheme}:// cannot be read here.`);
   }
   if (paths.size > 0) await call.admit({ kind: "read", paths: [...paths] });
   return input;
 };
 
-export const rules = new Map<string, Rule>([
-  ["bash", bash],
-  ["write", write],
-  // It is judged by what it is about to write.
-  ["edit", async (input) => input],
+export const RULES = new Map<string, ToolRule>([
   ...["read", "grep", "glob", "ast_grep"].map((name) => [name, read] as const),
+  ["bash", bash],
+  ["edit", edit],
+  ["write", write],
+  ["web_search", (input, call) => web(String(input.query), call).then(() => input)],
 ]);
+
+/** Tools that only touch the conversation's own notes. */
+export const HARMLESS: string[] = ["todo", "think", "checkpoint", "rewind", "context_notes", "new_context"];

@@ -1,0 +1,75 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import { unlessAborted } from "../../../waiting.ts";
+import type { BackendEvent } from "../../contract.ts";
+import type { Answers, Question, ShimMethods } from "../protocol.ts";
+
+const socket = connect(process.env.DELEG8_GATE ?? "").setEncoding("utf8");
+const pending = new Map<number, PromiseWithResolvers<never>>();
+let lastId = 0;
+/** The newest event, which waits for the end of this round of the event loop so that a reply's pieces go as one. */
+let held: { conversation: number; event: BackendEvent } | undefined;
+
+function write(frame: object): void {
+  socket.write(`${JSON.stringify(frame)}\n`);
+}
+
+function flush(): void {
+  if (held) write({ method: "event", params: held });
+  held = undefined;
+}
+
+function send(frame: object): void {
+  flush();
+  write(frame);
+}
+
+export function report(conversation: number, event: BackendEvent): void {
+  if (held?.conversation === conversation) {
+    if (event.type === "alive") return;
+    if (event.type === "text" && held.event.type === "text") {
+      held.event.text += event.text;
+      return;
+    }
+  }
+  if (held) flush();
+  else setImmediate(flush);
+  held = { conversation, event };
+}
+
+export function ask<Asked extends Question>(
+  { method, ...params }: Asked,
+  signal?: AbortSignal,
+): Promise<Answers[Asked["method"]]> {
+  const answer = Promise.withResolvers<never>();
+  pending.set(++lastId, answer);
+  send({ id: lastId, method, params });
+  return signal ? unlessAborted(answer.promise, signal) : answer.promise;
+}
+
+/** Resolves once it is connected. Requests wait for `methods`. */
+export async function serve(methods: Promise<ShimMethods>): Promise<void> {
+  const receive = (line: string): void => {
+    const { id, method, params, result, error } = JSON.parse(line);
+    if (method) {
+      methods
+        .then((all): unknown => all[method as keyof ShimMethods](params))
+        .then(
+          (result) => send({ id, result }),
+          (error) => send({ id, error: { message: String(error?.message ?? error) } }),
+        );
+    } else if (error) pending.get(id)?.reject(new Error(error.message));
+    else pending.get(id)?.resolve(result as never);
+    if (!method) pending.delete(id);
+  };
+  let rest = "";
+  socket.on("data", (text: string) => {
+    const lines = text.split("\n");
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? "";
+    lines.forEach(receive);
+  });
+  // With no daemon, nobody hears the agents and none may act.
+  socket.on("error", console.error).on("close", () => process.kill(process.pid, "SIGTERM"));
+  if (socket.connecting) await once(socket, "connect");
+}

@@ -1,0 +1,169 @@
+import type { AgentSession, AgentSessionEvent } from "@oh-my-pi/pi-coding-agent";
+import type { BackendEvent, Prompt, TurnEnd } from "../../contract.ts";
+import { CUT_SHORT, failure, TOKEN_LIMIT } from "../../failures.ts";
+import { isPriced } from "./models.ts";
+import type { ProviderRefusal } from "./requests.ts";
+
+type ModelReply = Extract<AgentSession["messages"][number], { role: "assistant" }>;
+
+function imagesOf({ images }: Prompt): { type: "image"; data: string; mimeType: string }[] {
+  return images.map(({ base64, mimeType }) => ({ type: "image", data: base64, mimeType }));
+}
+
+function textOf(content: { type: string; text?: string }[]): string {
+  return content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+}
+
+/** One prompt, with the messages that steer it, from omp's events to its ending. */
+export class PromptRun {
+  /** Steering messages on their way into omp's queue. */
+  readonly #steering = new Set<Promise<void>>();
+  readonly #begun = Promise.withResolvers<void>();
+  #last?: ModelReply;
+  /** The text of the finished replies since the last tool call. A steering message makes more than one. */
+  #said = "";
+  /** The text of the newest reply, so far. */
+  #saying = "";
+  #refusal?: ProviderRefusal;
+  #stopping?: Promise<void>;
+  #aborted = false;
+  #over = false;
+
+  constructor(
+    private readonly session: AgentSession,
+    private readonly emit: (event: BackendEvent) => void,
+  ) {}
+
+  async start(prompt: Prompt): Promise<TurnEnd> {
+    const { session } = this;
+    try {
+      await session.prompt(prompt.text, { images: imagesOf(prompt), expandPromptTemplates: false });
+      // omp runs a steering message that came too late by itself, which is still part of this turn.
+      do {
+        await Promise.allSettled([...this.#steering, this.#stopping]);
+        await session.waitForIdle();
+      } while (this.#steering.size > 0);
+    } catch (error) {
+      if (!this.#stopping) throw error;
+    } finally {
+      this.#over = true;
+      this.#begun.resolve();
+      await this.#stopping;
+      await session.sessionManager.flush();
+    }
+    return this.#ending();
+  }
+
+  async steer(prompt: Prompt): Promise<boolean> {
+    // Until its run has begun, omp would take the message for a prompt and refuse the real one.
+    await this.#begun.promise;
+    if (this.#over || this.#stopping) return false;
+    const content = [{ type: "text" as const, text: prompt.text }, ...imagesOf(prompt)];
+    const queued = this.session.sendUserMessage(content, { deliverAs: "steer" });
+    this.#steering.add(queued);
+    await queued.finally(() => this.#steering.delete(queued));
+    return true;
+  }
+
+  abort(): void {
+    this.#aborted = true;
+    this.#stop();
+  }
+
+  /** The provider answered a request: with a refusal, or else with a reply. */
+  answered(refusal?: ProviderRefusal): void {
+    if (this.#stopping) return;
+    this.#refusal = refusal;
+    if (refusal?.lasting) this.#stop();
+  }
+
+  hear(event: AgentSessionEvent): void {
+    switch (event.type) {
+      case "agent_start":
+        this.#begun.resolve();
+        break;
+      case "message_start":
+        if (event.message.role === "assistant") this.#beginReply();
+        break;
+      case "message_update": {
+        const update = event.assistantMessageEvent;
+        if (update.type === "text_delta") this.#say(update.delta);
+        else if (update.type.endsWith("_delta")) this.emit({ type: "alive" });
+        break;
+      }
+      case "message_end":
+        if (event.message.role === "assistant") this.#endReply(event.message);
+        break;
+      case "tool_execution_start":
+        this.#said = "";
+        this.#saying = "";
+        this.emit({ type: "tool_call", id: event.toolCallId, name: event.toolName, input: event.args });
+        break;
+      case "tool_execution_update":
+        this.emit({ type: "alive" });
+        break;
+      case "tool_execution_end": {
+        const { toolCallId: id, result, isError } = event;
+        this.emit({ type: "tool_result", id, output: textOf(result.content), failed: isError === true });
+      }
+    }
+  }
+
+  #beginReply(): void {
+    // After a reply that did not finish, omp asks for the same one again.
+    if (this.#saying && this.#last?.stopReason !== "stop") {
+      this.emit({ type: "restart" });
+      if (this.#said) this.emit({ type: "text", text: this.#said });
+    } else this.#said += this.#saying;
+    this.#saying = "";
+  }
+
+  #say(piece: string): void {
+    if (!piece) return;
+    const text = this.#said && !this.#saying ? `\n\n${piece}` : piece;
+    this.#saying += text;
+    this.emit({ type: "text", text });
+  }
+
+  #endReply(reply: ModelReply): void {
+    if (!this.#saying) this.#say(textOf(reply.content));
+    this.#last = reply;
+    const { input, output, cacheRead, cacheWrite, cost } = reply.usage;
+    if (input + output + cacheRead + cacheWrite === 0) return;
+    const usd = cost.total > 0 || isPriced(this.session.model) ? cost.total : undefined;
+    this.emit({
+      type: "usage",
+      input_tokens: input + cacheWrite,
+      output_tokens: output,
+      cached_tokens: cacheRead,
+      usd,
+    });
+  }
+
+  #stop(): void {
+    if (this.#over) return;
+    // After an abort omp would start a run of its own for what is still queued, so that is kept for the next turn.
+    this.#stopping ??= Promise.allSettled(this.#steering).then(async () => {
+      const { session } = this;
+      const { steering } = session.clearQueue();
+      await session.abort();
+      for (const { text, images = [] } of steering) {
+        const content = [{ type: "text" as const, text }, ...images];
+        const message = { role: "user" as const, content, timestamp: Date.now() };
+        session.agent.appendMessage(message);
+        session.sessionManager.appendMessage(message);
+      }
+    });
+  }
+
+  #ending(): TurnEnd {
+    if (this.#aborted) return { outcome: "aborted" };
+    if (this.#refusal?.lasting) return this.#refusal.failure;
+    if (!this.#last) return failure("omp ended the turn without calling the model.");
+    const { stopReason, errorMessage, errorStatus } = this.#last;
+    if (stopReason === "stop") return { outcome: "completed" };
+    if (stopReason === "length") return failure(TOKEN_LIMIT);
+    if (this.#refusal && this.#refusal.status === errorStatus) return this.#refusal.failure;
+    return failure(errorMessage ?? CUT_SHORT, errorStatus);
+  }
+}

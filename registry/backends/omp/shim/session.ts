@@ -1,0 +1,109 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
+import { reset as forgetInstructions } from "@oh-my-pi/pi-coding-agent/capability";
+import { loadAllMCPConfigs, MCPManager } from "@oh-my-pi/pi-coding-agent/mcp";
+import { atMost } from "../../../waiting.ts";
+import type { Prompt, TurnEnd } from "../../contract.ts";
+import type { Chosen, OpenRequest } from "../protocol.ts";
+import { report } from "./daemon.ts";
+import { SessionGate, TOOL_NAMES } from "./gate.ts";
+import { choose, findModel } from "./models.ts";
+import { watchRequests } from "./requests.ts";
+import { PromptRun } from "./run.ts";
+import { restore, type Sdk } from "./stored.ts";
+
+/** omp waits only 250 ms for a server, which would leave most out of the first turn. */
+const SERVER_START_MS = 10_000;
+
+/** One conversation: a session made with omp's SDK, whose tools pass the gate. */
+export class GatedSession {
+  run?: PromptRun;
+
+  static async create(sdk: Sdk, main: AgentSession, request: OpenRequest): Promise<GatedSession> {
+    const { conversation, cwd, from, model, tools } = request;
+    const gate = new SessionGate(conversation, tools);
+    const servers = mcpServers(cwd);
+    // omp keeps the instructions that it has read for the life of the process.
+    forgetInstructions();
+    const { session } = await sdk.createAgentSession({
+      cwd,
+      model: from ? undefined : findModel(main, model),
+      modelRegistry: main.modelRegistry,
+      // A repository's settings, extensions and tools would run outside the sandbox. Its instructions are only text.
+      settings: main.settings,
+      disableExtensionDiscovery: true,
+      preloadedCustomToolPaths: [],
+      enableLsp: false,
+      // Through a shared registry, conversations could read each other's history and output.
+      agentRegistry: new sdk.AgentRegistry(),
+      toolNames: TOOL_NAMES,
+      extensions: [(omp) => gate.extend(omp)],
+      mcpManager: servers,
+      customSystemPrompt: await promptFile(sdk, cwd, "SYSTEM.md"),
+      appendSystemPrompt: await promptFile(sdk, cwd, "APPEND_SYSTEM.md"),
+    });
+    return new GatedSession(sdk, conversation, session, gate, servers);
+  }
+
+  private constructor(
+    private readonly sdk: Sdk,
+    private readonly conversation: number,
+    readonly session: AgentSession,
+    private readonly gate: SessionGate,
+    private readonly servers: MCPManager,
+  ) {}
+
+  async begin({ from, model, effort }: OpenRequest): Promise<Chosen & { session: string }> {
+    const { session, gate, servers } = this;
+    watchRequests(session, (refusal) => this.run?.answered(refusal));
+    session.subscribe((event) => this.run?.hear(event));
+    // omp stores a message in the background, so a crash could lose one that the model had already been sent.
+    session.agent.addBeforeModelCallHook(async () => {
+      await session.settleInFlightMessagePersistence();
+      await session.sessionManager.flush();
+    });
+    if (from) await restore(this.sdk, session, from);
+    const chosen = await choose(session, { model, effort });
+    if ("model" in chosen) {
+      await gate.install(session);
+      const offer = (): Promise<void> => session.refreshMCPTools(servers.getTools().map((tool) => gate.mcpTool(tool)));
+      servers.setAuthStorage(session.modelRegistry.authStorage);
+      servers.setOnToolsChanged(() => offer().catch(console.error));
+      await servers.discoverAndConnect({ enableProjectConfig: false }).catch(console.error);
+      await atMost(SERVER_START_MS, servers.waitForPendingConnections());
+      if (servers.getTools().length > 0) await offer();
+      await session.sessionManager.ensureOnDisk();
+    }
+    return { session: session.sessionManager.getSessionId(), ...chosen };
+  }
+
+  prompt(prompt: Prompt): Promise<TurnEnd> {
+    if (prompt.text.includes("@")) this.gate.dropMentionedFiles();
+    this.run = new PromptRun(this.session, (event) => report(this.conversation, event));
+    return this.run.start(prompt).finally(() => (this.run = undefined));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.session.dispose(), this.servers.disconnectAll()]);
+  }
+}
+
+/** A server that names no folder would start in the process's, not the agent's. */
+function mcpServers(cwd: string): MCPManager {
+  return new MCPManager(cwd, null, async (...request) => {
+    const found = await loadAllMCPConfigs(...request);
+    const here = Object.entries(found.configs).map(([name, config]) => [
+      name,
+      { ...config, cwd: Object(config).cwd ?? cwd },
+    ]);
+    return { ...found, configs: Object.fromEntries(here) };
+  });
+}
+
+/** omp's command line reads these files, and its SDK does not. The project's comes before the user's. */
+function promptFile(sdk: Sdk, cwd: string, name: string): Promise<string | undefined> {
+  return readFile(join(cwd, ".omp", name), "utf8")
+    .catch(() => readFile(join(sdk.getAgentDir(), name), "utf8"))
+    .catch(() => undefined);
+}
