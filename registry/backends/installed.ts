@@ -4,6 +4,7 @@ import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { impliedBackend } from "./model-names.ts";
+import { estimatingCost } from "./prices.ts";
 import { explainingVersion } from "./version.ts";
 
 /** An adapter loads when its first agent starts. */
@@ -33,7 +34,7 @@ export function adapterFor(name: string): Promise<Backend> {
   const load = isBuiltIn(name)
     ? async (): Promise<Backend> => explainingVersion(name, await ADAPTERS[name]())
     : async (): Promise<Backend> => (await import("./acp/custom.ts")).acpAgent(name);
-  return loaded.getOrInsertComputed(name, load);
+  return loaded.getOrInsertComputed(name, () => load().then(estimatingCost));
 }
 
 export function backendNames({ config }: Setting): string[] {

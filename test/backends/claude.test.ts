@@ -93,7 +93,7 @@ test("an agent gets its own tools and never deleg8's, as a plugin or as an MCP s
   fixture.addMcpServer(world.env.HOME, "deleg8", [...deleg8Command, "mcp"]);
   const agent = await spawn("worker", script(shell("sleep 1"), tool("task_create", { label: "Mine" })));
   expect((await world.status(agent.agent_id)).tasks).toMatchObject([{ label: "Mine" }]);
-  expect(seen().text).toContain("mcp__deleg8__msg");
+  expect(seen().tools).toContain("mcp__deleg8__msg");
   for (const name of ["deleg8__spawn", "deleg8:deleg8", "deleg8:worker"]) expect(seen().text).not.toContain(name);
   expect(seen().tools.filter((name) => /Agent|Workflow|Cron|Wakeup|Monitor|Worktree|Message/.test(name))).toEqual([]);
 });
@@ -148,6 +148,38 @@ test("with Claude Code's own retries on, an overload or a revoked key still reac
   const revoked = await send("hurried", script({ status: 401, error: "That key was revoked" }));
   expect(revoked).toMatchObject({ outcome: "failed", error: expect.stringContaining("401") });
   expect(world.model.requests.length).toBeLessThan(10);
+});
+
+test("a subscription's limit on one model holds that model until its reset, each time it is hit", async () => {
+  const resetsAt = new Date(Math.floor(Date.now() / 1000 + 7200) * 1000);
+  const headers = {
+    "anthropic-ratelimit-unified-status": "rejected",
+    "anthropic-ratelimit-unified-reset": String(resetsAt / 1000),
+    "anthropic-ratelimit-unified-representative-claim": "seven_day_opus",
+  };
+  const claudeAiOauth = {
+    accessToken: "made-up",
+    expiresAt: Date.now() + 1e9,
+    scopes: ["user:inference"],
+    subscriptionType: "max",
+  };
+  const CLAUDE_CONFIG_DIR = join(world.root, "subscriber");
+  writeFiles(CLAUDE_CONFIG_DIR, { ".credentials.json": JSON.stringify({ claudeAiOauth }) });
+  // The scripted model refuses to be a proxy, so nothing that a subscriber's Claude Code asks of claude.ai leaves.
+  const { call } = await world.connect({
+    env: { CLAUDE_CONFIG_DIR, ANTHROPIC_API_KEY: "", HTTPS_PROXY: world.model.url },
+  });
+  await call("spawn", { agent_id: "limited", initial_prompt: "Hello" });
+  for (let times = 0; times < 2; times++) {
+    const refusing = hold();
+    await call("send", { agent_id: "limited", message: script(refusing), mode: "interrupt", background: true });
+    await refusing.reached;
+    refusing.release({ status: 429, error: "Rate limited", headers });
+    const waiting = await eventually(async () => (await world.status("limited")).waiting);
+    expect(waiting).toContain(resetsAt.toISOString());
+  }
+  const other = await call("spawn", { agent_id: "free", model: "sonnet", initial_prompt: "Hello" });
+  expect(other.outcome).toBe("completed");
 });
 
 test("doctor says when Claude Code has no login", async () => {

@@ -10,7 +10,7 @@ import { Exchange } from "./exchange.ts";
 import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
 import { denial, HOOKS, Permissions } from "./permissions.ts";
-import { Applied, control, HookCallback, Initialized, Permission, Report } from "./protocol.ts";
+import { Applied, control, HookCallback, Initialized, type Limit, Permission, Report } from "./protocol.ts";
 import { startClaude } from "./start.ts";
 import { SERVER } from "./tools.ts";
 
@@ -41,6 +41,8 @@ export class ClaudeConversation implements Conversation {
   readonly #lost = Promise.withResolvers<string>();
   readonly lost: Promise<string> = this.#lost.promise;
   #exchange: Exchange | undefined;
+  /** Where a subscription stands. Claude Code reports that only when it changes. */
+  #limit: Limit | undefined;
   #gone: string | undefined;
   #closing = false;
 
@@ -82,7 +84,7 @@ export class ClaudeConversation implements Conversation {
   async prompt(prompt: Prompt): Promise<TurnEnd> {
     if (this.#gone) return { outcome: "interrupted", error: this.#gone };
     const permissions = new Permissions(this.opening, this.#instructions);
-    const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit);
+    const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
     this.#exchange = exchange;
     exchange.send(prompt);
     const end = await this.#peer.liveness.during(exchange.ended);
@@ -131,7 +133,8 @@ export class ClaudeConversation implements Conversation {
 
   #hear(frame: unknown): void {
     const report = Report.safeParse(frame).data;
-    if (report) this.#exchange?.hear(report);
+    if (report?.type === "rate_limit_event") this.#limit = report.rate_limit_info;
+    else if (report) this.#exchange?.hear(report);
   }
 
   async #answer(method: string, params: unknown): Promise<object> {

@@ -19,8 +19,6 @@ export class Exchange {
   readonly #end = Promise.withResolvers<TurnEnd>();
   readonly ended: Promise<TurnEnd> = this.#end.promise;
   #result: Result | undefined;
-  /** The subscription's limit, if it has been reached. */
-  #limit: Limit | undefined;
   /** How the turn ends, once deleg8 has told it to. */
   #stopped: TurnEnd | undefined;
   #over = false;
@@ -30,6 +28,7 @@ export class Exchange {
     private readonly meter: Meter,
     readonly permissions: Permissions,
     private readonly emit: Opening["emit"],
+    private readonly limit: () => Limit | undefined,
   ) {
     this.#replies = new Replies({ emit, used: (tokens) => meter.replied(tokens) });
   }
@@ -82,9 +81,6 @@ export class Exchange {
           this.emit({ type: "tool_result", id, output: textOf(content), failed: is_error });
         }
         break;
-      case "rate_limit_event":
-        this.#limit = report.rate_limit_info.status === "rejected" ? report.rate_limit_info : undefined;
-        break;
       case "system":
         this.#system(report);
         break;
@@ -123,8 +119,8 @@ export class Exchange {
   }
 
   #failure(words: string, status: number | undefined, retryAt?: number): Failure {
-    const { resetsAt, rateLimitType = "" } = this.#limit ?? {};
-    if (status !== 429 || !resetsAt) return failure(words, status, retryAt);
+    const { status: state, resetsAt, rateLimitType = "" } = this.limit() ?? {};
+    if (status !== 429 || state !== "rejected" || !resetsAt) return failure(words, status, retryAt);
     const modelOnly = ONE_MODEL.test(rateLimitType);
     return { outcome: "failed", error: words, cause: "quota", resetsAt: resetsAt * 1000, modelOnly };
   }

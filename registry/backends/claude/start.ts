@@ -51,6 +51,8 @@ function pluginNames(env: Env): string[] {
 /** Hooks and plugins, deleg8's own among them, act where the gate cannot see. A hook can also approve a call. */
 function settings(env: Env): object {
   return {
+    // The `env` of the user's settings outranks the environment.
+    env: SWITCHES,
     disableAllHooks: true,
     disableSkillShellExecution: true,
     enabledPlugins: Object.fromEntries(pluginNames(env).map((name) => [name, false])),
