@@ -36,6 +36,8 @@ interface Writing extends WriteOptions {
 /** For each tree, the paths that agents are writing just now. */
 const writingIn = new WeakMap<Tree, Map<Path, Map<Journal, Writing>>>();
 
+const journals = new WeakMap<Tree, Map<string, WeakRef<Journal>>>();
+
 /** Names for a result. A nested `.git` is one name, and a folder is named only if nothing in it is. */
 export function namesOf(edits: Edit[]): string[] {
   const around = new Set(edits.flatMap(({ path }) => foldersAbove(path)));
@@ -69,7 +71,15 @@ export class Journal {
   /** Told when a write has ended. */
   onEdit?: (turn: number) => void;
 
-  constructor(
+  /** An agent has one at a time, since it knows which of the agent's writes are under way. */
+  static of(tree: Tree, agent: string): Journal {
+    const open = journals.getOrInsert(tree, new Map());
+    const journal = open.get(agent)?.deref() ?? new Journal(tree, agent);
+    open.set(agent, new WeakRef(journal));
+    return journal;
+  }
+
+  private constructor(
     readonly tree: Tree,
     readonly agent: string,
   ) {

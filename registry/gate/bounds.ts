@@ -3,13 +3,13 @@ import { userHome } from "../config/files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
+import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { packageCaches } from "./caches.ts";
-import type { WritePlan } from "./contract.ts";
 
 /** Where an agent works, and under which rules. */
-export interface Setting {
+export interface Workplace {
   cwd: string;
   /** The top of the tree that the agent works in, which may be its own worktree. */
   root: string;
@@ -40,22 +40,11 @@ export function realHome(env: Env): string {
   return realPath(userHome(env));
 }
 
-/** The files that hold deleg8's rules. */
-export function configFiles({ root, projectRoot, env }: Setting): string[] {
-  return [...new Set([root, projectRoot, realHome(env)])].map((folder) => join(folder, CONFIG));
-}
-
-/** The reserved paths that this agent's backend would read, whether they exist or not. */
-export function reservedPaths({ cwd, root }: Setting): string[] {
-  const folders = [cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root));
-  return folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
-}
-
 /** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
-export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): WritePlan {
+export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace): WritePlan {
   const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
-  const temporary = real(["/tmp", "/var/tmp", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
+  const temporary = real(["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
   const writes = rules.sandbox !== "read-only";
   const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
   const granted = writes ? real([root, ...rules.writable]) : [];
@@ -65,14 +54,16 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Setting): W
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
   return {
     writable: [...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
-    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never].filter(look),
+    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never],
     hidden: real([home.state, home.sockets]),
   };
 }
 
-/** Adds the reserved paths that exist at this moment. */
-export function currentBounds(setting: Setting, fixed: WritePlan): WritePlan {
-  const personal = [...RESERVED].map((name) => join(realHome(setting.env), name));
-  const reserved = [...reservedPaths(setting), ...personal, ...configFiles(setting)].filter(look);
-  return { ...fixed, readOnly: [...new Set([...fixed.readOnly, ...reserved.map((path) => realPath(path))])] };
+/** The reserved paths that a backend or deleg8 would read, whether they exist or not, and where their links lead now. */
+export function reservedPaths({ cwd, root, projectRoot, env }: Workplace): string[] {
+  const user = realHome(env);
+  const folders = [...[cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root)), user];
+  const paths = folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
+  const links = [...paths.filter((path) => look(path)?.isSymbolicLink()), ...[root, projectRoot, user].map((folder) => join(folder, CONFIG)).filter(look)];
+  return [...new Set([...paths, ...links.map((path) => realPath(path))])];
 }

@@ -18,6 +18,8 @@ const mac = process.platform === "darwin";
 const CACHES: Cache[] = [
   { folder: ".cache", variable: "XDG_CACHE_HOME", program: "sh", except: ["opencode"] },
   { folder: "Library/Caches" },
+  { folder: "Library/Developer/Xcode/DerivedData", program: "xcrun" },
+  { folder: "Library/org.swift.swiftpm", program: "xcrun" },
   { folder: ".npm", variable: "npm_config_cache", program: "npm" },
   { folder: ".bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR", program: "bun" },
   { folder: mac ? "Library/pnpm/store" : ".local/share/pnpm/store", program: "pnpm" },
@@ -47,5 +49,7 @@ export function packageCaches(userHome: string, env: Env): { writable: string[];
     }
     return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
   });
-  return { writable: found.map(({ path }) => path), readOnly: found.flatMap(({ except }) => except) };
+  // macOS gives each user a cache folder beside their temporary one, where compilers keep their modules.
+  const own = env.TMPDIR?.match(/^(.*\/var\/folders\/[^/]+\/[^/]+)\/T\/?$/)?.[1];
+  return { writable: [...found.map(({ path }) => path), ...(own ? [`${own}/C`] : [])], readOnly: found.flatMap(({ except }) => except) };
 }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
+import picomatch from "picomatch";
 import { expandHome } from "../config/files.ts";
-import { look } from "../files.ts";
-import { realPath, shown } from "../paths.ts";
+import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Rules } from "../schemas/rules.ts";
 import type { Spelling } from "./commands.ts";
@@ -24,12 +24,12 @@ export function checkCommand({ denylist, exclusive, sandbox }: Rules, spellings:
     throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran.`);
   }
   if (sandbox === "read-only" && !sandboxed) {
-    throw new Refusal("Refused a command: without an OS sandbox a read-only agent has no shell. Use the file tools.");
+    throw new Refusal("Refused a command: without an OS sandbox or the watcher a read-only agent has no shell. Use the file tools.");
   }
 }
 
 /** Where a tool may take a path to lead: `link/..` means one thing to the system, and another to most tools. */
-function meanings({ setting: { cwd, env } }: Scope, path: string): string[] {
+export function meanings({ workplace: { cwd, env } }: Scope, path: string): string[] {
   if (path.length > LONGEST_PATH || path.includes("\0")) throw new Refusal(`${excerpt(path)} is not a valid path.`);
   const spelled = expandHome(path, env);
   return [...(spelled.includes("..") ? [spelled] : []), resolve(cwd, spelled)].map((way) => realPath(way, cwd));
@@ -40,25 +40,11 @@ export function checkRead(scope: Scope, paths: string[]): void {
   if (hidden) throw new Refusal(`Refused to read ${excerpt(hidden)}: it is deleg8's own state.`);
 }
 
-/** Gives the real paths. */
-export async function checkWrite(scope: Scope, paths: string[]): Promise<string[]> {
-  await scope.refresh();
-  const real = [...new Set(paths.flatMap((path) => meanings(scope, path)))];
-  for (const path of real) {
-    const stats = look(path);
-    const linked = scope.match && stats?.isFile() && stats.nlink > 1;
-    const objection =
-      scope.objection(path, stats?.isDirectory()) ?? (linked && "has other hard links, which you may not own");
-    if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.setting.cwd)} ${objection}.`);
-  }
-  return real;
-}
-
 /** Backends join and clean a server's name and a tool's in their own ways, so punctuation and case do not count. */
 export function checkTool({ sandbox, own, allowTools }: Rules, tool: string, server: string | undefined): void {
   if (sandbox !== "read-only" && !own) return;
   const flat = (name: string): string => name.toLowerCase().replace(/[^\p{L}\d*]+/gu, "_");
   const names = [tool, ...(server ? [server, `${server}_${tool}`, `mcp_${server}_${tool}`] : [])].map(flat);
-  if (allowTools.some((allowed) => names.some((name) => new Bun.Glob(flat(allowed)).match(name)))) return;
+  if (allowTools.some((allowed) => names.some((name) => picomatch.isMatch(name, flat(allowed))))) return;
   throw new Refusal(`Refused the tool ${excerpt(tool)}: it could write anywhere, and allow_tools does not name it.`);
 }

@@ -1,5 +1,4 @@
 import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
-import { Aims } from "./aims.ts";
 import { Allowance, costOfParsing, NODE_COST, WORD_COST } from "./allowance.ts";
 import {
   EVALUATORS,
@@ -23,19 +22,11 @@ export interface Spelling {
   dataFrom?: number;
 }
 
-export interface Reading {
-  /** Every simple command that the script would run, in each form in which a pattern may be written for it. */
-  spellings: Spelling[];
-  /** The files that it plainly writes or removes, from the folder where it starts. It may write any others too. */
-  aims: string[];
-}
-
 /** What becomes of a command's output: it is shown or stored, a program may act on it, or a shell runs it. */
 type Fate = "data" | "input" | "script";
 
 class Reader {
   readonly spellings = new Map<string, Spelling>();
-  readonly aims = new Aims();
   readonly #variables = new Map([["IFS", " "]]);
   readonly #allowance: Allowance;
 
@@ -154,7 +145,6 @@ class Reader {
     const targets = command.redirects.flatMap((redirect) =>
       redirect.type === "Redirect" ? [redirect.operator, ...this.#expand(redirect.target)] : [],
     );
-    this.aims.redirected(targets);
     this.#program(words, targets);
     if (assignments.length > 0 && words.length > 0) this.#add([...assignments, ...words], assignments.join().length);
 
@@ -181,7 +171,6 @@ class Reader {
     this.#add([name, ...code]);
     if (name !== "git") this.#mentions(name, code);
     if (name === "rm") for (const words of recursiveRemovals(code)) this.#add(words);
-    this.aims.ran(name, given);
     if (targets.length > 0) this.#add([name, ...code, ...targets]);
     if (path !== name) this.#add([path, ...code]);
     if (code.length === given.length) return;
@@ -228,8 +217,8 @@ class Reader {
   }
 }
 
-export function readCommand(script: string): Reading {
+export function readCommand(script: string): Spelling[] {
   const reader = new Reader(new Allowance(script));
   reader.script(script);
-  return { spellings: [...reader.spellings.values()], aims: [...reader.aims.paths] };
+  return [...reader.spellings.values()];
 }

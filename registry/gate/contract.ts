@@ -10,23 +10,15 @@ export type Verdict =
   | { allowed: false; reason: string }
   | {
       allowed: true;
-      /** Put before a command's own argv (`bash -c …`), this runs it sandboxed and marked. Empty for other actions. */
+      /** Put before a command's own argv (`bash -c …`), this runs it sandboxed, watched and tagged. Empty for other actions. */
       wrapper: string[];
-      /** Call at the tool's result: frees locks and makes repairs. Gives a note for the model, if there is one. */
+      /** Call at the tool's result: frees locks, and ends its entries in the journal. Gives a note on refused writes for the model. */
       done(): Promise<string | undefined>;
     };
 
-/** What may be written, as absolute real paths. Where paths nest, the deepest entry decides; all else is read-only. */
-export interface WritePlan {
-  writable: string[];
-  readOnly: string[];
-  /** Folders that may not be read either. */
-  hidden: string[];
-}
-
 /**
- * How far one plan reaches. A backend that can rewrite commands gets a fresh plan for each, as a verdict's wrapper.
- * One that cannot applies a single plan to the whole conversation.
+ * What the sandbox goes round. A backend that can rewrite commands runs each behind its verdict's wrapper.
+ * One that cannot is itself started behind `confine`, for the whole conversation.
  */
 export type Confinement = "command" | "conversation";
 

@@ -1,96 +1,124 @@
-import { join, resolve } from "node:path";
+import type { Journal } from "../changes/journal.ts";
 import { realPath } from "../paths.ts";
-import { type Tag, tagged } from "../processes/tags.ts";
+import { endTagged, type Tag, tagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
-import { sandboxProblem } from "../sandbox/probe.ts";
-import { sandboxWrapper } from "../sandbox/wrapper.ts";
-import type { MayWrite } from "../worktrees/contract.ts";
-import type { Setting } from "./bounds.ts";
-import { checkCommand, checkRead, checkTool, checkWrite } from "./checks.ts";
-import { type Reading, readCommand } from "./commands.ts";
+import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/probe.ts";
+import type { Rules } from "../schemas/rules.ts";
+import type { Workplace } from "./bounds.ts";
+import { checkCommand, checkRead, checkTool } from "./checks.ts";
+import { readCommand, type Spelling } from "./commands.ts";
+import { ComparedWrites } from "./compared-writes.ts";
 import type { Action, Confinement, Gate, Needs, Verdict } from "./contract.ts";
-import { Guard } from "./guard.ts";
 import type { Locks } from "./locks.ts";
-import { type Call, type Judgement, TurnCalls, type TurnHooks } from "./open-calls.ts";
+import { type Judgement, type OpenCall, OpenCalls, type TurnHooks } from "./open-calls.ts";
 import { search } from "./patterns.ts";
+import type { Recorder, RecorderOwner } from "./recorder.ts";
 import { Scope } from "./scope.ts";
-import { Holds } from "./turn-locks.ts";
+import { checkWrite, recordWrite } from "./tool-writes.ts";
+import { TurnLocks } from "./turn-locks.ts";
 
-interface GateOptions extends Setting {
+interface GateOptions extends Workplace {
   agent: string;
   locks: Locks;
   tag: Tag;
   confinement: Confinement;
-}
-
-interface Turn {
-  calls: TurnCalls;
-  holds: Holds;
+  journal: Journal;
 }
 
 const NO_TURN = "No turn is running, so nothing may run.";
+/** A command that is refused a whole tree would otherwise fill the result. */
+const MOST_REPORTS = 20;
 
-export class AgentGate implements Gate {
+/** One agent's gate. It lasts as long as the agent's processes, which may write between turns too. */
+export class AgentGate implements Gate, RecorderOwner {
+  scope: Scope;
   readonly #options: GateOptions;
-  readonly #scope: Scope;
-  readonly #guard: Guard;
-  #turn: Turn | undefined;
+  #recorder: Promise<{ recorder: Recorder; protections: Protections }> | undefined;
+  #turn: { calls: OpenCalls; locks: TurnLocks } | undefined;
+  /** What the model has yet to be told of its commands' writes. */
+  readonly #untold = new Set<string>();
   #ended: Promise<void> = Promise.resolve();
 
   constructor(options: GateOptions) {
-    this.#options = options;
     const [cwd, root, projectRoot] = [realPath(options.cwd), realPath(options.root), realPath(options.projectRoot)];
-    this.#scope = new Scope({ ...options, cwd, root, projectRoot });
-    this.#guard = new Guard(this.#scope);
+    this.#options = { ...options, cwd, root, projectRoot };
+    this.scope = new Scope(this.#options, options.journal.tree);
   }
 
-  startTurn(hooks: TurnHooks): void {
-    this.#guard.startTurn();
-    const { agent, locks, rules } = this.#options;
-    const calls = new TurnCalls(hooks);
-    const holds = new Holds({ ...hooks, agent, locks, exclusive: rules.exclusive, ended: calls.ended });
-    this.#turn = { calls, holds };
+  /** False if these rules need a new gate, and with it new processes. */
+  adopt(rules: Rules): boolean {
+    const present = this.scope.workplace.rules;
+    if (Bun.deepEquals(rules, present)) return true;
+    if (this.#options.confinement === "conversation" || rules.sandbox !== present.sandbox) return false;
+    this.scope = new Scope({ ...this.#options, rules }, this.scope.tree);
+    return true;
+  }
+
+  /** `turn` is its number among the agent's turns. */
+  async startTurn(turn: number, hooks: TurnHooks): Promise<void> {
+    const { agent, locks, journal } = this.#options;
+    await journal.startTurn(turn);
+    const calls = new OpenCalls(hooks, () => this.#takeUntold());
+    const { exclusive } = this.scope.workplace.rules;
+    this.#turn = { calls, locks: new TurnLocks({ ...hooks, agent, locks, exclusive, ended: calls.ended }) };
+    for (const text of [...this.#untold].slice(0, MOST_REPORTS)) hooks.violation(text);
   }
 
   endTurn(): Promise<void> {
-    if (this.#turn) this.#ended = this.#finish(this.#turn);
-    this.#turn = undefined;
+    const turn = this.#turn;
+    if (!turn || turn.calls.ended.aborted) return this.#ended;
+    this.#ended = (async (): Promise<void> => {
+      await turn.calls.end();
+      turn.locks.releaseAll();
+      await this.#tidy();
+    })().finally(() => {
+      this.#turn = undefined;
+      this.#untold.clear();
+    });
     return this.#ended;
   }
 
-  async #finish({ calls, holds }: Turn): Promise<void> {
-    await calls.end();
-    holds.releaseAll();
-    // A deletion is dated by its folder, so the record closes before the guard tidies the top folder.
-    await calls.hooks.record.finish().catch(() => {});
-    this.#guard.endTurn();
+  /** Finds what a command changed that a crash cut, where no watcher saw it. */
+  async recover(turn: number): Promise<void> {
+    const { journal } = this.#options;
+    await journal.startTurn(turn);
+    await new ComparedWrites(this, journal, undefined).recover();
+  }
+
+  /** Call when the agent's processes have ended. */
+  async close(): Promise<void> {
+    (await this.#recorder?.catch(() => {}))?.recorder.close();
   }
 
   admit(action: Action, signal?: AbortSignal): Promise<Verdict> {
     return this.#judge(signal, async (call) => {
+      const { scope } = this;
+      const { rules } = scope.workplace;
+      const { confinement, journal } = this.#options;
       if (action.kind === "command") {
-        const { spellings, aims } = readCommand(action.command);
-        checkCommand(this.#options.rules, spellings, await this.#sandboxed());
-        const reading = {
-          spellings,
-          aims: aims.map((path) => resolve(this.#scope.setting.cwd, action.cwd ?? "", path)),
-        };
-        return this.#run(reading, this.#options.confinement, call);
+        const spellings = readCommand(action.command);
+        const { sandbox, watcher } = (await this.#recording()).protections;
+        checkCommand(rules, spellings, sandbox !== undefined || watcher);
+        return this.#run(spellings, confinement, call);
       }
-      if (action.kind === "foreign") checkTool(this.#options.rules, action.tool, action.server);
-      else if (action.kind === "read") checkRead(this.#scope, action.paths);
+      if (action.kind === "foreign") checkTool(rules, action.tool, action.server);
+      else if (action.kind === "read") checkRead(scope, action.paths);
       else {
-        const paths = await checkWrite(this.#scope, action.paths);
-        this.#guard.willWrite(paths);
-        call.steps.push(await call.turn.record.writing(paths));
+        scope.forget();
+        const paths = await checkWrite(scope, action.paths);
+        // A backend that runs under the watcher has its file tools seen there.
+        const isWatched = confinement === "conversation" && (await this.#recording()).protections.watcher;
+        if (isWatched) call.steps.push(await (await this.#recording()).recorder.startCommand());
+        else await recordWrite(journal, paths, (end) => call.steps.push(() => end()));
       }
       return [];
     });
   }
 
   /** For the orchestrator's own `verify` command, to which the denylist does not apply. */
-  admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
-    return this.#judge(signal, (call) => this.#run({ ...readCommand(command), aims: [] }, "command", call));
+  async admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
+    await this.#tidy();
+    return this.#judge(signal, (call) => this.#run(readCommand(command), "command", call));
   }
 
   refuse(reason: string): string {
@@ -98,60 +126,78 @@ export class AgentGate implements Gate {
     return reason;
   }
 
-  async confine(needs: Needs): Promise<string[]> {
-    if (!(await this.#sandboxed())) return [];
-    const { writable, readOnly, hidden } = await this.#guard.standingPlan();
-    const plan = { writable: [...writable, ...needs.writable], readOnly: [...readOnly, ...needs.readOnly], hidden };
-    return sandboxWrapper(plan, this.#options.env);
+  confine(needs: Needs): Promise<string[]> {
+    this.scope.needs = needs;
+    return this.#wrapper();
   }
 
-  mayWrite(pathFromRoot: string): ReturnType<MayWrite> {
-    const path = join(this.#scope.setting.root, pathFromRoot);
-    return this.#guard.strays.get(path) ?? !this.#scope.objection(path);
+  report(text: string): void {
+    if (this.#untold.has(text)) return;
+    if (this.#untold.add(text).size <= MOST_REPORTS) this.refuse(text);
+  }
+
+  fail(error: string): void {
+    this.#turn?.calls.hooks.cut(error);
+    this.#recorder = undefined;
+    void endTagged(this.#options.tag);
   }
 
   async acquire(pattern: string): Promise<string> {
-    return this.#running.holds.acquire(pattern);
+    return this.#locks.acquire(pattern);
   }
 
   release(pattern: string): string {
-    return this.#running.holds.release(pattern);
+    return this.#locks.release(pattern);
   }
 
-  get #running(): Turn {
-    if (!this.#turn) throw new Refusal(NO_TURN);
-    return this.#turn;
+  get #locks(): TurnLocks {
+    if (!this.#turn || this.#turn.calls.ended.aborted) throw new Refusal(NO_TURN);
+    return this.#turn.locks;
   }
 
   async #judge(signal: AbortSignal | undefined, judgement: Judgement): Promise<Verdict> {
-    return this.#turn?.calls.judge(judgement, signal) ?? { allowed: false, reason: NO_TURN };
+    const calls = this.#turn?.calls;
+    return calls && !calls.ended.aborted ? calls.judge(judgement, signal) : { allowed: false, reason: NO_TURN };
   }
 
-  async #sandboxed(): Promise<boolean> {
-    return this.#options.rules.sandbox !== "full-access" && !(await sandboxProblem(this.#options.env));
+  #takeUntold(): string[] {
+    const texts = [...this.#untold];
+    this.#untold.clear();
+    const more = texts.length - MOST_REPORTS;
+    return more > 0 ? [...texts.slice(0, MOST_REPORTS), this.refuse(`And ${more} more like these.`)] : texts;
   }
 
-  async #run(
-    { spellings: command, aims }: Reading,
-    confinement: Confinement,
-    { turn, steps, giveUp }: Call,
-  ): Promise<string[]> {
-    const { agent, rules, locks, tag, env } = this.#options;
-    const matching = rules.exclusive.filter(({ pattern }) => search(pattern, command));
-    const claim = { agent, rules: matching, command, tell: turn.lock };
+  async #tidy(): Promise<void> {
+    await (await this.#recorder)?.recorder.tidy();
+  }
+
+  #recording(): Promise<{ recorder: Recorder; protections: Protections }> {
+    const { rules, home, env, journal } = this.#options;
+    this.#recorder ??= protectionsFor(rules, home, env).then(async (protections) => {
+      if (!protections.watcher) return { protections, recorder: new ComparedWrites(this, journal, protections.sandbox) };
+      // The watcher's code calls into Linux as it loads.
+      const { WatchedWrites } = await import("./watched-writes.ts");
+      return { protections, recorder: new WatchedWrites(this, journal) };
+    });
+    return this.#recorder;
+  }
+
+  async #wrapper(): Promise<string[]> {
+    const { recorder, protections } = await this.#recording();
+    const { plan, launcher } = await recorder.wrap();
+    return [...sandboxWrapper(protections, plan), ...launcher];
+  }
+
+  async #run(command: Spelling[], confinement: Confinement, { hooks, steps, giveUp }: OpenCall): Promise<string[]> {
+    const { agent, locks, tag } = this.#options;
+    const matching = this.scope.workplace.rules.exclusive.filter(({ pattern }) => search(pattern, command));
+    const claim = { agent, rules: matching, command, tell: hooks.lock };
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
-    const plans = confinement === "command" ? "own plan" : "standing plan";
-    const cover = (await this.#sandboxed()) ? plans : "none";
-    const prepared = this.#guard.prepare(command, cover);
-    const recording = turn.record.writing(undefined, aims).then((end) => steps.push(end));
-    // A failure must wait for the other half, whose step would otherwise never be undone.
-    await Promise.allSettled([prepared, recording]);
-    await Promise.all([prepared, recording]);
-    const { plan, finish } = await this.#guard.begin(cover);
-    if (finish) steps.push(finish);
-    if (confinement === "conversation") return [];
+    this.scope.forget();
     const tags = Object.entries(tagged(tag)).map(([name, value]) => `${name}=${value}`);
-    return ["/usr/bin/env", "-u", "DELEG8_GATE", ...tags, ...(plan ? await sandboxWrapper(plan, env) : [])];
+    const wrapper = confinement === "command" ? ["/usr/bin/env", "-u", "DELEG8_GATE", ...tags, ...(await this.#wrapper())] : [];
+    steps.push(await (await this.#recording()).recorder.startCommand());
+    return wrapper;
   }
 }

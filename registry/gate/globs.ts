@@ -1,16 +1,16 @@
 import { relative } from "node:path";
+import picomatch from "picomatch";
 import { Refusal } from "../refusal.ts";
 import { expandBraces } from "./words.ts";
 
 const LONGEST_GLOB = 500;
-const MOST_SEGMENTS = 10_000;
 /** `[id]` and `[...slug].tsx` are names in web projects, whereas `[0-9]` and `[Bb]in` are classes. */
 const ROUTE = /^\[(?!(\w-\w)+\])[^*?]*\](\.|$)/;
 
 export interface Segment {
   text: string;
   /** Absent for a plain name. */
-  wild?: Bun.Glob;
+  wild?: RegExp;
 }
 
 export interface Glob {
@@ -25,13 +25,14 @@ export const ANY_FOLDERS: Segment = { text: "**" };
 
 function segmentOf(text: string): Segment {
   if (text === "**") return ANY_FOLDERS;
-  const pattern = (ROUTE.test(text) ? text.replace(/[[\]]/g, "\\$&") : text).replace(/^!|(?<!\\)[{}]/g, "\\$&");
+  const literal = ROUTE.test(text) ? /^!|(?<!\\)[(){}|+@"[\]]/g : /^!|(?<!\\)[(){}|+@"]/g;
+  const pattern = text.replace(literal, "\\$&").replace(/\*+/g, "*");
   const plain = !/[*?[]/.test(pattern.replace(/\\./g, ""));
-  return plain ? { text: text.replace(/\\(.)/g, "$1") } : { text, wild: new Bun.Glob(pattern.replace(/\*+/g, "*")) };
+  return plain ? { text: text.replace(/\\(.)/g, "$1") } : { text, wild: picomatch.makeRe(pattern, { dot: true, posix: true, flags: "s" }) };
 }
 
 export function fits(segment: Segment, name: string): boolean {
-  return segment.text === name || segment.wild?.match(name) === true;
+  return segment.text === name || segment.wild?.test(name) === true;
 }
 
 /** Throws a `Refusal` that completes the sentence "The glob …". */
@@ -62,85 +63,29 @@ export function plainSegments(path: string): Segment[] {
   return path.split("/").flatMap((text) => (text ? [{ text }] : []));
 }
 
-interface Place {
-  glob: Glob;
-  order: number;
-  /** The next segment to match. */
-  at: number;
+/** Whether a glob matches a path, or a folder that holds it. */
+function takesIn({ floating, foldersOnly, segments }: Glob, names: string[], isFolder: boolean): boolean {
+  let matched = [0];
+  for (const segment of floating ? [ANY_FOLDERS, ...segments] : segments) {
+    const [first] = matched;
+    if (first === undefined) return false;
+    if (segment === ANY_FOLDERS) matched = [...names.keys()].slice(first);
+    else matched = matched.flatMap((at) => (at < names.length && fits(segment, names[at] ?? "") ? at + 1 : []));
+  }
+  return matched.some((count) => count < names.length || isFolder || !foldersOnly);
 }
 
-/** How a list of globs stands at one path. As in gitignore, the last glob that matches decides. */
-export class Match {
-  readonly owned: boolean;
-  readonly #decider: Place | undefined;
-  readonly #places: Place[] = [];
+/** Tells whether an absolute path is in a scope. As in gitignore, the last glob that matches decides. */
+export function ownedBy(own: string[], cwd: string): (path: string, isFolder?: boolean) => boolean {
+  const globs = globsOf(own, cwd);
+  return (path, isFolder = false) => {
+    const names = relative(cwd, path).split("/").filter(Boolean);
+    return names[0] !== ".." && globs.findLast((glob) => takesIn(glob, names, isFolder))?.negated === false;
+  };
+}
 
-  /** The match at `top`, which holds the agent's folder `cwd`. */
-  static of(own: string[], cwd: string, top: string): Match {
-    const way = plainSegments(relative(top, cwd));
-    const places = globsOf(own, cwd).map((glob, order) => {
-      const segments = [...way, ...(glob.floating ? [ANY_FOLDERS] : []), ...glob.segments];
-      return { glob: { ...glob, segments }, order, at: 0 };
-    });
-    return new Match(places, undefined, true);
-  }
-
-  private constructor(places: Place[], inherited: Place | undefined, isFolder: boolean) {
-    let decider = inherited;
-    const seen = new Set<number>();
-    for (const place of places) {
-      const { glob, order, at } = place;
-      const key = order * MOST_SEGMENTS + at;
-      if (seen.has(key)) continue;
-      seen.add(key);
-      if (glob.segments[at] === ANY_FOLDERS) places.push({ glob, order, at: at + 1 });
-      if (at < glob.segments.length) this.#places.push(place);
-      else if ((isFolder || !glob.foldersOnly) && order > (decider?.order ?? -1)) decider = place;
-    }
-    this.#decider = decider;
-    this.owned = decider?.glob.negated === false;
-  }
-
-  child(name: string, isFolder: boolean): Match {
-    const next: Place[] = [];
-    for (const place of this.#places) {
-      const segment = place.glob.segments[place.at] ?? ANY_FOLDERS;
-      if (segment === ANY_FOLDERS) next.push(place);
-      else if (fits(segment, name)) next.push({ ...place, at: place.at + 1 });
-    }
-    return new Match(next, this.#decider, isFolder);
-  }
-
-  /** The match at a relative path below this one. */
-  below(path: string, isFolder: boolean): Match {
-    const names = path.split("/").filter(Boolean);
-    return names.reduce<Match>((match, name, at) => match.child(name, isFolder || at < names.length - 1), this);
-  }
-
-  /** The places that could still turn the answer round further down. */
-  #contrary(): Place[] {
-    return this.#places.filter(
-      ({ glob, order }) => glob.negated === this.owned && order > (this.#decider?.order ?? -1),
-    );
-  }
-
-  /** Whether all that is or could be in this folder is owned. */
-  get whole(): boolean {
-    return this.owned && this.#contrary().length === 0;
-  }
-
-  /**
-   * Whether something owned is likely to be made in this folder. A bare `README.md` or `src`
-   * could match anywhere, but opening every folder for that would leave nothing to protect.
-   */
-  expects(holds: (name: string) => boolean): boolean {
-    const awaited = ({ glob, at }: Place): boolean => {
-      const segment = glob.segments[at] ?? ANY_FOLDERS;
-      if (segment.wild) return true;
-      if (segment === ANY_FOLDERS) return glob.segments[at + 1]?.wild !== undefined;
-      const isLast = at === glob.segments.length - 1 && !glob.foldersOnly;
-      return holds(segment.text) ? isLast : glob.segments[at - 1] !== ANY_FOLDERS;
-    };
-    return this.owned || this.#contrary().some(awaited);
-  }
+/** The deepest path that holds all that a glob can match, from the agent's folder. */
+export function startOf({ floating, segments }: Glob): string {
+  const firstWild = floating ? 0 : segments.findIndex((segment) => segment.wild || segment === ANY_FOLDERS);
+  return segments.slice(0, firstWild < 0 ? undefined : firstWild).map(({ text }) => text).join("/");
 }

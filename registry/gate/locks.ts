@@ -1,13 +1,8 @@
 import { Refusal } from "../refusal.ts";
+import type { LockEvent } from "../schemas/results.ts";
 import type { Rules } from "../schemas/rules.ts";
 import type { Spelling } from "./commands.ts";
 import { search } from "./patterns.ts";
-
-export interface LockEvent {
-  pattern: string;
-  phase: "waiting" | "held" | "freed";
-  holder?: string;
-}
 
 /** A command that is about to run, or a wish to hold a lock across commands. It gets all its locks at once. */
 export interface Claim {

@@ -1,82 +1,70 @@
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
+import { walk } from "../changes/tree.ts";
 import { look } from "../files.ts";
-import type { WritePlan } from "./contract.ts";
-import type { Folder } from "./layout.ts";
+import { toText } from "../git/paths.ts";
+import { ancestors, isWithin } from "../paths.ts";
+import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { ANY_FOLDERS, type Glob, globsOf, type Segment } from "./globs.ts";
+import { LOCKFILES, type Scope } from "./scope.ts";
 
-/** bubblewrap reads the whole mount table again for each mount, so the time grows with the square of this. */
-const MOST_MOUNTS = 32;
-/** With more holes than this, a folder's parts are weighed one by one. */
-const MOST_HOLES = 12;
-const MOST_WEIGHED = 500;
-const DAY_MS = 86_400_000;
+// Without the watcher, `own` is held by the OS sandbox, as closely as that can say it.
 
-/** Something to make read-only, the folders in it that must stay writable, and how many files that protects. */
-interface Shield {
-  path: string;
-  holes: string[];
-  worth: number;
+/** Each is a mount or a rule, so only the topmost are opened. */
+const MOST_IGNORED_FOLDERS = 100;
+/** Seatbelt cannot tell a new file from an old one, so it lets through the names that tools use for a moment. */
+const PASSING_NAMES = String.raw`/(sed[A-Za-z0-9]+|\.![0-9]+![^/]*|[^/]*\.(te?mp|swp)[^/]*|[^/]*\.timestamp-[^/]*|[^/]*\.bundled_[^/]*|[^/]*\.tsbuildinfo)$`;
+const OUTPUT_NAMES = "node_modules __pycache__ .venv .pytest_cache .mypy_cache .ruff_cache target dist build out coverage .build .next";
+
+const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
+function segmentRegex(segment: Segment): string {
+  if (segment === ANY_FOLDERS) return "(/.+)?";
+  if (!segment.wild) return `/${literal(segment.text)}`;
+  const piece = (text: string): string =>
+    ({ "*": "[^/]*", "?": "[^/]" })[text] ?? (/^\[.+\]$/s.test(text) ? text.replace(/^\[!/, "[^") : literal(text.slice(-1)));
+  return `/${segment.text.replace(/\\.|\[.+?\]|./gs, piece)}`;
 }
 
-/** The shield for a closed folder and the closed ones below it. */
-function shieldFor(top: Folder, spared: Set<string>): { shield: Shield; holes: Folder[] } {
-  const holes: Folder[] = [];
-  const closed = [top];
-  for (const { folders } of closed) {
-    for (const child of folders) (child.kind === "closed" && !spared.has(child.path) ? closed : holes).push(child);
-  }
-  const worth = closed.reduce((sum, { files }) => sum + files, 1);
-  return { shield: { path: top.path, holes: holes.map(({ path }) => path), worth }, holes };
+function regexOf({ floating, foldersOnly, segments }: Glob, cwd: string): string {
+  const way = (floating ? [ANY_FOLDERS, ...segments] : segments).map(segmentRegex).join("");
+  return `^${literal(cwd)}${way}${foldersOnly && segments.at(-1)?.wild ? "/" : "(/|$)"}`;
 }
 
-/** A repair cannot tell a command's write from the user's, so files that the user may be editing are worth most. */
-function worthOfFile(path: string, atTop: boolean): number {
-  const { mtimeMs = 0, size = 0 } = look(path) ?? {};
-  return (atTop ? 50 : 1) + 10 / (1 + Math.max(0, Date.now() - mtimeMs) / DAY_MS) + size / 2 ** 20;
+async function ignoredFolders({ tree }: Scope): Promise<string[]> {
+  const found: string[] = [];
+  await walk(tree.root, "", async (path, stats) => {
+    const kind = stats.isDirectory() && found.length < MOST_IGNORED_FOLDERS && (await tree.kindOf(path, true));
+    if (kind === "data" || kind === "generated") found.push(join(tree.root, toText(path)));
+    return kind === "source";
+  });
+  return found;
 }
 
-function shieldsIn(top: Folder, spared: Set<string>): Shield[] {
-  const shields: Shield[] = [];
-  const pending = [top];
-  let weighed = 0;
-  for (const folder of pending) {
-    const closed = folder.kind === "closed" && !spared.has(folder.path) ? shieldFor(folder, spared) : undefined;
-    const usable = closed && closed.holes.length <= MOST_HOLES ? closed : undefined;
-    if (usable) shields.push(usable.shield);
-    for (const child of usable?.holes ?? folder.folders) pending.push(child);
-    for (const path of folder.foreign) {
-      if (spared.has(path) || weighed++ > MOST_WEIGHED) continue;
-      shields.push({ path, holes: [], worth: worthOfFile(path, folder === top) });
-    }
-  }
-  return shields;
+async function seatbeltPatterns(scope: Scope): Promise<WritePlan["patterns"]> {
+  const { root, cwd, rules } = scope.workplace;
+  const beside = [...new Set([root, cwd])].flatMap((folder) => [
+    ...OUTPUT_NAMES.split(" ").map((name) => ({ path: join(folder, name), isFolder: true })),
+    ...Object.values(LOCKFILES).flat().map((name) => ({ path: join(folder, name), isFolder: false })),
+  ]);
+  const allowed = [`^${literal(root)}(/.*)?${PASSING_NAMES}`];
+  for (const { path, isFolder } of beside) if (!(await scope.outside(path, isFolder))) allowed.push(`^${literal(path)}(/|$)`);
+  const missing = scope.starts.flatMap(ancestors).filter((folder) => !look(folder));
+  const own = globsOf(rules.own ?? [], cwd).map((glob) => ({ regex: regexOf(glob, cwd), writable: !glob.negated }));
+  const more = [...allowed, ...missing.map((folder) => `^${literal(folder)}$`)].map((regex) => ({ regex, writable: true }));
+  return { folder: root, rules: [...own, ...more] };
 }
 
-/** The mounts that protect the most of what an agent does not own. The `spared` paths get none. */
-export function narrow(top: Folder, spared: Set<string>): Omit<WritePlan, "hidden"> {
-  const plan: Omit<WritePlan, "hidden"> = { writable: [], readOnly: [] };
-  const mounts = new Set<string>();
-  const value = ({ worth, holes }: Shield): number => worth / (1 + holes.length);
-  for (const { path, holes } of shieldsIn(top, spared).sort((a, b) => value(b) - value(a))) {
-    const needed = [path, ...holes];
-    // The folders above a mount become mounts too, so that they cannot be renamed.
-    for (let above = dirname(path); above.length > top.path.length; above = dirname(above)) needed.push(above);
-    if (mounts.size + needed.filter((mount) => !mounts.has(mount)).length > MOST_MOUNTS) continue;
-    for (const mount of needed) mounts.add(mount);
-    plan.readOnly.push(path);
-    plan.writable.push(...holes);
-  }
-  return plan;
-}
-
-/** The folders in which a plan lets a command change what it should not. Without a plan that is all but the free. */
-export function exposedFolders(top: Folder, plan: WritePlan | undefined): string[] {
-  const [writable, readOnly] = [new Set(plan?.writable), new Set(plan?.readOnly)];
-  const exposed: string[] = [];
-  const visit = ({ path, kind, folders }: Folder, inherited: boolean): void => {
-    const open = !readOnly.has(path) && (inherited || writable.has(path));
-    if (open && kind !== "free") exposed.push(path);
-    for (const child of folders) visit(child, open);
-  };
-  visit(top, true);
-  return exposed;
+/** Seatbelt gets the globs as regexes. bubblewrap can only open the folders that they start in. */
+export async function narrowedPlan(scope: Scope, seatbelt: boolean): Promise<WritePlan> {
+  const plan = scope.plan();
+  if (!scope.owns) return plan;
+  const { root } = scope.workplace;
+  const existing = (start: string): string => [start, ...ancestors(start)].find((path) => look(path)?.isDirectory()) ?? dirname(start);
+  const entries = entriesOf(plan);
+  const opened = [...(seatbelt ? [] : scope.starts.map(existing)), ...(await ignoredFolders(scope))].filter(
+    (folder) => isWithin(folder, root) && accessIn(entries, folder) === "writable",
+  );
+  if (opened.includes(root)) return plan;
+  const patterns = seatbelt ? await seatbeltPatterns(scope) : undefined;
+  return { ...plan, writable: [...plan.writable, ...opened], readOnly: [...plan.readOnly, root], patterns };
 }

@@ -1,38 +1,39 @@
 import { messageOf, Refusal } from "../refusal.ts";
-import type { TurnRecord } from "../worktrees/contract.ts";
 import type { Verdict } from "./contract.ts";
-import type { LockEvent } from "./locks.ts";
+import type { LockEvent } from "../schemas/results.ts";
 
 export interface TurnHooks {
-  record: TurnRecord;
   violation: (text: string) => void;
   lock: (event: LockEvent) => void;
+  /** Ends the turn as interrupted. */
+  cut: (error: string) => void;
 }
 
 /** A tool call while it is judged. */
-export interface Call {
-  turn: TurnHooks;
-  /** What must be undone when the call ends, last first. A step may give a note for the model. */
+export interface OpenCall {
+  hooks: TurnHooks;
+  /** What must be undone when the call ends, last first. */
   steps: (() => unknown)[];
   giveUp: AbortSignal;
 }
 
 /** Throws to refuse a call, and gives the wrapper to allow it. */
-export type Judgement = (call: Call) => Promise<string[]>;
+export type Judgement = (call: OpenCall) => Promise<string[]>;
 
 /** The calls of one turn. Whatever a call has taken is given back: at its refusal, its result or the turn's end. */
-export class TurnCalls {
+export class OpenCalls {
   readonly #ending = new AbortController();
   readonly ended: AbortSignal = this.#ending.signal;
   readonly #verdicts = new Set<Promise<Verdict>>();
   /** The `done` of each allowed call that has not finished. */
   readonly #unfinished = new Set<() => Promise<unknown>>();
 
-  constructor(readonly hooks: TurnHooks) {}
+  /** `news` gives what the model should be told with the next result. */
+  constructor(readonly hooks: TurnHooks, private readonly news: () => string[]) {}
 
   judge(judgement: Judgement, signal: AbortSignal | undefined): Promise<Verdict> {
     const giveUp = signal ? AbortSignal.any([signal, this.ended]) : this.ended;
-    const verdict = this.#verdict(judgement, { turn: this.hooks, steps: [], giveUp });
+    const verdict = this.#verdict(judgement, { hooks: this.hooks, steps: [], giveUp });
     this.#verdicts.add(verdict);
     return verdict.finally(() => this.#verdicts.delete(verdict));
   }
@@ -43,15 +44,19 @@ export class TurnCalls {
     await Promise.all([...this.#unfinished].map((done) => done()));
   }
 
-  async #verdict(judgement: Judgement, call: Call): Promise<Verdict> {
+  async #verdict(judgement: Judgement, call: OpenCall): Promise<Verdict> {
+    let allowed = false;
     let finished: Promise<string | undefined> | undefined;
     const done = (): Promise<string | undefined> => {
-      finished ??= unwind(call).finally(() => this.#unfinished.delete(done));
+      finished ??= unwind(call)
+.then(() => (allowed && this.news().join("\n")) || undefined)
+.finally(() => this.#unfinished.delete(done));
       return finished;
     };
     try {
       const wrapper = await judgement(call);
       if (call.giveUp.aborted) throw new Refusal("The call was cancelled.");
+      allowed = true;
       if (call.steps.length > 0) this.#unfinished.add(done);
       return { allowed: true, wrapper, done };
     } catch (error) {
@@ -64,15 +69,8 @@ export class TurnCalls {
 }
 
 /** Runs every step even if one fails, so that no lock stays held. */
-async function unwind({ steps, turn }: Call): Promise<string | undefined> {
-  const notes: string[] = [];
+async function unwind({ steps, hooks }: OpenCall): Promise<void> {
   for (const step of steps.toReversed()) {
-    const note = await Promise.try(step).catch(
-      (error) => `The call's writes could not be checked: ${messageOf(error)}`,
-    );
-    if (typeof note !== "string") continue;
-    turn.violation(note);
-    notes.push(note);
+    await Promise.try(step).catch((error) => hooks.violation(`The call's writes could not be recorded: ${messageOf(error)}`));
   }
-  return notes.join("\n") || undefined;
 }

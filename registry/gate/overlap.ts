@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { ANY_FOLDERS, fits, type Glob, globsOf, Match, plainSegments, type Segment } from "./globs.ts";
+import { ANY_FOLDERS, fits, type Glob, globsOf, ownedBy, plainSegments, type Segment } from "./globs.ts";
 
 interface Owner {
   cwd: string;
@@ -54,7 +54,7 @@ function spelledOut({ floating, foldersOnly, segments }: Glob, cwd: string): Seg
 }
 
 interface Outline {
-  match: Match;
+  owns: ReturnType<typeof ownedBy>;
   globs: { glob: Glob; segments: Segment[] }[];
 }
 
@@ -67,7 +67,7 @@ function outlineOf({ own, cwd }: Owner): Outline {
     .getOrInsertComputed(cwd, () => {
       const globs = globsOf(own, cwd).filter(({ negated }) => !negated);
       return {
-        match: Match.of(own, cwd, "/"),
+        owns: ownedBy(own, cwd),
         globs: globs.map((glob) => ({ glob, segments: spelledOut(glob, cwd) })),
       };
     });
@@ -76,7 +76,7 @@ function outlineOf({ own, cwd }: Owner): Outline {
 /** Whether two agents are likely to write the same file: a path is sought that both scopes take in. */
 export function scopesOverlap(a: Owner, b: Owner): boolean {
   const [ours, theirs] = [outlineOf(a), outlineOf(b)];
-  const shared = (path: string): boolean => [ours, theirs].every(({ match }) => match.below(path, true).owned);
+  const shared = (path: string): boolean => [ours, theirs].every(({ owns }) => owns(path, true));
   /** A bare `package.json` also takes in the one that is in the other's folder. */
   const holds = (folder: Segment[], { floating, segments }: Glob): boolean => {
     if (!floating || folder.at(-1) !== ANY_FOLDERS) return false;

@@ -1,84 +1,127 @@
-import { isWithin } from "../paths.ts";
-import { accessUnder } from "../sandbox/wrapper.ts";
-import { currentBounds, fixedBounds, RESERVED, type Setting } from "./bounds.ts";
-import type { WritePlan } from "./contract.ts";
-import { Match } from "./globs.ts";
-import { Outputs } from "./ignored.ts";
+import { basename, dirname, join, relative } from "node:path";
+import { STAGING } from "../changes/ignores.ts";
+import type { Tree } from "../changes/tree.ts";
+import { look } from "../files.ts";
+import { ancestors, isWithin } from "../paths.ts";
+import { type Access, accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
+import type { Needs } from "./contract.ts";
+import { globsOf, ownedBy, startOf } from "./globs.ts";
 
-/** What one agent may write. Every path is absolute and real. */
+/** Each manifest, and the lockfiles that its tools keep beside it or at the top of its workspace. */
+export const LOCKFILES: Record<string, string[]> = {
+  "package.json": ["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"],
+  "deno.json": ["deno.lock"],
+  "Cargo.toml": ["Cargo.lock"],
+  "go.mod": ["go.sum", "go.work.sum"],
+  "pyproject.toml": ["uv.lock", "poetry.lock", "pdm.lock"],
+  Pipfile: ["Pipfile.lock"],
+  Gemfile: ["Gemfile.lock"],
+  "composer.json": ["composer.lock"],
+  "mix.exs": ["mix.lock"],
+  "pubspec.yaml": ["pubspec.lock"],
+  "Package.swift": ["Package.resolved"],
+  Podfile: ["Podfile.lock"],
+  "flake.nix": ["flake.lock"],
+};
+
+/** What one agent may write. Every path is absolute and real. An objection is the end of a sentence about its path. */
 export class Scope {
-  readonly setting: Setting;
-  /** How `own` stands at the top of the tree. Absent if nothing is narrowed. */
-  readonly match: Match | undefined;
+  /** Absent if `own` narrows nothing. */
+  readonly owns: ReturnType<typeof ownedBy> | undefined;
+  /** What the backend itself writes, where it runs under the same rules as its commands. */
+  needs: Needs = { writable: [], readOnly: [] };
   #fixed: WritePlan | undefined;
-  #outputs: Outputs | undefined;
-  #access: ReturnType<typeof accessUnder> | undefined;
+  #entries: Map<string, Access> | undefined;
 
-  constructor(setting: Setting) {
-    this.setting = setting;
-    const { own, sandbox } = setting.rules;
-    this.match = own && sandbox !== "read-only" ? Match.of(own, setting.cwd, setting.root) : undefined;
+  constructor(
+    readonly workplace: Workplace,
+    readonly tree: Tree,
+  ) {
+    const { own, sandbox } = workplace.rules;
+    this.owns = own && sandbox !== "read-only" ? ownedBy(own, workplace.cwd) : undefined;
   }
 
-  get outputs(): Outputs {
-    this.#outputs ??= new Outputs(this.setting.root, this.setting.env);
-    return this.#outputs;
-  }
-
-  /** Catches up with changes to the ignore files. */
-  async refresh(): Promise<void> {
-    if (this.#outputs?.stale) this.#outputs = undefined;
-    if (this.match) await this.outputs.load();
-  }
-
-  /** Looks for reserved paths again when they next matter. */
+  /** Looks at ignore files and links again when they next matter. */
   forget(): void {
-    this.#access = undefined;
-  }
-
-  get #fixedBounds(): WritePlan {
-    this.#fixed ??= fixedBounds(this.setting);
-    return this.#fixed;
+    this.#entries = undefined;
+    this.tree.ignores.forget();
   }
 
   /** The plan as of now, before `own` narrows it. */
-  bounds(): WritePlan {
-    const plan = currentBounds(this.setting, this.#fixedBounds);
-    this.#access = accessUnder(plan);
+  plan(): WritePlan {
+    this.#fixed ??= fixedBounds(this.workplace);
+    const plan = {
+      writable: [...this.#fixed.writable, ...this.needs.writable],
+      readOnly: [...this.#fixed.readOnly, ...reservedPaths(this.workplace), ...this.needs.readOnly],
+      hidden: this.#fixed.hidden,
+    };
+    this.#entries = entriesOf(plan);
     return plan;
   }
 
-  #accessAt(path: string): keyof WritePlan {
-    this.#access ??= accessUnder(this.bounds());
-    return this.#access(path);
+  get #plannedPaths(): Map<string, Access> {
+    return this.#entries ?? entriesOf(this.plan());
+  }
+
+  /** The folders that the globs of `own` start in. */
+  get starts(): string[] {
+    const { cwd, rules } = this.workplace;
+    return globsOf(rules.own ?? [], cwd).flatMap((glob) => (glob.negated ? [] : join(cwd, startOf(glob))));
   }
 
   hides(path: string): boolean {
-    return this.setting.rules.sandbox !== "full-access" && this.#accessAt(path) === "hidden";
+    return this.workplace.rules.sandbox !== "full-access" && accessIn(this.#plannedPaths, path) === "hidden";
   }
 
-  /** Whether `own` has no say over a file, or over anything in a folder. */
-  isExempt(path: string, isFolder: boolean): boolean {
-    const { root } = this.setting;
-    const opens = (folder: string): boolean => isWithin(path, folder) && folder !== root && isWithin(folder, root);
-    return !isWithin(path, root) || this.#fixedBounds.writable.some(opens) || this.outputs.has(path, isFolder);
+  /**
+   * Why the level of `sandbox` forbids a write. A file tool is refused the reserved names at any depth. A command is
+   * not, since it may clone, copy or remove a whole project in a folder where nothing would load them.
+   */
+  barrier(path: string, by: "tool" | "command"): string | undefined {
+    const { root, cwd, rules } = this.workplace;
+    if (rules.sandbox === "full-access") return undefined;
+    // Some disks ignore letter case. Packages ship such folders, which nothing loads.
+    const names = (isWithin(path, root) ? path.slice(root.length) : "").split("/node_modules/", 1)[0]?.split("/") ?? [];
+    const counts = (at: number): boolean => by === "tool" || isWithin(cwd, join(root, ...names.slice(0, at)));
+    const reserved = names.find((name, at) => (RESERVED.has(name.toLowerCase()) || name.startsWith(STAGING)) && counts(at));
+    if (reserved) return `is protected: agents may not change ${reserved.toLowerCase()}`;
+    if (accessIn(this.#plannedPaths, path) === "writable") return undefined;
+    return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
   }
 
-  /** Why a file, or a whole folder, may not be written, as the end of a sentence about it. Nothing if it may. */
-  objection(path: string, isFolder = false): string | undefined {
-    const { root, rules } = this.setting;
-    const local = isWithin(path, root) ? path.slice(root.length) : "";
-    if (rules.sandbox !== "full-access") {
-      // Some disks ignore letter case. Packages ship such folders, which nothing loads.
-      const names = local.toLowerCase().split("/node_modules/", 1)[0]?.split("/");
-      const reserved = names?.find((name) => RESERVED.has(name));
-      if (reserved) return `is protected: agents may not change ${reserved}`;
-      if (this.#accessAt(path) !== "writable") {
-        return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
-      }
-    }
-    if (!this.match || this.isExempt(path, isFolder)) return undefined;
-    if (this.match.below(local, isFolder)[isFolder ? "whole" : "owned"]) return undefined;
+  /** Whether moving this folder would carry the working tree, or something protected, away with it. */
+  isPinned(folder: string): boolean {
+    const stays = ([path, access]: [string, Access]): boolean => access !== "writable" || path === this.workplace.root;
+    return this.#plannedPaths.entries().some((entry) => isWithin(entry[0], folder) && stays(entry) && look(entry[0]));
+  }
+
+  /** Why `own` forbids a write. Ignored folders, and what the config opens, are not its concern. */
+  async outside(path: string, isFolder = false): Promise<string | undefined> {
+    const { root, rules } = this.workplace;
+    if (!this.owns || !isWithin(path, root) || this.owns(path, isFolder) || this.#isLockfile(path)) return undefined;
+    const opens = (folder: string): boolean => folder !== root && this.#plannedPaths.get(folder) === "writable";
+    if ([path, ...ancestors(path)].some((folder) => isWithin(folder, root) && opens(folder))) return undefined;
+    if (["data", "generated"].includes(await this.tree.ignores.kindOf(relative(root, path), isFolder))) return undefined;
     return `is outside your scope (own: ${rules.own?.join(", ").slice(0, 300) || "nothing"})`;
+  }
+
+  /** The topmost folder around a path in which anything may be written and nothing is recorded, if there is one. */
+  async freeFolder(path: string): Promise<string | undefined> {
+    const { root } = this.workplace;
+    const planned = [root, ...this.#plannedPaths.entries().flatMap(([path, access]) => (access === "writable" ? [] : [path]))];
+    for (const folder of ancestors(path).reverse()) {
+      if (this.barrier(folder, "command") || planned.some((other) => isWithin(other, folder))) continue;
+      if (!isWithin(folder, root) || (await this.tree.ignores.kindOf(relative(root, folder), true)) === "generated") return folder;
+    }
+    return undefined;
+  }
+
+  #isLockfile(path: string): boolean {
+    const manifest = Object.keys(LOCKFILES).find((name) => LOCKFILES[name]?.includes(basename(path)));
+    if (!manifest) return false;
+    const top = dirname(path);
+    const folders = [top, ...this.starts.flatMap((start) => [start, ...ancestors(start)])].filter((folder) => isWithin(folder, top));
+    return folders.some((folder) => this.owns?.(join(folder, manifest)) && look(join(folder, manifest)));
   }
 }

@@ -14,7 +14,7 @@ interface Holder {
 }
 
 /** The locks that one turn holds across commands. `acquire` and `release` give the answer for the model. */
-export class Holds {
+export class TurnLocks {
   readonly #holder: Holder;
   readonly #claims = new Map<string, Claim>();
 

@@ -1,78 +1,130 @@
+import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { systemPath } from "../processes/path.ts";
 import { messageOf } from "../refusal.ts";
-import type { Env } from "../schemas/home.ts";
+import type { Env, Home } from "../schemas/home.ts";
+import type { Rules } from "../schemas/rules.ts";
+import { bubblewrapArguments, bubblewrapStarts } from "./bubblewrap.ts";
+import type { WritePlan } from "./plan.ts";
+import { SEATBELT, seatbeltArguments } from "./seatbelt.ts";
 
-/** The start of a command line that is known to work, or why there is none. */
-type Probe = { argv: string[] } | { problem: string };
+/** What a real, refused write has shown to work on this machine. */
+export interface Machine {
+  /** The start of the OS sandbox's command line. */
+  sandbox?: string[];
+  /** Why there is no OS sandbox, and how to get one. */
+  sandboxProblem?: string;
+  watcher: boolean;
+  /** Why there is no watcher, on a system that could have one. */
+  watcherProblem?: string;
+}
 
-export const SEATBELT = "/usr/bin/sandbox-exec";
+/** What of that applies to one agent's commands. */
+export interface Protections {
+  sandbox?: string[];
+  watcher: boolean;
+  /** What its rules ask for and this machine cannot do. */
+  warning?: string;
+}
+
 const PROBE_MS = 20_000;
 /** A user who follows the advice should not have to restart the daemon. */
 const FAILURE_KEPT_MS = 60_000;
+const NOTHING_WRITABLE: WritePlan = { writable: [], readOnly: [], hidden: [] };
 
-const probes = new Map<string, { result: Promise<Probe>; expires: number }>();
+const probes = new Map<string, { result: Promise<Machine>; expires: number }>();
 
-async function failureOf(argv: string[]): Promise<string | undefined> {
+/** Put before a program's argv, this runs it and all that it starts under the plan. */
+export function sandboxWrapper({ sandbox, watcher }: Protections, plan: WritePlan): string[] {
+  if (!sandbox) return [];
+  return [...sandbox, ...(sandbox[0] === SEATBELT ? seatbeltArguments(plan) : bubblewrapArguments(plan, watcher))];
+}
+
+/** Has a shell behind `wrapper` try to make a file in `folder`. Gives what went wrong, unless that was refused. */
+async function tryWrite(wrapper: string[], folder: string): Promise<string | undefined> {
+  const file = join(folder, `probe-${crypto.randomUUID()}`);
+  const argv = [...wrapper, "/bin/sh", "-c", 'true 2>/dev/null >"$0"; true', file];
   try {
     const child = Bun.spawn(argv, { cwd: "/", env: {}, stdio: ["ignore", "ignore", "pipe"], timeout: PROBE_MS });
     const [words, code] = await Promise.all([child.stderr.text(), child.exited]);
-    return code === 0 ? undefined : words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
+    if (code !== 0) return words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
+    return existsSync(file) ? "a write that it should have refused went through" : undefined;
   } catch (error) {
     return messageOf(error);
+  } finally {
+    rmSync(file, { force: true });
   }
 }
 
-function problem(cause: string, advice: string): Probe {
-  const level = "only the gate applies: out-of-scope shell writes are reported, not prevented";
-  return { problem: `No OS sandbox (${cause}), so ${level}, and read-only agents have no shell. ${advice}` };
-}
-
-async function probeSeatbelt(): Promise<Probe> {
-  const failure = await failureOf([SEATBELT, "-p", "(version 1)(allow default)", "/usr/bin/true"]);
-  return failure ? problem(failure, "Start the daemon outside any other sandbox.") : { argv: [SEATBELT] };
-}
-
-async function probeBubblewrap(PATH: string): Promise<Probe> {
-  const bwrap = Bun.which("bwrap", { PATH });
-  if (!bwrap) return problem("bwrap was not found", "Install the `bubblewrap` package for full protection.");
-
-  // There is no process namespace, so that a server outlives its command and a later command can stop it.
-  const base = [bwrap, "--ro-bind", "/", "/", "--bind", "/proc", "/proc"];
-  // Root keeps its powers over files, but neither the power to undo mounts nor the raw disks.
-  const asRoot = [...base, "--dev", "/dev", "--cap-drop", "ALL"];
-  const powers = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_BIND_SERVICE"].flatMap((cap) => ["--cap-add", `CAP_${cap}`]);
-  const ways =
-    process.getuid?.() === 0
-      ? [
-          [...asRoot, ...powers],
-          [...asRoot, "--unshare-user"],
-        ]
-      : [[...base, "--dev-bind", "/dev", "/dev"]];
+async function probeSandbox(home: Home, PATH: string): Promise<Pick<Machine, "sandbox" | "sandboxProblem">> {
+  const isMac = process.platform === "darwin";
+  const bwrap = isMac ? undefined : Bun.which("bwrap", { PATH });
+  if (!isMac && !bwrap) return { sandboxProblem: "bwrap was not found. Install the `bubblewrap` package" };
   let failure: string | undefined;
-  for (const argv of ways) {
-    failure = await failureOf([...argv, "/bin/sh", "-c", ":"]);
-    if (!failure) return { argv };
+  for (const sandbox of bwrap ? bubblewrapStarts(bwrap) : [[SEATBELT]]) {
+    failure = await tryWrite(sandboxWrapper({ sandbox, watcher: true }, NOTHING_WRITABLE), home.state);
+    if (!failure) return { sandbox };
   }
-  return problem(
-    `${failure}`,
-    "For full protection let bwrap make user namespaces: on Ubuntu 24.04 and later, give it an AppArmor profile or set the sysctl kernel.apparmor_restrict_unprivileged_userns=0.",
-  );
+  const advice = isMac
+    ? "Start the daemon outside any other sandbox"
+    : "Let bwrap make user namespaces: on Ubuntu 24.04 and later, give it an AppArmor profile";
+  return { sandboxProblem: `${failure}. ${advice}` };
 }
 
-export function probeSandbox(env: Env): Promise<Probe> {
+async function probeWatcher(home: Home, sandbox: string[] | undefined): Promise<string | undefined> {
+  if (!["x64", "arm64"].includes(process.arch)) return `it does not know the system calls of ${process.arch}`;
+  const [{ Watch }, { ERRNO }] = await Promise.all([import("./watcher.ts"), import("./linux.ts")]);
+  let problem: string | undefined = "the write was not seen";
+  const watch = new Watch(home, {
+    async judge({ act }): Promise<number> {
+      problem = act === "open" ? undefined : "this system does not let it read a command's memory";
+      return ERRNO.EACCES;
+    },
+    idle(): void {},
+    lost(why): void {
+      problem = why;
+    },
+  });
+  // The sandbox leaves the folder writable, so that only the watcher can have refused.
+  const around = sandboxWrapper({ sandbox, watcher: true }, { ...NOTHING_WRITABLE, writable: [home.state] });
+  return (await tryWrite([...around, ...watch.launcher], home.state).finally(() => watch.close())) ?? problem;
+}
+
+export async function probeMachine(home: Home, env: Env): Promise<Machine> {
+  const found = await probeSandbox(home, systemPath(env));
+  if (process.platform !== "linux") return { ...found, watcher: false };
+  const watcherProblem = await probeWatcher(home, found.sandbox).catch(messageOf);
+  return { ...found, watcher: !watcherProblem, watcherProblem };
+}
+
+function knownMachine(home: Home, env: Env): Promise<Machine> {
   const PATH = systemPath(env);
   const known = probes.get(PATH);
   if (known && known.expires > Date.now()) return known.result;
-  const entry = { result: process.platform === "darwin" ? probeSeatbelt() : probeBubblewrap(PATH), expires: Infinity };
+  const entry = { result: probeMachine(home, env), expires: Infinity };
   probes.set(PATH, entry);
-  void entry.result.then((result) => {
-    if ("problem" in result) entry.expires = Date.now() + FAILURE_KEPT_MS;
+  void entry.result.then(({ sandboxProblem, watcherProblem }) => {
+    if (sandboxProblem || watcherProblem) entry.expires = Date.now() + FAILURE_KEPT_MS;
   });
   return entry.result;
 }
 
-/** Why this caller's commands cannot be sandboxed, what holds instead, and how to mend it. Nothing if they can. */
-export async function sandboxProblem(env: Env): Promise<string | undefined> {
-  const probe = await probeSandbox(env);
-  return "problem" in probe ? probe.problem : undefined;
+export function describeNoSandbox({ sandboxProblem, watcher }: Machine): string | undefined {
+  const level = watcher
+    ? "The watcher still holds every write to the rules, but commands can read deleg8's own state"
+    : "Only the gate applies: a command's writes outside the rules are reported, not prevented, and read-only agents have no shell";
+  return sandboxProblem && `No OS sandbox: ${sandboxProblem}. ${level}.`;
+}
+
+export function describeNoWatcher({ watcherProblem }: Machine): string | undefined {
+  return watcherProblem && `No watcher: ${watcherProblem}. What commands change is inferred by comparing the tree.`;
+}
+
+/** `full-access` has neither: the watcher would keep `sudo` from working. */
+export async function protectionsFor(rules: Rules, home: Home, env: Env): Promise<Protections> {
+  if (rules.sandbox === "full-access") return { watcher: false };
+  const found = await knownMachine(home, env);
+  const machine = rules.watcher === false ? { ...found, watcher: false, watcherProblem: undefined } : found;
+  const warning = [describeNoSandbox(machine), describeNoWatcher(machine)].filter(Boolean).join(" ");
+  return { sandbox: machine.sandbox, watcher: machine.watcher, warning: warning || undefined };
 }

@@ -9,4 +9,6 @@ export interface Rules {
   writable: string[];
   /** The foreign tools, by name or server, that a read-only agent or one with `own` may use. `*` matches any text. */
   allowTools: string[];
+  /** `false` has commands' writes found by comparing the tree, also where the watcher would work. */
+  watcher?: boolean;
 }

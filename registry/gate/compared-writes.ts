@@ -1,0 +1,79 @@
+import { join } from "node:path";
+import { Comparison, type Suspect } from "../changes/comparison.ts";
+import type { Journal } from "../changes/journal.ts";
+import { isFolder } from "../changes/versions.ts";
+import { toText } from "../git/paths.ts";
+import { shown } from "../paths.ts";
+import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { SEATBELT } from "../sandbox/seatbelt.ts";
+import type { Edit } from "../schemas/edits.ts";
+import { narrowedPlan } from "./narrow.ts";
+import { holdPlace, leavePlace } from "./placeholder.ts";
+import type { Recorder, RecorderOwner } from "./recorder.ts";
+
+/** Infers what commands wrote by comparing the tree, where no watcher can see it. */
+export class ComparedWrites implements Recorder {
+  /** The plan that the last command ran under. */
+  #plan: WritePlan | undefined;
+
+  constructor(
+    private readonly gate: RecorderOwner,
+    private readonly journal: Journal,
+    private readonly sandbox: string[] | undefined,
+  ) {}
+
+  get #settings(): string {
+    return join(this.gate.scope.workplace.root, ".claude");
+  }
+
+  async wrap(): Promise<{ plan: WritePlan; launcher: string[] }> {
+    const { scope } = this.gate;
+    const { root, projectRoot, rules } = scope.workplace;
+    const seatbelt = this.sandbox?.[0] === SEATBELT;
+    if (!this.sandbox) return { plan: scope.plan(), launcher: [] };
+    if (!seatbelt && root === projectRoot && rules.sandbox !== "read-only") holdPlace(this.#settings, this);
+    this.#plan = await narrowedPlan(scope, seatbelt);
+    return { plan: this.#plan, launcher: [] };
+  }
+
+  async startCommand(): Promise<() => Promise<void>> {
+    if (this.gate.scope.workplace.rules.sandbox === "read-only") return async () => {};
+    return Comparison.of(this.journal.tree).begin(this.#suspect());
+  }
+
+  /** Compares for a command that a crash cut. */
+  recover(): Promise<void> {
+    return Comparison.of(this.journal.tree).recover(this.#suspect());
+  }
+
+  async tidy(): Promise<void> {
+    leavePlace(this.#settings, this);
+  }
+
+  close(): void {
+    leavePlace(this.#settings, this);
+  }
+
+  #suspect(): Suspect {
+    const { gate, journal } = this;
+    const { scope } = gate;
+    const { root, projectRoot, cwd } = scope.workplace;
+    const entries = this.#plan && entriesOf(this.#plan);
+    const fileOf = ({ path }: Edit): string => join(root, toText(path));
+    const isAFolder = ({ before, after }: Edit): boolean => isFolder(before) || isFolder(after);
+    const mayHave = async (edit: Edit): Promise<boolean> =>
+      !scope.barrier(fileOf(edit), "command") && !(await scope.outside(fileOf(edit), isAFolder(edit)));
+    return {
+      journal,
+      alone: root !== projectRoot,
+      async reach(edit): Promise<"allowed" | "able" | undefined> {
+        if (await mayHave(edit)) return "allowed";
+        return !entries || accessIn(entries, fileOf(edit)) === "writable" ? "able" : undefined;
+      },
+      trespassed(edit): void {
+        if (isAFolder(edit)) return;
+        gate.report(`${shown(fileOf(edit), cwd)} changed while a command ran, and is not yours to change. It was left as it is.`);
+      },
+    };
+  }
+}

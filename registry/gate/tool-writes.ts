@@ -1,0 +1,38 @@
+import { relative } from "node:path";
+import type { EndWrite, Journal } from "../changes/journal.ts";
+import { walk } from "../changes/tree.ts";
+import { look } from "../files.ts";
+import { toPath, toText } from "../git/paths.ts";
+import { ancestors, isWithin, shown } from "../paths.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import { meanings } from "./checks.ts";
+import type { Scope } from "./scope.ts";
+
+/** Gives the real paths that a file tool would change, with all that is in a folder, or refuses the call. */
+export async function checkWrite(scope: Scope, paths: string[]): Promise<string[]> {
+  const real = new Set(paths.flatMap((path) => meanings(scope, path)));
+  for (const path of real) {
+    const stats = look(path);
+    const isFolder = stats?.isDirectory() ?? false;
+    const linked = scope.owns && stats?.isFile() && stats.nlink > 1;
+    const objection =
+      scope.barrier(path, "tool") ?? (await scope.outside(path, isFolder)) ?? (linked && "has other hard links, which you may not own");
+    if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.workplace.cwd)} ${objection}.`);
+    if (isFolder) await walk(path, "", (name) => !real.add(`${path}/${toText(name)}`));
+  }
+  return [...real];
+}
+
+/** Opens the journal's entries for a file tool, also for the folders that it will have to make. */
+export async function recordWrite(journal: Journal, files: string[], onEnd: (end: EndWrite) => void): Promise<void> {
+  const { tree } = journal;
+  const folders = new Set(files.flatMap((file) => ancestors(file).filter((folder) => !look(folder))));
+  for (const file of [...folders, ...files].filter((file) => file !== tree.root && isWithin(file, tree.root))) {
+    const path = relative(tree.root, file);
+    if ((await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory())) === "generated") continue;
+    const end = await journal.begin(toPath(path), { fate: "changes", tool: true }).catch((error) => {
+      throw new Refusal(`Refused a write: ${path} could not be kept for undo first: ${messageOf(error)}`);
+    });
+    onEnd(end);
+  }
+}

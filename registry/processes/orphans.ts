@@ -1,0 +1,35 @@
+import { readFileSync } from "node:fs";
+
+const LOOK_AGAIN_MS = 20;
+
+function endedChildren(): number[] {
+  const read = (file: string): string => {
+    try {
+      return readFileSync(`/proc/${file}`, "latin1");
+    } catch {
+      return "";
+    }
+  };
+  const children = read(`self/task/${process.pid}/children`).split(" ").filter(Boolean);
+  return children.filter((pid) => /\) Z /.test(read(`${pid}/stat`))).map(Number);
+}
+
+/**
+ * Collects the orphans that end as children of this process, which Bun knows nothing of. Bun collects its own children
+ * within a round of the event loop, so one that is still there at a second look is an orphan.
+ */
+export function adoptOrphans(collect: (pid: number) => void): void {
+  let seen = new Set<number>();
+  let timer: Timer | undefined;
+  const look = (): void => {
+    const ended = new Set(endedChildren());
+    for (const pid of ended.intersection(seen)) collect(pid);
+    seen = ended.difference(seen);
+    timer = undefined;
+    if (seen.size > 0) lookLater();
+  };
+  const lookLater = (): void => {
+    timer ??= setTimeout(() => setImmediate(look), LOOK_AGAIN_MS).unref();
+  };
+  process.on("SIGCHLD", lookLater);
+}

@@ -1,0 +1,132 @@
+import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { type Act, O_CREAT, type Place, signatures } from "./filter.ts";
+import { AT_FDCWD, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
+
+/** A system call that waits for the watcher. Paths are absolute and real, and hold bytes, one to a character. */
+export interface HeldCall {
+  thread: number;
+  /** `swap` is a rename that exchanges two paths. `unreadable` is any call of a process that cannot be looked into. */
+  act: Act | "swap" | "unreadable";
+  path: string;
+  /** What is renamed, or linked to. */
+  from?: string;
+  /** It would change a file that has other hard links. */
+  linked?: boolean;
+}
+
+/** Lets a call go ahead. Any other answer is an error's number. */
+export const PROCEED = 0;
+
+const [O_EXCL, O_PATH] = [0o200, 0o10000000];
+const [O_DIRECTORY, O_NOFOLLOW] = process.arch === "x64" ? [0o200000, 0o400000] : [0o40000, 0o100000];
+const O_TMPFILE = 0o20000000;
+const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW] = [0x100, 0x400];
+const [RENAME_NOREPLACE, RENAME_EXCHANGE] = [1, 2];
+const ENAMETOOLONG = 36;
+const PAGE = 4096;
+const MOST_LINKS = 40;
+/** Writing to these changes no file. What a process's own output leads to was judged when it was opened. */
+const NO_FILE = /^\/(dev\/(null|tty|stdout|stderr|ptmx|pts\/\d+|(shm|mqueue)\/[^/]+)|proc\/\d+\/(?!root|cwd).*)$/;
+
+const text = memory(2 * PAGE + 64);
+const [local, remote] = [struct(text, text.length), struct(0, 0)];
+const link = memory(32);
+
+/** A path in another process's memory, or an error's number. It is read a page at a time, as the next may not exist. */
+function readPath(thread: number, address: bigint): string | number {
+  const toPageEnd = PAGE - Number(address % BigInt(PAGE));
+  for (const size of [toPageEnd, toPageEnd + PAGE]) {
+    remote.writeBigUInt64LE(address, 0);
+    remote.writeUInt32LE(size, 8);
+    const read = syscall("process_vm_readv", thread, local, 1, remote, 1, 0);
+    if (read < 0) return -read;
+    const end = text.indexOf(0);
+    if (end >= 0 && end < read) return text.toString("latin1", 0, end);
+  }
+  return ENAMETOOLONG;
+}
+
+function realFolder(path: string): string | number {
+  text.write(`${path}\0`, "latin1");
+  const fd = syscall("openat", AT_FDCWD, text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0) return -fd;
+  link.write(`/proc/self/fd/${fd}\0`, "latin1");
+  const size = syscall("readlinkat", AT_FDCWD, link, text, text.length);
+  syscall("close", fd);
+  return size < 0 ? -size : text.toString("latin1", 0, size);
+}
+
+interface Found {
+  path: string;
+  stats?: Stats;
+}
+
+/** Where a thread's path leads, or the error that the kernel would give. */
+function resolve(thread: number, given: string, follow: boolean, links = 0): Found | number {
+  if (NO_FILE.test(given) && !given.startsWith("/proc")) return { path: given };
+  const path = given.replace(/^\/(proc\/(thread-)?self|dev(?=\/fd\/))(?=\/)/, `/proc/${thread}`);
+  const [, around = "", name = ""] = /^(.*\/)([^/]+)\/*$/s.exec(path) ?? [];
+  const isFolder = name === "" || name === "." || name === "..";
+  const folder = realFolder(isFolder ? path : around);
+  if (typeof folder === "number") return folder;
+  const real = isFolder ? folder : `${folder === "/" ? "" : folder}/${name}`;
+  const bytes = Buffer.from(real, "latin1");
+  const stats = lstatSync(bytes, { throwIfNoEntry: false });
+  if (!follow || !stats?.isSymbolicLink()) return { path: real, stats };
+  if (links === MOST_LINKS) return ERRNO.ELOOP;
+  const target = readlinkSync(bytes, "latin1");
+  // A descriptor may lead to a pipe, or to a file that no longer has a name.
+  if (real.startsWith("/proc/") && /^[^/]| \(deleted\)$/.test(target)) return { path: real };
+  return resolve(thread, target.startsWith("/") ? target : `${folder}/${target}`, true, links + 1);
+}
+
+/**
+ * Reads a notification from the kernel. A call that changes no file gets its answer at once. So does one that is bound
+ * to fail: letting it go ahead would let it succeed, unseen, if its folder appeared in between.
+ */
+export function readCall(notification: Buffer): HeldCall | number {
+  const thread = notification.readUInt32LE(8);
+  const signature = signatures.get(notification.readInt32LE(16));
+  if (!signature) return ERRNO.ENOSYS;
+  const { act, at, follows = false } = signature;
+  const integer = (place: number): number => notification.readInt32LE(32 + 8 * place);
+  const flags = signature.flags === undefined ? (act === "open" ? O_CREAT : 0) : integer(signature.flags);
+  if (act === "open" && flags & (O_TMPFILE | O_PATH)) return PROCEED;
+
+  const find = ([folder, place]: Place, follow: boolean): Found | number => {
+    const path = place === null ? "" : readPath(thread, notification.readBigUInt64LE(32 + 8 * place));
+    if (typeof path === "number") return path;
+    const fd = folder === null ? AT_FDCWD : integer(folder);
+    const start = `/proc/${thread}/${fd === AT_FDCWD ? "cwd" : `fd/${fd}`}`;
+    if (path !== "") return resolve(thread, path.startsWith("/") ? path : `${start}/${path}`, follow);
+    return fd === AT_FDCWD || act === "open" ? ERRNO.ENOENT : resolve(thread, start, true);
+  };
+  const isExclusive = act === "open" ? flags & O_CREAT && flags & O_EXCL : act === "rename" && flags & RENAME_NOREPLACE;
+  const stays = act === "open" ? isExclusive || flags & O_NOFOLLOW : flags & AT_SYMLINK_NOFOLLOW;
+  const from = signature.from && find(signature.from, act === "link" && (flags & AT_SYMLINK_FOLLOW) !== 0);
+  const found = typeof from === "number" ? from : find(at, follows && !stays);
+  if (found === ERRNO.EPERM) return { thread, act: "unreadable", path: "" };
+  if (typeof found === "number" || typeof from === "number") return Number(found);
+
+  const { path, stats } = found;
+  if (NO_FILE.test(path) && (!from || NO_FILE.test(from.path))) return PROCEED;
+  const isNew = isExclusive || act === "create" || act === "mkdir" || act === "link";
+  if (from && !from.stats && !NO_FILE.test(from.path)) return ERRNO.ENOENT;
+  if (stats && isNew) return ERRNO.EEXIST;
+  if (!stats && !isNew && act !== "rename" && !(act === "open" && flags & O_CREAT)) return ERRNO.ENOENT;
+  if (act === "open" && stats && !stats.isFile() && !stats.isBlockDevice()) return PROCEED;
+  const linked = follows && stats?.isFile() && stats.nlink > 1;
+  return { thread, act: act === "rename" && flags & RENAME_EXCHANGE ? "swap" : act, path, from: from?.stats && from.path, linked };
+}
+
+const RESPOND = 0xc0182101;
+const CONTINUE = 1;
+const response = memory(24);
+
+/** The caller may have been killed meanwhile, which is no error. */
+export function respond(listener: number, id: bigint, errno: number): void {
+  response.writeBigUInt64LE(id, 0);
+  response.writeInt32LE(-errno, 16);
+  response.writeUInt32LE(errno === PROCEED ? CONTINUE : 0, 20);
+  syscall("ioctl", listener, RESPOND, response);
+}

@@ -1,0 +1,32 @@
+import { filterProgram } from "./filter.ts";
+import { become, descriptorMessage, ERRNO, memory, must, socketFor, struct, syscall } from "./linux.ts";
+
+// `launcher.ts SOCKET PROGRAM…` installs the filter, hands its listener to the watcher and becomes the program.
+
+const PR_SET_NO_NEW_PRIVS = 38;
+const [SET_FILTER, NEW_LISTENER, WAIT_KILLABLE] = [1, 8, 32];
+const [SIGPIPE, SIGXFSZ] = [13, 25];
+
+function watch(path: string): void {
+  const program = filterProgram();
+  const install = (flags: number): number => syscall("seccomp", SET_FILTER, flags, struct(program.length / 8, program));
+  must("prctl", PR_SET_NO_NEW_PRIVS, 1);
+  // With this flag a signal no longer interrupts a call that the watcher has received. It needs Linux 5.19.
+  let listener = install(NEW_LISTENER | WAIT_KILLABLE);
+  if (listener === -ERRNO.EINVAL) listener = install(NEW_LISTENER);
+  if (listener === -ERRNO.EBUSY) throw new Error("another program already watches these processes");
+  if (listener < 0) throw new Error(`the kernel refused the seccomp filter with error ${-listener}`);
+  const { socket, address } = socketFor(path);
+  must("sendmsg", socket, descriptorMessage(listener, address).message, 0);
+}
+
+const [path = "", ...argv] = process.argv.slice(2);
+try {
+  watch(path);
+  // Bun ignores these two, and the program would inherit that.
+  for (const signal of [SIGPIPE, SIGXFSZ]) must("rt_sigaction", signal, memory(32), 0, 8);
+  throw new Error(`${argv[0]} could not be run (error ${become(argv)})`);
+} catch (error) {
+  console.error(`deleg8's watcher: ${(error as Error).message}`);
+  process.exit(126);
+}

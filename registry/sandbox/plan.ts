@@ -1,0 +1,33 @@
+import { look } from "../files.ts";
+import { ancestors } from "../paths.ts";
+
+/** What may be written, as absolute real paths. Where paths nest, the deepest entry decides; all else is read-only. */
+export interface WritePlan {
+  writable: string[];
+  readOnly: string[];
+  /** These may not be read either. */
+  hidden: string[];
+  /** For Seatbelt: regexes of paths in one read-only folder. The last that matches says whether a path is writable. */
+  patterns?: { folder: string; rules: { regex: string; writable: boolean }[] };
+}
+
+export type Access = "writable" | "readOnly" | "hidden";
+
+/** A plan's paths, outermost first. Where one path is listed twice, the stricter access holds. */
+export function entriesOf(plan: WritePlan): Map<string, Access> {
+  const all = (["writable", "readOnly", "hidden"] as const).flatMap((access) =>
+    plan[access].map((path) => [path, access] as const),
+  );
+  return new Map(all.sort(([a], [b]) => a.length - b.length));
+}
+
+export function accessIn(entries: Map<string, Access>, path: string): Access {
+  return entries.get([path, ...ancestors(path)].find((folder) => entries.has(folder)) ?? "") ?? "readOnly";
+}
+
+/** The writable folders above protected paths. Renaming one would carry the protected path away with it. */
+export function foldersToPin(plan: WritePlan): string[] {
+  const entries = entriesOf(plan);
+  const above = new Set([...plan.readOnly, ...plan.hidden].filter(look).flatMap(ancestors));
+  return [...above].filter((folder) => accessIn(entries, folder) === "writable");
+}

@@ -1,0 +1,123 @@
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
+import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
+
+// The watcher's own thread. A signal can interrupt a call until it has been received, so this waits for nothing else.
+// It answers calls in free folders by itself, and passes the others to the daemon's main thread.
+
+/** A watch is known by its socket. */
+export type Order =
+  | { order: "open" | "close" | "forget"; watch: number }
+  | { order: "free"; watch: number; folder: string }
+  | { order: "quit" };
+
+export type Report =
+  | { report: "call"; watch: number; listener: number; id: bigint; call: HeldCall }
+  /** The last process of the watch has ended. */
+  | { report: "idle"; watch: number }
+  | { report: "file events" };
+
+export interface Wiring {
+  orders: MessagePort;
+  /** An eventfd that is written to after an order which cannot wait. */
+  bell: number;
+  inotify: number;
+}
+
+const [EPOLL_ADD, EPOLL_DELETE, EPOLLIN, EPOLLET] = [1, 2, 1, 2 ** 31];
+const [RECEIVE, SET_FLAGS, WAKE_ON_THIS_CORE] = [0xc0502100, 0x40082104, 1];
+const [MSG_DONTWAIT, MSG_CMSG_CLOEXEC] = [0x40, 0x40000000];
+/** x86-64 packs the struct of an event. */
+const [EVENT_SIZE, EVENT_DATA] = process.arch === "x64" ? [12, 4] : [16, 8];
+const MOST_EVENTS = 64;
+
+const { orders, bell, inotify } = workerData as Wiring;
+const epoll = must("epoll_create1", O_CLOEXEC);
+const watches = new Map<number, { listeners: Set<number>; free: Set<string> }>();
+const watchOf = new Map<number, number>();
+const notification = memory(80);
+const report = (message: Report): void => parentPort?.postMessage(message);
+
+function listenTo(fd: number, events: number = EPOLLIN): void {
+  const event = memory(EVENT_SIZE);
+  event.writeUInt32LE(events, 0);
+  event.writeInt32LE(fd, EVENT_DATA);
+  must("epoll_ctl", epoll, EPOLL_ADD, fd, event);
+}
+
+function drop(fd: number): void {
+  syscall("epoll_ctl", epoll, EPOLL_DELETE, fd, 0);
+  syscall("close", fd);
+  watchOf.delete(fd);
+  watches.delete(fd);
+}
+
+/** False once it is told to quit. */
+function obey(): boolean {
+  for (let next = receiveMessageOnPort(orders); next; next = receiveMessageOnPort(orders)) {
+    const message = next.message as Order;
+    if (message.order === "quit") return false;
+    const watch = watches.get(message.watch);
+    if (message.order === "free") watch?.free.add(message.folder);
+    else if (message.order === "forget") watch?.free.clear();
+    else if (message.order === "close") for (const fd of [...(watch?.listeners ?? []), message.watch]) drop(fd);
+    else {
+      watches.set(message.watch, { listeners: new Set(), free: new Set() });
+      listenTo(message.watch);
+    }
+  }
+  return true;
+}
+
+function acceptListener(watch: number): void {
+  const { message, descriptor } = descriptorMessage();
+  const listener = syscall("recvmsg", watch, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) > 0 && descriptor();
+  if (!listener) return;
+  syscall("ioctl", listener, SET_FLAGS, WAKE_ON_THIS_CORE);
+  watches.get(watch)?.listeners.add(listener);
+  watchOf.set(listener, watch);
+  listenTo(listener);
+}
+
+function isIn(folders: Set<string> | undefined, path: string): boolean {
+  for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
+    if (folders?.has(path.slice(0, end))) return true;
+  }
+  return false;
+}
+
+function receive(listener: number, watch: number): void {
+  if (syscall("ioctl", listener, RECEIVE, notification.fill(0)) < 0) return;
+  const id = notification.readBigUInt64LE(0);
+  let call: HeldCall | number;
+  try {
+    call = readCall(notification);
+  } catch (error) {
+    call = -((error as NodeJS.ErrnoException).errno ?? -ERRNO.EACCES);
+  }
+  const free = watches.get(watch)?.free;
+  if (typeof call === "number") respond(listener, id, call);
+  else if (!call.linked && isIn(free, call.path) && isIn(free, call.from ?? call.path)) respond(listener, id, PROCEED);
+  else report({ report: "call", watch, listener, id, call });
+}
+
+function hangUp(listener: number, watch: number): void {
+  const listeners = watches.get(watch)?.listeners;
+  drop(listener);
+  if (listeners?.delete(listener) && listeners.size === 0) report({ report: "idle", watch });
+}
+
+listenTo(bell, EPOLLIN + EPOLLET);
+listenTo(inotify, EPOLLIN + EPOLLET);
+const events = memory(EVENT_SIZE * MOST_EVENTS);
+for (let count = 0; obey(); count = syscall("epoll_pwait", epoll, events, MOST_EVENTS, -1, 0, 8)) {
+  for (let at = 0; at < count * EVENT_SIZE; at += EVENT_SIZE) {
+    const fd = events.readInt32LE(at + EVENT_DATA);
+    const watch = watchOf.get(fd);
+    if (fd === inotify) report({ report: "file events" });
+    else if (watches.has(fd)) acceptListener(fd);
+    else if (watch !== undefined) (events.readUInt32LE(at) & EPOLLIN ? receive : hangUp)(fd, watch);
+  }
+}
+for (const fd of [epoll, bell]) syscall("close", fd);
+orders.close();

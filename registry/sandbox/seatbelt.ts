@@ -1,0 +1,30 @@
+import { join } from "node:path";
+import { isWithin } from "../paths.ts";
+import { entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
+
+export const SEATBELT = "/usr/bin/sandbox-exec";
+/** Seatbelt does not nest, so the scripts here run Apple's build tools with their own sandboxes off. */
+const BUILD_TOOLS = join(import.meta.dir, "macos");
+
+/** In a profile the last rule that matches decides. Paths go in as parameters, so none can be read as a rule. */
+export function seatbeltArguments(plan: WritePlan): string[] {
+  const parameters: string[] = [];
+  const parameter = (text: string): string => {
+    parameters.push(`P${parameters.length}=${text}`);
+    return `(param "P${parameters.length - 1}")`;
+  };
+  const writing = (allowed: boolean, where: string): string => `(${allowed ? "allow" : "deny"} file-write* ${where})`;
+  const rules = [...entriesOf(plan)].flatMap(([path, access]) => {
+    const where = `(subpath ${parameter(path)})`;
+    const sight = (verb: string): string =>
+      `(${verb} file-read* ${where})(${verb} network-outbound (remote unix-socket ${where}))`;
+    const isLetThrough = plan.hidden.some((folder) => isWithin(path, folder));
+    const own = writing(access === "writable", where) + (access === "hidden" ? sight("deny") : isLetThrough ? sight("allow") : "");
+    const patterns = plan.patterns?.folder === path ? plan.patterns.rules : [];
+    return [own, ...patterns.map(({ regex, writable }) => writing(writable, `(regex ${parameter(regex)})`))];
+  });
+  const pinned = foldersToPin(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
+  const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';
+  const profile = ["-p", [start, ...rules, ...pinned].join("\n"), ...parameters.map((value) => `-D${value}`)];
+  return [...profile, "--", "/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', BUILD_TOOLS];
+}

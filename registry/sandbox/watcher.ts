@@ -1,0 +1,134 @@
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
+import { log } from "../log.ts";
+import { bunCommand } from "../processes/bun.ts";
+import { adoptOrphans } from "../processes/orphans.ts";
+import { messageOf } from "../refusal.ts";
+import type { Home } from "../schemas/home.ts";
+import { type HeldCall, respond } from "./held-call.ts";
+import { ERRNO, must, O_CLOEXEC, socketFor, struct, syscall } from "./linux.ts";
+import type { Order, Report, Wiring } from "./receiver.ts";
+import { WriteEnds } from "./write-ends.ts";
+
+export interface Judge {
+  /** Gives `PROCEED`, or the error for the call. */
+  judge(call: HeldCall): Promise<number>;
+  /** No process of the watch is left. */
+  idle(): void;
+  /** The watcher has died, and the watch's processes can no longer write. */
+  lost(why: string): void;
+}
+
+const PR_SET_CHILD_SUBREAPER = 36;
+const WNOHANG = 1;
+
+/** One for the daemon, since a user may have only so many inotify instances. */
+export const writeEnds: WriteEnds = new WriteEnds();
+
+// Most distributions let a process read only its descendants' memory, so a command's orphans must stay the daemon's.
+must("prctl", PR_SET_CHILD_SUBREAPER, 1);
+adoptOrphans((pid) => syscall("wait4", pid, 0, WNOHANG, 0));
+
+/** The thread that receives held calls, which runs while there is a watch. */
+class Receiver {
+  static #running: Receiver | undefined;
+  readonly #judges = new Map<number, Judge>();
+  readonly #bell = must("eventfd2", 0, O_CLOEXEC);
+  readonly #orders: MessagePort;
+
+  static get running(): Receiver {
+    Receiver.#running ??= new Receiver();
+    return Receiver.#running;
+  }
+
+  private constructor() {
+    const { port1, port2: orders } = new MessageChannel();
+    this.#orders = port1;
+    const workerData: Wiring = { orders, bell: this.#bell, inotify: writeEnds.inotify };
+    const worker = new Worker(join(import.meta.dir, "receiver.ts"), { workerData, transferList: [orders], env: {} });
+    worker.on("message", (report: Report) => this.#hear(report));
+    worker.on("error", (error) => {
+      log(`the watcher died: ${messageOf(error)}`);
+      this.#retire();
+      for (const judge of this.#judges.values()) judge.lost(messageOf(error));
+    });
+  }
+
+  open(watch: number, judge: Judge): void {
+    this.#judges.set(watch, judge);
+    this.tell({ order: "open", watch });
+    this.#ring();
+  }
+
+  close(watch: number): void {
+    if (!this.#judges.delete(watch)) return;
+    this.tell({ order: "close", watch });
+    if (this.#judges.size === 0) {
+      this.tell({ order: "quit" });
+      this.#retire();
+    }
+    this.#ring();
+  }
+
+  /** The thread reads its orders before it handles the next call. */
+  tell(order: Order): void {
+    this.#orders.postMessage(order);
+  }
+
+  #ring(): void {
+    syscall("write", this.#bell, struct(1), 8);
+  }
+
+  #retire(): void {
+    if (Receiver.#running === this) Receiver.#running = undefined;
+  }
+
+  #hear(message: Report): void {
+    if (message.report === "file events") return writeEnds.readEvents();
+    const judge = this.#judges.get(message.watch);
+    if (message.report === "idle") return judge?.idle();
+    const answer = (errno: number): void => respond(message.listener, message.id, errno);
+    judge?.judge(message.call).then(answer, (error) => {
+      log(`judging a write to ${message.call.path}: ${messageOf(error)}`);
+      answer(ERRNO.EACCES);
+    });
+  }
+}
+
+/** Watches the processes of one agent: each system call of theirs that would change a file waits for the judge. */
+export class Watch {
+  /** Where launchers hand in their listeners. It must be within their reach. */
+  readonly socket: string;
+  readonly #receiver = Receiver.running;
+  readonly #id: number;
+
+  constructor(home: Home, judge: Judge) {
+    this.socket = join(home.sockets, `w${randomBytes(4).toString("hex")}`);
+    const { socket, address } = socketFor(this.socket);
+    must("bind", socket, address, address.length);
+    this.#id = socket;
+    this.#receiver.open(socket, judge);
+  }
+
+  /** Put before a program's argv, this runs it and all that it starts under the watch. */
+  get launcher(): string[] {
+    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket);
+  }
+
+  /** Calls inside this folder go ahead unjudged from now on. */
+  free(folder: string): void {
+    this.#receiver.tell({ order: "free", watch: this.#id, folder });
+  }
+
+  forgetFreeFolders(): void {
+    this.#receiver.tell({ order: "forget", watch: this.#id });
+  }
+
+  /** The calls of any process that is left fail from now on. */
+  close(): void {
+    rmSync(this.socket, { force: true });
+    this.#receiver.close(this.#id);
+  }
+}
