@@ -19,10 +19,11 @@ export function singleFile(): Promise<void> {
 }
 
 /** A loop over many files that lets the daemon's other work through. A sync `lstat` costs a tenth of an async one. */
-export async function paced<T>(items: Iterable<T>, visit: (item: T) => void): Promise<void> {
+export async function paced<T>(items: Iterable<T>, visit: (item: T) => unknown): Promise<void> {
   let since = performance.now();
   for (const item of items) {
-    visit(item);
+    const visited = visit(item);
+    if (visited instanceof Promise) await visited;
     if (performance.now() - since < LONGEST_STRETCH_MS) continue;
     await setImmediate();
     since = performance.now();

@@ -158,7 +158,10 @@ export class Kept {
     const lines = (ids: string[]): { input: string } => ({ input: ids.map((id) => `${id}\n`).join("") });
     if (lacking.length === 0) return;
     const found = await git(["cat-file", "--batch-check"], lines([...new Set(lacking.map((v) => partsOf(v).id))]));
-    const blobs = [...found.matchAll(/^(\w+) blob (\d+)$/gm)].map(([, id = "", size]) => ({ id, size: Number(size) }));
+    const all = [...found.matchAll(/^(\w+) blob (\d+)$/gm)].map(([, id = "", size]) => ({ id, size: Number(size) }));
+    const { huge = [], blobs = [] } = Object.groupBy(all, ({ size }) => (size > HUGE ? "huge" : "blobs"));
+    for (const { id, size } of huge)
+      await this.#add(size, (into) => git(["cat-file", "blob", id], { into }).then(() => id));
     while (blobs.length > 0) {
       let room = HUGE;
       const fits = blobs.findIndex(({ size }, at) => {

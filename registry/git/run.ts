@@ -21,6 +21,8 @@ interface GitOptions {
   env?: Env;
   /** Exit codes that are answers, not failures. */
   answers?: number[];
+  /** A new file that takes the output, which may then be of any size. */
+  into?: string;
 }
 
 /** Input and output are bytes, one to a character, because file names and contents need not be UTF-8. */
@@ -28,21 +30,21 @@ export type Git = (args: string[], options?: GitOptions) => Promise<string>;
 
 /** Runs git in `cwd`, with none of the repository's hooks. `variables` choose the repository, tree and index. */
 export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
-  return async (args, { input, env, answers = [] } = {}) => {
+  return async (args, { input, env, answers = [], into } = {}) => {
     const inherited = Object.entries(caller).filter(([name]) => !name.startsWith("GIT_") || HARMLESS.test(name));
-    let child: Bun.Subprocess<Buffer | "ignore", "pipe", "pipe">;
+    let child: Bun.Subprocess<Buffer | "ignore", Bun.BunFile | "pipe", "pipe">;
     try {
       child = Bun.spawn(["git", ...SETTINGS, ...args], {
         cwd,
         env: { ...Object.fromEntries(inherited), PATH: systemPath(caller), ...tagged(), ...variables, ...env },
-        stdio: [input ? Buffer.from(input, "latin1") : "ignore", "pipe", "pipe"],
+        stdio: [input ? Buffer.from(input, "latin1") : "ignore", into ? Bun.file(into) : "pipe", "pipe"],
         maxBuffer: LONGEST_OUTPUT,
       });
     } catch (error) {
       throw new Refusal(`Could not run git in ${cwd}: ${messageOf(error)}. Check that both exist.`);
     }
     const [output, errors, code] = await Promise.all([
-      new Response(child.stdout).arrayBuffer(),
+      new Response(into ? "" : (child.stdout as ReadableStream)).arrayBuffer(),
       child.stderr.text(),
       child.exited,
     ]);

@@ -70,5 +70,11 @@ export const MIGRATIONS: string[] = [
   CREATE INDEX removed_by_name ON removed (project, name, at);
   CREATE INDEX removed_by_expiry ON removed (expires);
   CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
+
+  CREATE TABLE worktrees (key TEXT PRIMARY KEY, stage TEXT NOT NULL, record TEXT NOT NULL);
+  CREATE TABLE merged (number INTEGER PRIMARY KEY AUTOINCREMENT, piece TEXT NOT NULL UNIQUE);
+  CREATE TABLE committed (
+    piece TEXT NOT NULL, id TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (piece, id)
+  ) WITHOUT ROWID;
   `,
 ];

@@ -14,6 +14,7 @@ import { RewriteRows } from "./rewrites.ts";
 import { SnapshotRows } from "./snapshots.ts";
 import { SpendingRows } from "./spending.ts";
 import { TurnRows } from "./turns.ts";
+import { WorktreeRows } from "./worktrees.ts";
 
 export class Store {
   readonly agents: AgentRows;
@@ -27,6 +28,7 @@ export class Store {
   readonly rewrites: RewriteRows;
   readonly snapshots: SnapshotRows;
   readonly removed: RemovedRows;
+  readonly worktrees: WorktreeRows;
   readonly #database: Database;
   readonly #transaction: (writes: () => unknown) => unknown;
 
@@ -44,6 +46,7 @@ export class Store {
     this.rewrites = new RewriteRows(this.#database);
     this.snapshots = new SnapshotRows(this.#database);
     this.removed = new RemovedRows(this.#database);
+    this.worktrees = new WorktreeRows(this.#database);
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */

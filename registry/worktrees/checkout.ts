@@ -1,101 +1,141 @@
-import { constants } from "node:fs";
-import { chmod, copyFile, mkdir, readFile, rm } from "node:fs/promises";
-import { join, resolve } from "node:path";
-import { folderOf, foldersAbove, onDisk, type Path } from "../git/paths.ts";
-import { asRecords, type Git, gitIn, records } from "../git/run.ts";
+import { constants, copyFileSync, mkdirSync, readlinkSync, type Stats, symlinkSync } from "node:fs";
+import { copyFile } from "node:fs/promises";
+import { SMALL } from "../changes/kept.ts";
+import { settledStamp } from "../changes/scan.ts";
+import type { Tree } from "../changes/tree.ts";
+import { hasContent, partsOf, pathsOf } from "../changes/versions.ts";
+import { look } from "../files.ts";
+import { folderOf, foldersAbove, inWords, onDisk, type Path, toText } from "../git/paths.ts";
+import { commitOf, type Entries, entriesOf, SUBMODULE, uncommittedIn } from "../git/repository.ts";
 import { paced, serially } from "../pace.ts";
-import { Disk } from "./disk.ts";
-import { ABSENT, pathsOf } from "./edits.ts";
-import type { Snapshot } from "./snapshot.ts";
-import type { Tree } from "./tree.ts";
-import type { Vault } from "./vault.ts";
+import { Refusal } from "../refusal.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
+import type { Base } from "../store/worktrees.ts";
+import { eachSourceFile, hasStamp, keepListing, type Listing } from "./listing.ts";
 
-const SUBMODULE = "160000";
-const IDENTITY = {
-  GIT_AUTHOR_NAME: "deleg8",
-  GIT_AUTHOR_EMAIL: "deleg8@localhost",
-  GIT_COMMITTER_NAME: "deleg8",
-  GIT_COMMITTER_EMAIL: "deleg8@localhost",
-};
+// The user's checkout, as the worktrees that start from it and merge into it see it.
 
-/** Names the git folder outright, because the `.git` file in a worktree is within an agent's reach. */
-export function worktreeGit(vault: Vault, root: string, gitFolder: string): Git {
-  return gitIn(root, vault.env, { GIT_DIR: gitFolder, GIT_WORK_TREE: root });
+/** Files that are neither committed nor ignored are taken smallest first, up to this much. The rest is data. */
+const MOST_NEW_BYTES = 256 * 2 ** 20;
+
+export interface Taken {
+  base: Base;
+  listing: Listing;
+  /** The versions whose content the commit lacks, which must be pinned. */
+  pins: Version[];
 }
 
-async function headOf(git: Git): Promise<string> {
-  return (await git(["rev-parse", "--quiet", "--verify", "HEAD"], { answers: [1] })).trim();
+/** Runs `task` with no merge under way, so that the user's files and the merged pieces agree. */
+export function betweenMerges<T>(checkout: Tree, task: () => Promise<T>): Promise<T> {
+  return serially(`merge into ${checkout.root}`, task);
 }
 
-async function commitTree(git: Git, tree: string, parent: string, message: string): Promise<string> {
-  const args = ["commit-tree", "--no-gpg-sign", "-m", message, ...(parent ? ["-p", parent] : []), tree];
-  return (await git(args, { env: IDENTITY })).trim();
+async function branchOf({ git }: Tree): Promise<string> {
+  return toText(await git(["branch", "--show-current"])).trim();
 }
 
-/** Commits these paths as they are on disk, through the user's filters. Gives HEAD if that changes nothing. */
-export async function commit(git: Git, root: string, paths: Path[], message: string): Promise<string> {
-  const [disk, present, gone] = [new Disk(root), [] as Path[], [] as Path[]];
-  await paced(new Set(paths), (path) => (disk.file(path) ? present : gone).push(path));
-  if (gone.length > 0) await git(["update-index", "--force-remove", "-z", "--stdin"], { input: asRecords(gone) });
-  await git(["update-index", "--add", "--replace", "-z", "--stdin"], { input: asRecords(present) });
-  const [tree, current] = await Promise.all([git(["write-tree"]), git(["rev-parse", "HEAD", "HEAD^{tree}"])]);
-  const [head = "", headTree] = current.split("\n");
-  return tree.trim() === headTree ? head : commitTree(git, tree.trim(), head, message);
+/** The user's branch, unless they have left the base's for other code. A new one at the same commit is the same code. */
+export async function sameBranch(checkout: Tree, base: Base): Promise<string | undefined> {
+  const branch = await branchOf(checkout);
+  if (branch === base.branch) return branch;
+  const [head, tip] = await Promise.all(
+    ["HEAD", `refs/heads/${base.branch}`].map((name) => commitOf(checkout.git, name)),
+  );
+  return head === base.commit || (tip && head === tip) ? branch : undefined;
 }
 
-/** Makes these paths part of a worktree's HEAD, so that `git status` and `git diff` there show only the agent's work. */
-export async function adopt(git: Git, root: string, paths: Path[], message: string): Promise<void> {
-  if (paths.length > 0) await git(["update-ref", "--no-deref", "HEAD", await commit(git, root, paths, message)]);
+export async function requireBranch(checkout: Tree, base: Base, edits: Edit[]): Promise<string> {
+  const same = await sameBranch(checkout, base);
+  if (same !== undefined) return same;
+  const [was, is] = [base.branch, await branchOf(checkout)].map((name) =>
+    name ? `branch ${name}` : "a detached HEAD",
+  );
+  throw new Refusal(
+    `Nothing was changed: the agent started from ${was}, and the checkout is now on ${is}. Switch back and try again, ` +
+      `or move the agent here by a send with sync: true.${edits.length > 0 ? ` The files concerned: ${inWords(pathsOf(edits))}.` : ""}`,
+  );
 }
 
-/** Registers an empty worktree at the user's HEAD. Gives its git folder and that commit. */
-export async function addWorktree(vault: Vault, root: string): Promise<{ gitFolder: string; head: string }> {
-  const git = vault.projectGit;
-  const head = (await headOf(git)) || (await commitTree(git, (await git(["mktree"])).trim(), "", "Empty start"));
-  // Git fails on meeting another worktree that is half made.
-  await serially(vault.project.root, () => git(["worktree", "add", "--detach", "--no-checkout", root, head]));
-  const link = await readFile(join(root, ".git"), "utf8");
-  return { gitFolder: resolve(root, link.slice("gitdir: ".length, -1)), head };
+function isTracked(committed: Entries, path: Path): boolean {
+  return committed.has(path) || foldersAbove(path).some((folder) => committed.get(folder)?.startsWith(SUBMODULE));
 }
 
-export async function removeWorktree(vault: Vault, root: string): Promise<void> {
-  const remove = (): Promise<void> => rm(root, { recursive: true, force: true, maxRetries: 3 });
-  await remove().catch(async () => {
-    // Some tools, such as Go, make their folders read-only.
-    await Bun.$`/usr/bin/find ${root} -type d ! -perm -700 -exec /bin/chmod u+rwx {} ${";"}`.nothrow().quiet();
-    await remove();
+async function usersFiles(checkout: Tree, committed: Entries): Promise<Map<Path, { stats: Stats; stamp: string }>> {
+  const files = new Map<Path, { stats: Stats; stamp: string }>();
+  const untracked: [Path, number][] = [];
+  await eachSourceFile(checkout, { isKnown: (path) => committed.has(path), opens: false }, (path, stats) => {
+    files.set(path, { stats, stamp: settledStamp(stats) });
+    if (!isTracked(committed, path)) untracked.push([path, stats.size]);
   });
-  // It fails if the worktree was never registered, or the project is gone.
-  await serially(vault.project.root, () => vault.projectGit(["worktree", "remove", "-f", "-f", root])).catch(() => {});
+  let bytes = 0;
+  for (const [path, size] of untracked.sort(([, a], [, b]) => a - b)) {
+    bytes += size;
+    if (bytes > MOST_NEW_BYTES) files.delete(path);
+  }
+  return files;
 }
 
-/** Fills a new worktree with the user's files, byte for byte, and commits those that differ from `head`. */
-export async function populate(tree: Tree, gitFolder: string, head: string, start: Snapshot): Promise<void> {
-  const { vault, root } = tree;
-  const git = worktreeGit(vault, root, gitFolder);
-  const [differences] = await Promise.all([vault.compare(head, start.tree), tree.fill(start)]);
-  for (const [path, mode] of start.modes) await chmod(onDisk(root, path), Number.parseInt(mode, 8) & 0o777);
-  // This index knows the files' times, which spares git from reading them all again.
-  await copyFile(tree.index, join(gitFolder, "index"));
-  if (differences.length === 0) return;
-  const input = vault.indexInfo(differences.map(({ path, before }) => [path, before]));
-  await git(["update-index", "-z", "--index-info"], { input });
+/** Gives the function that puts a file of the user's into an empty worktree, and gives its place there. */
+function copier(checkout: Tree, root: string): (path: Path, stats: Stats) => Promise<Buffer> {
+  const folders = new Set([""]);
+  return async (path, stats) => {
+    const [from, to, folder] = [checkout.file(path), onDisk(root, path), folderOf(path)];
+    if (!folders.has(folder)) mkdirSync(onDisk(root, folder), { recursive: true });
+    folders.add(folder);
+    if (stats.isSymbolicLink()) symlinkSync(readlinkSync(from, "buffer"), to);
+    else if (stats.size > SMALL) await copyFile(from, to, constants.COPYFILE_FICLONE);
+    else copyFileSync(from, to);
+    return to;
+  };
+}
 
-  const lacking = differences.filter(({ after }) => after === ABSENT);
-  const submodules = new Set(pathsOf(lacking.filter(({ before }) => before.startsWith(SUBMODULE))));
-  for (const path of submodules) await mkdir(onDisk(root, path), { recursive: true });
-  const leftOut = new Set(start.leftOut.map(([path]) => path));
-  for (const path of pathsOf(lacking).filter((path) => leftOut.has(path))) {
-    await mkdir(onDisk(root, folderOf(path)), { recursive: true });
-    await copyFile(onDisk(vault.project.root, path), onDisk(root, path), constants.COPYFILE_FICLONE);
+/** A file that the user has just deleted, or that is closed to them, is not among their files. */
+function ifUnreadable(error: NodeJS.ErrnoException): undefined {
+  if (!["ENOENT", "ENOTDIR", "EACCES"].includes(error.code ?? "")) throw error;
+}
+
+/**
+ * Takes the user's present files as a base: by copying them `into` a new worktree, or by reading those that have changed
+ * since an `earlier` one. Call it inside `kept.use()` and `betweenMerges`.
+ */
+export async function takeFiles(checkout: Tree, how: { into: string } | { earlier: Listing }): Promise<Taken> {
+  const { git, kept, store } = checkout;
+  const [commit, branch] = await Promise.all([commitOf(git, "HEAD"), branchOf(checkout)]);
+  const committed = await entriesOf(git, commit);
+  const [files, edited] = await Promise.all([usersFiles(checkout, committed), uncommittedIn(git)]);
+  const copy = "into" in how ? copier(checkout, how.into) : undefined;
+  const listing: Listing = new Map();
+  const pins: Version[] = [];
+
+  const take = async (path: Path, stats: Stats, inCheckout: string): Promise<void> => {
+    const known = "earlier" in how ? how.earlier.get(path) : undefined;
+    // What is read is the copy, so a file that the user saves just now cannot differ from its version.
+    const file = copy ? await copy(path, stats) : checkout.file(path);
+    let version = known && hasStamp(stats, known.inCheckout) ? known.version : await kept.capture(file);
+    if (!hasContent(version)) return;
+    if (!isTracked(committed, path)) edited.add(path);
+    const isInGit = partsOf(version).id === partsOf(committed.get(path) ?? "").id;
+    const isWanted = edited.has(path) || (!copy && version !== known?.version);
+    if ((isWanted || !isInGit) && !kept.has(version))
+      version = await kept.capture(file, isWanted ? "changes" : "stays");
+    if (!isInGit) pins.push(version);
+    listing.set(path, { version, inCheckout, inWorktree: version === known?.version ? known.inWorktree : "" });
+  };
+  await paced(files, ([path, { stats, stamp }]) => take(path, stats, stamp).catch(ifUnreadable));
+  if ("into" in how) {
+    await paced(listing, ([path, file]) => {
+      const stats = look(onDisk(how.into, path));
+      file.inWorktree = stats ? settledStamp(stats) : "";
+    });
   }
-  const flagged = lacking.length > 0 ? records(await vault.projectGit(["ls-files", "-z", "-t"])) : [];
-  const skipped = new Set(flagged.filter((entry) => entry[0] === "S").map((entry) => entry.slice(2)));
-  const sparse = skipped.intersection(new Set(pathsOf(lacking)));
-  if (sparse.size > 0)
-    await git(["update-index", "--skip-worktree", "-z", "--stdin"], { input: asRecords([...sparse]) });
-
-  const inSubmodule = (path: Path): boolean => [path, ...foldersAbove(path)].some((step) => submodules.has(step));
-  const uncommitted = pathsOf(differences).filter((path) => !sparse.has(path) && !inSubmodule(path));
-  await adopt(git, root, uncommitted, "Uncommitted files at the agent's start");
+  const name = await keepListing(kept, listing);
+  const base = {
+    listing: name,
+    commit,
+    branch,
+    uncommitted: [...edited],
+    merged: store.worktrees.lastMerged(),
+    at: Date.now(),
+  };
+  return { base, listing, pins: [...pins, name] };
 }

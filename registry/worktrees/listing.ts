@@ -1,95 +1,67 @@
-import { join, relative } from "node:path";
-import { foldersAbove, type Path, toPath, toText } from "../git/paths.ts";
-import { type Git, records } from "../git/run.ts";
+import { chmodSync, type Stats } from "node:fs";
+import { readFile } from "node:fs/promises";
+import type { Kept } from "../changes/kept.ts";
+import { settledStamp } from "../changes/scan.ts";
+import { type Tree, walk } from "../changes/tree.ts";
+import { ABSENT } from "../changes/versions.ts";
+import type { Path } from "../git/paths.ts";
 import { paced } from "../pace.ts";
-import { isWithin } from "../paths.ts";
-import { type Disk, LARGEST_FILE } from "./disk.ts";
-import type { Vault } from "./vault.ts";
+import type { Version } from "../schemas/edits.ts";
 
-const MOST_NEW_FILES = 10_000;
-const MOST_NEW_BYTES = 256 * 2 ** 20;
-const MOST_LOOSE_FILES = 100;
-const LARGEST_LOOSE_FILE = 2 ** 18;
-/** Files that compilers and linters write beside the source. */
-export const BY_PRODUCT = /\.(tsbuildinfo|eslintcache|stylelintcache|coverage|pyc|class|o|d)$/;
-const RUNNING_STATE = /\.(log|pid|lock|sw[op]|DS_Store|(db|sqlite3?)(-\w+)?)$/;
-/** Where `undo` and `merge` keep files on their way in and out. */
-export const STAGING = ".deleg8-staging";
-
-interface Listing {
-  tracked: Path[];
-  untracked: Path[];
+/** A file of a worktree's base. While it has its stamp, in the checkout or in the worktree, it need not be read again. */
+export interface BaseFile {
+  version: Version;
+  inCheckout: string;
+  inWorktree: string;
 }
 
-/** The files that are not ignored, by the rules of `git`. A nested repository or a submodule is one entry. */
-export async function listFiles(git: Git): Promise<Listing> {
-  const listing: Listing = { tracked: [], untracked: [] };
-  const output = await git(["ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", `-x/${STAGING}`]);
-  for (const entry of records(output)) {
-    if (entry[0] === "?") listing.untracked.push(entry.slice(2, entry.endsWith("/") ? -1 : undefined));
-    else listing.tracked.push(entry.slice(2));
-  }
+export type Listing = Map<Path, BaseFile>;
+
+export function versionIn(listing: Listing, path: Path): Version {
+  return listing.get(path)?.version ?? ABSENT;
+}
+
+/** Gives the name to pin it by. It is too large for the store, and too large to stay in memory. */
+export async function keepListing(kept: Kept, listing: Listing): Promise<Version> {
+  const lines: string[] = [];
+  await paced(listing, ([path, file]) =>
+    lines.push(`${file.version}\t${file.inCheckout}\t${file.inWorktree}\t${path}\0`),
+  );
+  return `100600 ${await kept.put(Buffer.from(lines.join(""), "latin1"))}`;
+}
+
+export async function readListing(kept: Kept, name: Version): Promise<Listing> {
+  const listing: Listing = new Map();
+  const text = await readFile(kept.file(name), "latin1");
+  await paced(
+    text.matchAll(/([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\0]*)\0/g),
+    ([, version = "", inCheckout = "", inWorktree = "", path = ""]) =>
+      listing.set(path, { version, inCheckout, inWorktree }),
+  );
   return listing;
 }
 
-/** The files in a nested repository or a submodule, found without reading its settings, which an agent may write. */
-export async function listNested(vault: Vault, disk: Disk, folder: Path): Promise<Path[]> {
-  if (toPath(toText(folder)) !== folder) return [];
-  const { untracked } = await listFiles(vault.gitOn(join(disk.root, toText(folder))));
-  const files: Path[][] = [];
-  for (const name of untracked) {
-    const path = `${folder}/${name}`;
-    files.push(disk.folder(path) ? await listNested(vault, disk, path) : [path]);
-  }
-  return files.flat();
-}
-
-/** deleg8's home can lie inside a project, as when the project is the user's home folder. */
-export function outsideHome(vault: Vault, root: string, paths: Path[]): Path[] {
-  const home = toPath(relative(root, vault.home.root));
-  return paths.filter((path) => !isWithin(path, home));
+export function hasStamp(stats: Stats, stamp: string | undefined): boolean {
+  return !!stamp && settledStamp(stats) === stamp;
 }
 
 /**
- * Groups new files by their topmost folder that holds no known file, else by the folder that they lie in, and
- * gives the groups that are too large for a snapshot.
+ * Visits the files and links of a tree that git does not ignore. Those that `isKnown` accepts are not asked about.
+ * With `opens`, a folder that its owner may not list is opened first.
  */
-export async function oversized(disk: Disk, fresh: Path[], known: Iterable<Path>): Promise<Map<Path, Path[]>> {
-  const sizeOf = async (paths: Path[]): Promise<number> => {
-    let bytes = 0;
-    await paced(paths, (path) => {
-      const size = disk.file(path)?.size ?? 0;
-      if (size <= LARGEST_FILE) bytes += size;
-    });
-    return bytes;
-  };
-  const tooLarge = async (paths: Path[]): Promise<boolean> =>
-    paths.length > MOST_NEW_FILES || (await sizeOf(paths)) > MOST_NEW_BYTES;
-  if (!(await tooLarge(fresh))) return new Map();
-
-  const knownFolders = new Set<Path>();
-  await paced(known, (path) => {
-    for (const folder of foldersAbove(path)) knownFolders.add(folder);
+export async function eachSourceFile(
+  tree: Tree,
+  { isKnown, opens }: { isKnown(path: Path): boolean; opens: boolean },
+  visit: (path: Path, stats: Stats) => unknown,
+): Promise<void> {
+  tree.ignores.forget();
+  await walk(tree.root, "", async (path, stats) => {
+    const isFolder = stats.isDirectory();
+    if (isFolder || !isKnown(path)) {
+      if (/(^|\/)\.git$/i.test(path) || (await tree.kindOf(path, isFolder)) !== "source") return false;
+    }
+    if (isFolder && opens && (stats.mode & 0o500) !== 0o500) chmodSync(tree.file(path), stats.mode | 0o500);
+    if (stats.isFile() || stats.isSymbolicLink()) await visit(path, stats);
+    return true;
   });
-  const groups = new Map<Path, Path[]>();
-  await paced(fresh, (path) => {
-    const folders = foldersAbove(path);
-    const group = folders.findLast((folder) => !knownFolders.has(folder)) ?? folders[0] ?? "";
-    groups.getOrInsert(group, []).push(path);
-  });
-  for (const [folder, paths] of groups) if (!(await tooLarge(paths))) groups.delete(folder);
-  return groups;
-}
-
-/** The small ignored files that lie outside ignored folders and look made by hand, such as `.env`. Topmost first. */
-export async function listLoose(git: Git, disk: Disk): Promise<Path[]> {
-  const ignored = records(await git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]));
-  const names = ignored.filter((path) => !path.endsWith("/") && !BY_PRODUCT.test(path) && !RUNNING_STATE.test(path));
-  return names
-    .sort((a, b) => foldersAbove(a).length - foldersAbove(b).length)
-    .slice(0, MOST_LOOSE_FILES)
-    .filter((path) => {
-      const stats = disk.file(path);
-      return stats && stats.size <= LARGEST_LOOSE_FILE && !(stats.mode & 0o100);
-    });
 }

@@ -1,98 +1,193 @@
-import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
-import { type Path, sortedNames, toPath } from "../git/paths.ts";
-import type { Project } from "../git/project.ts";
+import { Journal } from "../changes/journal.ts";
+import { journalPatch } from "../changes/patch.ts";
+import { Tree } from "../changes/tree.ts";
+import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
+import { joined } from "../changes/versions.ts";
+import { inWords, toPath } from "../git/paths.ts";
 import { serially } from "../pace.ts";
+import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
-import type { Workspace } from "./contract.ts";
-import { leave } from "./ledger.ts";
-import { creditedPatch, patchOf } from "./patch.ts";
-import { Tree } from "./tree.ts";
-import { Turn } from "./turn-record.ts";
-import { undo } from "./undo.ts";
-import { Vault } from "./vault.ts";
+import type { Place } from "../store/records.ts";
+import type { Store } from "../store/store.ts";
+import type { WorkEdit } from "../store/worktrees.ts";
+import { filesIn } from "./apply.ts";
+import { type CommitRequest, type Committed, commitWork } from "./branches.ts";
+import { upgradeAgent } from "./format-1/upgrade.ts";
+import { type CheckMerge, merge, mergeToBranch } from "./merge.ts";
+import { type Preparation, prepare, rootsOf } from "./prepare.ts";
+import { redirectedVariables } from "./redirect.ts";
+import { redoInWorktree, undoInWorktree } from "./unmerge.ts";
+import { editPins } from "./work.ts";
 import { Worktree } from "./worktree.ts";
 
-interface WorkspaceOptions {
-  /** Unique to this agent and never reused; safe in a file name and in a ref. */
-  key: string;
-  /** The agent's name. */
-  agent: string;
-  project: Project;
-  /** The real path of a folder in the project. */
-  cwd: string;
-  worktree: boolean;
+export interface WorkspaceOptions extends Place {
   home: Home;
+  store: Store;
   env: Env;
 }
 
-const worktrees = new WeakMap<Workspace, Worktree | undefined>();
+/** An agent has one journal, however often its workspace is opened. */
+const journals = new WeakMap<Tree, Map<string, WeakRef<Journal>>>();
 
-/** Does no I/O, so a workspace can be opened again at any time. */
-export function openWorkspace({ key, agent, project, cwd, worktree, home, env }: WorkspaceOptions): Workspace {
-  const vault = new Vault(project, home, env);
-  const folder = vault.agentFolder(key);
-  const within = relative(project.root, cwd);
-  const shared = new Tree(vault, project.root, project.git ? vault.projectGit : vault.gitOn(project.root));
-  const own = worktree ? new Worktree(shared, key, toPath(within)) : undefined;
-  const tree = own?.tree ?? shared;
+/** The tree that one agent works in, which is the user's checkout or a worktree, and all that is done with its work. */
+export class Workspace {
+  /** The top of the tree. */
+  readonly root: string;
+  readonly cwd: string;
+  readonly #options: WorkspaceOptions;
+  #journal?: Journal;
 
-  const requireGit = (feature: string): void => {
+  constructor(options: WorkspaceOptions) {
+    const { key, project, cwd, worktree, home } = options;
+    this.#options = options;
+    this.root = worktree ? join(realPath(home.worktrees), key) : project.root;
+    this.cwd = join(this.root, relative(project.root, cwd));
+  }
+
+  /** For a worktree, not before `create`. */
+  get tree(): Tree {
+    return this.journal.tree;
+  }
+
+  get journal(): Journal {
+    if (this.#journal) return this.#journal;
+    const { key, home, store, env } = this.#options;
+    const tree = Tree.at(this.root, home, store, env);
+    const open = journals.getOrInsert(tree, new Map());
+    this.#journal = open.get(key)?.deref() ?? new Journal(tree, key);
+    open.set(key, new WeakRef(this.#journal));
+    return this.#journal;
+  }
+
+  get #worktree(): Worktree | undefined {
+    const { key, project, cwd, worktree, home, store, env } = this.#options;
+    if (!worktree) return undefined;
+    const checkout = Tree.at(project.root, home, store, env);
+    return new Worktree(key, this.root, checkout, env, toPath(relative(project.root, cwd)), () => this.journal);
+  }
+
+  /** What an earlier release stored waits for its project, if that was missing when the daemon started. */
+  async #open(): Promise<Worktree | undefined> {
+    await upgradeAgent(this.#options);
+    return this.#worktree;
+  }
+
+  #requireGit(feature: string): void {
+    const { project } = this.#options;
     if (project.git) return;
     throw new Refusal(
       `${feature} needs a git repository, and ${project.root} is not in one. Run \`git init\` there first.`,
     );
-  };
+  }
 
-  const workspace: Workspace = {
-    root: tree.root,
-    cwd: join(tree.root, within),
-    async create(): Promise<void> {
-      if (!own) return;
-      requireGit("A worktree");
-      await own.create().catch(async (error) => {
-        await own.dispose(agent);
-        throw error;
-      });
-    },
-    async prepare({ after, copy, setup }, signal): Promise<void> {
-      await own?.prepare(
-        after.map((other) => worktrees.get(other)),
-        copy,
-        setup,
-        signal,
-      );
-    },
-    beginTurn: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite),
-    recover: (turn, mayWrite) => new Turn(tree, key, turn, mayWrite).recover(),
-    async diff(): Promise<string> {
-      if (own) return patchOf(vault, await own.work());
-      const edits = await Turn.editsSoFar(folder);
-      if (edits.length === 0) return "";
-      await vault.enter(key);
-      return creditedPatch(tree, edits);
-    },
-    undo: () =>
-      serially(folder, async () => {
-        const undoTurn = (): Promise<Path[]> => undo(tree, key, toPath(within));
-        return sortedNames(await (own ? own.takeBack(undoTurn) : undoTurn()));
-      }),
-    async merge(): Promise<string[]> {
-      requireGit("Merging");
-      if (!own)
-        throw new Refusal(`${agent} has no worktree, so there is nothing to merge: its work is in your files already.`);
-      return sortedNames(await own.merge());
-    },
-    dispose: () =>
-      serially(folder, async () => {
-        if (own) return own.dispose(agent);
-        if (!existsSync(folder)) return undefined;
-        await vault.enter(key).catch(() => {});
-        await leave(vault, key);
-        return undefined;
-      }),
-  };
-  worktrees.set(workspace, own);
-  return workspace;
+  /** Called once, at `spawn`. Fixes the files that a worktree starts from. Leaves nothing behind if it rejects. */
+  async create(): Promise<void> {
+    const worktree = this.#worktree;
+    if (!worktree) return;
+    this.#requireGit("A worktree");
+    await worktree.create().catch(async (error) => {
+      await worktree.remove(this.#options.agent);
+      forgetAgent(worktree.store, worktree.key);
+      throw error;
+    });
+  }
+
+  /** Called before each turn. Gives what the agent must be told about its files, which is mostly nothing. */
+  async prepare(steps: Preparation, signal: AbortSignal): Promise<string> {
+    const worktree = await this.#open();
+    if (!worktree) return "";
+    const other = (key: string): Worktree => new Workspace({ ...this.#options, key }).#worktree as Worktree;
+    return prepare(worktree, steps, (key) => other(key).handOver(), signal);
+  }
+
+  /** What the agent's commands and checks get on top of `env`, so that they run a worktree's code and never the user's. */
+  variables(): Env {
+    const worktree = this.#worktree;
+    return worktree ? redirectedVariables(this.#options.env, rootsOf(worktree)) : {};
+  }
+
+  /** The agent's work that has been neither merged nor undone, as a patch. It takes in a running turn. */
+  async diff(): Promise<string> {
+    const worktree = await this.#open();
+    return worktree ? worktree.diff() : journalPatch(this.tree, await this.journal.entries());
+  }
+
+  /** Takes a turn back, or with `redo` the last undo. Work that was merged is taken out of the user's files too. */
+  async undo({ redo: again, ...request }: UndoRequest & { redo?: boolean } = {}): Promise<Undone> {
+    const worktree = await this.#open();
+    if (worktree) return again ? redoInWorktree(worktree) : undoInWorktree(worktree, request);
+    const { journal } = this;
+    return serially(`undo of ${journal.agent}`, async () => {
+      using _ = journal.tree.kept.use();
+      return await (again ? redo(journal) : undo(journal, await planUndo(journal, request)));
+    });
+  }
+
+  /** Brings a worktree's work into the user's files, uncommitted, all or nothing. Gives the files. */
+  async merge(check?: CheckMerge): Promise<string[]> {
+    this.#requireGit("Merging");
+    const worktree = await this.#open();
+    if (worktree) return merge(worktree, check);
+    throw new Refusal(
+      `${this.#options.agent} has no worktree, so its work is in your files already. To commit it alone, name a branch.`,
+    );
+  }
+
+  /** Commits the agent's work alone to a branch, and leaves the user's files as they are. */
+  async commit(request: CommitRequest): Promise<Committed> {
+    this.#requireGit("A branch");
+    const worktree = await this.#open();
+    if (worktree) return mergeToBranch(worktree, request);
+    using _ = this.tree.kept.use();
+    return await commitWork(
+      this.tree,
+      this.#options.env,
+      this.#options.key,
+      await workInCheckout(this.journal),
+      request,
+    );
+  }
+
+  /** Removes a worktree. Gives the branch that holds any unmerged work, also when repeated. The journal stays. */
+  async dispose(): Promise<string | undefined> {
+    await upgradeAgent(this.#options, "removal");
+    return this.#worktree?.remove(this.#options.agent);
+  }
+}
+
+/** The edits that an agent without a worktree made to files that git does not ignore. Each is a piece of its own. */
+async function workInCheckout(journal: Journal): Promise<WorkEdit[]> {
+  const { tree, agent } = journal;
+  const work: WorkEdit[] = [];
+  const doubtful: string[] = [];
+  for (const entry of await journal.entries()) {
+    const [edit] = filesIn([entry]);
+    if (!edit || (await tree.kindOf(edit.path)) !== "source") continue;
+    if (entry.author === "unattributed") doubtful.push(edit.path);
+    work.push({ ...edit, author: agent, pieces: [`${entry.id} ${entry.after}`] });
+  }
+  if (doubtful.length > 0) {
+    throw new Refusal(
+      `Nothing was committed, because someone else may have written these too: ${inWords(doubtful)}. Commit by hand.`,
+    );
+  }
+  // A huge file is not kept while it is on the disk.
+  for (const { path, after } of joined(work))
+    if (after && !tree.kept.has(after)) await tree.kept.capture(tree.file(path), "changes");
+  return work;
+}
+
+/** Starts no process and writes nothing, so a workspace can be opened again at any time. */
+export function openWorkspace(options: WorkspaceOptions): Workspace {
+  return new Workspace(options);
+}
+
+/** Deletes all that is stored of a removed agent's work. */
+export function forgetAgent(store: Store, key: string): void {
+  store.atomically(() => {
+    store.journal.forget(key);
+    for (const gone of store.worktrees.expire(key)) store.journal.unpin(editPins(gone));
+  });
 }

@@ -1,198 +1,148 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
+import type { Journal } from "../changes/journal.ts";
+import type { Fate } from "../changes/kept.ts";
+import { patchOf } from "../changes/patch.ts";
+import type { Tree } from "../changes/tree.ts";
+import { joined } from "../changes/versions.ts";
 import { onDisk, type Path } from "../git/paths.ts";
-import type { Git } from "../git/run.ts";
 import { serially } from "../pace.ts";
-import { messageOf, Refusal } from "../refusal.ts";
-import { keepOnBranch, keptBranch } from "./branch.ts";
-import { addWorktree, adopt, populate, removeWorktree, worktreeGit } from "./checkout.ts";
-import { combine } from "./combine.ts";
-import { ABSENT, type Edit, pathsOf } from "./edits.ts";
-import { closeLayer, editsIn, ownUnmerged } from "./layers.ts";
-import { type Layer, leave, markMerged, mergedLayers, readState, type WorktreeState, writeState } from "./ledger.ts";
-import { betweenMerges, requireBranch, usersBranch, usersFiles } from "./origin.ts";
-import { copyIgnored, runSetup } from "./setup.ts";
-import { editsBetween } from "./snapshot.ts";
-import { Tree } from "./tree.ts";
-import type { Vault } from "./vault.ts";
+import { Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
+import type { Store } from "../store/store.ts";
+import type { WorktreeRecord } from "../store/worktrees.ts";
+import { keepOnBranch } from "./branches.ts";
+import { betweenMerges, takeFiles } from "./checkout.ts";
+import { removeFolder } from "./folders.ts";
+import { baseRef, gitFolderOf, linkGitFolder, moveHead } from "./git-folder.ts";
+import { type Listing, readListing } from "./listing.ts";
+import { basePins, openWork, ownUnmerged, saveRecord, withPiece } from "./work.ts";
 
-/** An agent's own checkout, and the ledger of what in it the user's tree has yet to get. */
+/** A worktree's record with its open work as the newest piece, and the files of its base. Nothing has been stored. */
+export interface Closed {
+  record: WorktreeRecord;
+  listing: Listing;
+}
+
+/** An agent's own copy of the user's files. All that is known of it is in the store, so it outlives the daemon. */
 export class Worktree {
-  readonly tree: Tree;
-  readonly #vault: Vault;
-  readonly #shared: Tree;
-  readonly #key: string;
-  readonly #kept: Path;
+  constructor(
+    readonly key: string,
+    readonly root: string,
+    readonly checkout: Tree,
+    readonly env: Env,
+    /** The agent's folder, which stays even when it is emptied. */
+    readonly folder: Path,
+    /** Not to be called before the worktree exists. */
+    readonly journal: () => Journal,
+  ) {}
 
-  /** `kept` is the agent's folder, which stays even when it is emptied. */
-  constructor(shared: Tree, key: string, kept: Path) {
-    this.#shared = shared;
-    this.#key = key;
-    this.#kept = kept;
-    this.#vault = shared.vault;
-    this.tree = new Tree(this.#vault, join(this.#vault.home.worktrees, key), this.#git, key);
+  get store(): Store {
+    return this.checkout.store;
   }
 
-  readonly #git: Git = async (args, options) =>
-    worktreeGit(this.#vault, this.tree.root, (await this.#state()).gitFolder)(args, options);
-
-  async #state(): Promise<WorktreeState> {
-    const state = await readState(this.#vault, this.#key);
-    if (state && !["removing", "removed"].includes(state.stage) && existsSync(this.tree.root)) return state;
-    throw new Refusal(`The worktree ${this.tree.root} is gone. Stop this agent and spawn another.`);
+  get tree(): Tree {
+    return this.journal().tree;
   }
 
-  /** Runs `task` on this worktree's state, with no other such task under way. */
-  #withState<T>(task: (state: WorktreeState) => Promise<T>): Promise<T> {
-    return serially(this.tree.root, async () => {
-      const state = await this.#state();
-      await this.#vault.enter(this.#key);
-      return task(state);
+  /** Runs `task` with no other such task under way here, and keeps the content that it captures until it ends. */
+  exclusively<T>(task: () => Promise<T>): Promise<T> {
+    return serially(`worktree ${this.root}`, async () => {
+      using _ = this.checkout.kept.use();
+      return await task();
     });
   }
 
-  async create(): Promise<void> {
-    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
-    await vault.enter(key);
-    await mkdir(vault.home.worktrees, { recursive: true, mode: 0o700 });
-    const [files, branch] = await Promise.all([usersFiles(this.#shared, this.#key), usersBranch(vault)]);
-    const { gitFolder, head } = await addWorktree(vault, tree.root);
-    await populate(tree, gitFolder, head, files.base);
-    await mkdir(onDisk(tree.root, this.#kept), { recursive: true });
-    await writeState(vault, key, { ...files, gitFolder, branch, layers: [], generated: [], stage: "created" });
+  isPresent(record: WorktreeRecord | undefined): record is WorktreeRecord {
+    return record !== undefined && !record.stage.startsWith("remov") && existsSync(this.root);
   }
 
-  /** `after` has nothing in place of an agent that works in the user's tree. */
-  async prepare(
-    after: (Worktree | undefined)[],
-    copy: string[],
-    setup: string | undefined,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
-    const { stage } = await this.#state();
-    if (stage === "ready") return;
-    const handed = stage === "created" ? await Promise.all(after.map((other) => other?.handOver())) : [];
-    await this.#withState(async (state) => {
-      if (state.stage === "ready") return;
-      if (state.stage === "created") await this.#inherit(state, handed);
-      await copyIgnored(vault, tree.root, copy);
-      if (setup) await runSetup(setup, tree.root, vault.env, signal);
-      // The user's files past the limits are here with other times, or not at all.
-      const untouched = !setup && copy.length + after.length + state.base.leftOut.length === 0;
-      const base = untouched ? state.base : await tree.snapshot(key);
-      const generated = pathsOf(
-        (await editsBetween(vault, state.base, base)).filter(({ before }) => before === ABSENT),
-      );
-      await writeState(vault, key, { ...state, base, generated, stage: "ready" });
+  /** Refuses if the worktree is gone, and mends it if the project has moved. */
+  async record(): Promise<WorktreeRecord> {
+    const record = this.store.worktrees.get(this.key);
+    if (!this.isPresent(record))
+      throw new Refusal(`The worktree ${this.root} is gone. Stop this agent and spawn another.`);
+    if (record.project === this.checkout.root) return record;
+    await linkGitFolder(this.checkout, this.root);
+    const moved = { ...record, project: this.checkout.root };
+    this.store.atomically(() => this.store.worktrees.save(moved));
+    return moved;
+  }
+
+  /** With the fate `stays`, huge files are named and not kept. Until the worktree is ready, nothing in it is work. */
+  async close(fate: Fate = "changes"): Promise<Closed> {
+    const record = await this.record();
+    const listing = await readListing(this.checkout.kept, record.base.listing);
+    const work = record.stage === "ready" ? await openWork(this.journal(), record, listing, fate) : [];
+    return { record: withPiece(this.store, record, work), listing };
+  }
+
+  create(): Promise<void> {
+    const { key, root, checkout } = this;
+    return this.exclusively(async () => {
+      await linkGitFolder(checkout, root);
+      const { base, listing, pins } = await betweenMerges(checkout, () => takeFiles(checkout, { into: root }));
+      await mkdir(onDisk(root, this.folder), { recursive: true });
+      const empty = { after: [], edits: [], absorbed: [], pieces: [], linked: [] };
+      const record: WorktreeRecord = { key, stage: "created", project: checkout.root, base, ...empty, staleHead: true };
+      saveRecord(this.store, record, pins);
+      await this.followBase({ record, listing });
     });
   }
 
-  async #inherit(state: WorktreeState, handed: (Layer[] | undefined)[]): Promise<void> {
-    if (handed.length === 0) return;
-    let catchUp: Edit[] = [];
-    if (handed.includes(undefined)) {
-      const { base, included } = await usersFiles(this.#shared, this.#key);
-      catchUp = await editsBetween(this.#vault, { ...state.base, leftOut: [] }, base);
-      catchUp = catchUp.filter(({ path }) => !base.leftOut.some(([name]) => name === path));
-      await requireBranch(this.#vault, state.branch, catchUp);
-      state.included = included;
-    }
-    const layers = new Map(handed.flatMap((some) => some ?? []).map((layer) => [layer.id, layer]));
-    state.layers = [...layers.values()].filter(({ id }) => !state.included.includes(id));
-    const edits = [...catchUp, ...editsIn(state.layers)];
-    await combine(
-      this.tree,
-      edits,
-      this.#kept,
-      (files) =>
-        `The code of the agents that this one comes after conflicts in: ${files}. ` +
-        "Merge one of them and settle the conflict, then spawn this agent again.",
-    );
-    await adopt(this.#git, this.tree.root, pathsOf(edits), "Work of earlier agents");
-    Object.assign(state, { base: await this.tree.snapshot(this.#key), stage: "inherited" });
-    await writeState(this.#vault, this.#key, state);
+  /** Brings git up to date with a stored record. If a crash cuts it, it is done before the next turn. */
+  async followBase({ record, listing }: Closed): Promise<WorktreeRecord> {
+    if (!record.staleHead) return record;
+    const { commit } = record.base;
+    await Promise.all([
+      commit && this.checkout.git(["update-ref", baseRef(this.key), commit]),
+      moveHead(this.checkout, this.root, this.env, record, listing),
+    ]);
+    const followed = { ...record, staleHead: false };
+    this.store.atomically(() => this.store.worktrees.save(followed));
+    return followed;
   }
 
-  /** All the layers here, for an agent that comes after. Nothing if only the user's tree can have them. */
-  handOver(): Promise<Layer[] | undefined> {
-    return serially(this.tree.root, async () => {
-      const state = await readState(this.#vault, this.#key);
-      if (state?.stage !== "ready") return state?.layers;
-      await this.#vault.enter(this.#key);
-      const closed = await closeLayer(this.tree, this.#key, state);
-      await writeState(this.#vault, this.#key, closed);
-      return closed.layers;
-    });
-  }
-
-  work(): Promise<Edit[]> {
-    return this.#withState(async (state) =>
-      ownUnmerged(this.#vault, this.#key, await closeLayer(this.tree, this.#key, state)),
+  diff(): Promise<string> {
+    return this.exclusively(async () =>
+      patchOf(this.tree, joined(ownUnmerged(this.store, (await this.close("stays")).record))),
     );
   }
 
-  merge(): Promise<Path[]> {
-    return this.#withState(async (open) => {
-      const state = await closeLayer(this.tree, this.#key, open);
-      return betweenMerges(this.#vault, async (merged) => {
-        const layers = state.layers.filter(({ id }) => !merged.includes(id));
-        if (layers.length === 0) return [];
-        await requireBranch(this.#vault, state.branch, editsIn(layers));
-        const files = await combine(
-          this.#shared,
-          editsIn(layers),
-          this.#kept,
-          (files) =>
-            `Nothing was merged, because your files and the agent's conflict in: ${files}. ` +
-            "Make them agree there and merge again, or stop the agent, which keeps its work on a branch.",
-        );
-        await writeState(this.#vault, this.#key, state);
-        await markMerged(this.#vault, layers);
-        return files;
+  /** The record with all the work so far, for an agent that comes after. Nothing if it is no longer kept. */
+  handOver(): Promise<WorktreeRecord | undefined> {
+    return this.exclusively(async () => {
+      const stored = this.store.worktrees.get(this.key);
+      if (!this.isPresent(stored)) return stored;
+      const { record } = await this.close();
+      saveRecord(this.store, record);
+      return record;
+    });
+  }
+
+  /** Gives the branch that holds the unmerged work. It may be repeated after a crash at any step. */
+  remove(agent: string): Promise<string | undefined> {
+    const { key, root, checkout, env, store } = this;
+    return this.exclusively(async () => {
+      let record = store.worktrees.get(key);
+      if (record?.stage === "removed") return record.keptOn;
+      if (record?.stage === "ready" && existsSync(root)) {
+        const closed = await this.close();
+        record = {
+          ...closed.record,
+          keptOn: await keepOnBranch({ checkout, env, root, agent }, closed.record, closed.listing),
+        };
+      }
+      if (record) saveRecord(store, { ...record, stage: "removing" });
+      await Promise.all([root, gitFolderOf(root)].map(removeFolder));
+      // It fails if the project is gone.
+      await checkout.git(["update-ref", "-d", baseRef(key)]).catch(() => {});
+      store.atomically(() => {
+        if (record) store.worktrees.save({ ...record, stage: "removed" });
+        store.journal.unpin(basePins(key));
       });
+      checkout.kept.untidy = true;
+      return record?.keptOn;
     });
-  }
-
-  /** Undoes a turn here, and in the user's tree as well if all of the agent's work has gone there. */
-  async takeBack(undoTurn: () => Promise<Path[]>): Promise<Path[]> {
-    const allMerged = await this.#withState(async (open) => {
-      const merged = await mergedLayers(this.#vault);
-      const someMerged = open.layers.some(({ id, author }) => author === this.#key && merged.includes(id));
-      return (
-        someMerged &&
-        (await ownUnmerged(this.#vault, this.#key, await closeLayer(this.tree, this.#key, open))).length === 0
-      );
-    });
-    const files = await undoTurn();
-    if (!allMerged) return files;
-    await this.merge().catch((error) => {
-      throw new Refusal(`The turn was undone in the worktree, but your files still have it. ${messageOf(error)}`);
-    });
-    return files;
-  }
-
-  /** May be repeated after a crash at any step, and names the branch each time. */
-  dispose(agent: string): Promise<string | undefined> {
-    return serially(this.tree.root, async () => {
-      if (existsSync(this.#vault.agentFolder(this.#key))) await this.#remove(agent);
-      return keptBranch(this.#vault.projectGit, agent, this.#key);
-    });
-  }
-
-  async #remove(agent: string): Promise<void> {
-    const [vault, key, tree] = [this.#vault, this.#key, this.tree];
-    await vault.enter(key).catch(() => {});
-    let state = await readState(vault, key);
-    if (state?.stage === "ready" && existsSync(tree.root)) {
-      state = await closeLayer(tree, key, state);
-      const paths = pathsOf(editsIn(state.layers.filter(({ author }) => author === key)));
-      if ((await ownUnmerged(vault, key, state)).length > 0) await keepOnBranch(tree, this.#git, paths, agent, key);
-    }
-    if (state) await writeState(vault, key, { ...state, stage: "removing" });
-    await removeWorktree(vault, tree.root);
-    if (state) await writeState(vault, key, { ...state, stage: "removed" });
-    await leave(vault, key);
   }
 }

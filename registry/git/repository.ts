@@ -1,0 +1,35 @@
+import { paced } from "../pace.ts";
+import type { Path } from "./paths.ts";
+import { type Git, records } from "./run.ts";
+
+export const SUBMODULE = "160000";
+
+/** A tree's files, links and submodules, each as `MODE ID`, in git's order. */
+export type Entries = Map<Path, string>;
+
+/** Empty if there is no such commit. */
+export async function commitOf(git: Git, name: string): Promise<string> {
+  return (await git(["rev-parse", "--quiet", "--verify", `${name}^{commit}`], { answers: [1] })).trim();
+}
+
+export async function entriesOf(git: Git, commit: string): Promise<Entries> {
+  const entries: Entries = new Map();
+  const output = commit && (await git(["ls-tree", "-r", "-z", "--full-tree", commit]));
+  await paced(output.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)\0/g), ([, mode, id, path = ""]) =>
+    entries.set(path, `${mode} ${id}`),
+  );
+  return entries;
+}
+
+/** The tracked files that differ from HEAD, as git sees them through its filters. The index is left as it is. */
+export async function uncommittedIn(git: Git): Promise<Set<Path>> {
+  const args = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all"];
+  return new Set(records(await git(args, { env: { GIT_OPTIONAL_LOCKS: "0" } })).map((entry) => entry.slice(3)));
+}
+
+export function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
+  return git(["merge-base", "--is-ancestor", commit, of]).then(
+    () => true,
+    () => false,
+  );
+}

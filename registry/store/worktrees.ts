@@ -1,0 +1,132 @@
+import type { Database } from "bun:sqlite";
+import type { Edit, Version } from "../schemas/edits.ts";
+
+// These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
+
+/** The user's files as a worktree took them. */
+export interface Base {
+  /** Names the kept list of the files and their versions. */
+  listing: Version;
+  /** The user's HEAD. Empty before the first commit. */
+  commit: string;
+  /** Empty on a detached HEAD. */
+  branch: string;
+  /** The paths that `commit` lacks or has otherwise. */
+  uncommitted: string[];
+  /** The number of the last piece that had been merged, which tells the pieces that these files hold. */
+  merged: number;
+  at: number;
+}
+
+/** An edit that a worktree has on top of its base. */
+export interface WorkEdit extends Edit {
+  /** The key of the agent that made it. */
+  author: string;
+  /** It has reached the user's files once all of these have. What the set-up did has none, and stays in the worktree. */
+  pieces: string[];
+  /** If it left conflict markers: the edits that did not apply. */
+  tried?: WorkEdit[];
+}
+
+/** What an agent did between two moments at which its work was merged, committed or handed on. */
+export interface Piece {
+  id: string;
+  /** The last turn that it holds. */
+  turn: number;
+  paths: string[];
+}
+
+export interface WorktreeRecord {
+  key: string;
+  /** While `removing`, the work is safe and the files may be half gone. */
+  stage: "created" | "inherited" | "ready" | "removing" | "removed";
+  /** The checkout that its git folder borrows from. Empty until that folder is made. */
+  project: string;
+  /** The keys of the agents that it comes after. */
+  after: string[];
+  base: Base;
+  /** Each continues the one before it at its path. What differs from the result is the agent's newest work. */
+  edits: WorkEdit[];
+  /** Merged edits that have become part of the base and that the user has not committed. A branch needs them. */
+  absorbed: WorkEdit[];
+  pieces: Piece[];
+  /** The dependencies whose files are hard links to the user's. */
+  linked: string[];
+  /** The HEAD of its git folder has yet to follow the base and the other agents' edits. */
+  staleHead: boolean;
+  /** The branch that holds the work of a removed agent. */
+  keptOn?: string;
+}
+
+export class WorktreeRows {
+  constructor(private readonly database: Database) {}
+
+  get(key: string): WorktreeRecord | undefined {
+    const [json] = this.#column("SELECT record FROM worktrees WHERE key = ?", key);
+    return json === undefined ? undefined : JSON.parse(json);
+  }
+
+  save(record: WorktreeRecord): void {
+    this.database
+      .query("REPLACE INTO worktrees VALUES (?, ?, ?)")
+      .run(record.key, record.stage, JSON.stringify(record));
+  }
+
+  /**
+   * Ends a removed worktree's time. Gives the keys whose records went, which none does while a worktree has yet to
+   * learn whom it comes after.
+   */
+  expire(key: string): string[] {
+    this.database.query("UPDATE worktrees SET stage = 'expired' WHERE key = ?").run(key);
+    const gone = this.#column(
+      `DELETE FROM worktrees WHERE stage = 'expired' AND NOT EXISTS (SELECT 1 FROM worktrees WHERE stage = 'created')
+       RETURNING key`,
+    );
+    this.database.query("DELETE FROM committed WHERE agent = ?").run(key);
+    if (gone.length > 0) {
+      this.database.run("DELETE FROM merged WHERE NOT EXISTS (SELECT 1 FROM worktrees WHERE instr(record, piece))");
+    }
+    return gone;
+  }
+
+  /** Numbers these pieces, in order, as having reached the user's files. */
+  markMerged(pieces: Iterable<string>): void {
+    this.database
+      .query("INSERT OR IGNORE INTO merged (piece) SELECT value FROM json_each(?)")
+      .run(JSON.stringify([...pieces]));
+  }
+
+  /** The number of the last piece that was merged: of all, or of these. */
+  lastMerged(pieces?: string[]): number {
+    const sql =
+      "SELECT coalesce(max(number), 0) FROM merged WHERE ?1 = 'null' OR piece IN (SELECT value FROM json_each(?1))";
+    return Number(this.#column(sql, JSON.stringify(pieces ?? null))[0]);
+  }
+
+  mergedAmong(pieces: Iterable<string>, last: number = Number.MAX_SAFE_INTEGER): Set<string> {
+    const sql = "SELECT piece FROM merged WHERE piece IN (SELECT value FROM json_each(?)) AND number <= ?";
+    return new Set(this.#column(sql, JSON.stringify([...pieces]), last));
+  }
+
+  markCommitted(agent: string, pieces: Iterable<string>, commit: string, branch: string): void {
+    this.database
+      .query("INSERT OR IGNORE INTO committed SELECT value, ?, ?, ? FROM json_each(?)")
+      .run(commit, branch, agent, JSON.stringify([...pieces]));
+  }
+
+  /** The commits that were made of any of these pieces. A branch may have lost them since. */
+  commitsOf(pieces: Iterable<string>): { piece: string; id: string; branch: string }[] {
+    const sql = "SELECT piece, id, branch FROM committed WHERE piece IN (SELECT value FROM json_each(?))";
+    return this.database
+      .query<{ piece: string; id: string; branch: string }, [string]>(sql)
+      .all(JSON.stringify([...pieces]));
+  }
+
+  #column(sql: string, ...values: (string | number)[]): string[] {
+    return this.database
+      .query(sql)
+      .values(...values)
+      .flat()
+      .map(String);
+  }
+}

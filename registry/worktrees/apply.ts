@@ -1,0 +1,76 @@
+import { readdirSync } from "node:fs";
+import { mergeFile } from "../changes/merge-file.ts";
+import type { Rewrite } from "../changes/rewrite.ts";
+import type { Tree } from "../changes/tree.ts";
+import { ABSENT, isFile, isFolder, joined, modeOf, partsOf } from "../changes/versions.ts";
+import { foldersAbove, inWords, type Path } from "../git/paths.ts";
+import { paced } from "../pace.ts";
+import { isWithin } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
+
+/** Like `mergeFile`, but a change of mode alone does not stand in the way of a deletion. */
+export async function applyEdit(tree: Tree, present: Version, edit: Edit): Promise<Version | undefined> {
+  const isDeleted = edit.after === ABSENT && isFile(present) && partsOf(present).id === partsOf(edit.before).id;
+  return isDeleted ? ABSENT : mergeFile(tree, present, edit);
+}
+
+/** The removal of the folders that these edits empty or put a file in place of, other than `stays` and those around it. */
+function clearFolders(tree: Tree, edits: Edit[], stays: Path): Edit[] {
+  const { leaving = [], arriving = [] } = Object.groupBy(edits, ({ after }) =>
+    after === ABSENT ? "leaving" : "arriving",
+  );
+  const gone = new Set(leaving.map(({ path }) => path));
+  const needed = new Set(arriving.flatMap(({ path }) => [path, ...foldersAbove(path)]));
+  const namesIn = (folder: Path): Path[] => readdirSync(tree.file(folder), "latin1").map((name) => `${folder}/${name}`);
+  const removals: Edit[] = [];
+  const remove = (path: Path): void => {
+    const stats = tree.look(path);
+    if (!stats || gone.has(path)) return;
+    if (!stats.isDirectory()) throw new Refusal(`Nothing was changed, because ${inWords([path])} is in the way.`);
+    namesIn(path).forEach(remove);
+    gone.add(path);
+    removals.push({ path, before: modeOf(stats), after: ABSENT });
+  };
+  for (const { path, before } of arriving) if (isFolder(before)) namesIn(path).forEach(remove);
+  for (const folder of [...new Set(leaving.flatMap(({ path }) => foldersAbove(path)))].sort().reverse()) {
+    if (!needed.has(folder) && !isWithin(stays, folder) && namesIn(folder).every((path) => gone.has(path)))
+      remove(folder);
+  }
+  return removals;
+}
+
+/**
+ * Plans to make edits, three-way, to the files that are in a tree now. `refusal` words a conflict, and the folder `stays`
+ * is left even if it is emptied. Call it inside `kept.use()`.
+ */
+export async function planEdits(
+  tree: Tree,
+  work: Edit[],
+  stays: Path,
+  refusal: (files: string) => string,
+): Promise<Rewrite> {
+  const edits: Edit[] = [];
+  const conflicts: Path[] = [];
+  await paced(
+    Map.groupBy(joined(work), ({ path }) => path),
+    async ([path, chain]) => {
+      const present = await tree.versionAt(path);
+      const file = isFolder(present) ? ABSENT : present;
+      let wanted: Version | undefined = file;
+      for (const edit of chain) if (wanted !== undefined) wanted = await applyEdit(tree, wanted, edit);
+      if (wanted === undefined) conflicts.push(path);
+      else if (wanted !== file) edits.push({ path, before: present, after: wanted });
+    },
+  );
+  if (conflicts.length > 0) throw new Refusal(refusal(inWords(conflicts)));
+  return { tree, edits: [...edits, ...clearFolders(tree, edits, stays)] };
+}
+
+/** Without the folders. */
+export function filesIn(edits: Edit[]): Edit[] {
+  const asFile = (version: Version): Version => (isFolder(version) ? ABSENT : version);
+  return edits
+    .map(({ path, before, after }) => ({ path, before: asFile(before), after: asFile(after) }))
+    .filter(({ before, after }) => before !== after);
+}

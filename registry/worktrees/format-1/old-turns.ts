@@ -1,0 +1,112 @@
+import { statSync } from "node:fs";
+import { ABSENT, isFolder, modeOf } from "../../changes/versions.ts";
+import { foldersAbove, type Path } from "../../git/paths.ts";
+import { records } from "../../git/run.ts";
+import { paced } from "../../pace.ts";
+import type { JournalEntry, Version } from "../../schemas/edits.ts";
+import { eachSourceFile } from "../listing.ts";
+import type { OldContent } from "./content.ts";
+import { type OldEvent, type OldTurn, oldTurns } from "./old-files.ts";
+
+/** The record of a turn was touched each second while a call ran, which tells when the daemon died. */
+const PULSE_MS = 2000;
+/** A file's time can lie this far before the write. */
+const TICK_MS = 20;
+
+type Entry = Omit<JournalEntry, "id">;
+
+/** Goes by the file tools' own record, and for commands by comparing the tree with the turn's first snapshot. */
+async function cutTurn(
+  content: OldContent,
+  turn: number,
+  file: string,
+  events: OldEvent[],
+  alone: boolean,
+): Promise<Entry[]> {
+  const { tree } = content;
+  const [first, died] = [events.find(({ snapshot }) => snapshot), statSync(file).mtimeMs + PULSE_MS];
+  if (!first?.snapshot) return [];
+  const versions = await content.filesOf(first.snapshot);
+  for (const { path, version } of first.sights ?? []) versions.set(path, version);
+  await paced([...versions], async ([path, version]) => versions.set(path, await content.version(path, version)));
+  const calls = [
+    ...Map.groupBy(
+      events.filter(({ id }) => id),
+      ({ id }) => id,
+    ).values(),
+  ] as [OldEvent, OldEvent?][];
+  const commands = calls.filter(([start]) => !start.sights);
+  const entries: Entry[] = [];
+  const now = async (path: Path): Promise<Version> => {
+    const version = await tree.versionAt(path, versions.get(path) ?? ABSENT);
+    return isFolder(version) ? ABSENT : version;
+  };
+
+  for (const [start, end] of calls) {
+    for (const [index, { path, version }] of (start.sights ?? []).entries()) {
+      const [before, ended] = [await content.version(path, version), end?.sights?.[index]];
+      const after = ended ? await content.version(path, ended.version) : await now(path);
+      const earlier = versions.get(path) ?? before;
+      if (start.own && commands.some(([{ own, time }]) => own && time < start.time)) {
+        entries.push({ turn, path, before: earlier, after: before, author: alone ? "known" : "inferred" });
+      }
+      if (start.own) entries.push({ turn, path, before, after, author: "known", tool: true });
+      versions.set(path, after);
+    }
+  }
+  const paths = new Set(versions.keys());
+  if (!commands.some(([{ own }]) => own)) paths.clear();
+  else await eachSourceFile(tree, { isKnown: (path) => paths.has(path), opens: false }, (path) => paths.add(path));
+  await paced(paths, async (path) => {
+    const [before, after] = [versions.get(path) ?? ABSENT, await now(path)];
+    if (before === after) return;
+    const time = tree.look(path)?.mtimeMs ?? 0;
+    const running = commands.filter(([start, end]) => start.time - TICK_MS <= time && time <= (end?.time ?? died) + 1);
+    const isOwn = alone || (running.length > 0 && running.every(([{ own }]) => own));
+    // A file that was deleted or moved has no time of its own. One that was written later is the user's.
+    if (!isOwn && time > first.time && !running.some(([{ own }]) => own)) return;
+    if (after !== ABSENT) await tree.kept.capture(tree.file(path), "stays").catch(() => {});
+    entries.push({ turn, path, before, after, author: isOwn ? "known" : "inferred" });
+  });
+  await content.keep(entries.flatMap(({ before, after }) => [before, after]));
+  return withFolders(content, first.snapshot.tree, entries);
+}
+
+async function endedTurn(content: OldContent, { turn, start, edits }: OldTurn): Promise<Entry[]> {
+  const entries = (await content.edits(edits)).map(
+    ({ path, before, after, sure, named }): Entry => ({
+      turn,
+      path,
+      before,
+      after,
+      author: sure ? "known" : "unattributed",
+      tool: named,
+    }),
+  );
+  return withFolders(content, start, entries);
+}
+
+/** Format 1 recorded no folders, but its `undo` removed those that it emptied. */
+async function withFolders({ tree, git }: OldContent, start: string, entries: Entry[]): Promise<Entry[]> {
+  const made = entries.filter(({ before, author }) => before === ABSENT && author === "known");
+  const folders = new Set(made.flatMap(({ path }) => foldersAbove(path)));
+  const existed = folders.size > 0 ? records(await git(["ls-tree", "-r", "-d", "-z", "--name-only", start])) : [];
+  const added = [...folders.difference(new Set(existed))].flatMap((path): Entry[] => {
+    const stats = tree.look(path);
+    return stats?.isDirectory()
+      ? [{ turn: (made[0] as Entry).turn, path, before: ABSENT, after: modeOf(stats), author: "known" }]
+      : [];
+  });
+  return [...added, ...entries.filter(({ before, after }) => before !== after)];
+}
+
+/** An agent's turns as entries of a journal. It is `alone` in a worktree. */
+export async function journalOf(content: OldContent, folder: string, alone: boolean): Promise<Entry[]> {
+  const entries: Entry[][] = [];
+  for (const old of oldTurns(folder)) {
+    entries.push(
+      await ("events" in old ? cutTurn(content, old.turn, old.file, old.events, alone) : endedTurn(content, old)),
+    );
+  }
+  return entries.flat();
+}

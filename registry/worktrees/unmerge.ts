@@ -1,0 +1,115 @@
+import type { Rewrite } from "../changes/rewrite.ts";
+import { chooseTurn, planUndo, redo, type Undone, type UndoPlan, type UndoRequest, undo } from "../changes/undo.ts";
+import { joined, pathsOf, reversed } from "../changes/versions.ts";
+import { type Path, toPath } from "../git/paths.ts";
+import { isWithin } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
+import type { Edit } from "../schemas/edits.ts";
+import type { WorktreeRecord } from "../store/worktrees.ts";
+import { filesIn, planEdits } from "./apply.ts";
+import { betweenMerges, requireBranch } from "./checkout.ts";
+import { readListing, versionIn } from "./listing.ts";
+import { outcomeOf, saveRecord, unmerged } from "./work.ts";
+import type { Worktree } from "./worktree.ts";
+
+// `undo` and `redo` for an agent with a worktree, whose work may be in the user's files too.
+
+/** The paths at which a turn's work has reached the user's files. */
+function mergedPaths({ store }: Worktree, { pieces }: WorktreeRecord, turn: number): Set<Path> {
+  const merged = store.worktrees.mergedAmong(pieces.map(({ id }) => id));
+  return new Set(pieces.filter((piece) => piece.turn >= turn && merged.has(piece.id)).flatMap(({ paths }) => paths));
+}
+
+async function planInCheckout({ checkout, folder }: Worktree, record: WorktreeRecord, edits: Edit[]): Promise<Rewrite> {
+  if (edits.length > 0) await requireBranch(checkout, record.base, edits);
+  const refusal = (files: string): string =>
+    `Nothing was undone, because the merged work has since been changed in your files: ${files}. ` +
+    "Take those changes back first, or name the other files in files.";
+  return planEdits(checkout, edits, folder, refusal);
+}
+
+/** Stores edits that are being made to both the worktree and the user's files. */
+function saveAsMerged({ store, key }: Worktree, record: WorktreeRecord, edits: Edit[]): void {
+  if (edits.length === 0) return;
+  const pieces = [crypto.randomUUID()];
+  saveRecord(store, {
+    ...record,
+    edits: [...record.edits, ...edits.map((edit) => ({ ...edit, author: key, pieces }))],
+  });
+  store.worktrees.markMerged(pieces);
+}
+
+/** Those of a worktree's edits that start from a version which the user's files have had from it. */
+async function fromMerged(
+  worktree: Worktree,
+  record: WorktreeRecord,
+  paths: Set<Path>,
+  edits: Edit[],
+): Promise<Edit[]> {
+  const candidates = filesIn(edits).filter(({ path }) => paths.has(path));
+  if (candidates.length === 0) return [];
+  const [listing, recorded] = [await readListing(worktree.checkout.kept, record.base.listing), outcomeOf(record.edits)];
+  const pending = new Set(pathsOf(joined(unmerged(worktree.store, record.edits))));
+  return candidates.filter(
+    ({ path, before }) => !pending.has(path) && before === (recorded.get(path) ?? versionIn(listing, path)),
+  );
+}
+
+/** With the worktree gone, only what was merged is left to take back. */
+async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: UndoRequest): Promise<Undone> {
+  const journal = worktree.journal();
+  const turns = Map.groupBy(await journal.entries(request.turn), ({ turn }) => turn);
+  for (const [turn, entries] of [...turns].sort(([a], [b]) => b - a)) {
+    const paths = mergedPaths(worktree, record, turn);
+    const isNamed = ({ path }: Edit): boolean =>
+      request.files?.some((name) => !name || isWithin(path, toPath(name))) ?? true;
+    if (!joined(entries).some((edit) => paths.has(edit.path) && isNamed(edit))) continue;
+    const { taken } = await chooseTurn(journal, { ...request, turn });
+    const edits = filesIn(
+      joined(taken.flat().filter(({ path }) => paths.has(path)))
+        .reverse()
+        .map(reversed),
+    );
+    const part = await planInCheckout(worktree, record, edits);
+    if (part.edits.length === 0) continue;
+    const plan: UndoPlan = { turn, entries: taken.flat(), edits: [], files: [], left: [], lost: [] };
+    return undo(journal, plan, [part], () => saveAsMerged(worktree, record, edits));
+  }
+  const kept = record.keptOn ? ` Its unmerged work is on the branch ${record.keptOn}.` : "";
+  throw new Refusal(`There is nothing to undo: the worktree is gone, and your files hold none of that work.${kept}`);
+}
+
+export function undoInWorktree(worktree: Worktree, request: UndoRequest): Promise<Undone> {
+  const run = async (): Promise<Undone> => {
+    const stored = worktree.store.worktrees.get(worktree.key);
+    if (stored?.stage === "removed") return undoRemoved(worktree, stored, request);
+    const [record, journal] = [await worktree.record(), worktree.journal()];
+    const plan = await planUndo(journal, request);
+    const edits = await fromMerged(worktree, record, mergedPaths(worktree, record, plan.turn), plan.edits);
+    return undo(journal, plan, [await planInCheckout(worktree, record, edits)], () =>
+      saveAsMerged(worktree, record, edits),
+    );
+  };
+  return worktree.exclusively(() => betweenMerges(worktree.checkout, run));
+}
+
+export function redoInWorktree(worktree: Worktree): Promise<Undone> {
+  const { checkout, store, key } = worktree;
+  const run = async (): Promise<Undone> => {
+    const stored = store.worktrees.get(key);
+    const isRemoved = stored?.stage === "removed";
+    const record = isRemoved ? stored : await worktree.record();
+    const last = store.journal.lastUndo(key);
+    const inCheckout = filesIn(last?.edits[checkout.root] ?? []);
+    if (inCheckout.length > 0) await requireBranch(checkout, record.base, inCheckout);
+    else if (last && isRemoved)
+      throw new Refusal("There is nothing to redo: the last undo was in the worktree, which is gone.");
+    const paths = new Set(pathsOf(inCheckout));
+    const again = filesIn(last?.edits[worktree.root] ?? inCheckout)
+      .filter(({ path }) => paths.has(path))
+      .map(reversed);
+    const trees = isRemoved ? [checkout] : [worktree.tree, checkout];
+    return redo(worktree.journal(), trees, () => saveAsMerged(worktree, record, again));
+  };
+  return worktree.exclusively(() => betweenMerges(checkout, run));
+}

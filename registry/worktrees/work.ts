@@ -1,0 +1,121 @@
+import { chmodSync, type Stats } from "node:fs";
+import type { Journal } from "../changes/journal.ts";
+import type { Fate } from "../changes/kept.ts";
+import type { Tree } from "../changes/tree.ts";
+import { ABSENT, hasContent, joined, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
+import type { Path } from "../git/paths.ts";
+import { paced } from "../pace.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
+import type { Store } from "../store/store.ts";
+import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
+import { eachSourceFile, hasStamp, type Listing, versionIn } from "./listing.ts";
+
+// A worktree's files are its base, then the edits in its record, then the open work: whatever else differs on the disk.
+
+export function piecesOf(edits: WorkEdit[]): Set<string> {
+  return new Set(edits.flatMap(({ pieces }) => pieces));
+}
+
+/** The edits that the user's files lack: now, or when the piece with the number `last` had just been merged. */
+export function unmerged(store: Store, edits: WorkEdit[], last?: number): WorkEdit[] {
+  const merged = store.worktrees.mergedAmong(piecesOf(edits), last);
+  return edits.filter(({ pieces }) => pieces.some((piece) => !merged.has(piece)));
+}
+
+export function ownUnmerged(store: Store, { key, edits }: WorktreeRecord): WorkEdit[] {
+  return unmerged(store, edits).filter(({ author }) => author === key);
+}
+
+/** What each path is left as. */
+export function outcomeOf(edits: Edit[]): Map<Path, Version> {
+  return new Map(edits.map(({ path, after }) => [path, after]));
+}
+
+async function read(tree: Tree, path: Path, stats: Stats, fate: Fate | undefined): Promise<Version> {
+  const file = tree.file(path);
+  if (stats.mode & 0o400) return tree.kept.capture(file, fate);
+  chmodSync(file, stats.mode | 0o400);
+  const version = await tree.kept.capture(file, fate).finally(() => chmodSync(file, stats.mode));
+  return `${modeOf(stats)} ${partsOf(version).id}`;
+}
+
+/** Finds the open work, whoever did it, and keeps its content as far as there is room. Call it inside `kept.use()`. */
+export async function openWork(
+  journal: Journal,
+  { edits }: WorktreeRecord,
+  base: Listing,
+  fate: Fate,
+): Promise<Edit[]> {
+  const { tree } = journal;
+  const recorded = outcomeOf(edits);
+  // An ignored file is work if a file tool made it. One that was copied here is not, and may hold secrets.
+  const entries = await journal.entries();
+  const byTool = new Set(pathsOf(entries.filter(({ tool }) => tool)));
+  const made = pathsOf(joined(entries).filter(({ path, before }) => before === ABSENT && byTool.has(path)));
+  const seen = new Set<Path>();
+  const found: Edit[] = [];
+
+  const compare = async (path: Path, stats: Stats | undefined): Promise<void> => {
+    seen.add(path);
+    if (stats && !recorded.has(path) && hasStamp(stats, base.get(path)?.inWorktree)) return;
+    const before = recorded.get(path) ?? versionIn(base, path);
+    let after = stats ? await read(tree, path, stats, undefined) : ABSENT;
+    if (stats && after !== before && hasContent(after) && !tree.kept.has(after)) {
+      after = await read(tree, path, stats, fate).catch(() => after);
+    }
+    if (!hasContent(after)) after = ABSENT;
+    if (after !== before) found.push({ path, before, after });
+  };
+  await eachSourceFile(tree, { isKnown: (path) => base.has(path), opens: true }, compare);
+  // These were deleted, or are ignored.
+  for (const paths of [base.keys(), recorded.keys(), made]) {
+    await paced(paths, async (path) => {
+      if (seen.has(path)) return;
+      const isNew = !base.has(path) && !recorded.has(path);
+      if (!isNew || (!/(^|\/)\.git(\/|$)/i.test(path) && (await tree.kindOf(path)) !== "generated")) {
+        await compare(path, tree.look(path));
+      }
+    });
+  }
+  return found;
+}
+
+/** The record with these edits as the agent's newest piece. */
+export function withPiece(store: Store, record: WorktreeRecord, work: Edit[]): WorktreeRecord {
+  if (work.length === 0) return record;
+  const { key } = record;
+  const [id, paths] = [crypto.randomUUID(), new Set(pathsOf(work))];
+  // The user's files need not have a file that the set-up made, so all of it is the work of an agent that edits it.
+  const isGenerated = ({ path, before, pieces }: WorkEdit): boolean =>
+    !pieces.length && before === ABSENT && paths.has(path);
+  const generated = new Set(pathsOf(record.edits.filter(isGenerated)));
+  const added = work
+    .map(({ path, before, after }) => ({
+      path,
+      before: generated.has(path) ? ABSENT : before,
+      after,
+      author: key,
+      pieces: [id],
+    }))
+    .filter(({ before, after }) => before !== after);
+  const turn = store.journal.standing(key).reduce((last, entry) => Math.max(last, entry.turn), 0);
+  return {
+    ...record,
+    edits: [...record.edits.filter((edit) => !isGenerated(edit)), ...added],
+    pieces: [...record.pieces, { id, turn, paths: pathsOf(added) }],
+  };
+}
+
+/** Who pins the content of a worktree's base, which goes with the worktree, and of its edits, which outlast it. */
+export const basePins = (key: string): string => `${key}/base`;
+export const editPins = (key: string): string => `${key}/edits`;
+
+/** Stores a record with the content that it names. `pins` are those of a new base. */
+export function saveRecord(store: Store, record: WorktreeRecord, pins: Version[] = []): void {
+  const edits = [...record.edits, ...record.absorbed].flatMap((edit) => [edit, ...(edit.tried ?? [])]);
+  store.atomically(() => {
+    store.worktrees.save(record);
+    store.journal.pin(basePins(record.key), pins);
+    store.journal.pin(editPins(record.key), edits.flatMap(({ before, after }) => [before, after]).filter(hasContent));
+  });
+}
