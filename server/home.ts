@@ -18,7 +18,6 @@ export function findHome(env: NodeJS.ProcessEnv = process.env): Home {
     content: join(root, "state", "content"),
     sockets: Buffer.byteLength(run) <= LONGEST_SOCKET_FOLDER ? run : short,
     worktrees: join(root, "worktrees"),
-    snapshots: join(root, "snapshots"),
     backends: join(root, "backends"),
   };
 }

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import type { Call } from "../registry/operations/call.ts";
 import { models } from "../registry/operations/catalogues.ts";
 import { doctor } from "../registry/operations/doctor.ts";
-import { merge, undo } from "../registry/operations/files.ts";
+import { merge } from "../registry/operations/files.ts";
 import { inspect, patch } from "../registry/operations/inspect.ts";
 import { follow, output } from "../registry/operations/output.ts";
 import { overview, timeline } from "../registry/operations/overview.ts";
@@ -10,6 +10,7 @@ import { send } from "../registry/operations/send.ts";
 import { spawn } from "../registry/operations/spawn.ts";
 import { list, status } from "../registry/operations/status.ts";
 import { prune, stop } from "../registry/operations/stop.ts";
+import { undo } from "../registry/operations/undo.ts";
 import { uninstall } from "../registry/operations/uninstall.ts";
 import { wait } from "../registry/operations/wait.ts";
 import { reporting, wake } from "../registry/operations/wake.ts";
@@ -126,9 +127,10 @@ export const operations: Record<string, Operation> = {
     tool: { summary: "Bring in a worktree agent's work", positional: ["agent_id"], example: "merge parser" },
   }),
   undo: operation({
-    description: "Put back the files that an agent's last turn changed. Refuses if someone has changed them since.",
-    input: inputs.agentInput,
-    output: results.files,
+    description:
+      "Put back the files that an agent's last turn changed, also after stop. Refuses if someone has changed them since.",
+    input: inputs.undoInput,
+    output: results.undone,
     run: undo,
     effect: "changes again",
     tool: { summary: "Put back the files of an agent's last turn", positional: ["agent_id"], example: "undo parser" },

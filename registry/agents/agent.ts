@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
+import type { Journal } from "../changes/journal.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
 import { AgentGate } from "../gate/gate.ts";
@@ -7,6 +8,7 @@ import type { Locks } from "../gate/locks.ts";
 import { log } from "../log.ts";
 import type { Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import { protectionsFor } from "../sandbox/probe.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Budget } from "../schemas/options.ts";
@@ -17,12 +19,14 @@ import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import { plain } from "../turns/prompts.ts";
 import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
 import type { Prepared, Run } from "../turns/run.ts";
-import type { Turn, WaitReason } from "../turns/turn.ts";
+import { readChanges, type Turn, type WaitReason } from "../turns/turn.ts";
 import { add } from "../turns/usage.ts";
 import { Alarm, type Announcer, unlessAborted } from "../waiting.ts";
-import type { Workspace } from "../worktrees/contract.ts";
+import type { Workspace } from "../worktrees/workspace.ts";
 import { Connection } from "./connection.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
+
+const LATE_WRITES_MS = 100;
 
 /** What an agent needs from its fleet. None of it leads to another agent. */
 export interface AgentServices extends QueueServices {
@@ -49,9 +53,10 @@ export class Agent implements QueueOwner {
   removed = false;
   readonly #fleet: AgentServices;
   #warmingUp?: AbortController;
+  #lateWrites?: Timer;
   #blockers = 0;
   #lastBlocker: Promise<unknown> = Promise.resolve();
-  #workspace?: { env: Env; workspace: Workspace };
+  #workspace?: { env: Env; cwd: string; workspace: Workspace };
   readonly #idle = new Alarm(() => this.disconnect());
 
   constructor(
@@ -84,26 +89,19 @@ export class Agent implements QueueOwner {
     return !this.connection.conversation && !this.turnsBlocked && this.queue.all.length + this.unsaved.length === 0;
   }
 
-  /** The same as `held`. */
-  get hold(): { stuck: boolean } {
-    return { stuck: this.held };
-  }
-
-  /** The same as `blockTurnsDuring`. */
-  chore<T>(work: () => Promise<T>): Promise<T> {
-    return this.blockTurnsDuring(work);
-  }
-
   workspace(env: Env): Workspace {
-    if (this.#workspace?.env !== env)
-      this.#workspace = { env, workspace: this.#fleet.workspace(this.record.spec.place, env) };
+    const { place } = this.record.spec;
+    if (this.#workspace?.env !== env || this.#workspace.cwd !== place.cwd)
+      this.#workspace = { env, cwd: place.cwd, workspace: this.#fleet.workspace(place, env) };
     return this.#workspace.workspace;
   }
 
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate {
     const { name, spec } = this.record;
     const { locks, home } = this.#fleet;
-    const { root, cwd } = this.workspace(env);
+    const workspace = this.workspace(env);
+    const { root, cwd, journal } = workspace;
+    journal.onEdit = () => this.#noteLateWrite(journal);
     const projectRoot = spec.place.project.root;
     return new AgentGate({
       agent: name,
@@ -116,15 +114,33 @@ export class Agent implements QueueOwner {
       env,
       tag,
       confinement,
+      journal,
+      variables: workspace.variables(),
     });
+  }
+
+  /** What the agent's programs write between turns joins the last turn's result. */
+  #noteLateWrite(journal: Journal): void {
+    const update = async (): Promise<void> => {
+      this.#lateWrites = undefined;
+      const { store, changes } = this.#fleet;
+      const turn = this.run || this.removed ? undefined : store.turns.byId(this.record.shown ?? 0);
+      if (turn?.phase !== "ended" || turn.number !== journal.turn) return;
+      await readChanges(journal, turn);
+      store.turns.save(turn);
+      changes.announce();
+    };
+    this.#lateWrites ??= setTimeout(() => update().catch((error) => log(messageOf(error))), LATE_WRITES_MS);
   }
 
   async prepare(launch: Launch, signal: AbortSignal): Promise<Prepared> {
     const { record } = this;
     const { copy, setup } = record.spec;
     const workspace = this.workspace(launch.env);
-    const after = record.spec.after.map(({ place }) => this.#fleet.workspace(place, launch.env));
-    await workspace.prepare({ after, copy, setup: setup && unseal(setup, launch.env) }, signal);
+    const after = record.spec.after.map(({ place }) => place.key);
+    const breaksLinks =
+      record.spec.place.worktree && (await protectionsFor(record.spec.rules, launch.home, launch.env)).watcher;
+    await workspace.prepare({ after, copy, breaksLinks, setup: setup && unseal(setup, launch.env) }, signal);
     const { cwd } = workspace;
     if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
     const { conversation, gate } = await this.connection.open(launch, cwd, signal);

@@ -29,10 +29,7 @@ interface OpenConversation {
   conversation: Conversation;
   gate: AgentGate;
   tag: Tag;
-  confinement: Confinement;
   launchKey: string;
-  /** The rules that the gate was made for, as JSON. */
-  rules: string;
 }
 
 /** An agent's link to its backend: the conversation while a process hosts it, and the gate that judges its calls. */
@@ -48,7 +45,7 @@ export class Connection {
 
   /** Gives the conversation that is open if it fits the launch and the agent's rules, and else opens it afresh. */
   async open(launch: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
-    if (this.#open && this.#reuse(this.#open, launch)) return this.#open;
+    if (this.#open?.launchKey === launch.key && this.#open.gate.adopt(this.owner.record.spec.rules)) return this.#open;
     await this.close();
     const { spec } = this.owner.record;
     const open = await this.#start(launch, cwd, signal).catch(async (error) => {
@@ -75,20 +72,11 @@ export class Connection {
       this.#closing = open.conversation
         .close()
         .finally(() => endTagged(open.tag))
+        .finally(() => open.gate.close())
         .catch((error) => log(`closing ${this.owner.record.name}: ${messageOf(error)}`));
     }
     this.#open = undefined;
     return this.#closing;
-  }
-
-  /** New rules need only a new gate, unless the sandbox goes round the whole backend. */
-  #reuse(open: OpenConversation, launch: Launch): boolean {
-    if (launch.key !== open.launchKey) return false;
-    const rules = JSON.stringify(this.owner.record.spec.rules);
-    if (rules === open.rules) return true;
-    if (open.confinement === "conversation") return false;
-    Object.assign(open, { rules, gate: this.owner.newGate(launch.env, open.tag, open.confinement) });
-    return true;
   }
 
   /** Resumes the conversation that the agent has had, or else opens the one that it starts from. */
@@ -97,7 +85,7 @@ export class Connection {
     const backend = await adapterFor(spec.backend);
     const [tag, { confinement }] = [newTag(), backend];
     const gate = this.owner.newGate(launch.env, tag, confinement);
-    const open = { gate, tag, confinement, launchKey: launch.key, rules: JSON.stringify(spec.rules) };
+    const open = { gate, tag, launchKey: launch.key };
     const choice = { model: spec.choice.model ?? (heard ? model : undefined), effort: spec.choice.effort };
     const start = (from = spec.from): Promise<Conversation> =>
       backend.open(launch, { ...choice, cwd, from, tag, ...this.#callbacks(open) });
@@ -111,7 +99,7 @@ export class Connection {
     try {
       return Object.assign(open, { conversation: await unlessOverdue(spec, starting, signal) });
     } catch (error) {
-      const closing = starting.then((late) => late.close());
+      const closing = starting.then((late) => late.close()).finally(() => gate.close());
       const closed = unlessOverdue(spec, closing).catch(() => {});
       abandoned.set(key, closed);
       void closed.then(() => abandoned.get(key) === closed && abandoned.delete(key));

@@ -8,8 +8,7 @@ import type { Store } from "../store/store.ts";
 import { overDailyBudget } from "../turns/budget.ts";
 import type { Quotas } from "../turns/quota.ts";
 import { Announcer } from "../waiting.ts";
-import type { Workspace } from "../worktrees/contract.ts";
-import { openWorkspace } from "../worktrees/workspace.ts";
+import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
 import { Agent, type AgentServices } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
 
@@ -29,7 +28,8 @@ export class Fleet implements AgentServices {
   env: Env = process.env as Env;
 
   constructor(
-    readonly root: string,
+    /** It changes if the project's folder is renamed. */
+    public root: string,
     readonly home: Home,
     readonly store: Store,
     readonly quotas: Quotas,
@@ -75,7 +75,7 @@ export class Fleet implements AgentServices {
   }
 
   workspace(place: Place, env: Env): Workspace {
-    return openWorkspace({ ...place, home: this.home, env });
+    return openWorkspace({ ...place, home: this.home, store: this.store, env });
   }
 
   keep(agent: Agent): void {

@@ -6,7 +6,7 @@ import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { redact } from "../secrets.ts";
 import type { Place } from "../store/records.ts";
-import { addChanges, type Turn } from "../turns/turn.ts";
+import { readChanges, type Turn } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
 
@@ -25,14 +25,11 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   const shown = cut.find((turn) => turn.record.id === record.shown);
   if (shown) {
     shown.record.result.text = fleet.store.frames.lastReply(record.key, shown.record.since_seq ?? 0);
-    const gate = agent.newGate(fleet.env, newTag(), "command");
-    await agent
-      .workspace(fleet.env)
-      .recover(record.runs, (path) => gate.mayWrite(path))
-      .then(
-        (changes) => addChanges(shown.record.result, changes),
-        (error) => log(`${record.name}: ${messageOf(error)}`),
-      );
+    const readCut = async (): Promise<void> => {
+      await agent.newGate(fleet.env, newTag(), "command").recover(shown.record.number ?? 0);
+      await readChanges(agent.workspace(fleet.env).journal, shown.record);
+    };
+    await readCut().catch((error) => log(`${record.name}: ${messageOf(error)}`));
   }
   agent.queue.end([...new Set([shown ?? [], cut].flat())], CUT, running ? "cut" : "drop", shown !== undefined);
 }

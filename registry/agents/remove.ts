@@ -1,7 +1,10 @@
+import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
 import type { Ending } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
+import { keepMs } from "./expiry.ts";
 import type { Fleet } from "./fleet.ts";
 
 export const STOPPED: Ending = { outcome: "aborted" };
@@ -35,11 +38,15 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   // A message that was being steered in may have come back.
   dropWaiting();
   await agent.connection.close();
+  // Files that were open until now are read while they are as the agent left them.
+  await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
   const branch = await agent.workspace(env).dispose();
   await store.frames.clear(record.key);
   store.atomically(() => {
     store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
+    store.removed.add(record, Date.now() + keepMs(fleet.config));
+    store.snapshots.leave(record.key);
     store.notices.deleteAbout(fleet.root, record.name);
   });
   agent.removed = true;

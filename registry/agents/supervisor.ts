@@ -1,15 +1,19 @@
 import type { Launch } from "../backends/contract.ts";
+import { rollBackRewrites } from "../changes/rewrite.ts";
 import { loadConfig } from "../config/load.ts";
 import type { Caller } from "../schemas/caller.ts";
-import { type Home, storeFile } from "../schemas/home.ts";
+import { type Env, type Home, storeFile } from "../schemas/home.ts";
 import { learnSecrets } from "../secrets.ts";
 import { Store } from "../store/store.ts";
 import { Quotas } from "../turns/quota.ts";
 import { Announcer } from "../waiting.ts";
+import { upgradeFormat1 } from "../worktrees/format-1/upgrade.ts";
 import type { Agent } from "./agent.ts";
+import { keepMs } from "./expiry.ts";
 import { Fleet } from "./fleet.ts";
 import { Reaper } from "./reaper.ts";
 import { bringEnvironment, clearNewWorktree, recoverAgent } from "./recovery.ts";
+import { followRename, moveRecord } from "./renames.ts";
 import { Scheduler } from "./scheduler.ts";
 
 /** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
@@ -47,17 +51,37 @@ export class Supervisor {
 
   fleet(root: string): Fleet {
     return this.#fleets.getOrInsertComputed(root, () => {
-      const fleet = new Fleet(root, this.home, this.store, this.#quotas, ({ run }) => {
+      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, ({ run }) => {
         this.#schedule();
-        if (!run) this.#reapers.get(root)?.plan();
+        if (!run) this.#reapers.get(fleet.root)?.plan();
       });
       this.#reapers.set(root, new Reaper(fleet));
       return fleet;
     });
   }
 
+  /** The fleet for a caller in this project. If its folder has been renamed, its agents come along. */
+  fleetAt(root: string): Fleet {
+    const from = followRename(this.store, root);
+    const [moved, reaper] = [this.#fleets.get(from ?? ""), this.#reapers.get(from ?? "")];
+    if (!from || !moved || !reaper) return this.fleet(root);
+    for (const known of [this.#fleets, this.#reapers]) known.delete(from);
+    this.#fleets.set(root, Object.assign(moved, { root }));
+    this.#reapers.set(root, reaper);
+    for (const agent of [...moved.live.values()]) {
+      moveRecord(agent.record, from, root);
+      agent.run?.stop({ outcome: "interrupted", error: "The project's folder was renamed. Use send to go on." });
+      agent.disconnect();
+    }
+    return moved;
+  }
+
   /** Takes up the turns that the last daemon left open. */
   async recover(): Promise<void> {
+    const { home, store } = this;
+    await rollBackRewrites(store);
+    await upgradeFormat1({ home, store, env: process.env as Env });
+    for (const root of store.agents.projects()) followRename(store, root);
     const open = Map.groupBy(this.store.turns.open(), ({ agent }) => agent);
     const recoveries = [...open].map(([key, records]) => {
       const record = this.store.agents.byKey(key);
@@ -78,10 +102,13 @@ export class Supervisor {
    */
   async enter(fleet: Fleet, caller: Caller): Promise<unknown> {
     fleet.env = caller.env;
+    const kept = fleet.config.keep_days;
     const problem = await loadConfig(fleet.root, caller.env).then(
       (config) => void Object.assign(fleet, { config }),
       (error: unknown) => error,
     );
+    if (fleet.config.keep_days !== kept)
+      this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
     const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue.waiting);
     if (waiting.some(({ launch }) => !launch)) {
       bringEnvironment(fleet, caller, false, problem);

@@ -138,8 +138,8 @@ export class Journal {
     return this.#writing.has(path);
   }
 
-  /** The entries that have not been undone, oldest first, with files that are still open as they are now. */
-  async entries(turn?: number): Promise<JournalEntry[]> {
+  /** Brings the store up to date. Files that are still open are entered as they are now. */
+  async settle(): Promise<void> {
     await Promise.all(this.#ending);
     await this.#eachOpen(async ({ entry, whole }) => {
       entry.after = await this.#versionAfter(entry.path, whole);
@@ -158,6 +158,11 @@ export class Journal {
         this.#rows.save({ ...entry, after, author: after === entry.after ? entry.author : "inferred" }, false);
       });
     }
+  }
+
+  /** The entries that have not been undone, oldest first. */
+  async entries(turn?: number): Promise<JournalEntry[]> {
+    await this.settle();
     const entries = this.#rows.standing(this.agent, turn);
     for (const entry of entries.filter(({ after }) => isUnread(after) && !after.startsWith("4")))
       await this.#read(entry);

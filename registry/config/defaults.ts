@@ -9,5 +9,6 @@ export const defaults = {
   max_running: Math.max(2, Math.floor(memory / MEMORY_FOR_A_TURN)),
   stall_ms: 2 * MINUTE,
   silence_ms: 30 * MINUTE,
+  keep_days: 7,
   release_ms: 5 * MINUTE,
 } as const;

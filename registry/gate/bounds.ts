@@ -6,6 +6,7 @@ import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
+import { GIT_SETTINGS, gitFolderOf } from "../worktrees/git-folder.ts";
 import { packageCaches } from "./caches.ts";
 
 /** Where an agent works, and under which rules. */
@@ -44,17 +45,30 @@ export function realHome(env: Env): string {
 export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace): WritePlan {
   const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
-  const temporary = real(["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)));
+  const temporary = real(
+    ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)),
+  );
   const writes = rules.sandbox !== "read-only";
   const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These may all lie in a temporary folder.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
-  const never = real([home.root, ...caches.readOnly, ...gitFolders(root), ...gitFolders(projectRoot)]);
+  const never = real([home.root, ...caches.readOnly, ...gitFolders(projectRoot)]);
+  // A worktree has a repository of its own. Git LFS writes to its store even for `git status`.
+  const ownGit = root === projectRoot ? undefined : gitFolderOf(root);
+  const lfs = [ownGit ?? [], gitFolders(projectRoot)]
+    .flat()
+    .map((folder) => join(folder, "lfs"))
+    .filter(look);
+  const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
   return {
-    writable: [...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
-    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never],
+    writable: [
+      ...[...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
+      ...lfs,
+      ...(ownGit && writes ? [ownGit] : []),
+    ],
+    readOnly: [...kept.filter((path) => !granted.includes(path)), ...never, ...settings],
     hidden: real([home.state, home.sockets]),
   };
 }
@@ -64,6 +78,9 @@ export function reservedPaths({ cwd, root, projectRoot, env }: Workplace): strin
   const user = realHome(env);
   const folders = [...[cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root)), user];
   const paths = folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
-  const links = [...paths.filter((path) => look(path)?.isSymbolicLink()), ...[root, projectRoot, user].map((folder) => join(folder, CONFIG)).filter(look)];
+  const links = [
+    ...paths.filter((path) => look(path)?.isSymbolicLink()),
+    ...[root, projectRoot, user].map((folder) => join(folder, CONFIG)).filter(look),
+  ];
   return [...new Set([...paths, ...links.map((path) => realPath(path))])];
 }

@@ -51,5 +51,8 @@ export function packageCaches(userHome: string, env: Env): { writable: string[];
   });
   // macOS gives each user a cache folder beside their temporary one, where compilers keep their modules.
   const own = env.TMPDIR?.match(/^(.*\/var\/folders\/[^/]+\/[^/]+)\/T\/?$/)?.[1];
-  return { writable: [...found.map(({ path }) => path), ...(own ? [`${own}/C`] : [])], readOnly: found.flatMap(({ except }) => except) };
+  return {
+    writable: [...found.map(({ path }) => path), ...(own ? [`${own}/C`] : [])],
+    readOnly: found.flatMap(({ except }) => except),
+  };
 }

@@ -24,7 +24,9 @@ export function checkCommand({ denylist, exclusive, sandbox }: Rules, spellings:
     throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran.`);
   }
   if (sandbox === "read-only" && !sandboxed) {
-    throw new Refusal("Refused a command: without an OS sandbox or the watcher a read-only agent has no shell. Use the file tools.");
+    throw new Refusal(
+      "Refused a command: without an OS sandbox or the watcher a read-only agent has no shell. Use the file tools.",
+    );
   }
 }
 

@@ -72,7 +72,9 @@ export class ComparedWrites implements Recorder {
       },
       trespassed(edit): void {
         if (isAFolder(edit)) return;
-        gate.report(`${shown(fileOf(edit), cwd)} changed while a command ran, and is not yours to change. It was left as it is.`);
+        gate.report(
+          `${shown(fileOf(edit), cwd)} changed while a command ran, and is not yours to change. It was left as it is.`,
+        );
       },
     };
   }

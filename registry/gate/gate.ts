@@ -1,8 +1,9 @@
 import type { Journal } from "../changes/journal.ts";
 import { realPath } from "../paths.ts";
-import { endTagged, type Tag, tagged } from "../processes/tags.ts";
+import { endTagged, type Tag, tagging } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/probe.ts";
+import type { Env } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
 import type { Workplace } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool } from "./checks.ts";
@@ -23,6 +24,8 @@ interface GateOptions extends Workplace {
   tag: Tag;
   confinement: Confinement;
   journal: Journal;
+  /** Set for each command, on top of the backend's environment. */
+  variables: Env;
 }
 
 const NO_TURN = "No turn is running, so nothing may run.";
@@ -174,7 +177,8 @@ export class AgentGate implements Gate, RecorderOwner {
   #recording(): Promise<{ recorder: Recorder; protections: Protections }> {
     const { rules, home, env, journal } = this.#options;
     this.#recorder ??= protectionsFor(rules, home, env).then(async (protections) => {
-      if (!protections.watcher) return { protections, recorder: new ComparedWrites(this, journal, protections.sandbox) };
+      if (!protections.watcher)
+        return { protections, recorder: new ComparedWrites(this, journal, protections.sandbox) };
       // The watcher's code calls into Linux as it loads.
       const { WatchedWrites } = await import("./watched-writes.ts");
       return { protections, recorder: new WatchedWrites(this, journal) };
@@ -185,7 +189,8 @@ export class AgentGate implements Gate, RecorderOwner {
   async #wrapper(): Promise<string[]> {
     const { recorder, protections } = await this.#recording();
     const { plan, launcher } = await recorder.wrap();
-    return [...sandboxWrapper(protections, plan), ...launcher];
+    const variables = Object.entries(this.#options.variables).map(([name, value]) => `${name}=${value}`);
+    return ["/usr/bin/env", "-u", "DELEG8_GATE", ...variables, ...sandboxWrapper(protections, plan), ...launcher];
   }
 
   async #run(command: Spelling[], confinement: Confinement, { hooks, steps, giveUp }: OpenCall): Promise<string[]> {
@@ -195,8 +200,7 @@ export class AgentGate implements Gate, RecorderOwner {
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
     this.scope.forget();
-    const tags = Object.entries(tagged(tag)).map(([name, value]) => `${name}=${value}`);
-    const wrapper = confinement === "command" ? ["/usr/bin/env", "-u", "DELEG8_GATE", ...tags, ...(await this.#wrapper())] : [];
+    const wrapper = confinement === "command" ? [...tagging(tag), ...(await this.#wrapper())] : [];
     steps.push(await (await this.#recording()).recorder.startCommand());
     return wrapper;
   }

@@ -28,7 +28,9 @@ function segmentOf(text: string): Segment {
   const literal = ROUTE.test(text) ? /^!|(?<!\\)[(){}|+@"[\]]/g : /^!|(?<!\\)[(){}|+@"]/g;
   const pattern = text.replace(literal, "\\$&").replace(/\*+/g, "*");
   const plain = !/[*?[]/.test(pattern.replace(/\\./g, ""));
-  return plain ? { text: text.replace(/\\(.)/g, "$1") } : { text, wild: picomatch.makeRe(pattern, { dot: true, posix: true, flags: "s" }) };
+  return plain
+    ? { text: text.replace(/\\(.)/g, "$1") }
+    : { text, wild: picomatch.makeRe(pattern, { dot: true, posix: true, flags: "s" }) };
 }
 
 export function fits(segment: Segment, name: string): boolean {
@@ -87,5 +89,8 @@ export function ownedBy(own: string[], cwd: string): (path: string, isFolder?: b
 /** The deepest path that holds all that a glob can match, from the agent's folder. */
 export function startOf({ floating, segments }: Glob): string {
   const firstWild = floating ? 0 : segments.findIndex((segment) => segment.wild || segment === ANY_FOLDERS);
-  return segments.slice(0, firstWild < 0 ? undefined : firstWild).map(({ text }) => text).join("/");
+  return segments
+    .slice(0, firstWild < 0 ? undefined : firstWild)
+    .map(({ text }) => text)
+    .join("/");
 }

@@ -13,7 +13,8 @@ import { LOCKFILES, type Scope } from "./scope.ts";
 const MOST_IGNORED_FOLDERS = 100;
 /** Seatbelt cannot tell a new file from an old one, so it lets through the names that tools use for a moment. */
 const PASSING_NAMES = String.raw`/(sed[A-Za-z0-9]+|\.![0-9]+![^/]*|[^/]*\.(te?mp|swp)[^/]*|[^/]*\.timestamp-[^/]*|[^/]*\.bundled_[^/]*|[^/]*\.tsbuildinfo)$`;
-const OUTPUT_NAMES = "node_modules __pycache__ .venv .pytest_cache .mypy_cache .ruff_cache target dist build out coverage .build .next";
+const OUTPUT_NAMES =
+  "node_modules __pycache__ .venv .pytest_cache .mypy_cache .ruff_cache target dist build out coverage .build .next";
 
 const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
@@ -21,7 +22,8 @@ function segmentRegex(segment: Segment): string {
   if (segment === ANY_FOLDERS) return "(/.+)?";
   if (!segment.wild) return `/${literal(segment.text)}`;
   const piece = (text: string): string =>
-    ({ "*": "[^/]*", "?": "[^/]" })[text] ?? (/^\[.+\]$/s.test(text) ? text.replace(/^\[!/, "[^") : literal(text.slice(-1)));
+    ({ "*": "[^/]*", "?": "[^/]" })[text] ??
+    (/^\[.+\]$/s.test(text) ? text.replace(/^\[!/, "[^") : literal(text.slice(-1)));
   return `/${segment.text.replace(/\\.|\[.+?\]|./gs, piece)}`;
 }
 
@@ -44,13 +46,19 @@ async function seatbeltPatterns(scope: Scope): Promise<WritePlan["patterns"]> {
   const { root, cwd, rules } = scope.workplace;
   const beside = [...new Set([root, cwd])].flatMap((folder) => [
     ...OUTPUT_NAMES.split(" ").map((name) => ({ path: join(folder, name), isFolder: true })),
-    ...Object.values(LOCKFILES).flat().map((name) => ({ path: join(folder, name), isFolder: false })),
+    ...Object.values(LOCKFILES)
+      .flat()
+      .map((name) => ({ path: join(folder, name), isFolder: false })),
   ]);
   const allowed = [`^${literal(root)}(/.*)?${PASSING_NAMES}`];
-  for (const { path, isFolder } of beside) if (!(await scope.outside(path, isFolder))) allowed.push(`^${literal(path)}(/|$)`);
+  for (const { path, isFolder } of beside)
+    if (!(await scope.outside(path, isFolder))) allowed.push(`^${literal(path)}(/|$)`);
   const missing = scope.starts.flatMap(ancestors).filter((folder) => !look(folder));
   const own = globsOf(rules.own ?? [], cwd).map((glob) => ({ regex: regexOf(glob, cwd), writable: !glob.negated }));
-  const more = [...allowed, ...missing.map((folder) => `^${literal(folder)}$`)].map((regex) => ({ regex, writable: true }));
+  const more = [...allowed, ...missing.map((folder) => `^${literal(folder)}$`)].map((regex) => ({
+    regex,
+    writable: true,
+  }));
   return { folder: root, rules: [...own, ...more] };
 }
 
@@ -59,7 +67,8 @@ export async function narrowedPlan(scope: Scope, seatbelt: boolean): Promise<Wri
   const plan = scope.plan();
   if (!scope.owns) return plan;
   const { root } = scope.workplace;
-  const existing = (start: string): string => [start, ...ancestors(start)].find((path) => look(path)?.isDirectory()) ?? dirname(start);
+  const existing = (start: string): string =>
+    [start, ...ancestors(start)].find((path) => look(path)?.isDirectory()) ?? dirname(start);
   const entries = entriesOf(plan);
   const opened = [...(seatbelt ? [] : scope.starts.map(existing)), ...(await ignoredFolders(scope))].filter(
     (folder) => isWithin(folder, root) && accessIn(entries, folder) === "writable",

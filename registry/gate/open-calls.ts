@@ -1,6 +1,6 @@
 import { messageOf, Refusal } from "../refusal.ts";
-import type { Verdict } from "./contract.ts";
 import type { LockEvent } from "../schemas/results.ts";
+import type { Verdict } from "./contract.ts";
 
 export interface TurnHooks {
   violation: (text: string) => void;
@@ -29,7 +29,10 @@ export class OpenCalls {
   readonly #unfinished = new Set<() => Promise<unknown>>();
 
   /** `news` gives what the model should be told with the next result. */
-  constructor(readonly hooks: TurnHooks, private readonly news: () => string[]) {}
+  constructor(
+    readonly hooks: TurnHooks,
+    private readonly news: () => string[],
+  ) {}
 
   judge(judgement: Judgement, signal: AbortSignal | undefined): Promise<Verdict> {
     const giveUp = signal ? AbortSignal.any([signal, this.ended]) : this.ended;
@@ -49,8 +52,8 @@ export class OpenCalls {
     let finished: Promise<string | undefined> | undefined;
     const done = (): Promise<string | undefined> => {
       finished ??= unwind(call)
-.then(() => (allowed && this.news().join("\n")) || undefined)
-.finally(() => this.#unfinished.delete(done));
+        .then(() => (allowed && this.news().join("\n")) || undefined)
+        .finally(() => this.#unfinished.delete(done));
       return finished;
     };
     try {
@@ -71,6 +74,8 @@ export class OpenCalls {
 /** Runs every step even if one fails, so that no lock stays held. */
 async function unwind({ steps, hooks }: OpenCall): Promise<void> {
   for (const step of steps.toReversed()) {
-    await Promise.try(step).catch((error) => hooks.violation(`The call's writes could not be recorded: ${messageOf(error)}`));
+    await Promise.try(step).catch((error) =>
+      hooks.violation(`The call's writes could not be recorded: ${messageOf(error)}`),
+    );
   }
 }

@@ -4,6 +4,7 @@ import type { Tree } from "../changes/tree.ts";
 import { look } from "../files.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import { type Access, accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { breakLink } from "../worktrees/dependencies.ts";
 import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
 import type { Needs } from "./contract.ts";
 import { globsOf, ownedBy, startOf } from "./globs.ts";
@@ -84,10 +85,21 @@ export class Scope {
     // Some disks ignore letter case. Packages ship such folders, which nothing loads.
     const names = (isWithin(path, root) ? path.slice(root.length) : "").split("/node_modules/", 1)[0]?.split("/") ?? [];
     const counts = (at: number): boolean => by === "tool" || isWithin(cwd, join(root, ...names.slice(0, at)));
-    const reserved = names.find((name, at) => (RESERVED.has(name.toLowerCase()) || name.startsWith(STAGING)) && counts(at));
+    const reserved = names.find(
+      (name, at) => (RESERVED.has(name.toLowerCase()) || name.startsWith(STAGING)) && counts(at),
+    );
+    if (by === "command" && isWithin(path, join(root, ".git", "lfs"))) return undefined;
+    if (reserved === ".git")
+      return "is protected: git may only read here. An agent with a worktree can add and commit, and merge with branch commits any agent's work";
     if (reserved) return `is protected: agents may not change ${reserved.toLowerCase()}`;
     if (accessIn(this.#plannedPaths, path) === "writable") return undefined;
     return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
+  }
+
+  /** A worktree's dependencies are hard links to the user's, so a file is made its own before it changes. */
+  async detach(file: string): Promise<void> {
+    const { root, projectRoot } = this.workplace;
+    if (root !== projectRoot && isWithin(file, root)) await breakLink(file);
   }
 
   /** Whether moving this folder would carry the working tree, or something protected, away with it. */
@@ -102,17 +114,22 @@ export class Scope {
     if (!this.owns || !isWithin(path, root) || this.owns(path, isFolder) || this.#isLockfile(path)) return undefined;
     const opens = (folder: string): boolean => folder !== root && this.#plannedPaths.get(folder) === "writable";
     if ([path, ...ancestors(path)].some((folder) => isWithin(folder, root) && opens(folder))) return undefined;
-    if (["data", "generated"].includes(await this.tree.ignores.kindOf(relative(root, path), isFolder))) return undefined;
+    if (["data", "generated"].includes(await this.tree.ignores.kindOf(relative(root, path), isFolder)))
+      return undefined;
     return `is outside your scope (own: ${rules.own?.join(", ").slice(0, 300) || "nothing"})`;
   }
 
   /** The topmost folder around a path in which anything may be written and nothing is recorded, if there is one. */
   async freeFolder(path: string): Promise<string | undefined> {
     const { root } = this.workplace;
-    const planned = [root, ...this.#plannedPaths.entries().flatMap(([path, access]) => (access === "writable" ? [] : [path]))];
+    const planned = [
+      root,
+      ...this.#plannedPaths.entries().flatMap(([path, access]) => (access === "writable" ? [] : [path])),
+    ];
     for (const folder of ancestors(path).reverse()) {
       if (this.barrier(folder, "command") || planned.some((other) => isWithin(other, folder))) continue;
-      if (!isWithin(folder, root) || (await this.tree.ignores.kindOf(relative(root, folder), true)) === "generated") return folder;
+      if (!isWithin(folder, root) || (await this.tree.ignores.kindOf(relative(root, folder), true)) === "generated")
+        return folder;
     }
     return undefined;
   }
@@ -121,7 +138,9 @@ export class Scope {
     const manifest = Object.keys(LOCKFILES).find((name) => LOCKFILES[name]?.includes(basename(path)));
     if (!manifest) return false;
     const top = dirname(path);
-    const folders = [top, ...this.starts.flatMap((start) => [start, ...ancestors(start)])].filter((folder) => isWithin(folder, top));
+    const folders = [top, ...this.starts.flatMap((start) => [start, ...ancestors(start)])].filter((folder) =>
+      isWithin(folder, top),
+    );
     return folders.some((folder) => this.owns?.(join(folder, manifest)) && look(join(folder, manifest)));
   }
 }

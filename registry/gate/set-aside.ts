@@ -23,11 +23,16 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<str
   const folder = join(asideFolder(tree.home, agent), `${turn}`);
   const taken: Path[] = [];
   // What is in a folder comes before the folder.
-  for (const path of [...strays].sort().reverse().filter((path) => !journal.isOpen(path))) {
+  for (const path of [...strays]
+    .sort()
+    .reverse()
+    .filter((path) => !journal.isOpen(path))) {
     strays.delete(path);
     const all = chains.get(path) ?? [];
     const chain = all.slice(all.findLastIndex(({ before }) => before === ABSENT));
-    const isOnlyOurs = chain.every(({ author, before }, at) => author === "known" && before === (chain[at - 1]?.after ?? ABSENT));
+    const isOnlyOurs = chain.every(
+      ({ author, before }, at) => author === "known" && before === (chain[at - 1]?.after ?? ABSENT),
+    );
     const left = chain.at(-1)?.after;
     if (!left || !isOnlyOurs || left !== (await tree.versionAt(path, left))) continue;
     const end = await journal.begin(path, { fate: "stays" });
@@ -45,5 +50,7 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<str
     }
     await end();
   }
-  return taken.length > 0 ? `Set aside, as new files outside the scope: ${inWords(taken)}. They are in ${folder}.` : undefined;
+  return taken.length > 0
+    ? `Set aside, as new files outside the scope: ${inWords(taken)}. They are in ${folder}.`
+    : undefined;
 }

@@ -12,11 +12,14 @@ import type { Scope } from "./scope.ts";
 export async function checkWrite(scope: Scope, paths: string[]): Promise<string[]> {
   const real = new Set(paths.flatMap((path) => meanings(scope, path)));
   for (const path of real) {
+    if (!scope.barrier(path, "tool")) await scope.detach(path);
     const stats = look(path);
     const isFolder = stats?.isDirectory() ?? false;
     const linked = scope.owns && stats?.isFile() && stats.nlink > 1;
     const objection =
-      scope.barrier(path, "tool") ?? (await scope.outside(path, isFolder)) ?? (linked && "has other hard links, which you may not own");
+      scope.barrier(path, "tool") ??
+      (await scope.outside(path, isFolder)) ??
+      (linked && "has other hard links, which you may not own");
     if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.workplace.cwd)} ${objection}.`);
     if (isFolder) await walk(path, "", (name) => !real.add(`${path}/${toText(name)}`));
   }

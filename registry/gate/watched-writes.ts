@@ -91,6 +91,7 @@ export class WatchedWrites implements Recorder, Judge {
     if (call.act === "link" && call.from && (await this.#objection(this.#effect(call.from), call))) return ERRNO.EXDEV;
     const free = await scope.freeFolder(toText(call.path));
     if (free) this.#watch.free(toPath(free));
+    if (call.linked) await scope.detach(toText(call.path));
     if (call.act === "touch") return PROCEED;
     return this.#record(call, effects).then(
       () => PROCEED,
@@ -107,7 +108,13 @@ export class WatchedWrites implements Recorder, Judge {
     if (act === "mkdir") return [this.#effect(path, { isFolder: true })];
     if (!from || act === "link") return [this.#effect(path, { fate: act === "delete" ? "goes" : "changes" })];
     const there = await this.#move(from, path);
-    return act === "swap" ? [...there, ...(await this.#move(path, from))].map((end) => ({ ...end, fate: "changes", destination: undefined })) : there;
+    return act === "swap"
+      ? [...there, ...(await this.#move(path, from))].map((end) => ({
+          ...end,
+          fate: "changes",
+          destination: undefined,
+        }))
+      : there;
   }
 
   /** Both ends of a rename, and of all that moves with it. */
@@ -118,7 +125,8 @@ export class WatchedWrites implements Recorder, Judge {
       const destination = this.#effect(to + within, { isFolder: source.isFolder, fate: "goes", arrives: true });
       const [leaves, arrives] = [await this.#isRecorded(source), await this.#isRecorded(destination)];
       // Dependencies that move with a package are not kept, but `undo` moves them back with it.
-      const whole = source.isFolder && within !== "" && !leaves && !arrives && [from, to].every((end) => isWithin(end, this.#root));
+      const whole =
+        source.isFolder && within !== "" && !leaves && !arrives && [from, to].every((end) => isWithin(end, this.#root));
       effects.push(Object.assign(source, { destination, whole }), Object.assign(destination, { whole }));
       return source.isFolder && (leaves || arrives);
     };
@@ -144,9 +152,12 @@ export class WatchedWrites implements Recorder, Judge {
     const barrier = scope.barrier(path, "command");
     if (barrier) return barrier;
     if (effect.destination && isFolder && scope.isPinned(path)) return "holds protected files, and may not be moved";
-    if (!stats || carries || (isFolder && act === "touch") || this.#strays.has(this.#local(effect.path))) return undefined;
+    if (!stats || carries || (isFolder && act === "touch") || this.#strays.has(this.#local(effect.path)))
+      return undefined;
     const isShared = linked && scope.owns && act !== "touch" && (await this.#isRecorded(effect));
-    return (await scope.outside(path, isFolder)) ?? (isShared ? "has other hard links, which you may not own" : undefined);
+    return (
+      (await scope.outside(path, isFolder)) ?? (isShared ? "has other hard links, which you may not own" : undefined)
+    );
   }
 
   /** Opens an entry in the journal for each effect, to be ended when the call has been carried out. */
@@ -165,7 +176,9 @@ export class WatchedWrites implements Recorder, Judge {
         const top = tops.find((end) => isWithin(path, end)) ?? path;
         const list = ends.getOrInsertComputed(top, () => writeEnds.expect(this, call, top));
         const stays = destination && recorded.has(destination) && !strays.has(destination);
-        list.push(await this.journal.begin(this.#local(path), { fate: fate ?? (stays ? "stays" : "changes"), arrives, whole }));
+        list.push(
+          await this.journal.begin(this.#local(path), { fate: fate ?? (stays ? "stays" : "changes"), arrives, whole }),
+        );
       }
     } catch (error) {
       writeEnds.next(call);

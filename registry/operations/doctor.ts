@@ -3,7 +3,7 @@ import { configFile, userHome } from "../config/files.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
 import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
-import { sandboxProblem } from "../sandbox/probe.ts";
+import { describeNoSandbox, describeNoWatcher, probeMachine } from "../sandbox/probe.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
@@ -47,18 +47,32 @@ async function checkGit({ env, root }: Setting): Promise<Finding> {
   );
 }
 
+/** Each is tried afresh, with a write that it must refuse. */
+async function checkProtections({ home, env, config }: Setting): Promise<Finding[]> {
+  const machine = await probeMachine(home, env);
+  const isOff = config.watcher === false;
+  const watching =
+    machine.watcher && !isOff
+      ? "refused a test write; each write is judged and recorded as it happens"
+      : `${isOff ? "off in the config" : "only on Linux"}; what commands change is inferred by comparing the tree`;
+  return [
+    verdict("sandbox", describeNoSandbox(machine), `${machine.sandbox?.[0]} refused a test write`),
+    verdict("watcher", isOff ? undefined : describeNoWatcher(machine), watching),
+  ];
+}
+
 /** Looks at all that a spawn needs, without asking a model anything. One backend that is ready is enough. */
 export async function doctor({ fleet, caller, configProblem }: Call): Promise<Diagnosis> {
   const { env, folder } = caller;
   const setting = { config: fleet.config, env, home: fleet.home, root: fleet.root };
-  const [git, sandbox, ...backends] = await Promise.all([
+  const [git, protections, ...backends] = await Promise.all([
     checkGit(setting),
-    sandboxProblem(env).then((problem) => verdict("sandbox", problem)),
+    checkProtections(setting),
     ...backendNames(setting).map((name) => checkBackend(name, setting, folder)),
   ]);
   const files = configProblem ? [] : [userHome(env), fleet.root].flatMap((place) => configFile(place) ?? []);
   const problem = configProblem ? messageOf(configProblem) : undefined;
-  const checks = [git, sandbox, verdict("config", problem, files.join(", ") || "none, so the defaults apply")];
+  const checks = [git, ...protections, verdict("config", problem, files.join(", ") || "none, so the defaults apply")];
   const isOk = ({ state }: Finding): boolean => state === "ok";
   return { ready: checks.every(isOk) && backends.some(isOk), backends, checks };
 }

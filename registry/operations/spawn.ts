@@ -5,10 +5,10 @@ import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
+import { protectionsFor } from "../sandbox/probe.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
-import { sandboxWarning } from "../turns/course.ts";
 import type { Turn } from "../turns/turn.ts";
 import { NOTHING } from "../turns/usage.ts";
 import { unlessAborted } from "../waiting.ts";
@@ -49,7 +49,7 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
   }
   const warnings = overlaps(call.fleet, agent.record);
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
-  const problem = await sandboxWarning(agent.record.spec.rules, call.caller.env);
+  const { warning: problem } = await protectionsFor(agent.record.spec.rules, call.fleet.home, call.caller.env);
   return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
 }
 

@@ -36,6 +36,7 @@ function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
     exclusive: [...new Map(exclusive.map(({ pattern, wait = true }) => [pattern, { pattern, wait }])).values()],
     writable: (config.writable ?? []).map((path) => resolvePath(path, root, env)),
     allowTools: config.allow_tools ?? [],
+    watcher: config.watcher,
   };
   checkRules(rules);
   return rules;

@@ -72,6 +72,7 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     fallback,
     messages: messages.slice(-room.items).map((message) => clip(message, Math.max(room.text, DIGEST.text))),
     ...Object.fromEntries(Object.entries(lists).map(([name, list]) => [name, list.slice(0, room.items)])),
+    inferred: turn.result.inferred,
     checks: checks.map(brief),
     note: cut.length
       ? `Shortened from ${cut.join(" and ")}; output format=raw has all.`

@@ -29,7 +29,7 @@ export function adoptOrphans(collect: (pid: number) => void): void {
     if (seen.size > 0) lookLater();
   };
   const lookLater = (): void => {
-    timer ??= setTimeout(() => setImmediate(look), LOOK_AGAIN_MS).unref();
+    if (!timer) timer = setTimeout(() => setImmediate(look), LOOK_AGAIN_MS).unref();
   };
   process.on("SIGCHLD", lookLater);
 }

@@ -22,7 +22,9 @@ export function bubblewrapStarts(bwrap: string): string[][] {
 /** Commands get devices such as `/dev/kvm`. Root could also write to the raw disks, unless the watcher refuses that. */
 function devices(watched: boolean): string[] {
   if (watched || process.getuid?.() !== 0) return ["--dev-bind", "/dev", "/dev"];
-  const passed = folderEntries("/dev").filter((entry) => (entry.isCharacterDevice() || entry.isDirectory()) && !NOT_PASSED.test(entry.name));
+  const passed = folderEntries("/dev").filter(
+    (entry) => (entry.isCharacterDevice() || entry.isDirectory()) && !NOT_PASSED.test(entry.name),
+  );
   return ["--dev", "/dev", ...passed.flatMap(({ name }) => ["--dev-bind-try", `/dev/${name}`, `/dev/${name}`])];
 }
 

@@ -53,7 +53,9 @@ const CALLS: Record<string, [numbers: number[], Signature]> = {
 };
 
 export const signatures: Map<number, Signature> = new Map(
-  Object.values(CALLS).flatMap(([numbers, signature]) => (numbers[COLUMN] ? [[numbers[COLUMN], signature]] : [])),
+  Object.values(CALLS).flatMap(([numbers, signature]) =>
+    numbers.slice(COLUMN, COLUMN + 1).map((number) => [number, signature] as const),
+  ),
 );
 
 export const O_CREAT = 0o100;

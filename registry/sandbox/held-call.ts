@@ -115,8 +115,14 @@ export function readCall(notification: Buffer): HeldCall | number {
   if (stats && isNew) return ERRNO.EEXIST;
   if (!stats && !isNew && act !== "rename" && !(act === "open" && flags & O_CREAT)) return ERRNO.ENOENT;
   if (act === "open" && stats && !stats.isFile() && !stats.isBlockDevice()) return PROCEED;
-  const linked = follows && stats?.isFile() && stats.nlink > 1;
-  return { thread, act: act === "rename" && flags & RENAME_EXCHANGE ? "swap" : act, path, from: from?.stats && from.path, linked };
+  const linked = (follows || act === "touch") && stats?.isFile() && stats.nlink > 1;
+  return {
+    thread,
+    act: act === "rename" && flags & RENAME_EXCHANGE ? "swap" : act,
+    path,
+    from: from?.stats && from.path,
+    linked,
+  };
 }
 
 const RESPOND = 0xc0182101;

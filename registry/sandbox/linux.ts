@@ -14,13 +14,24 @@ const NUMBERS = {
 /** Which of two numbers is this machine's. */
 export const COLUMN: 0 | 1 = process.arch === "x64" ? 0 : 1;
 
-export const ERRNO = { EPERM: 1, ENOENT: 2, EAGAIN: 11, EACCES: 13, EBUSY: 16, EEXIST: 17, EXDEV: 18, EINVAL: 22, ENOSYS: 38, ELOOP: 40 };
+export const ERRNO = {
+  EPERM: 1,
+  ENOENT: 2,
+  EAGAIN: 11,
+  EACCES: 13,
+  EBUSY: 16,
+  EEXIST: 17,
+  EXDEV: 18,
+  EINVAL: 22,
+  ENOSYS: 38,
+  ELOOP: 40,
+};
 export const AT_FDCWD = -100;
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;
 
 const { symbols } = dlopen("libc.so.6", {
-  syscall: { args: ["i64", "i64", "i64", "i64", "i64", "i64", "i64"], returns: "i64_fast" },
+  syscall: { args: ["i64", "i64", "i64", "i64", "i64", "i64", "i64"], returns: "i32" },
   __errno_location: { returns: "ptr" },
   execvp: { args: ["ptr", "ptr"], returns: "int" },
 });
@@ -36,7 +47,7 @@ export function numberOf(name: keyof typeof NUMBERS): number {
 /** Gives the result, or the error's number as a negative one. */
 export function syscall(name: keyof typeof NUMBERS, ...args: Argument[]): number {
   const [a, b, c, d, e, f] = args;
-  const result = Number(symbols.syscall(numberOf(name), value(a), value(b), value(c), value(d), value(e), value(f)));
+  const result = symbols.syscall(numberOf(name), value(a), value(b), value(c), value(d), value(e), value(f));
   return result === -1 ? -read.i32(errno) : result;
 }
 

@@ -19,7 +19,9 @@ export function seatbeltArguments(plan: WritePlan): string[] {
     const sight = (verb: string): string =>
       `(${verb} file-read* ${where})(${verb} network-outbound (remote unix-socket ${where}))`;
     const isLetThrough = plan.hidden.some((folder) => isWithin(path, folder));
-    const own = writing(access === "writable", where) + (access === "hidden" ? sight("deny") : isLetThrough ? sight("allow") : "");
+    const own =
+      writing(access === "writable", where) +
+      (access === "hidden" ? sight("deny") : isLetThrough ? sight("allow") : "");
     const patterns = plan.patterns?.folder === path ? plan.patterns.rules : [];
     return [own, ...patterns.map(({ regex, writable }) => writing(writable, `(regex ${parameter(regex)})`))];
   });

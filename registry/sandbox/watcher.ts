@@ -86,14 +86,18 @@ class Receiver {
   }
 
   #hear(message: Report): void {
-    if (message.report === "file events") return writeEnds.readEvents();
-    const judge = this.#judges.get(message.watch);
-    if (message.report === "idle") return judge?.idle();
-    const answer = (errno: number): void => respond(message.listener, message.id, errno);
-    judge?.judge(message.call).then(answer, (error) => {
-      log(`judging a write to ${message.call.path}: ${messageOf(error)}`);
-      answer(ERRNO.EACCES);
-    });
+    if (message.report === "file events") writeEnds.readEvents();
+    else if (message.report === "idle") this.#judges.get(message.watch)?.idle();
+    else {
+      const answer = (errno: number): void => respond(message.listener, message.id, errno);
+      this.#judges
+        .get(message.watch)
+        ?.judge(message.call)
+        .then(answer, (error) => {
+          log(`judging a write to ${message.call.path}: ${messageOf(error)}`);
+          answer(ERRNO.EACCES);
+        });
+    }
   }
 }
 

@@ -86,7 +86,9 @@ export class WriteEnds {
     const source = path === call.path && call.act === "rename" ? owned.get(call.from ?? "") : undefined;
     if (source?.opened) {
       pending.opened = true;
-      pending.expected.push(...source.expected.filter(({ event }) => event === CLOSE_WRITE).map((open) => ({ ...open, returned: true })));
+      pending.expected.push(
+        ...source.expected.filter(({ event }) => event === CLOSE_WRITE).map((open) => ({ ...open, returned: true })),
+      );
     }
     this.#byThread.getOrInsert(call.thread, new Set()).add(pending);
     return pending.ends;
@@ -126,20 +128,24 @@ export class WriteEnds {
     const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK;
     const folder = syscall("inotify_add_watch", this.inotify, cString(path.slice(0, slash + 1)), events);
     const pending = { owner, path, folder, expected: [], ends: [], opened: false, shared: false };
-    this.#byFolder.getOrInsert(folder, new Map()).getOrInsert(path.slice(slash + 1), new Set()).add(pending);
+    this.#byFolder
+      .getOrInsert(folder, new Map())
+      .getOrInsert(path.slice(slash + 1), new Set())
+      .add(pending);
     return pending;
   }
 
   #settle(pending: Pending, movedOn?: number, rechecked = false): void {
     if (this.#byOwner.get(pending.owner)?.get(pending.path) !== pending) return;
-    for (const call of pending.expected) call.returned ||= call.thread === movedOn || !existsSync(`/proc/${call.thread}`);
+    for (const call of pending.expected)
+      call.returned ||= call.thread === movedOn || !existsSync(`/proc/${call.thread}`);
     if (pending.expected.some(({ returned }) => !returned)) return;
     pending.expected = pending.expected.filter(({ event }) => event === CLOSE_WRITE);
     const awaitsClose = pending.expected.length > 0;
-    if (!pending.opened || !(isOpenForWriting(pending.path) ?? awaitsClose)) return this.#end(pending);
-    if (awaitsClose) return;
+    if (!pending.opened || !(isOpenForWriting(pending.path) ?? awaitsClose)) this.#end(pending);
+    else if (awaitsClose) return;
     // As many have closed the file as the agent opened it, so someone else has it open.
-    if (rechecked) pending.shared = true;
+    else if (rechecked) pending.shared = true;
     else pending.recheck ??= setTimeout(() => this.#recheck(pending), CLOSING_MS);
   }
 

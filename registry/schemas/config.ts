@@ -26,6 +26,14 @@ export const configKeys = z
     allow_tools: z
       .array(word)
       .describe("Your MCP tools or servers that a read-only agent, or one with `own`, may use. `*` matches any text"),
+    watcher: z
+      .boolean()
+      .describe("`false` finds what commands wrote by comparing the tree, on Linux too. Default `true`"),
+    keep_days: z
+      .number()
+      .min(0)
+      .max(3650)
+      .describe("Days for which a removed agent's turns can still be undone. Default 7"),
     worktree_copy: z.array(word).describe("Globs of ignored files, such as `.env`, to copy into each worktree"),
     worktree_setup: word.describe("Command to run in each new worktree, such as `npm ci`"),
     block_bare_task: z.boolean().describe("`false` lets Claude Code start general-purpose subagents. Default `true`"),

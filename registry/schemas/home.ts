@@ -9,8 +9,6 @@ export interface Home {
   /** What files held before agents changed them. It lies in `state`, since it may hold secrets. */
   content: string;
   worktrees: string;
-  /** Private git data: indexes, and the snapshots of folders that are not repositories. */
-  snapshots: string;
   /** Files that backends need at their start, one folder each. */
   backends: string;
 }

@@ -70,6 +70,17 @@ export const waitInput = z.strictObject({
   timeout_ms: milliseconds.optional().describe("Give up waiting; the agents go on"),
 });
 
+export const undoInput = agentInput
+  .extend({
+    files: z.array(z.string().min(1).max(4096)).min(1).max(10_000).optional().describe("Only these files or folders"),
+    turn: z.int().min(1).optional().describe("By default the last that changed files"),
+    redo: z.boolean().optional().describe("Take the last undo back"),
+  })
+  .refine(
+    ({ redo, files, turn }) => !redo || (!files && !turn),
+    "redo takes the whole of the last undo back: leave out files and turn",
+  );
+
 export const modelsInput = z.strictObject({
   backend: word.optional().describe("By default every installed one"),
   query: word.optional().describe("Only models that match"),
@@ -96,3 +107,4 @@ export type TimelineInput = z.infer<typeof timelineInput>;
 export type InspectInput = z.infer<typeof inspectInput>;
 export type UninstallInput = z.infer<typeof uninstallInput>;
 export type FollowInput = z.infer<typeof followInput>;
+export type UndoInput = z.infer<typeof undoInput>;

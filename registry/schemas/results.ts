@@ -45,9 +45,10 @@ const agentDetails = z.object({
   error: z.string().describe("Why the turn did not complete"),
   fallback: z.string().describe("That `fallback_model` took over, and why"),
   messages: strings.describe("What it sent with `msg`"),
-  changed_files: strings.describe("What the turn changed, read from the disk"),
-  unattributed_files: strings.describe("Changed while its commands ran, but possibly by someone else"),
-  violations: strings.describe("Refused calls and repairs"),
+  changed_files: strings.describe("What the turn changed, from the journal"),
+  inferred: z.literal(true).describe("Some of `changed_files` come from comparing the tree, and may be your own edits"),
+  unattributed_files: strings.describe("Files that someone else wrote, or may have written, at the same time"),
+  violations: strings.describe("Refused calls and writes, and files that were set aside"),
   checks: z.array(check).describe("The last run of `verify`"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
@@ -106,6 +107,11 @@ export const files = z.object({
   agent_id: agent.shape.agent_id,
   files: strings.describe("The files that this call changed"),
   note: z.string().optional().describe("That there was nothing to do, or that the list was shortened"),
+});
+export const undone = files.extend({
+  turn: z.int().describe("The turn that was taken back, or brought back"),
+  left: strings.optional().describe("Inferred or unattributed changes, which stay unless `files` names them"),
+  not_restored: strings.optional().describe("Files whose earlier content was not kept"),
 });
 
 export interface LockEvent {
@@ -243,3 +249,4 @@ export type Diagnosis = z.infer<typeof diagnosis>;
 export type UninstalledAgent = z.infer<typeof uninstalledAgent>;
 export type UninstallResult = z.infer<typeof uninstallResult>;
 export type ModelList = z.infer<typeof modelList>;
+export type UndoResult = z.infer<typeof undone>;

@@ -90,6 +90,7 @@ export interface TurnResult {
   messages: string[];
   changed: string[];
   unattributed: string[];
+  inferred?: true;
   violations: string[];
   checks: Check[];
   spent: Spent;

@@ -13,17 +13,20 @@ export class RemovedRows {
 
   /** The last one that had this name. */
   byName(project: string, name: string): AgentRecord | undefined {
-    return this.#select("project = ? AND name = ? ORDER BY at DESC LIMIT 1", project, name)[0];
+    return this.#select(
+      "project = ? AND name = ? AND expires > ? ORDER BY at DESC LIMIT 1",
+      project,
+      name,
+      Date.now(),
+    )[0];
   }
 
   expired(): AgentRecord[] {
     return this.#select("expires <= ?", Date.now());
   }
 
-  nextExpiry(): number | undefined {
-    return (
-      this.database.query<{ at: number | null }, []>("SELECT min(expires) AS at FROM removed").get()?.at ?? undefined
-    );
+  keepFor(project: string, ms: number): void {
+    this.database.query("UPDATE removed SET expires = at + ? WHERE project = ?").run(ms, project);
   }
 
   delete(key: string): void {

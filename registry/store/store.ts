@@ -8,6 +8,7 @@ import { FrameRows } from "./frames.ts";
 import { JournalRows } from "./journal.ts";
 import { NewWorktreeRows } from "./new-worktrees.ts";
 import { NoticeRows } from "./notices.ts";
+import { ProjectRows } from "./projects.ts";
 import { ReceiptRows } from "./receipts.ts";
 import { RemovedRows } from "./removed.ts";
 import { RewriteRows } from "./rewrites.ts";
@@ -29,6 +30,7 @@ export class Store {
   readonly snapshots: SnapshotRows;
   readonly removed: RemovedRows;
   readonly worktrees: WorktreeRows;
+  readonly projects: ProjectRows;
   readonly #database: Database;
   readonly #transaction: (writes: () => unknown) => unknown;
 
@@ -47,6 +49,7 @@ export class Store {
     this.snapshots = new SnapshotRows(this.#database);
     this.removed = new RemovedRows(this.#database);
     this.worktrees = new WorktreeRows(this.#database);
+    this.projects = new ProjectRows(this.#database);
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */

@@ -2,11 +2,9 @@ import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import { singleFile } from "../pace.ts";
 import { runShell } from "../processes/shell.ts";
 import { messageOf } from "../refusal.ts";
-import { sandboxProblem } from "../sandbox/probe.ts";
+import { protectionsFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import type { Env } from "../schemas/home.ts";
 import type { Check } from "../schemas/results.ts";
-import type { Rules } from "../schemas/rules.ts";
 import { redact, unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import { requirePriced } from "./budget.ts";
@@ -14,7 +12,7 @@ import { fallBack } from "./models.ts";
 import { briefing, carryOn, failedCheck, plain } from "./prompts.ts";
 import type { QuotaRefusal } from "./quota.ts";
 import type { Prepared, Run } from "./run.ts";
-import { addChanges, type Ending } from "./turn.ts";
+import { type Ending, readChanges } from "./turn.ts";
 
 const CHECK_RETRIES = 3;
 
@@ -36,31 +34,29 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   return run.stopped ?? ending;
 }
 
-/** That commands would run without the OS sandbox that the rules ask for, if so. */
-export async function sandboxWarning(rules: Rules, env: Env): Promise<string | undefined> {
-  return rules.sandbox === "full-access" ? undefined : sandboxProblem(env);
-}
-
 async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   const { agent, launch, transcript } = run;
   const { result } = run.turn.record;
-  const [prepared, warning] = await Promise.all([
+  const [prepared, { sandbox, watcher, warning }] = await Promise.all([
     agent.prepare(launch, run.signal),
-    sandboxWarning(agent.record.spec.rules, launch.env),
+    protectionsFor(agent.record.spec.rules, launch.home, launch.env),
   ]);
   result.warning = warning;
   await singleFile();
   run.signal.throwIfAborted();
 
   const { gate, workspace } = prepared;
-  const record = workspace.beginTurn(agent.record.runs, (path) => gate.mayWrite(path));
-  gate.startTurn({ record, violation: (text) => run.violation(text), lock: (event) => run.lock(event) });
+  await gate.startTurn(run.turn.record.number ?? 0, {
+    violation: (text) => run.violation(text),
+    lock: (event) => run.lock(event),
+    cut: (error) => run.stop({ outcome: "interrupted", error }),
+  });
   try {
-    return await converse(run, prepared, deliver(run), !warning);
+    return await converse(run, prepared, deliver(run), sandbox !== undefined || watcher);
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
-    addChanges(result, await record.finish());
+    await readChanges(workspace.journal, run.turn.record);
   }
 }
 

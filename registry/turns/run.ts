@@ -9,7 +9,7 @@ import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
-import type { Workspace } from "../worktrees/contract.ts";
+import type { Workspace } from "../worktrees/workspace.ts";
 import { Clock } from "./clock.ts";
 import { Transcript } from "./transcript.ts";
 import type { Ending, Turn } from "./turn.ts";

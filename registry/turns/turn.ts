@@ -1,7 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
+import { changedFiles, type Journal } from "../changes/journal.ts";
 import type { Outcome } from "../schemas/results.ts";
 import type { TurnRecord, TurnResult } from "../store/records.ts";
-import type { Changes } from "../worktrees/contract.ts";
 import { NOTHING } from "./usage.ts";
 
 /** One message to an agent, from the moment it is accepted to its result. */
@@ -39,8 +39,8 @@ export function emptyResult(): TurnResult {
   return { text: "", messages: [], changed: [], unattributed: [], violations: [], checks: [], spent: NOTHING };
 }
 
-export function addChanges(result: TurnResult, { changed, unattributed }: Changes): void {
-  const certain = new Set([...result.changed, ...changed]);
-  result.changed = [...certain];
-  result.unattributed = [...new Set([...result.unattributed, ...unattributed]).difference(certain)];
+/** Sets a turn's changed files to what the journal has for it now. */
+export async function readChanges(journal: Journal, { number, result }: TurnRecord): Promise<void> {
+  const { inferred, ...files } = changedFiles(await journal.entries(number ?? 0));
+  Object.assign(result, files, { inferred: inferred || undefined });
 }

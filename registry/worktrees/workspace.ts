@@ -28,9 +28,6 @@ export interface WorkspaceOptions extends Place {
   env: Env;
 }
 
-/** An agent has one journal, however often its workspace is opened. */
-const journals = new WeakMap<Tree, Map<string, WeakRef<Journal>>>();
-
 /** The tree that one agent works in, which is the user's checkout or a worktree, and all that is done with its work. */
 export class Workspace {
   /** The top of the tree. */
@@ -52,12 +49,8 @@ export class Workspace {
   }
 
   get journal(): Journal {
-    if (this.#journal) return this.#journal;
     const { key, home, store, env } = this.#options;
-    const tree = Tree.at(this.root, home, store, env);
-    const open = journals.getOrInsert(tree, new Map());
-    this.#journal = open.get(key)?.deref() ?? new Journal(tree, key);
-    open.set(key, new WeakRef(this.#journal));
+    this.#journal ??= Journal.of(Tree.at(this.root, home, store, env), key);
     return this.#journal;
   }
 

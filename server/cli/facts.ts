@@ -27,7 +27,7 @@ export function evidence(turn: Partial<AgentView>): string {
     labelled("message", turn.messages),
     labelled("task", turn.tasks?.map(taskText)),
     labelled("lock", locks),
-    labelled("changed", turn.changed_files),
+    labelled(turn.inferred ? "changed (inferred)" : "changed", turn.changed_files),
     labelled("changed, perhaps by another", turn.unattributed_files),
     labelled("violation", turn.violations),
     labelled("check", turn.checks?.map(checkText)),

@@ -7,6 +7,7 @@ import type {
   StoppedAgent,
   StoppedAgents,
   TurnSummary,
+  UndoResult,
   Waited,
 } from "../../registry/schemas/results.ts";
 import { evidence, facts, labelled, lines, timedNow } from "./facts.ts";
@@ -22,6 +23,16 @@ interface Rendered {
 const reply = (agent: AgentView): Rendered => ({ out: agent.text ?? "", about: facts(agent) });
 const whole = (agent: AgentView): string => lines(facts(agent), agent.text && `\n${agent.text}`);
 const files = ({ files, note }: Files): Rendered => ({ out: lines(files), about: note });
+
+const undone = ({ files, turn, left, not_restored, note }: UndoResult): Rendered => ({
+  out: lines(files),
+  about: lines(
+    `turn ${turn}`,
+    left?.map((file) => `left: ${file}`),
+    not_restored?.map((file) => `not restored: ${file}`),
+    note,
+  ),
+});
 
 function status(agent: AgentView): Rendered {
   const { cwd, session_id, pid, total_usage, text } = agent;
@@ -122,6 +133,6 @@ export const renderers: Record<string, (result: never, input: Record<string, unk
   stop: stopped,
   prune: stopped,
   merge: files,
-  undo: files,
+  undo: undone,
   models,
 };

@@ -30,7 +30,8 @@ function clearHome(home: Home): string[] {
     [copies]: (_, path) => existsSync(join(path, "fences")),
     // Removing each agent has removed its own files.
     [home.worktrees]: () => false,
-    [home.snapshots]: () => false,
+    [join(home.root, "snapshots")]: () => false,
+    [join(home.root, "aside")]: (name) => /^[\da-f]{10}$/.test(name),
     [home.content]: (name) => /^([\da-f]{40}|draft-.*)$/.test(name),
     [home.state]: (name) => STATE_FILES.test(name),
     [home.root]: () => false,

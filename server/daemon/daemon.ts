@@ -1,6 +1,7 @@
 import type { Database } from "bun:sqlite";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { expire } from "../../registry/agents/expiry.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { log, logTo } from "../../registry/log.ts";
 import { daemonTag, endTagged } from "../../registry/processes/tags.ts";
@@ -30,7 +31,11 @@ export class Daemon {
   readonly #sessions = new Set<Session>();
   readonly #listener: Listener;
   readonly #linger = new Alarm(() => void this.#leave(false));
-  readonly #tidy = new Alarm(() => Bun.gc(true));
+  readonly #tidy = new Alarm(() => {
+    void expire(this.home, this.supervisor.store)
+      .catch((error) => log(`tidying: ${messageOf(error)}`))
+      .then(() => Bun.gc(true));
+  });
   #watchdog?: Bun.Subprocess;
   #successor?: Release;
   leaving = false;

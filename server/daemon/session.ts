@@ -117,7 +117,7 @@ export class Session {
     const parsed = parse(operation.input, input, name);
     const { supervisor } = this.daemon;
     const caller = { ...this.#caller, folder: realFolder(this.#caller.folder) };
-    const fleet = supervisor.fleet(findProject(caller.folder).root);
+    const fleet = supervisor.fleetAt(findProject(caller.folder).root);
 
     const cancel = new AbortController();
     const lose = new AbortController();

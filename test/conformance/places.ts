@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
-import { withoutSandbox } from "../gate/seat.ts";
+import { withoutSandbox } from "../gate/gated-agent.ts";
 import { shell, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
 

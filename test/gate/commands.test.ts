@@ -5,7 +5,7 @@ import { search } from "../../registry/gate/patterns.ts";
 import { checkRules, DEFAULT_DENYLIST, describeRules } from "../../registry/gate/rules.ts";
 import { Refusal } from "../../registry/refusal.ts";
 import { shellQuote as quote } from "../../registry/text.ts";
-import { defaultRules } from "./seat.ts";
+import { defaultRules } from "./gated-agent.ts";
 
 function denied(command, patterns = DEFAULT_DENYLIST) {
   const { spellings } = readCommand(command);

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { readCommand } from "../../registry/gate/commands.ts";
 import { Locks } from "../../registry/gate/locks.ts";
 import { eventually, scratch } from "../support/scratch.ts";
-import { seat } from "./seat.ts";
+import { gatedAgent } from "./gated-agent.ts";
 
 const place = scratch();
 afterAll(() => place[Symbol.dispose]());
@@ -12,7 +12,7 @@ afterAll(() => place[Symbol.dispose]());
 function project() {
   const locks = new Locks();
   const join = (agent, patterns, wait = true) =>
-    seat(place, { agent, locks, exclusive: patterns.map((pattern) => ({ pattern, wait })) });
+    gatedAgent(place, { agent, locks, exclusive: patterns.map((pattern) => ({ pattern, wait })) });
   const waiting = (agent) => eventually(() => locks.list().some((lock) => lock.waiting.includes(agent)));
   return { locks, join, waiting };
 }
@@ -97,7 +97,7 @@ test("a wait that would close a circle is refused, and the others go on", async 
 test("a check takes locks and is sandboxed under any confinement, but passes the denylist", async () => {
   const locks = new Locks();
   const exclusive = [{ pattern: "make", wait: true }];
-  await using a = await seat(place, { locks, exclusive, denylist: ["make"], confinement: "conversation" });
+  await using a = await gatedAgent(place, { locks, exclusive, denylist: ["make"], confinement: "conversation" });
   const verdict = await a.gate.admitCheck("make", new AbortController().signal);
   expect(verdict.wrapper.join(" ")).toContain(place.home.state);
   expect(locks.list()).toHaveLength(1);

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { sandboxProblem } from "../../registry/sandbox/probe.ts";
 import { seatbeltArguments } from "../../registry/sandbox/wrapper.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
-import { seat, withoutSandbox } from "./seat.ts";
+import { gatedAgent, withoutSandbox } from "./gated-agent.ts";
 
 const files = {
   ".gitignore": "dist/\n.env\n",
@@ -36,7 +36,7 @@ describe.each([
 ])("with everything %s the temporary folder", (_, under) => {
   test("git's folder, the rules, the home folder and deleg8's home cannot be written", async () => {
     using place = scratch({ files: { ...files, ".codex/config.toml": "" }, under });
-    await using agent = await seat(place);
+    await using agent = await gatedAgent(place);
     const { HOME } = place.env;
     const denied = [".git/config", ".git/hooks/x", ".claude/deleg8.local.md", ".codex/config.toml", `${HOME}/.bashrc`];
     denied.push(`${HOME}/.claude/deleg8.local.md`, `${place.home.backends}/x`, `${place.home.state}/x`);
@@ -54,19 +54,19 @@ describe.each([
     const socket = join(place.home.sockets, "control");
     using _server = Bun.serve({ unix: socket, fetch: () => new Response("private") });
     symlinkSync(place.home.state, join(place.project, "link"));
-    await using agent = await seat(place);
+    await using agent = await gatedAgent(place);
     const call = `bun -e 'console.log(await (await fetch("http://localhost/", {unix: "${socket}"})).text())'`;
     const command = `cat link/store /proc/${process.pid}/root${place.home.state}/store; ${call}`;
     expect((await agent.run(command)).output).not.toContain("private");
     expect((await agent.gate.admit({ kind: "read", paths: ["link/store"] })).allowed).toBe(false);
     expect((await agent.gate.admit({ kind: "read", paths: ["README.md"] })).allowed).toBe(true);
-    await using trusted = await seat(place, { sandbox: "full-access" });
+    await using trusted = await gatedAgent(place, { sandbox: "full-access" });
     expect((await trusted.run(command)).output).toMatch(/private.*private\n/s);
   });
 
   test("an agent in a worktree writes there, and not in the user's checkout or its git folder", async () => {
     using place = scratch({ files, under });
-    await using agent = await seat(place, { worktree: true });
+    await using agent = await gatedAgent(place, { worktree: true });
     const denied = [".git", `${place.project}/src/a.ts`, `${place.project}/.git/config`, "../elsewhere"];
     expect(await refusedWrites(agent, [...denied, "src/a.ts"])).toEqual(denied);
     expect(await blockedWrites(agent, [...denied, "src/a.ts"])).toEqual(denied);
@@ -76,7 +76,7 @@ describe.each([
   test("a read-only agent writes only temporary files", async () => {
     using place = scratch({ files, under });
     using temporary = scratch({ git: false, under: tmpdir() });
-    await using agent = await seat(place, { sandbox: "read-only" });
+    await using agent = await gatedAgent(place, { sandbox: "read-only" });
     const denied = ["src/a.ts", "dist/x", "new"];
     expect(await refusedWrites(agent, [...denied, `${temporary.root}/x`])).toEqual(denied);
     expect(await blockedWrites(agent, [...denied, `${temporary.root}/x`])).toEqual(denied);
@@ -91,7 +91,7 @@ describe.each([
   test("`own` leaves its files and output folders writable, and nothing else that exists", async () => {
     using place = scratch({ files, ...options });
     place.write({ ".env": "KEY=1\n", "docs/dist/old": "" });
-    await using agent = await seat(place, { own, confinement });
+    await using agent = await gatedAgent(place, { own, confinement });
     const denied = ["README.md", ".env", "docs/guide.md", "docs/new.md", "lib/package.json", "lib/code/b.ts"];
     const paths = [...denied, "src/a.ts", "src/new/x.ts", "dist/x", "lib/dist/x", "docs/dist/old"];
     expect(await blockedWrites(agent, paths)).toEqual(denied);
@@ -104,7 +104,7 @@ describe.each([
 
   test("a settings file that a command makes is taken away and kept", async () => {
     using place = scratch({ files, ...options });
-    await using agent = await seat(place, { confinement });
+    await using agent = await gatedAgent(place, { confinement });
     const { note } = await agent.run(
       "mkdir -p .omp .claude; echo x | tee .omp/x opencode.json .claude/deleg8.local.md",
     );
@@ -122,7 +122,7 @@ test("links are judged by where they lead", async () => {
   symlinkSync("loop", at("src/loop"));
   symlinkSync("../src/a.ts", at("docs/in"));
   linkSync(at("docs/guide.md"), at("src/hard"));
-  await using agent = await seat(place, { own });
+  await using agent = await gatedAgent(place, { own });
   const denied = ["src/out", "src/dangling", "src/folder/b.ts", "src/folder/../x", "src/loop", "src/hard", "src/../x"];
   expect(await refusedWrites(agent, [...denied, "docs/in"])).toEqual(denied);
   expect(await blockedWrites(agent, denied.slice(0, 3))).toEqual(denied.slice(0, 3));
@@ -132,7 +132,7 @@ test("links are judged by where they lead", async () => {
 test("rules that are reached through a link are protected, and so is the link", async () => {
   using place = scratch({ files: { "settings/deleg8.local.md": "rules\n" } });
   symlinkSync("settings", join(place.project, ".claude"));
-  await using agent = await seat(place);
+  await using agent = await gatedAgent(place);
   expect(await agent.write("settings/deleg8.local.md")).toContain("Refused");
   await agent.run("echo x > .claude/deleg8.local.md; rm .claude; mkdir .claude; echo x > .claude/deleg8.local.md");
   expect(place.read(".claude/deleg8.local.md")).toBe("rules\n");
@@ -143,7 +143,11 @@ test("`own` starts at the agent's folder, and the config opens more paths", asyn
   using place = scratch({ files });
   const extra = join(place.root, "extra");
   mkdirSync(extra);
-  await using agent = await seat(place, { folder: "lib", own: ["*.ts"], writable: [extra, `${place.project}/docs`] });
+  await using agent = await gatedAgent(place, {
+    folder: "lib",
+    own: ["*.ts"],
+    writable: [extra, `${place.project}/docs`],
+  });
   const denied = ["package.json", "../src/a.ts", "../README.md"];
   const paths = [...denied, "code/b.ts", "code/new.ts", `${extra}/x`, "../docs/guide.md"];
   expect(await blockedWrites(agent, paths)).toEqual(denied);
@@ -153,7 +157,7 @@ test("`own` starts at the agent's folder, and the config opens more paths", asyn
 test("a tracked file in an ignored folder is not output", async () => {
   using place = scratch({ files: { ...files, "dist/kept.js": "kept\n" } });
   place.git("add", "-f", "dist/kept.js");
-  await using agent = await seat(place, { own });
+  await using agent = await gatedAgent(place, { own });
   expect(await blockedWrites(agent, ["dist/kept.js", "dist/new.js"])).toEqual(["dist/kept.js"]);
   expect(await refusedWrites(agent, ["dist/kept.js", "dist/new.js"])).toEqual(["dist/kept.js"]);
 });
@@ -161,7 +165,7 @@ test("a tracked file in an ignored folder is not output", async () => {
 test("a compiler's ignored by-products are output, unless git tracks them", async () => {
   using place = scratch({ files: { "kept.o": "kept\n", "src/a": "" } });
   place.write({ ".gitignore": "*.tsbuildinfo\n*.o\n", "tsconfig.tsbuildinfo": "old\n" });
-  await using agent = await seat(place, { own: ["src/**"] });
+  await using agent = await gatedAgent(place, { own: ["src/**"] });
   expect(await agent.run("echo new > tsconfig.tsbuildinfo && touch a.o")).toMatchObject({ code: 0, note: undefined });
   await agent.run("echo new > kept.o");
   expect(place.read("kept.o")).toBe("kept\n");
@@ -169,7 +173,7 @@ test("a compiler's ignored by-products are output, unless git tracks them", asyn
 
 test("commands that run at once with no scopes are each credited with the files that they plainly write", async () => {
   using place = scratch({ files: { "src/a": "0\n", b: "0\n", gone: "0\n" } });
-  const [one, two] = [await seat(place), await seat(place, { agent: "b" })];
+  const [one, two] = [await gatedAgent(place), await gatedAgent(place, { agent: "b" })];
   const other = () => two.run("cat src/a; echo 2 > b; rm gone; echo 2 >> both; sort -o unnamed b");
   await one.run("cd src && sed -i s/0/1/ a; echo 1 >> ../both", other);
   const unattributed = ["both", "unnamed"];
@@ -179,7 +183,7 @@ test("commands that run at once with no scopes are each credited with the files 
 
 test("a file that the user makes outside the scope during a command is not credited, so undo leaves it", async () => {
   using place = scratch();
-  const agent = await seat(place, { own: ["a.ts"] });
+  const agent = await gatedAgent(place, { own: ["a.ts"] });
   await agent.run("echo 1 > a.ts", () => place.write({ "notes.md": "mine\n" }));
   expect(await agent.endTurn()).toEqual({ changed: ["a.ts"], unattributed: ["notes.md"] });
   expect([await agent.workspace.undo(), place.read("notes.md")]).toEqual([["a.ts"], "mine\n"]);
@@ -187,7 +191,7 @@ test("a file that the user makes outside the scope during a command is not credi
 
 test("an output folder can be made in a protected folder if the command or an ignore file names it", async () => {
   using place = scratch({ files: { ...files, ".gitignore": "dist/\n/site/out\n", "site/x": "", "web/deep/x": "" } });
-  await using agent = await seat(place, { own });
+  await using agent = await gatedAgent(place, { own });
   for (const command of ["mkdir -p docs/dist/x", "cd web/deep && mkdir dist", "mkdir site/$(rev <<< tuo)"]) {
     expect(await agent.run(command)).toEqual({ code: 0, output: "", note: undefined });
   }
@@ -197,7 +201,7 @@ test("an output folder can be made in a protected folder if the command or an ig
 
 test("a stray new file is reported and counted, and its maker can remove it, though a copy is kept", async () => {
   using place = scratch({ files });
-  const agent = await seat(place, { own });
+  const agent = await gatedAgent(place, { own });
   expect((await agent.run("mkdir new; touch stray new/stray; echo x > left")).note).toContain("left, new/stray, stray");
   expect(await agent.run("rm -r stray new")).toMatchObject({ code: 0, note: undefined });
   expect(agent.violations).toHaveLength(1);
@@ -209,7 +213,7 @@ test("a stray new file is reported and counted, and its maker can remove it, tho
 test("the user's MCP tools need allow_tools only where writes are narrowed", async () => {
   using place = scratch();
   const usable = async (rules, tool, server) => {
-    await using agent = await seat(place, rules);
+    await using agent = await gatedAgent(place, rules);
     return (await agent.gate.admit({ kind: "foreign", tool, server })).allowed;
   };
   expect(await usable({}, "put")).toBe(true);
@@ -230,18 +234,18 @@ describe("without an OS sandbox", () => {
   test("the gate holds, and a read-only agent has no shell", async () => {
     using place = scratch({ files });
     const env = withoutSandbox(place);
-    await using agent = await seat(place, { own, env });
+    await using agent = await gatedAgent(place, { own, env });
     expect(await agent.gate.plan()).toBeUndefined();
     expect((await agent.run("touch src/canary; git stash")).refused).toContain("git stash");
     expect(await agent.write("README.md")).toContain("outside your scope");
-    await using reader = await seat(place, { sandbox: "read-only", env });
+    await using reader = await gatedAgent(place, { sandbox: "read-only", env });
     expect((await reader.run("touch src/canary")).refused).toContain("no shell");
     expect(readdirSync(join(place.project, "src"))).toEqual(["a.ts"]);
   });
 
   test("writes outside the scope are reported and can be undone, and the rules are put back", async () => {
     using place = scratch({ files: { ...files, ".claude/deleg8.local.md": "rules\n" } });
-    const agent = await seat(place, { own, env: withoutSandbox(place) });
+    const agent = await gatedAgent(place, { own, env: withoutSandbox(place) });
     const config = ".claude/deleg8.local.md";
     const { note } = await agent.run(`rm docs/guide.md; mkdir ~/.claude; echo x | tee src/a.ts ${config} ~/${config}`);
     expect(note).toContain("docs/guide.md");

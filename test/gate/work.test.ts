@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { endTagged } from "../../registry/processes/tags.ts";
 import { eventually, isAlive, scratch } from "../support/scratch.ts";
-import { seat } from "./seat.ts";
+import { gatedAgent } from "./gated-agent.ts";
 
 const place = scratch({
   files: {
@@ -34,12 +34,12 @@ test.each([
   ["cargo", "cd crate && cargo run --offline --locked --quiet", "built"],
   ["make", "make -s && make -s clean && make -s && cat build/out", "made"],
 ])("%s works for an agent that owns only src", async (_, command, last) => {
-  await using agent = await seat(place, { own: ["src/**"] });
+  await using agent = await gatedAgent(place, { own: ["src/**"] });
   expect(await agent.run(command)).toEqual({ code: 0, output: expect.stringMatching(`${last}\n$`), note: undefined });
 });
 
 test("a dev server outlives its command, and a later command or the agent's tag ends it", async () => {
-  await using agent = await seat(place, { own: ["src/**"] });
+  await using agent = await gatedAgent(place, { own: ["src/**"] });
   try {
     for (const [name, stop] of Object.entries({
       first: (pid) => agent.run(`kill ${pid}`),

@@ -1,10 +1,13 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
+import { changedFiles } from "../../registry/changes/journal.ts";
 import { AgentGate } from "../../registry/gate/gate.ts";
 import { Locks } from "../../registry/gate/locks.ts";
 import { DEFAULT_DENYLIST } from "../../registry/gate/rules.ts";
 import { findProject } from "../../registry/git/project.ts";
-import { newTag } from "../../registry/processes/tags.ts";
+import { endTagged, newTag } from "../../registry/processes/tags.ts";
+import { storeFile } from "../../registry/schemas/home.ts";
+import { Store } from "../../registry/store/store.ts";
 import { openWorkspace } from "../../registry/worktrees/workspace.ts";
 import { writeFiles } from "../support/scratch.ts";
 
@@ -23,49 +26,62 @@ export function withoutSandbox({ root, env }) {
   return { ...env, PATH: `${join(root, "broken")}:${env.PATH}` };
 }
 
+const stores = new WeakMap();
+export const storeOf = ({ home }) => stores.getOrInsertComputed(home, () => new Store(storeFile(home)));
+
 /** An agent's gate over a real workspace, in a running turn, driven as a backend drives it. */
-export async function seat(place, options = {}) {
+export async function gatedAgent(place, options = {}) {
   const { agent = "a", env = place.env, folder = "", worktree = false, confinement = "command", ...more } = options;
   const { locks = new Locks(), ...rules } = more;
   const { home, project: projectRoot } = place;
   const project = findProject(projectRoot);
   const key = crypto.randomUUID();
-  const workspace = openWorkspace({ key, agent, project, cwd: join(projectRoot, folder), worktree, home, env });
+  const store = storeOf(place);
+  const workspace = openWorkspace({ key, agent, project, cwd: join(projectRoot, folder), worktree, home, store, env });
   await workspace.create();
-  await workspace.prepare({ after: [], copy: [] }, new AbortController().signal);
-  const { cwd, root } = workspace;
+  await workspace.prepare({ after: [], copy: [], breaksLinks: rules.watcher !== false }, new AbortController().signal);
+  const { cwd, root, journal } = workspace;
   const tag = newTag();
-  const setting = { cwd, root, projectRoot, home, env, rules: { ...defaultRules, ...rules } };
-  const gate = new AgentGate({ ...setting, agent, locks, tag, confinement });
+  const workplace = { cwd, root, projectRoot, home, env, rules: { ...defaultRules, ...rules } };
+  const gate = new AgentGate({
+    ...workplace,
+    agent,
+    locks,
+    tag,
+    confinement,
+    journal,
+    variables: workspace.variables(),
+  });
   const standing = confinement === "conversation" ? await gate.confine({ writable: [], readOnly: [] }) : [];
 
-  let record;
   let turns = 0;
   const self = {
     gate,
     tag,
+    key,
     workspace,
     violations: [],
     lockEvents: [],
-    startTurn() {
-      record = workspace.beginTurn(++turns, (path) => gate.mayWrite(path));
-      gate.startTurn({
-        record,
+    cuts: [],
+    startTurn: () =>
+      gate.startTurn(++turns, {
         violation: (text) => self.violations.push(text),
         lock: (event) => self.lockEvents.push(event),
-      });
-    },
+        cut: (error) => self.cuts.push(error),
+      }),
+    changes: async () => changedFiles(await journal.entries(turns)),
     async endTurn() {
       await gate.endTurn();
-      return record.finish();
+      return self.changes();
     },
-    /** `meanwhile` runs after the command is allowed and before its result. */
+    /** `meanwhile` runs after the command has started, and its result waits for that. */
     async run(command, meanwhile) {
       const verdict = await gate.admit({ kind: "command", command });
       if (!verdict.allowed) return { refused: verdict.reason };
-      await meanwhile?.();
       const argv = [...standing, ...verdict.wrapper, "bash", "-c", `exec 2>&1\n${command}`];
-      const child = Bun.spawn(argv, { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
+      const child = Bun.spawn(argv, { cwd, env, stdio: ["pipe", "pipe", "inherit"] });
+      await meanwhile?.();
+      child.stdin.end();
       const [output, code] = await Promise.all([child.stdout.text(), child.exited]);
       return { output, code, note: await verdict.done() };
     },
@@ -76,8 +92,23 @@ export async function seat(place, options = {}) {
       writeFiles(path.startsWith("/") ? "/" : cwd, { [path]: content });
       await verdict.done();
     },
-    [Symbol.asyncDispose]: () => self.endTurn(),
+    /** Ends the turn, runs these commands in a new one, and gives its changes. */
+    async turn(...commands) {
+      await gate.endTurn();
+      await self.startTurn();
+      for (const command of commands) {
+        const { output, code } = await self.run(command);
+        if (code !== 0) throw new Error(`${command} failed: ${output}`);
+      }
+      return self.endTurn();
+    },
+    undo: (request) => workspace.undo(request),
+    async [Symbol.asyncDispose]() {
+      await gate.endTurn();
+      await endTagged(tag);
+      await gate.close();
+    },
   };
-  self.startTurn();
+  await self.startTurn();
   return self;
 }
