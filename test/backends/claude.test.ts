@@ -137,7 +137,34 @@ test("each turn costs its own price, also after a resume and in a fork", async (
   await eventually(async () => (await world.status("payer")).state === "dead");
   const resumed = await send("payer", reply());
   const fork = await spawn("heir", reply(), { fork_from: "payer" });
-  for (const { usage } of [resumed, fork]) expect(usage).toEqual(first.usage);
+  for (const { usage } of [resumed, fork])
+    expect(usage).toEqual({ ...first.usage, usd: expect.closeTo(first.usage.usd, 6) });
+});
+
+test("a skill of the user's that runs apart passes the gate, and its tokens count", async () => {
+  const steps = script(shell("git stash"), { text: "Inner words.", tokens: { input: 7000, output: 10 } });
+  writeFiles(world.env.HOME, {
+    ".claude/skills/apart/SKILL.md": `---\ndescription: Apart\ncontext: fork\n---\n${steps}`,
+  });
+  expect(await spawn("skilled", script(tool("Skill", { skill: "apart" }), "Outer words."))).toMatchObject({
+    text: "Outer words.",
+    violations: [expect.stringContaining("stash")],
+    usage: { input_tokens: 7300 },
+  });
+});
+
+test("the tools that search and read work for a read-only agent, but not in deleg8's own state", async () => {
+  const { state } = world.home;
+  const allowed = [tool("Grep", { pattern: "heron" }), tool("Glob", { pattern: "app/*.txt" })];
+  const refused = [
+    tool("Grep", { pattern: "a", path: state }),
+    tool("Glob", { pattern: join(state, "*") }),
+    tool("Read", { file_path: join(state, "notes.txt") }),
+  ];
+  writeFiles(state, { "notes.txt": "private" });
+  const agent = await spawn("searcher", script(...allowed, ...refused), { sandbox: "read-only" });
+  expect(seen().results.slice(0, 2)).toEqual([expect.stringContaining("CLAUDE.md"), expect.stringContaining("a.txt")]);
+  expect(agent.violations).toHaveLength(3);
 });
 
 test("with Claude Code's own retries on, an overload or a revoked key still reaches the fallback or the user soon", async () => {

@@ -86,7 +86,7 @@ export class Exchange {
         break;
       case "result":
         this.#result = report;
-        this.meter.settle(report.total_cost_usd);
+        this.meter.settle(report.modelUsage);
         break;
       case "command_lifecycle":
         if (!["queued", "started"].includes(report.state)) this.#unanswered.delete(report.command_uuid);

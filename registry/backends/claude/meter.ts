@@ -1,10 +1,25 @@
 import type { Opening } from "../contract.ts";
 import type { Peer } from "../peer.ts";
-import { SessionCost, SessionUsage, type Tokens } from "./protocol.ts";
+import { type ModelUsage, SessionCost, SessionUsage, type Tokens } from "./protocol.ts";
 
-/** Turns Claude Code's running total of a conversation's cost into what was used since the last report. */
+const FIGURES = ["input_tokens", "output_tokens", "cached_tokens", "usd"] as const;
+type Totals = Record<(typeof FIGURES)[number], number>;
+const NOTHING: Totals = { input_tokens: 0, output_tokens: 0, cached_tokens: 0, usd: 0 };
+
+function totalsOf(usage: ModelUsage): Totals {
+  const totals = { ...NOTHING };
+  for (const model of Object.values(usage)) {
+    totals.input_tokens += model.inputTokens + model.cacheCreationInputTokens;
+    totals.output_tokens += model.outputTokens;
+    totals.cached_tokens += model.cacheReadInputTokens;
+    totals.usd += model.costUSD;
+  }
+  return totals;
+}
+
+/** Turns Claude Code's running totals for a conversation into what was used since the last report. */
 export class Meter {
-  #usd = 0;
+  #counted: Totals = { ...NOTHING };
   /** Resolves once all that was heard so far has been reported. */
   reported: Promise<void> = Promise.resolve();
 
@@ -13,43 +28,44 @@ export class Meter {
     private readonly emit: Opening["emit"],
   ) {}
 
-  /** A stored conversation brings its cost so far. */
+  /** A stored conversation brings its totals so far. */
   async skipHistory(): Promise<void> {
     const { session } = await this.peer.request("get_usage", { skip_behaviors: true }, SessionUsage.parse);
-    this.#usd = session.total_cost_usd;
+    this.#counted = totalsOf(session.model_usage);
   }
 
   /**
-   * A budget must hold during a turn, but the exact total comes at its end. `get_usage` has it sooner, at the price of a
-   * request to claude.ai each time. So this counts the least that the rounded figure can stand for.
+   * A budget must hold during a turn, but the exact cost comes at its end. `get_usage` has it sooner, but asks claude.ai
+   * for a subscriber's limits each time. So this counts the least that the rounded cost can stand for.
    */
   replied(tokens: Tokens): void {
-    const least = this.peer.request("get_session_cost", {}, (answer) => {
-      const [, dollars, decimals = ""] = /\$(\d+\.(\d+))/.exec(SessionCost.parse(answer).text) ?? [];
-      return Number(dollars ?? 0) - 10 ** -decimals.length / 2;
-    });
-    this.#report(
-      tokens,
-      least.catch(() => 0),
-    );
+    const least = this.peer
+      .request("get_session_cost", {}, (answer) => {
+        const [, dollars, decimals = ""] = /\$(\d+\.(\d+))/.exec(SessionCost.parse(answer).text) ?? [];
+        return Number(dollars ?? 0) - 10 ** -decimals.length / 2;
+      })
+      .catch(() => 0);
+    this.#reach(async ({ input_tokens, output_tokens, cached_tokens }) => ({
+      input_tokens: input_tokens + (tokens.input_tokens ?? 0) + (tokens.cache_creation_input_tokens ?? 0),
+      output_tokens: output_tokens + (tokens.output_tokens ?? 0),
+      cached_tokens: cached_tokens + (tokens.cache_read_input_tokens ?? 0),
+      usd: await least,
+    }));
   }
 
-  settle(total: number): void {
-    this.#report(undefined, total);
+  settle(usage: ModelUsage): void {
+    this.#reach(async () => totalsOf(usage));
   }
 
-  #report(tokens: Tokens | undefined, total: number | Promise<number>): void {
+  #reach(totalsFrom: (counted: Totals) => Promise<Totals>): void {
     this.reported = this.reported.then(async () => {
-      const usd = Math.max((await total) - this.#usd, 0);
-      this.#usd += usd;
-      if (!tokens && !usd) return;
-      this.emit({
-        type: "usage",
-        input_tokens: (tokens?.input_tokens ?? 0) + (tokens?.cache_creation_input_tokens ?? 0),
-        output_tokens: tokens?.output_tokens ?? 0,
-        cached_tokens: tokens?.cache_read_input_tokens ?? 0,
-        usd,
-      });
+      const totals = await totalsFrom(this.#counted);
+      const used = { ...NOTHING };
+      for (const figure of FIGURES) {
+        used[figure] = Math.max(totals[figure] - this.#counted[figure], 0);
+        this.#counted[figure] += used[figure];
+      }
+      if (Object.values(used).some(Boolean)) this.emit({ type: "usage", ...used });
     });
   }
 }

@@ -44,7 +44,19 @@ export const Initialized = z.object({
 export type Initialized = z.infer<typeof Initialized>;
 
 export const Applied = z.object({ applied: z.object({ model: z.string() }) });
-export const SessionUsage = z.object({ session: z.object({ total_cost_usd: z.number() }) });
+/** By model, for the whole conversation: earlier processes, summaries and skills that run apart are included. */
+const ModelUsage = z.record(
+  z.string(),
+  z.object({
+    inputTokens: z.number(),
+    outputTokens: z.number(),
+    cacheCreationInputTokens: z.number(),
+    cacheReadInputTokens: z.number(),
+    costUSD: z.number(),
+  }),
+);
+export type ModelUsage = z.infer<typeof ModelUsage>;
+export const SessionUsage = z.object({ session: z.object({ model_usage: ModelUsage }) });
 export const SessionCost = z.object({ text: z.string() });
 
 export const HookCallback = z.object({ input: z.object({ hook_event_name: z.string(), tool_use_id: z.string() }) });
@@ -101,8 +113,7 @@ const Result = z.object({
   stop_reason: z.string().nullish(),
   terminal_reason: z.string().optional(),
   api_error_status: z.number().nullish(),
-  /** For the whole conversation, earlier processes included. */
-  total_cost_usd: z.number(),
+  modelUsage: ModelUsage,
 });
 export type Result = z.infer<typeof Result>;
 

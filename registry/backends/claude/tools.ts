@@ -8,8 +8,20 @@ import type { Permission } from "./protocol.ts";
 /** The MCP server with the agents' own tools. */
 export const SERVER = "deleg8";
 
-/** The built-in tools that an agent gets. Searching is done by commands, so the sandbox covers it. */
-export const TOOLS = ["Bash", "Read", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch", "Skill", "ToolSearch"];
+/** The built-in tools that an agent gets. */
+export const TOOLS = [
+  "Bash",
+  "Read",
+  "Glob",
+  "Grep",
+  "Edit",
+  "Write",
+  "NotebookEdit",
+  "WebFetch",
+  "WebSearch",
+  "Skill",
+  "ToolSearch",
+];
 
 /** The login, and the way to send messages to the user's other Claude Code sessions. */
 const WITHHELD = [
@@ -23,16 +35,21 @@ const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
 
 /** Claude Code has checked the arguments by the time it asks. */
 const text = z.string().catch("");
-const Input = z.object({ command: text, file_path: text, notebook_path: text });
+const Input = z.object({ command: text, file_path: text, notebook_path: text, path: text, pattern: text });
 
 /** What a call would do. Every call passes here, those of web tools and MCP tools too. */
 export function readCall({ tool_name, input }: Permission, cwd: string): Reading {
-  const { command, file_path, notebook_path } = Input.parse(input);
+  const { command, file_path, notebook_path, path, pattern } = Input.parse(input);
   switch (tool_name) {
     case "Bash":
       return { kind: "command", command, cwd };
     case "Read":
       return { kind: "read", paths: [resolve(cwd, file_path)] };
+    case "Grep":
+      return { kind: "read", paths: [resolve(cwd, path)] };
+    case "Glob":
+      // A pattern can name a folder of its own, before its first wildcard.
+      return { kind: "read", paths: [resolve(cwd, path, pattern.replace(/[^/]*[*?[{].*/s, ""))] };
     case "Edit":
     case "Write":
       return { kind: "write", paths: [resolve(cwd, file_path)] };
