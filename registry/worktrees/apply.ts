@@ -40,6 +40,18 @@ function clearFolders(tree: Tree, edits: Edit[], stays: Path): Edit[] {
   return removals;
 }
 
+/** Names the folders that new files need, so that taking the edits back removes them. */
+function withNewFolders(tree: Tree, edits: Edit[]): Edit[] {
+  const byPath = new Map(edits.map((edit) => [edit.path, edit]));
+  const after = (0o40777 & ~process.umask()).toString(8);
+  for (const path of new Set(edits.filter(({ after }) => after !== ABSENT).flatMap(({ path }) => foldersAbove(path)))) {
+    const edit = byPath.get(path);
+    if (edit ? edit.after === ABSENT : !tree.look(path))
+      byPath.set(path, { path, before: edit?.before ?? ABSENT, after });
+  }
+  return [...byPath.values()];
+}
+
 /**
  * Plans to make edits, three-way, to the files that are in a tree now. `refusal` words a conflict, and the folder `stays`
  * is left even if it is emptied. Call it inside `kept.use()`.
@@ -64,7 +76,7 @@ export async function planEdits(
     },
   );
   if (conflicts.length > 0) throw new Refusal(refusal(inWords(conflicts)));
-  return { tree, edits: [...edits, ...clearFolders(tree, edits, stays)] };
+  return { tree, edits: [...withNewFolders(tree, edits), ...clearFolders(tree, edits, stays)] };
 }
 
 /** Without the folders. */

@@ -1,5 +1,5 @@
 import { existsSync, type Stats } from "node:fs";
-import { mkdir, rm, symlink } from "node:fs/promises";
+import { mkdir, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT } from "../changes/versions.ts";
@@ -43,6 +43,15 @@ export function baseRef(key: string): string {
   return `refs/deleg8/base/${key}`;
 }
 
+/** The draft lies in the git folder, since a crash would leave one in the worktree as the agent's work. */
+async function writeGitFile(root: string): Promise<void> {
+  const [file, folder] = [join(root, ".git"), gitFolderOf(root)];
+  if (readText(file) === `gitdir: ${folder}\n`) return;
+  if (look(file)?.isDirectory()) await rename(file, join(folder, `replaced-${Date.now()}`));
+  await writeWhole(join(folder, "git-file"), `gitdir: ${folder}\n`);
+  await rename(join(folder, "git-file"), file);
+}
+
 /** Makes a worktree's git folder, or points it at a checkout that has moved. */
 export async function linkGitFolder(checkout: Tree, root: string): Promise<void> {
   const [folder, [own = "", common = ""]] = [gitFolderOf(root), gitFolders(checkout.root)];
@@ -75,7 +84,7 @@ export async function linkGitFolder(checkout: Tree, root: string): Promise<void>
   await rm(join(folder, "git-crypt"), { force: true });
   if (existsSync(join(own, "git-crypt"))) await symlink(join(own, "git-crypt"), join(folder, "git-crypt"));
   await mkdir(root, { recursive: true });
-  await writeWhole(join(root, ".git"), `gitdir: ${folder}\n`);
+  await writeGitFile(root);
 }
 
 /** The files that other agents' work and merged work have changed, as they would be without the agent's own edits. */
@@ -121,7 +130,7 @@ export async function moveHead(
 ): Promise<void> {
   const folder = gitFolderOf(root);
   // The `.git` file may have been replaced, by an agent with full access or by the user.
-  await writeWhole(join(root, ".git"), `gitdir: ${folder}\n`);
+  await writeGitFile(root);
   const git = gitIn(root, env);
   const others = await othersWork(checkout, record, listing);
   const { users, all } = await commitBase({ checkout, env, root }, record, listing, others);

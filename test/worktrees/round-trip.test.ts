@@ -24,26 +24,6 @@ function dirtyProject(committed, uncommitted) {
   return world;
 }
 
-test("undoing any turns, last first, passes through each earlier state", () =>
-  fc.assert(
-    fc.asyncProperty(story, async ([committed, uncommitted, turns]) => {
-      using world = dirtyProject(committed, uncommitted);
-      const agent = world.agent();
-      const states = [];
-      for (const turn of turns) {
-        const before = world.contents();
-        const { changed } = await agent.turn(turn);
-        if (changed.length > 0) states.unshift(before);
-        else expect(world.contents()).toEqual(before);
-      }
-      for (const state of states) {
-        await agent.undo();
-        expect(world.contents()).toEqual(state);
-      }
-    }),
-    runs,
-  ));
-
 test("merging after any turn makes the user's files equal the worktree's", () =>
   fc.assert(
     fc.asyncProperty(story, async ([committed, uncommitted, turns]) => {
@@ -58,3 +38,54 @@ test("merging after any turn makes the user's files equal the worktree's", () =>
     }),
     runs,
   ));
+
+test("undoing merged turns, last first, takes the user's files through each earlier state, and redo brings them back", () =>
+  fc.assert(
+    fc.asyncProperty(story, fc.boolean(), async ([committed, uncommitted, turns], isRemoved) => {
+      using world = dirtyProject(committed, uncommitted);
+      const agent = await world.inWorktree();
+      const states = [world.contents()];
+      for (const turn of turns) {
+        await agent.turn(turn);
+        if ((await agent.merge()).length > 0) states.unshift(world.contents());
+      }
+      if (isRemoved) await agent.dispose();
+      let undos = 0;
+      // A turn that only made a folder in the worktree has nothing in the user's files.
+      for (const [index, state] of states.slice(1).entries()) {
+        for (; Bun.deepEquals(world.contents(), states[index]); undos++) await agent.undo();
+        expect(world.contents()).toEqual(state);
+      }
+      for (; undos > 0; undos--) await agent.undo({ redo: true });
+      expect([world.contents(), await agent.dispose()]).toEqual([states[0], undefined]);
+    }),
+    runs,
+  ));
+
+test("after a sync and with its conflicts settled, a merge makes the user's files equal the worktree's", () => {
+  const edits = fc.array(fc.tuple(fc.constantFrom("a", "b", "c"), fc.nat(19), fc.nat(9)), {
+    minLength: 1,
+    maxLength: 4,
+  });
+  const script = (some) =>
+    some
+      .map(([file, line, n]) =>
+        n === 0 ? `rm -f ${file}` : `test -f ${file} || seq 20 > ${file}; sed -i '${line + 1}s/$/ ${n}/' ${file}`,
+      )
+      .join("\n");
+  return fc.assert(
+    fc.asyncProperty(fc.array(fc.tuple(edits, edits, fc.boolean()), { minLength: 1, maxLength: 3 }), async (rounds) => {
+      using world = dirtyProject("seq 20 > a; seq 20 > b", "");
+      const agent = await world.inWorktree();
+      for (const [ours, theirs, merges] of [...rounds, [[], [], true]]) {
+        await agent.turn(script(ours));
+        world.shell(script(theirs));
+        await agent.sync();
+        await agent.turn("rm -f *.conflict; sed -i '/^[<=>]\\{7\\}/d' *");
+        if (merges) await agent.merge();
+      }
+      expect(world.contents()).toEqual(contents(agent.root));
+    }),
+    runs,
+  );
+});

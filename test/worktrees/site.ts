@@ -1,12 +1,14 @@
 import { execFileSync } from "node:child_process";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { Comparison } from "../../registry/changes/comparison.ts";
+import { rollBackRewrites } from "../../registry/changes/rewrite.ts";
+import { toPath } from "../../registry/git/paths.ts";
 import { findProject } from "../../registry/git/project.ts";
+import { storeFile } from "../../registry/schemas/home.ts";
+import { Store } from "../../registry/store/store.ts";
 import { openWorkspace } from "../../registry/worktrees/workspace.ts";
-import { packageRoot, scratch, writeFiles } from "../support/scratch.ts";
-
-/** File times come from a coarse clock, so acts that must be told apart need a tick between them. */
-export const tick = () => Bun.sleep(25);
+import { scratch, writeFiles } from "../support/scratch.ts";
 
 export const lines = (...changes) => {
   const text = Array.from({ length: 20 }, (_, index) => `line ${index}`);
@@ -31,49 +33,55 @@ export function contents(root, path = "") {
 /** A scratch project, and agents that use their workspaces as the supervisor and the gate do. */
 export function site(options = {}) {
   const world = scratch(options);
-  const shell = (script, cwd = world.project) =>
-    execFileSync("bash", ["-ec", script], { cwd, env: world.env, encoding: "utf8", stdio: "pipe" }).trimEnd();
+  const { home } = world;
+  const store = new Store(storeFile(home));
+  const shell = (script, cwd = world.project, env = world.env) =>
+    execFileSync("bash", ["-ec", script], { cwd, env, encoding: "utf8", stdio: "pipe" }).trimEnd();
   let agents = 0;
 
-  function agent({ name = "agent", worktree = false, folder = "", env = world.env, mayWrite = () => true } = {}) {
+  function agent({ name = "agent", worktree = false, folder = "", env = world.env } = {}) {
     const project = findProject(world.project);
-    const settings = { key: `k${++agents}`, agent: name, project, cwd: join(project.root, folder), worktree, env };
-    const open = () => openWorkspace({ ...settings, home: world.home });
+    const settings = {
+      key: `k${++agents}`,
+      agent: name,
+      project,
+      cwd: join(project.root, folder),
+      worktree,
+      env,
+      home,
+    };
+    const open = () => openWorkspace({ ...settings, store });
     const { root } = open();
     let turns = 0;
     const self = {
       root,
       open,
-      settings: { ...settings, home: world.home },
+      settings,
       prepare: (steps = {}, signal = new AbortController().signal) =>
-        open().prepare({ copy: [], ...steps, after: (steps.after ?? []).map((other) => other.open()) }, signal),
-      begin() {
-        const record = open().beginTurn(++turns, mayWrite);
-        return {
-          record,
-          finish: () => record.finish(),
-          async run(script) {
-            const done = await record.writing();
-            shell(script, root);
-            done();
-          },
-          async write(files) {
-            const done = await record.writing(Object.keys(files).map((path) => join(root, path)));
-            writeFiles(root, files);
-            done();
-          },
-        };
-      },
+        open().prepare({ copy: [], ...steps, after: (steps.after ?? []).map((other) => other.settings.key) }, signal),
+      sync: () => self.prepare({ sync: true }),
       /** A whole turn. A string is a command; an object is a file tool's writes. */
       async turn(...acts) {
-        const turn = self.begin();
-        for (const act of acts) await (typeof act === "string" ? turn.run(act) : turn.write(act));
-        return turn.finish();
+        const { journal, tree } = open();
+        await journal.startTurn(++turns);
+        for (const act of acts) {
+          const ends = [];
+          if (typeof act === "string") {
+            ends.push(await Comparison.of(tree).begin({ journal, alone: true, reach: async () => "allowed" }));
+            self.shell(act);
+          } else {
+            for (const path in act) ends.push(await journal.begin(toPath(path), { fate: "changes", tool: true }));
+            writeFiles(root, act);
+          }
+          for (const end of ends) await end();
+        }
       },
-      shell: (script) => shell(script, root),
+      shell: (script) => shell(script, root, { ...env, ...open().variables() }),
+      read: (path) => readFileSync(join(root, path), "utf8"),
       diff: () => open().diff(),
-      undo: () => open().undo(),
-      merge: () => open().merge(),
+      undo: async (request) => (await open().undo(request)).files,
+      merge: (check) => open().merge(check),
+      commit: async (branch, message = "Work") => (await open().commit({ branch, message })).files,
       dispose: () => open().dispose(),
     };
     return self;
@@ -81,28 +89,44 @@ export function site(options = {}) {
 
   return {
     ...world,
+    store,
     shell,
     agent,
     contents: () => contents(world.project),
-    async inWorktree({ after, copy = [], setup, ...rest } = {}) {
+    async inWorktree({ after, copy, setup, breaksLinks, readOnly, ...rest } = {}) {
       const made = agent({ ...rest, worktree: true });
       await made.open().create();
-      await made.prepare({ after, copy, setup });
+      made.note = await made.prepare({ after, copy: copy ?? [], setup, breaksLinks, readOnly });
       return made;
     },
-    /** Runs `code` on `workspace` as another daemon would, and gives the signal that ended it. */
-    inAnotherProcess(settings, code) {
-      const script = `import { openWorkspace } from ${JSON.stringify(join(packageRoot, "registry/worktrees/workspace.ts"))};
-        const workspace = openWorkspace(${JSON.stringify(settings)});
-        ${code}`;
-      return Bun.spawnSync([process.execPath, "-e", script], { cwd: world.project }).signalCode;
+    /** Runs `code` with a fault at its first step, then at its second, and so on until it gets through without one. */
+    async *withFaults(fault, settings, code) {
+      for (let step = 1; failAt(step, fault, settings, code); step++) {
+        await rollBackRewrites(store);
+        yield step;
+      }
     },
     /** All that is the user's in their git folder. */
     gitState: () => shell("cat .git/HEAD .git/config; cksum .git/index; git stash list; git branch -av"),
     leftovers: () => [
-      ...readdirSync(world.home.snapshots),
-      ...readdirSync(world.home.worktrees),
+      ...readdirSync(home.worktrees),
       ...shell("set +e; git for-each-ref refs/deleg8; ls .git/worktrees; true").split("\n").filter(Boolean),
     ],
+    [Symbol.dispose]() {
+      store.close();
+      world[Symbol.dispose]();
+    },
   };
+}
+
+/** Runs `code` as another daemon would. Gives whether it came as far as the fault. */
+export function failAt(step, fault, settings, code) {
+  const script = join(import.meta.dir, "faulty-daemon.ts");
+  const { exitCode, stderr } = Bun.spawnSync([
+    process.execPath,
+    script,
+    JSON.stringify({ step, fault, settings, code }),
+  ]);
+  if (exitCode === 1) throw new Error(stderr.toString());
+  return exitCode !== 0;
 }

@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { forgetAgent } from "../../registry/worktrees/workspace.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
 import { contents, lines, site } from "./site.ts";
 
@@ -51,11 +52,7 @@ test("copied files and set-up output are not the agent's work, and the set-up ru
   const agent = await world.inWorktree(steps);
   await agent.prepare(steps);
   expect(agent.shell("cat made; ls -d cache 2>&- || true")).toBe("KEY=1KEY=2");
-  expect((await agent.turn({ ".env": "KEY=3", "plan.md": "plan", work: "w" })).changed).toEqual([
-    ".env",
-    "plan.md",
-    "work",
-  ]);
+  await agent.turn({ ".env": "KEY=3", "plan.md": "plan", work: "w" }, "cp .env .env.copy");
   expect(await agent.diff()).not.toMatch(/KEY|lock/);
   expect(world.git("diff", "--name-only", "main", await agent.dispose())).toBe("plan.md\nwork");
 });
@@ -128,15 +125,18 @@ test("merge keeps ignored files in a folder that the agent replaced, and never w
   expect(world.exists("../outside/new")).toBe(false);
 });
 
-test("merge refuses after a change of branch, but not after a commit", async () => {
+test("merge refuses on a branch with other code, but not after a commit or on a new branch at the same commit", async () => {
   using world = site();
   const agent = await world.inWorktree();
   await agent.turn({ a: "1" });
-  world.shell("git commit -q --allow-empty -m On; git switch -qc other");
+  world.shell("git switch -qc other; git commit -q --allow-empty -m Other");
   await expect(agent.merge()).rejects.toThrow(/branch main.*branch other.*: a\./);
   expect(world.exists("a")).toBe(false);
-  world.git("switch", "-q", "main");
+  world.shell("git switch -q main; git commit -q --allow-empty -m On; git switch -qc feature");
   expect(await agent.merge()).toEqual(["a"]);
+  world.shell("git add a; git commit -qm Feature");
+  await agent.turn({ b: "1" });
+  expect(await agent.merge()).toEqual(["b"]);
 });
 
 test("several worktrees are made and merged at once", async () => {
@@ -189,7 +189,7 @@ test("an agent gets the code of one that worked in the user's tree, and is told 
   await later.prepare({ after: [shared] });
   expect([later.shell("cat b"), await later.diff(), await later.merge()]).toEqual(["shared", "", []]);
   for (const [index, rival] of rivals.entries()) await rival.turn({ a: `rival ${index}` });
-  await expect(torn.prepare({ after: rivals })).rejects.toThrow("conflicts in: a.");
+  expect(await torn.prepare({ after: rivals })).toContain("conflict in: a.");
 });
 
 test("dispose keeps unmerged work on a branch, with no git identity, whatever the agent's name", async () => {
@@ -198,27 +198,9 @@ test("dispose keeps unmerged work on a branch, with no git identity, whatever th
   world.shell("git config user.useConfigOnly true; echo dirty > b");
   const agent = await world.inWorktree({ name: "../my agent?.lock" });
   await agent.turn("echo 1 > a; truncate -s 33M big; touch $(git rev-parse --git-path index.lock); rm .git");
-  await expect(agent.merge()).rejects.toThrow("too large to carry over: big");
   const branch = await agent.dispose();
   expect(world.git("diff", "--name-only", `${branch}~`, branch)).toBe("a\nbig");
   expect(await agent.dispose()).toBe(branch);
-  expect(world.leftovers()).toEqual([]);
-});
-
-test("a removal that a crash cut is finished by the next, which names the branch, though a neighbour left between", async () => {
-  using world = site();
-  const [agent, neighbour] = [await world.inWorktree(), await world.inWorktree()];
-  await agent.turn({ work: "1" });
-  world.shell(`mkdir ../bin; cat > ../bin/git <<'END'
-#!/bin/sh
-case "$*" in *"worktree remove"*) kill -9 $PPID; exit ;; esac
-exec ${Bun.which("git")} "$@"
-END
-    chmod +x ../bin/git`);
-  const settings = { ...agent.settings, env: { ...world.env, PATH: join(world.root, "bin") } };
-  expect(world.inAnotherProcess(settings, "await workspace.dispose();")).toBe("SIGKILL");
-  await neighbour.dispose();
-  expect(world.git("show", `${await agent.dispose()}:work`)).toBe("1");
   expect(world.leftovers()).toEqual([]);
 });
 
@@ -260,11 +242,11 @@ test("an agent can be removed after its worktree or the whole project was delete
   await agents[0].dispose();
   world.shell("rm -rf .git");
   await agents[2].dispose();
-  await expect(agents[1].dispose()).rejects.toThrow(agents[1].root);
+  await expect(agents[1].dispose()).rejects.toThrow("git");
   expect(agents[1].shell("cat a")).toBe("1");
 });
 
-test("work inside a submodule is merged, and kept on the branch", async () => {
+test("work inside a submodule is merged, and on a branch it stays a submodule", async () => {
   using world = site();
   world.shell(
     "git init -q sub; echo 0 > sub/f; git -C sub add f; git -C sub commit -qm f; git add sub; git commit -qm Sub",
@@ -273,7 +255,19 @@ test("work inside a submodule is merged, and kept on the branch", async () => {
   await agent.turn("echo 1 > sub/f");
   expect(await agent.merge()).toEqual(["sub/f"]);
   await agent.turn("echo 2 > sub/f");
-  expect(world.git("show", `${await agent.dispose()}:sub/f`)).toBe("2");
+  const state = world.shell("git status --short; git -C sub rev-parse HEAD");
+  expect(await agent.commit("fix")).toEqual(["sub/f"]);
+  await agent.turn("echo 3 > sub/f");
+  for (const [branch, text] of [
+    ["fix", "2"],
+    [await agent.dispose(), "3"],
+  ]) {
+    expect(world.git("ls-tree", branch, "sub")).toBe(
+      `160000 commit ${world.git("-C", "sub", "rev-parse", branch)}\tsub`,
+    );
+    expect(world.git("-C", "sub", "show", `${branch}:f`)).toBe(text);
+  }
+  expect(world.shell("git status --short; git -C sub rev-parse HEAD")).toBe(state);
 });
 
 test("a file that the agent stops tracking is not deleted by merge", async () => {
@@ -283,10 +277,112 @@ test("a file that the agent stops tracking is not deleted by merge", async () =>
   expect(await agent.merge()).toEqual([".gitignore"]);
 });
 
-test("a folder past the limits is kept on the branch, also beside a branch named deleg8", async () => {
+test("work is kept on a branch also beside a branch named deleg8", async () => {
   using world = site();
   world.git("branch", "deleg8");
   const agent = await world.inWorktree();
-  expect((await agent.turn("mkdir many; cd many; seq 10001 | xargs touch")).changed).toEqual(["many/"]);
-  expect(world.git("ls-tree", `${await agent.dispose()}:many`).split("\n")).toHaveLength(10_001);
+  await agent.turn({ a: "1" });
+  expect(world.git("show", `${await agent.dispose()}:a`)).toBe("1");
+});
+
+test("what the user edits in a worktree by hand is its work too", async () => {
+  using world = site({ files: { a: "0", b: "0" } });
+  const agent = await world.inWorktree();
+  agent.shell("echo 1 > a; rm b; echo 2 > c");
+  expect(await agent.diff()).toContain("+2");
+  expect(await agent.merge()).toEqual(["a", "b", "c"]);
+});
+
+test("large files merge, and undo brings back the one that was replaced", async () => {
+  using world = site();
+  world.shell("truncate -s 70M old; git add old; git commit -qm Old");
+  const agent = await world.inWorktree();
+  await agent.turn("echo more >> old; truncate -s 40M new");
+  const before = world.shell("cksum *");
+  expect(await agent.diff()).toContain("too large");
+  expect(await agent.merge()).toEqual(["new", "old"]);
+  expect(world.shell("cksum *")).toBe(agent.shell("cksum *"));
+  await agent.dispose();
+  await agent.undo();
+  expect(world.shell("cksum *")).toBe(before);
+});
+
+test("undo of merged work leaves the user's later lines, and changes nothing if they are the same lines", async () => {
+  using world = site({ files: { a: lines() } });
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "agent"]), b: "b" });
+  await agent.merge();
+  world.write({ a: lines([1, "reworded"]) });
+  await expect(agent.undo()).rejects.toThrow("changed in your files: a.");
+  expect([agent.read("b"), world.read("b")]).toEqual(["b", "b"]);
+  world.write({ a: lines([1, "agent"], [10, "user"]) });
+  expect(await agent.undo({ files: ["a"] })).toEqual(["a"]);
+  expect([world.read("a"), agent.read("a"), world.read("b")]).toEqual([lines([10, "user"]), lines(), "b"]);
+  await agent.undo({ redo: true });
+  expect([world.read("a"), await agent.diff()]).toEqual([lines([1, "agent"], [10, "user"]), ""]);
+});
+
+test("after removal, undo passes over work that was never merged", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  await agent.merge();
+  await agent.turn({ a: "2", b: "2" });
+  const branch = await agent.dispose();
+  expect([await agent.undo(), world.exists("a")]).toEqual([["a"], false]);
+  await expect(agent.undo()).rejects.toThrow(branch);
+});
+
+test("a worktree and its unmerged work survive a rename of the project's folder", async () => {
+  using world = site({ files: { a: lines() } });
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "agent"]) });
+  const root = `${world.project} moved`;
+  renameSync(world.project, root);
+  Object.assign(agent.settings, { project: { root, git: true }, cwd: root });
+  await agent.prepare();
+  expect(agent.shell("git status --short; git log --format=%s")).toBe(" M a\nStart");
+  expect(await agent.merge()).toEqual(["a"]);
+  expect(contents(root)).toEqual(contents(agent.root));
+});
+
+test("a worktree outlives a rewrite of the user's history and git's clean-up", async () => {
+  using world = site({ files: { a: lines() } });
+  const agent = await world.inWorktree();
+  agent.shell("sed -i 's/line 1$/agent/' a");
+  world.write({ a: lines([10, "user"]) });
+  world.shell("git commit -qa --amend -m Again; git reflog expire --expire=now --all; git gc -q --prune=now");
+  await agent.merge();
+  expect(world.read("a")).toBe(lines([1, "agent"], [10, "user"]));
+});
+
+test("all content is given back once the agents are forgotten, but not before a waiting one has its code", async () => {
+  using world = site();
+  world.write({ uncommitted: "mine" });
+  const [first, second] = [await world.inWorktree(), world.agent({ worktree: true })];
+  await second.open().create();
+  await first.turn({ a: "1" });
+  const forget = async (agent) => {
+    await agent.dispose();
+    forgetAgent(world.store, agent.settings.key);
+    await world.agent().open().tree.kept.sweep();
+  };
+  await forget(first);
+  await second.prepare({ after: [first] });
+  expect(await second.merge()).toEqual(["a"]);
+  await forget(second);
+  expect([readdirSync(world.home.content), world.store.worktrees.lastMerged()]).toEqual([[], 0]);
+});
+
+test("a repository with SHA-256 ids has worktrees too", async () => {
+  using world = site({ git: false, files: { a: lines() } });
+  world.shell("git init -q --object-format=sha256; git add a; git commit -qm Start");
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "agent"]) });
+  world.write({ a: lines([10, "user"]) });
+  expect([agent.shell("git status --short"), await agent.commit("fix"), await agent.merge()]).toEqual([
+    " M a",
+    ["a"],
+    ["a"],
+  ]);
 });

@@ -1,9 +1,11 @@
 import { statSync } from "node:fs";
+import { basename } from "node:path";
 import { ABSENT, isFolder, modeOf } from "../../changes/versions.ts";
 import { foldersAbove, type Path } from "../../git/paths.ts";
 import { records } from "../../git/run.ts";
 import { paced } from "../../pace.ts";
 import type { JournalEntry, Version } from "../../schemas/edits.ts";
+import type { Store } from "../../store/store.ts";
 import { eachSourceFile } from "../listing.ts";
 import type { OldContent } from "./content.ts";
 import { type OldEvent, type OldTurn, oldTurns } from "./old-files.ts";
@@ -100,12 +102,31 @@ async function withFolders({ tree, git }: OldContent, start: string, entries: En
   return [...added, ...entries.filter(({ before, after }) => before !== after)];
 }
 
+/** Format 1 counted a turn's starts, and a turn starts again after each wait for a usage limit. */
+async function turnOfStart({ agents, frames }: Store, key: string): Promise<(start: number) => number> {
+  const [last, waits] = [frames.last(key).turn, [] as number[]];
+  if ((agents.byKey(key)?.runs ?? 0) > last) {
+    for await (const { frame } of frames.after(key, 0, ["text", "tool_call", "tool_result"])) {
+      if (frame.type === "quota") waits.push(frame.turn);
+    }
+  }
+  return (start) =>
+    Math.min(
+      last,
+      waits.reduce((turn, wait) => (wait < turn ? turn - 1 : turn), start),
+    );
+}
+
 /** An agent's turns as entries of a journal. It is `alone` in a worktree. */
 export async function journalOf(content: OldContent, folder: string, alone: boolean): Promise<Entry[]> {
+  const turnOf = await turnOfStart(content.tree.store, basename(folder));
   const entries: Entry[][] = [];
   for (const old of oldTurns(folder)) {
+    const turn = turnOf(old.turn);
     entries.push(
-      await ("events" in old ? cutTurn(content, old.turn, old.file, old.events, alone) : endedTurn(content, old)),
+      await ("events" in old
+        ? cutTurn(content, turn, old.file, old.events, alone)
+        : endedTurn(content, { ...old, turn })),
     );
   }
   return entries.flat();

@@ -1,0 +1,121 @@
+import { describe, expect, test } from "bun:test";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { lines, site } from "./site.ts";
+
+describe.each([true, false])("with worktree: %p", (worktree) => {
+  const open = (world) => (worktree ? world.inWorktree() : world.agent());
+
+  test("a branch gets the agent's work alone, under the user's name, and later turns on top", async () => {
+    using world = site({ files: { a: lines(), gone: "x", ".gitignore": ".env\n" } });
+    world.write({ a: lines([10, "user"]), draft: "user" });
+    const agent = await open(world);
+    await agent.turn("sed -i 's/line 1$/one/' a; rm gone; echo 1 > run; chmod 775 run", { ".env": "KEY=1" });
+    const state = () => [world.contents(), world.shell("cksum .git/index; git rev-parse HEAD")];
+    const before = state();
+    expect(await agent.commit("fix/login", "Fix the löǵin\n\nAnd why.")).toEqual(["a", "gone", "run"]);
+    expect(state()).toEqual(before);
+    expect(world.git("log", "--format=%an %ce %B", "main..fix/login")).toBe(
+      "test test@example.invalid Fix the löǵin\n\nAnd why.",
+    );
+    expect(world.git("ls-tree", "--format=%(objectmode) %(path)", "fix/login")).toBe(
+      "100644 .gitignore\n100644 a\n100755 run",
+    );
+    expect(await agent.commit("fix/login")).toEqual([]);
+    await agent.turn("sed -i s/one/two/ a");
+    expect(await agent.commit("fix/login")).toEqual(["a"]);
+    expect(`${world.git("show", "fix/login:a")}\n`).toBe(lines([1, "two"]));
+    world.git("branch", "-D", "fix/login");
+    expect(await agent.commit("fix/login")).toEqual(["a", "gone", "run"]);
+  });
+
+  test("work that depends on the user's uncommitted edits is refused by name", async () => {
+    using world = site({ files: { a: lines() } });
+    world.write({ a: lines([1, "user"]), draft: "user\n" });
+    const agent = await open(world);
+    await agent.turn("sed -i s/user/agent/ a; echo agent >> draft; echo 1 > fine");
+    await expect(agent.commit("fix")).rejects.toThrow("in: a, draft.");
+    expect(world.git("branch", "--list", "fix")).toBe("");
+  });
+});
+
+test("a branch that is checked out, a bad name and a missing identity are refused", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  await expect(agent.commit("main")).rejects.toThrow("is checked out");
+  for (const name of ["a..b", "-f", "HEAD", "", "a b"])
+    await expect(agent.commit(name)).rejects.toThrow("does not accept");
+  rmSync(join(world.env.HOME, ".gitconfig"));
+  world.git("config", "user.useConfigOnly", "true");
+  await expect(agent.commit("fix")).rejects.toThrow("user.name");
+});
+
+test("merged work can still go to a branch, also after a sync, and removal then names that branch", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  await agent.turn({ a: "1" });
+  await agent.merge();
+  await agent.sync();
+  await agent.turn({ b: "2" });
+  expect([await agent.commit("fix"), await agent.dispose()]).toEqual([["a", "b"], "fix"]);
+});
+
+test("an agent can add, move, commit and fetch in its worktree, and none of it reaches the user's repository", async () => {
+  using world = site({ files: { a: "0" } });
+  world.shell(`git tag v1; git clone -q . ../origin; git remote add origin "$PWD/../origin"; git -C ../origin commit -qm Newer --allow-empty
+    printf '#!/bin/sh\\ntouch "%s/hooked"' "$PWD" > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`);
+  const agent = await world.inWorktree();
+  const state = () => world.shell("ls; find .git -type f | sort | xargs cksum");
+  const before = state();
+  await agent.turn(
+    "git mv a b; git switch -qc mine; git commit -qm Mine; git fetch -q; echo 1 > c; git add c; git stash -q",
+  );
+  expect(
+    agent.shell("git log -1 --format=%s origin/main; git describe --tags --abbrev=0; git fsck --no-dangling"),
+  ).toBe("Newer\nv1");
+  expect(state()).toBe(before);
+  expect(await agent.merge()).toEqual(["a", "b"]);
+});
+
+test("with Git LFS a worktree has the content, and a branch has pointers", async () => {
+  using world = site();
+  world.shell(
+    "git lfs install; git lfs track '*.bin'; echo one > a.bin; echo same > same.bin; git add -A; git commit -qm LFS",
+  );
+  const agent = await world.inWorktree();
+  expect(agent.shell("cat a.bin; git status --short")).toBe("one");
+  await agent.turn("echo two >> a.bin; echo new > b.bin; git add b.bin; rm same.bin; git checkout same.bin");
+  expect(agent.shell("git status --short; cat same.bin")).toBe(" M a.bin\nA  b.bin\nsame");
+  await agent.commit("fix");
+  expect(world.git("show", "fix:a.bin")).toStartWith("version https://git-lfs");
+  expect(world.shell("git switch -q fix; cat a.bin b.bin; git status --short")).toBe("one\ntwo\nnew");
+});
+
+test("with git-crypt a worktree has the plain text, and branches have it encrypted", async () => {
+  using world = site();
+  world.shell(`git-crypt init; echo '*.key filter=git-crypt diff=git-crypt' > .gitattributes; seq 20 > a.key
+    git add -A; git commit -qm Keys; echo uncommitted > draft.key`);
+  const agent = await world.inWorktree();
+  await agent.turn("echo secret >> a.key");
+  expect(agent.shell("git status --short; git diff | tail -1")).toBe(" M a.key\n+secret");
+  await agent.commit("fix");
+  await agent.turn("echo secret > b.key");
+  const kept = await agent.dispose();
+  for (const name of ["fix:a.key", `${kept}:b.key`, `${kept}:draft.key`]) {
+    expect(world.git("cat-file", "blob", name)).toStartWith("\0GITCRYPT");
+  }
+  expect(world.shell("git switch -q fix; tail -1 a.key")).toBe("secret");
+});
+
+test("new files are not dropped for their own or their folder's permissions", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  agent.shell(
+    "for mode in 000 300 600 555 2770; do mkdir d$mode; echo 1 > d$mode/f; chmod $mode d$mode; done; echo 1 > f; chmod 200 f",
+  );
+  const files = ["d000/f", "d2770/f", "d300/f", "d555/f", "d600/f", "f"];
+  expect(await agent.commit("fix")).toEqual(files);
+  expect(await agent.merge()).toEqual(files);
+  await agent.dispose();
+});
