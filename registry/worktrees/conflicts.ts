@@ -45,7 +45,7 @@ export async function markConflict(tree: Tree, present: Version, edit: Edit): Pr
   ];
 }
 
-function hasMarkers(kept: Kept, version: Version): boolean {
+export function hasMarkers(kept: Kept, version: Version): boolean {
   const size = isFile(version) ? look(kept.file(version))?.size : undefined;
   return size !== undefined && size <= HUGE && MARKER.test(readFileSync(kept.file(version), "latin1"));
 }

@@ -12,13 +12,18 @@ import { filesIn, planEdits } from "./apply.ts";
 import { type CommitRequest, type Committed, commitWork } from "./branches.ts";
 import { betweenMerges, requireBranch } from "./checkout.ts";
 import { stillMarked } from "./conflicts.ts";
-import { moveFiles, renewDependencies, usersPresentFiles } from "./prepare.ts";
 import { rebase } from "./rebase.ts";
+import { renewDependencies } from "./setup.ts";
+import { moveFiles, usersPresentFiles } from "./sync.ts";
 import { piecesOf, saveRecord, unmerged } from "./work.ts";
 import type { Closed, Worktree } from "./worktree.ts";
 
-/** Runs the agent's `verify` in its worktree, and rejects if it fails. */
-export type CheckMerge = () => Promise<void>;
+export interface CheckMerge {
+  /** Runs the agent's `verify` in its worktree, and rejects if it fails. */
+  run(): Promise<void>;
+  /** As for a turn. */
+  breaksLinks?: boolean;
+}
 
 function conflictIn(files: string): string {
   return (
@@ -40,17 +45,17 @@ async function requireSettled({ checkout }: Worktree, edits: WorkEdit[]): Promis
  * Gives the record to merge. What the check itself writes is left as open work.
  */
 async function tryOut(worktree: Worktree, closed: Closed, check: CheckMerge): Promise<WorktreeRecord> {
-  const { checkout, store } = worktree;
+  const { checkout } = worktree;
   const taken = await usersPresentFiles(worktree, closed);
   const combined = await rebase(checkout, closed.record, closed.listing, taken, []);
   if (combined.conflicts.length > 0) throw new Refusal(conflictIn(inWords(combined.conflicts)));
   if (combined.edits.length === 0) return closed.record;
   // A crash from here on leaves the worktree synced, which loses nothing.
   await moveFiles(worktree, combined.edits, combined.record, taken.pins);
-  const linked = await renewDependencies(worktree, combined, closed.record.linked.length > 0);
-  saveRecord(store, { ...combined.record, linked });
+  await renewDependencies(worktree, combined.edits, !!check.breaksLinks);
+  const { linked } = await worktree.record();
   try {
-    await check();
+    await check.run();
   } finally {
     await moveFiles(worktree, combined.edits.map(reversed), { ...closed.record, linked }).catch((error) =>
       log(`${worktree.root} stays synced after its check: ${messageOf(error)}`),

@@ -16,7 +16,7 @@ import { filesIn } from "./apply.ts";
 import { type CommitRequest, type Committed, commitWork } from "./branches.ts";
 import { upgradeAgent } from "./format-1/upgrade.ts";
 import { type CheckMerge, merge, mergeToBranch } from "./merge.ts";
-import { type Preparation, prepare, rootsOf } from "./prepare.ts";
+import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
 import { redoInWorktree, undoInWorktree } from "./unmerge.ts";
 import { editPins } from "./work.ts";
@@ -98,7 +98,15 @@ export class Workspace {
   /** What the agent's commands and checks get on top of `env`, so that they run a worktree's code and never the user's. */
   variables(): Env {
     const worktree = this.#worktree;
-    return worktree ? redirectedVariables(this.#options.env, rootsOf(worktree)) : {};
+    return worktree ? redirectedVariables(this.#options.env, worktree.roots) : {};
+  }
+
+  /** A failed check's output, with the reason if it asked for the user's checkout. */
+  explained(output: string): string {
+    const { project, worktree } = this.#options;
+    if (!worktree || !output.replaceAll(this.root, "").includes(`${project.root}/`)) return output;
+    const why = "is the user's checkout. A check must not pass on that code, so it is hidden from checks in a worktree";
+    return `${output}\n\n${project.root} ${why}. Use a path inside the worktree.`;
   }
 
   /** The agent's work that has been neither merged nor undone, as a patch. It takes in a running turn. */

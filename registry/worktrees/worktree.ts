@@ -16,6 +16,7 @@ import { betweenMerges, takeFiles } from "./checkout.ts";
 import { removeFolder } from "./folders.ts";
 import { baseRef, gitFolderOf, linkGitFolder, moveHead } from "./git-folder.ts";
 import { type Listing, readListing } from "./listing.ts";
+import type { Roots } from "./redirect.ts";
 import { basePins, openWork, ownUnmerged, saveRecord, withPiece } from "./work.ts";
 
 /** A worktree's record with its open work as the newest piece, and the files of its base. Nothing has been stored. */
@@ -39,6 +40,10 @@ export class Worktree {
 
   get store(): Store {
     return this.checkout.store;
+  }
+
+  get roots(): Roots {
+    return { project: this.checkout.root, worktree: this.root };
   }
 
   get tree(): Tree {
@@ -91,16 +96,13 @@ export class Worktree {
   }
 
   /** Brings git up to date with a stored record. If a crash cuts it, it is done before the next turn. */
-  async followBase({ record, listing }: Closed): Promise<WorktreeRecord> {
-    if (!record.staleHead) return record;
+  async followBase({ record, listing }: Closed): Promise<void> {
     const { commit } = record.base;
     await Promise.all([
       commit && this.checkout.git(["update-ref", baseRef(this.key), commit]),
       moveHead(this.checkout, this.root, this.env, record, listing),
     ]);
-    const followed = { ...record, staleHead: false };
-    this.store.atomically(() => this.store.worktrees.save(followed));
-    return followed;
+    saveRecord(this.store, { ...record, staleHead: false });
   }
 
   diff(): Promise<string> {

@@ -80,7 +80,7 @@ export function site(options = {}) {
       read: (path) => readFileSync(join(root, path), "utf8"),
       diff: () => open().diff(),
       undo: async (request) => (await open().undo(request)).files,
-      merge: (check) => open().merge(check),
+      merge: (run) => open().merge(run && { run }),
       commit: async (branch, message = "Work") => (await open().commit({ branch, message })).files,
       dispose: () => open().dispose(),
     };

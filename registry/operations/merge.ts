@@ -1,0 +1,87 @@
+import type { Agent } from "../agents/agent.ts";
+import { runShell } from "../processes/shell.ts";
+import { newTag } from "../processes/tags.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import { protectionsFor } from "../sandbox/probe.ts";
+import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
+import { redact, unseal } from "../secrets.ts";
+import { clip, duration } from "../text.ts";
+import type { Workspace } from "../worktrees/workspace.ts";
+import type { Call } from "./call.ts";
+import { filesView, whileResting } from "./files.ts";
+
+/** Other merges wait for a check, so it must end even where the agent has no `timeout_ms`. */
+const LONGEST_CHECK_MS = 3_600_000;
+const ERROR_LENGTH = 1500;
+
+/** Runs `verify` as a turn would: in the agent's sandbox, and under its locks. */
+async function check(
+  { fleet, caller: { env }, cancelled }: Call,
+  agent: Agent,
+  workspace: Workspace,
+  command: string,
+): Promise<void> {
+  const { key, spec } = agent.record;
+  const limit = spec.timeout_ms ?? LONGEST_CHECK_MS;
+  const ending = new AbortController();
+  const cut = (why: string): void => ending.abort(new Refusal(`Nothing was merged: ${why}`));
+  using _ = setTimeout(cut, limit, `verify took over ${duration(limit)}.`);
+  const signal = AbortSignal.any([cancelled, ending.signal]);
+  const gate = agent.newGate(env, newTag(), "command");
+  try {
+    await gate.startTurn(fleet.store.frames.last(key).turn, { violation() {}, lock() {}, cut });
+    const verdict = await gate.admitCheck(command, signal);
+    if (!verdict.allowed) throw new Refusal(`Nothing was merged, because verify could not run: ${verdict.reason}`);
+    const running = runShell({ command, wrapper: verdict.wrapper, cwd: workspace.cwd, env, signal });
+    const { exit_code, output } = await running.finally(verdict.done);
+    if (exit_code === 0) return;
+    throw new Refusal(
+      `Nothing was merged: with your newer files, \`${redact(command)}\` fails with exit code ${exit_code}. Send the agent ` +
+        `a message with sync: true, so that it can fix that. The last output:\n${workspace.explained(output)}`,
+    );
+  } finally {
+    await gate.endTurn().finally(() => gate.close());
+  }
+}
+
+function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput): Promise<MergedAgent> {
+  const { fleet, caller } = call;
+  const agent = fleet.find(agent_id);
+  const { verify, rules, place } = agent.record.spec;
+  return whileResting(call, agent, "merge", async (workspace) => {
+    if (branch) {
+      const { files, commit } = await workspace.commit({ branch, message: message ?? `Work of ${agent_id}` });
+      if (files.length === 0) return filesView(call, agent_id, files, "There was nothing to commit.");
+      return { ...filesView(call, agent_id, files), commit };
+    }
+    let note = "";
+    const run = async (): Promise<void> => {
+      await check(call, agent, workspace, unseal(verify ?? "", caller.env));
+      note = "verify passed together with your newer files.";
+    };
+    const isChecked = verify && place.worktree;
+    const files = await workspace.merge(
+      isChecked ? { run, breaksLinks: (await protectionsFor(rules, fleet.home, caller.env)).watcher } : undefined,
+    );
+    return filesView(call, agent_id, files, files.length === 0 ? "There was nothing to merge." : note);
+  });
+}
+
+/** Of several agents, one that is refused does not hold up the next. */
+export async function merge(call: Call, input: MergeInput): Promise<Merged> {
+  const names = [...new Set([input.agent_id ?? input.agent_ids ?? []].flat())];
+  if (names.length === 1) return mergeOne(call, names[0] as string, input);
+  // A misspelt name is refused before anything changes.
+  for (const name of names) call.fleet.find(name, "agent_ids");
+  const agents: Merged["agents"] = [];
+  for (const agent_id of names) {
+    call.cancelled.throwIfAborted();
+    const refused = (error: unknown): MergedAgent & { error: string } => ({
+      agent_id,
+      files: [],
+      error: clip(messageOf(error), ERROR_LENGTH),
+    });
+    agents.push(await Promise.try(mergeOne, call, agent_id, input).catch(refused));
+  }
+  return { agents };
+}

@@ -1,0 +1,33 @@
+import { z } from "zod";
+import { agentId, agentIds, prompt, word } from "./options.ts";
+
+export const mergeInput = z
+  .strictObject({
+    agent_id: agentId.optional().describe("The agent's name"),
+    agent_ids: agentIds.optional().describe("Several agents, merged in this order"),
+    branch: word.optional().describe("Commit only the agent's work to this branch instead; needs no worktree"),
+    message: prompt.optional().describe("For that commit"),
+  })
+  .refine(({ agent_id, agent_ids }) => !agent_id !== !agent_ids?.length, "give either agent_id or agent_ids")
+  .refine(({ branch, message }) => branch || !message, { path: ["message"], error: "goes with branch" });
+
+const mergedAgent = z.object({
+  agent_id: z.string().describe("The agent's name"),
+  files: z.array(z.string()).describe("The files that this call changed or committed"),
+  commit: z.string().optional().describe("The commit that it made on `branch`"),
+  note: z
+    .string()
+    .optional()
+    .describe("That there was nothing to do, that `verify` passed, or that the list was shortened"),
+});
+
+export const merged = mergedAgent.partial().extend({
+  agents: z
+    .array(mergedAgent.extend({ error: z.string().optional() }))
+    .optional()
+    .describe("In place of the rest, for several agents: the result of each, with an `error` if it was refused"),
+});
+
+export type MergeInput = z.infer<typeof mergeInput>;
+export type MergedAgent = z.infer<typeof mergedAgent>;
+export type Merged = z.infer<typeof merged>;
