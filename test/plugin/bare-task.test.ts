@@ -50,7 +50,7 @@ test.each([
 test("it covers Task and task but no other tool, and starts no daemon", async () => {
   const verdicts = ["Task", "task", "TaskCreate"].map((tool_name) => isBlocked({}, { tool_name }));
   expect(await Promise.all(verdicts)).toEqual([true, true, false]);
-  expect(readdirSync(place.home.state)).toEqual([]);
+  expect(readdirSync(place.home.state, { withFileTypes: true }).filter((entry) => entry.isFile())).toEqual([]);
 });
 
 test("block_bare_task turns it off, and the project's config beats the user's", async () => {

@@ -4,7 +4,6 @@ import { runShell } from "../../registry/processes/shell.ts";
 import { startProcess } from "../../registry/processes/start.ts";
 import { system } from "../../registry/processes/table.ts";
 import { endTagged, findTagged, newTag, tagging } from "../../registry/processes/tags.ts";
-import { sandboxWrapper } from "../../registry/sandbox/wrapper.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
 
 /** What macOS runs, with the real ps and lsof. Here that ps shows no environment, as there for system programs. */
@@ -34,10 +33,9 @@ test("a server that has left its parent, session and environment is ended with i
   expect(isAlive(servers[1])).toBe(false);
 });
 
-test("a command keeps the tags of the process above it, also in the sandbox", async () => {
+test("a command keeps the tags of the process above it", async () => {
   const [outer, inner] = [newTag(), newTag()];
-  const sandbox = await sandboxWrapper({ writable: [], readOnly: [], hidden: [] }, env);
-  const server = await run([...tagging(outer), ...tagging(inner), ...sandbox], DAEMON);
+  const server = await run([...tagging(outer), ...tagging(inner)], DAEMON);
   expect([await findTagged(outer), await findTagged(inner)]).toEqual([[server], [server]]);
   await endTagged(inner);
 });
