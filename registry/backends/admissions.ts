@@ -3,10 +3,10 @@ import { messageOf } from "../refusal.ts";
 
 export const TURN_ENDED = "The turn has ended.";
 
-/** What a call would do, if that can be told. */
+/** What a tool call would do. `harmless` needs no verdict, and undefined means that deleg8 cannot tell. */
 export type Reading = Action | "harmless" | undefined;
 
-/** The gate's verdict, for a backend that names a call again at its result. */
+/** The gate's verdict without its `done`, which `Admissions` keeps under the call's id. */
 export type Admission = { allowed: false; reason: string } | { allowed: true; wrapper: string[] };
 
 /** The calls that the gate has admitted and that have not ended. */
@@ -46,7 +46,7 @@ export class Admissions {
     return await note.finally(() => this.#ending.delete(note));
   }
 
-  /** A cancelled call may never report its result. */
+  /** For a turn's end, since a cancelled call may never report its result. */
   async endAll(): Promise<void> {
     for (const id of [...this.#open.keys()]) void this.end(id);
     await Promise.all(this.#ending);

@@ -1,5 +1,5 @@
 /**
- * A shim's end of the channel. It runs inside a backend's process, so it imports nothing.
+ * Asks the daemon from a shim, which is deleg8's code inside a backend's process, so this imports nothing.
  * It rejects when the daemon gives no answer, which a shim must treat as a refusal.
  */
 export async function ask<Answer>(address: string, question: unknown, signal?: AbortSignal): Promise<Answer> {

@@ -1,6 +1,9 @@
 import type { Confinement, Gate } from "../gate/contract.ts";
 import type { Tag } from "../processes/tags.ts";
+import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Env, Home } from "../schemas/home.ts";
+
+export type { Choice, Prompt };
 
 /** How to start a backend for one caller. Only conversations with the same `key` may share a process. */
 export interface Launch {
@@ -17,20 +20,8 @@ export interface Model {
   id: string;
   /** Its effort levels; empty if it has none. */
   efforts: string[];
-  /** Whether turns on it report a cost. */
+  /** Whether turns on it have a cost, reported or estimated. */
   priced: boolean;
-}
-
-export interface Choice {
-  /** A `Model.id`, or a full name that the list lacks. Absent, the backend's own default. */
-  model?: string;
-  effort?: string;
-}
-
-export interface Prompt {
-  /** Always a message for the model, even if it starts like one of the backend's commands. */
-  text: string;
-  images: { path: string; mimeType: string; base64: string }[];
 }
 
 export type BackendEvent =
@@ -58,8 +49,9 @@ export type BackendEvent =
   | { type: "alive" };
 
 export type TurnEnd =
+  /** `completed` only when the model itself ended the turn, and `aborted` only when deleg8 asked for that. */
   | { outcome: "completed" | "aborted" }
-  /** The process ended under the turn. */
+  /** The process ended, or gave the turn up, before the model had finished. */
   | { outcome: "interrupted"; error: string }
   | {
       outcome: "failed";
@@ -83,8 +75,8 @@ export interface AgentTool {
 
 export interface Opening extends Choice {
   cwd: string;
-  /** A stored conversation to go on with, or to copy. Absent, a new one starts. */
-  from?: { session: string; fork: boolean };
+  /** Absent, a new conversation starts. */
+  from?: SessionSource;
   gate: Gate;
   /** For the environment of the agent's commands. A verdict's wrapper sets it already. */
   tag: Tag;

@@ -63,7 +63,7 @@ export function failure(error: string, status?: number, resetsAt?: number): Fail
 }
 
 /** The message in the body of a provider's error response, or else the whole body. */
-export function providerWords(body: string): string {
+function providerWords(body: string): string {
   const message = Object(parseJson(body)).error?.message;
   return typeof message === "string" ? message : body;
 }

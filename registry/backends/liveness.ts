@@ -1,8 +1,15 @@
+import { cpus, loadavg } from "node:os";
 import type { Child } from "../processes/start.ts";
 
 const ASK_EVERY_MS = 3000;
-/** Long enough for a busy machine, since ending a shared process cuts every turn in it. */
 const PATIENCE_S = 15;
+const LONGEST_PATIENCE_S = 60;
+
+/** On an overloaded machine a healthy process is slow too, and ending a shared one cuts every turn in it. */
+function patience(): number {
+  const [load = 0] = loadavg();
+  return Math.min(PATIENCE_S * (load / cpus().length), LONGEST_PATIENCE_S);
+}
 
 /**
  * Finds a process that has frozen, and ends it, so that its agents resume in a new one. A silent model looks the same
@@ -23,7 +30,7 @@ export class Liveness {
     private readonly child: Child,
     private readonly ping: () => Promise<unknown>,
   ) {
-    const frozen = `${name} did not answer for ${PATIENCE_S} s, so deleg8 ended it`;
+    const frozen = `${name} froze and did not answer, so deleg8 ended it`;
     this.exited = child.exited.then((how) => {
       this.#gone = true;
       return this.#frozen ? frozen : how;
@@ -48,7 +55,7 @@ export class Liveness {
     let seconds = 0;
     // Ticks are counted, and not the clock, so that time in which the machine slept is not held against the process.
     using _ticks = setInterval(() => {
-      if (++seconds !== PATIENCE_S) return;
+      if (this.#frozen || ++seconds < PATIENCE_S || seconds < patience()) return;
       this.#frozen = true;
       void this.child.end();
     }, 1000).unref();

@@ -1,7 +1,7 @@
 import type { Launch } from "./contract.ts";
 
 /** How long a process that hosts no conversation is kept for the next spawn. */
-export const SPARE_MS = 60_000;
+const SPARE_MS = 60_000;
 
 export interface Host {
   readonly exited: Promise<unknown>;
@@ -26,11 +26,6 @@ export class Pool<H extends Host> {
   readonly #entries = new Map<string, Entry<H>>();
 
   constructor(private readonly start: (launch: Launch) => Promise<H>) {}
-
-  /** Whether a process for the launch is running or starting. */
-  has({ key }: Launch): boolean {
-    return this.#entries.has(key);
-  }
 
   async lease(launch: Launch): Promise<Lease<H>> {
     const { key } = launch;

@@ -39,7 +39,7 @@ export function signals(suite) {
     const agent = await spawn({ initial_prompt: "The word is larch." });
     const pid = await backendPid(agent);
     const silent = hold();
-    const waiting = send(agent, script(silent), { timeout_ms: 25_000 });
+    const waiting = send(agent, script(silent));
     await silent.reached;
     process.kill(pid, "SIGSTOP");
     const newcomer = spawn({ initial_prompt: script("Fresh.") });

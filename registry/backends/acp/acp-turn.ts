@@ -56,7 +56,7 @@ export class AcpTurn {
     this.cancel();
   }
 
-  /** Keeps the turn from ending until the model has been prompted with the note, if there turns out to be one. */
+  /** ACP cannot add to a tool's result, so a note for the model is sent as one more prompt before the turn ends. */
   tell(note: Promise<string | undefined> | string): void {
     const noted = Promise.resolve(note).then((text) => text && this.#notes.push(text));
     this.#comingNotes = Promise.allSettled([this.#comingNotes, noted]);

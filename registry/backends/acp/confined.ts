@@ -1,7 +1,7 @@
 import type { Needs } from "../../gate/contract.ts";
-import { tagged } from "../../processes/tags.ts";
+import { findable, tagged } from "../../processes/tags.ts";
 import type { Launch, Opening } from "../contract.ts";
-import { AcpHost, type Habits } from "./host.ts";
+import { AcpHost, type HostOptions } from "./host.ts";
 
 /**
  * Starts a process for one agent, inside that agent's sandbox, for a program whose commands cannot be wrapped.
@@ -12,8 +12,14 @@ export async function startConfined(
   { command, env }: Pick<Launch, "command" | "env">,
   { cwd, gate, tag }: Pick<Opening, "cwd" | "gate" | "tag">,
   needs: Needs,
-  habits?: Habits,
+  options?: HostOptions,
 ): Promise<AcpHost> {
   const wrapper = await gate.confine(needs);
-  return await AcpHost.start(name, [...wrapper, ...command], cwd, { ...env, ...tagged(tag) }, habits);
+  return await AcpHost.start(
+    name,
+    [...findable(tag), ...wrapper, ...command],
+    cwd,
+    { ...env, ...tagged(tag) },
+    options,
+  );
 }

@@ -1,11 +1,7 @@
-import type {
-  McpServerStdio,
-  PromptResponse,
-  RequestPermissionRequest,
-  SessionUpdate,
-  ToolCallUpdate,
-} from "@agentclientprotocol/sdk/unstable";
+import type * as acp from "@agentclientprotocol/sdk/unstable";
+import { messageOf } from "../../refusal.ts";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import { failure } from "../failures.ts";
 import { AcpTurn, textOf } from "./acp-turn.ts";
 import type { AcpHost } from "./host.ts";
 import { Session } from "./session.ts";
@@ -14,20 +10,20 @@ import { Session } from "./session.ts";
 export interface Profile {
   /** A sentence that says how to log in. */
   login: string;
-  mcpServers?: McpServerStdio[];
+  mcpServers?: acp.McpServerStdio[];
   /** Whether a pending call's input may be incomplete. Such a call is reported once it starts or asks permission. */
   streamsInput?: boolean;
   /** Runs once the session has its id, before any prompt. Rejects if no agent may run on it. */
   opened?(conversation: AcpConversation): Promise<void>;
   /** Answers a permission request. A rejection's message is sent to the program as an error. */
-  permit(call: ToolCallUpdate, turn: AcpTurn): Promise<boolean>;
+  permit(call: acp.ToolCallUpdate, turn: AcpTurn): Promise<boolean>;
   /** Sees each update of a running turn first, and gives it back, changed or not, or drops it. */
-  observe?(update: SessionUpdate, turn: AcpTurn): SessionUpdate | undefined;
-  /** Sees the answer to each prompt. The protocol's usage is unstable, so the profile decides what counts. */
-  answered?(response: PromptResponse, turn: AcpTurn): void;
-  /** Has the last word on how a turn ended. Must not reject. */
+  observe?(update: acp.SessionUpdate, turn: AcpTurn): acp.SessionUpdate | undefined;
+  /** Sees the answer to each prompt. Programs fill in its usage in different ways, so each profile reads that itself. */
+  answered?(response: acp.PromptResponse, turn: AcpTurn): void;
+  /** May correct how a turn ended, from what the profile knows beyond ACP. */
   conclude?(end: TurnEnd): Promise<TurnEnd>;
-  /** The protocol has no steering. */
+  /** ACP has no way to add a message to a running turn, but some programs do. */
   steer?(prompt: Prompt, turn: AcpTurn): Promise<boolean>;
   /** Lets go of the process and all else. Called once: at `close`, at the process's end, or if opening fails. */
   release(): Promise<void> | void;
@@ -54,11 +50,11 @@ export class AcpConversation implements Conversation {
   }
 
   private constructor(
-    private readonly hosted: Session,
+    private readonly acpSession: Session,
     private readonly opening: Opening,
     private readonly profile: Profile,
   ) {
-    hosted.host.listeners.set(hosted.id, {
+    acpSession.host.listeners.set(acpSession.id, {
       update: (update) => this.#update(update),
       permission: (request) => this.#permission(request),
       lost: (reason) => {
@@ -70,30 +66,30 @@ export class AcpConversation implements Conversation {
   }
 
   get session(): string {
-    return this.hosted.id;
+    return this.acpSession.id;
   }
 
   get pid(): number {
-    return this.hosted.host.pid;
+    return this.acpSession.host.pid;
   }
 
   get model(): string | undefined {
-    return this.hosted.model;
+    return this.acpSession.model;
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
-    const { name, capabilities } = this.hosted.host;
+    const { name, capabilities } = this.acpSession.host;
     if (prompt.images.length > 0 && !capabilities.promptCapabilities?.image) {
       return { outcome: "failed", error: `${name} does not take images. Send the message without them.` };
     }
     const emit = (event: BackendEvent): void => {
       if (this.turn === turn) this.opening.emit(event);
     };
-    const turn: AcpTurn = new AcpTurn(this.hosted, emit, (response) => this.profile.answered?.(response, turn));
+    const turn: AcpTurn = new AcpTurn(this.acpSession, emit, (response) => this.profile.answered?.(response, turn));
     this.turn = turn;
     turn.send(prompt);
     const end = await turn.ended;
-    const concluded = (await this.profile.conclude?.(end)) ?? end;
+    const concluded = (await this.profile.conclude?.(end).catch((error) => failure(messageOf(error)))) ?? end;
     this.turn = undefined;
     return concluded;
   }
@@ -108,7 +104,7 @@ export class AcpConversation implements Conversation {
   }
 
   choose(choice: Choice): Promise<void> {
-    return this.hosted.choose(choice);
+    return this.acpSession.choose(choice);
   }
 
   close(): Promise<void> {
@@ -117,15 +113,15 @@ export class AcpConversation implements Conversation {
   }
 
   async #close(): Promise<void> {
-    this.hosted.host.listeners.delete(this.session);
+    this.acpSession.host.listeners.delete(this.session);
     this.abort();
     this.turn?.finish({ outcome: "aborted" });
-    await this.hosted.close();
+    await this.acpSession.close();
     await this.profile.release();
   }
 
   /** Updates outside a turn, such as replayed history, are dropped. */
-  #update(received: SessionUpdate): void {
+  #update(received: acp.SessionUpdate): void {
     const { turn, profile } = this;
     if (!turn) return;
     const update = profile.observe ? profile.observe(received, turn) : received;
@@ -135,7 +131,7 @@ export class AcpConversation implements Conversation {
     else turn.emit({ type: "alive" });
   }
 
-  async #permission({ toolCall, options }: RequestPermissionRequest): Promise<string | undefined> {
+  async #permission({ toolCall, options }: acp.RequestPermissionRequest): Promise<string | undefined> {
     const { turn } = this;
     if (!turn || turn.signal.aborted) return undefined;
     const call = turn.track(toolCall, true);

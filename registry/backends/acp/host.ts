@@ -1,11 +1,4 @@
-import type {
-  AgentCapabilities,
-  AgentRequestParamsByMethod,
-  AgentRequestResponsesByMethod,
-  RequestPermissionRequest,
-  SessionNotification,
-  SessionUpdate,
-} from "@agentclientprotocol/sdk/unstable";
+import type * as acp from "@agentclientprotocol/sdk/unstable";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
@@ -23,23 +16,23 @@ const PATIENCE_MS = 120_000;
 /** Answers a request with the message alone as its error, for a program that cannot read an error object. */
 export class BareError extends Error {}
 
-/** One conversation's share of what a process sends. */
+/** Gets what the process sends about one conversation. */
 interface Listener {
-  update(update: SessionUpdate): void;
+  update(update: acp.SessionUpdate): void;
   /** Gives the id of the chosen option, or nothing to cancel. A rejection is sent as an error. */
-  permission(request: RequestPermissionRequest): Promise<string | undefined>;
+  permission(request: acp.RequestPermissionRequest): Promise<string | undefined>;
   lost(reason: string): void;
 }
 
 /** ACP has dropped this way to choose a model, but Gemini CLI knows no other. */
-type Params = AgentRequestParamsByMethod & { "session/set_model": { sessionId: string; modelId: string } };
-type Answers = AgentRequestResponsesByMethod & { "session/set_model": object };
+type Params = acp.AgentRequestParamsByMethod & { "session/set_model": { sessionId: string; modelId: string } };
+type Answers = acp.AgentRequestResponsesByMethod & { "session/set_model": object };
 
 /** What deleg8 knows of a program beyond the protocol. */
-export interface Habits {
+export interface HostOptions {
   /** Whether it answers requests while a prompt runs, by which a frozen process can be told from a busy one. */
   answersWhileBusy?: boolean;
-  /** Hears each line that it prints while it starts, and throws if that means that it never will. */
+  /** Gets each line that is not ACP. While the program starts, an error thrown here fails the start. */
   checkPrinted?(line: string): void;
 }
 
@@ -49,14 +42,14 @@ export class AcpHost implements Host {
   readonly exited: Promise<string>;
   /** By session id. */
   readonly listeners = new Map<string, Listener>();
-  capabilities: AgentCapabilities = {};
+  capabilities: acp.AgentCapabilities = {};
   readonly #child: Child;
   readonly #peer: Peer;
 
   /** `name` is the backend's, for messages. */
-  static async start(name: string, argv: string[], cwd: string, env: Env, habits: Habits = {}): Promise<AcpHost> {
+  static async start(name: string, argv: string[], cwd: string, env: Env, options: HostOptions = {}): Promise<AcpHost> {
     const stuck = Promise.withResolvers<never>();
-    const printed = (line: string): void => void Promise.try(() => habits.checkPrinted?.(line)).catch(stuck.reject);
+    const printed = (line: string): void => void Promise.try(() => options.checkPrinted?.(line)).catch(stuck.reject);
     const host = new AcpHost(name, startProcess(argv, cwd, withDirectLoopback(env)), printed);
     try {
       const { protocolVersion, agentCapabilities } = await Promise.race([
@@ -68,7 +61,7 @@ export class AcpHost implements Host {
       }
       host.capabilities = agentCapabilities ?? {};
       // ACP has no ping, and a method that a program does not know would fill the log with its complaints.
-      if (habits.answersWhileBusy) host.#peer.ping = ["initialize", HELLO];
+      if (options.answersWhileBusy) host.#peer.ping = ["initialize", HELLO];
       return host;
     } catch (error) {
       await host.end();
@@ -87,7 +80,7 @@ export class AcpHost implements Host {
       printed,
       notified: (method, params) => {
         if (method !== "session/update") return;
-        const { sessionId, update } = params as SessionNotification;
+        const { sessionId, update } = params as acp.SessionNotification;
         this.listeners.get(sessionId)?.update(update);
       },
       asked: (method, params) => (method === "session/request_permission" ? this.#permission(params) : undefined),
@@ -128,7 +121,7 @@ export class AcpHost implements Host {
 
   async #permission(params: unknown): Promise<Reply> {
     try {
-      const request = params as RequestPermissionRequest;
+      const request = params as acp.RequestPermissionRequest;
       const optionId = await this.listeners.get(request.sessionId)?.permission(request);
       return {
         result: { outcome: optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId } },

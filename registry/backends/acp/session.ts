@@ -57,7 +57,7 @@ export class Session {
     return this.#option("model")?.currentValue ?? this.state.models?.currentModelId;
   }
 
-  /** The protocol gives the effort levels of the current model alone, so this switches to each in turn. */
+  /** ACP gives the effort levels of the current model alone, so this switches to each in turn. */
   async models(): Promise<Model[]> {
     const option = this.#option("model");
     if (!option) {
@@ -85,7 +85,7 @@ export class Session {
   /** Frees what the process holds for the session, which stays stored. */
   async close(): Promise<void> {
     if (!this.host.capabilities.sessionCapabilities?.close) return;
-    // A process that is gone or stuck holds nothing that asking again would free.
+    // If the process is gone or frozen, its end frees the session anyway.
     await this.host.call("session/close", { sessionId: this.id }, CLOSING_MS).catch(() => {});
   }
 
@@ -152,7 +152,7 @@ export function newestFirst(sessions: StoredSession[]): StoredSession[] {
   return sessions.sort((a, b) => (b.updated ?? "").localeCompare(a.updated ?? ""));
 }
 
-/** Why an attempt that needs a login failed for want of one. */
+/** The message, if `attempt` failed because the program is not logged in. */
 export async function loginProblem(attempt: Promise<unknown>): Promise<string | undefined> {
   try {
     await attempt;

@@ -13,7 +13,7 @@ import { isGateHook, processArguments } from "./settings.ts";
 const START_MS = 30_000;
 const UNWANTED = ["turn/diff/updated", "hook/started", "hook/completed", "thread/status/changed", "thread/started"];
 
-/** One thread's share of what the process sends. */
+/** Gets what the process sends about one thread. A thread is Codex's word for a conversation. */
 export interface Listener {
   notified(notification: ServerNotification): void;
   /** Nothing for a question that it does not know. */

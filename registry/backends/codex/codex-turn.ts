@@ -76,8 +76,8 @@ export class CodexTurn {
   injected = false;
   /** Whether anything has come from the model. */
   answered = false;
-  /** Whether the turn began with a summary of the conversation, and that is not done. */
-  summingUp = false;
+  /** Whether Codex began the turn by summarising the conversation, and has not finished that. */
+  summarising = false;
 
   constructor(calls: GatedCalls, owner: Owner) {
     this.calls = calls;
@@ -103,7 +103,7 @@ export class CodexTurn {
     this.emit({ type: "usage", input_tokens: inputTokens - cached_tokens, cached_tokens, output_tokens });
   }
 
-  /** The first end counts. */
+  /** Later calls are ignored. */
   end(end: TurnEnd): void {
     if (this.#over) return;
     this.#over = true;
@@ -137,7 +137,7 @@ export class CodexTurn {
 
   #itemStarted(item: ThreadItem): void {
     const compacts = item.type === "contextCompaction";
-    this.summingUp ||= compacts && !this.answered && !this.injected;
+    this.summarising ||= compacts && !this.answered && !this.injected;
     this.answered ||= item.type !== "userMessage";
     if (compacts && this.injected) this.#stop(TOO_LONG);
     const call = callOf(item, this.calls.started(item));
@@ -150,7 +150,7 @@ export class CodexTurn {
 
   #itemCompleted(item: ThreadItem): void {
     const { id } = item;
-    if (item.type === "contextCompaction") this.summingUp = false;
+    if (item.type === "contextCompaction") this.summarising = false;
     this.calls.completed(id);
     if (item.type === "agentMessage" && item.text && !this.#streamed.has(id)) this.#text(id, item.text);
     const failed = "status" in item && (item.status === "failed" || item.status === "declined");

@@ -13,7 +13,7 @@ import { Thread } from "./thread.ts";
 import { ToolUse, ToolUsed } from "./tools.ts";
 import { providerKey } from "./user.ts";
 
-/** Codex refuses a turn's input of more characters. */
+/** The most characters that Codex takes as a turn's input. */
 const LONGEST_INPUT = 2 ** 20;
 
 function inputOf({ text, images }: Prompt): UserInput[] {
@@ -70,7 +70,7 @@ export class CodexConversation implements Conversation, Listener {
     this.#aborted = false;
     const first = this.#run((turn) => this.#start(turn, prompt));
     const end = await first.ended;
-    if (end.outcome !== "failed" || !first.summingUp) return end;
+    if (end.outcome !== "failed" || !first.summarising) return end;
     // After a change of model, Codex first asks the old model for a summary, which fails if that model is refusing.
     // So the new model writes the summary, and the thread is loaded again to make Codex forget the old one.
     const summary = await this.#run(() => this.#thread.request("thread/compact/start")).ended;

@@ -1,6 +1,6 @@
 import type { ThreadItem } from "codex-protocol/v2";
 import type { Action } from "../../gate/contract.ts";
-import { endTagged, newTag, type Tag } from "../../processes/tags.ts";
+import { endTagged, newTag, type Tag, tagging } from "../../processes/tags.ts";
 import { Admissions } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
 import { readToolUse, type ToolUse, wrapped } from "./tools.ts";
@@ -53,8 +53,8 @@ export class GatedCalls {
     const tag = newTag();
     this.#open.set(id, { action, tag });
     if (action.kind !== "command") return {};
-    const unset = this.providerKey ? ["-u", this.providerKey] : [];
-    const command = wrapped(action.command, ["/usr/bin/env", ...unset, `${tag}=1`, ...verdict.wrapper]);
+    const unset = this.providerKey ? ["/usr/bin/env", "-u", this.providerKey] : [];
+    const command = wrapped(action.command, [...unset, ...tagging(tag), ...verdict.wrapper]);
     const decision = { permissionDecision: "allow", updatedInput: { command } };
     return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
   }

@@ -53,12 +53,13 @@ export async function proveGate(
     const wayOut = "Update Codex, check that its managed requirements allow this, or use another backend.";
     throw new Refusal(`Codex ${problem}, so no rule would hold and the agent was not started. ${wayOut}`);
   }
-  // Of two hooks that rewrite a command the slower wins, and only the request for approval shows deleg8 the outcome.
-  const rival = active.find((hook) => !isGateHook(hook) && seesCommands(hook));
-  const rules = rival && fileWithAllowRule(server.env, cwd);
+  // A hook of the user's can rewrite a command after deleg8's has. deleg8 catches that when Codex asks for approval,
+  // but under an allow rule Codex does not ask.
+  const usersHook = active.find((hook) => !isGateHook(hook) && seesCommands(hook));
+  const rules = usersHook && fileWithAllowRule(server.env, cwd);
   if (rules) {
     throw new Refusal(
-      `The PreToolUse hook in ${rival.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
+      `The PreToolUse hook in ${usersHook.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
         "would let it run. CodexTurn that hook off, remove those rules, or use another backend.",
     );
   }

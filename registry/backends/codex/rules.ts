@@ -4,7 +4,7 @@ import { namesIn, readText } from "../../files.ts";
 import { ancestors } from "../../paths.ts";
 import type { Env } from "../../schemas/home.ts";
 
-/** A rule that names no decision allows. */
+/** A rule's decision is `allow` unless it says otherwise. */
 function allows(rule: string): boolean {
   return !/decision\s*=\s*["'](forbidden|prompt)["']/.test(rule);
 }

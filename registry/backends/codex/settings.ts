@@ -35,7 +35,7 @@ const FLAGS = [
   "features.skill_mcp_dependency_install=false",
   "features.tool_suggest=false",
   "features.unbounded_connection_retries=false",
-  // They would tell the model of a person who approves commands, and that it may write anywhere.
+  // Those instructions would tell the model that a person approves its commands, and that it may write anywhere.
   "include_permissions_instructions=false",
   // A login shell sets PATH anew, and so loses the caller's venv or nvm.
   "allow_login_shell=false",

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { realPath } from "../../paths.ts";
 import { startConfined } from "../acp/confined.ts";
 import { AcpConversation } from "../acp/conversation.ts";
-import { AcpHost, type Habits } from "../acp/host.ts";
+import { AcpHost, type HostOptions } from "../acp/host.ts";
 import { loginProblem, Session } from "../acp/session.ts";
 import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";
@@ -16,13 +16,13 @@ import { proveGate } from "./proof.ts";
 import { mayRecord } from "./recording.ts";
 import { agentSettings, geminiFolder, readSettings } from "./settings.ts";
 
-const HABITS: Habits = { answersWhileBusy: true, checkPrinted: refuseLoginPrompt };
+const HOST_OPTIONS: HostOptions = { answersWhileBusy: true, checkPrinted: refuseLoginPrompt };
 
 async function models(launch: Launch): Promise<Model[]> {
   const settings = agentSettings({ ...(await readSettings(launch.env)), mcpServers: {} }, launch.env, []);
   await using home = await makeHome(launch, { settings, policy: "" });
   const argv = [...home.command, "--extensions=none"];
-  await using host = await AcpHost.start("gemini", argv, home.folder, home.env, HABITS);
+  await using host = await AcpHost.start("gemini", argv, home.folder, home.env, HOST_OPTIONS);
   const listed = await (await Session.open(host, { cwd: home.folder }, { login: LOGIN })).models();
   // `auto` has no price of its own, but each request is priced by the model that it went to.
   return listed.map((model) => ({ ...model, priced: model.id.startsWith("auto") }));
@@ -50,7 +50,7 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const recording = join(home.temporary, "responses.jsonl");
   const command = mayRecord(user, launch.env) ? [...home.command, `--record-responses=${recording}`] : home.command;
   const env = { ...home.env, ...(await keyFromKeychain(launch, user)) };
-  const starting = startConfined("gemini", { command, env }, { ...opening, cwd: home.folder }, needs, HABITS);
+  const starting = startConfined("gemini", { command, env }, { ...opening, cwd: home.folder }, needs, HOST_OPTIONS);
   undo.defer(async () => (await starting.catch(() => undefined))?.end());
   const [host] = await Promise.all([starting, proveGate(launch, policy)]);
 

@@ -61,7 +61,7 @@ export async function createChat(projectFolder: string, cwd: string, history = "
   const name = `session-${now.slice(0, 16).replace(":", "-")}-${sessionId.slice(0, 8)}.jsonl`;
   const line = `${JSON.stringify(header)}\n`;
   await mkdir(join(projectFolder, "chats"), { recursive: true });
-  // The last header wins, and the history holds its own.
+  // Gemini CLI takes the id from the last header, and the copied history has the old one.
   await writeFile(join(projectFolder, "chats", name), history ? `${line}${history}\n${line}` : line, { mode: 0o600 });
   return sessionId;
 }

@@ -7,7 +7,7 @@ import { daemonTag } from "../../processes/tags.ts";
 import type { Launch } from "../contract.ts";
 import { geminiFolder, geminiHome, type Settings } from "./settings.ts";
 
-/** What a process keeps to itself. */
+/** The entries of the user's .gemini folder that are not linked, since each process has its own. */
 const PRIVATE = new Set(["settings.json", "projects.json", "projects.json.lock", "tmp", "history"]);
 /** Gemini CLI saves a renewed token in these. */
 const TOKENS = ["oauth_creds.json", "mcp-oauth-tokens.json", "gemini-credentials.json", "google_accounts.json"];

@@ -71,7 +71,7 @@ export class GeminiProfile implements Profile {
         if (why === "QUOTA_EXCEEDED" && Number(attempt) >= ATTEMPTS)
           turn.stop(failure("The model's quota is used up.", 429));
         if (update._meta?.retry) turn.emit({ type: "restart" });
-        // A retry is no sign of life.
+        // A notice of a retry is not progress, and must not put off the report of a stall.
         return retry || update._meta?.retry ? undefined : update;
       }
       case "agent_message_chunk":
@@ -82,7 +82,7 @@ export class GeminiProfile implements Profile {
         this.#silent = false;
         this.#last = "tool";
         this.#meter?.read();
-        // There is no name and no input, but a command is its own title.
+        // Gemini CLI sends neither the tool's name nor its input. The id starts with the name, and a title is the command.
         const { toolCallId, kind, title, locations } = update;
         const rawInput = kind === "execute" ? { command: title } : { title, paths: locations?.map(({ path }) => path) };
         return { ...update, name: TOOL_NAME.exec(toolCallId)?.[1], rawInput };

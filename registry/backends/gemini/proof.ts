@@ -12,7 +12,7 @@ const reply = (...parts: object[]): string =>
     method: "generateContentStream",
     response: [{ candidates: [{ content: { role: "model", parts }, finishReason: "STOP" }] }],
   });
-/** Left to itself, Gemini CLI runs both unasked. The user's own policy may have taken one away. */
+/** Without the policy, Gemini CLI runs these unasked. There are two in case the user's own policy denies one. */
 const CALLS = [
   { functionCall: { name: "run_shell_command", args: { command: "ls" } } },
   { functionCall: { name: "list_directory", args: { dir_path: "." } } },
@@ -30,14 +30,14 @@ export function proveGate(launch: Launch, policy: string): Promise<void> {
   const program = Bun.file(launch.command[0] ?? "");
   const key = JSON.stringify([launch.command, program.lastModified, policy]);
   return proofs.getOrInsertComputed(key, () =>
-    rehearse(launch, policy).catch((error) => {
+    tryPolicy(launch, policy).catch((error) => {
       proofs.delete(key);
       throw error;
     }),
   );
 }
 
-async function rehearse(launch: Launch, policy: string): Promise<void> {
+async function tryPolicy(launch: Launch, policy: string): Promise<void> {
   await using home = await makeHome(launch, { settings: SETTINGS, policy });
   const replies = join(home.folder, "replies.jsonl");
   await writeFile(replies, REPLIES.join("\n"));

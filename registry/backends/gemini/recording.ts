@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { z } from "zod";
 import { readText } from "../../files.ts";
 import type { Env } from "../../schemas/home.ts";
@@ -17,10 +17,11 @@ export function mayRecord(settings: Settings, env: Env): boolean {
   return ["gemini-api-key", "gateway", "vertex-ai"].includes(loginType(settings, env));
 }
 
-/** Why the last recorded reply ended, such as `STOP` or `MAX_TOKENS`. Empties the file for the next turn. */
+/** Why the last recorded reply ended, such as `STOP` or `MAX_TOKENS`. The next turn starts a new file. */
 export function takeFinishReason(file: string): string | undefined {
   const lines = readText(file).split("\n");
-  if (lines.length > 1) writeFileSync(file, "");
+  // Not emptied: a command can put a link here, and the write would follow it out of the sandbox.
+  rmSync(file, { force: true });
   const chunks = lines.flatMap((line) => Recorded.safeParse(parseJson(line)).data?.response ?? []);
   return chunks.flatMap(({ candidates }) => candidates[0]?.finishReason ?? []).at(-1);
 }

@@ -37,7 +37,7 @@ export const opencode: Backend = {
     return (await models(launch)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
   },
   async sessions(launch: Launch, cwd: string): Promise<StoredSession[]> {
-    // One that has never run has no conversations, and its first start goes to the network.
+    // An OpenCode that has never run has no conversations, and its first start goes to the network.
     const data = launch.env.XDG_DATA_HOME || join(userHome(launch.env), ".local", "share");
     if (!existsSync(join(data, "opencode"))) return [];
     const folder = await safeFolder(launch, cwd);

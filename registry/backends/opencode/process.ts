@@ -29,7 +29,7 @@ export interface OpenCode extends Host {
 
 const InlineConfig = z.looseObject({ plugin: z.array(z.unknown()).default([]) });
 
-/** Added to the caller's environment, and taken from that of commands. */
+/** The variables that OpenCode gets beyond the caller's. Commands do not inherit them. */
 function ownVariables(env: Env, address: string, shell: string): Env {
   let inline: z.infer<typeof InlineConfig>;
   try {
@@ -83,7 +83,7 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
   });
   try {
     const folder = join(home.backends, "opencode");
-    // OpenCode tells the model its shell's name.
+    // Named bash because OpenCode tells the model its shell's name.
     const shell = join(folder, "bash");
     const own = ownVariables(env, channel.address, shell);
     await mkdir(folder, { recursive: true });

@@ -118,7 +118,7 @@ export class OpenCodeProfile implements Profile {
         this.#cuts = 0;
         const { call, toolCallId, tool, input, directory, servers } = message;
         if (toolCallId !== undefined) {
-          // The shim can overtake ACP, and a call must be reported before its lock or its refusal.
+          // The shim's message can arrive before ACP's, but the log must show a call before its lock or its refusal.
           await this.#reportOf(toolCallId).promise;
           turn.track({ toolCallId, name: tool, rawInput: input }, true);
         }

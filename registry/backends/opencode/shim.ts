@@ -101,7 +101,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       // Formatters and language servers run the repository's code outside the sandbox.
       config.formatter = false;
       config.lsp = false;
-      // deleg8 takes its own.
+      // deleg8 records changes itself.
       config.snapshot = false;
       await send({ type: "loaded", directory, url: serverUrl.href });
       // The client answers only once this hook has returned.
