@@ -2,8 +2,8 @@ import type { z } from "zod";
 import type { Call } from "../registry/operations/call.ts";
 import { models } from "../registry/operations/catalogues.ts";
 import { doctor } from "../registry/operations/doctor.ts";
-import { merge } from "../registry/operations/files.ts";
 import { inspect, patch } from "../registry/operations/inspect.ts";
+import { merge } from "../registry/operations/merge.ts";
 import { follow, output } from "../registry/operations/output.ts";
 import { overview, timeline } from "../registry/operations/overview.ts";
 import { send } from "../registry/operations/send.ts";
@@ -15,6 +15,7 @@ import { uninstall } from "../registry/operations/uninstall.ts";
 import { wait } from "../registry/operations/wait.ts";
 import { reporting, wake } from "../registry/operations/wake.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
+import { merged, mergeInput } from "../registry/schemas/merge.ts";
 import * as results from "../registry/schemas/results.ts";
 
 export interface Operation<Input extends z.ZodObject = z.ZodObject, Output extends z.ZodType = z.ZodType> {
@@ -119,12 +120,13 @@ export const operations: Record<string, Operation> = {
     tool: { summary: "Remove dead or idle agents", positional: [], example: "prune --states idle" },
   }),
   merge: operation({
-    description: "Bring a worktree agent's work into the working tree, uncommitted. On a conflict nothing changes.",
-    input: inputs.agentInput,
-    output: results.files,
+    description:
+      "Bring a worktree agent's work into the working tree, uncommitted. On a conflict or a failed verify nothing changes.",
+    input: mergeInput,
+    output: merged,
     run: merge,
     effect: "changes",
-    tool: { summary: "Bring in a worktree agent's work", positional: ["agent_id"], example: "merge parser" },
+    tool: { summary: "Bring in a worktree agent's work", positional: ["agent_ids"], example: "merge parser lexer" },
   }),
   undo: operation({
     description:

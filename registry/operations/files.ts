@@ -1,7 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { Refusal } from "../refusal.ts";
-import type { AgentInput } from "../schemas/inputs.ts";
 import type { Files } from "../schemas/results.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import type { Call } from "./call.ts";
@@ -29,9 +28,4 @@ export function filesView(call: Call, agent_id: string, files: string[], ...note
   const shown = files.slice(0, roomFor(call).items);
   const note = [shown.length < files.length && `${files.length} files in all.`, ...notes].filter(Boolean).join(" ");
   return { agent_id, files: shown, ...compact({ note }) };
-}
-
-export async function merge(call: Call, { agent_id }: AgentInput): Promise<Files> {
-  const files = await whileResting(call, call.fleet.find(agent_id), "merge", (workspace) => workspace.merge());
-  return filesView(call, agent_id, files, files.length === 0 ? "There was nothing to merge." : "");
 }

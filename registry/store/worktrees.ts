@@ -50,6 +50,8 @@ export interface WorktreeRecord {
   /** Merged edits that have become part of the base and that the user has not committed. A branch needs them. */
   absorbed: WorkEdit[];
   pieces: Piece[];
+  /** The id of the last entry of its journal that the edits take in. */
+  lastEntry: number;
   /** The dependencies whose files are hard links to the user's. */
   linked: string[];
   /** The HEAD of its git folder has yet to follow the base and the other agents' edits. */

@@ -70,7 +70,10 @@ export function merge(worktree: Worktree, check?: CheckMerge): Promise<string[]>
   const run = async (): Promise<string[]> => {
     const closed = await worktree.close();
     const pending = unmerged(store, closed.record.edits);
-    if (pending.length === 0) return [];
+    if (pending.length === 0) {
+      store.ifRoom(() => saveRecord(store, closed.record));
+      return [];
+    }
     await requireSettled(worktree, pending);
     const branch = await requireBranch(checkout, closed.record.base, pending);
     const record = check ? await tryOut(worktree, closed, check) : closed.record;

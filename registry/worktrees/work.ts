@@ -82,8 +82,10 @@ export async function openWork(
 
 /** The record with these edits as the agent's newest piece. */
 export function withPiece(store: Store, record: WorktreeRecord, work: Edit[]): WorktreeRecord {
-  if (work.length === 0) return record;
   const { key } = record;
+  const entries = store.journal.standing(key);
+  const lastEntry = entries.at(-1)?.id ?? 0;
+  if (work.length === 0) return { ...record, lastEntry };
   const [id, paths] = [crypto.randomUUID(), new Set(pathsOf(work))];
   // The user's files need not have a file that the set-up made, so all of it is the work of an agent that edits it.
   const isGenerated = ({ path, before, pieces }: WorkEdit): boolean =>
@@ -98,9 +100,10 @@ export function withPiece(store: Store, record: WorktreeRecord, work: Edit[]): W
       pieces: [id],
     }))
     .filter(({ before, after }) => before !== after);
-  const turn = store.journal.standing(key).reduce((last, entry) => Math.max(last, entry.turn), 0);
+  const turn = entries.reduce((last, entry) => Math.max(last, entry.turn), 0);
   return {
     ...record,
+    lastEntry,
     edits: [...record.edits.filter((edit) => !isGenerated(edit)), ...added],
     pieces: [...record.pieces, { id, turn, paths: pathsOf(added) }],
   };

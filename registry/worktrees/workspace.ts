@@ -3,7 +3,7 @@ import { Journal } from "../changes/journal.ts";
 import { journalPatch } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
-import { joined } from "../changes/versions.ts";
+import { joined, pathsOf } from "../changes/versions.ts";
 import { inWords, toPath } from "../git/paths.ts";
 import { serially } from "../pace.ts";
 import { realPath } from "../paths.ts";
@@ -19,7 +19,7 @@ import { type CheckMerge, merge, mergeToBranch } from "./merge.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
 import { redoInWorktree, undoInWorktree } from "./unmerge.ts";
-import { editPins } from "./work.ts";
+import { editPins, ownUnmerged, piecesOf } from "./work.ts";
 import { Worktree } from "./worktree.ts";
 
 export interface WorkspaceOptions extends Place {
@@ -183,6 +183,20 @@ async function workInCheckout(journal: Journal): Promise<WorkEdit[]> {
 /** Starts no process and writes nothing, so a workspace can be opened again at any time. */
 export function openWorkspace(options: WorkspaceOptions): Workspace {
   return new Workspace(options);
+}
+
+/** Whether an agent has done work that is neither merged, committed nor undone. It goes by the store, so it is quick. */
+export function hasUnmergedWork(store: Store, key: string): boolean {
+  const record = store.worktrees.get(key);
+  if (!record || record.stage.startsWith("remov")) return false;
+  const entries = store.journal.standing(key);
+  if (filesIn(joined(entries.filter(({ id }) => id > record.lastEntry))).length > 0) return true;
+  const [edits, paths] = [ownUnmerged(store, record), new Set(pathsOf(entries))];
+  const committed = new Set(store.worktrees.commitsOf(piecesOf(edits)).map(({ piece }) => piece));
+  return (
+    joined(edits.filter(({ path, pieces }) => paths.has(path) && !pieces.every((piece) => committed.has(piece))))
+      .length > 0
+  );
 }
 
 /** Deletes all that is stored of a removed agent's work. */

@@ -88,7 +88,7 @@ export class Worktree {
       await linkGitFolder(checkout, root);
       const { base, listing, pins } = await betweenMerges(checkout, () => takeFiles(checkout, { into: root }));
       await mkdir(onDisk(root, this.folder), { recursive: true });
-      const empty = { after: [], edits: [], absorbed: [], pieces: [], linked: [] };
+      const empty = { after: [], edits: [], absorbed: [], pieces: [], lastEntry: 0, linked: [] };
       const record: WorktreeRecord = { key, stage: "created", project: checkout.root, base, ...empty, staleHead: true };
       saveRecord(this.store, record, pins);
       await this.followBase({ record, listing });

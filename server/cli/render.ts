@@ -1,7 +1,7 @@
+import type { Merged } from "../../registry/schemas/merge.ts";
 import type {
   AgentList,
   AgentView,
-  Files,
   ModelList,
   Output,
   StoppedAgent,
@@ -22,7 +22,14 @@ interface Rendered {
 
 const reply = (agent: AgentView): Rendered => ({ out: agent.text ?? "", about: facts(agent) });
 const whole = (agent: AgentView): string => lines(facts(agent), agent.text && `\n${agent.text}`);
-const files = ({ files, note }: Files): Rendered => ({ out: lines(files), about: note });
+
+function merged({ files, commit, note, agents }: Merged): Rendered {
+  if (!agents) return { out: lines(files), about: lines(commit && `commit ${commit}`, note) };
+  const about = agents.map(
+    (each) => `${each.agent_id}: ${each.error ?? dotted(counted(each.files.length, "file"), each.note)}`,
+  );
+  return { out: lines(agents.flatMap(({ files }) => files)), about: lines(about, note) };
+}
 
 const undone = ({ files, turn, left, not_restored, note }: UndoResult): Rendered => ({
   out: lines(files),
@@ -132,7 +139,7 @@ export const renderers: Record<string, (result: never, input: Record<string, unk
   list,
   stop: stopped,
   prune: stopped,
-  merge: files,
+  merge: merged,
   undo: undone,
   models,
 };

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { forgetAgent } from "../../registry/worktrees/workspace.ts";
+import { forgetAgent, hasUnmergedWork } from "../../registry/worktrees/workspace.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
 import { contents, lines, site } from "./site.ts";
 
@@ -385,4 +385,25 @@ test("a repository with SHA-256 ids has worktrees too", async () => {
     ["a"],
     ["a"],
   ]);
+});
+
+test("the store alone tells whether work is neither merged, committed nor undone", async () => {
+  using world = site();
+  const agent = await world.inWorktree();
+  const seen = [];
+  const write = (text) => () => agent.turn({ a: text });
+  const handOver = () => world.inWorktree({ after: [agent] });
+  for (const step of [
+    write("1"),
+    handOver,
+    agent.undo,
+    write("2"),
+    () => agent.commit("fix"),
+    write("3"),
+    agent.merge,
+  ]) {
+    await step();
+    seen.push(hasUnmergedWork(world.store, agent.settings.key));
+  }
+  expect(seen).toEqual([true, true, false, true, false, true, false]);
 });

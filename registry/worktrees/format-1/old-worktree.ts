@@ -80,6 +80,7 @@ export async function recordOf(
     edits,
     absorbed: [],
     pieces: own.map(({ id, edits }) => ({ id, turn, paths: edits.map(({ path }) => path) })),
+    lastEntry: 0,
     linked: [],
     staleHead: true,
   };
