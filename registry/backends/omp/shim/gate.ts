@@ -48,6 +48,9 @@ export class SessionGate {
   /** Rejects unless every tool that is left on passes the gate. */
   async install(session: AgentSession): Promise<void> {
     this.#session = session;
+    if (session.getToolByName("edit") && !session.getToolByName("edit")?.openArgStream) {
+      throw new Error("deleg8 cannot tell which files this omp's edit tool would change.");
+    }
     const names = session.getActiveToolNames().filter((name) => RULES.has(name) || this.#passesGate(name));
     // omp would write its system prompt again for each active tool that is replaced.
     await session.setActiveToolsByName([]);

@@ -70,8 +70,7 @@ export class GatedSession {
       const offer = (): Promise<void> => session.refreshMCPTools(servers.getTools().map((tool) => gate.mcpTool(tool)));
       servers.setAuthStorage(session.modelRegistry.authStorage);
       servers.setOnToolsChanged(() => offer().catch(console.error));
-      await servers.discoverAndConnect({ enableProjectConfig: false }).catch(console.error);
-      await atMost(SERVER_START_MS, servers.waitForPendingConnections());
+      await atMost(SERVER_START_MS, connect(servers));
       if (servers.getTools().length > 0) await offer();
       await session.sessionManager.ensureOnDisk();
     }
@@ -99,6 +98,23 @@ function mcpServers(cwd: string): MCPManager {
     ]);
     return { ...found, configs: Object.fromEntries(here) };
   });
+}
+
+/** Resolves once each of the user's servers has listed its tools or failed. */
+async function connect(servers: MCPManager): Promise<void> {
+  const starting = new Set<string>();
+  const settled = Promise.withResolvers<void>();
+  await servers
+    .discoverAndConnect({
+      enableProjectConfig: false,
+      onStatus: (event) => {
+        if (event.type !== "connecting") starting.delete(event.serverName);
+        else for (const name of event.serverNames) starting.add(name);
+        if (starting.size === 0) settled.resolve();
+      },
+    })
+    .catch(console.error);
+  if (starting.size > 0) await settled.promise;
 }
 
 /** omp's command line reads these files, and its SDK does not. The project's comes before the user's. */
