@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { Readable } from "node:stream";
+import { z } from "zod";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import { atMost } from "../../waiting.ts";
@@ -12,7 +13,7 @@ import { readFrames } from "../frames.ts";
 import { Peer } from "../peer.ts";
 import type { Host } from "../pool.ts";
 import { withDirectLoopback } from "../proxy.ts";
-import { Question, Report, type ShimMethods } from "./protocol.ts";
+import type { Question, ShimMethods } from "./protocol.ts";
 
 const START_MS = 120_000;
 /** The shim connects before omp says that it is ready, but the daemon may learn of the two in either order. */
@@ -26,6 +27,20 @@ const ARGUMENTS = [
   // These are for omp's own session, which is never prompted. The shim makes one for each conversation.
   ...["--no-session", "--no-tools", "--no-lsp", "--no-skills", "--no-rules"],
 ];
+
+const about = z.object({ conversation: z.number() });
+const EventFrame = about.extend({ event: z.custom<BackendEvent>() });
+const action = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
+  z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
+  z.object({ kind: z.literal("foreign"), tool: z.string(), server: z.string() }),
+]);
+const QuestionFrame = z.discriminatedUnion("method", [
+  about.extend({ method: z.literal("admit"), call: z.string(), action }),
+  about.extend({ method: z.literal("done"), call: z.string() }),
+  about.extend({ method: z.literal("refuse"), reason: z.string() }),
+  about.extend({ method: z.literal("tool"), name: z.string(), input: z.unknown().optional() }),
+]);
 
 /** What a conversation hears from its process. */
 export interface OmpListener {
@@ -78,7 +93,7 @@ export class OmpHost implements Host {
       { ...child, stdout, write: (data) => socket.writable && socket.write(data) },
       {
         notified: (_, params) => {
-          const { conversation, event } = Report.parse(params);
+          const { conversation, event } = EventFrame.parse(params);
           this.listeners.get(conversation)?.emit(event);
         },
         asked: (method, params) =>
@@ -108,7 +123,7 @@ export class OmpHost implements Host {
   }
 
   async #answer(frame: unknown): Promise<object> {
-    const question = Question.parse(frame);
+    const question = QuestionFrame.parse(frame);
     const listener = this.listeners.get(question.conversation);
     if (!listener) throw new Error("This conversation is closed.");
     return await listener.answer(question);

@@ -1,8 +1,8 @@
-import { z } from "zod";
+import type { Action } from "../../gate/contract.ts";
 import type { Admission } from "../admissions.ts";
-import type { AgentTool, BackendEvent, Choice, Model, Opening, Prompt, StoredSession, TurnEnd } from "../contract.ts";
+import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession, TurnEnd } from "../contract.ts";
 
-// The daemon and the shim speak JSON-RPC over a socket. The shim imports only types from here, so omp loads no zod.
+// The daemon and the shim speak JSON-RPC over a socket. omp parses all that the shim imports, so zod stays out of here.
 
 /** The model in use, or why the one that was asked for cannot be. */
 export type Chosen = { model: string } | { unavailable: string };
@@ -29,23 +29,15 @@ export interface ShimMethods {
   close(params: About): Promise<void>;
 }
 
-const about = z.object({ conversation: z.number() });
-
-const Action = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
-  z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
-  z.object({ kind: z.literal("foreign"), tool: z.string(), server: z.string() }),
-]);
-
 /** What the shim asks of the daemon. */
-export const Question = z.discriminatedUnion("method", [
-  about.extend({ method: z.literal("admit"), call: z.string(), action: Action }),
-  /** Also gives up an `admit` that still waits. */
-  about.extend({ method: z.literal("done"), call: z.string() }),
-  about.extend({ method: z.literal("refuse"), reason: z.string() }),
-  about.extend({ method: z.literal("tool"), name: z.string(), input: z.unknown().optional() }),
-]);
-export type Question = z.infer<typeof Question>;
+export type Question = About &
+  (
+    | { method: "admit"; call: string; action: Action }
+    /** Also gives up an `admit` that still waits. */
+    | { method: "done"; call: string }
+    | { method: "refuse"; reason: string }
+    | { method: "tool"; name: string; input?: unknown }
+  );
 
 export interface Answers {
   admit: Admission;
@@ -54,6 +46,3 @@ export interface Answers {
   refuse: { text: string };
   tool: { text: string };
 }
-
-/** The shim's one notification. */
-export const Report = about.extend({ event: z.custom<BackendEvent>() });

@@ -1,7 +1,6 @@
 import type { AgentSession, CustomTool, ExtensionAPI, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
 import { messageOf } from "../../../refusal.ts";
 import type { AgentTool } from "../../contract.ts";
-import type { Question } from "../protocol.ts";
 import { ask } from "./daemon.ts";
 import { type GatedCall, HARMLESS, RULES } from "./tools.ts";
 
@@ -108,7 +107,7 @@ export class SessionGate {
     const result = await work({
       cwd: this.#session.sessionManager.getCwd(),
       skills: this.#session.skills,
-      admit: async (action: Extract<Question, { method: "admit" }>["action"]) => {
+      admit: async (action) => {
         const admission = await ask({ method: "admit", conversation, call: id, action }, signal);
         if (!admission.allowed) throw new Error(admission.reason);
         return admission.wrapper;

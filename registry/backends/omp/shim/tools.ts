@@ -4,14 +4,14 @@ import { expandDelimitedPathEntries, parseSearchPath, resolveToCwd } from "@oh-m
 import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
-import type { Question } from "../protocol.ts";
+import type { Action } from "../../../gate/contract.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
 export interface GatedCall {
   cwd: string;
   skills: AgentSession["skills"];
   /** At most once for a call. Gives the wrapper for a command. */
-  admit(action: Extract<Question, { method: "admit" }>["action"]): Promise<string[]>;
+  admit(action: Action): Promise<string[]>;
   refuse(reason: string): Promise<never>;
 }
 
