@@ -2,9 +2,9 @@ import { resolve } from "node:path";
 import type { AgentSession, Tool } from "@oh-my-pi/pi-coding-agent";
 import { expandDelimitedPathEntries, parseSearchPath, resolveToCwd } from "@oh-my-pi/pi-coding-agent/tools/path-utils";
 import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
+import type { Action } from "../../../gate/contract.ts";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
-import type { Action } from "../../../gate/contract.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
 export interface GatedCall {
