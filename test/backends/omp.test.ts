@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { chmodSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { omp } from "../support/backends/omp.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
@@ -173,10 +173,7 @@ describe("omp", () => {
       "patch",
       {
         path: "src/mode.txt",
-        edits: [
-          { op: "update", diff: "@@\n-old\n+a" },
-          { op: "update", rename: "docs/moved.txt", diff: "@@\n-a\n+b" },
-        ],
+        edits: [{ op: "update", rename: "docs/moved.txt", diff: "@@\n-old\n+a" }],
       },
       { path: "src/mode.txt", edits: [{ op: "update", diff: "@@\n-old\n+new" }] },
     ],
@@ -196,6 +193,35 @@ describe("omp", () => {
     });
     expect([violations, changed_files]).toEqual([[expect.stringContaining("docs/")], ["src/mode.txt"]]);
     expect([world.read("src/mode.txt"), world.read("docs/theirs.txt")]).toEqual(["new\n", "theirs\n"]);
+  });
+
+  test.each([
+    [
+      "patch",
+      {
+        path: "src/mode.txt",
+        edits: [
+          { op: "update", diff: "@@\n-old\n+a" },
+          { op: "update", rename: "docs/moved.txt", diff: "@@\n-end\n+b" },
+        ],
+      },
+    ],
+    [
+      "apply_patch",
+      {
+        input: [
+          "*** Begin Patch",
+          "*** Update File: src/mode.txt\n@@\n-old\n+a",
+          "*** Update File: src/mode.txt\n*** Move to: docs/moved.txt\n@@\n-end\n+b",
+          "*** End Patch\n",
+        ].join("\n"),
+      },
+    ],
+  ])("cannot move a file in a %s edit's second change of it, which omp's preview leaves out", async (mode, input) => {
+    world.write({ "src/mode.txt": "old\nend\n" });
+    await send(mode.replace("_", "-"), tool("edit", input));
+    expect(seen().results.at(-1)).toContain("an edit of its own");
+    expect([world.read("src/mode.txt"), world.exists("docs/moved.txt")]).toEqual(["old\nend\n", false]);
   });
 
   test("reads the middle of a long output, which omp has set aside", async () => {
@@ -286,11 +312,18 @@ describe("omp", () => {
     expect(await send("otter", "Back.")).toMatchObject({ outcome: "completed" });
   });
 
+  test("a spawn that is refused leaves no conversation in omp's history", async () => {
+    const stored = () => [...new Bun.Glob("**/*.jsonl").scanSync(join(world.env.HOME, ".omp/agent/sessions"))].length;
+    const before = stored();
+    await expect(spawn("unknown", { model: "nobody/nothing" })).rejects.toThrow("nobody/nothing");
+    expect(stored()).toBe(before);
+  });
+
   test("the user's settings are left as they were", () => {
     expect(userSettings()).toEqual(settingsBefore);
   });
 
-  test("a wave with a changed config starts one new process, where the preferred model, unpriced, is the default", async () => {
+  test("a wave with a changed config starts one new process, where the preferred model, which omp cannot price, is the default", async () => {
     const [, models] = userSettings();
     const { scripted } = JSON.parse(models).providers;
     const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
@@ -307,8 +340,28 @@ describe("omp", () => {
     const wave = await Promise.all(["one", "two", "three"].map((name) => spawn(`wave-${name}`, { cwd: "src" })));
     expect(new Set(wave.map(({ pid }) => pid)).size).toBe(1);
     expect(wave[0]).toMatchObject({ outcome: "completed", model: "deepseek/deepseek-v4-pro" });
-    expect(wave[0].usage).toEqual({ input_tokens: 100, output_tokens: 10 });
+    expect(wave[0].usage).toMatchObject({ input_tokens: 100, estimated: true });
     expect(world.exists("src/server-here")).toBe(true);
+  });
+
+  test("omp works as a compiled binary, which has no packages beside it", async () => {
+    const packages = join(pinnedPrograms, "../@oh-my-pi");
+    const program = join(world.root, "compiled/omp");
+    await Bun.build({
+      entrypoints: [join(packages, "pi-coding-agent/dist/cli.js")],
+      external: ["fastembed", "onnxruntime-node", "@huggingface/transformers"],
+      compile: { outfile: program, autoloadDotenv: false, autoloadBunfig: false },
+    });
+    for (const addon of new Bun.Glob("pi-natives-*/*.node").scanSync({ cwd: packages, absolute: true })) {
+      symlinkSync(addon, join(dirname(program), basename(addon)));
+    }
+    const { call } = await world.connect({ env: { OMP_BIN: program } });
+    const steps = [write("docs/compiled.txt", "x"), shell("echo x > src/compiled.txt")];
+    const input = { agent_id: "compiled", own: ["src/**"], initial_prompt: world.model.script(...steps) };
+    expect(await call("spawn", input)).toMatchObject({
+      changed_files: ["src/compiled.txt"],
+      violations: [expect.stringContaining("docs/compiled.txt")],
+    });
   });
 
   test("an omp in which the shim did not load is refused before any prompt", async () => {

@@ -79,7 +79,9 @@ export class OmpHost implements Host {
       if (/No models available|Set an API key/.test(messageOf(error))) {
         throw new ModelUnavailable(`omp has no model that it can use. ${LOG_IN}`);
       }
-      throw new Refusal(`omp did not start: ${messageOf(error)}\nRun \`deleg8 doctor\`.`);
+      // Bun prints the minified code round an error before the error itself.
+      const reason = /^error: .*/m.exec(messageOf(error))?.[0] ?? messageOf(error);
+      throw new Refusal(`omp did not start: ${reason}\nRun \`deleg8 doctor\`.`);
     } finally {
       // This removes the socket's file, so nothing that an agent starts can connect.
       server.close();

@@ -32,6 +32,7 @@ const READABLE_SCHEMES = new Set(["artifact", "skill", "rule", "omp"]);
 const WEB_SCHEMES = new Set(["issue", "pr"]);
 /** Linux takes 128 KiB for one argument or variable, and a character may take four bytes. */
 const PIECE = /[\s\S]{1,30000}/gu;
+const MOVE = /^[ \t]*\*\*\* Move to:/gm;
 const PREVIEW_MS = 60_000;
 
 /** omp rewrites its own URLs in a command line without regard to quoting, so none is left in one piece. */
@@ -94,9 +95,13 @@ const edit: ToolRule = async (input, call, tool) => {
   // A file with an error has no more in its preview, not even where it would move.
   const errors = files.flatMap(({ error }) => error ?? []);
   if (errors.length > 0 || files.length === 0) throw new Error(errors.join("\n") || "This edit names no change.");
-  // Of the format with a list of edits, the preview shows only the first.
-  const moves = [...files, ...[input.edits ?? []].flat()].flatMap((part) => Object(part).rename || []);
-  const named: string[] = [...files.map(({ path }) => path), ...moves];
+  // Where an edit changes one file twice, the preview shows only the first change, and a later one may move it.
+  const moves = files.flatMap(({ rename }) => rename || []);
+  const asked =
+    [input.edits ?? []].flat().filter((part) => Object(part).rename).length +
+    (String(input.input).match(MOVE)?.length ?? 0);
+  if (asked > moves.length) throw new Error("Move a file in an edit of its own, or in its first change of that file.");
+  const named = [...files.map(({ path }) => path), ...moves];
   await call.admit({ kind: "write", paths: await Promise.all(named.map((path) => fileToWrite(path, call))) });
   return input;
 };
