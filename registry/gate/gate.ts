@@ -4,7 +4,8 @@ import { endTagged, type Tag, tagging } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
-import type { Rules } from "../schemas/rules.ts";
+import type { Allowed, Rules } from "../schemas/rules.ts";
+import { mountsFor } from "./allow.ts";
 import type { Workplace } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
@@ -40,6 +41,8 @@ export class AgentGate implements Gate, RecorderOwner {
   #turn: { calls: OpenCalls; locks: TurnLocks } | undefined;
   /** What the model has yet to be told of its commands' writes. */
   readonly #untold = new Set<string>();
+  /** What `allow` had opened when the backend was confined. Its sandbox cannot change afterwards. */
+  #confinedWith: string[] | undefined;
   #ended: Promise<void> = Promise.resolve();
 
   constructor(options: GateOptions) {
@@ -48,18 +51,21 @@ export class AgentGate implements Gate, RecorderOwner {
     this.scope = new Scope(this.#options, options.journal.tree);
   }
 
-  /** False if these rules need a new gate, and with it new processes. */
-  adopt(rules: Rules): boolean {
+  /** False if these rules, or what the next turn is allowed, need a new gate, and with it new processes. */
+  adopt(rules: Rules, allowed?: Allowed): boolean {
     const present = this.scope.workplace.rules;
-    if (Bun.deepEquals(rules, present)) return true;
-    if (this.#options.confinement === "conversation" || rules.sandbox !== present.sandbox) return false;
-    this.scope = new Scope({ ...this.#options, rules }, this.scope.tree);
+    const isSame = Bun.deepEquals(rules, present);
+    if (this.#confinedWith && !(isSame && Bun.deepEquals(this.#confinedWith, mountsFor(allowed)))) return false;
+    if (rules.sandbox !== present.sandbox || (rules.network === "off") !== (present.network === "off")) return false;
+    if (!isSame) this.scope = new Scope({ ...this.#options, rules }, this.scope.tree);
+    this.scope.allow(allowed);
     return true;
   }
 
-  /** `turn` is its number among the agent's turns. */
-  async startTurn(turn: number, hooks: TurnHooks): Promise<void> {
+  /** `turn` is its number among the agent's turns. `allowed` holds until it ends. */
+  async startTurn(turn: number, hooks: TurnHooks, allowed?: Allowed): Promise<void> {
     const { agent, locks, journal } = this.#options;
+    this.scope.allow(allowed);
     await journal.startTurn(turn);
     const calls = new OpenCalls(hooks, () => this.#takeUntold());
     const { exclusive } = this.scope.workplace.rules;
@@ -76,6 +82,7 @@ export class AgentGate implements Gate, RecorderOwner {
       await this.#tidy();
     })().finally(() => {
       this.#turn = undefined;
+      this.scope.allow(undefined);
       this.#untold.clear();
     });
     return this.#ended;
@@ -131,6 +138,7 @@ export class AgentGate implements Gate, RecorderOwner {
 
   confine(needs: Needs): Promise<string[]> {
     this.scope.needs = needs;
+    this.#confinedWith = mountsFor(this.scope.allowed);
     return this.#wrapper();
   }
 

@@ -1,5 +1,6 @@
 import { isAbsolute } from "node:path";
 import { Refusal } from "../refusal.ts";
+import { hostIn } from "../sandbox/hosts.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { parseGlob } from "./globs.ts";
 import { regexOf } from "./patterns.ts";
@@ -35,7 +36,10 @@ function checkEach(field: string, items: string[], check: (item: string) => unkn
   }
 }
 
-export function checkRules({ denylist, exclusive, own = [], writable, allowTools }: Rules): void {
+export function checkRules({ denylist, exclusive, own = [], writable, allowTools, network }: Rules): void {
+  checkEach("network", Array.isArray(network) ? network : [], (host) => {
+    if (!hostIn(host)) throw new Refusal("is not a host. Write it as example.com or *.example.com");
+  });
   checkEach("denylist", denylist, regexOf);
   checkEach(
     "exclusive",

@@ -4,6 +4,7 @@ import type { Tree } from "../changes/tree.ts";
 import { look } from "../files.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import { type Access, accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import type { Allowed } from "../schemas/rules.ts";
 import { breakLink } from "../worktrees/dependencies.ts";
 import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
 import type { Needs } from "./contract.ts";
@@ -32,6 +33,7 @@ export class Scope {
   readonly owns: ReturnType<typeof ownedBy> | undefined;
   /** What the backend itself writes, where it runs under the same rules as its commands. */
   needs: Needs = { writable: [], readOnly: [] };
+  allowed: Allowed | undefined;
   #fixed: WritePlan | undefined;
   #entries: Map<string, Access> | undefined;
 
@@ -41,6 +43,11 @@ export class Scope {
   ) {
     const { own, sandbox } = workplace.rules;
     this.owns = own && sandbox !== "read-only" ? ownedBy(own, workplace.cwd) : undefined;
+  }
+
+  allow(allowed: Allowed | undefined): void {
+    this.allowed = allowed;
+    this.#entries = undefined;
   }
 
   /** Looks at ignore files and links again when they next matter. */

@@ -1,0 +1,90 @@
+import { isAbsolute, join } from "node:path";
+import { userHome } from "../config/files.ts";
+import { look } from "../files.ts";
+import { isWithin, realPath } from "../paths.ts";
+import type { Env } from "../schemas/home.ts";
+import type { Rules } from "../schemas/rules.ts";
+
+// Each place starts at the home folder or at a variable. Package registries' logins are not here: installs need them.
+
+// biome-ignore format: a table
+export const BACKEND_LOGINS: string[] = [
+  "~/.claude/.credentials.json", "~/.claude.json", "~/.claude.json.backup", "~/.claude/backups", "~/.claude/sessions",
+  "$CLAUDE_CONFIG_DIR/.credentials.json", "$CLAUDE_CONFIG_DIR/.claude.json", "$CLAUDE_CONFIG_DIR/backups",
+  "$CLAUDE_CONFIG_DIR/sessions",
+  "~/.codex/auth.json", "~/.codex/.credentials.json", "$CODEX_HOME/auth.json", "$CODEX_HOME/.credentials.json",
+  "~/.gemini/oauth_creds.json", "~/.gemini/mcp-oauth-tokens.json", "~/.gemini/gemini-credentials.json", "~/.gemini/.env",
+  "$GEMINI_CLI_HOME/.gemini/oauth_creds.json", "$GEMINI_CLI_HOME/.gemini/gemini-credentials.json",
+  "$XDG_DATA_HOME/opencode/auth.json", "$XDG_DATA_HOME/opencode/mcp-auth.json",
+  "~/.omp/agent/agent.db", "~/.omp/agent/agent.db-wal", "~/.omp/agent/models.yml", "~/.omp/agent/.env", "~/.omp/.env",
+  "$PI_CODING_AGENT_DIR/agent.db", "$PI_CODING_AGENT_DIR/agent.db-wal", "$XDG_DATA_HOME/omp/agent.db",
+  "~/.pi/agent/auth.json", "$XDG_CONFIG_HOME/github-copilot",
+];
+
+// biome-ignore format: a table
+const CREDENTIALS = [
+  ...BACKEND_LOGINS,
+  "~/.ssh", "~/.gnupg", "$GNUPGHOME", "~/.env", "~/.netrc", "$NETRC", "~/.pypirc", "~/.gem/credentials",
+  // Clouds
+  "~/.aws", "$AWS_SHARED_CREDENTIALS_FILE", "$AWS_WEB_IDENTITY_TOKEN_FILE", "~/.azure", "$AZURE_CONFIG_DIR",
+  "~/.config/gcloud", "$CLOUDSDK_CONFIG", "$GOOGLE_APPLICATION_CREDENTIALS", "~/.kube", "$KUBECONFIG", "~/.oci",
+  "~/.docker/config.json", "$DOCKER_CONFIG/config.json", "$XDG_CONFIG_HOME/containers/auth.json", "~/.vault-token",
+  "~/.terraform.d/credentials.tfrc.json", "~/.pulumi/credentials.json", "~/.fly/config.yml", "~/.s3cfg", "~/.boto",
+  "$XDG_CONFIG_HOME/doctl", "$XDG_CONFIG_HOME/rclone", "$XDG_CONFIG_HOME/.wrangler", "$XDG_CONFIG_HOME/netlify",
+  "$XDG_DATA_HOME/com.vercel.cli", "~/.cache/huggingface/token", "/var/run/secrets",
+  // Forges
+  "~/.git-credentials", "$XDG_CONFIG_HOME/git/credentials", "$XDG_CONFIG_HOME/gh/hosts.yml", "$GH_CONFIG_DIR/hosts.yml",
+  "$XDG_CONFIG_HOME/glab-cli", "$XDG_CONFIG_HOME/hub",
+  // Keyrings
+  "$XDG_DATA_HOME/keyrings", "$XDG_DATA_HOME/kwalletd", "~/.password-store", "$XDG_CONFIG_HOME/op",
+  "$XDG_CONFIG_HOME/sops", "$XDG_CONFIG_HOME/Bitwarden CLI", "~/Library/Keychains",
+  // Browsers
+  "~/.mozilla", "~/.thunderbird", "~/snap/firefox", "~/snap/chromium", "~/.var/app", "$XDG_CONFIG_HOME/mozilla",
+  ...["google-chrome", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi", "opera"].map((name) => `$XDG_CONFIG_HOME/${name}`),
+  ...["Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc"].map((name) => `~/Library/Application Support/${name}`),
+  "~/Library/Safari", "~/Library/Cookies",
+];
+
+/** What listens on these does for a caller whatever the user could. `/run/WSL` starts Windows programs. */
+// biome-ignore format: a table
+const SOCKETS = [
+  "/var/run/docker.sock", "$DOCKER_HOST", "$CONTAINER_HOST", "~/.docker/run", "~/.docker/desktop", "~/.colima",
+  "~/.orbstack/run", "~/.rd/docker.sock", "/run/containerd", "/run/podman", "/run/libvirt", "/run/snapd.socket",
+  "/var/snap/lxd/common/lxd/unix.socket", "/var/lib/incus/unix.socket", "/run/systemd/private", "/run/dbus", "/run/WSL",
+  "$SSH_AUTH_SOCK", "~/.1password", "$DBUS_SESSION_BUS_ADDRESS", "$VSCODE_IPC_HOOK_CLI", "$VSCODE_GIT_IPC_HANDLE",
+  "~/.git-credential-cache", "~/.cache/git/credential", `/tmp/tmux-${process.getuid?.()}/default`, "/run/screen",
+  ...["bus", "systemd", "docker.sock", "podman", "gnupg", "keyring", "gcr", "openssh_agent", "ssh-agent.socket"].map((name) => `$XDG_RUNTIME_DIR/${name}`),
+];
+
+/** The real paths of those of the places that exist. */
+export function existing(places: string[], env: Env): string[] {
+  const home = userHome(env);
+  const usual: Env = {
+    XDG_CONFIG_HOME: join(home, ".config"),
+    XDG_DATA_HOME: join(home, ".local/share"),
+    XDG_RUNTIME_DIR: `/run/user/${process.getuid?.()}`,
+  };
+  const paths = places.flatMap((place) => {
+    const [, name, rest = ""] = /^\$(\w+)(.*)/.exec(place) ?? [];
+    if (!name) return place.replace(/^~/, () => home);
+    // A variable may hold a list of paths, or an address such as `unix:path=/run/bus,guid=…`.
+    const values = (env[name] ?? "").replace(/^unix:(\/\/|path=)|,.*/g, "").split(":");
+    return [...values, usual[name] ?? ""].filter(isAbsolute).map((value) => value + rest);
+  });
+  return [...new Set(paths.filter(look).map((path) => realPath(path)))];
+}
+
+const outside = (opened: string[]): ((path: string) => boolean) => {
+  const real = opened.map((path) => realPath(path));
+  return (path) => !real.some((folder) => isWithin(path, folder));
+};
+
+/** The credentials that an agent may not read. The user's `hidden` outranks `readable`, unless that names a part of it. */
+export function credentialPaths({ hidden = [], readable = [] }: Rules, env: Env): string[] {
+  return [...existing(CREDENTIALS, env).filter(outside(readable)), ...hidden.map((path) => realPath(path))];
+}
+
+/** The sockets that an agent may not use, and folders of them. */
+export function socketPaths({ writable }: Rules, env: Env): string[] {
+  return existing(SOCKETS, env).filter(outside(writable));
+}
