@@ -1,4 +1,5 @@
 import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
+import { atMost } from "../../waiting.ts";
 import type { AcpTurn } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
 import { Admissions, TURN_ENDED } from "../admissions.ts";
@@ -16,6 +17,7 @@ const QUOTA_ATTEMPTS = 3;
 const LONGEST_RETRY_MS = 45_000;
 /** After a stream that ends without a reason, OpenCode asks again at once, and for ever. */
 const CUT_ATTEMPTS = 3;
+const LAST_REPORTS_MS = 30_000;
 const NO_REASON = new Set<unknown>(["unknown", "other"]);
 
 /** One agent in a shared OpenCode process. Its gate, tools, usage and errors go through the shim. */
@@ -83,7 +85,10 @@ export class OpenCodeProfile implements Profile {
   }
 
   async conclude(end: TurnEnd): Promise<TurnEnd> {
-    await this.#idle?.promise;
+    // The shim's reports come by another way than ACP's answer, and may all still be on their way.
+    if (end.outcome === "completed" && !this.#reason) this.#idle ??= Promise.withResolvers();
+    if (this.#idle) await atMost(LAST_REPORTS_MS, this.#idle.promise);
+    this.#idle = undefined;
     await this.#admissions.endAll();
     for (const { resolve } of this.#reported.values()) resolve();
     this.#reported.clear();
