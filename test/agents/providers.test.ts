@@ -99,3 +99,12 @@ test("a reply that the provider begins again is void: in the result, for followe
   expect(await status("a")).toMatchObject({ outcome: "interrupted", text: "The answer is 42." });
   expect((await world.cli(["output", "a", "--follow"])).stdout).toMatch(/41 beca\nrestart: .*void.*\nThe answer is 42/);
 });
+
+test("a cost from a price list is marked as an estimate, and a cap in dollars counts it", async () => {
+  const costly = { ...shell("true"), tokens: { input: 1000, output: 100_000 } };
+  const options = { backend: "codex", model: fixtures.codex.model, budget: { usd: 0.01 } };
+  const usage = { usd: expect.any(Number), estimated: true };
+  expect(await spawn("a", script(costly, hold()), options)).toMatchObject({ outcome: "over_budget", usage });
+  expect((await world.call("list")).usage.estimated).toBe(true);
+  expect((await world.cli(["status", "a"])).stdout).toMatch(/tokens, ~\$\d/);
+});
