@@ -78,7 +78,7 @@ export async function linkGitFolder(checkout: Tree, root: string): Promise<void>
     ...(existsSync(join(common, "shallow")) && { shallow: readText(join(common, "shallow")) }),
     ...(isNew && { "packed-refs": Buffer.from(refs, "latin1"), HEAD: "ref: refs/heads/unborn\n" }),
   };
-  for (const name of ["refs", "hooks", "modules", "info", "objects/info"])
+  for (const name of ["refs", "hooks", "modules", "lfs", "info", "objects/info"])
     await mkdir(join(folder, name), { recursive: true });
   for (const [name, content] of Object.entries(files)) await writeWhole(join(folder, name), content);
   await rm(join(folder, "git-crypt"), { force: true });
