@@ -1,6 +1,9 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { paced } from "../pace.ts";
 import type { Path } from "./paths.ts";
-import { type Git, records } from "./run.ts";
+import { isCheckout } from "./project.ts";
+import { type Git, records, textRecords } from "./run.ts";
 
 export const SUBMODULE = "160000";
 
@@ -25,6 +28,15 @@ export async function entriesOf(git: Git, commit: string): Promise<Entries> {
 export async function uncommittedIn(git: Git): Promise<Set<Path>> {
   const args = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all"];
   return new Set(records(await git(args, { env: { GIT_OPTIONAL_LOCKS: "0" } })).map((entry) => entry.slice(3)));
+}
+
+/** The folders of the submodules that are checked out. */
+export async function submodulesOf(git: Git, root: string): Promise<string[]> {
+  if (!existsSync(join(root, ".gitmodules"))) return [];
+  const entries = textRecords(await git(["ls-files", "-z", "--stage"])).filter((entry) => entry.startsWith(SUBMODULE));
+  return entries
+    .map((entry) => entry.slice(entry.indexOf("\t") + 1))
+    .filter((folder) => isCheckout(join(root, folder)));
 }
 
 export function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {

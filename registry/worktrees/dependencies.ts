@@ -3,10 +3,12 @@ import { copyFile, link, mkdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { look } from "../files.ts";
 import { foldersAbove } from "../git/paths.ts";
-import { type Git, textRecords } from "../git/run.ts";
+import { submodulesOf } from "../git/repository.ts";
+import { gitIn, textRecords } from "../git/run.ts";
 import { inParallel, paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
-import { Refusal } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
+import type { Env } from "../schemas/home.ts";
 import { removeFolder, system } from "./folders.ts";
 import { inWorktree, type Roots, redirectText } from "./redirect.ts";
 
@@ -16,22 +18,34 @@ const INSTALLED =
 /** A Python or conda environment can have any name. */
 const MARKS = ["pyvenv.cfg", "conda-meta"];
 /** The files in which installers write absolute paths. */
-const WITH_PATHS = ["*/bin/*", "*/.bin/*", "*.pth", "*.egg-link", "*/__editable__*.py", "*/direct_url.json"].concat([
+const WITH_PATHS = [
+  "*/bin/*",
+  "*/.bin/*",
+  "*.pth",
+  "*.egg-link",
+  "*/__editable__*.py",
+  "*/direct_url.json",
   "*/pyvenv.cfg",
   "*/node_modules/.modules.yaml",
   "*/node_modules/.pnpm-workspace-state*",
-]);
+];
 /** Results computed from the user's code, which a tool might take for the worktree's. */
 const CACHES = [".cache", ".vite", ".vite-temp", ".tmp"];
 
 /** The ignored folders and files of a checkout that hold installed dependencies. */
-export async function findDependencies(git: Git, root: string): Promise<string[]> {
-  const ignored = textRecords(
-    await git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]),
-  );
+export async function findDependencies(root: string, env: Env): Promise<string[]> {
+  const git = gitIn(root, env);
+  const listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+  const [ignored, submodules] = await Promise.all([
+    git([...listing, "--exclude=node_modules", "--exclude=.venv"]).then(textRecords),
+    submodulesOf(git, root),
+  ]);
   const isInstalled = (path: string): boolean =>
     INSTALLED.test(path) || MARKS.some((mark) => existsSync(join(root, path, mark)));
   const found = new Set(ignored.map((path) => path.replace(/\/$/, "")).filter(isInstalled));
+  for (const folder of submodules) {
+    for (const path of await findDependencies(join(root, folder), env)) found.add(join(folder, path));
+  }
   return [...found].filter((path) => !foldersAbove(path).some((folder) => found.has(folder)));
 }
 
@@ -110,7 +124,7 @@ export async function shareDependencies(paths: string[], roots: Roots, mayLink: 
     });
     await redirect(sources, roots);
   } catch (error) {
-    throw new Refusal(`Could not give the worktree your installed dependencies: ${(error as Error).message}`);
+    throw new Refusal(`Could not give the worktree your installed dependencies: ${messageOf(error)}`);
   }
   return linked;
 }

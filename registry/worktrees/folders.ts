@@ -7,7 +7,11 @@ export async function system(...argv: string[]): Promise<string> {
   const env = { PATH: systemPath({ PATH: "/usr/bin:/bin" }), ...tagged() };
   const child = Bun.spawn(argv, { env, stdio: ["ignore", "pipe", "pipe"] });
   const [output, errors, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
-  if (code !== 0) throw new Error(errors.trim().slice(-500));
+  // The user's programs go on working meanwhile, and a container may have left files that they cannot read.
+  const faults = errors
+    .split("\n")
+    .filter((line) => line && !/: (No such file or directory|Permission denied)$/.test(line));
+  if (code !== 0 && (faults.length > 0 || !errors)) throw new Error(faults.join("\n").slice(-500));
   return output;
 }
 

@@ -15,6 +15,7 @@ import type { Env } from "../schemas/home.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
 import { applyEdit } from "./apply.ts";
 import { DELEG8, makeCommit, type NewCommit } from "./commits.ts";
+import { removeFolder } from "./folders.ts";
 import { hasStamp, type Listing, versionIn } from "./listing.ts";
 import { outcomeOf, ownUnmerged } from "./work.ts";
 
@@ -85,6 +86,19 @@ export async function linkGitFolder(checkout: Tree, root: string): Promise<void>
   if (existsSync(join(own, "git-crypt"))) await symlink(join(own, "git-crypt"), join(folder, "git-crypt"));
   await mkdir(root, { recursive: true });
   await writeGitFile(root);
+}
+
+/** Clears a repository that git can no longer read. Gives whether it did, after which its HEAD must be moved. */
+export async function resetIfDamaged(checkout: Tree, root: string, env: Env): Promise<boolean> {
+  await writeGitFile(root).catch(() => {});
+  const isSound = await gitIn(root, env, { GIT_DIR: gitFolderOf(root) })(["ls-files", ".git"]).then(
+    () => true,
+    () => false,
+  );
+  if (isSound) return false;
+  for (const name of ["HEAD", "index", "packed-refs", "refs"]) await removeFolder(join(gitFolderOf(root), name));
+  await linkGitFolder(checkout, root);
+  return true;
 }
 
 /** The files that other agents' work and merged work have changed, as they would be without the agent's own edits. */

@@ -28,7 +28,7 @@ export interface SetUp {
 
 async function share(worktree: Worktree, mayLink: boolean): Promise<void> {
   const { checkout, store } = worktree;
-  const [record, paths] = await Promise.all([worktree.record(), findDependencies(checkout.git, checkout.root)]);
+  const [record, paths] = await Promise.all([worktree.record(), findDependencies(checkout.root, worktree.env)]);
   if (paths.length === 0) return;
   const others = record.linked.filter((path) => !paths.includes(path));
   // A crash must not leave links that the record knows nothing of.

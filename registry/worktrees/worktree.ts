@@ -14,7 +14,7 @@ import type { WorktreeRecord } from "../store/worktrees.ts";
 import { keepOnBranch } from "./branches.ts";
 import { betweenMerges, takeFiles } from "./checkout.ts";
 import { removeFolder } from "./folders.ts";
-import { baseRef, gitFolderOf, linkGitFolder, moveHead } from "./git-folder.ts";
+import { baseRef, gitFolderOf, linkGitFolder, moveHead, resetIfDamaged } from "./git-folder.ts";
 import { type Listing, readListing } from "./listing.ts";
 import type { Roots } from "./redirect.ts";
 import { basePins, openWork, ownUnmerged, saveRecord, withPiece } from "./work.ts";
@@ -78,6 +78,8 @@ export class Worktree {
   async close(fate: Fate = "changes"): Promise<Closed> {
     const record = await this.record();
     const listing = await readListing(this.checkout.kept, record.base.listing);
+    // Git is asked what is tracked, and the agent may have done anything to its repository.
+    if (await resetIfDamaged(this.checkout, this.root, this.env)) await this.followBase({ record, listing });
     const work = record.stage === "ready" ? await openWork(this.journal(), record, listing, fate) : [];
     return { record: withPiece(this.store, record, work), listing };
   }

@@ -119,3 +119,14 @@ test("new files are not dropped for their own or their folder's permissions", as
   expect(await agent.merge()).toEqual(files);
   await agent.dispose();
 });
+
+test.each(["echo junk > index", "rm -r HEAD refs objects", "rm -r $PWD"])(
+  "work outlives damage to its git folder: %s",
+  async (damage) => {
+    using world = site({ files: { a: "0\n", ".gitignore": "*.log\n" } });
+    const agent = await world.inWorktree();
+    agent.shell(`echo 1 > a; touch x.log; cd "$(git rev-parse --git-dir)"; ${damage}`);
+    expect(await agent.diff()).toContain("-0\n+1");
+    expect([agent.shell("git status --short"), await agent.merge()]).toEqual([" M a", ["a"]]);
+  },
+);

@@ -99,3 +99,12 @@ test.each([".venv", "../elsewhere"])(
     expect(() => agent.shell("check")).toThrow("flat");
   },
 );
+
+test("dependencies are found in a submodule, with no .gitignore, and where they ignore themselves", async () => {
+  using world = site();
+  world.shell(`git init -q ../sub; git -C ../sub commit -qm Sub --allow-empty; git -c protocol.file.allow=always submodule -q add ../sub
+    git commit -qm Sub; mkdir -p sub/node_modules new/node_modules env; echo '*' > env/.gitignore
+    touch sub/node_modules/a new/node_modules/b new/index.js env/pyvenv.cfg`);
+  const agent = await world.inWorktree();
+  expect([contents(agent.root), await agent.diff()]).toEqual([world.contents(), ""]);
+});

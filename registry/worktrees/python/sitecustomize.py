@@ -8,6 +8,15 @@ import os
 import sys
 
 
+def _paths_in_pth_files():
+    for folder in filter(os.path.isdir, list(sys.path)):
+        if folder.endswith("-packages"):
+            for name in sorted(os.listdir(folder)):
+                if name.endswith(".pth") and os.access(os.path.join(folder, name), os.R_OK):
+                    with open(os.path.join(folder, name), "rb") as file:
+                        yield from (os.fsdecode(line.rstrip()) for line in file if line.startswith(b"/"))
+
+
 def _redirect(checkout, worktree):
     def within(path, folder):
         return (path + os.sep).startswith(folder + os.sep)
@@ -45,6 +54,14 @@ def _redirect(checkout, worktree):
             return None
 
     sys.path[:] = [moved(entry) for entry in sys.path]
+    # A check cannot see the checkout. Python has then dropped these paths, and setuptools' finders would find nothing.
+    sys.path.extend(moved(entry) for entry in _paths_in_pth_files() if moved(entry) not in [entry] + sys.path)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):
+            for key, path in getattr(module, "MAPPING", {}).items():
+                module.MAPPING[key] = moved(path)
+            for paths in getattr(module, "NAMESPACES", {}).values():
+                paths[:] = map(moved, paths)
     sys.meta_path.insert(0, WorktreeFinder)
 
 
