@@ -16,6 +16,9 @@ const SETTINGS = [
   "core.logAllRefUpdates=false",
 ].flatMap((setting) => ["-c", setting]);
 
+/** A partial clone would ask its remote for each object that it lacks. */
+const OFFLINE = { GIT_NO_LAZY_FETCH: "1" };
+
 interface GitOptions {
   input?: string;
   env?: Env;
@@ -36,7 +39,14 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
     try {
       child = Bun.spawn(["git", ...SETTINGS, ...args], {
         cwd,
-        env: { ...Object.fromEntries(inherited), PATH: systemPath(caller), ...tagged(), ...variables, ...env },
+        env: {
+          ...Object.fromEntries(inherited),
+          PATH: systemPath(caller),
+          ...tagged(),
+          ...OFFLINE,
+          ...variables,
+          ...env,
+        },
         stdio: [input ? Buffer.from(input, "latin1") : "ignore", into ? Bun.file(into) : "pipe", "pipe"],
         maxBuffer: LONGEST_OUTPUT,
       });

@@ -120,7 +120,10 @@ export async function makeCommit(commit: NewCommit): Promise<string> {
       if (made !== part.parent) inSubmodule(gitIn(part.root, env), made);
       await git(["update-index", "-z", "--index-info"], { input: asRecords([`${SUBMODULE} ${made}\t${path}`]) });
     }
-    const [tree, before] = await Promise.all([git(["write-tree"]), parent && git(["rev-parse", `${parent}^{tree}`])]);
+    const [tree, before] = await Promise.all([
+      git(["write-tree", "--missing-ok"]),
+      parent && git(["rev-parse", `${parent}^{tree}`]),
+    ]);
     if (tree === before) return parent;
     const input = Buffer.from(`${commit.message.trim()}\n`).toString("latin1");
     const args = ["commit-tree", "--no-gpg-sign", ...(parent ? ["-p", parent] : []), tree.trim()];

@@ -130,3 +130,24 @@ test.each(["echo junk > index", "rm -r HEAD refs objects", "rm -r $PWD"])(
     expect([agent.shell("git status --short"), await agent.merge()]).toEqual([" M a", ["a"]]);
   },
 );
+
+test.each([
+  ["a linked worktree", "git -C origin worktree add -q ../project"],
+  ["a submodule", "git init -q; git -c protocol.file.allow=always submodule -q add ./origin project"],
+  [
+    "a shallow, partial and sparse clone",
+    "git clone -q --depth 1 --filter=blob:none --sparse file://$PWD/origin project; rm -rf origin",
+  ],
+])("the checkout may be %s", async (_, script) => {
+  using world = site({ files: { a: lines(), "far/b": "b" } });
+  world.shell("git commit -qm Second --allow-empty; git config uploadpack.allowFilter true");
+  world.shell(`mv project origin; ${script}`, world.root);
+  world.write({ a: lines([10, "user"]) });
+  const agent = await world.inWorktree();
+  await agent.turn("sed -i 's/line 1$/agent/' a");
+  expect(agent.shell("git status --short; git rev-parse --show-toplevel; git log --format=%s -2")).toBe(
+    ` M a\n${agent.root}\nUncommitted files\nSecond`,
+  );
+  expect([await agent.commit("fix"), await agent.merge()]).toEqual([["a"], ["a"]]);
+  expect(world.git("diff", "--name-only", "HEAD", "fix")).toBe("a");
+});

@@ -8,12 +8,13 @@ import { Store } from "../../../registry/store/store.ts";
 import { upgradeFormat1 } from "../../../registry/worktrees/format-1/upgrade.ts";
 import { openWorkspace } from "../../../registry/worktrees/workspace.ts";
 import { scratch } from "../../support/scratch.ts";
+import { startWorld } from "../../support/world.ts";
 import { failAt, lines } from "../site.ts";
 
-/** What make.ts had release 0.1.0 store, moved to a scratch folder. */
-function released() {
-  const world = scratch({ git: false, files: {} });
-  const { root, home, env } = world;
+const EMPTY = { git: false, files: {} };
+
+/** Puts what make.ts had release 0.1.0 store into a scratch folder. */
+function unpack({ root, home, env }) {
   const shell = (script, cwd = root) => execFileSync("bash", ["-ec", script], { cwd, env, encoding: "utf8" }).trimEnd();
   execFileSync("tar", ["-xpzf", join(import.meta.dir, "state.tar.gz"), "--no-same-owner"], { cwd: root });
   const madeIn = readFileSync(join(root, "made-in"), "utf8");
@@ -24,6 +25,13 @@ function released() {
     root,
   ]);
   const places = database.query("SELECT record ->> '$.spec.place' FROM agents").values().flat().map(JSON.parse);
+  return { shell, places };
+}
+
+function released() {
+  const world = scratch(EMPTY);
+  const { home, env } = world;
+  const { shell, places } = unpack(world);
   const store = new Store(storeFile(home));
   return {
     ...world,
@@ -87,4 +95,15 @@ test("a project that is missing at the start is upgraded when it is back, also u
   const moved = { project: { root, git: true }, cwd: root };
   expect(await world.agent("second", moved).merge()).toEqual(["chain"]);
   expect((await world.agent("shared", moved).undo()).files).toEqual([".env"]);
+});
+
+test("the daemon upgrades at its start, and closes the turn that the crash cut", async () => {
+  await using world = await startWorld(EMPTY);
+  unpack(world);
+  const [cut] = (await world.call("wait", { agent_ids: ["cut"] })).agents;
+  expect(cut).toMatchObject({ outcome: "interrupted", changed_files: ["by-tool", "last", "lock"] });
+  expect((await world.call("undo", { agent_id: "cut" })).files).toEqual(cut.changed_files);
+  expect((await world.call("merge", { agent_id: "second" })).files).toEqual(["chain"]);
+  const { branch } = await world.call("stop", { agent_id: "open" });
+  expect(world.git("diff", "--name-only", `${branch}~`, branch)).toBe("big\nby-hand\ndraft\nplan.md\ntext");
 });
