@@ -21,19 +21,23 @@ export interface ProviderRefusal {
  * retries a 429 or a 529 for minutes with no event, and then drops the headers that say when it ends. So each call is
  * given a `fetch` of its own, which tells `answered` of every response. A session without that function is refused.
  */
-export function watchRequests({ agent }: AgentSession, answered: (refusal?: ProviderRefusal) => void): void {
-  const { streamFn } = agent;
+export function watchRequests(session: AgentSession, answered: (refusal?: ProviderRefusal) => void): void {
+  const { streamFn } = session.agent;
   if (typeof streamFn !== "function") throw new Error("deleg8 cannot watch this omp's calls to the model.");
-  agent.streamFn = (model, context, options) => {
+  session.agent.streamFn = async (model, context, options) => {
     // The user's fallback chains can switch model in mid-turn.
     if (actsOutsideTools(model)) throw new Error(`${NO_CURSOR}.`);
+    // omp stores a message in the background, so a crash could lose one that the model had already been sent.
+    await new Promise(setImmediate);
+    await session.settleInFlightMessagePersistence();
+    await session.sessionManager.flush();
     let tries = 0;
     const watched = async (input: string | URL | Request, init?: RequestInit): Promise<Response> => {
       const response = await (options?.fetch ?? fetch)(input, init);
       answered(response.ok ? undefined : await judge(response, ++tries));
       return response;
     };
-    return streamFn(model, context, { ...options, fetch: watched });
+    return await streamFn(model, context, { ...options, fetch: watched });
   };
 }
 

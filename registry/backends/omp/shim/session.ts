@@ -58,11 +58,6 @@ export class GatedSession {
     const { session, gate, servers } = this;
     watchRequests(session, (refusal) => this.run?.answered(refusal));
     session.subscribe((event) => this.run?.hear(event));
-    // omp stores a message in the background, so a crash could lose one that the model had already been sent.
-    session.agent.addBeforeModelCallHook(async () => {
-      await session.settleInFlightMessagePersistence();
-      await session.sessionManager.flush();
-    });
     if (from) await restore(this.sdk, session, from);
     const chosen = await choose(session, { model, effort });
     if ("model" in chosen) {
