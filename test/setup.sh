@@ -5,7 +5,7 @@ PATH="${found%/*}:$PATH"
 cd "$root"
 
 # As command:Debian package.
-needed="git:git lsof:lsof ps:procps make:make cargo:cargo"
+needed="git:git lsof:lsof ps:procps make:make cc:gcc cargo:cargo"
 command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || needed="$needed chromium:chromium"
 [ "$(uname)" = Linux ] && needed="$needed bwrap:bubblewrap"
 missing=

@@ -7,6 +7,9 @@ const LONGEST_GLOB = 500;
 /** `[id]` and `[...slug].tsx` are names in web projects, whereas `[0-9]` and `[Bb]in` are classes. */
 const ROUTE = /^\[(?!(\w-\w)+\])[^*?]*\](\.|$)/;
 
+/** `contains` leaves the anchors out. */
+const PIECE = { dot: true, posix: true, contains: true, fastpaths: false, strictSlashes: true };
+
 export interface Segment {
   text: string;
   /** Absent for a plain name. */
@@ -23,14 +26,20 @@ export interface Glob {
 
 export const ANY_FOLDERS: Segment = { text: "**" };
 
+/** What lies between two stars is matched once, at its first place. Trying every place could take years. */
+function regexOf(pattern: string): RegExp {
+  const pieces = [...`*${pattern}`.matchAll(/\*((?:\\.|\[.+?\]|[^*])*)/gs)];
+  const [first, ...rest] = pieces.map(([, piece]) => (piece ? picomatch.makeRe(piece, PIECE).source : ""));
+  const between = rest.slice(0, -1).map((piece, at) => `(?=(?<p${at}>.*?${piece}))\\k<p${at}>`);
+  return new RegExp(`^${first}${between.join("")}${rest.length > 0 ? `.*${rest.at(-1)}` : ""}$`, "s");
+}
+
 function segmentOf(text: string): Segment {
   if (text === "**") return ANY_FOLDERS;
   const literal = ROUTE.test(text) ? /^!|(?<!\\)[(){}|+@"[\]]/g : /^!|(?<!\\)[(){}|+@"]/g;
   const pattern = text.replace(literal, "\\$&").replace(/\*+/g, "*");
   const plain = !/[*?[]/.test(pattern.replace(/\\./g, ""));
-  return plain
-    ? { text: text.replace(/\\(.)/g, "$1") }
-    : { text, wild: picomatch.makeRe(pattern, { dot: true, posix: true, flags: "s" }) };
+  return plain ? { text: text.replace(/\\(.)/g, "$1") } : { text, wild: regexOf(pattern) };
 }
 
 export function fits(segment: Segment, name: string): boolean {

@@ -75,6 +75,7 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   lost(why: string): void {
+    this.close();
     this.gate.fail(`The watcher died (${why}), so the agent's commands were ended. Use send to go on.`);
   }
 

@@ -1,184 +1,164 @@
-import { expect, test } from "bun:test";
+import { describe, expect, test } from "bun:test";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { lines, site, tick } from "../worktrees/site.ts";
+import { eventually } from "../support/scratch.ts";
+import { lines } from "../worktrees/site.ts";
+import { only, project, sources } from "./project.ts";
 
-const only = (...changed) => ({ changed, unattributed: [] });
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const packages = Object.fromEntries(range(20).flatMap((p) => range(3).map((f) => [`pk/p${p}/f${f}`, "0\n"])));
+const keptSize = ({ home }) =>
+  readdirSync(home.content).reduce((sum, name) => sum + statSync(join(home.content, name)).size, 0);
 
-test("a turn that writes nothing in the tree leaves no trace", async () => {
-  using world = site();
-  const agent = world.agent();
-  expect(await agent.turn()).toEqual(only());
-  expect(await agent.turn({ "../elsewhere": "x" })).toEqual(only());
-  expect(await agent.diff()).toBe("");
-  expect(world.leftovers()).toEqual([]);
-});
-
-test("the user's edits before the turn and between its commands are not credited", async () => {
-  using world = site({ files: { before: "1", during: "1", own: "1" } });
-  world.write({ before: "2" });
-  const turn = world.agent().begin();
-  await turn.run("echo 2 > own");
-  await tick();
-  world.write({ during: "2", fresh: "2" });
-  await tick();
-  await turn.run("true");
-  expect(await turn.finish()).toEqual(only("own"));
-});
-
-test("writing the same bytes, or making and removing a file, is no change", async () => {
-  using world = site({ files: { a: "a", b: "b" } });
-  expect(await world.agent().turn({ a: "a" }, "echo 1 > t; echo 1 > b", { t: "2", b: "b" }, "rm t")).toEqual(only());
-});
-
-test("a moved folder is credited, whether a command or a file tool moved it", async () => {
-  using world = site({ files: { "old/deep/a": "a" } });
-  const agent = world.agent();
-  await tick();
-  expect(await agent.turn("mv old new")).toEqual(only("new/deep/a", "old/deep/a"));
-  const { record } = agent.begin();
-  const done = await record.writing(["new", "third"].map((name) => join(world.project, name)));
-  world.shell("mv new third");
-  done();
-  expect(await record.finish()).toEqual(only("new/deep/a", "third/deep/a"));
-  const turn = agent.begin();
-  await turn.write({ "draft/b": "b" });
-  await tick();
-  await turn.run("mv draft final");
-  expect(await turn.finish()).toEqual(only("final/b"));
-});
-
-test("twenty agents with their own scopes, all at once, are each credited with just their own", async () => {
-  const names = Array.from({ length: 20 }, (_, index) => `p${index}`);
-  using world = site({
-    files: Object.fromEntries(names.flatMap((name) => [`${name}/a`, `${name}/b`].map((path) => [path, "0"]))),
+describe.each(sources)("by %s", (_, rules) => {
+  test("what the user saves or pops outside a scope during a command stays, and is not the agent's", async () => {
+    await using world = project({ files: packages }, rules);
+    world.shell("echo stashed > pk/p2/f0; git stash -q");
+    const agent = await world.agent({ own: ["pk/p1/**"] });
+    await agent.run("read -r _; true", () =>
+      world.shell("git stash pop -q; for f in pk/p[3-9]/* pk/p1?/*; do echo user > $f; done"),
+    );
+    expect([await agent.endTurn(), agent.violations]).toEqual([only(), []]);
+    expect(world.git("status", "--short").split("\n")).toHaveLength(52);
   });
-  const before = world.contents();
-  const agents = names.map((name) => world.agent({ mayWrite: (path) => path.startsWith(`${name}/`) }));
-  const turns = agents.map((agent) => agent.begin());
-  const ends = await Promise.all(turns.map(({ record }) => record.writing()));
-  world.shell("for p in p*; do echo 1 > $p/a; rm $p/b; done");
-  for (const done of ends) done();
-  await Promise.all(turns.map((turn, index) => turn.write({ [`${names[index]}/c`]: "c" })));
-  const changes = await Promise.all(turns.map((turn) => turn.finish()));
-  expect(changes).toEqual(names.map((name) => only(`${name}/a`, `${name}/b`, `${name}/c`)));
-  await Promise.all(agents.map((agent) => agent.undo()));
-  expect(world.contents()).toEqual(before);
-  await Promise.all(agents.map((agent) => agent.dispose()));
-  expect(world.leftovers()).toEqual([]);
-});
 
-test("a neighbour's file tool, undo or merge during a command is not credited to the command", async () => {
-  using world = site({ files: { tool: "0", undone: "0", merged: "0" } });
-  const [earlier, apart] = [world.agent(), await world.inWorktree()];
-  await earlier.turn({ undone: "1" });
-  await apart.turn({ merged: "1" });
-  const { record } = world.agent().begin();
-  const done = await record.writing();
-  expect(await world.agent().turn({ tool: "1" })).toEqual(only("tool"));
-  await earlier.undo();
-  await apart.merge();
-  world.write({ own: "1" });
-  done();
-  expect(await record.finish()).toEqual(only("own"));
-});
+  test("the user's edits between commands, the same bytes again and a file made and removed are no change", async () => {
+    await using world = project({ files: { a: "0\n", b: "0\n" } }, rules);
+    const agent = await world.agent();
+    await agent.run("echo 0 > a; echo x > t; mkdir d");
+    world.write({ b: "user\n" });
+    await agent.run("rm -r t d");
+    expect(await agent.endTurn()).toEqual(only());
+  });
 
-test("commands that take turns are told apart", async () => {
-  using world = site();
-  const [one, two] = [world.agent().begin(), world.agent().begin()];
-  await two.run("true");
-  await tick();
-  await one.run("echo 1 > one");
-  await tick();
-  await two.run("echo 2 > two");
-  expect([await one.finish(), await two.finish()]).toEqual([only("one"), only("two")]);
-});
+  test("a neighbour's file tool or undo during a command is not credited to the command", async () => {
+    await using world = project({ files: { a: "0", b: "0" } }, rules);
+    const [one, two] = [await world.agent(), await world.agent()];
+    await two.write("a");
+    await two.endTurn();
+    await one.run("read -r _; true", async () => {
+      await two.undo();
+      await two.startTurn();
+      await two.write("b");
+    });
+    expect(await one.endTurn()).toEqual(only());
+  });
 
-test("changes under overlapping commands are unattributed, and undo only brings back the deleted ones", async () => {
-  using world = site({ files: { edited: "0", deleted: "0" } });
-  const agent = world.agent();
-  const [one, two] = [agent.begin(), world.agent().begin()];
-  const done = await two.record.writing();
-  await one.run("echo 1 > edited; rm deleted");
-  done();
-  const doubt = { changed: [], unattributed: ["deleted", "edited"] };
-  expect([await one.finish(), await two.finish()]).toEqual([doubt, doubt]);
-  expect(await agent.diff()).toBe(`Left out, as they may be someone else's work: "deleted, edited"\n`);
-  expect(await agent.undo()).toEqual(["deleted"]);
-  expect(world.read("edited")).toBe("1\n");
-});
-
-test("undo says where the earlier files are when a turn has only unattributed edits", async () => {
-  using world = site({ files: { a: "0", b: "0" } });
-  const agent = world.agent();
-  await agent.turn({ a: "1" });
-  const neighbour = world.agent().begin();
-  await neighbour.record.writing();
-  await agent.turn("echo 1 > b");
-  await neighbour.finish();
-  const { message } = await agent.undo().catch((error) => error);
-  expect(world.git("show", `${/git tree (\w+)/.exec(message)[1]}:b`)).toBe("0");
-  expect(await agent.undo()).toEqual(["a"]);
-});
-
-test("the diff spans the agent's turns and leaves out others' lines and undone turns", async () => {
-  using world = site({ files: { a: lines(), b: "b\n" } });
-  const agent = world.agent();
-  await agent.turn({ a: lines([1, "first"]) }, "echo draft > b");
-  await world.agent().turn({ a: lines([1, "first"], [9, "neighbour"]) });
-  await agent.turn("sed -i 's/line 18/second/' a; echo finál > b");
-  await agent.turn({ c: "undone" });
-  await agent.undo();
-  expect((await agent.diff()).match(/^\+\p{L}+$/gmu)).toEqual(["+first", "+finál", "+second"]);
-});
-
-test("the repository's programs never run, and the caller's git variables and bare PATH do no harm", async () => {
-  using world = site({ files: { a: "0\n", ".gitattributes": "* diff=x\n" } });
-  const program = join(world.root, "program");
-  world.shell(`printf '#!/bin/sh\\ntouch ${world.root}/project/ran\\n' > ${program}; chmod +x ${program}; echo 1 > a
-    for hook in reference-transaction post-checkout post-index-change pre-commit; do cp ${program} .git/hooks/$hook; done
-    for key in core.fsmonitor diff.external diff.x.textconv gpg.program; do git config $key ${program}; done
-    git config commit.gpgSign true`);
-  const wrong = join(world.root, "wrong");
-  const env = { PATH: "", GIT_DIR: wrong, GIT_INDEX_FILE: wrong, GIT_WORK_TREE: wrong, GIT_EXTERNAL_DIFF: program };
-  for (const agent of [world.agent({ env }), await world.inWorktree({ env })]) {
-    expect(await agent.turn("echo 2 > a")).toEqual(only("a"));
-    expect(await agent.diff()).toContain("-1\n+2");
+  test("the diff spans the agent's turns, and leaves out others' lines, undone turns and what ignored files hold", async () => {
+    await using world = project({ files: { a: lines(), ".gitignore": ".env\n", ":odd": "a\n" } }, rules);
+    world.write({ ".env": "PASSWORD=hunter2\n" });
+    const agent = await world.agent();
+    await agent.turn("sed -i 's/line 1$/first/' a; echo draft > :odd; rm .env");
+    await (await world.agent()).turn("sed -i 's/line 9/neighbour/' a");
+    await agent.turn("sed -i 's/line 18/second/' a; echo finál > :odd");
+    await agent.startTurn();
+    await agent.write("c", "undone");
+    expect(await agent.workspace.diff()).toContain("+undone");
+    await agent.endTurn();
     await agent.undo();
-    await agent.turn({ b: "b" });
-    await agent.dispose();
+    const diff = await agent.workspace.diff();
+    expect(diff.match(/^\+\p{L}+$/gmu)).toEqual(["+finál", "+first", "+second"]);
+    expect(diff).toContain('may hold secrets: ".env"');
+    expect(diff).not.toContain("hunter2");
+  });
+
+  test("a file that only the user changes takes no lasting space", async () => {
+    await using world = project({ files: { n: "0" } }, rules);
+    const agent = await world.agent();
+    for (const n of range(5)) {
+      world.shell("head -c 2M /dev/urandom > live.db");
+      await agent.turn(`echo ${n} > n`);
+    }
+    await agent.workspace.tree.kept.sweep();
+    // Comparison keeps the present one, in case a command deletes it.
+    expect(keptSize(world)).toBeLessThan(rules.watcher === false ? 2.1 * 2 ** 20 : 100);
+  });
+
+  test("the repository's programs never run, and the caller's git variables and bare PATH do no harm", async () => {
+    await using world = project({ files: { a: "0\n", ".gitattributes": "* diff=x\n", ".gitignore": "out\n" } }, rules);
+    const [program, wrong] = [join(world.root, "program"), join(world.root, "wrong")];
+    world.shell(`printf '#!/bin/sh\\ntouch ${world.project}/ran\\n' > ${program}; chmod +x ${program}; echo 1 > a
+      for key in core.fsmonitor diff.external diff.x.textconv; do git config $key ${program}; done`);
+    const git = { GIT_DIR: wrong, GIT_INDEX_FILE: wrong, GIT_WORK_TREE: wrong, GIT_EXTERNAL_DIFF: program };
+    const agent = await world.agent({ env: { ...world.env, ...git, PATH: "/bin" } });
+    expect((await agent.turn("echo 2 > a; mkdir out")).changed).toEqual(["a"]);
+    expect(await agent.workspace.diff()).toContain("-1\n+2");
+    expect(world.exists("ran") || world.exists("../wrong")).toBe(false);
+  });
+});
+
+test("what the user edits or creates during a command is not the agent's, even a file that it has just written", async () => {
+  await using world = project({ files: { theirs: "0", both: "0", mine: "0" } });
+  const agent = await world.agent();
+  await agent.run("echo agent | tee mine both; read -r _; true", async () => {
+    await eventually(async () => world.read("both") === "agent\n" && !agent.workspace.journal.isOpen("both"));
+    world.write({ theirs: "user", made: "user", both: "user" });
+  });
+  expect(await agent.endTurn()).toEqual(only("both", "mine"));
+  await expect(agent.undo()).rejects.toThrow("since: both.");
+  await agent.undo({ files: ["mine"] });
+  expect(["theirs", "made", "both", "mine"].map(world.read)).toEqual(["user", "user", "user", "0"]);
+});
+
+test("twenty agents with no scopes, all at once, are each credited with just their own file", async () => {
+  await using world = project({ files: packages });
+  const [before, agents] = [world.state(), await Promise.all(range(20).map(() => world.agent()))];
+  const allWrote = () => eventually(() => range(20).every((p) => world.read(`pk/p${p}/f0`) === "1"));
+  const edit = (p) => `perl -e 'open F, ">", "pk/p${p}/f0"; print F 1; close F; <STDIN>'`;
+  await Promise.all(agents.map((agent, p) => agent.run(edit(p), allWrote)));
+  for (const [p, agent] of agents.entries()) {
+    expect(await agent.endTurn()).toEqual(only(`pk/p${p}/f0`));
+    await agent.undo();
   }
-  expect(world.exists("ran") || world.exists("../wrong")).toBe(false);
+  expect(world.state()).toEqual(before);
 });
 
-test("outside git, diff works and worktree and merge say why they do not", async () => {
-  using world = site({ git: false });
-  const agent = world.agent();
+test("what a background job writes after its turn joins that turn, and is not a neighbour's", async () => {
+  await using world = project();
+  const [one, two] = [await world.agent(), await world.agent()];
+  world.shell("mkfifo ~/go");
+  await one.run("(read -r _ < ~/go; echo late > late) >/dev/null 2>&1 &");
+  expect(await one.endTurn()).toEqual(only());
+  await two.run("read -r _; true", async () => {
+    world.shell("echo > ~/go");
+    await eventually(() => world.exists("late") && world.read("late") && !one.workspace.journal.isOpen("late"));
+  });
+  expect([await one.changes(), await two.endTurn()]).toEqual([only("late"), only()]);
+});
+
+test.each([
+  ["another agent", (world) => world.agent().then((other) => other.run("echo other >> f"))],
+  ["the user", (world) => world.shell("echo other >> f")],
+])("a file that %s writes at the same time is unattributed, kept and not undone unasked", async (_, write) => {
+  await using world = project({ files: { f: "start\n" } });
+  const agent = await world.agent();
+  await agent.run("exec 3>>f; echo agent >&3; read -r _; true", async () => {
+    await eventually(() => world.read("f").includes("agent"));
+    await write(world);
+    // The kernel joins two closes of one file that have not been read yet.
+    await Bun.sleep(100);
+  });
+  expect(await agent.endTurn()).toEqual({ changed: [], unattributed: ["f"], inferred: false });
+  const kept = readdirSync(world.home.content).map((name) => readFileSync(join(world.home.content, name), "utf8"));
+  expect(kept).toContainValues(["start\n", "start\nagent\nother\n"]);
+  expect(await agent.undo()).toMatchObject({ files: [], left: ["f"] });
+  await agent.undo({ files: ["f"] });
+  expect(world.read("f")).toBe("start\n");
+});
+
+test("comparison calls a change unattributed if two commands could have made it", async () => {
+  await using world = project({ files: { a: "0" } }, { watcher: false });
+  const [one, two] = [await world.agent(), await world.agent()];
+  await one.run("read -r _; true", () => two.run("echo 1 > a"));
+  for (const agent of [one, two]) expect((await agent.endTurn()).unattributed).toEqual(["a"]);
+});
+
+test("outside git, diff works and a worktree and merge say why they do not", async () => {
+  await using world = project({ git: false });
+  const agent = await world.agent();
   expect(await agent.turn("echo new > a; mkdir node_modules; echo x > node_modules/x")).toEqual(only("a"));
-  expect(await agent.diff()).toContain("+new");
-  await expect(agent.merge()).rejects.toThrow("needs a git repository");
-  await expect(world.inWorktree()).rejects.toThrow("needs a git repository");
-  await agent.dispose();
-  expect(world.leftovers()).toEqual([]);
+  expect(await agent.workspace.diff()).toContain("+new");
+  await expect(agent.workspace.merge()).rejects.toThrow("needs a git repository");
+  await expect(world.agent({ worktree: true })).rejects.toThrow("needs a git repository");
   expect(world.exists(".git")).toBe(false);
-});
-
-test("the diff takes in a running turn, and counts it once when it has ended", async () => {
-  using world = site({ files: { a: "0\n" } });
-  const agent = world.agent();
-  await agent.turn({ a: "1\n" });
-  const turn = agent.begin();
-  await turn.run("echo 2 > a");
-  await turn.write({ b: "3\n" });
-  const diffs = [await agent.diff(), (await Promise.all([agent.diff(), turn.finish()]))[0], await agent.diff()];
-  for (const diff of diffs) expect(diff.match(/^[-+]\d$/gm)).toEqual(["-0", "+2", "+3"]);
-});
-
-test("a diff names the ignored files that changed, and never shows what they hold", async () => {
-  using world = site({ files: { ".gitignore": ".env\n*.lock\n", ":odd": "a\n" } });
-  world.shell("echo PASSWORD=hunter2 > .env; echo one > kept.lock; git add -f kept.lock");
-  const agent = world.agent();
-  await agent.turn("rm .env; echo two > kept.lock; echo b > :odd");
-  const diff = await agent.diff();
-  expect(diff).toMatch(/may hold secrets: .*\.env.*\+b.*\+two/s);
-  expect(diff).not.toContain("hunter2");
 });

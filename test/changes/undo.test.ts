@@ -1,197 +1,229 @@
-import { expect, test } from "bun:test";
-import { lines, site, tick } from "../worktrees/site.ts";
+import { describe, expect, test } from "bun:test";
+import { readdirSync, rmSync } from "node:fs";
+import { Kept } from "../../registry/changes/kept.ts";
+import { eventually } from "../support/scratch.ts";
+import { lines } from "../worktrees/site.ts";
+import { only, project, sources } from "./project.ts";
 
-/** Lets an agent loose on the project, undoes that, and expects every byte back. */
-async function roundTrip(world, ...acts) {
-  const before = world.contents();
-  const agent = world.agent();
-  const { changed } = await agent.turn(...acts);
-  expect(world.contents()).not.toEqual(before);
-  expect(await agent.undo()).toEqual(changed);
-  expect(world.contents()).toEqual(before);
-  return changed;
-}
-
-test("undo brings back staged, unstaged and untracked work after rm -rf, and git's own state is untouched", async () => {
-  using world = site({ files: { "src/a.ts": "a", "src/deep/b.ts": "b", "keep.txt": "k" } });
-  world.shell("echo s > keep.txt; git stash -q; echo 1 > src/a.ts; git add src; echo 2 >> src/a.ts; echo n > src/new");
-  const state = world.gitState();
-  const log = world.git("log", "--all", "--oneline");
-  expect(await roundTrip(world, "rm -rf src")).toEqual(["src/a.ts", "src/deep/b.ts", "src/new"]);
-  expect(world.gitState()).toBe(state);
-  expect(world.git("log", "--all", "--oneline")).toBe(log);
-});
-
-test("modes, symlinks, binary files and odd names come back exactly", async () => {
-  using world = site();
-  world.shell(`mkdir d; cd d; echo x > run; chmod 755 run; echo k > key; chmod 600 key; ln -s nowhere link
-    printf '\\0\\377\\1' > bin; : > empty
-    for name in 'a b' $'new\\nline' '"q"' -rf '*' 'ü' ':(top)x' 'back\\slash' $'bad\\xff'; do echo "$name" > "./$name"; done`);
-  expect(await roundTrip(world, "rm -r d")).toContain("d/ü");
-  expect(await roundTrip(world, "chmod -x d/run; rm d/link; echo f > d/link; ln -sf run d/bin")).toHaveLength(3);
-});
-
-test("a file replaced by a folder, and a folder by a file or a symlink, come back", async () => {
-  using world = site({ files: { file: "f", "one/a": "a", "two/b": "b", "other/b": "kept" } });
-  await roundTrip(world, "rm -r file one two; mkdir -p file/x/empty; echo 1 > file/x/y; echo 2 > one; ln -s other two");
-});
-
-test("line endings and filtered files come back as they were on disk", async () => {
-  using world = site();
-  world.shell(`git config core.autocrlf true; git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
-    mkdir d; echo '*.rot filter=rot' > .gitattributes; echo '*.id ident' >> .gitattributes; echo '$Id: mine $' > d/x.id
-    printf 'a\\r\\nb\\n' > d/mixed; printf 'a\\n' > d/unix; printf 'a\\r\\n' > d/dos; echo secret > d/x.rot
-    git add -A; git commit -qm More`);
-  await roundTrip(world, "rm -r d");
-});
-
-test("files in submodules and nested repositories come back", async () => {
-  using world = site();
-  world.shell(`for r in sub nested nested/inner; do git init -q $r; echo $r > $r/f; git -C $r add f; git -C $r commit -qm f; done
-    git add sub; git commit -qm Sub; echo dirty >> sub/f; echo u > sub/u; git init -q unborn; echo n > unborn/n`);
-  const changed = await roundTrip(world, "rm sub/u unborn/n; echo x | tee sub/f nested/f nested/inner/f");
-  expect(changed).toEqual(["nested/f", "nested/inner/f", "sub/f", "sub/u", "unborn/n"]);
-  await roundTrip(world, "rm -rf nested sub");
-});
-
-test("assume-unchanged, skip-worktree and sparse checkouts hide nothing", async () => {
-  using world = site({ files: { assumed: "1", skipped: "1", "in/a": "1", "out/b": "1" } });
-  world.shell(`git sparse-checkout set in; git update-index --assume-unchanged assumed; git update-index --skip-worktree skipped
-    echo mine | tee assumed skipped`);
-  expect(await roundTrip(world, "echo x | tee assumed skipped in/a")).toEqual(["assumed", "in/a", "skipped"]);
-});
-
-test.each([
-  ["on an unborn branch", "git init -q"],
-  ["in a SHA-256 repository", "git init -q --object-format=sha256; git add -A; git commit -qm Start"],
-  ["outside git", ":"],
-])("undo works %s", async (_, setup) => {
-  using world = site({ git: false, files: { a: "a", "d/b": "b" } });
-  world.shell(setup);
-  expect(await roundTrip(world, { a: "tool" }, "rm -r d; echo c > c")).toEqual(["a", "c", "d/b"]);
-});
-
-test("edits of the same size within one second are seen, and undone turn by turn", async () => {
-  using world = site({ files: { n: "0" } });
-  const agent = world.agent();
-  for (const n of [1, 2, 3]) expect((await agent.turn(`printf ${n} > n`)).changed).toEqual(["n"]);
-  await agent.turn("true");
-  for (const n of ["2", "1", "0"]) {
-    await agent.undo();
-    expect(world.read("n")).toBe(n);
+describe.each(sources)("by %s", (_, rules) => {
+  /** Lets an agent loose on the project, and expects every byte back after undo, and again after redo and undo. */
+  async function roundTrip(world, ...commands) {
+    const before = world.state();
+    const agent = await world.agent();
+    const { changed } = await agent.turn(...commands);
+    const after = world.state();
+    expect(after).not.toEqual(before);
+    const request = rules.watcher === false ? { files: [""] } : {};
+    expect(await agent.undo(request)).toEqual({ turn: 2, files: changed, left: [], lost: [] });
+    expect(world.state()).toEqual(before);
+    await agent.undo({ redo: true });
+    expect(world.state()).toEqual(after);
+    await agent.undo(request);
+    expect(world.state()).toEqual(before);
+    return changed;
   }
+
+  test("staged, unstaged and untracked work comes back after rm -rf, and nothing is written to .git", async () => {
+    await using world = project({ files: { "src/a.ts": "a", "src/deep/b.ts": "b", "keep.txt": "k" } }, rules);
+    world.shell(
+      "echo s > keep.txt; git stash -q; echo 1 > src/a.ts; git add src; echo 2 >> src/a.ts; echo n > src/new",
+    );
+    const git = () => world.shell("find .git -type f | sort | xargs cksum");
+    const before = git();
+    expect(await roundTrip(world, "rm -rf src")).toEqual(["src/a.ts", "src/deep/b.ts", "src/new"]);
+    expect(git()).toBe(before);
+  });
+
+  test("modes, links, empty folders, binary files and odd names come back exactly", async () => {
+    await using world = project({}, rules);
+    world.shell(`mkdir -p d/hollow/inner d/shut; cd d; echo x > run; chmod 775 run; echo k > key; chmod 600 key
+      ln -s nowhere link; printf '\\0\\377\\1' > bin; : > empty; echo s > shut/s; chmod 555 shut; chmod 750 hollow
+      for name in 'a b' $'new\\nline' '"q"' -rf '*' 'ü' ':(top)x' 'back\\slash' $'bad\\xff'; do echo "$name" > "./$name"; done`);
+    expect(await roundTrip(world, "chmod u+w d/shut; rm -r d")).toContainValues(["d/ü", "d/hollow/inner/"]);
+    expect(await roundTrip(world, "chmod -x d/run; rm d/link; echo f > d/link; ln -sf run d/bin")).toHaveLength(3);
+    await roundTrip(world, "mv d e; chmod 700 e/hollow");
+  });
+
+  test("a file replaced by a folder, and a folder by a file or a link, come back", async () => {
+    await using world = project({ files: { file: "f", "one/a": "a", "two/b": "b", "other/b": "kept" } }, rules);
+    await roundTrip(
+      world,
+      "rm -r file one two; mkdir -p file/x/empty; echo 1 > file/x/y; echo 2 > one; ln -s other two",
+    );
+  });
+
+  test("line endings and filtered files come back as they were on the disk", async () => {
+    await using world = project({}, rules);
+    world.shell(`git config core.autocrlf true; git config filter.rot.clean 'tr a-z n-za-m'; git config filter.rot.smudge 'tr a-z n-za-m'
+      mkdir d; echo '*.rot filter=rot' > .gitattributes; printf 'a\\r\\nb\\n' > d/mixed; printf 'a\\r\\n' > d/dos
+      echo secret > d/x.rot; git add -A; git commit -qm More`);
+    await roundTrip(world, "rm -r d");
+  });
+
+  test("a nested repository comes back with its commits, and a submodule with its files", async () => {
+    await using world = project({}, rules);
+    world.shell(`for r in sub nested; do git init -q $r; echo $r > $r/f; git -C $r add f; git -C $r commit -qm f; done
+      git add sub; git commit -qm Sub; echo dirty >> sub/f`);
+    expect(await roundTrip(world, "rm -rf nested sub")).toEqual(["nested/.git/", "nested/f", "sub/.git/", "sub/f"]);
+    expect(world.shell("git -C nested fsck && git -C nested log --format=%s")).toBe("f");
+  });
+
+  test("large and ignored data comes back, whether it was moved, deleted, overwritten or un-ignored", async () => {
+    await using world = project({ files: { ".gitignore": "data/\n*.sqlite\n.env\n", "app/a": "a" } }, rules);
+    world.shell(`mkdir data; head -c 40M /dev/urandom > big; head -c 2M /dev/urandom > data/rows; echo db > dev.sqlite
+      echo KEY=1 > app/.env`);
+    expect(await roundTrip(world, "mv big app/big", "mv app moved")).toContainValues(["big", "moved/big", "app/.env"]);
+    expect(await roundTrip(world, "rm -rf data dev.sqlite big")).toEqual(["big", "data/rows", "dev.sqlite"]);
+    await roundTrip(world, "mv big other; echo more >> other; echo 1 >> data/rows; echo 2 >> data/rows");
+    await roundTrip(world, "mv big ~/.cache/; rm ~/.cache/big");
+    expect(await roundTrip(world, ": > .gitignore")).toEqual([".gitignore"]);
+  });
+
+  test.each([
+    ["on an unborn branch", "git init -q"],
+    ["in a SHA-256 repository", "git init -q --object-format=sha256; git add -A; git commit -qm Start"],
+    ["outside git", ":"],
+  ])("undo works %s", async (_, setup) => {
+    await using world = project({ git: false, files: { a: "a", "d/b": "b" } }, rules);
+    world.shell(setup);
+    expect(await roundTrip(world, "echo 1 > a; rm -r d; echo c > c")).toEqual(["a", "c", "d/b"]);
+  });
+
+  test("build output, dependencies and caches are neither listed nor kept, unless git tracks them", async () => {
+    await using world = project({ files: { "dist/kept.js": "kept" } }, rules);
+    world.write({ ".gitignore": "dist/\nenv/\n*.o\n", "env/pyvenv.cfg": "" });
+    const made = "dist/new.js node_modules/x src/__pycache__/x a.o env/lib/x";
+    const agent = await world.agent();
+    const { changed } = await agent.turn(
+      `mkdir -p node_modules src/__pycache__ env/lib; echo 1 | tee ${made} dist/kept.js`,
+    );
+    expect(changed).toEqual(["dist/kept.js", "src/"]);
+  });
+});
+
+test("dependencies that moved with their package move back with it", async () => {
+  await using world = project({ files: { ".gitignore": "node_modules\n", "pkg/a": "a", "pkg/node_modules/x/y": "y" } });
+  const [before, agent] = [world.state(), await world.agent()];
+  await agent.turn("mv pkg renamed");
+  await agent.undo();
+  expect(world.state()).toEqual(before);
+});
+
+test("turns are undone one by one, and redone in the opposite order", async () => {
+  await using world = project({ files: { n: "0" } });
+  const agent = await world.agent();
+  for (const n of [1, 2, 3]) expect(await agent.turn(`printf ${n} > n`)).toEqual(only("n"));
+  await agent.turn("true");
+  for (const n of ["2", "1", "0"]) expect([(await agent.undo()).turn - 2, world.read("n")]).toEqual([Number(n), n]);
   await expect(agent.undo()).rejects.toThrow("nothing to undo");
+  for (const n of ["1", "2", "3"])
+    expect([(await agent.undo({ redo: true })).files, world.read("n")]).toEqual([["n"], n]);
+  await expect(agent.undo({ redo: true })).rejects.toThrow("nothing to redo");
 });
 
-test("an ignored file that a file tool overwrites comes back, and never enters the repository", async () => {
-  using world = site({ files: { ".gitignore": ".env\n" } });
-  world.shell("echo KEY=1 > .env; chmod 600 .env");
-  expect(await roundTrip(world, "true", { ".env": "KEY=2" })).toEqual([".env"]);
-  expect(() => world.shell("git cat-file -e $(git hash-object .env)")).toThrow();
-});
-
-test("loose ignored files that a command overwrites or deletes come back, and logs are not followed", async () => {
-  using world = site({ files: { ".gitignore": ".env\n*.log\n", "src/a": "a" } });
-  world.write({ ".env": "KEY=1", "src/.env": "KEY=2", "new/.env": "KEY=3", "new/b": "b" });
-  const changed = await roundTrip(world, "echo x > .env; rm -r src new");
-  expect(changed).toEqual([".env", "new/.env", "new/b", "src/.env", "src/a"]);
-  expect(() => world.shell("git cat-file -e $(git hash-object .env)")).toThrow();
-  world.write({ "test.log": "1" });
-  expect((await world.agent().turn("echo 2 > test.log")).changed).toEqual([]);
-});
-
-test("a change to .gitignore makes no file look created or deleted", async () => {
-  using world = site({ files: { ".gitignore": ".env\nout/\n" } });
-  world.write({ ".env": "KEY=1", "out/x": "x", notes: "n" });
-  expect(await roundTrip(world, "echo notes > .gitignore")).toEqual([".gitignore"]);
-});
-
-test("snapshots survive git gc", async () => {
-  using world = site();
-  world.write({ draft: "only here" });
-  await roundTrip(world, "rm draft; git gc -q --prune=now");
-});
-
-test("undo refuses by name a file that was changed since, and changes nothing", async () => {
-  using world = site({ files: { a: "a", b: "b" } });
-  const agent = world.agent();
-  await agent.turn({ a: "agent", b: "agent" });
+test("a file that was changed since is refused by name, for redo too, and the others can be undone without it", async () => {
+  await using world = project({ files: { a: "a", b: "b" } });
+  const agent = await world.agent();
+  await agent.turn("echo agent | tee a b");
   world.write({ b: "user" });
   await expect(agent.undo()).rejects.toThrow("since: b.");
-  expect(world.read("a")).toBe("agent");
+  await expect(agent.undo({ files: ["a", "c"] })).rejects.toThrow("did not change c");
+  expect(world.read("a")).toBe("agent\n");
+  expect((await agent.undo({ files: ["a"] })).files).toEqual(["a"]);
+  world.write({ a: "user" });
+  await expect(agent.undo({ redo: true })).rejects.toThrow("since: a.");
+  expect([world.read("a"), world.read("b")]).toEqual(["user", "user"]);
 });
 
-test("undo keeps what the user wrote during the turn, before the agent came to the file", async () => {
-  using world = site({ files: { a: lines() } });
-  const agent = world.agent();
-  const turn = agent.begin();
-  await turn.run("true");
-  await tick();
-  world.write({ a: lines([1, "user"]) });
-  await turn.write({ a: lines([1, "user"], [9, "agent"]) });
-  await turn.finish();
-  expect(await agent.diff()).not.toContain("+user");
-  await agent.undo();
-  expect(world.read("a")).toBe(lines([1, "user"]));
+test("an undo that changes nothing uses up no turn", async () => {
+  await using world = project({ files: { a: "a", b: "b" } });
+  const agent = await world.agent();
+  await agent.turn("echo 1 > a");
+  await agent.turn("echo 2 > b");
+  world.write({ b: "b" });
+  for (const _ of [1, 2]) expect(await agent.undo()).toMatchObject({ turn: 3, files: [] });
+  expect(await agent.undo({ turn: 2 })).toMatchObject({ turn: 2, files: ["a"] });
 });
 
-test("a write that fails half way is taken back", async () => {
-  using world = site({ files: { a: "a", "m/b": "b", "z/c": "c" } });
-  const agent = world.agent();
-  await agent.turn("echo x > a; echo new > n; rm -r m z");
-  world.write({ z: "a file where the folder was" });
-  const before = world.contents();
-  await expect(agent.undo()).rejects.toThrow(/z\/c.*Nothing was changed/);
-  expect(world.contents()).toEqual(before);
-  expect(world.exists("m")).toBe(false);
-});
-
-test("a turn that a crash cut is recovered and undone", async () => {
-  using world = site({ files: { "src/a": "a", b: "b", c: "c", ".gitignore": ".env" } });
-  world.write({ "src/a": "uncommitted", ".env": "KEY=1" });
-  const before = world.contents();
-  const agent = world.agent();
-  const daemon = `
-    const record = workspace.beginTurn(1, () => true);
-    await record.writing([process.cwd() + "/.env"]);
-    await Bun.write(".env", "cut");
-    await record.writing();
-    await Bun.$\`rm -rf src; echo x > b\`;
-    process.kill(process.pid, "SIGKILL");`;
-  expect(world.inAnotherProcess(agent.settings, daemon)).toBe("SIGKILL");
-  const changes = { changed: [".env", "b", "src/a"], unattributed: [] };
-  expect(await agent.open().recover(1, () => true)).toEqual(changes);
-  expect(await agent.open().recover(1, () => true)).toEqual(changes);
-  await agent.undo();
-  expect(world.contents()).toEqual(before);
-});
-
-test("what is past the limits is reported but not stored, and undo leaves it", async () => {
-  using world = site({ files: { a: "a" } });
-  world.shell("truncate -s 5G huge; mkdir data; for n in $(seq 10); do truncate -s 30M data/$n; done");
-  const agent = world.agent();
-  expect((await agent.turn("echo x > a; echo more >> huge; rm data/[1-9]; truncate -s 1 data/10")).changed).toContain(
-    "huge",
-  );
-  expect(await agent.diff()).toContain('too large to show: "huge"');
-  expect(await agent.undo()).toEqual(["a"]);
-  expect(world.exists("huge") && world.exists("data/10")).toBe(true);
-  expect(Number.parseInt(world.shell("du -sk .git"), 10)).toBeLessThan(1000);
-});
-
-test("undo brings back what the user wrote between a turn's commands, without the agent's lines", async () => {
-  using world = site({ files: { "src/a": lines(), other: "0" } });
-  const agent = world.agent();
-  const turn = agent.begin();
-  await turn.run("sed -i 's/line 18/agent/' src/a");
-  await turn.write({ "src/a": lines([17, "tool"], [18, "agent"]) });
-  await tick();
+test("what the user wrote between two of the agent's edits stays, even if the agent then deleted the file", async () => {
+  await using world = project({ files: { "src/a": lines() } });
+  const agent = await world.agent();
+  await agent.run("sed -i 's/line 18/agent/' src/a");
+  await agent.write("src/a", lines([17, "tool"], [18, "agent"]));
   world.write({ "src/a": lines([1, "user"], [17, "tool"], [18, "agent"]), "src/new": "user" });
-  world.shell("rm other");
-  // Longer than a survey stays fresh.
-  await Bun.sleep(1100);
-  await turn.run("rm -rf src");
-  expect((await turn.finish()).changed).toEqual(["src/a", "src/new"]);
+  await agent.run("rm -rf src");
+  expect(await agent.endTurn()).toEqual(only("src/a", "src/new"));
   await agent.undo();
   expect([world.read("src/a"), world.read("src/new")]).toEqual([lines([1, "user"]), "user"]);
+});
+
+test("an undo that cannot be finished changes nothing", async () => {
+  await using world = project({ files: { a: "a", "m/b": "b", "z/c": "c" } });
+  const agent = await world.agent();
+  await agent.turn("echo x > a; echo new > n; rm -r m z");
+  world.write({ z: "a file where the folder was" });
+  const before = world.state();
+  await expect(agent.undo()).rejects.toThrow(/Nothing was changed.*z\/c: z is in the way/);
+  expect(world.state()).toEqual(before);
+});
+
+test("a file that is open for writing is recorded at each turn, and undo refuses it until it is closed", async () => {
+  await using world = project({ files: { log: "0\n" } });
+  const agent = await world.agent();
+  world.shell("mkfifo ~/lines");
+  await agent.run("exec 3>>log; echo 1 >&3; cat ~/lines >&3 2>/dev/null & echo $! > ~/.cache/pid");
+  expect(await agent.endTurn()).toEqual(only("log"));
+  await expect(agent.undo()).rejects.toThrow("open for writing: log");
+  await agent.startTurn();
+  world.shell("echo 2 > ~/lines");
+  await eventually(() => !agent.workspace.journal.isOpen("log"));
+  expect(await agent.endTurn()).toEqual(only("log"));
+  for (const content of ["0\n1\n", "0\n"])
+    expect([(await agent.undo()).files, world.read("log")]).toEqual([["log"], content]);
+});
+
+test("comparison restores a deletion, and takes other changes back only when they are named", async () => {
+  await using world = project({ files: { a: "a", b: "b", earlier: "0" } }, { watcher: false });
+  const agent = await world.agent();
+  await agent.write("earlier");
+  await agent.endTurn();
+  await agent.startTurn();
+  await agent.run("read -r _; rm a; echo 1 > b", () => world.write({ mine: "user" }));
+  expect(await agent.endTurn()).toEqual({ changed: ["a", "b", "mine"], unattributed: [], inferred: true });
+  expect(await agent.undo()).toEqual({ turn: 2, files: ["a"], left: ["b", "mine"], lost: [] });
+  expect((await agent.undo({ files: ["b"] })).files).toEqual(["b"]);
+  expect((await agent.undo()).turn).toBe(1);
+  expect(["a", "b", "mine", "earlier"].map(world.read)).toEqual(["a", "b", "user", "0"]);
+});
+
+test("comparison names a file that was too large to keep", async () => {
+  await using world = project({ files: { a: "a" } }, { watcher: false });
+  world.shell("truncate -s 5G huge");
+  const agent = await world.agent();
+  await agent.turn("rm a huge");
+  expect(await agent.undo()).toMatchObject({ files: ["a"], lost: ["huge"] });
+});
+
+test("a write is refused if what it replaces cannot be kept", async () => {
+  await using world = project({ files: { a: "a" } });
+  const agent = await world.agent();
+  rmSync(world.home.content, { recursive: true });
+  expect((await agent.run("rm a")).note).toContain("a could not be kept for undo");
+  expect(await agent.write("a")).toContain("a could not be kept for undo");
+  expect(world.read("a")).toBe("a");
+});
+
+test("kept content stops at its cap, and what nothing needs makes room", async () => {
+  await using world = project();
+  const { tree, agent } = (await world.agent()).workspace.journal;
+  const kept = new Kept(world.home.content, tree.store, 10);
+  const keep = async (text) => {
+    using _ = kept.use();
+    tree.store.journal.pin(agent, [`100644 ${await kept.put(Buffer.from(text))}`]);
+  };
+  await keep("123456");
+  await expect(keep("abcdef")).rejects.toThrow("bytes of content kept");
+  tree.store.journal.unpin(agent);
+  await keep("abcdef");
+  expect(readdirSync(world.home.content)).toHaveLength(1);
 });

@@ -8,7 +8,7 @@ import { shellQuote as quote } from "../../registry/text.ts";
 import { defaultRules } from "./gated-agent.ts";
 
 function denied(command, patterns = DEFAULT_DENYLIST) {
-  const { spellings } = readCommand(command);
+  const spellings = readCommand(command);
   return patterns.some((pattern) => search(pattern, spellings));
 }
 const lines = (text) => text.trim().split(/\n\s*/);

@@ -1,11 +1,11 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import ignore from "ignore";
-import { Match } from "../../registry/gate/globs.ts";
+import { ownedBy } from "../../registry/gate/globs.ts";
 import { scopesOverlap } from "../../registry/gate/overlap.ts";
 import { scratch } from "../support/scratch.ts";
 
-const owns = (own, path) => Match.of(own, "/p", "/p").below(path, false).owned;
+const owns = (own, path) => ownedBy(own, "/p")(`/p/${path}`);
 
 test.each([
   ["src/**", ["src/a", "src/.x/y"], ["src", "lib/src/a", "srcs/a", "SRC/a"]],
@@ -18,6 +18,7 @@ test.each([
   ["app/[id]/**", ["app/[id]/page.tsx"], ["app/i/page.tsx"]],
   ["app/[[...slug]]/*.tsx", ["app/[[...slug]]/page.tsx"], ["app/s/page.tsx"]],
   ["*.[ch]", ["a.c", "a.h"], ["a.o"]],
+  ["*[!a-c]?.(x)+*", ["dd.(x)+", "d..(x)+y"], ["ad.(x)+", "dd.x"]],
   ["#notes", ["#notes"], ["notes"]],
   [".", ["a", "x/y"], []],
   ["src/** !src/gen/** src/gen/keep.ts", ["src/a", "src/gen/keep.ts"], ["src/gen/a", "b"]],
@@ -43,16 +44,6 @@ test("globs without negation take in what gitignore would", () => {
       expect(owns(own, file)).toBe(ignore().add(own).ignores(file));
     }),
     { seed: 4, numRuns: 3000 },
-  );
-});
-
-test("a folder that counts as wholly owned holds no file that is not", () => {
-  const signed = fc.tuple(fc.constantFrom("", "!"), glob).map((parts) => parts.join(""));
-  fc.assert(
-    fc.property(fc.array(signed, { maxLength: 4 }), path, path, (own, folder, file) => {
-      return !Match.of(own, "/p", "/p").below(folder, true).whole || owns(own, `${folder}/${file}`);
-    }),
-    { seed: 5, numRuns: 3000 },
   );
 });
 

@@ -1,11 +1,12 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { sandboxProblem } from "../../registry/sandbox/probe.ts";
-import { seatbeltArguments } from "../../registry/sandbox/wrapper.ts";
+import { narrowedPlan } from "../../registry/gate/narrow.ts";
+import { protectionsFor } from "../../registry/sandbox/probe.ts";
+import { seatbeltArguments } from "../../registry/sandbox/seatbelt.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
-import { gatedAgent, withoutSandbox } from "./gated-agent.ts";
+import { defaultRules, gatedAgent, withoutSandbox } from "./gated-agent.ts";
 
 const files = {
   ".gitignore": "dist/\n.env\n",
@@ -31,12 +32,13 @@ async function blockedWrites(agent, paths) {
 }
 
 describe.each([
-  ["outside", undefined],
-  ["inside", tmpdir()],
-])("with everything %s the temporary folder", (_, under) => {
+  ["outside the temporary folder", undefined, true],
+  ["inside the temporary folder", tmpdir(), true],
+  ["without the watcher", undefined, false],
+])("with everything %s", (_, under, watcher) => {
   test("git's folder, the rules, the home folder and deleg8's home cannot be written", async () => {
     using place = scratch({ files: { ...files, ".codex/config.toml": "" }, under });
-    await using agent = await gatedAgent(place);
+    await using agent = await gatedAgent(place, { watcher });
     const { HOME } = place.env;
     const denied = [".git/config", ".git/hooks/x", ".claude/deleg8.local.md", ".codex/config.toml", `${HOME}/.bashrc`];
     denied.push(`${HOME}/.claude/deleg8.local.md`, `${place.home.backends}/x`, `${place.home.state}/x`);
@@ -54,7 +56,7 @@ describe.each([
     const socket = join(place.home.sockets, "control");
     using _server = Bun.serve({ unix: socket, fetch: () => new Response("private") });
     symlinkSync(place.home.state, join(place.project, "link"));
-    await using agent = await gatedAgent(place);
+    await using agent = await gatedAgent(place, { watcher });
     const call = `bun -e 'console.log(await (await fetch("http://localhost/", {unix: "${socket}"})).text())'`;
     const command = `cat link/store /proc/${process.pid}/root${place.home.state}/store; ${call}`;
     expect((await agent.run(command)).output).not.toContain("private");
@@ -66,7 +68,7 @@ describe.each([
 
   test("an agent in a worktree writes there, and not in the user's checkout or its git folder", async () => {
     using place = scratch({ files, under });
-    await using agent = await gatedAgent(place, { worktree: true });
+    await using agent = await gatedAgent(place, { worktree: true, watcher });
     const denied = [".git", `${place.project}/src/a.ts`, `${place.project}/.git/config`, "../elsewhere"];
     expect(await refusedWrites(agent, [...denied, "src/a.ts"])).toEqual(denied);
     expect(await blockedWrites(agent, [...denied, "src/a.ts"])).toEqual(denied);
@@ -76,7 +78,7 @@ describe.each([
   test("a read-only agent writes only temporary files", async () => {
     using place = scratch({ files, under });
     using temporary = scratch({ git: false, under: tmpdir() });
-    await using agent = await gatedAgent(place, { sandbox: "read-only" });
+    await using agent = await gatedAgent(place, { sandbox: "read-only", watcher });
     const denied = ["src/a.ts", "dist/x", "new"];
     expect(await refusedWrites(agent, [...denied, `${temporary.root}/x`])).toEqual(denied);
     expect(await blockedWrites(agent, [...denied, `${temporary.root}/x`])).toEqual(denied);
@@ -84,33 +86,53 @@ describe.each([
 });
 
 describe.each([
-  ["a repository", { git: true }, "command"],
-  ["a plain folder", { git: false }, "command"],
-  ["a conversation's sandbox", { git: true }, "conversation"],
-])("in %s", (_, options, confinement) => {
-  test("`own` leaves its files and output folders writable, and nothing else that exists", async () => {
+  ["a repository", { git: true }, () => ({})],
+  ["a plain folder", { git: false }, () => ({})],
+  ["a conversation's sandbox", { git: true }, () => ({ confinement: "conversation" })],
+  ["a repository, without bubblewrap", { git: true }, (place) => ({ env: withoutSandbox(place) })],
+])("in %s", (_, options, more) => {
+  test("`own` leaves its files and output folders writable, and each refused write is a violation", async () => {
     using place = scratch({ files, ...options });
     place.write({ ".env": "KEY=1\n", "docs/dist/old": "" });
-    await using agent = await gatedAgent(place, { own, confinement });
-    const denied = ["README.md", ".env", "docs/guide.md", "docs/new.md", "lib/package.json", "lib/code/b.ts"];
+    await using agent = await gatedAgent(place, { own, ...more(place) });
+    const denied = ["README.md", ".env", "docs/guide.md", "lib/package.json", "lib/code/b.ts"];
     const paths = [...denied, "src/a.ts", "src/new/x.ts", "dist/x", "lib/dist/x", "docs/dist/old"];
     expect(await blockedWrites(agent, paths)).toEqual(denied);
-    expect(agent.violations).toEqual([]);
-    expect(await refusedWrites(agent, paths)).toEqual(denied);
+    expect(agent.violations).toEqual(denied.map((path) => expect.stringContaining(`${path} is outside your scope`)));
+    expect(await refusedWrites(agent, [...paths, "docs/new.md"])).toEqual([...denied, "docs/new.md"]);
     expect((await agent.run("sed -i s/w/W/ src/a.ts && rm -r dist src && mkdir dist src")).code).toBe(0);
-    await agent.run("mv lib moved; rm -rf ./* .env");
+    await agent.run(
+      "mv lib moved; echo x > src/x; mv src/x README.md; chmod 0 docs/*; truncate -s 0 .env; rm -rf ./* .env",
+    );
     for (const path of Object.keys(files)) if (path !== "src/a.ts") expect(place.read(path)).toBe(files[path]);
   });
 
-  test("a settings file that a command makes is taken away and kept", async () => {
+  test("settings files cannot be made, nor anything outside the tree", async () => {
     using place = scratch({ files, ...options });
-    await using agent = await gatedAgent(place, { confinement });
-    const { note } = await agent.run(
-      "mkdir -p .omp .claude; echo x | tee .omp/x opencode.json .claude/deleg8.local.md",
-    );
-    expect([".omp", "opencode.json", ".claude/deleg8.local.md"].filter(place.exists)).toEqual([]);
-    expect(readFileSync(join(/kept in (\S+)\./.exec(note)[1], ".omp/x"), "utf8")).toBe("x\n");
+    await using agent = await gatedAgent(place, more(place));
+    const denied = [
+      ".omp/x",
+      "opencode.json",
+      ".claude/deleg8.local.md",
+      ".MCP.json",
+      ".git/config",
+      "../x",
+      `${place.env.HOME}/x`,
+    ];
+    expect(await blockedWrites(agent, [...denied, "lib/clone/.claude/x"])).toEqual(denied);
+    expect(agent.violations).toHaveLength(denied.length);
   });
+});
+
+test("any glob holds before the act, however the files lie", async () => {
+  using place = scratch({ files });
+  await using agent = await gatedAgent(place, { own: ["**/*.ts", "!lib/code"] });
+  expect(await blockedWrites(agent, Object.keys(files))).toEqual(
+    Object.keys(files).filter((path) => path !== "src/a.ts"),
+  );
+  expect((await agent.run("mv src moved")).code).toBe(0);
+  expect((await agent.run("mv lib moved/lib")).note).toContain("lib/package.json is outside your scope");
+  expect((await agent.endTurn()).changed).toEqual(["moved/a.ts", "src/a.ts"]);
 });
 
 test("links are judged by where they lead", async () => {
@@ -125,7 +147,8 @@ test("links are judged by where they lead", async () => {
   await using agent = await gatedAgent(place, { own });
   const denied = ["src/out", "src/dangling", "src/folder/b.ts", "src/folder/../x", "src/loop", "src/hard", "src/../x"];
   expect(await refusedWrites(agent, [...denied, "docs/in"])).toEqual(denied);
-  expect(await blockedWrites(agent, denied.slice(0, 3))).toEqual(denied.slice(0, 3));
+  const existing = ["src/out", "src/folder/b.ts", "src/hard"];
+  expect(await blockedWrites(agent, existing)).toEqual(existing);
   expect((await agent.run("ln README.md src/new")).code).not.toBe(0);
 });
 
@@ -171,43 +194,37 @@ test("a compiler's ignored by-products are output, unless git tracks them", asyn
   expect(place.read("kept.o")).toBe("kept\n");
 });
 
-test("commands that run at once with no scopes are each credited with the files that they plainly write", async () => {
-  using place = scratch({ files: { "src/a": "0\n", b: "0\n", gone: "0\n" } });
-  const [one, two] = [await gatedAgent(place), await gatedAgent(place, { agent: "b" })];
-  const other = () => two.run("cat src/a; echo 2 > b; rm gone; echo 2 >> both; sort -o unnamed b");
-  await one.run("cd src && sed -i s/0/1/ a; echo 1 >> ../both", other);
-  const unattributed = ["both", "unnamed"];
-  expect(await one.endTurn()).toEqual({ changed: ["src/a"], unattributed });
-  expect(await two.endTurn()).toEqual({ changed: ["b", "gone"], unattributed });
-});
-
-test("a file that the user makes outside the scope during a command is not credited, so undo leaves it", async () => {
-  using place = scratch();
-  const agent = await gatedAgent(place, { own: ["a.ts"] });
-  await agent.run("echo 1 > a.ts", () => place.write({ "notes.md": "mine\n" }));
-  expect(await agent.endTurn()).toEqual({ changed: ["a.ts"], unattributed: ["notes.md"] });
-  expect([await agent.workspace.undo(), place.read("notes.md")]).toEqual([["a.ts"], "mine\n"]);
-});
-
-test("an output folder can be made in a protected folder if the command or an ignore file names it", async () => {
-  using place = scratch({ files: { ...files, ".gitignore": "dist/\n/site/out\n", "site/x": "", "web/deep/x": "" } });
-  await using agent = await gatedAgent(place, { own });
-  for (const command of ["mkdir -p docs/dist/x", "cd web/deep && mkdir dist", "mkdir site/$(rev <<< tuo)"]) {
-    expect(await agent.run(command)).toEqual({ code: 0, output: "", note: undefined });
-  }
-  await agent.run("rm docs/guide.md");
-  expect(place.read("docs/guide.md")).toBe("guide\n");
-});
-
-test("a stray new file is reported and counted, and its maker can remove it, though a copy is kept", async () => {
+test("a new file outside the scope may be used, and what is left of it is set aside unless someone has edited it", async () => {
   using place = scratch({ files });
-  const agent = await gatedAgent(place, { own });
-  expect((await agent.run("mkdir new; touch stray new/stray; echo x > left")).note).toContain("left, new/stray, stray");
-  expect(await agent.run("rm -r stray new")).toMatchObject({ code: 0, note: undefined });
-  expect(agent.violations).toHaveLength(1);
-  const kept = readdirSync(join(place.home.root, "kept"), { recursive: true });
-  expect(kept.filter((path) => path.endsWith("stray"))).toHaveLength(2);
-  expect((await agent.endTurn()).changed).toEqual(["left"]);
+  await using agent = await gatedAgent(place, { own: ["src/**", "new/deep/**"] });
+  const command =
+    "mkdir -p other new/deep; touch new/deep/x gone other/left; echo x | tee left taken; rm gone; echo y >> left";
+  expect(await agent.run(command)).toEqual({ code: 0, output: "x\n", note: undefined });
+  place.write({ taken: "the user's now" });
+  await agent.gate.admitCheck("true");
+  expect(["left", "other", "taken", "new/deep/x"].filter(place.exists)).toEqual(["taken", "new/deep/x"]);
+  const [, folder] = /outside the scope: left, other\/left\. They are in (.*)\.$/.exec(agent.violations.join());
+  expect(readFileSync(join(folder, "left"), "utf8")).toBe("x\ny\n");
+  expect((await agent.endTurn()).changed).toEqual(["new/deep/x", "taken"]);
+});
+
+test("a lockfile may be written if its manifest is in the scope, also from the top of a workspace", async () => {
+  using place = scratch({ files: { ...files, "package-lock.json": "", "lib/yarn.lock": "", "Cargo.lock": "" } });
+  const lockfiles = ["package-lock.json", "lib/yarn.lock", "Cargo.lock"];
+  await using owner = await gatedAgent(place, { own: ["lib/package.json"] });
+  expect(await blockedWrites(owner, lockfiles)).toEqual(["Cargo.lock"]);
+  expect((await owner.endTurn()).changed).toEqual(["lib/yarn.lock", "package-lock.json"]);
+  await using other = await gatedAgent(place, { own });
+  expect(await blockedWrites(other, lockfiles)).toEqual(lockfiles);
+});
+
+test("a flood of refused writes is counted, and git's and Python's incidental ones are no violations", async () => {
+  using place = scratch({ files: Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`docs/${n}`, ""])) });
+  await using reader = await gatedAgent(place, { sandbox: "read-only" });
+  place.write({ "docs/0": "" });
+  expect((await reader.run("git status; git diff; mkdir __pycache__")).note).toBeUndefined();
+  expect((await reader.run("rm docs/*")).note).toEndWith("And 30 more like these.");
+  expect(reader.violations).toHaveLength(21);
 });
 
 test("the user's MCP tools need allow_tools only where writes are narrowed", async () => {
@@ -225,46 +242,90 @@ test("the user's MCP tools need allow_tools only where writes are narrowed", asy
 });
 
 describe("without an OS sandbox", () => {
-  test("the problem names its cause, what holds and the cure, while a bare PATH is no problem", async () => {
+  test("the warning names the cause, what holds and the cure, while a bare PATH is no problem", async () => {
     using place = scratch({ git: false });
-    expect(await sandboxProblem(withoutSandbox(place))).toMatch(/uid map.*only the gate.*AppArmor/);
-    expect(await sandboxProblem({ PATH: "/nowhere" })).toBeUndefined();
+    const warning = async (env, more) => (await protectionsFor({ ...defaultRules, ...more }, place.home, env)).warning;
+    expect(await warning(withoutSandbox(place))).toMatch(/uid map.*AppArmor.*watcher still holds/);
+    expect(await warning(withoutSandbox(place), { watcher: false })).toContain("Only the gate applies");
+    expect(await warning({ PATH: "/nowhere" })).toBeUndefined();
   });
 
-  test("the gate holds, and a read-only agent has no shell", async () => {
+  test("a read-only agent has a shell under the watcher, and none without it", async () => {
     using place = scratch({ files });
     const env = withoutSandbox(place);
-    await using agent = await gatedAgent(place, { own, env });
-    expect(await agent.gate.plan()).toBeUndefined();
-    expect((await agent.run("touch src/canary; git stash")).refused).toContain("git stash");
-    expect(await agent.write("README.md")).toContain("outside your scope");
-    await using reader = await gatedAgent(place, { sandbox: "read-only", env });
+    await using watched = await gatedAgent(place, { sandbox: "read-only", env });
+    expect((await watched.run("touch src/canary")).note).toContain("you are read-only");
+    await using reader = await gatedAgent(place, { sandbox: "read-only", env, watcher: false });
     expect((await reader.run("touch src/canary")).refused).toContain("no shell");
     expect(readdirSync(join(place.project, "src"))).toEqual(["a.ts"]);
   });
 
-  test("writes outside the scope are reported and can be undone, and the rules are put back", async () => {
-    using place = scratch({ files: { ...files, ".claude/deleg8.local.md": "rules\n" } });
-    const agent = await gatedAgent(place, { own, env: withoutSandbox(place) });
-    const config = ".claude/deleg8.local.md";
-    const { note } = await agent.run(`rm docs/guide.md; mkdir ~/.claude; echo x | tee src/a.ts ${config} ~/${config}`);
+  test("with no watcher either, writes outside the scope are reported and can be undone", async () => {
+    using place = scratch({ files });
+    await using agent = await gatedAgent(place, { own, env: withoutSandbox(place), watcher: false });
+    const { note } = await agent.run("rm docs/guide.md; echo x > src/a.ts");
     expect(note).toContain("docs/guide.md");
     expect(note).not.toContain("src/a.ts");
-    expect(place.read(config)).toBe("rules\n");
-    expect(existsSync(join(place.env.HOME, config))).toBe(false);
     expect((await agent.endTurn()).changed).toEqual(["docs/guide.md", "src/a.ts"]);
-    await agent.workspace.undo();
+    await agent.undo();
     expect(place.read("docs/guide.md")).toBe("guide\n");
   });
 });
 
+test("with bubblewrap and no watcher, only ignored folders and those that the globs start in are writable", async () => {
+  using place = scratch({ files });
+  place.write({ "docs/dist/old": "" });
+  await using agent = await gatedAgent(place, { own: ["src/**", "lib/code/*.js"], watcher: false });
+  const denied = ["README.md", "docs/guide.md", "lib/package.json", "new"];
+  expect(await blockedWrites(agent, [...denied, "src/a.ts", "docs/dist/old", "lib/code/b.ts"])).toEqual(denied);
+  expect(agent.violations).toEqual([expect.stringContaining("lib/code/b.ts changed")]);
+});
+
+test("Seatbelt gets the scope as regexes that agree with the gate", async () => {
+  using place = scratch({ files });
+  await using agent = await gatedAgent(place, {
+    own: ["src/**", "!src/gen", "*.md", "app/[id]/?.[ch]", "lib/package.json"],
+  });
+  const { patterns } = await narrowedPlan(agent.gate.scope, true);
+  const writable = (path) =>
+    patterns.rules.findLast(({ regex }) => RegExp(regex).test(join(place.project, path)))?.writable;
+  const allowed = ["src/x/y", "docs/guide.md", "app", "app/[id]/a.c", "dist/x", "yarn.lock", "docs/sedAb12Cd"];
+  const denied = ["src/gen/x", "srcs/a", "docs/guide.mdx", "app/i/a.c", "app/[id]/ab.c", "lib/code/b.ts", "Cargo.lock"];
+  expect([...allowed, ...denied].filter(writable)).toEqual(allowed);
+});
+
 test("a Seatbelt profile lists paths from the outside in, and never as part of its text", () => {
   const odd = '/p/a") (allow default';
-  const [, profile, ...parameters] = seatbeltArguments({ writable: [odd, "/p"], readOnly: ["/p/a"], hidden: [] });
-  expect(parameters).toEqual(["-DP0=/p", "-DP1=/p/a", `-DP2=${odd}`, "--"]);
+  const patterns = { folder: "/p/a", rules: [{ regex: '^"', writable: true }] };
+  const [, profile, ...parameters] = seatbeltArguments({
+    writable: [odd, "/p"],
+    readOnly: ["/p/a"],
+    hidden: [],
+    patterns,
+  });
+  expect(parameters.slice(0, 5)).toEqual(["-DP0=/p", "-DP1=/p/a", '-DP2=^"', `-DP3=${odd}`, "--"]);
   expect(profile.split("\n").slice(1)).toEqual([
     '(allow file-write* (subpath (param "P0")))',
     '(deny file-write* (subpath (param "P1")))',
-    '(allow file-write* (subpath (param "P2")))',
+    '(allow file-write* (regex (param "P2")))',
+    '(allow file-write* (subpath (param "P3")))',
   ]);
+});
+
+test("inside Seatbelt, Apple's build tools are run with their own sandboxes off", () => {
+  using place = scratch({ git: false });
+  const bin = join(place.root, "bin");
+  for (const name of ["swift", "xcodebuild"]) {
+    writeFiles(bin, { [name]: '#!/bin/sh\necho "$@"\n' });
+    chmodSync(join(bin, name), 0o755);
+  }
+  const words = seatbeltArguments({ writable: [], readOnly: [], hidden: [] });
+  const argv = [
+    ...words.slice(words.indexOf("--") + 1),
+    "sh",
+    "-c",
+    "swift build -c release; swift --version; xcodebuild test",
+  ];
+  const output = Bun.spawnSync(argv, { env: { PATH: `${bin}:/usr/bin:/bin` } }).stdout.toString();
+  expect(output).toMatch(/^build --disable-sandbox -c release\n--version\n-IDE.*Sandbox=YES test\n$/);
 });
