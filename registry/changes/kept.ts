@@ -37,6 +37,8 @@ export type Fate = "changes" | "goes" | "stays";
 
 const hasher = (size: number): Bun.CryptoHasher => new Bun.CryptoHasher("sha1").update(`blob ${size}\0`);
 
+export const idOf = (bytes: Uint8Array): string => hasher(bytes.length).update(bytes).digest("hex");
+
 async function idOfLarge(file: Buffer | string, size: number): Promise<string> {
   const hash = hasher(size);
   const piece = Buffer.allocUnsafe(SMALL);
@@ -96,7 +98,7 @@ export class Kept {
     try {
       if (stats.size > SMALL) return await this.#captureLarge(file, stats, fate, reads);
       const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, "buffer");
-      return `${modeOf(stats)} ${fate ? await this.put(bytes) : hasher(bytes.length).update(bytes).digest("hex")}`;
+      return `${modeOf(stats)} ${fate ? await this.put(bytes) : idOf(bytes)}`;
     } catch (error) {
       if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, fate, reads + 1);
       throw error;
@@ -105,7 +107,7 @@ export class Kept {
 
   /** Gives the id. */
   async put(bytes: Uint8Array): Promise<string> {
-    const id = hasher(bytes.length).update(bytes).digest("hex");
+    const id = idOf(bytes);
     if (this.has(` ${id}`)) return id;
     await this.#add(bytes.length, (draft) => {
       writeFileSync(draft, bytes, { mode: 0o600 });
