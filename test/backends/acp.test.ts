@@ -29,7 +29,7 @@ test("an ACP program from the config is gated, confined, told why, given the age
   const steps = [shell("touch ~/outside"), shell("touch forbidden"), write("kept", "x"), tool("msg", { text: "hi" })];
   const agent = await world.call("spawn", { ...spawning("polite", ...steps), denylist: ["forbidden"] });
   expect(agent).toMatchObject({ outcome: "completed", changed_files: ["kept"], messages: ["hi"] });
-  expect(agent.violations).toHaveLength(1);
+  expect(agent.violations.join("\n")).toMatch(/home\/outside.*touch forbidden/s);
   expect(agent.usage.usd).toBeGreaterThan(0);
   expect(world.model.requests.at(-1).prompt).toContain("denylist");
   expect(existsSync(join(world.env.HOME, "outside"))).toBe(false);

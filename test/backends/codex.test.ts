@@ -89,8 +89,8 @@ describe.each([
     ];
     const steps = ways.map((way) => tool("exec_command", { cmd: "touch canary", ...way }));
     await spawn(steps, { model, sandbox: "read-only" });
-    const said = lastRequest().results.map((result) => /Read-only|TTY execution is disabled/.exec(result)?.[0]);
-    expect(said).toEqual(["Read-only", "Read-only", "Read-only", "TTY execution is disabled"]);
+    const said = lastRequest().results.map((result) => /Permission denied|TTY execution is disabled/.exec(result)?.[0]);
+    expect(said).toEqual(["Permission denied", "Permission denied", "Permission denied", "TTY execution is disabled"]);
     expect(world.exists("canary")).toBe(false);
   });
 

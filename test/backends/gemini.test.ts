@@ -82,13 +82,19 @@ test("commands cannot change the user's Gemini folder or reach deleg8's state, a
   await spawn([shell([...attempts, `find ${world.home.sockets} ${world.home.state} -mindepth 1`].join("; "))]);
 
   const { results, tools } = lastRequest();
-  expect(results[0].match(/Read-only file system/g)).toHaveLength(writes.length);
+  expect(results[0].match(/Permission denied/g)).toHaveLength(writes.length);
   expect(results[0]).not.toMatch(/got through|control|daemon\.log/);
   expect(readFileSync(join(home, ".gemini", "settings.json"), "utf8")).toBe(before);
   expect(tools.filter((name) => /agent|plan_mode|ask_user/.test(name))).toEqual([]);
 
   await world.call("stop", { all: true });
   expect(readdirSync(join(world.home.backends, "gemini"))).toEqual([]);
+});
+
+test("the model hears of a refused write once it has replied, and both replies are kept apart", async () => {
+  const agent = await spawn([shell("echo x > README.md"), "Done.", "Not quite."], { own: ["src/**"] });
+  expect(lastRequest().prompt).toContain("README.md is outside your scope");
+  expect(agent.text).toBe("Done.\n\nNot quite.");
 });
 
 test("the temporary folder of a process that died with the daemon is removed at the next start", async () => {

@@ -20,6 +20,9 @@ export class AcpTurn {
   readonly #announced = new Set<string>();
   #unanswered = 0;
   #cancelled = false;
+  /** Whether the model has said something since its last tool call. */
+  #spoke = false;
+  #gap = "";
   /** How the turn ends, whatever the program answers, once deleg8 has stopped it. */
   #verdict?: TurnEnd;
   readonly #notes: string[] = [];
@@ -46,6 +49,12 @@ export class AcpTurn {
       .then((answer) => this.#read(answer))
       .catch(endOfError)
       .then((end) => this.#settle(end));
+  }
+
+  say(text: string): void {
+    this.emit({ type: "text", text: this.#gap + text });
+    this.#spoke = true;
+    this.#gap = "";
   }
 
   /** Cancels the turn, which then ends as given. The first reason wins. */
@@ -93,6 +102,8 @@ export class AcpTurn {
   #announce({ toolCallId: id, name, kind, title, rawInput }: ToolCallUpdate): void {
     if (this.#announced.has(id)) return;
     this.#announced.add(id);
+    this.#spoke = false;
+    this.#gap = "";
     const known = kind === "other" ? undefined : kind;
     this.emit({ type: "tool_call", id, name: name ?? known ?? title ?? "tool", input: rawInput ?? { title } });
   }
@@ -111,6 +122,8 @@ export class AcpTurn {
     await this.#comingNotes;
     if (--this.#unanswered > 0) return;
     const notes = this.#notes.splice(0);
+    // The answer to a note starts a new paragraph.
+    if (this.#spoke) this.#gap = "\n\n";
     if (notes.length === 0 || this.signal.aborted || "error" in end) this.finish(end);
     else this.send({ text: notes.join("\n\n"), images: [] });
   }

@@ -127,7 +127,7 @@ export class AcpConversation implements Conversation {
     const update = profile.observe ? profile.observe(received, turn) : received;
     if (!update) return;
     if ("toolCallId" in update) turn.track(update, !profile.streamsInput);
-    else if (update.sessionUpdate === "agent_message_chunk") turn.emit({ type: "text", text: textOf(update.content) });
+    else if (update.sessionUpdate === "agent_message_chunk") turn.say(textOf(update.content));
     else turn.emit({ type: "alive" });
   }
 
