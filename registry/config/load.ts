@@ -62,6 +62,7 @@ export async function loadConfig(projectRoot: string, env: Env): Promise<Config>
     ...user,
     ...project.settings,
     denylist: [...(user.denylist ?? []), ...(project.settings.denylist ?? [])],
+    hidden: [...(user.hidden ?? []), ...(project.settings.hidden ?? [])],
     exclusive: [...(user.exclusive ?? []), ...(project.settings.exclusive ?? [])],
   };
 }

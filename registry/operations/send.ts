@@ -22,6 +22,7 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
   const sent = earlierTurn(call, found);
   if (sent) return answer(call, found, sent, input.background);
 
+  if (!message && !own && !input.budget) throw new Refusal("send: message: is required.");
   const { spec, model } = found.record;
   const launch = launchFor(spec.backend, settingOf(call));
   const images = readImages(call, input.images);

@@ -1,45 +1,24 @@
 import { realpathSync, statSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor, launchFor, type Setting } from "../backends/installed.ts";
-import { defaults } from "../config/defaults.ts";
 import { loadExpert } from "../config/experts.ts";
 import { resolvePath } from "../config/files.ts";
-import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
-import type { Rules } from "../schemas/rules.ts";
 import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
 import { requirePriced } from "../turns/budget.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { requireAbility } from "./messages.ts";
+import { rulesOf } from "./rules.ts";
 
 interface BuiltSpec {
   spec: Spec;
   launch: Launch;
   /** That the fallback model took over at once. */
   fallback?: string;
-}
-
-function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
-  const configured = config.sandbox ?? defaults.sandbox;
-  const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
-  const rules = {
-    sandbox: input.sandbox ?? (input.expert || config.expert ? "read-only" : configured),
-    own: input.own ?? config.own,
-    denylist: [
-      ...new Set([config.default_denylist ?? DEFAULT_DENYLIST, config.denylist ?? [], input.denylist ?? []].flat()),
-    ],
-    // Of two entries for one pattern, the later says whether to wait.
-    exclusive: [...new Map(exclusive.map(({ pattern, wait = true }) => [pattern, { pattern, wait }])).values()],
-    writable: (config.writable ?? []).map((path) => resolvePath(path, root, env)),
-    allowTools: config.allow_tools ?? [],
-    watcher: config.watcher,
-  };
-  checkRules(rules);
-  return rules;
 }
 
 function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {

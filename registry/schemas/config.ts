@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { agentId, budget, milliseconds, model, spawnOptions, word } from "./options.ts";
+import { reachKeys } from "./rules.ts";
 
 const program = (name: string): z.ZodString => word.describe(`Path of the ${name} program`);
 
@@ -22,10 +23,17 @@ export const configKeys = z
       .describe("Turns that run at once in the project. Default: one for each 400 MB of memory"),
     daily_budget: budget.describe("Cap on the project's usage over the last 24 hours"),
     default_denylist: z.array(z.string()).describe("Replaces the built-in denylist of git commands"),
-    writable: z.array(word).describe("More folders that commands may write to"),
+    writable: z.array(word).describe("More folders that commands may write to, and sockets that they may use"),
     allow_tools: z
       .array(word)
-      .describe("Your MCP tools or servers that a read-only agent, or one with `own`, may use. `*` matches any text"),
+      .describe(
+        "Your MCP tools or servers that agents may use though they are not marked read-only. `*` matches any text",
+      ),
+    ...reachKeys,
+    resume: z.boolean().describe("`false` leaves a background turn that a crash cut `interrupted`. Default `true`"),
+    notify: word.describe(
+      "Command to run at a question, a failure or the end of all work, with the event as JSON on stdin",
+    ),
     watcher: z
       .boolean()
       .describe("`false` finds what commands wrote by comparing the tree, on Linux too. Default `true`"),
@@ -33,9 +41,9 @@ export const configKeys = z
       .number()
       .min(0)
       .max(3650)
-      .describe("Days for which a removed agent's turns can still be undone. Default 7"),
+      .describe("Days for which a removed agent's turns can still be undone and reported. Default 7"),
     worktree_copy: z.array(word).describe("Globs of ignored files, such as `.env`, to copy into each worktree"),
-    worktree_setup: word.describe("Command to run in each new worktree, such as `npm ci`"),
+    worktree_setup: word.describe("Command to run in each new worktree, such as `npm run codegen`"),
     block_bare_task: z.boolean().describe("`false` lets Claude Code start general-purpose subagents. Default `true`"),
     stall_ms: milliseconds
       .min(1)

@@ -1,32 +1,54 @@
 import { z } from "zod";
 import { limits, pastLimit } from "./limits.ts";
 import { agentId, agentIds, milliseconds, prompt, spawnOptions, state, word } from "./options.ts";
+import { allow } from "./rules.ts";
 
-const { background, images, timeout_ms, own, budget } = spawnOptions.shape;
+const { background, images, timeout_ms, own, budget, sandbox, denylist, network } = spawnOptions.shape;
 
 export const noInput = z.strictObject({});
-export const agentInput = z.strictObject({ agent_id: agentId.describe("The agent's name") });
+export const agentInput = z.strictObject({ agent_id: agentId.describe("An agent or batch") });
 
 export const spawnInput = z.strictObject({
   agent_id: agentId.describe("A descriptive name, unique in the project"),
   initial_prompt: prompt.optional().describe("The brief. The agent sees nothing of your conversation"),
+  each: z
+    .array(
+      z
+        .string()
+        .max(limits.item.most, pastLimit("item"))
+        .regex(/^(?=.*\S)[^\0]+$/s, "must not be empty or hold a NUL"),
+    )
+    .min(1, "must not be empty")
+    .max(limits.items.most, pastLimit("items"))
+    .optional()
+    .describe("A batch: one agent for each item, which replaces {item} in the brief, own, cwd and verify"),
+  result_schema: z
+    .looseObject({}, "give a JSON Schema, as an object")
+    .optional()
+    .describe("JSON Schema of its answer, which comes back as data"),
   ...spawnOptions.shape,
 });
 
-export const sendInput = agentInput
-  .extend({
-    message: prompt.optional().describe("May be left out to change only own or budget"),
-    background,
-    mode: z
-      .enum(["queue", "steer", "interrupt"])
-      .default("queue")
-      .describe("For a busy agent: run afterwards, add to the running turn, or abort that turn first"),
-    images,
-    timeout_ms,
-    own: own.describe("Replaces the scope from this message on"),
-    budget: budget.describe("Replaces the cap"),
-  })
-  .refine((input) => input.message || input.own || input.budget, { path: ["message"], error: "is required" });
+export const sendInput = agentInput.extend({
+  message: prompt.optional().describe("Leave it out to only change settings, or to retry a batch's failures"),
+  background,
+  mode: z
+    .enum(["queue", "steer", "interrupt"])
+    .default("queue")
+    .describe("If it is busy: run afterwards, add to its turn, or abort that first"),
+  allow: allow.optional(),
+  sync: z.boolean().optional().describe("First bring the newest code into its worktree; it settles conflicts"),
+  all: z.boolean().optional().describe("To a batch's completed agents too"),
+  images,
+  timeout_ms,
+  own: own.describe("New scope"),
+  budget: budget.describe("New cap"),
+  verify: z.string().trim().max(4096).optional().describe("New check; empty for none"),
+  model: word.optional().describe("New model, of the same backend"),
+  sandbox: sandbox.describe("New sandbox"),
+  denylist: denylist.describe("New denylist"),
+  network: network.describe("New network"),
+});
 
 export const outputInput = agentInput.extend({
   format: z
@@ -38,14 +60,16 @@ export const outputInput = agentInput.extend({
     .min(1)
     .max(limits.jqFilter.most, pastLimit("jqFilter"))
     .optional()
-    .describe("Filter; for raw, over the array of frames {seq, turn, type, ...}"),
+    .describe("Filter. For raw its input is [{seq, turn, type, ...}]; for a batch, [{item, outcome, data, ...}]"),
   since_seq: z.int().min(0).optional().describe("Page on from a result's next_seq"),
 });
 
 export const listInput = z.strictObject({
   states: z.array(state).min(1).optional().describe("Only agents in these states"),
+  attention: z.boolean().optional().describe("Only questions, failures, held and unmerged work"),
+  removed: z.boolean().optional().describe("Also removed agents"),
   skip: z.int().min(0).default(0).describe("Page on past this many"),
-  adoptable: z.boolean().optional().describe("Also list the backends' conversations that session_id can adopt"),
+  adoptable: z.boolean().optional().describe("Also conversations that session_id can adopt"),
 });
 
 export const stopInput = z
@@ -86,6 +110,7 @@ export const modelsInput = z.strictObject({
   query: word.optional().describe("Only models that match"),
 });
 
+export const reportInput = z.strictObject({ since: z.int().min(0).optional() });
 export const uninstallInput = z.strictObject({ yes: z.boolean() });
 
 export const followInput = agentInput.extend({ since_seq: z.int().min(0).default(0) });
@@ -98,6 +123,7 @@ export type SpawnInput = z.infer<typeof spawnInput>;
 export type SendInput = z.infer<typeof sendInput>;
 export type OutputInput = z.infer<typeof outputInput>;
 export type ListInput = z.infer<typeof listInput>;
+export type ReportInput = z.infer<typeof reportInput>;
 export type StopInput = z.infer<typeof stopInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type WaitInput = z.infer<typeof waitInput>;

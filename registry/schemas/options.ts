@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { LONGEST_TIMER_MS, limits, pastLimit } from "./limits.ts";
+import { network } from "./rules.ts";
 
 export const agentId = z
   .string()
@@ -27,16 +28,16 @@ export const budget = z
 /** The options of `spawn`. The config takes each as a default. */
 export const spawnOptions = z
   .strictObject({
-    background: z.boolean().describe("Return at once; collect the result with wait"),
-    backend: word.describe("omp, codex, gemini, opencode, claude or an ACP agent from the config"),
+    background: z.boolean().describe("Return at once; wait gives the result"),
+    backend: word.describe("omp, codex, gemini, opencode, claude or one from the config"),
     model: model.describe("Loose names work: 'sol 6', 'sol 6#max'. Implies the backend"),
-    effort: word.describe("A reasoning level that the model has"),
-    fallback_model: model.describe("Takes over if the provider refuses or its quota runs out"),
-    cwd: word.describe("Working folder; by default the caller's"),
+    effort: word.describe("Reasoning level"),
+    fallback_model: model.describe("Takes over if the provider refuses"),
+    cwd: word.describe("Working folder"),
     images: z.array(word).max(limits.images.most, pastLimit("images")).describe("Paths of image files"),
     preamble: z.string().max(limits.preamble.most, pastLimit("preamble")).describe("Standing instructions"),
     expert: word.describe(
-      "architect, plan-reviewer, scope-analyst, code-reviewer, security-analyst or your own. Read-only unless sandbox is given",
+      "architect, plan-reviewer, scope-analyst, code-reviewer, security-analyst or your own. Read-only by default",
     ),
     sandbox: z
       .enum(["read-only", "workspace-write", "full-access"])
@@ -44,16 +45,18 @@ export const spawnOptions = z
     denylist: z
       .array(z.string())
       .describe("Regexes of commands to refuse, beside git commit, push, stash and the like"),
+    network: network.describe("More hosts for its commands, beside the project's registries; or open, or off"),
+    machine: agentId.describe("Run it on this machine from the config, or on any"),
     own: z
       .array(z.string())
       .min(1, "name a glob, or use sandbox read-only")
       .describe("Globs of the only files it may change"),
     exclusive: z
       .array(z.strictObject({ pattern: z.string(), wait: z.boolean().optional() }))
-      .describe("Regexes of commands that one agent runs at a time. wait: false refuses in place of queueing"),
+      .describe("Regexes of commands that one agent runs at a time. wait: false refuses, not queues"),
     worktree: z.boolean().describe("Work in a private copy of the current files; bring it back with merge"),
-    verify: word.describe("Command that must pass after each turn; failures go back to the agent up to 3 times"),
-    budget: budget.describe("Cap on the agent's total usage"),
+    verify: word.describe("Command that must pass after each turn; it gets 3 tries to mend a failure"),
+    budget: budget.describe("Cap on the agent's or batch's total usage"),
     after: agentIds.describe("Start once these agents complete, with their results and code"),
     fork_from: agentId.describe("Start from a copy of this agent's conversation"),
     session_id: word.describe("Adopt an existing conversation of that backend"),

@@ -3,7 +3,10 @@ import { state } from "./options.ts";
 
 const strings = z.array(z.string());
 
-export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "interrupted", "over_budget"]);
+export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "interrupted", "over_budget", "blocked"]);
+
+/** Why an agent needs the user. */
+export const need = z.enum(["question", "failed", "held", "unmerged"]);
 
 export const usage = z.object({
   input_tokens: z.int(),
@@ -30,6 +33,14 @@ const agentDetails = z.object({
   backend: z.string().describe("The program that runs it"),
   model: z.string().describe("The model in use"),
   effort: z.string().describe("Its reasoning level, if one was chosen"),
+  machine: z.string().describe("Where it runs, if not here"),
+  batch: z.string().describe("The batch that it belongs to"),
+  task: z.string().describe("In `list`: the start of its first message"),
+  ended: z.string().describe("In `list`: when its last turn ended"),
+  needs: need.describe("In `list`: why it needs you"),
+  removed: z.string().describe("In `list`: when it was removed"),
+  branch: z.string().describe("In `list`: the branch that holds a removed agent's unmerged work"),
+  port: z.int().describe("The `PORT` that its commands get"),
   cwd: z.string().describe("Where it works; inside its worktree, if it has one"),
   session_id: z.string().describe("The backend's id for the conversation"),
   pid: z.int().describe("The process that hosts it now, which other agents may share"),
@@ -42,7 +53,10 @@ const agentDetails = z.object({
   tasks: z.array(task).describe("Its own list of sub-tasks"),
   outcome: outcome.describe("How its last turn ended. Only `completed` is success"),
   text: z.string().describe("The turn's last reply: the agent's claim"),
+  data: z.unknown().describe("Its answer, which fits `result_schema`"),
+  question: z.string().describe("What a `blocked` agent asks; `send` answers"),
   error: z.string().describe("Why the turn did not complete"),
+  resumed: z.int().describe("How often the turn went on by itself after a crash"),
   fallback: z.string().describe("That `fallback_model` took over, and why"),
   messages: strings.describe("What it sent with `msg`"),
   changed_files: strings.describe("What the turn changed, from the journal"),
@@ -58,10 +72,24 @@ const agentDetails = z.object({
   warnings: strings.describe("Overlapping scopes, or a missing OS sandbox"),
 });
 
+const troubled = agentDetails
+  .pick({ outcome: true, stalled: true, question: true, error: true, messages: true, violations: true })
+  .partial()
+  .extend({ agent_id: z.string() });
+
+const batchDetails = z.object({
+  counts: z.record(z.string(), z.int()).describe("For a batch: its busy agents by state, and the others by outcome"),
+  attention: z
+    .array(troubled)
+    .describe("For a batch: those that asked, failed, stalled, sent a message or were refused"),
+  more: z.int().describe("For a batch: how many more there are than it lists"),
+});
+
 export const agent = z.object({
   agent_id: z.string().describe("Its name"),
   state: state.describe("Where it is in its lifecycle"),
   ...agentDetails.partial().shape,
+  ...batchDetails.partial().shape,
 });
 
 export const agentList = z.object({
@@ -85,7 +113,9 @@ export const agentList = z.object({
 
 export const waited = z.object({
   agents: z.array(agent).describe("Those waited for, each with its last turn"),
-  reason: z.enum(["finished", "message", "stalled", "failed", "held", "timeout"]).describe("Why the wait ended"),
+  reason: z
+    .enum(["finished", "blocked", "message", "stalled", "failed", "held", "timeout"])
+    .describe("Why the wait ended"),
   busy: z.int().optional().describe("How many of the agents have not finished"),
   usage: usage.optional().describe("The total of these agents"),
 });
@@ -94,13 +124,19 @@ const stoppedAgent = z.object({
   agent_id: agent.shape.agent_id,
   state: state.optional().describe("Absent once it is removed"),
   outcome: outcome.optional().describe("How its last turn ended"),
-  backend: agentDetails.shape.backend,
+  backend: agentDetails.shape.backend.optional(),
   session_id: z.string().optional().describe("Give it to `spawn`, with `backend`, to pick the conversation up again"),
   branch: z.string().optional().describe("Holds the work that was not merged"),
   dropped: z.int().optional().describe("Queued messages that never ran"),
   error: z.string().optional().describe("Why it could not be removed"),
 });
-export const stoppedAgents = z.object({ agents: z.array(stoppedAgent).describe("Each as `stop` gives it") });
+export const stoppedAgents = z.object({
+  agents: z
+    .array(stoppedAgent)
+    .describe("Each as `stop` gives it. Of a batch, only those with a `branch` or an `error`"),
+  batches: z.record(z.string(), z.int()).optional().describe("How many agents of each batch were stopped"),
+  more: z.int().optional().describe("How many more have a `branch` or an `error`; `list` with `removed` has them"),
+});
 export const stopped = z.union([stoppedAgent, stoppedAgents]);
 
 export const files = z.object({
@@ -109,7 +145,11 @@ export const files = z.object({
   note: z.string().optional().describe("That there was nothing to do, or that the list was shortened"),
 });
 export const undone = files.extend({
-  turn: z.int().describe("The turn that was taken back, or brought back"),
+  turn: z.int().optional().describe("The turn that was taken back, or brought back"),
+  refused: z
+    .array(z.object({ agent_id: z.string(), error: z.string() }))
+    .optional()
+    .describe("For a batch: the agents whose files stay as they are"),
   left: strings.optional().describe("Inferred or unattributed changes, which stay unless `files` names them"),
   not_restored: strings.optional().describe("Files whose earlier content was not kept"),
 });
@@ -122,7 +162,8 @@ export interface LockEvent {
 
 export type FrameBody =
   | { type: "prompt"; text: string; images: string[] }
-  | { type: "text" | "steer" | "msg" | "violation" | "fallback"; text: string }
+  | { type: "text" | "steer" | "msg" | "violation" | "fallback" | "question" | "resumed" | "note"; text: string }
+  | { type: "allow"; allowed: string[]; text: string }
   | { type: "restart" }
   | { type: "tool_call"; id: string; name: string; input: unknown }
   | { type: "tool_result"; id: string; output: string; failed: boolean }
@@ -134,6 +175,8 @@ export type FrameBody =
       type: "end";
       outcome: Outcome;
       error?: string;
+      question?: string;
+      data?: unknown;
       changed_files: string[];
       unattributed_files: string[];
       usage?: Usage;
@@ -162,6 +205,23 @@ const turnSummary = z.object({
 export const output = agent.extend({
   turns: z.array(turnSummary).optional().describe("For `summary`"),
   frames: z.array(frame).optional().describe("For `raw`"),
+  results: z
+    .array(
+      agent
+        .pick({
+          agent_id: true,
+          state: true,
+          outcome: true,
+          text: true,
+          data: true,
+          question: true,
+          error: true,
+          changed_files: true,
+        })
+        .extend({ item: z.string() }),
+    )
+    .optional()
+    .describe("For a batch's `digest`: each agent's last turn"),
   diff: z.string().optional().describe("For `diff`"),
   result: z.unknown().optional().describe("What `jq` gave: one value, or an array of several"),
   next_seq: z.int().optional().describe("There is more: pass this as `since_seq`"),
@@ -202,6 +262,16 @@ export const modelList = z.object({
   warnings: strings.optional().describe("Backends that could not be asked"),
 });
 
+/** `changed` counts the files of the last turn, of which `changed_files` has the first. */
+const reportRow = agent.extend({ changed: z.int().optional() });
+export const report = z.object({
+  project: z.string(),
+  since: z.string().optional(),
+  agents: z.array(reportRow),
+  usage: usage.optional(),
+});
+export const attention = z.object({ agents: z.array(z.object({ name: z.string(), need })) });
+
 export const woken = z.object({ notices: strings });
 
 const finding = z.object({
@@ -225,6 +295,11 @@ const uninstalledAgent = z.object({
 export const uninstallResult = z.object({ agents: z.array(uninstalledAgent) });
 
 export type Outcome = z.infer<typeof outcome>;
+export type Need = z.infer<typeof need>;
+export type Troubled = z.infer<typeof troubled>;
+export type ReportRow = z.infer<typeof reportRow>;
+export type Report = z.infer<typeof report>;
+export type Attention = z.infer<typeof attention>;
 export type Usage = z.infer<typeof usage>;
 export type Check = z.infer<typeof check>;
 export type Task = z.infer<typeof task>;

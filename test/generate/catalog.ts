@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { operations } from "../../server/operations.ts";
 
-/** Bounds and patterns are left to the daemon's errors, which say more in less of the orchestrator's context. */
+/** Bounds, patterns and unknown keys are left to the daemon's errors, which say more in less of the orchestrator's context. */
 const LEFT_OUT = new Set([
   "$schema",
+  "additionalProperties",
   "minLength",
   "maxLength",
   "minimum",
@@ -15,7 +16,7 @@ const LEFT_OUT = new Set([
 ]);
 
 function inputSchema(input) {
-  const isKeyword = (key, value) => LEFT_OUT.has(key) && typeof value !== "object";
+  const isKeyword = (key, value) => LEFT_OUT.has(key) && (typeof value !== "object" || key === "additionalProperties");
   const schema = z.toJSONSchema(input, { io: "input" });
   return JSON.parse(JSON.stringify(schema, (key, value) => (isKeyword(key, value) ? undefined : value)));
 }

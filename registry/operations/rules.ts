@@ -1,0 +1,42 @@
+import type { Setting } from "../backends/installed.ts";
+import { defaults } from "../config/defaults.ts";
+import { resolvePath } from "../config/files.ts";
+import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
+import type { Config } from "../schemas/config.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import type { Rules } from "../schemas/rules.ts";
+
+/** An agent's rules, from a call's arguments and the config. */
+
+/** A call adds to the config's patterns, and can take none away. */
+export function denylistOf({ denylist = [] }: Pick<SpawnInput, "denylist">, config: Config): string[] {
+  return [...new Set([config.default_denylist ?? DEFAULT_DENYLIST, config.denylist ?? [], denylist].flat())];
+}
+
+export function networkOf({ network }: Pick<SpawnInput, "network">, config: Config): Rules["network"] {
+  const areLists = Array.isArray(network) && Array.isArray(config.network);
+  return areLists ? [...new Set([config.network ?? [], network].flat())] : (network ?? config.network);
+}
+
+export function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
+  const configured = config.sandbox ?? defaults.sandbox;
+  const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
+  const resolved = (paths: string[] | undefined): string[] | undefined =>
+    paths?.map((path) => resolvePath(path, root, env));
+  const rules = {
+    sandbox: input.sandbox ?? (input.expert || config.expert ? "read-only" : configured),
+    own: input.own ?? config.own,
+    denylist: denylistOf(input, config),
+    // Of two entries for one pattern, the later says whether to wait.
+    exclusive: [...new Map(exclusive.map(({ pattern, wait = true }) => [pattern, { pattern, wait }])).values()],
+    writable: resolved(config.writable) ?? [],
+    allowTools: config.allow_tools ?? [],
+    watcher: config.watcher,
+    network: networkOf(input, config),
+    hidden: resolved(config.hidden),
+    readable: resolved(config.readable),
+    passEnv: config.pass_env,
+  };
+  checkRules(rules);
+  return rules;
+}
