@@ -1,5 +1,5 @@
 import { NotificationType, RequestType } from "vscode-jsonrpc/node";
-import type { QueuedLaunches } from "../registry/agents/supervisor.ts";
+import type { OpenLaunches } from "../registry/agents/launches.ts";
 import type { Caller } from "../registry/schemas/caller.ts";
 
 /** What clients and the daemon say on the control socket. Releases meet here, so these methods only ever gain fields. */
@@ -38,8 +38,8 @@ export const leave = new NotificationType<{ id: string }>("leave");
 export const progress = new NotificationType<{ id: string; text: string }>("progress");
 /** The daemon is leaving on purpose. A connection that closes without it means a crash. */
 export const goodbye = new NotificationType<{ stopped: boolean; successor?: Release }>("goodbye");
-/** From a daemon to its successor. */
-export const inherit = new RequestType<QueuedLaunches, void, void>("inherit");
+/** From a daemon, or its watchdog, to its successor. */
+export const inherit = new RequestType<OpenLaunches, void, void>("inherit");
 export const status = new RequestType<object, DaemonStatus, void>("status");
 export const stop = new RequestType<{ force: boolean }, void, void>("stop");
 

@@ -1,4 +1,4 @@
-import { oneLine } from "../text.ts";
+import { oneLine, someOf } from "../text.ts";
 import { report } from "../turns/prompts.ts";
 import type { WaitReason } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
@@ -11,12 +11,16 @@ import { isBusy } from "./lifecycle.ts";
  */
 export function awaitPredecessors(fleet: Fleet, agent: Agent): WaitReason | undefined {
   const { record } = agent;
+  if (record.spec.after.length === 0) return undefined;
   const pending: string[] = [];
+  let stuck: string | undefined;
+  let collected = false;
   for (const predecessor of record.spec.after.filter(({ report }) => !report)) {
     const { place } = predecessor;
     const found = fleet.lookUp(place.agent);
     const other = found?.record.key === place.key ? found : undefined;
-    if (other && (isBusy(other.record.state) || !other.record.outcome)) {
+    if (other && (isBusy(other.record.state) || !other.record.outcome || other.record.outcome === "blocked")) {
+      if (other.held || (other.record.outcome === "blocked" && !isBusy(other.record.state))) stuck ??= place.agent;
       pending.push(place.agent);
       continue;
     }
@@ -32,9 +36,14 @@ export function awaitPredecessors(fleet: Fleet, agent: Agent): WaitReason | unde
       });
       return { why: "called off" };
     }
-    const elsewhere = place.worktree && !record.spec.place.worktree;
-    predecessor.report = report(place.agent, result, elsewhere ? fleet.workspace(place, fleet.env).root : undefined);
-    agent.commit([]);
+    const own = record.spec.place;
+    const elsewhere = place.worktree && (!own.worktree || own.project.root !== place.project.root);
+    const folder = elsewhere ? fleet.workspace(place, fleet.env).root : undefined;
+    predecessor.report = report(place.agent, result, folder, record.spec.after.length);
+    collected = true;
   }
-  return pending.length ? { why: `after ${pending.join(", ")}` } : undefined;
+  if (collected) agent.commit([]);
+  if (pending.length === 0) return undefined;
+  const why = `after ${someOf(pending)}`;
+  return stuck ? { why: `${why}; ${stuck} is blocked or held`, needsCaller: true, quiet: true } : { why };
 }

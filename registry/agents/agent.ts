@@ -11,22 +11,24 @@ import { messageOf, Refusal } from "../refusal.ts";
 import { protectionsFor } from "../sandbox/probe.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
-import type { Budget } from "../schemas/options.ts";
 import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
-import { unseal } from "../secrets.ts";
-import type { AgentRecord, Notice, Place, Spent, TurnRecord } from "../store/records.ts";
+import { redact, unseal } from "../secrets.ts";
+import type { AgentRecord, Amendment, Notice, Place, Spent, TurnRecord } from "../store/records.ts";
+import { oneLine } from "../text.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
-import { plain } from "../turns/prompts.ts";
 import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
 import type { Prepared, Run } from "../turns/run.ts";
-import { readChanges, type Turn, type WaitReason } from "../turns/turn.ts";
+import { labelOf, readChanges, type Turn, type WaitReason } from "../turns/turn.ts";
 import { add } from "../turns/usage.ts";
 import { Alarm, type Announcer, unlessAborted } from "../waiting.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
+import { amended } from "./amendments.ts";
 import { Connection } from "./connection.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
+import { takePort } from "./ports.ts";
 
 const LATE_WRITES_MS = 100;
+const TASK_LENGTH = 200;
 
 /** What an agent needs from its fleet. None of it leads to another agent. */
 export interface AgentServices extends QueueServices {
@@ -115,7 +117,7 @@ export class Agent implements QueueOwner {
       tag,
       confinement,
       journal,
-      variables: workspace.variables(),
+      variables: { ...workspace.variables(), PORT: `${takePort(this.record)}` },
     });
   }
 
@@ -137,10 +139,16 @@ export class Agent implements QueueOwner {
     const { record } = this;
     const { copy, setup } = record.spec;
     const workspace = this.workspace(launch.env);
-    const after = record.spec.after.map(({ place }) => place.key);
+    const { place, rules } = record.spec;
+    const after = record.spec.after.flatMap((other) =>
+      other.place.project.root === place.project.root ? other.place.key : [],
+    );
+    const [sync, readOnly] = [this.run?.turn.record.sync, rules.sandbox === "read-only"];
     const breaksLinks =
       record.spec.place.worktree && (await protectionsFor(record.spec.rules, launch.home, launch.env)).watcher;
-    await workspace.prepare({ after, copy, breaksLinks, setup: setup && unseal(setup, launch.env) }, signal);
+    const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unseal(setup, launch.env) };
+    const note = await workspace.prepare(steps, signal);
+    if (note) record.note = [record.note, note].filter(Boolean).join("\n");
     const { cwd } = workspace;
     if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
     const { conversation, gate } = await this.connection.open(launch, cwd, signal);
@@ -186,7 +194,13 @@ export class Agent implements QueueOwner {
   }
 
   /** Accepts a message. The caller then calls `changed`, which may start it. */
-  accept(fields: Omit<TurnRecord, "id">, launch: Launch): Turn {
+  accept(message: Omit<TurnRecord, "id">, launch: Launch): Turn {
+    const { record, queue } = this;
+    // An answer goes before the messages that were sent without knowing of the question.
+    const answers = record.outcome === "blocked" && !queue.waiting[0]?.record.urgent;
+    const fields = { ...message, urgent: message.urgent || answers, label: labelOf(launch) };
+    record.task ??= oneLine(redact(unseal(message.prompt.text, {})), TASK_LENGTH);
+    record.created ??= Date.now();
     const turn: Turn = { record: { ...fields, id: 0 }, launch, joined: [] };
     this.commit(["message"], () => {
       turn.record = this.#fleet.store.turns.add(fields);
@@ -231,14 +245,12 @@ export class Agent implements QueueOwner {
     this.changed();
   }
 
-  amend({ own, budget = this.record.spec.budget }: { own?: string[]; budget?: Budget }): void {
-    const { record } = this;
-    const rules = own ? { ...record.spec.rules, own } : record.spec.rules;
-    const briefed = record.briefed && !own;
+  amend(change: Amendment): void {
     const { store } = this.#fleet;
-    store.atomically(() => store.agents.save({ ...record, briefed, spec: { ...record.spec, budget, rules } }));
-    Object.assign(record.spec, { budget, rules });
-    record.briefed = briefed;
+    const { spec, briefed } = amended(this.record, change);
+    store.atomically(() => store.agents.save({ ...this.record, spec, briefed }));
+    Object.assign(this.record.spec, spec);
+    this.record.briefed = briefed;
   }
 
   save(turn: TurnRecord): void {
@@ -246,7 +258,7 @@ export class Agent implements QueueOwner {
   }
 
   markDelivered(turn: TurnRecord): void {
-    this.save({ ...turn, phase: "delivered", prompt: plain("") });
+    this.save({ ...turn, phase: "delivered" });
     turn.phase = "delivered";
     this.#fleet.changes.announce();
   }

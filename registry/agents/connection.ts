@@ -6,11 +6,13 @@ import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
 import { endTagged, newTag, type Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import type { Choice } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { fallBack, mayFallBack, unlessOverdue } from "../turns/models.ts";
 import type { Run } from "../turns/run.ts";
 import { callAgentTool } from "../turns/tool-handlers.ts";
+import { unlessAborted } from "../waiting.ts";
 
 const TURN_IS_OVER = "The turn has been stopped, so nothing more may run.";
 
@@ -30,6 +32,8 @@ interface OpenConversation {
   gate: AgentGate;
   tag: Tag;
   launchKey: string;
+  /** The model and effort that were last asked for. */
+  choice: Choice;
 }
 
 /** An agent's link to its backend: the conversation while a process hosts it, and the gate that judges its calls. */
@@ -45,9 +49,14 @@ export class Connection {
 
   /** Gives the conversation that is open if it fits the launch and the agent's rules, and else opens it afresh. */
   async open(launch: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
-    if (this.#open?.launchKey === launch.key && this.#open.gate.adopt(this.owner.record.spec.rules)) return this.#open;
-    await this.close();
     const { spec } = this.owner.record;
+    const present = this.#open;
+    if (present?.launchKey === launch.key && present.gate.adopt(spec.rules, this.owner.run?.turn.record.allow)) {
+      if (!Bun.deepEquals(present.choice, spec.choice))
+        await unlessAborted(present.conversation.choose(spec.choice), signal);
+      return Object.assign(present, { choice: spec.choice });
+    }
+    await this.close();
     const open = await this.#start(launch, cwd, signal).catch(async (error) => {
       if (!mayFallBack(spec, error)) throw error;
       this.owner.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
@@ -85,7 +94,8 @@ export class Connection {
     const backend = await adapterFor(spec.backend);
     const [tag, { confinement }] = [newTag(), backend];
     const gate = this.owner.newGate(launch.env, tag, confinement);
-    const open = { gate, tag, launchKey: launch.key };
+    gate.adopt(spec.rules, this.owner.run?.turn.record.allow);
+    const open = { gate, tag, launchKey: launch.key, choice: spec.choice };
     const choice = { model: spec.choice.model ?? (heard ? model : undefined), effort: spec.choice.effort };
     const start = (from = spec.from): Promise<Conversation> =>
       backend.open(launch, { ...choice, cwd, from, tag, ...this.#callbacks(open) });
@@ -113,13 +123,13 @@ export class Connection {
     return {
       gate: {
         admit: async (action, signal) =>
-          run()?.stopped ? { allowed: false, reason: TURN_IS_OVER } : open.gate.admit(action, signal),
+          run()?.admitsCall() === false ? { allowed: false, reason: TURN_IS_OVER } : open.gate.admit(action, signal),
         refuse: (reason) => open.gate.refuse(reason),
         confine: (needs) => open.gate.confine(needs),
       },
       callTool: async (name, input) => {
         const running = run();
-        if (!running || running.stopped) throw new Refusal(TURN_IS_OVER);
+        if (!running?.admitsCall()) throw new Refusal(TURN_IS_OVER);
         return callAgentTool(running, open.gate, name, input);
       },
       emit: (event) => run()?.onEvent(event),

@@ -11,6 +11,7 @@ import { Announcer } from "../waiting.ts";
 import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
 import { Agent, type AgentServices } from "./agent.ts";
 import { isBusy } from "./lifecycle.ts";
+import { Notifier } from "./notify.ts";
 
 /** One project's agents. Only those with something in memory are `live`; the others are read from the store. */
 export class Fleet implements AgentServices {
@@ -26,6 +27,12 @@ export class Fleet implements AgentServices {
   config: Config = {};
   /** The last caller's, for work that no call asked for. */
   env: Env = process.env as Env;
+  /** A caller or the last daemon has brought an environment, so `env` and `config` are the user's. */
+  attended = false;
+  /** The turns that the last daemon left open. */
+  readonly recovered: TurnRecord[] = [];
+  readonly notifier: Notifier = new Notifier(this);
+  #changed?: Agent[];
 
   constructor(
     /** It changes if the project's folder is renamed. */
@@ -33,7 +40,7 @@ export class Fleet implements AgentServices {
     readonly home: Home,
     readonly store: Store,
     readonly quotas: Quotas,
-    private readonly onChange: (agent: Agent) => void,
+    private readonly onChange: (someResting: boolean) => void,
   ) {}
 
   get busy(): Agent[] {
@@ -87,8 +94,28 @@ export class Fleet implements AgentServices {
     const { name } = agent.record;
     if (!agent.fullyStored && !agent.removed) this.keep(agent);
     else if (this.live.get(name) === agent) this.live.delete(name);
-    this.onChange(agent);
-    this.frames.announce();
+    this.inOneRound(() => this.#changed?.push(agent));
+  }
+
+  /** Makes changes to many agents, and only then has the scheduler and all who wait look at them. */
+  inOneRound(changes: () => unknown): void {
+    if (this.#changed) {
+      changes();
+      return;
+    }
+    const changed: Agent[] = [];
+    this.#changed = changed;
+    try {
+      changes();
+    } finally {
+      this.#changed = undefined;
+      this.onChange(changed.some(({ run }) => !run));
+      this.frames.announce();
+    }
+  }
+
+  ended(agent: AgentRecord, turn: TurnRecord): void {
+    this.notifier.turnEnded(agent, turn.result);
   }
 
   enforceDailyBudget(): void {

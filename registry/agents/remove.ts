@@ -2,10 +2,14 @@ import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
+import { clip } from "../text.ts";
 import type { Ending } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
 import { keepMs } from "./expiry.ts";
 import type { Fleet } from "./fleet.ts";
+import { freePort } from "./ports.ts";
+
+const KEPT_REPLY = 4000;
 
 export const STOPPED: Ending = { outcome: "aborted" };
 
@@ -41,14 +45,17 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   // Files that were open until now are read while they are as the agent left them.
   await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
   const branch = await agent.workspace(env).dispose();
+  const last = fleet.shownTurn(agent)?.result;
+  const result = last && { ...last, text: clip(last.text, KEPT_REPLY) };
   await store.frames.clear(record.key);
   store.atomically(() => {
     store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
-    store.removed.add(record, Date.now() + keepMs(fleet.config));
+    store.removed.add({ ...record, removed: { at: Date.now(), branch, result } }, Date.now() + keepMs(fleet.config));
     store.snapshots.leave(record.key);
     store.notices.deleteAbout(fleet.root, record.name);
   });
   agent.removed = true;
+  freePort(record);
   return { ...stoppedView(agent), branch, dropped: dropped || undefined };
 }

@@ -33,7 +33,10 @@ export class Scheduler {
     } finally {
       this.#busy = false;
     }
-    for (const fleet of this.fleets.values()) fleet.changes.announce();
+    for (const fleet of this.fleets.values()) {
+      fleet.notifier.review();
+      fleet.changes.announce();
+    }
   }
 
   #round(): void {
@@ -50,7 +53,8 @@ export class Scheduler {
     for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
       try {
         const reason = this.#whyWait(fleet, agent, turn, overBudget) ?? noRoom(fleet, running);
-        if (reason?.needsCaller && !agent.held) agent.notify(turn.record, "held", `is held: ${reason.why}`);
+        if (reason?.needsCaller && !reason.quiet && !agent.held)
+          agent.notify(turn.record, "held", `is held: ${reason.why}`);
         if (reason?.long && !turn.longWaitTold) agent.notify(turn.record, "stalled", `waits for ${reason.why}`);
         turn.longWaitTold ||= reason?.long;
         agent.waitReason = reason;
@@ -71,12 +75,14 @@ export class Scheduler {
   #whyWait(
     fleet: Fleet,
     agent: Agent,
-    { launch, launchProblem }: Turn,
+    { launch, launchProblem, record: { urgent } }: Turn,
     overBudget: Map<Fleet, string | undefined>,
   ): WaitReason | undefined {
     const { record } = agent;
     const after = awaitPredecessors(fleet, agent);
     if (after) return after;
+    if (record.outcome === "blocked" && !urgent)
+      return { why: "an answer to its question; use send", needsCaller: true, quiet: true };
     if (this.closed) return { why: this.closed };
     if (agent.turnsBlocked) return { why: "another call to this agent" };
     if (!launch && launchProblem) return { why: launchProblem, needsCaller: true };

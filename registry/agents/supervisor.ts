@@ -1,9 +1,7 @@
-import type { Launch } from "../backends/contract.ts";
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { loadConfig } from "../config/load.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { type Env, type Home, storeFile } from "../schemas/home.ts";
-import { learnSecrets } from "../secrets.ts";
 import { Store } from "../store/store.ts";
 import { Quotas } from "../turns/quota.ts";
 import { Announcer } from "../waiting.ts";
@@ -11,16 +9,14 @@ import { upgradeFormat1 } from "../worktrees/format-1/upgrade.ts";
 import type { Agent } from "./agent.ts";
 import { keepMs } from "./expiry.ts";
 import { Fleet } from "./fleet.ts";
+import { bringEnvironment, inheritLaunches, type OpenLaunches, openLaunches } from "./launches.ts";
 import { Reaper } from "./reaper.ts";
-import { bringEnvironment, clearNewWorktree, recoverAgent } from "./recovery.ts";
+import { clearNewWorktree, recoverAgent } from "./recovery.ts";
 import { followRename, moveRecord } from "./renames.ts";
 import { Scheduler } from "./scheduler.ts";
 
 /** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
 const RETURN_MS = 1000;
-
-/** The launches of waiting turns, by turn id, as one daemon hands them to its successor. */
-export type QueuedLaunches = Record<string, Omit<Launch, "home">>;
 
 /** Every project's fleet, over one store and one queue. */
 export class Supervisor {
@@ -49,11 +45,15 @@ export class Supervisor {
     );
   }
 
+  get notifying(): boolean {
+    return this.#fleets.values().some(({ notifier }) => notifier.pending);
+  }
+
   fleet(root: string): Fleet {
     return this.#fleets.getOrInsertComputed(root, () => {
-      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, ({ run }) => {
+      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, (someResting) => {
         this.#schedule();
-        if (!run) this.#reapers.get(fleet.root)?.plan();
+        if (someResting) this.#reapers.get(fleet.root)?.plan();
       });
       this.#reapers.set(root, new Reaper(fleet));
       return fleet;
@@ -70,7 +70,11 @@ export class Supervisor {
     this.#reapers.set(root, reaper);
     for (const agent of [...moved.live.values()]) {
       moveRecord(agent.record, from, root);
-      agent.run?.stop({ outcome: "interrupted", error: "The project's folder was renamed. Use send to go on." });
+      agent.run?.stop({
+        outcome: "interrupted",
+        error: "The project's folder was renamed. Use send to go on.",
+        deliberate: true,
+      });
       agent.disconnect();
     }
     return moved;
@@ -109,6 +113,8 @@ export class Supervisor {
     );
     if (fleet.config.keep_days !== kept)
       this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
+    const isFirst = !fleet.attended;
+    fleet.attended = true;
     const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue.waiting);
     if (waiting.some(({ launch }) => !launch)) {
       bringEnvironment(fleet, caller, false, problem);
@@ -118,7 +124,7 @@ export class Supervisor {
       };
       setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
     }
-    if (waiting.length) this.#schedule();
+    if (waiting.length || isFirst) this.#schedule();
     if (!problem) await this.#reapers.get(fleet.root)?.sweep();
     return problem;
   }
@@ -129,10 +135,10 @@ export class Supervisor {
     this.#schedule();
   }
 
-  /** Cuts the running turns, and lets go of every process. */
-  async shutDown(callsAreDone: () => boolean): Promise<void> {
+  /** Cuts the running turns, and lets go of every process. Unless that is `deliberate`, it counts as a crash. */
+  async shutDown(deliberate: boolean, callsAreDone: () => boolean): Promise<void> {
     this.closeQueue("the daemon is stopping");
-    const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on." } as const;
+    const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on.", deliberate } as const;
     await this.changes.until(() => {
       for (const agent of this.agents) {
         agent.stopWarmingUp();
@@ -144,22 +150,13 @@ export class Supervisor {
     for (const agent of this.agents) if (agent.unsaved.length) this.store.ifRoom(() => agent.commit([]));
   }
 
-  queuedLaunches(): QueuedLaunches {
-    const turns = this.agents.flatMap(({ queue }) => queue.waiting);
-    return Object.fromEntries(turns.flatMap(({ record, launch }) => (launch ? [[record.id, launch]] : [])));
+  /** With `unattended`, only those of the projects whose work goes on by itself after a crash. */
+  launches(unattended = false): OpenLaunches {
+    return openLaunches([...this.#fleets.values()].filter(({ config }) => !unattended || config.resume !== false));
   }
 
-  async takeOver(launches: QueuedLaunches): Promise<void> {
-    for (const { record, queue } of this.agents) {
-      const fleet = this.fleet(record.project);
-      for (const turn of queue.waiting) {
-        const launch = launches[turn.record.id];
-        if (!launch) continue;
-        learnSecrets(launch.env);
-        fleet.config = await loadConfig(fleet.root, launch.env).catch(() => fleet.config);
-        turn.launch = { ...launch, home: this.home };
-      }
-    }
+  async takeOver(launches: OpenLaunches): Promise<void> {
+    for (const fleet of this.#fleets.values()) await inheritLaunches(fleet, launches);
     this.#schedule();
   }
 

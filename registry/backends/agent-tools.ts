@@ -6,11 +6,14 @@ const note = z.string().max(2000).optional();
 
 /** The tools that every agent gets, whatever its backend. */
 export const agentToolInputs = {
+  ask: z
+    .object({ question: z.string().min(1).max(10_000) })
+    .describe(
+      "End your turn with a question, when you cannot go on without a decision, a fact or leave for a refused action.",
+    ),
   msg: z
     .object({ text: z.string().min(1).max(10_000) })
-    .describe(
-      "Tell your orchestrator something that cannot wait for your final reply, such as a question or a blocker.",
-    ),
+    .describe("Tell your orchestrator something that cannot wait for your final reply, and go on working."),
   task_create: z
     .object({ label: z.string().min(1).max(200), note })
     .describe("Add a sub-task to the progress list that your orchestrator sees. Returns its task_id."),

@@ -21,7 +21,7 @@ export function newTurn(
   { id, caller }: Call,
   agent: Agent,
   { text, images }: Prompt,
-  options: Partial<Pick<TurnRecord, "urgent" | "own" | "timeout_ms">> = {},
+  options: Partial<Pick<TurnRecord, "urgent" | "change" | "awaited" | "timeout_ms">> = {},
 ): Omit<TurnRecord, "id"> {
   return {
     agent: agent.record.key,
@@ -69,6 +69,7 @@ export async function answer(
     return agentView(call, agent, turn.record, warnings);
   }
   await follow(call, agent, turn, () => agent.held || agent.waitReason?.long === true);
+  agent.queue.leave(turn);
   markTold(call, [agent.record.name]);
   const view = agentView(call, agent, turn.record, warnings);
   if (view.outcome) return view;

@@ -45,7 +45,15 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
   if (input.budget) agent.amend({ budget: input.budget });
   const prompt = { text: message, images };
   const { run, queue } = agent;
-  const turn = agent.accept(newTurn(call, agent, prompt, { urgent: mode === "interrupt", own, timeout_ms }), launch);
+  const turn = agent.accept(
+    newTurn(call, agent, prompt, {
+      urgent: mode === "interrupt",
+      change: { own },
+      awaited: !input.background,
+      timeout_ms,
+    }),
+    launch,
+  );
   // A turn that waits out a usage limit has begun too.
   const begun = run?.turn ?? queue.waiting.find(({ record }) => record.ranMs > 0);
   if (mode === "interrupt" && begun) void queue.stop(begun, INTERRUPTED);

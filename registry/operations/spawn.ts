@@ -98,7 +98,9 @@ async function create(call: Call, input: SpawnInput): Promise<NewAgent> {
     // Nothing is awaited from here until the agent is stored, so of two that adopt at once, one is refused.
     refuseIfSessionTaken(fleet, spec);
     const turn =
-      text === undefined ? void agent.commit([]) : agent.accept(newTurn(call, agent, { text, images }), launch);
+      text === undefined
+        ? void agent.commit([])
+        : agent.accept(newTurn(call, agent, { text, images }, { awaited: !input.background }), launch);
     fleet.keep(agent);
     if (turn) agent.changed();
     return { agent, turn, launch };

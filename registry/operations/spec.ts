@@ -8,6 +8,7 @@ import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
+import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
@@ -83,6 +84,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
   const session = source?.session ?? options.session_id;
   const expert = options.expert && (await loadExpert(options.expert, root, env));
+  if (input.result_schema) await checkResultSchema(input.result_schema);
   const spec: Spec = {
     backend,
     choice: {},
@@ -92,6 +94,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     rules: rulesOf(input, setting),
     verify: sealed(options.verify),
     budget: options.budget,
+    result_schema: input.result_schema,
     after: predecessorsOf(call, input, options.after),
     copy: config.worktree_copy ?? [],
     setup: sealed(config.worktree_setup),

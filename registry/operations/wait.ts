@@ -14,7 +14,7 @@ import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits 
 const SHARED: ViewLimits = { text: 12_000, items: 120 };
 /** With more agents than this, each one's usage gives way to the total. */
 const FEW = 8;
-const EARLY = ["message", "failed", "stalled", "held"] as const;
+const EARLY = ["blocked", "message", "failed", "stalled", "held"] as const;
 
 export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInput): Promise<Waited> {
   const { fleet } = call;

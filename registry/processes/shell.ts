@@ -15,18 +15,19 @@ interface ShellRun {
   cwd: string;
   env: Env;
   signal: AbortSignal;
+  stdin?: string;
   onOutput?(): void;
 }
 
 /** Runs a command of the orchestrator's or the user's, ends whatever it left running, and gives its last output. */
 export async function runShell(run: ShellRun): Promise<{ exit_code: number; output: string }> {
-  const { command, wrapper = [], cwd, env, signal, onOutput } = run;
+  const { command, wrapper = [], cwd, env, signal, stdin, onOutput } = run;
   signal.throwIfAborted();
   const tag = newTag();
   const child = Bun.spawn([...findable(tag), ...wrapper, "bash", "-c", `exec 2>&1\n${command}`], {
     cwd,
     env: { ...env, ...tagged(tag) },
-    stdio: ["ignore", "pipe", "pipe"],
+    stdio: [stdin ? Buffer.from(stdin) : "ignore", "pipe", "pipe"],
     detached: true,
     signal,
     killSignal: "SIGKILL",

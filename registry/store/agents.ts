@@ -9,7 +9,8 @@ const SESSION =
   "coalesce(record ->> 'session', iif(record ->> '$.spec.from.fork', NULL, record ->> '$.spec.from.session'))";
 
 /** When the agent's own ttl runs out, or null if it follows the config's. */
-function expiry({ state, since, spec }: AgentRecord): number | null {
+function expiry({ state, since, spec, outcome }: AgentRecord): number | null {
+  if (outcome === "blocked") return NEVER;
   const ttl = { idle: spec.idle_ttl, dead: spec.dead_ttl, queued: undefined, running: undefined }[state];
   return ttl === undefined ? null : ttl === 0 ? NEVER : since + ttl;
 }

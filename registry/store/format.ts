@@ -46,6 +46,8 @@ export const MIGRATIONS: string[] = [
   CREATE INDEX agents_by_state ON agents (project, state, since, expires, input, output, usd, unpriced, cached, estimated);
   UPDATE agents SET record = json_set(record, '$.spent.cached', 0, '$.spent.estimated', 0);
   UPDATE turns SET record = json_set(record, '$.result.spent.cached', 0, '$.result.spent.estimated', 0);
+  UPDATE turns SET record = json_remove(json_set(record, '$.change.own', record -> 'own'), '$.own')
+    WHERE record ->> 'own' IS NOT NULL;
 
   CREATE TABLE edits (
     id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL, turn INTEGER NOT NULL, path TEXT NOT NULL,

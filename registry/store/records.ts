@@ -3,7 +3,7 @@ import type { Window } from "../schemas/caller.ts";
 import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
-import type { Rules } from "../schemas/rules.ts";
+import type { Allowed, Rules } from "../schemas/rules.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
 
@@ -46,6 +46,8 @@ export interface Spec {
   preamble: string;
   rules: Rules;
   verify?: string;
+  result_schema?: object;
+  batch?: string;
   budget?: Budget;
   /** Until the first turn has begun or been called off. */
   after: Predecessor[];
@@ -55,6 +57,11 @@ export interface Spec {
   idle_ttl?: number;
   dead_ttl?: number;
 }
+
+/** What `send` replaces in a `Spec`. An empty `verify` takes the check away. */
+export type Amendment = Partial<
+  Pick<Spec, "verify" | "choice" | "budget"> & Pick<Rules, "own" | "sandbox" | "denylist" | "network">
+>;
 
 export interface AgentRecord {
   /** Never used again, unlike the name. */
@@ -67,8 +74,23 @@ export interface AgentRecord {
   /** When it entered that state. */
   since: number;
   spec: Spec;
+  /** Its first message, in a line. */
+  task?: string;
+  /** What it stands for in its batch. */
+  item?: string;
+  /** When it got its first message, and when its last turn ended. */
+  created?: number;
+  ended?: number;
+  /** What it asked, while its outcome is `blocked`. */
+  question?: string;
+  /** What it has yet to be told about its files. */
+  note?: string;
+  /** What is kept of it after its removal, which deletes its turns. */
+  removed?: { at: number; branch?: string; result?: TurnResult };
   session?: string;
   model?: string;
+  /** Its commands' `PORT`. */
+  port?: number;
   /** The model has answered at least once, so the backend holds a conversation that must not be replaced. */
   heard: boolean;
   /** The model has been told its preamble, and its rules as they now stand. */
@@ -86,6 +108,11 @@ export interface TurnResult {
   outcome?: Outcome;
   text: string;
   error?: string;
+  question?: string;
+  /** The answer that fits `result_schema`. */
+  data?: unknown;
+  /** How many times the turn has gone on after a crash. */
+  resumed?: number;
   fallback?: string;
   messages: string[];
   changed: string[];
@@ -95,6 +122,14 @@ export interface TurnResult {
   checks: Check[];
   spent: Spent;
   warning?: string;
+}
+
+/** What a turn that goes on knows of the crash that cut it. */
+export interface Crash {
+  /** The tool calls that had not returned. */
+  calls: string[];
+  /** The conversation in which the model had begun to answer the turn's message, if it had. */
+  answeredIn?: string;
 }
 
 export interface TurnRecord {
@@ -107,10 +142,22 @@ export interface TurnRecord {
   phase: "queued" | "delivered" | "ended";
   /** It goes before the agent's other queued turns. */
   urgent: boolean;
-  /** Sealed, and emptied at the end. */
+  /** Sealed, and emptied once the backend is known to have stored it. */
   prompt: Prompt;
-  /** The agent's scope from this turn on. */
-  own?: string[];
+  /** Its worktree gets the newest code first. */
+  sync?: boolean;
+  /** Holds from this turn on. */
+  change?: Amendment;
+  allow?: Allowed;
+  /** Its sender waits for its end. */
+  awaited?: boolean;
+  /** The config let it go on after a crash, when it started. */
+  resumes?: boolean;
+  crash?: Crash;
+  /** How many times the daemon ended while this turn was starting. */
+  cutStarts?: number;
+  /** Names its environment, which only memory holds. Turns with the same environment share the label. */
+  label?: string;
   timeout_ms?: number;
   /** Counts the agent's turns from 1, once it has started. */
   number?: number;
@@ -126,6 +173,6 @@ export interface Notice {
   id: number;
   agent: string;
   window: Window;
-  kind: "finished" | "failed" | "message" | "stalled" | "held" | "removed";
+  kind: "finished" | "failed" | "blocked" | "message" | "stalled" | "held" | "removed";
   text: string;
 }

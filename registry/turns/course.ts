@@ -1,20 +1,24 @@
 import type { Conversation, TurnEnd } from "../backends/contract.ts";
+import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
-import { runShell } from "../processes/shell.ts";
 import { messageOf } from "../refusal.ts";
 import { protectionsFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import type { Check } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
+import { readAnswer } from "./answers.ts";
 import { requirePriced } from "./budget.ts";
 import { fallBack } from "./models.ts";
-import { briefing, carryOn, failedCheck, plain } from "./prompts.ts";
+import { Neighbour } from "./neighbours.ts";
+import { allowedNow, briefing, carryOn, failedCheck, unfitAnswer } from "./prompts.ts";
 import type { QuotaRefusal } from "./quota.ts";
+import { resumingPrompt } from "./resume.ts";
 import type { Prepared, Run } from "./run.ts";
 import { type Ending, readChanges } from "./turn.ts";
+import { verify } from "./verify.ts";
 
 const CHECK_RETRIES = 3;
+const ANSWER_RETRIES = 3;
 
 /** The provider's quota ran out: the turn goes back to the queue, and goes on with `prompt` later. */
 export interface OutOfQuota extends QuotaRefusal {
@@ -31,7 +35,10 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   clock.pause();
   run.transcript.endReply();
   turn.record.ranMs = clock.ranMs;
-  return run.stopped ?? ending;
+  const { stopped } = run;
+  // A question stands, whatever went wrong while the model ended its reply.
+  if (turn.record.result.question && stopped?.outcome !== "aborted") return { outcome: "blocked" };
+  return stopped ?? ending;
 }
 
 async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
@@ -46,13 +53,14 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   run.signal.throwIfAborted();
 
   const { gate, workspace } = prepared;
-  await gate.startTurn(run.turn.record.number ?? 0, {
+  const hooks: TurnHooks = {
     violation: (text) => run.violation(text),
     lock: (event) => run.lock(event),
     cut: (error) => run.stop({ outcome: "interrupted", error }),
-  });
+  };
+  await gate.startTurn(run.turn.record.number ?? 0, hooks, run.turn.record.allow);
   try {
-    return await converse(run, prepared, deliver(run), sandbox !== undefined || watcher);
+    return await converse(run, prepared, deliver(run, prepared.conversation), sandbox !== undefined || watcher);
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
@@ -61,28 +69,41 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
 }
 
 /** Records that the model may now have seen the message, and gives it. */
-function deliver({ agent, turn, launch, clock, transcript }: Run): Prompt {
-  const { images } = turn.record.prompt;
-  const text = unseal(turn.record.prompt.text, launch.env);
-  agent.markDelivered(turn.record);
-  turn.record.prompt = plain("");
+function deliver({ agent, turn: { record }, launch, clock, transcript }: Run, { session }: Conversation): Prompt {
+  const paragraphs = (...texts: (string | false | undefined)[]): string => texts.filter(Boolean).join("\n\n");
+  const { prompt, allow } = record;
+  const { note } = agent.record;
+  const message = resumingPrompt(record, { ...prompt, text: unseal(prompt.text, launch.env) }, session);
+  const allowed = allow ? [...allow.commands, ...allow.paths, ...allow.hosts, ...allow.tools] : [];
+  const { images } = message;
+  const text = paragraphs(note, message.text, allowed.length > 0 && allowedNow(allowed));
+  // If a crash makes the message needed again, so is the note.
+  prompt.text &&= paragraphs(note, prompt.text);
+  agent.record.note = undefined;
+  record.sync = undefined;
+  agent.markDelivered(record);
   transcript.note({ type: "prompt", text, images: images.map(({ path }) => path) });
+  if (allowed.length > 0) transcript.note({ type: "allow", allowed, text: allowed.join(", ") });
   clock.count();
   return { text, images };
 }
 
-/** Prompts the model, and again after a failed check or a switch to the fallback model. */
+/** Prompts the model, and again after an unfit answer, a failed check or a switch to the fallback model. */
 async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: boolean): Promise<Ending | OutOfQuota> {
   const { agent, launch, transcript, turn } = run;
   const { spec } = agent.record;
+  const { result } = turn.record;
+  let unfit = 0;
+  using self = new Neighbour(prepared.workspace.tree, run);
   for (let prompt = first; ; ) {
     const opening = agent.record.briefed ? "" : `${unseal(briefing(agent.record, sandboxed), launch.env)}\n\n---\n\n`;
     const end = await run.ask(prepared.conversation, { ...prompt, text: opening + prompt.text });
-    if (transcript.answered || end.outcome === "completed") {
+    if (end.outcome === "completed" || (transcript.answered && end.outcome !== "interrupted")) {
       agent.record.briefed = true;
       spec.after = [];
     }
 
+    if (result.question) return { outcome: "blocked" };
     if (end.outcome === "failed" && end.cause) {
       prompt = carryOn(prompt, transcript.answered);
       if (spec.fallback) {
@@ -93,14 +114,27 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
         return { prompt, error: redact(end.error), resetsAt: end.resetsAt, modelOnly: end.modelOnly };
     }
     if (end.outcome !== "completed") return withWayOut(end);
-    if (!spec.verify || run.stopped) return end;
+    if (run.stopped) return end;
 
-    const check = await verify(run, prepared, unseal(spec.verify, launch.env));
-    if (check.exit_code === 0) return end;
+    const answer = spec.result_schema && (await readAnswer(result.text, spec.result_schema, run.signal));
+    if (answer && "problems" in answer) {
+      if (unfit++ === ANSWER_RETRIES) {
+        const error = `The answer still does not fit result_schema after ${ANSWER_RETRIES} more tries`;
+        return withWayOut({ outcome: "failed", error: `${error}: ${answer.problems.join("; ")}.` });
+      }
+      prompt = unfitAnswer(answer.problems);
+      continue;
+    }
+
+    const check = spec.verify && (await verify(run, prepared, self, unseal(spec.verify, launch.env)));
+    if (!check || check.exit_code === 0) {
+      if (answer && !run.stopped) Object.assign(result, { data: answer.data, text: answer.prose });
+      return end;
+    }
     if (turn.record.retries++ === CHECK_RETRIES) {
       return { outcome: "failed", error: `verify still fails after ${CHECK_RETRIES} more tries; see checks.` };
     }
-    prompt = failedCheck(check);
+    prompt = failedCheck(check, answer !== undefined);
   }
 }
 
@@ -124,19 +158,4 @@ async function switchModel(run: Run, conversation: Conversation, why: string): P
   });
   agent.record.model = conversation.model;
   run.record({ type: "fallback", text: turn.record.result.fallback });
-}
-
-async function verify(run: Run, { gate, workspace: { cwd } }: Prepared, command: string): Promise<Check> {
-  const { launch, transcript, clock, signal, turn } = run;
-  const verdict = await gate.admitCheck(command, signal);
-  if (!verdict.allowed) throw new Error(`verify could not run: ${verdict.reason}`);
-  transcript.doing(`verify ${redact(command)}`);
-  clock.alive(true);
-  const onOutput = (): void => clock.alive();
-  const running = runShell({ command, wrapper: verdict.wrapper, cwd, env: launch.env, signal, onOutput });
-  const check = { command: redact(command), ...(await running.finally(verdict.done)) };
-  turn.record.result.checks = [check];
-  run.record({ type: "check", ...check });
-  clock.alive(false);
-  return check;
 }

@@ -1,20 +1,25 @@
 import type { Launch } from "../backends/contract.ts";
 import { log } from "../log.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import type { Budget } from "../schemas/options.ts";
 import { redact, seal } from "../secrets.ts";
-import type { TurnRecord, TurnResult } from "../store/records.ts";
+import type { AgentRecord, Amendment, Notice, TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { clip, oneLine } from "../text.ts";
 import type { Announcer } from "../waiting.ts";
 import { type OutOfQuota, runTurn } from "./course.ts";
 import { plain } from "./prompts.ts";
 import type { Quotas } from "./quota.ts";
+import { mayResume, noteCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
-import type { Ending, Turn } from "./turn.ts";
+import { type Ending, emptyResult, type Turn } from "./turn.ts";
 import { toUsage } from "./usage.ts";
 
 const KEPT_ERROR = 2000;
+const NOTICE_KINDS: Record<string, Notice["kind"]> = { completed: "finished", aborted: "finished", blocked: "blocked" };
+const STEERED_AND_CUT: Ending = {
+  outcome: "interrupted",
+  error: "A crash came after this message was steered in, so the model may not have seen it. The turn itself goes on.",
+};
 
 /**
  * - `message`: a turn is waiting to run.
@@ -33,8 +38,8 @@ export interface QueueOwner extends RunOwner {
   commit(events: QueueEvent[], writes?: () => void): void;
   /** For what has happened whether or not it can be stored. If it cannot, a turn that ended reads as failed. */
   commitOrDefer(turns: TurnRecord[], events: QueueEvent[], writes?: () => void): void;
-  /** Changes the budget, or the scope from the next turn on. If that cannot be stored, neither has changed. */
-  amend(change: { own?: string[]; budget?: Budget }): void;
+  /** Changes the budget now, and the rest from the next turn on. If that cannot be stored, nothing has changed. */
+  amend(change: Amendment): void;
   /** Tells the scheduler, and all who wait, of a change that has been stored. */
   changed(): void;
 }
@@ -45,6 +50,8 @@ export interface QueueServices {
   readonly store: Store;
   readonly quotas: Quotas;
   readonly changes: Announcer;
+  /** Called while a turn's end is being stored. */
+  ended(agent: AgentRecord, turn: TurnRecord): void;
 }
 
 /** One agent's turns, from their acceptance to their end. */
@@ -72,12 +79,13 @@ export class Queue {
   start(turn: Turn, launch: Launch): void {
     const { owner } = this;
     const { record } = owner;
-    if (turn.record.own) owner.amend({ own: turn.record.own });
+    if (turn.record.change) owner.amend(turn.record.change);
     const last = this.services.store.frames.last(record.key);
-    turn.record.own = undefined;
+    turn.record.change = undefined;
+    turn.record.resumes = owner.config.resume !== false;
     turn.record.number ??= last.turn + 1;
     turn.record.since_seq ??= last.seq;
-    Object.assign(record, { runs: record.runs + 1, shown: turn.record.id, outcome: undefined });
+    Object.assign(record, { runs: record.runs + 1, shown: turn.record.id, outcome: undefined, question: undefined });
     owner.commit(["start"]);
     this.waiting.shift();
     const run = new Run(owner, turn, launch);
@@ -108,6 +116,31 @@ export class Queue {
     });
   }
 
+  /** The turn's sender no longer waits for it, which makes it a background turn. */
+  leave({ record }: Turn): void {
+    if (!record.awaited || record.phase === "ended") return;
+    record.awaited = undefined;
+    this.services.store.ifRoom(() => this.owner.save(record));
+  }
+
+  /** Deals with a turn that was cut after its delivery: it goes back to the head of the queue if it may, or ends. */
+  cut(turn: Turn, ending: Ending): void {
+    const { record } = this.owner;
+    const { store } = this.services;
+    if (!mayResume(turn.record)) {
+      this.end([turn], ending, "cut", true);
+      return;
+    }
+    const steered = turn.joined.splice(0);
+    for (const { record } of steered) record.result = emptyResult();
+    this.end(steered, STEERED_AND_CUT, "drop", false);
+    noteCrash(store.frames, record, turn.record);
+    const text = redact(ending.error ?? "").replace(/\s*Use send to go on\.$/, "");
+    store.ifRoom(() => store.frames.append(record.key, turn.record.number ?? 0, { type: "resumed", text }));
+    turn.record.urgent = true;
+    this.#putBack(turn, ["cut", "message"]);
+  }
+
   /** Ends turns that are waiting. */
   drop(ending: Ending, turns: Turn[] = this.waiting): void {
     this.#remove(turns);
@@ -121,39 +154,51 @@ export class Queue {
     const { store, root } = this.services;
     const all = turns.flatMap((turn) => [turn, ...turn.joined]).map((turn) => turn.record);
     if (!all[0]) return;
-    const { id, result, number } = all[0];
+    const [first] = all;
+    const { id, result, number } = first;
     const { outcome } = ending;
     const error = ending.error && clip(redact(ending.error), KEPT_ERROR);
+    if (outcome !== "blocked") result.question = undefined;
+    const { question, data } = result;
     for (const turn of all) {
       Object.assign(turn.result, { outcome, error });
       Object.assign(turn, { phase: "ended", prompt: plain("") });
     }
-    if (show) Object.assign(record, { shown: id, outcome });
+    if (show) Object.assign(record, { shown: id, outcome, question, ended: Date.now() });
     if (error) log(`${record.name} ${outcome}: ${error}`);
 
     this.owner.commitOrDefer(all, this.waiting.length ? [event, "message"] : [event], () => {
       const files = { changed_files: result.changed, unattributed_files: result.unattributed };
       const usage = toUsage(result.spent);
-      if (number) store.frames.append(record.key, number, { type: "end", outcome, error, ...files, usage });
-      store.notices.deleteAbout(root, record.name, ["stalled", "held"]);
-      const kind = outcome === "completed" || outcome === "aborted" ? "finished" : "failed";
+      if (number)
+        store.frames.append(record.key, number, { type: "end", outcome, error, question, data, ...files, usage });
+      store.notices.deleteAbout(root, record.name, show ? ["stalled", "held", "blocked"] : ["stalled", "held"]);
+      const kind = NOTICE_KINDS[outcome] ?? "failed";
       const text = `${record.name} ${headline(result)}`;
       for (const { window } of all) store.notices.add(root, { agent: record.name, window, kind, text });
+      this.services.ended(record, first);
     });
   }
 
   #finish({ turn, launch }: Run, ending: Ending): void {
     if (ending.outcome === "completed") this.services.quotas.passed(this.owner.record, launch);
     if (ending.outcome !== "interrupted") this.end([turn], ending, "finish", true);
-    else if (turn.record.phase === "delivered") this.end([turn], ending, "cut", true);
     // The model has not seen the message, so no later one could go on from it.
-    else this.#putBack(turn, ["finish", "message"]);
+    else if (turn.record.phase === "queued") this.#putBack(turn, ["finish", "message"]);
+    else {
+      if (mayResume(turn.record)) this.owner.disconnect();
+      this.cut(turn, ending);
+    }
   }
 
   #awaitQuota({ turn, launch, transcript }: Run, { prompt, ...refusal }: OutOfQuota): void {
     const { error, until } = this.services.quotas.hit(this.owner.record, launch, refusal);
     transcript.note({ type: "quota", error, until });
-    Object.assign(turn.record, { urgent: true, prompt: { ...prompt, text: seal(prompt.text, launch.env) } });
+    Object.assign(turn.record, {
+      urgent: true,
+      crash: undefined,
+      prompt: { ...prompt, text: seal(prompt.text, launch.env) },
+    });
     this.#putBack(turn, ["finish", "message"]);
   }
 
@@ -169,7 +214,8 @@ export class Queue {
   }
 }
 
-function headline({ outcome, error, changed, unattributed }: TurnResult): string {
+function headline({ outcome, error, question, changed, unattributed }: TurnResult): string {
+  if (question) return `is blocked, and asks: ${oneLine(question, 600)}`;
   if (error) return `${outcome}: ${oneLine(error, 200)}`;
   const perhaps = unattributed.length ? `, and perhaps ${unattributed.length} more` : "";
   return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed${perhaps})`;

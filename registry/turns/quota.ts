@@ -5,6 +5,9 @@ import type { AgentRecord } from "../store/records.ts";
 const FIRST_WAIT_MS = 2000;
 const LONGEST_WAIT_MS = 15 * 60_000;
 
+/** The scheduler asks about each waiting turn in each round. */
+const logins = new WeakMap<object, number | bigint>();
+
 interface Pause {
   until: number;
   error: string;
@@ -24,8 +27,8 @@ export interface QuotaRefusal {
  * use, and the second for the one asked for, which is all that is known of an agent that has not started.
  */
 function keysOf({ spec, model }: AgentRecord, { env }: Launch, modelOnly: boolean): [string, string] {
-  const login = Bun.hash(
-    JSON.stringify(Object.entries(env).filter(([name]) => isSecretName(name) || name.endsWith("HOME"))),
+  const login = logins.getOrInsertComputed(env, () =>
+    Bun.hash(JSON.stringify(Object.entries(env).filter(([name]) => isSecretName(name) || name.endsWith("HOME")))),
   );
   const key = (name = ""): string =>
     `${spec.backend} ${login} ${modelOnly ? `model ${name}` : (name.match(/^[^/]*\//)?.[0] ?? "")}`;

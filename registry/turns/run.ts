@@ -11,6 +11,7 @@ import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts
 import { duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { Clock } from "./clock.ts";
+import { plain } from "./prompts.ts";
 import { Transcript } from "./transcript.ts";
 import type { Ending, Turn } from "./turn.ts";
 import { toSpent } from "./usage.ts";
@@ -87,6 +88,15 @@ export class Run {
     return this.#controller.signal;
   }
 
+  /**
+   * Whether the model may still call tools. After `ask` it is left to end its reply, which keeps the conversation
+   * whole. If it calls a tool instead, the turn is stopped.
+   */
+  admitsCall(): boolean {
+    if (this.turn.record.result.question) this.stop({ outcome: "blocked" });
+    return !this.stopped;
+  }
+
   /** Sends one prompt and waits for the model to finish with it. */
   async ask(conversation: Conversation, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
@@ -98,14 +108,14 @@ export class Run {
     clearTimeout(this.#overdue);
     await Promise.all(this.#steering);
     this.transcript.endReply();
-    if (this.transcript.answered || end.outcome === "completed") this.agent.record.heard = true;
+    if (end.outcome === "completed" || (this.transcript.answered && end.outcome !== "interrupted")) this.#heard();
     return end;
   }
 
   /** Takes a waiting turn from the queue and adds its message to this one. It goes back if the model has finished. */
   async steer(turn: Turn, prompt: Prompt, queue: { take(): void; putBack(): void }): Promise<void> {
     const conversation = this.#asking;
-    if (!conversation || this.stopped) return;
+    if (!conversation || this.stopped || this.turn.record.result.question) return;
     this.#failOnError(() => this.agent.markDelivered(turn.record));
     if (this.stopped) return;
     queue.take();
@@ -130,6 +140,11 @@ export class Run {
     if (this.stopped) return;
     this.stopped = ending;
     this.#controller.abort(new Error(ending.error));
+    if (ending.outcome !== "interrupted" || ending.deliberate) {
+      // A crash before it has ended must not bring it back.
+      this.turn.record.resumes = false;
+      this.#failOnError(() => this.agent.save(this.turn.record));
+    }
     if (!this.#asking) return;
     this.#asking.abort();
     this.#overdue = setTimeout(() => this.agent.disconnect(), ABORT_MS);
@@ -143,7 +158,7 @@ export class Run {
 
   onEvent(event: BackendEvent): void {
     if (event.type === "usage") {
-      this.agent.record.heard ||= this.transcript.answered;
+      if (this.transcript.answered) this.#heard();
       this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event)));
     } else if (event.type !== "alive") this.transcript.event(event);
     this.clock.alive(this.transcript.inTool);
@@ -161,13 +176,19 @@ export class Run {
     if (event.phase === "waiting") {
       this.#lockWaits.add(event.pattern);
       this.clock.pause();
-      this.transcript.lockWait = `waiting for the lock ${event.pattern}, which ${event.holder} holds`;
+      this.transcript.lockWait = `waiting for the lock ${event.pattern}`;
       this.transcript.doing();
     } else if (this.#lockWaits.delete(event.pattern) && this.#lockWaits.size === 0) {
       this.clock.count();
       this.transcript.lockWait = undefined;
       this.transcript.doing();
     }
+  }
+
+  /** A model call has ended, so the backend has stored the message, and no crash can make it needed again. */
+  #heard(): void {
+    this.agent.record.heard = true;
+    this.turn.record.prompt = plain("");
   }
 
   /** For writes made on a backend's or a timer's behalf, where an error has no caller to go to. */

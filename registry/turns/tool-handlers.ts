@@ -20,6 +20,12 @@ function saveTask(run: Run, task: Task): string {
 export async function callAgentTool(run: Run, gate: AgentGate, name: string, input: unknown): Promise<string> {
   const { tasks } = run.agent.record;
   switch (name) {
+    case "ask": {
+      const { question } = redactAll(parse(agentToolInputs.ask, input, name));
+      run.turn.record.result.question = question;
+      run.record({ type: "question", text: question });
+      return "Your question has been sent. End your turn now, with no more tool calls. The answer is your next message.";
+    }
     case "msg": {
       const { text } = redactAll(parse(agentToolInputs.msg, input, name));
       const { result } = run.turn.record;

@@ -24,6 +24,8 @@ export interface WaitReason {
   why: string;
   /** Only a caller can change it, so the agent counts as held. */
   needsCaller?: boolean;
+  /** The caller has been told of the cause in another notice. */
+  quiet?: boolean;
   /** It passes by itself, but so late that the caller should know. */
   long?: boolean;
   /** When to look again. */
@@ -33,6 +35,15 @@ export interface WaitReason {
 export interface Ending {
   outcome: Outcome;
   error?: string;
+  /** It was `interrupted` on purpose, so it does not go on by itself. */
+  deliberate?: boolean;
+}
+
+/** Without it, a stored label would let someone test guesses at the environment. */
+const SALT = crypto.randomUUID();
+
+export function labelOf({ key }: Launch): string {
+  return Bun.SHA256.hash(SALT + key, "base64url").slice(0, 12);
 }
 
 export function emptyResult(): TurnResult {

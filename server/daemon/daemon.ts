@@ -5,7 +5,6 @@ import { expire } from "../../registry/agents/expiry.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { log, logTo } from "../../registry/log.ts";
 import { daemonTag, endTagged } from "../../registry/processes/tags.ts";
-import { startWatchdog } from "../../registry/processes/watchdog.ts";
 import { messageOf, Refusal } from "../../registry/refusal.ts";
 import type { Home } from "../../registry/schemas/home.ts";
 import { explained } from "../../registry/store/database.ts";
@@ -17,6 +16,7 @@ import { release } from "../release.ts";
 import { Listener, removeStaleSockets } from "./listener.ts";
 import { logWriter } from "./log-file.ts";
 import { Session } from "./session.ts";
+import { Watchdog } from "./watchdog.ts";
 
 /** How long the daemon stays with nothing to do. */
 const LINGER_MS: number = Number(process.env.DELEG8_LINGER_MS) || 60_000;
@@ -30,13 +30,13 @@ export class Daemon {
   readonly supervisor: Supervisor;
   readonly #sessions = new Set<Session>();
   readonly #listener: Listener;
-  readonly #linger = new Alarm(() => void this.#leave(false));
+  readonly #linger = new Alarm(() => void (this.supervisor.notifying ? this.#review() : this.#leave("done")));
   readonly #tidy = new Alarm(() => {
     void expire(this.home, this.supervisor.store)
       .catch((error) => log(`tidying: ${messageOf(error)}`))
       .then(() => Bun.gc(true));
   });
-  #watchdog?: Bun.Subprocess;
+  #watchdog?: Watchdog;
   #successor?: Release;
   leaving = false;
 
@@ -66,12 +66,12 @@ export class Daemon {
     for (const event of ["uncaughtException", "unhandledRejection"]) {
       process.on(event, (error) => log(`${event}: ${error?.stack ?? error}`));
     }
-    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave(true));
-    this.#watchdog = await startWatchdog(this.#tagFile);
+    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => void this.#leave("signalled"));
+    this.#watchdog = await Watchdog.start(this.#tagFile);
     removeStaleSockets(this.home);
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await this.#listener.open();
-    log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.pid}`);
+    log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.shell.pid}`);
     void this.supervisor.changes.until(() => this.#review());
   }
 
@@ -94,7 +94,7 @@ export class Daemon {
         `${running} turn(s) are running. Wait for them, or add --force to cut them; send then resumes each.`,
       );
     }
-    setImmediate(() => void this.#leave(true));
+    setImmediate(() => void this.#leave("stopped"));
   }
 
   /** A client has said which release it is. A newer one takes over once the running turns have ended. */
@@ -107,29 +107,35 @@ export class Daemon {
 
   /** Called whenever an agent changes or a call starts or ends. Never true, so that it goes on being called. */
   #review(): false {
+    if (!this.leaving) this.#watchdog?.hold(this.supervisor.launches(true));
     const idle = !this.supervisor.needed && !this.#sessions.values().some(({ calls }) => calls.size);
     this.#linger.set(idle ? Date.now() + LINGER_MS : undefined);
     this.#tidy.set(Date.now() + QUIET_MS);
     const working = (): boolean =>
       this.supervisor.agents.some(({ run, turnsBlocked }) => run || turnsBlocked) || this.#changing;
     // A turn that has just ended gets its answer out first.
-    if (this.#successor && !working()) setImmediate(() => working() || void this.#leave(false));
+    if (this.#successor && !working()) setImmediate(() => working() || void this.#leave("done"));
     return false;
   }
 
-  async #leave(stopped: boolean): Promise<void> {
+  /** A signal may come from anything, such as a machine short of memory, so the watchdog carries on after one. */
+  async #leave(why: "stopped" | "signalled" | "done"): Promise<void> {
     if (this.leaving) return;
     this.leaving = true;
-    const successor = stopped ? undefined : this.#successor;
+    const successor = why === "done" ? this.#successor : undefined;
+    if (why !== "signalled") this.#watchdog?.hold({});
     try {
       this.#listener.close();
       await atMost(
         SHUT_DOWN_MS,
-        this.supervisor.shutDown(() => !this.#changing),
+        this.supervisor.shutDown(why === "stopped", () => !this.#changing),
       );
       await endTagged(daemonTag);
       rmSync(this.#tagFile, { force: true });
-      const launches = this.supervisor.queuedLaunches();
+      const launches = this.supervisor.launches();
+      const unattended = why === "signalled" ? this.supervisor.launches(true) : {};
+      this.#watchdog?.hold(unattended);
+      const stopped = why !== "done" && Object.keys(unattended).length === 0;
       log(stopped ? "stopped" : "leaving");
       this.supervisor.store.close();
       this.lock.close();

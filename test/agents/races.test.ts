@@ -95,7 +95,7 @@ test("of agents that adopt one conversation at once, or before the first has ope
   const results = [...(await Promise.allSettled(["a", "b"].map(adopt))), ...(await Promise.allSettled([adopt("c")]))];
   const refusal = expect.stringContaining("has that conversation");
   expect(results.flatMap(({ reason }) => reason?.message ?? [])).toEqual([refusal, refusal]);
-  expect(world.git("worktree", "list").split("\n")).toHaveLength(2);
+  expect(world.git("for-each-ref", "refs/deleg8").match(/refs\//g)).toHaveLength(1);
   const { sessions = [] } = await world.call("list", { adoptable: true });
   expect(sessions.map((session) => session.session_id)).not.toContain(session_id);
 });

@@ -4,6 +4,7 @@ import { isSecretName } from "../../registry/secrets.ts";
 import { openDatabase } from "../../registry/store/database.ts";
 import { fileOf } from "./model.ts";
 import { numbersIn } from "./story.ts";
+import { USERS_FOLDER } from "./user.ts";
 
 const open = ({ home }) => openDatabase(join(home.state, "store.sqlite"));
 
@@ -28,7 +29,10 @@ export function auditMessages(world, story) {
   for (const message of story.messages) {
     const { text, agent, acknowledged, refused, seen, starts } = message;
     const [turn, ...more] = turns.get(message.number) ?? [];
-    story.require(starts <= 1 && more.length === 0, `ran twice: ${text}`);
+    story.require(
+      starts <= 1 + (JSON.parse(turn?.result ?? "{}").resumed ?? 0) && more.length === 0,
+      `ran twice: ${text}`,
+    );
     story.require(turn || !acknowledged, `lost: ${text} was acknowledged and never stored`);
     story.require(!seen || !refused || /was removed before/.test(refused), `ran though refused: ${text}: ${refused}`);
     if (!turn) continue;
@@ -48,6 +52,10 @@ export function auditMessages(world, story) {
     story.require(outcome !== "interrupted" || turn.delivered, `lost: ${text} was cut before it was delivered`);
     story.require(outcome !== "completed" || seen, `false completed: the model never saw ${text}`);
     story.requireTrue({ agent_id: text, outcome, text: result.text });
+    const users = [result.changed ?? [], result.unattributed ?? []]
+      .flat()
+      .filter((file) => file.startsWith(USERS_FOLDER));
+    story.require(users.length === 0, `${text} is credited with the user's ${users}`);
     message.outcome = outcome;
     story.note(`${text} ended ${outcome}: ${result.error ?? ""}`);
   }

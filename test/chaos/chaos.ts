@@ -13,13 +13,14 @@ import { dice } from "./dice.ts";
 import { chaoticModel, LOCKED } from "./model.ts";
 import { act } from "./orchestrator.ts";
 import { Story } from "./story.ts";
+import { savingUser } from "./user.ts";
 
 const USERS_FILES = { "README.md": "# edited, and not committed\n", "untracked.txt": "only here\n" };
 const CONFIG = { max_running: 4, timeout_ms: 5000, release_ms: 4000, exclusive: [{ pattern: LOCKED }] };
 const SETTLE_MS = 120_000;
 
 /** Ends a process that this run's daemon has just named, unless it has ended by itself. */
-function signal(pid, name) {
+export function signal(pid, name) {
   try {
     return pid && process.kill(pid, name);
   } catch {
@@ -71,7 +72,7 @@ async function settle(world, story, detached) {
   story.require(runningWith(detached).length === 0, `orphans after stop: ${runningWith(detached)}`);
 }
 
-function keepEvidence(world, story) {
+export function keepEvidence(world, story) {
   const folder = mkdtempSync(join(tmpdir(), "deleg8-chaos-"));
   cpSync(world.home.state, folder, { recursive: true });
   writeFileSync(join(folder, "story.log"), story.lines.join("\n"));
@@ -104,6 +105,8 @@ export async function chaos({ seed, faults, backends }) {
       act(`client ${index}`, client, random, story, backends).then(() => Bun.sleep(random.below(500))),
     );
   });
+  const user = savingUser(world, story, dice(seed, "user"));
+  actors.push(repeat(user.save));
   const random = dice(seed, "faults");
   while (story.faultCount < faults && story.problems.length === 0) await strike(world, clients, random, story);
   over = true;
@@ -114,6 +117,7 @@ export async function chaos({ seed, faults, backends }) {
     await settle(world, story, detached);
     auditMessages(world, story);
     auditFiles(world, story, USERS_FILES);
+    user.audit();
     auditSecrets(world, story);
     auditLog(logFile(world.home), story);
   } catch (error) {

@@ -29,7 +29,9 @@ export function chaoticModel(story, detached) {
     if (!message) return "nothing to do";
     const { number, kind } = message;
     // The first reply is always this call, so a request without it is one that starts the message.
-    const command = `echo ${number} >> ${fileOf(message)} && echo wrote-$((${number}))-ok`;
+    // After a crash it looks first, as it is told to. At any other second start the file gets a second line.
+    const look = /A crash cut you off/.test(text) ? `test -s ${fileOf(message)} || ` : "";
+    const command = `${look}echo ${number} >> ${fileOf(message)} && echo wrote-$((${number}))-ok`;
     if (!text.slice(text.lastIndexOf(message.text)).includes(fileOf(message))) {
       message.starts++;
       story.note(`the model starts ${message.text}`);

@@ -4,6 +4,7 @@ export class Story {
   messages = [];
   /** The calls that may abort a turn: { agent (absent for all), from, to, evenQueued }. */
   enders = [];
+  saves = 0;
   faults = {};
   calls = {};
   problems = [];

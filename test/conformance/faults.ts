@@ -27,6 +27,7 @@ export function faults(suite) {
   });
 
   test("a first turn that is cut is still in the conversation that send resumes", async () => {
+    suite.world.configure({ resume: false });
     const silent = hold();
     const agent = await spawn({ initial_prompt: `The word is acorn. ${script(silent)}`, background: true });
     await silent.reached;

@@ -5,6 +5,7 @@ import { adapterFor } from "../../registry/backends/installed.ts";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { fixtures } from "../support/backends/index.ts";
 import { startWorld } from "../support/world.ts";
+import { asking } from "./asking.ts";
 import { conversations } from "./conversations.ts";
 import { faults } from "./faults.ts";
 import { callers, places } from "./places.ts";
@@ -69,6 +70,7 @@ export function conformance(title, backend, { company = false } = {}) {
     afterAll(() => suite.world[Symbol.asyncDispose]());
 
     conversations(suite);
+    asking(suite);
     rules(suite);
     faults(suite);
     places(suite);

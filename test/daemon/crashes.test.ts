@@ -43,7 +43,7 @@ test("a turn that a crash cuts during verify still shows what it said, broke and
 
 test("a crash while a worktree is being made leaves none behind", async () => {
   const [git, made] = [join(world.root, "bin", "git"), join(world.root, "made")];
-  const slow = `${Bun.which("git")} "$@" || exit\ncase "$*" in *"worktree add"*) touch ${made}; sleep 600;; esac`;
+  const slow = `${Bun.which("git")} "$@" || exit\ncase "$*" in *update-ref*) touch ${made}; sleep 600;; esac`;
   writeFileSync(git, `#!/bin/sh\n${slow}\n`, { mode: 0o755 });
   using client = await rawClient(world);
   client.call("cut", "spawn", { agent_id: "a", worktree: true }).catch(() => {});
@@ -51,7 +51,7 @@ test("a crash while a worktree is being made leaves none behind", async () => {
   rmSync(git);
   await crash();
   expect(await world.names()).toEqual([]);
-  expect([readdirSync(world.home.worktrees), world.git("worktree", "list").split("\n").length]).toEqual([[], 1]);
+  expect([readdirSync(world.home.worktrees), world.git("for-each-ref", "refs/deleg8")]).toEqual([[], ""]);
 });
 
 test("when the watchdog is killed with the daemon, the next daemon ends what was left", async () => {
@@ -79,6 +79,7 @@ test("a forced stop keeps a message that the model has not seen, and does not wa
 });
 
 test("a turn that cannot start after a restart says why, and starts once that is put right", async () => {
+  world.configure({ resume: false });
   const silent = hold();
   await spawn("a", script(silent), { background: true });
   await silent.reached;
