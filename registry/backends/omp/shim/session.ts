@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import * as agentCore from "@oh-my-pi/pi-agent-core";
 import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import { reset as forgetInstructions } from "@oh-my-pi/pi-coding-agent/capability";
 import { loadAllMCPConfigs, MCPManager } from "@oh-my-pi/pi-coding-agent/mcp";
@@ -22,6 +23,8 @@ export class GatedSession {
 
   static async create(sdk: Sdk, main: AgentSession, request: OpenRequest): Promise<GatedSession> {
     const { conversation, cwd, from, model, tools } = request;
+    // omp pauses for 20 ms before a model call unless it has just done so. Begun now, that passes while the session is made.
+    void agentCore.yieldIfDue?.();
     const gate = new SessionGate(conversation, tools);
     const servers = mcpServers(cwd);
     // omp keeps the instructions that it has read for the life of the process.
