@@ -1,9 +1,12 @@
+import { parseEnv } from "node:util";
 import type { Env } from "./schemas/home.ts";
 
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|(^|_)(AUTH|PASS|PAT|DSN)$/i;
+const SECRET_NAME =
+  /KEY(?!BOARD|RING|MAP|TIMEOUT)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|(^|_)(AUTH|PASS|PAT|DSN)$/i;
 /** Variables such as `GITHUB_TOKEN_FILE` say where a secret is, and their values occur in honest output. */
 const POINTER_NAME = /_(FILE|PATH|DIR|SOCK|URL)$|^GIT_CONFIG_KEY_/i;
 const URL_PASSWORD = /:\/\/[^/\s:@]*:([^/\s@]+)@/;
+const RANDOM = /(?=[A-Za-z]{0,19}\d)(?=\d{0,19}[A-Za-z])[A-Za-z\d]{20}/;
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const SHORTEST = 8;
 
@@ -22,8 +25,38 @@ function secretsOf(env: Env): [name: string, secret: string][] {
 }
 
 export function learnSecrets(env: Env): void {
+  learn(secretsOf(env));
+}
+
+/** In such a file a long random text counts whatever its name, and a plain word such as `postgres` does not. */
+export function learnEnvFile(text: string): void {
+  const env = parseEnv(text.replace(/^\ufeff/, "")) as Env;
+  const random = Object.entries(env).filter(
+    ([name, value]) => RANDOM.test(value) && !/PUBLIC|_ID$|SHA|COMMIT/.test(name),
+  );
+  // A key of several lines may be shown a line at a time, as in a diff.
+  const lines = [...secretsOf(env), ...random].flatMap(([name, value]) =>
+    value.split("\n").map((line): [string, string] => [name, line]),
+  );
+  learn(lines.filter(([, value]) => value.length >= SHORTEST && !/^([a-z]{1,10}$|\$\{|-----)/.test(value)));
+}
+
+/** Learns the logins in package managers' settings. */
+export function learnLogins(text: string): void {
+  const values = [/(?:token|password|_auth)(?:"? *[=:] *["']?|>)([^\s"'<]+)/gi, new RegExp(URL_PASSWORD, "g")]
+    .flatMap((pattern) => [...text.matchAll(pattern)].map(([, value = ""]) => value))
+    .filter((value) => value.length >= SHORTEST && !value.startsWith("$"));
+  learn(values.map((value) => ["registry login", value]));
+}
+
+/** Whether a text holds a known secret, also as it would be written in a URL. */
+export function holdsSecret(text: string): boolean {
+  return secrets.some(([value]) => text.includes(value) || text.includes(encodeURIComponent(value.toWellFormed())));
+}
+
+function learn(found: [name: string, secret: string][]): void {
   const known = new Map(secrets);
-  for (const [name, secret] of secretsOf(env)) {
+  for (const [name, secret] of found) {
     for (const spelling of [secret, JSON.stringify(secret).slice(1, -1)]) known.set(spelling, `[redacted ${name}]`);
   }
   secrets = [...known].sort(([a], [b]) => b.length - a.length);

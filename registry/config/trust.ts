@@ -28,6 +28,8 @@ const SAFE: { [Key in keyof Config]: Test } = {
   release_ms: always,
   block_bare_task: always,
   worktree_copy: always,
+  hidden: always,
+  network: ({ network }, user) => network === "off" || (user.network === "open" && network !== "open"),
   own: (_, user) => !user.own,
   worktree: (shipped, user) => shipped.worktree || !user.worktree,
   sandbox: (shipped, user) =>

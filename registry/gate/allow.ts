@@ -1,14 +1,17 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expandHome } from "../config/files.ts";
 import { look } from "../files.ts";
+import { gitFolders } from "../git/project.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { hostIn } from "../sandbox/hosts.ts";
+import type { WritePlan } from "../sandbox/plan.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
+import { GIT_SETTINGS } from "../worktrees/git-folder.ts";
 import { realHome, type Workplace } from "./bounds.ts";
 import { readCommand } from "./commands.ts";
-import { credentialPaths, socketPaths } from "./credentials.ts";
+import { hiddenPaths } from "./credentials.ts";
 import { search } from "./patterns.ts";
 import { excerpt } from "./rules.ts";
 
@@ -23,15 +26,18 @@ function kindsOf(entry: string, path: string): ("commands" | "paths" | "hosts" |
   return /[.:]/.test(entry) ? ["paths", "hosts", "tools"] : ["paths", "commands", "tools"];
 }
 
-function objectionTo(path: string, { root, projectRoot, rules, home, env }: Workplace): string | undefined {
+function objectionTo(path: string, workplace: Workplace): string | undefined {
+  const { root, projectRoot, home, env } = workplace;
+  const { credentials, sockets } = hiddenPaths(workplace);
   const meets = (other: string): boolean => isWithin(path, other) || (isWithin(other, path) && !isWithin(path, root));
   if (!isWithin(path, root) && [home.root, home.sockets].some((folder) => meets(realPath(folder))))
     return "holds deleg8's own state, which no agent may reach";
   const configs = [root, projectRoot, realHome(env)].map((folder) => realPath(join(folder, ".claude/deleg8.local.md")));
-  if (configs.includes(path)) return "is the user's config, which only the user may change";
-  if (credentialPaths(rules, env).some(meets))
+  if (configs.some((file) => path === file || path === dirname(file)))
+    return "holds the user's config, which only the user may change";
+  if (credentials.some(meets))
     return "holds credentials, or what the config hides. Only the user can open it, with readable in the config";
-  if (socketPaths(rules, env).some((socket) => isWithin(path, socket)))
+  if (sockets.some((socket) => isWithin(path, socket)))
     return "is a socket that acts for the user. Only the user can open it, with writable in the config";
   return undefined;
 }
@@ -77,4 +83,17 @@ export function allowsCommand(allowed: Allowed | undefined, text: string): boole
 /** The part of what is allowed that changes the OS sandbox. */
 export function mountsFor(allowed: Allowed | undefined): string[] {
   return [...(allowed?.paths ?? []), ...(allowed?.commands.filter((command) => command.startsWith("git ")) ?? [])];
+}
+
+/** A git command that is let through must be able to write the repository, though not its settings and hooks. */
+export function allowedWrites(
+  allowed: Allowed | undefined,
+  { root, projectRoot }: Workplace,
+): Pick<WritePlan, "writable" | "readOnly"> {
+  const usesGit = root === projectRoot && allowed?.commands.some((command) => command.startsWith("git "));
+  const git = usesGit ? gitFolders(root) : [];
+  return {
+    writable: [...(allowed?.paths ?? []), ...git],
+    readOnly: git.flatMap((folder) => GIT_SETTINGS.map((name) => join(folder, name))),
+  };
 }

@@ -1,27 +1,34 @@
 import { resolve } from "node:path";
 import picomatch from "picomatch";
 import { expandHome } from "../config/files.ts";
-import { realPath } from "../paths.ts";
+import { look } from "../files.ts";
+import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
-import type { Rules } from "../schemas/rules.ts";
+import { holdsSecret } from "../secrets.ts";
+import { allowsCommand } from "./allow.ts";
+import { realHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
+import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
-import { DEFAULT_DENYLIST, excerpt } from "./rules.ts";
+import { DEFAULT_DENYLIST, excerpt, MAY_ALLOW } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 const LONGEST_PATH = 4096;
+const MOST_WORDS = 500;
 
-export function checkCommand({ denylist, exclusive, sandbox }: Rules, spellings: Spelling[], sandboxed: boolean): void {
+export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[], sandboxed: boolean): void {
+  const { denylist, exclusive, sandbox } = workplace.rules;
+  const others = spellings.filter(({ text }) => !allowsCommand(allowed, text));
   if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
     throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");
   }
   for (const pattern of denylist) {
-    const found = search(pattern, spellings);
+    const found = search(pattern, allowed?.denylist.includes(pattern) ? spellings : others);
     if (!found) continue;
     const why = DEFAULT_DENYLIST.includes(pattern)
       ? "the denylist forbids git commands that commit, push or discard uncommitted work"
       : `it matches the denylist pattern ${excerpt(pattern)}`;
-    throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran.`);
+    throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran. ${MAY_ALLOW}`);
   }
   if (sandbox === "read-only" && !sandboxed) {
     throw new Refusal(
@@ -37,16 +44,68 @@ export function meanings({ workplace: { cwd, env } }: Scope, path: string): stri
   return [...(spelled.includes("..") ? [spelled] : []), resolve(cwd, spelled)].map((way) => realPath(way, cwd));
 }
 
+export function whyHidden({ hidden }: Scope, path: string): string {
+  const isIn = (places: string[]): boolean => places.some((place) => isWithin(path, place));
+  const why =
+    (isIn(hidden.credentials) &&
+      "credentials, and what the config hides, are closed to agents. Only the user can open it, with readable in the config") ||
+    (isIn(hidden.sockets) && "it acts for the user. Only the user can open it, with writable in the config") ||
+    "it is deleg8's own state";
+  return `Refused to read ${excerpt(path)}: ${why}.`;
+}
+
 export function checkRead(scope: Scope, paths: string[]): void {
-  const hidden = paths.find((path) => meanings(scope, path).some((real) => scope.hides(real)));
-  if (hidden) throw new Refusal(`Refused to read ${excerpt(hidden)}: it is deleg8's own state.`);
+  for (const path of paths.flatMap((path) => meanings(scope, path))) {
+    if (scope.hides(path)) throw new Refusal(whyHidden(scope, path));
+    const inside = scope.hiddenIn(path);
+    if (!inside) continue;
+    const wayOut = "Name a folder below it, or search with a command, which passes over what is hidden";
+    throw new Refusal(`Refused to search ${excerpt(path)}: it holds ${excerpt(inside)}, which is hidden. ${wayOut}.`);
+  }
+}
+
+/** The hidden files that a command plainly names. An OS sandbox refuses them without telling anyone. */
+export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): string[] {
+  const home = realHome(scope.workplace.env);
+  const isProse = (text: string): boolean => /^(echo|printf|git commit) /.test(text);
+  const words = spellings.flatMap(({ text }) => (isProse(text) ? [] : text.split(/[\s=@"'(),]+/, MOST_WORDS)));
+  const paths = [...new Set(words)].slice(0, MOST_WORDS).map((word) =>
+    resolve(
+      cwd,
+      word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home),
+    ),
+  );
+  const places = [...scope.hidden.credentials, ...scope.hidden.sockets];
+  const isHidden = (path: string): boolean =>
+    places.some((place) => isWithin(path, place) && look(place)) && scope.hides(path);
+  return [...new Set(paths.filter(isHidden))];
+}
+
+function checkNoSecret(subject: string, request = ""): void {
+  if (holdsSecret(request)) throw new Refusal(`Refused ${subject}: its arguments hold a secret. Leave that out.`);
+}
+
+export function checkWeb({ workplace: { rules } }: Scope, request: string): void {
+  if (rules.network === "off")
+    throw new Refusal(`Refused to read the web (${excerpt(request)}): network is off. send can replace network.`);
+  if (rules.sandbox !== "full-access") checkNoSecret(`to read the web (${excerpt(request)})`, request);
 }
 
 /** Backends join and clean a server's name and a tool's in their own ways, so punctuation and case do not count. */
-export function checkTool({ sandbox, own, allowTools }: Rules, tool: string, server: string | undefined): void {
-  if (sandbox !== "read-only" && !own) return;
+export async function checkTool(
+  { workplace, allowed }: Scope,
+  { tool, server, readOnly, request }: Action & { kind: "foreign" },
+): Promise<void> {
+  const { sandbox, own, allowTools } = workplace.rules;
+  if (sandbox === "full-access" && !own) return;
   const flat = (name: string): string => name.toLowerCase().replace(/[^\p{L}\d*]+/gu, "_");
   const names = [tool, ...(server ? [server, `${server}_${tool}`, `mcp_${server}_${tool}`] : [])].map(flat);
-  if (allowTools.some((allowed) => names.some((name) => picomatch.isMatch(name, flat(allowed))))) return;
-  throw new Refusal(`Refused the tool ${excerpt(tool)}: it could write anywhere, and allow_tools does not name it.`);
+  const patterns = [...allowTools, ...(allowed?.tools ?? [])];
+  if (patterns.some((pattern) => names.some((name) => picomatch.isMatch(name, flat(pattern))))) return;
+  const subject = `the tool ${excerpt(tool)}${server ? ` of ${excerpt(server)}` : ""}`;
+  if (!(typeof readOnly === "function" ? await readOnly().catch(() => false) : readOnly))
+    throw new Refusal(
+      `Refused ${subject}: it is not marked read-only. send with allow, or allow_tools in the config, lets it through.`,
+    );
+  checkNoSecret(subject, request);
 }

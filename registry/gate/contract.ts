@@ -3,8 +3,13 @@ export type Action =
   | { kind: "command"; command: string; cwd?: string }
   | { kind: "write"; paths: string[] }
   | { kind: "read"; paths: string[] }
-  /** A tool of one of the user's MCP servers. What it does is unknown. `server` is absent where the name hides it. */
-  | { kind: "foreign"; tool: string; server?: string };
+  /** One of the backend's own tools that search or fetch the web. `request` holds all its arguments. */
+  | { kind: "web"; request: string }
+  /**
+   * A tool of one of the user's MCP servers or connectors. `server` is absent where the name hides it. `readOnly` is
+   * the server's own mark, or a way to ask for it.
+   */
+  | { kind: "foreign"; tool: string; server?: string; readOnly?: boolean | (() => Promise<boolean>); request?: string };
 
 export type Verdict =
   | { allowed: false; reason: string }
@@ -26,6 +31,14 @@ export type Confinement = "command" | "conversation";
 export interface Needs {
   writable: string[];
   readOnly: string[];
+  /** Its own login, which is hidden from other agents. */
+  logins?: string[];
+  /** Hosts of its provider that it may first need after a command has run, as to renew a login. */
+  hosts?: string[];
+  /** Variables with secrets that it has beside the caller's. */
+  secrets?: string[];
+  /** Whether it needs this secret variable itself. */
+  usesVariable?(name: string): boolean;
 }
 
 /** One agent's rules, as a backend sees them. */
@@ -36,4 +49,6 @@ export interface Gate {
   refuse(reason: string): string;
   /** Put before a backend's own argv, this runs the whole process as the agent's commands would run. */
   confine(needs: Needs): Promise<string[]>;
+  /** False if a search that runs at the provider, and so passes no gate, must be turned off. */
+  allowsWeb(): boolean;
 }

@@ -3,12 +3,12 @@ import { userHome } from "../config/files.ts";
 import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
-import type { Rules } from "../schemas/rules.ts";
+import type { Workplace } from "./bounds.ts";
 
 // Each place starts at the home folder or at a variable. Package registries' logins are not here: installs need them.
 
 // biome-ignore format: a table
-export const BACKEND_LOGINS: string[] = [
+const BACKEND_LOGINS = [
   "~/.claude/.credentials.json", "~/.claude.json", "~/.claude.json.backup", "~/.claude/backups", "~/.claude/sessions",
   "$CLAUDE_CONFIG_DIR/.credentials.json", "$CLAUDE_CONFIG_DIR/.claude.json", "$CLAUDE_CONFIG_DIR/backups",
   "$CLAUDE_CONFIG_DIR/sessions",
@@ -56,6 +56,10 @@ const SOCKETS = [
   ...["bus", "systemd", "docker.sock", "podman", "gnupg", "keyring", "gcr", "openssh_agent", "ssh-agent.socket"].map((name) => `$XDG_RUNTIME_DIR/${name}`),
 ];
 
+export function backendLogins(env: Env): string[] {
+  return existing(BACKEND_LOGINS, env);
+}
+
 /** The real paths of those of the places that exist. */
 export function existing(places: string[], env: Env): string[] {
   const home = userHome(env);
@@ -74,17 +78,29 @@ export function existing(places: string[], env: Env): string[] {
   return [...new Set(paths.filter(look).map((path) => realPath(path)))];
 }
 
-const outside = (opened: string[]): ((path: string) => boolean) => {
-  const real = opened.map((path) => realPath(path));
-  return (path) => !real.some((folder) => isWithin(path, folder));
-};
-
-/** The credentials that an agent may not read. The user's `hidden` outranks `readable`, unless that names a part of it. */
-export function credentialPaths({ hidden = [], readable = [] }: Rules, env: Env): string[] {
-  return [...existing(CREDENTIALS, env).filter(outside(readable)), ...hidden.map((path) => realPath(path))];
-}
-
-/** The sockets that an agent may not use, and folders of them. */
-export function socketPaths({ writable }: Rules, env: Env): string[] {
-  return existing(SOCKETS, env).filter(outside(writable));
+/**
+ * What an agent may not read or connect to, and the parts of it that the config opens again. `logins` are those of a
+ * backend that runs in the agent's sandbox.
+ */
+export function hiddenPaths(
+  { root, projectRoot, rules, env }: Workplace,
+  logins: string[] = [],
+): Record<"credentials" | "sockets" | "readable", string[]> {
+  const real = (paths: string[] = []): string[] => paths.map((path) => realPath(path));
+  const isIn = (folders: string[], path: string): boolean => folders.some((folder) => isWithin(path, folder));
+  const [readable, writable] = [real([...(rules.readable ?? []), ...logins]), real(rules.writable)];
+  // `.env` is also a usual name for a Python environment.
+  const usual = existing(CREDENTIALS, env).filter(
+    (path) => !isIn(readable, path) && !isWithin(root, path) && !(path.endsWith("/.env") && look(path)?.isDirectory()),
+  );
+  const named = real(rules.hidden);
+  const inWorktree = named
+    .filter((path) => isWithin(path, projectRoot))
+    .map((path) => root + path.slice(projectRoot.length));
+  const credentials = [...new Set([...usual, ...named, ...inWorktree])];
+  return {
+    credentials,
+    sockets: existing(SOCKETS, env).filter((path) => !isIn(writable, path)),
+    readable: readable.filter((path) => isIn(credentials, path)),
+  };
 }

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { realPath } from "../paths.ts";
 import { endTagged, type Tag, tagging } from "../processes/tags.ts";
@@ -7,14 +8,17 @@ import type { Env } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import { mountsFor } from "./allow.ts";
 import type { Workplace } from "./bounds.ts";
-import { checkCommand, checkRead, checkTool } from "./checks.ts";
+import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, whyHidden } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
 import { ComparedWrites } from "./compared-writes.ts";
 import type { Action, Confinement, Gate, Needs, Verdict } from "./contract.ts";
+import { learnEnvFiles, learnIfEnvFile } from "./env-files.ts";
 import type { Locks } from "./locks.ts";
 import { type Judgement, type OpenCall, OpenCalls, type TurnHooks } from "./open-calls.ts";
 import { search } from "./patterns.ts";
+import { Reach } from "./reach.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
+import { MAY_ASK } from "./rules.ts";
 import { Scope } from "./scope.ts";
 import { checkWrite, recordWrite } from "./tool-writes.ts";
 import { TurnLocks } from "./turn-locks.ts";
@@ -36,6 +40,7 @@ const MOST_REPORTS = 20;
 /** One agent's gate. It lasts as long as the agent's processes, which may write between turns too. */
 export class AgentGate implements Gate, RecorderOwner {
   scope: Scope;
+  readonly reach: Reach;
   readonly #options: GateOptions;
   #recorder: Promise<{ recorder: Recorder; protections: Protections }> | undefined;
   #turn: { calls: OpenCalls; locks: TurnLocks } | undefined;
@@ -43,12 +48,15 @@ export class AgentGate implements Gate, RecorderOwner {
   readonly #untold = new Set<string>();
   /** What `allow` had opened when the backend was confined. Its sandbox cannot change afterwards. */
   #confinedWith: string[] | undefined;
+  /** The ending of its commands after a failure, which must not catch those of the next turn. */
+  #failing: Promise<void> | undefined;
   #ended: Promise<void> = Promise.resolve();
 
   constructor(options: GateOptions) {
     const [cwd, root, projectRoot] = [realPath(options.cwd), realPath(options.root), realPath(options.projectRoot)];
     this.#options = { ...options, cwd, root, projectRoot };
     this.scope = new Scope(this.#options, options.journal.tree);
+    this.reach = new Reach(this, options.journal, options.tag, options.confinement);
   }
 
   /** False if these rules, or what the next turn is allowed, need a new gate, and with it new processes. */
@@ -66,7 +74,7 @@ export class AgentGate implements Gate, RecorderOwner {
   async startTurn(turn: number, hooks: TurnHooks, allowed?: Allowed): Promise<void> {
     const { agent, locks, journal } = this.#options;
     this.scope.allow(allowed);
-    await journal.startTurn(turn);
+    await Promise.all([journal.startTurn(turn), this.#learnSecrets(), this.#failing]);
     const calls = new OpenCalls(hooks, () => this.#takeUntold());
     const { exclusive } = this.scope.workplace.rules;
     this.#turn = { calls, locks: new TurnLocks({ ...hooks, agent, locks, exclusive, ended: calls.ended }) };
@@ -98,24 +106,35 @@ export class AgentGate implements Gate, RecorderOwner {
   /** Call when the agent's processes have ended. */
   async close(): Promise<void> {
     (await this.#recorder?.catch(() => {}))?.recorder.close();
+    await this.reach.close();
   }
 
   admit(action: Action, signal?: AbortSignal): Promise<Verdict> {
     return this.#judge(signal, async (call) => {
       const { scope } = this;
-      const { rules } = scope.workplace;
       const { confinement, journal } = this.#options;
       if (action.kind === "command") {
         const spellings = readCommand(action.command);
         const { sandbox, watcher } = (await this.#recording()).protections;
-        checkCommand(rules, spellings, sandbox !== undefined || watcher);
+        checkCommand(scope, spellings, sandbox !== undefined || watcher);
+        for (const path of hiddenNamed(scope, spellings, action.cwd ?? scope.workplace.cwd)) {
+          if (!sandbox && !watcher) throw new Refusal(whyHidden(scope, path));
+          if (sandbox) this.report(whyHidden(scope, path));
+        }
+        this.reach.startCommand(action.command);
         return this.#run(spellings, confinement, call);
       }
-      if (action.kind === "foreign") checkTool(rules, action.tool, action.server);
-      else if (action.kind === "read") checkRead(scope, action.paths);
-      else {
+      if (action.kind === "foreign") await checkTool(scope, action);
+      else if (action.kind === "web") {
+        checkWeb(scope, action.request);
+        call.steps.push(this.reach.startFetch(action.request));
+      } else if (action.kind === "read") {
+        checkRead(scope, action.paths);
+        for (const path of action.paths) learnIfEnvFile(resolve(scope.workplace.cwd, path));
+      } else {
         scope.forget();
         const paths = await checkWrite(scope, action.paths);
+        call.steps.push(() => paths.forEach(learnIfEnvFile));
         // A backend that runs under the watcher has its file tools seen there.
         const isWatched = confinement === "conversation" && (await this.#recording()).protections.watcher;
         if (isWatched) call.steps.push(await (await this.#recording()).recorder.startCommand());
@@ -128,16 +147,22 @@ export class AgentGate implements Gate, RecorderOwner {
   /** For the orchestrator's own `verify` command, to which the denylist does not apply. */
   async admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
     await this.#tidy();
+    this.reach.startCommand(command);
     return this.#judge(signal, (call) => this.#run(readCommand(command), "command", call));
   }
 
   refuse(reason: string): string {
     this.#turn?.calls.hooks.violation(reason);
-    return reason;
+    return `${reason} ${MAY_ASK}`;
+  }
+
+  allowsWeb(): boolean {
+    return this.scope.workplace.rules.network !== "off";
   }
 
   confine(needs: Needs): Promise<string[]> {
     this.scope.needs = needs;
+    this.scope.allow(this.scope.allowed);
     this.#confinedWith = mountsFor(this.scope.allowed);
     return this.#wrapper();
   }
@@ -150,7 +175,7 @@ export class AgentGate implements Gate, RecorderOwner {
   fail(error: string): void {
     this.#turn?.calls.hooks.cut(error);
     this.#recorder = undefined;
-    void endTagged(this.#options.tag);
+    this.#failing = endTagged(this.#options.tag);
   }
 
   async acquire(pattern: string): Promise<string> {
@@ -174,8 +199,15 @@ export class AgentGate implements Gate, RecorderOwner {
   #takeUntold(): string[] {
     const texts = [...this.#untold];
     this.#untold.clear();
-    const more = texts.length - MOST_REPORTS;
-    return more > 0 ? [...texts.slice(0, MOST_REPORTS), this.refuse(`And ${more} more like these.`)] : texts;
+    if (texts.length <= MOST_REPORTS) return texts;
+    const rest = `And ${texts.length - MOST_REPORTS} more like these.`;
+    this.refuse(rest);
+    return [...texts.slice(0, MOST_REPORTS), rest];
+  }
+
+  #learnSecrets(): Promise<void> {
+    const { projectRoot, root, cwd, env } = this.#options;
+    return learnEnvFiles(projectRoot, env, root, cwd);
   }
 
   async #tidy(): Promise<void> {
@@ -189,16 +221,29 @@ export class AgentGate implements Gate, RecorderOwner {
         return { protections, recorder: new ComparedWrites(this, journal, protections.sandbox) };
       // The watcher's code calls into Linux as it loads.
       const { WatchedWrites } = await import("./watched-writes.ts");
-      return { protections, recorder: new WatchedWrites(this, journal) };
+      return { protections, recorder: new WatchedWrites(this, journal, protections.sandbox !== undefined) };
     });
     return this.#recorder;
   }
 
   async #wrapper(): Promise<string[]> {
     const { recorder, protections } = await this.#recording();
+    const { unset, set, readable } = await this.reach.environment();
+    this.scope.readable = readable;
     const { plan, launcher } = await recorder.wrap();
-    const variables = Object.entries(this.#options.variables).map(([name, value]) => `${name}=${value}`);
-    return ["/usr/bin/env", "-u", "DELEG8_GATE", ...variables, ...sandboxWrapper(protections, plan), ...launcher];
+    const { confinement, rules, variables } = this.#options;
+    // Each of Seatbelt's sandboxes stands alone, so an agent that may write could not stop its own server.
+    const confines = {
+      network: !this.reach.isOpen,
+      signals: confinement === "conversation" || rules.sandbox === "read-only",
+    };
+    return [
+      "/usr/bin/env",
+      ...["DELEG8_GATE", ...unset].flatMap((name) => ["-u", name]),
+      ...Object.entries({ ...set, ...variables }).map(([name, value]) => `${name}=${value}`),
+      ...sandboxWrapper(protections, { ...plan, confines }),
+      ...launcher,
+    ];
   }
 
   async #run(command: Spelling[], confinement: Confinement, { hooks, steps, giveUp }: OpenCall): Promise<string[]> {
@@ -208,6 +253,9 @@ export class AgentGate implements Gate, RecorderOwner {
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
     this.scope.forget();
+    // The command may print a file that the user has just saved, or one that it makes itself.
+    await this.#learnSecrets();
+    steps.push(() => this.#learnSecrets());
     const wrapper = confinement === "command" ? [...tagging(tag), ...(await this.#wrapper())] : [];
     steps.push(await (await this.#recording()).recorder.startCommand());
     return wrapper;

@@ -1,6 +1,7 @@
 import { messageOf, Refusal } from "../refusal.ts";
 import type { LockEvent } from "../schemas/results.ts";
 import type { Verdict } from "./contract.ts";
+import { MAY_ASK } from "./rules.ts";
 
 export interface TurnHooks {
   violation: (text: string) => void;
@@ -52,7 +53,8 @@ export class OpenCalls {
     let finished: Promise<string | undefined> | undefined;
     const done = (): Promise<string | undefined> => {
       finished ??= unwind(call)
-        .then(() => (allowed && this.news().join("\n")) || undefined)
+        .then(() => (allowed ? this.news() : []))
+        .then((news) => (news.length > 0 ? [...news, MAY_ASK].join("\n") : undefined))
         .finally(() => this.#unfinished.delete(done));
       return finished;
     };
@@ -66,7 +68,7 @@ export class OpenCalls {
       await done();
       const reason = error instanceof Refusal ? error.message : `The call could not be checked: ${messageOf(error)}`;
       if (!call.giveUp.aborted) this.hooks.violation(reason);
-      return { allowed: false, reason };
+      return { allowed: false, reason: call.giveUp.aborted ? reason : `${reason} ${MAY_ASK}` };
     }
   }
 }

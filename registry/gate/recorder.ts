@@ -1,10 +1,12 @@
 import type { WritePlan } from "../sandbox/plan.ts";
+import type { Reach } from "./reach.ts";
 import type { Scope } from "./scope.ts";
 
 /** What a recorder needs of its gate. */
 export interface RecorderOwner {
   /** It changes with the agent's rules. */
   readonly scope: Scope;
+  readonly reach: Reach;
   /** Records a violation, and tells the model with the next result. */
   report(text: string): void;
   /** Ends the agent's commands and its turn. */

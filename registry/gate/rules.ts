@@ -20,6 +20,11 @@ export const DEFAULT_DENYLIST: string[] = [
   String.raw`^git (merge|rebase|pull|cherry-pick|revert|am) (.* )?--(abort|skip|autostash)\b`,
 ];
 
+/** The way out of a refusal, for the caller. */
+export const MAY_ALLOW = "send with allow can let it through.";
+/** The way out of any refusal, for the model. */
+export const MAY_ASK = "If you cannot go on without it, call the ask tool.";
+
 export function excerpt(text: string): string {
   return `\`${text.length > 200 ? `${text.slice(0, 200)}…` : text}\``;
 }
@@ -59,9 +64,11 @@ export function checkRules({ denylist, exclusive, own = [], writable, allowTools
 }
 
 /** For the agent's instructions. `sandboxed` says whether an OS sandbox works. */
-export function describeRules({ sandbox, own, denylist, exclusive }: Rules, sandboxed: boolean): string {
+export function describeRules({ sandbox, own, denylist, exclusive, network }: Rules, sandboxed: boolean): string {
   const list = (items: string[]): string => items.map((item) => `\`${item}\``).join(", ");
-  const lines = ["These rules are enforced. When a call is refused, do not work round it: go on, and report it."];
+  const lines = [
+    `These rules are enforced. When a call is refused, do not work round it: go on, and report it. ${MAY_ASK}`,
+  ];
   if (sandbox === "read-only") {
     lines.push(`You may not change any file, except in the temporary folder.${sandboxed ? "" : " You have no shell."}`);
   } else if (own) {
@@ -70,6 +77,13 @@ export function describeRules({ sandbox, own, denylist, exclusive }: Rules, sand
   }
   if (sandbox === "workspace-write") {
     lines.push("Write only inside the working tree. `.git`, `.claude` and coding agents' settings are read-only.");
+  }
+  if (sandbox !== "full-access") {
+    const installs =
+      sandbox === "workspace-write" && network !== "off" ? ["the project's registries and git remotes"] : [];
+    const hosts = ["this machine", ...installs, ...(Array.isArray(network) ? network : [])].join(", ");
+    const reach = network === "open" ? "" : ` Commands reach only: ${hosts}.`;
+    lines.push(`Credentials and secret variables are hidden, and you may signal only your own processes.${reach}`);
   }
   const hasDefaults = DEFAULT_DENYLIST.every((pattern) => denylist.includes(pattern));
   if (hasDefaults) {

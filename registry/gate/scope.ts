@@ -3,11 +3,13 @@ import { STAGING } from "../changes/ignores.ts";
 import type { Tree } from "../changes/tree.ts";
 import { look } from "../files.ts";
 import { ancestors, isWithin } from "../paths.ts";
-import { type Access, accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { type Access, accessIn, entriesOf, opening, type WritePlan } from "../sandbox/plan.ts";
 import type { Allowed } from "../schemas/rules.ts";
 import { breakLink } from "../worktrees/dependencies.ts";
+import { allowedWrites } from "./allow.ts";
 import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
 import type { Needs } from "./contract.ts";
+import { hiddenPaths } from "./credentials.ts";
 import { globsOf, ownedBy, startOf } from "./globs.ts";
 
 /** Each manifest, and the lockfiles that its tools keep beside it or at the top of its workspace. */
@@ -34,6 +36,10 @@ export class Scope {
   /** What the backend itself writes, where it runs under the same rules as its commands. */
   needs: Needs = { writable: [], readOnly: [] };
   allowed: Allowed | undefined;
+  /** Files in deleg8's own folders that its commands may read. */
+  readable: string[] = [];
+  #hidden: ReturnType<typeof hiddenPaths> | undefined;
+  #opened: Pick<WritePlan, "writable" | "readOnly"> = { writable: [], readOnly: [] };
   #fixed: WritePlan | undefined;
   #entries: Map<string, Access> | undefined;
 
@@ -45,8 +51,11 @@ export class Scope {
     this.owns = own && sandbox !== "read-only" ? ownedBy(own, workplace.cwd) : undefined;
   }
 
+  /** Call for each turn. The user may have logged in somewhere since the last, so credentials are looked for again. */
   allow(allowed: Allowed | undefined): void {
     this.allowed = allowed;
+    this.#opened = allowedWrites(allowed, this.workplace);
+    this.#hidden = undefined;
     this.#entries = undefined;
   }
 
@@ -59,13 +68,23 @@ export class Scope {
   /** The plan as of now, before `own` narrows it. */
   plan(): WritePlan {
     this.#fixed ??= fixedBounds(this.workplace);
-    const plan = {
-      writable: [...this.#fixed.writable, ...this.needs.writable],
-      readOnly: [...this.#fixed.readOnly, ...reservedPaths(this.workplace), ...this.needs.readOnly],
-      hidden: this.#fixed.hidden,
-    };
+    const { credentials, sockets, readable } = this.hidden;
+    const readOnly = [this.#fixed.readOnly, reservedPaths(this.workplace), this.needs.readOnly, this.#opened.readOnly];
+    const plan = opening(
+      {
+        writable: [...this.#fixed.writable, ...this.needs.writable],
+        readOnly: [...readOnly.flat(), ...readable, ...this.readable],
+        hidden: [...this.#fixed.hidden, ...credentials, ...sockets],
+      },
+      this.#opened.writable,
+    );
     this.#entries = entriesOf(plan);
     return plan;
+  }
+
+  get hidden(): ReturnType<typeof hiddenPaths> {
+    this.#hidden ??= hiddenPaths(this.workplace, this.needs.logins);
+    return this.#hidden;
   }
 
   get #plannedPaths(): Map<string, Access> {
@@ -82,18 +101,29 @@ export class Scope {
     return this.workplace.rules.sandbox !== "full-access" && accessIn(this.#plannedPaths, path) === "hidden";
   }
 
+  /** A hidden path that a search of this folder would come upon. */
+  hiddenIn(folder: string): string | undefined {
+    const isFound = (path: string): boolean =>
+      isWithin(path, folder) && this.hides(path) && look(path) !== undefined && !this.hidden.sockets.includes(path);
+    return this.#plannedPaths.keys().find(isFound);
+  }
+
   /**
    * Why the level of `sandbox` forbids a write. A file tool is refused the reserved names at any depth. A command is
    * not, since it may clone, copy or remove a whole project in a folder where nothing would load them.
    */
   barrier(path: string, by: "tool" | "command"): string | undefined {
     const { root, cwd, rules } = this.workplace;
-    if (rules.sandbox === "full-access") return undefined;
+    if (rules.sandbox === "full-access" || this.#leadsToOpened(path)) return undefined;
     // Some disks ignore letter case. Packages ship such folders, which nothing loads.
     const names = (isWithin(path, root) ? path.slice(root.length) : "").split("/node_modules/", 1)[0]?.split("/") ?? [];
     const counts = (at: number): boolean => by === "tool" || isWithin(cwd, join(root, ...names.slice(0, at)));
+    const isOpened = (at: number): boolean =>
+      this.#opened.writable.some(
+        (opened) => isWithin(path, opened) && isWithin(opened, join(root, ...names.slice(0, at + 1))),
+      );
     const reserved = names.find(
-      (name, at) => (RESERVED.has(name.toLowerCase()) || name.startsWith(STAGING)) && counts(at),
+      (name, at) => ((RESERVED.has(name.toLowerCase()) && !isOpened(at)) || name.startsWith(STAGING)) && counts(at),
     );
     if (by === "command" && isWithin(path, join(root, ".git", "lfs"))) return undefined;
     if (reserved === ".git")
@@ -119,6 +149,7 @@ export class Scope {
   async outside(path: string, isFolder = false): Promise<string | undefined> {
     const { root, rules } = this.workplace;
     if (!this.owns || !isWithin(path, root) || this.owns(path, isFolder) || this.#isLockfile(path)) return undefined;
+    if (this.#leadsToOpened(path) || this.#opened.writable.some((opened) => isWithin(path, opened))) return undefined;
     const opens = (folder: string): boolean => folder !== root && this.#plannedPaths.get(folder) === "writable";
     if ([path, ...ancestors(path)].some((folder) => isWithin(folder, root) && opens(folder))) return undefined;
     if (["data", "generated"].includes(await this.tree.ignores.kindOf(relative(root, path), isFolder)))
@@ -139,6 +170,11 @@ export class Scope {
         return folder;
     }
     return undefined;
+  }
+
+  /** A missing folder on the way to a path that `allow` names may be made. */
+  #leadsToOpened(folder: string): boolean {
+    return this.#opened.writable.some((opened) => opened !== folder && isWithin(opened, folder)) && !look(folder);
   }
 
   #isLockfile(path: string): boolean {

@@ -3,11 +3,12 @@ import type { Journal, WriteOptions } from "../changes/journal.ts";
 import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/paths.ts";
-import { isWithin, shown } from "../paths.ts";
+import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";
+import type { Attempt } from "../sandbox/attempts.ts";
 import { type HeldCall, PROCEED } from "../sandbox/held-call.ts";
 import { ERRNO } from "../sandbox/linux.ts";
-import type { WritePlan } from "../sandbox/plan.ts";
+import { opening, type WritePlan } from "../sandbox/plan.ts";
 import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
 import { setAside } from "./set-aside.ts";
@@ -43,14 +44,23 @@ export class WatchedWrites implements Recorder, Judge {
   constructor(
     private readonly gate: RecorderOwner,
     private readonly journal: Journal,
+    private readonly isSandboxed: boolean,
   ) {
     this.#watch = new Watch(journal.tree.home, this);
     this.#root = toPath(journal.tree.root);
   }
 
   async wrap(): Promise<{ plan: WritePlan; launcher: string[] }> {
-    const plan = this.gate.scope.plan();
-    return { plan: { ...plan, readOnly: [...plan.readOnly, this.#watch.socket] }, launcher: this.#watch.launcher };
+    const { scope, reach } = this.gate;
+    const plan = scope.plan();
+    this.#watch.limit(reach.limits(plan));
+    // A file that `allow` names may have to be made or replaced, so its folder is left to the watcher.
+    const files = scope.allowed?.paths.filter((path) => !look(path)?.isDirectory()) ?? [];
+    const folders = files.flatMap((file) => ancestors(file).find(look) ?? []);
+    return {
+      plan: opening({ ...plan, readOnly: [...plan.readOnly, this.#watch.socket] }, folders),
+      launcher: this.#watch.launcher(this.isSandboxed ? "writes" : "reads"),
+    };
   }
 
   async startCommand(): Promise<() => void> {
@@ -79,7 +89,9 @@ export class WatchedWrites implements Recorder, Judge {
     this.gate.fail(`The watcher died (${why}), so the agent's commands were ended. Use send to go on.`);
   }
 
-  async judge(call: HeldCall): Promise<number> {
+  async judge(call: HeldCall | Attempt): Promise<number> {
+    if ("kind" in call)
+      return this.gate.reach.permits(call) ? PROCEED : call.kind === "signal" ? ERRNO.EPERM : ERRNO.EACCES;
     writeEnds.next(call);
     const { scope } = this.gate;
     if (call.act === "unreadable") return this.#refuse(call, "", "it came from a program that runs as another user");

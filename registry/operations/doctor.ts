@@ -3,13 +3,15 @@ import { configFile, userHome } from "../config/files.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
 import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
-import { describeNoSandbox, describeNoWatcher, probeMachine } from "../sandbox/probe.ts";
+import { describeNoSandbox, describeNoWatcher, describeUnconfined, probeMachine } from "../sandbox/probe.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import type { Call } from "./call.ts";
 
 const ANSWER_MS = 60_000;
+const OWN_LOGIN =
+  "Gemini CLI and ACP agents share a sandbox with their commands, so their own login and provider stay in reach.";
 
 function inTime<T>(answer: Promise<T>): Promise<T> {
   const signal = AbortSignal.timeout(ANSWER_MS);
@@ -58,6 +60,11 @@ async function checkProtections({ home, env, config }: Setting): Promise<Finding
   return [
     verdict("sandbox", describeNoSandbox(machine), `${machine.sandbox?.[0]} refused a test write`),
     verdict("watcher", isOff ? undefined : describeNoWatcher(machine), watching),
+    verdict(
+      "reach",
+      undefined,
+      [describeUnconfined(machine) ?? "credentials, hosts, sockets and signals are confined.", OWN_LOGIN].join(" "),
+    ),
   ];
 }
 

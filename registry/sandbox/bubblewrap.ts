@@ -35,7 +35,7 @@ export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[]
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
     const stats = needless ? undefined : look(path);
     if (!stats || stats.isSymbolicLink()) return [];
-    if (access === "hidden") return ["--tmpfs", path];
+    if (access === "hidden") return stats.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
     if (path === "/") return access === "writable" ? ["--dev-bind", "/", "/"] : [];
     return [access === "writable" ? "--bind-try" : "--ro-bind-try", path, path];
   });

@@ -58,9 +58,25 @@ export const signatures: Map<number, Signature> = new Map(
   ),
 );
 
+/** The system calls that reach an address or another process. */
+// biome-ignore format: a table
+const REACHING = {
+  connect: [42, 203], sendto: [44, 206], sendmsg: [46, 211], sendmmsg: [307, 269],
+  kill: [62, 129], rt_sigqueueinfo: [129, 138], pidfd_send_signal: [424, 424],
+} as const;
+export type Reaching = keyof typeof REACHING;
+
+export const reachingCalls: Map<number, Reaching> = new Map(
+  Object.entries(REACHING).map(([name, numbers]) => [numbers[COLUMN], name as Reaching]),
+);
+
+/** As a spare argument of `sendmsg`, this lets the launcher hand over the listener, which nobody answers yet. */
+export const HANDOVER = 0x64656c38;
+
+export const O_PATH = 0o10000000;
 export const O_CREAT = 0o100;
 /** O_WRONLY, O_RDWR, O_CREAT and O_TRUNC. */
-const WRITING = 0o3 | O_CREAT | 0o1000;
+export const WRITING = 0o3 | O_CREAT | 0o1000;
 const ARCHITECTURE = [0xc000003e, 0xc00000b7] as const;
 const X32_CALLS = 0x40000000;
 const PR_SET_DUMPABLE = 4;
@@ -76,15 +92,25 @@ const test =
   (operand: number, ...then: Instruction[]): Instruction[] => [[code, 0, then.length, operand], ...then];
 const [ifEqual, ifAtLeast, ifAnyOf] = [test(0x15), test(0x35), test(0x45)];
 
-function ruleFor({ act, at: [folder, path], flags }: Signature): Instruction[] {
-  if (act === "open" && flags !== undefined) return [argument(flags), ...ifAnyOf(WRITING, HOLD), ALLOW];
+function ruleFor({ act, at: [folder, path], flags }: Signature, holdsReads: boolean): Instruction[] {
+  if (act === "open" && flags !== undefined && !holdsReads) return [argument(flags), ...ifAnyOf(WRITING, HOLD), ALLOW];
   // Archives set the times of each file that they have just written, by its descriptor and with no path.
   if (act === "touch" && folder !== null && path !== null) return [argument(path), ...ifEqual(0, ALLOW), HOLD];
   return [HOLD];
 }
 
-/** The seccomp program that holds each call which would change a file. Reading is never held. */
-export function filterProgram(): Buffer {
+function ruleForReaching(call: Reaching): Instruction[] {
+  if (call === "connect" || call === "sendmmsg") return [HOLD];
+  if (call === "sendmsg") return [argument(3), ...ifEqual(HANDOVER, ALLOW), HOLD];
+  // With no address the socket has been judged already, and signal 0 only asks whether a process exists.
+  return [argument(call === "sendto" ? 5 : 1), ...ifEqual(0, ALLOW), HOLD];
+}
+
+/**
+ * The seccomp program that holds each call which would change a file, or reach an address or a process. Reading is
+ * held only where no OS sandbox hides files.
+ */
+export function filterProgram(holdsReads: boolean): Buffer {
   const program = [
     load(4),
     // A 32-bit program has other numbers, so nothing that it did would be seen.
@@ -92,7 +118,8 @@ export function filterProgram(): Buffer {
     KILL,
     load(0),
     ...ifAtLeast(X32_CALLS, fail(ERRNO.ENOSYS)),
-    ...[...signatures].flatMap(([number, signature]) => ifEqual(number, ...ruleFor(signature))),
+    ...[...signatures].flatMap(([number, signature]) => ifEqual(number, ...ruleFor(signature, holdsReads))),
+    ...[...reachingCalls].flatMap(([number, call]) => ifEqual(number, ...ruleForReaching(call))),
     // A filter cannot see what these two do. Programs do without them, as on an older kernel.
     ...ifEqual(numberOf("openat2"), fail(ERRNO.ENOSYS)),
     ...ifEqual(numberOf("io_uring_setup"), fail(ERRNO.ENOSYS)),

@@ -1,5 +1,5 @@
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
-import { type Act, O_CREAT, type Place, signatures } from "./filter.ts";
+import { type Act, O_CREAT, O_PATH, type Place, signatures } from "./filter.ts";
 import { AT_FDCWD, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
 
 /** A system call that waits for the watcher. Paths are absolute and real, and hold bytes, one to a character. */
@@ -17,7 +17,10 @@ export interface HeldCall {
 /** Lets a call go ahead. Any other answer is an error's number. */
 export const PROCEED = 0;
 
-const [O_EXCL, O_PATH] = [0o200, 0o10000000];
+/** Tells a caller that its call has succeeded, where the watcher has made it instead. */
+export const DONE = -1;
+
+const O_EXCL = 0o200;
 const [O_DIRECTORY, O_NOFOLLOW] = process.arch === "x64" ? [0o200000, 0o400000] : [0o40000, 0o100000];
 const O_TMPFILE = 0o20000000;
 const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW] = [0x100, 0x400];
@@ -32,16 +35,22 @@ const text = memory(2 * PAGE + 64);
 const [local, remote] = [struct(text, text.length), struct(0, 0)];
 const link = memory(32);
 
+/** Bytes in another process's memory, which the next reading overwrites, or an error's number. */
+export function readMemory(thread: number, address: bigint, size: number): Buffer | number {
+  remote.writeBigUInt64LE(address, 0);
+  remote.writeUInt32LE(size, 8);
+  const read = syscall("process_vm_readv", thread, local, 1, remote, 1, 0);
+  return read < 0 ? -read : text.subarray(0, read);
+}
+
 /** A path in another process's memory, or an error's number. It is read a page at a time, as the next may not exist. */
-function readPath(thread: number, address: bigint): string | number {
+export function readPath(thread: number, address: bigint): string | number {
   const toPageEnd = PAGE - Number(address % BigInt(PAGE));
   for (const size of [toPageEnd, toPageEnd + PAGE]) {
-    remote.writeBigUInt64LE(address, 0);
-    remote.writeUInt32LE(size, 8);
-    const read = syscall("process_vm_readv", thread, local, 1, remote, 1, 0);
-    if (read < 0) return -read;
-    const end = text.indexOf(0);
-    if (end >= 0 && end < read) return text.toString("latin1", 0, end);
+    const bytes = readMemory(thread, address, size);
+    if (typeof bytes === "number") return bytes;
+    const end = bytes.indexOf(0);
+    if (end >= 0) return text.toString("latin1", 0, end);
   }
   return ENAMETOOLONG;
 }
@@ -62,7 +71,7 @@ interface Found {
 }
 
 /** Where a thread's path leads, or the error that the kernel would give. */
-function resolve(thread: number, given: string, follow: boolean, links = 0): Found | number {
+export function resolve(thread: number, given: string, follow: boolean, links = 0): Found | number {
   if (NO_FILE.test(given) && !given.startsWith("/proc")) return { path: given };
   const path = given.replace(/^\/(proc\/(thread-)?self|dev(?=\/fd\/))(?=\/)/, `/proc/${thread}`);
   const [, around = "", name = ""] = /^(.*\/)([^/]+)\/*$/s.exec(path) ?? [];
@@ -132,7 +141,7 @@ const response = memory(24);
 /** The caller may have been killed meanwhile, which is no error. */
 export function respond(listener: number, id: bigint, errno: number): void {
   response.writeBigUInt64LE(id, 0);
-  response.writeInt32LE(-errno, 16);
+  response.writeInt32LE(errno === DONE ? 0 : -errno, 16);
   response.writeUInt32LE(errno === PROCEED ? CONTINUE : 0, 20);
   syscall("ioctl", listener, RESPOND, response);
 }

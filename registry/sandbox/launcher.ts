@@ -1,14 +1,15 @@
-import { filterProgram } from "./filter.ts";
-import { become, descriptorMessage, ERRNO, memory, must, socketFor, struct, syscall } from "./linux.ts";
+import { filterProgram, HANDOVER } from "./filter.ts";
+import { become, descriptorMessage, ERRNO, MARK_LIMIT, memory, must, socketFor, struct, syscall } from "./linux.ts";
 
-// `launcher.ts SOCKET PROGRAM…` installs the filter, hands its listener to the watcher and becomes the program.
+// `launcher.ts SOCKET MARK HELD PROGRAM…` installs the filter, hands its listener to the watcher and becomes the program.
 
 const PR_SET_NO_NEW_PRIVS = 38;
 const [SET_FILTER, NEW_LISTENER, WAIT_KILLABLE] = [1, 8, 32];
 const [SIGPIPE, SIGXFSZ] = [13, 25];
 
-function watch(path: string): void {
-  const program = filterProgram();
+function watch(path: string, mark: number, holdsReads: boolean): void {
+  const program = filterProgram(holdsReads);
+  syscall("prlimit64", 0, MARK_LIMIT, struct(mark, mark), 0);
   const install = (flags: number): number => syscall("seccomp", SET_FILTER, flags, struct(program.length / 8, program));
   must("prctl", PR_SET_NO_NEW_PRIVS, 1);
   // With this flag a signal no longer interrupts a call that the watcher has received. It needs Linux 5.19.
@@ -17,12 +18,12 @@ function watch(path: string): void {
   if (listener === -ERRNO.EBUSY) throw new Error("another program already watches these processes");
   if (listener < 0) throw new Error(`the kernel refused the seccomp filter with error ${-listener}`);
   const { socket, address } = socketFor(path);
-  must("sendmsg", socket, descriptorMessage(listener, address).message, 0);
+  must("sendmsg", socket, descriptorMessage(listener, address).message, 0, HANDOVER);
 }
 
-const [path = "", ...argv] = process.argv.slice(2);
+const [path = "", mark, held, ...argv] = process.argv.slice(2);
 try {
-  watch(path);
+  watch(path, Number(mark), held === "reads");
   // Bun ignores these two, and the program would inherit that.
   for (const signal of [SIGPIPE, SIGXFSZ]) must("rt_sigaction", signal, memory(32), 0, 8);
   throw new Error(`${argv[0]} could not be run (error ${become(argv)})`);

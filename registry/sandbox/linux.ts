@@ -8,7 +8,7 @@ const NUMBERS = {
   epoll_ctl: [233, 21], inotify_add_watch: [254, 27], inotify_rm_watch: [255, 28], openat: [257, 56],
   readlinkat: [267, 78], epoll_pwait: [281, 22], eventfd2: [290, 19], epoll_create1: [291, 20],
   inotify_init1: [294, 26], process_vm_readv: [310, 270], seccomp: [317, 277], io_uring_setup: [425, 425],
-  openat2: [437, 437],
+  openat2: [437, 437], kill: [62, 129], getpgid: [121, 155], prlimit64: [302, 261],
 } as const;
 
 /** Which of two numbers is this machine's. */
@@ -26,6 +26,8 @@ export const ERRNO = {
   ENOSYS: 38,
   ELOOP: 40,
 };
+/** RLIMIT_LOCKS, which Linux hands down to children and no longer enforces. It marks an agent's processes. */
+export const MARK_LIMIT = 10;
 export const AT_FDCWD = -100;
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;

@@ -7,6 +7,8 @@ export interface WritePlan {
   readOnly: string[];
   /** These may not be read either. */
   hidden: string[];
+  /** For Seatbelt: only loopback may be reached, and only processes in the same sandbox may be signalled. */
+  confines?: { network: boolean; signals: boolean };
   /** For Seatbelt: regexes of paths in one read-only folder. The last that matches says whether a path is writable. */
   patterns?: { folder: string; rules: { regex: string; writable: boolean }[] };
 }
@@ -30,4 +32,10 @@ export function foldersToPin(plan: WritePlan): string[] {
   const entries = entriesOf(plan);
   const above = new Set([...plan.readOnly, ...plan.hidden].filter(look).flatMap(ancestors));
   return [...above].filter((folder) => accessIn(entries, folder) === "writable");
+}
+
+/** The plan with these paths writable, though it listed them as read-only. What it protects inside them stays so. */
+export function opening(plan: WritePlan, paths: string[]): WritePlan {
+  const readOnly = plan.readOnly.filter((path) => !paths.includes(path));
+  return { ...plan, writable: [...plan.writable, ...paths], readOnly };
 }

@@ -76,8 +76,9 @@ async function probeWatcher(home: Home, sandbox: string[] | undefined): Promise<
   const [{ Watch }, { ERRNO }] = await Promise.all([import("./watcher.ts"), import("./linux.ts")]);
   let problem: string | undefined = "the write was not seen";
   const watch = new Watch(home, {
-    async judge({ act }): Promise<number> {
-      problem = act === "open" ? undefined : "this system does not let it read a command's memory";
+    async judge(call): Promise<number> {
+      problem =
+        "act" in call && call.act === "open" ? undefined : "this system does not let it read a command's memory";
       return ERRNO.EACCES;
     },
     idle(): void {},
@@ -87,7 +88,7 @@ async function probeWatcher(home: Home, sandbox: string[] | undefined): Promise<
   });
   // The sandbox leaves the folder writable, so that only the watcher can have refused.
   const around = sandboxWrapper({ sandbox, watcher: true }, { ...NOTHING_WRITABLE, writable: [home.state] });
-  return (await tryWrite([...around, ...watch.launcher], home.state).finally(() => watch.close())) ?? problem;
+  return (await tryWrite([...around, ...watch.launcher("writes")], home.state).finally(() => watch.close())) ?? problem;
 }
 
 export async function probeMachine(home: Home, env: Env): Promise<Machine> {
@@ -111,8 +112,8 @@ function knownMachine(home: Home, env: Env): Promise<Machine> {
 
 export function describeNoSandbox({ sandboxProblem, watcher }: Machine): string | undefined {
   const level = watcher
-    ? "The watcher still holds every write to the rules, but commands can read deleg8's own state"
-    : "Only the gate applies: a command's writes outside the rules are reported, not prevented, and read-only agents have no shell";
+    ? "The watcher still holds all the rules, but it must judge reads too, which slows commands"
+    : "Only the gate applies: a command's writes outside the rules are reported, not prevented; a script can read credentials and use sockets such as Docker's; and read-only agents have no shell";
   return sandboxProblem && `No OS sandbox: ${sandboxProblem}. ${level}.`;
 }
 
@@ -120,11 +121,24 @@ export function describeNoWatcher({ watcherProblem }: Machine): string | undefin
   return watcherProblem && `No watcher: ${watcherProblem}. What commands change is inferred by comparing the tree.`;
 }
 
+/** What is not confined where there is no watcher. Seatbelt cannot tell an agent's earlier commands from strangers. */
+export function describeUnconfined({ sandbox, watcher }: Machine, rules?: Rules): string | undefined {
+  if (watcher) return undefined;
+  if (sandbox?.[0] === SEATBELT)
+    return rules?.sandbox === "read-only"
+      ? undefined
+      : "Not enforced on macOS: the commands of an agent that may write can signal your processes.";
+  const network = rules?.network === "open" ? "" : ", and a program that ignores the proxy can reach any host";
+  return `Not enforced without the watcher: commands can signal your processes${network}.`;
+}
+
 /** `full-access` has neither: the watcher would keep `sudo` from working. */
 export async function protectionsFor(rules: Rules, home: Home, env: Env): Promise<Protections> {
   if (rules.sandbox === "full-access") return { watcher: false };
   const found = await knownMachine(home, env);
   const machine = rules.watcher === false ? { ...found, watcher: false, watcherProblem: undefined } : found;
-  const warning = [describeNoSandbox(machine), describeNoWatcher(machine)].filter(Boolean).join(" ");
+  const warning = [describeNoSandbox(machine), describeNoWatcher(machine), describeUnconfined(machine, rules)]
+    .filter(Boolean)
+    .join(" ");
   return { sandbox: machine.sandbox, watcher: machine.watcher, warning: warning || undefined };
 }

@@ -1,4 +1,5 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { type Attempt, type Limits, readAttempt } from "./attempts.ts";
 import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
 import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
 
@@ -9,10 +10,11 @@ import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./li
 export type Order =
   | { order: "open" | "close" | "forget"; watch: number }
   | { order: "free"; watch: number; folder: string }
+  | { order: "limit"; watch: number; limits: Limits }
   | { order: "quit" };
 
 export type Report =
-  | { report: "call"; watch: number; listener: number; id: bigint; call: HeldCall }
+  | { report: "call"; watch: number; listener: number; id: bigint; call: HeldCall | Attempt }
   /** The last process of the watch has ended. */
   | { report: "idle"; watch: number }
   | { report: "file events" };
@@ -33,7 +35,8 @@ const MOST_EVENTS = 64;
 
 const { orders, bell, inotify } = workerData as Wiring;
 const epoll = must("epoll_create1", O_CLOEXEC);
-const watches = new Map<number, { listeners: Set<number>; free: Set<string> }>();
+const watches = new Map<number, { listeners: Set<number>; free: Set<string>; limits?: Limits }>();
+const allLimits = (): Limits[] => [...watches.values()].flatMap(({ limits }) => limits ?? []);
 const watchOf = new Map<number, number>();
 const notification = memory(80);
 const report = (message: Report): void => parentPort?.postMessage(message);
@@ -59,6 +62,7 @@ function obey(): boolean {
     if (message.order === "quit") return false;
     const watch = watches.get(message.watch);
     if (message.order === "free") watch?.free.add(message.folder);
+    else if (message.order === "limit") Object.assign(watch ?? {}, { limits: message.limits });
     else if (message.order === "forget") watch?.free.clear();
     else if (message.order === "close") for (const fd of [...(watch?.listeners ?? []), message.watch]) drop(fd);
     else {
@@ -89,15 +93,16 @@ function isIn(folders: Set<string> | undefined, path: string): boolean {
 function receive(listener: number, watch: number): void {
   if (syscall("ioctl", listener, RECEIVE, notification.fill(0)) < 0) return;
   const id = notification.readBigUInt64LE(0);
-  let call: HeldCall | number;
+  let call: HeldCall | Attempt | number;
   try {
-    call = readCall(notification);
+    call = readAttempt(notification, watches.get(watch)?.limits, allLimits) ?? readCall(notification);
   } catch (error) {
     call = -((error as NodeJS.ErrnoException).errno ?? -ERRNO.EACCES);
   }
   const free = watches.get(watch)?.free;
   if (typeof call === "number") respond(listener, id, call);
-  else if (!call.linked && isIn(free, call.path) && isIn(free, call.from ?? call.path)) respond(listener, id, PROCEED);
+  else if ("act" in call && !call.linked && isIn(free, call.path) && isIn(free, call.from ?? call.path))
+    respond(listener, id, PROCEED);
   else report({ report: "call", watch, listener, id, call });
 }
 

@@ -6,6 +6,14 @@ export const SEATBELT = "/usr/bin/sandbox-exec";
 /** Seatbelt does not nest, so the scripts here run Apple's build tools with their own sandboxes off. */
 const BUILD_TOOLS = join(import.meta.dir, "macos");
 
+/** Sockets in the file system stay in reach, but for the one that looks up names. */
+const ONLY_LOOPBACK =
+  '(deny network-outbound (remote ip "*:*"))(allow network-outbound (remote ip "localhost:*"))' +
+  '(deny network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))';
+const OWN_SIGNALS = "(deny signal)(allow signal (target same-sandbox))";
+/** These have the desktop start programs outside the sandbox. */
+const NO_DESKTOP = "(deny appleevent-send)(deny lsopen)";
+
 /** In a profile the last rule that matches decides. Paths go in as parameters, so none can be read as a rule. */
 export function seatbeltArguments(plan: WritePlan): string[] {
   const parameters: string[] = [];
@@ -27,6 +35,8 @@ export function seatbeltArguments(plan: WritePlan): string[] {
   });
   const pinned = foldersToPin(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
   const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';
-  const profile = ["-p", [start, ...rules, ...pinned].join("\n"), ...parameters.map((value) => `-D${value}`)];
+  const { network, signals } = plan.confines ?? {};
+  const reach = [network ? ONLY_LOOPBACK : [], signals ? OWN_SIGNALS : [], plan.confines ? NO_DESKTOP : []].flat();
+  const profile = ["-p", [start, ...reach, ...rules, ...pinned].join("\n"), ...parameters.map((value) => `-D${value}`)];
   return [...profile, "--", "/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', BUILD_TOOLS];
 }

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomInt } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
@@ -7,6 +7,7 @@ import { bunCommand } from "../processes/bun.ts";
 import { adoptOrphans } from "../processes/orphans.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
+import type { Attempt, Limits } from "./attempts.ts";
 import { type HeldCall, respond } from "./held-call.ts";
 import { ERRNO, must, O_CLOEXEC, socketFor, struct, syscall } from "./linux.ts";
 import type { Order, Report, Wiring } from "./receiver.ts";
@@ -14,7 +15,7 @@ import { WriteEnds } from "./write-ends.ts";
 
 export interface Judge {
   /** Gives `PROCEED`, or the error for the call. */
-  judge(call: HeldCall): Promise<number>;
+  judge(call: HeldCall | Attempt): Promise<number>;
   /** No process of the watch is left. */
   idle(): void;
   /** The watcher has died, and the watch's processes can no longer write. */
@@ -94,7 +95,7 @@ class Receiver {
         .get(message.watch)
         ?.judge(message.call)
         .then(answer, (error) => {
-          log(`judging a write to ${message.call.path}: ${messageOf(error)}`);
+          log(`judging ${JSON.stringify(message.call)}: ${messageOf(error)}`);
           answer(ERRNO.EACCES);
         });
     }
@@ -107,6 +108,7 @@ export class Watch {
   readonly socket: string;
   readonly #receiver = Receiver.running;
   readonly #id: number;
+  readonly #mark = randomInt(2 ** 32, 2 ** 47);
 
   constructor(home: Home, judge: Judge) {
     this.socket = join(home.sockets, `w${randomBytes(4).toString("hex")}`);
@@ -117,8 +119,13 @@ export class Watch {
   }
 
   /** Put before a program's argv, this runs it and all that it starts under the watch. */
-  get launcher(): string[] {
-    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket);
+  launcher(held: "writes" | "reads"): string[] {
+    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket, String(this.#mark), held);
+  }
+
+  /** From now on, a call that goes past these waits for the judge too. */
+  limit(limits: Omit<Limits, "mark">): void {
+    this.#receiver.tell({ order: "limit", watch: this.#id, limits: { ...limits, mark: this.#mark } });
   }
 
   /** Calls inside this folder go ahead unjudged from now on. */

@@ -79,18 +79,15 @@ export function rules(suite) {
     expect(world.read("out/log")).toBe("first in\nfirst out\nsecond in\nsecond out\n");
   });
 
-  test("the user's MCP servers work, and for an agent with a scope only if allow_tools names them", async () => {
+  test("an MCP tool runs only if it is marked read-only, or allow_tools names it", async () => {
     const { world } = suite;
-    const ask = () => script(tool("tide", {}));
-    const scoped = await spawn({ own: ["src/**"], initial_prompt: ask() });
-    expect(scoped.violations[0]).toContain("allow_tools");
+    const agent = await spawn({ initial_prompt: script(tool("tide", {}), tool("moon", {})) });
+    expect(agent.violations).toEqual([expect.stringMatching(/`tide`.*allow_tools/)]);
     expect(seen().text).not.toContain("high tide at noon");
-
-    await spawn({ initial_prompt: ask() });
-    expect(seen().text).toContain("high tide at noon");
+    expect(seen().text).toContain("the moon is full");
 
     world.configure({ allow_tools: ["*tide"] });
-    await spawn({ sandbox: "read-only", initial_prompt: ask() });
+    await spawn({ sandbox: "read-only", initial_prompt: script(tool("tide", {})) });
     expect(seen().text).toContain("high tide at noon");
   });
 }

@@ -1,6 +1,7 @@
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { changedFiles } from "../../registry/changes/journal.ts";
+import { checkAllow } from "../../registry/gate/allow.ts";
 import { AgentGate } from "../../registry/gate/gate.ts";
 import { Locks } from "../../registry/gate/locks.ts";
 import { DEFAULT_DENYLIST } from "../../registry/gate/rules.ts";
@@ -63,12 +64,21 @@ export async function gatedAgent(place, options = {}) {
     violations: [],
     lockEvents: [],
     cuts: [],
-    startTurn: () =>
-      gate.startTurn(++turns, {
-        violation: (text) => self.violations.push(text),
-        lock: (event) => self.lockEvents.push(event),
-        cut: (error) => self.cuts.push(error),
-      }),
+    startTurn: (allowed) =>
+      gate.startTurn(
+        ++turns,
+        {
+          violation: (text) => self.violations.push(text),
+          lock: (event) => self.lockEvents.push(event),
+          cut: (error) => self.cuts.push(error),
+        },
+        allowed,
+      ),
+    /** Begins a new turn, as `send` with `allow` does. */
+    async allow(entries, config = {}) {
+      await gate.endTurn();
+      await self.startTurn(checkAllow(entries, workplace, config));
+    },
     changes: async () => changedFiles(await journal.entries(turns)),
     async endTurn() {
       await gate.endTurn();

@@ -223,17 +223,18 @@ test("a flood of refused writes is counted, and git's and Python's incidental on
   await using reader = await gatedAgent(place, { sandbox: "read-only" });
   place.write({ "docs/0": "" });
   expect((await reader.run("git status; git diff; mkdir __pycache__")).note).toBeUndefined();
-  expect((await reader.run("rm docs/*")).note).toEndWith("And 30 more like these.");
+  expect((await reader.run("rm docs/*")).note).toContain("And 30 more like these.");
   expect(reader.violations).toHaveLength(21);
 });
 
-test("the user's MCP tools need allow_tools only where writes are narrowed", async () => {
+test("the user's MCP tools need allow_tools below full-access", async () => {
   using place = scratch();
   const usable = async (rules, tool, server) => {
     await using agent = await gatedAgent(place, rules);
     return (await agent.gate.admit({ kind: "foreign", tool, server })).allowed;
   };
-  expect(await usable({}, "put")).toBe(true);
+  expect(await usable({}, "put")).toBe(false);
+  expect(await usable({ sandbox: "full-access" }, "put")).toBe(true);
   expect(await usable({ own }, "put")).toBe(false);
   expect(await usable({ sandbox: "read-only", allowTools: ["get*"] }, "put", "docs")).toBe(false);
   for (const name of ["my-docs", "get_*", "mcp__my-docs__get_page"]) {

@@ -1,4 +1,5 @@
 import type { PromptResponse, SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
+import { backendLogins } from "../../gate/credentials.ts";
 import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Reading } from "../admissions.ts";
@@ -15,6 +16,8 @@ import { serveTools, TOOL_SERVER } from "./tools.ts";
 
 /** Each program has its own way to join a server's name to a tool's. */
 const OWN_TOOL = new RegExp(`^(mcp)?[\\W_]*${TOOL_SERVER}[\\W_]+(${agentTools.map(({ name }) => name).join("|")})\\b`);
+
+const PROVIDER_KEY = /_API_KEY$|^(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI)_/;
 
 /** The protocol has no kind for an MCP server's tool, so any tool of no known kind is taken for one. */
 function read(call: ToolCallUpdate): Reading {
@@ -41,7 +44,13 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   const tools = serveTools(launch.home, opening);
   undo.defer(tools.close);
   const host = undo.use(
-    await startConfined(name, launch, opening, { writable: [], readOnly: [realPath(tools.address)] }),
+    await startConfined(name, launch, opening, {
+      writable: [],
+      readOnly: [realPath(tools.address)],
+      // The program is unknown, and may be an adapter for any of the others.
+      logins: backendLogins(launch.env),
+      usesVariable: (variable) => PROVIDER_KEY.test(variable) || variable.toLowerCase().includes(name.toLowerCase()),
+    }),
   );
   const held = undo.move();
 

@@ -59,7 +59,7 @@ const CommandInput = z.object({
 });
 
 /** Reads a call by the kinds that the protocol defines. */
-export function readByKind({ kind, rawInput, locations, content }: ToolCallUpdate): Reading {
+export function readByKind({ kind, title, rawInput, locations, content }: ToolCallUpdate): Reading {
   const places = [...(locations ?? []), ...(content ?? [])];
   const paths = [...new Set(places.flatMap((place) => ("path" in place ? place.path : [])))];
   switch (kind) {
@@ -75,7 +75,7 @@ export function readByKind({ kind, rawInput, locations, content }: ToolCallUpdat
     case "search":
       return { kind: "read", paths };
     case "fetch":
-      return "harmless";
+      return { kind: "web", request: JSON.stringify([title, rawInput, content].filter(Boolean)) };
     default:
       return undefined;
   }

@@ -10,7 +10,7 @@ import { Exchange } from "./exchange.ts";
 import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
 import { denial, HOOKS, Permissions } from "./permissions.ts";
-import { Applied, control, HookCallback, Initialized, type Limit, Permission, Report } from "./protocol.ts";
+import { Applied, control, HookCallback, Initialized, type Limit, McpTools, Permission, Report } from "./protocol.ts";
 import { startClaude } from "./start.ts";
 import { SERVER } from "./tools.ts";
 
@@ -83,7 +83,9 @@ export class ClaudeConversation implements Conversation {
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
     if (this.#gone) return { outcome: "interrupted", error: this.#gone };
-    const permissions = new Permissions(this.opening, this.#instructions);
+    const permissions = new Permissions(this.opening, this.#instructions, () =>
+      this.#peer.request("mcp_status", {}, McpTools.parse),
+    );
     const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
     this.#exchange = exchange;
     exchange.send(prompt);

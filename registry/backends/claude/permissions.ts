@@ -1,6 +1,7 @@
 import { endTagged, newTag, type Tag, tagging } from "../../processes/tags.ts";
 import { Admissions } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
+import type { ListedTool } from "../mcp-tools.ts";
 import type { NestedInstructions } from "./instructions.ts";
 import type { Permission } from "./protocol.ts";
 import { readCall, wrapped } from "./tools.ts";
@@ -28,13 +29,14 @@ export class Permissions {
   constructor(
     private readonly opening: Opening,
     private readonly instructions: NestedInstructions,
+    private readonly mcpTools: () => Promise<ListedTool[]>,
   ) {
     this.#admissions = new Admissions(opening.gate);
   }
 
   async decide(permission: Permission): Promise<object> {
     const { tool_use_id: id, tool_name: name, input } = permission;
-    const reading = readCall(permission, this.opening.cwd);
+    const reading = readCall(permission, this.opening.cwd, this.mcpTools);
     const admission = await this.#admissions.judge(id, name, reading, this.#over.signal);
     if (!admission.allowed) return denial(admission.reason);
     if (typeof reading === "object" && "paths" in reading) this.#paths.set(id, reading.paths);

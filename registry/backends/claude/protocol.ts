@@ -145,3 +145,13 @@ export const Report = z.discriminatedUnion("type", [
   Result,
 ]);
 export type Report = z.infer<typeof Report>;
+
+const McpTool = z.object({ name: z.string(), annotations: z.object({ readOnly: z.boolean().optional() }).optional() });
+/** The answer to `mcp_status`. */
+export const McpTools = z
+  .object({ mcpServers: z.array(z.object({ name: z.string(), tools: z.array(McpTool).default([]) })) })
+  .transform(({ mcpServers }) =>
+    mcpServers.flatMap(({ name: server, tools }) =>
+      tools.map(({ name, annotations }) => ({ server, name, readOnly: annotations?.readOnly === true })),
+    ),
+  );

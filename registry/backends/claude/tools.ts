@@ -3,6 +3,7 @@ import { z } from "zod";
 import { shellQuote } from "../../text.ts";
 import type { Reading } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
+import { isMarkedReadOnly, type ListedTool } from "../mcp-tools.ts";
 import type { Permission } from "./protocol.ts";
 
 /** The MCP server with the agents' own tools. */
@@ -38,7 +39,11 @@ const text = z.string().catch("");
 const Input = z.object({ command: text, file_path: text, notebook_path: text, path: text, pattern: text });
 
 /** What a call would do. Every call passes here, those of web tools and MCP tools too. */
-export function readCall({ tool_name, input }: Permission, cwd: string): Reading {
+export function readCall(
+  { tool_name, input }: Permission,
+  cwd: string,
+  mcpTools: () => Promise<ListedTool[]>,
+): Reading {
   const { command, file_path, notebook_path, path, pattern } = Input.parse(input);
   switch (tool_name) {
     case "Bash":
@@ -57,7 +62,7 @@ export function readCall({ tool_name, input }: Permission, cwd: string): Reading
       return { kind: "write", paths: [resolve(cwd, notebook_path)] };
     case "WebFetch":
     case "WebSearch":
-      return "harmless";
+      return { kind: "web", request: JSON.stringify(input) };
     case "Skill":
     case "ToolSearch":
       return "harmless";
@@ -65,7 +70,8 @@ export function readCall({ tool_name, input }: Permission, cwd: string): Reading
   const [, server, tool] = MCP_TOOL.exec(tool_name) ?? [];
   // Claude Code lists the tools of a user's server of the same name together with these.
   if (server === SERVER && agentTools.some(({ name }) => name === tool)) return "harmless";
-  return tool ? { kind: "foreign", server, tool } : undefined;
+  const readOnly = async (): Promise<boolean> => isMarkedReadOnly(`${server}${tool}`, await mcpTools());
+  return tool ? { kind: "foreign", server, tool, readOnly, request: JSON.stringify(input) } : undefined;
 }
 
 /** A line for the shell that Claude Code starts. The command runs in bash, as the gate read it. */

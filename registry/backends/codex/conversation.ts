@@ -131,7 +131,7 @@ export class CodexConversation implements Conversation, Listener {
   }
 
   #run(start: (turn: CodexTurn) => Promise<unknown>): CodexTurn {
-    const turn = new CodexTurn(new GatedCalls(this.#opening, this.#providerKey), {
+    const turn = new CodexTurn(new GatedCalls(this.#opening, this.#providerKey, () => this.#thread.mcpTools()), {
       emit: (event) => this.#opening.emit(event),
       abort: () => this.abort(),
       aborted: () => this.#aborted,

@@ -3,6 +3,7 @@ import type { Action } from "../../gate/contract.ts";
 import { endTagged, newTag, type Tag, tagging } from "../../processes/tags.ts";
 import { Admissions } from "../admissions.ts";
 import type { Opening } from "../contract.ts";
+import type { ListedTool } from "../mcp-tools.ts";
 import { readToolUse, type ToolUse, wrapped } from "./tools.ts";
 
 const NOT_ADMITTED =
@@ -32,6 +33,7 @@ export class GatedCalls {
   constructor(
     private readonly opening: Opening,
     private readonly providerKey: string | undefined,
+    private readonly mcpTools: () => Promise<ListedTool[]>,
   ) {
     this.#admissions = new Admissions(opening.gate);
   }
@@ -39,7 +41,7 @@ export class GatedCalls {
   /** The PreToolUse hook's answer. */
   async before(use: ToolUse): Promise<object> {
     const { tool_use_id: id, tool_name: name, tool_input: input } = use;
-    const action = readToolUse(use);
+    const action = readToolUse(use, this.mcpTools);
     const verdict = await this.#admissions.judge(id, name, action, this.#over.signal);
     if (!verdict.allowed) {
       // Codex reports no item for a call that a hook has denied.

@@ -12,12 +12,14 @@ const APPROVALS = { approvalPolicy: "untrusted", approvalsReviewer: "user" } as 
 
 /** A resume or a fork needs all of it again: Codex remembers none of a thread's config. */
 export function openingRequest(
-  { cwd, model, from }: Opening,
+  { cwd, model, from, gate }: Opening,
   hooks: HookMetadata[],
   { url, token }: Endpoint,
 ): [method: Method, params: object] {
   const trusted = hooks.map(({ key, currentHash }) => [key, { enabled: true, trusted_hash: currentHash }]);
   const config = {
+    // This search runs at the provider, where no hook sees it.
+    ...(!gate.allowsWeb() && { web_search: "disabled" }),
     "hooks.state": Object.fromEntries(trusted),
     [`mcp_servers.${SERVER}`]: {
       url,
@@ -60,7 +62,7 @@ export async function proveGate(
   if (rules) {
     throw new Refusal(
       `The PreToolUse hook in ${usersHook.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
-        "would let it run. CodexTurn that hook off, remove those rules, or use another backend.",
+        "would let it run. Turn that hook off, remove those rules, or use another backend.",
     );
   }
 }

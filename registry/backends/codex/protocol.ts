@@ -12,6 +12,7 @@ interface Answers {
   "account/read": v2.GetAccountResponse;
   "config/read": v2.ConfigReadResponse;
   "hooks/list": v2.HooksListResponse;
+  "mcpServerStatus/list": v2.ListMcpServerStatusResponse;
   "model/list": v2.ModelListResponse;
   "thread/list": v2.ThreadListResponse;
 }

@@ -1,5 +1,6 @@
 import { messageOf } from "../../refusal.ts";
 import type { Choice, Opening } from "../contract.ts";
+import type { ListedTool } from "../mcp-tools.ts";
 import type { Lease } from "../pool.ts";
 import type { AppServer, Listener } from "./app-server.ts";
 import { type Endpoint, openEndpoint } from "./endpoint.ts";
@@ -57,6 +58,21 @@ export class Thread {
 
   request<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<unknown> {
     return this.server.request(method, { threadId: this.id, ...params } as ParamsOf<M>);
+  }
+
+  /** The tools of the user's MCP servers and connectors. */
+  async mcpTools(): Promise<ListedTool[]> {
+    const { data } = await this.server.request("mcpServerStatus/list", {
+      threadId: this.id,
+      detail: "toolsAndAuthOnly",
+    });
+    return data.flatMap(({ name: server, tools }) =>
+      Object.entries(tools).map(([name, tool]) => ({
+        server,
+        name,
+        readOnly: Object(tool?.annotations).readOnlyHint === true,
+      })),
+    );
   }
 
   /** Whether Codex took the request. */

@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { shellQuote } from "../../text.ts";
 import type { Reading } from "../admissions.ts";
+import { isMarkedReadOnly, type ListedTool } from "../mcp-tools.ts";
 import { patchedFiles } from "../patch.ts";
 import { SERVER } from "./settings.ts";
 
@@ -24,7 +25,6 @@ const HARMLESS = new Set([
   "tool_search",
   "clocksleep",
   "clockcurr_time",
-  "webrun",
   "list_agent_models",
   "list_mcp_resources",
   "list_mcp_resource_templates",
@@ -45,7 +45,10 @@ function isPatch(command: string): boolean {
   return lines.indexOf(delimiter) === lines.length - 1;
 }
 
-export function readToolUse({ tool_name: name, tool_input, cwd }: ToolUse): Reading {
+export function readToolUse(
+  { tool_name: name, tool_input, cwd }: ToolUse,
+  mcpTools: () => Promise<ListedTool[]>,
+): Reading {
   const { command, path } = Input.parse(tool_input);
   if (name === "Bash" && command !== undefined)
     return isPatch(command) ? "harmless" : { kind: "command", command, cwd };
@@ -55,7 +58,10 @@ export function readToolUse({ tool_name: name, tool_input, cwd }: ToolUse): Read
   if (name === "view_image" && path !== undefined) return { kind: "read", paths: [resolve(cwd, path)] };
   const [, server, tool] = MCP_TOOL.exec(name) ?? [];
   if (server === SERVER || HARMLESS.has(name)) return "harmless";
-  return tool ? { kind: "foreign", tool, server } : undefined;
+  const request = JSON.stringify(tool_input ?? {});
+  if (name === "webrun") return { kind: "web", request };
+  const readOnly = async (): Promise<boolean> => isMarkedReadOnly(`${server}${tool}`, await mcpTools());
+  return tool ? { kind: "foreign", tool, server, readOnly, request } : undefined;
 }
 
 /**

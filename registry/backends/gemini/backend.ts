@@ -9,7 +9,7 @@ import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";
 import { claimProjectFolder, createChat, listChats, readChat } from "./chats.ts";
 import { makeHome } from "./home.ts";
-import { keyFromKeychain, LOGIN, refuseLoginPrompt } from "./login.ts";
+import { keyFromKeychain, LOGIN, loginNeeds, refuseLoginPrompt } from "./login.ts";
 import { gatePolicy } from "./policy.ts";
 import { GeminiProfile } from "./profile.ts";
 import { proveGate } from "./proof.ts";
@@ -46,7 +46,11 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   undo.defer(tools.close);
   const settings = agentSettings(user, launch.env, [tools.server]);
   const home = undo.use(await makeHome(launch, { settings, policy, projectFolder }));
-  const needs = { ...home.needs, readOnly: [...home.needs.readOnly, realPath(tools.address)] };
+  const needs = {
+    ...home.needs,
+    ...loginNeeds(launch.env, user),
+    readOnly: [...home.needs.readOnly, realPath(tools.address)],
+  };
   const recording = join(home.temporary, "responses.jsonl");
   const command = mayRecord(user, launch.env) ? [...home.command, `--record-responses=${recording}`] : home.command;
   const env = { ...home.env, ...(await keyFromKeychain(launch, user)) };

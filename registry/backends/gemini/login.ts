@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { parseEnv } from "node:util";
 import { z } from "zod";
 import { readText } from "../../files.ts";
+import type { Needs } from "../../gate/contract.ts";
+import { existing } from "../../gate/credentials.ts";
 import { startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";
 import { parseJson } from "../../text.ts";
@@ -17,6 +19,18 @@ const KEYCHAIN_MS = 10_000;
 const READ_KEY = `require("node:module").createRequire(process.argv[1])("@github/keytar")
   .getPassword("gemini-cli-api-key", "default-api-key").then(console.log)`;
 const StoredKey = z.object({ token: z.object({ accessToken: z.string() }) });
+
+/** What Gemini CLI needs inside the sandbox to reach Google, and to start the user's MCP servers. */
+export function loginNeeds(env: Env, settings: Settings): Omit<Needs, "writable" | "readOnly"> {
+  const cloud = loginType(settings, env) === "vertex-ai" ? ["~/.config/gcloud", "$GOOGLE_APPLICATION_CREDENTIALS"] : [];
+  const named = new Set(JSON.stringify(settings).match(/(?<=\$\{?)\w+/g));
+  return {
+    logins: [geminiFolder(env), join(geminiHome(env), ".env"), ...existing(cloud, env)],
+    hosts: ["oauth2.googleapis.com"],
+    secrets: ["GEMINI_API_KEY"],
+    usesVariable: (name) => /^(GEMINI|GOOGLE)_/.test(name) || named.has(name),
+  };
+}
 
 /** With NO_BROWSER set, a Google login that is missing or cannot be renewed prints this and waits for a person. */
 export function refuseLoginPrompt(line: string): void {

@@ -63,6 +63,8 @@ export async function gatePolicy(settings: Settings, env: Env): Promise<string> 
     { toolName: REMOVED, decision: "deny", priority: 999 },
     ...(await userRules(settings, env)).map(carriedOver),
     { toolName: HARMLESS, decision: "allow", priority: 3 },
+    // A permission request does not say how the server marks a tool.
+    { toolName: "*", mcpName: "*", toolAnnotations: { readOnlyHint: true }, decision: "allow", priority: 3 },
     { toolName: "*", argsPattern: ANY_ARGUMENTS, decision: "ask_user", priority: 2 },
     { toolName: "*", decision: "ask_user", priority: 1 },
   ];

@@ -28,7 +28,8 @@ function read(call: ToolCallUpdate): Reading {
   const mcp = McpMeta.safeParse(call._meta).data?.["gemini-cli"].mcp;
   if (mcp?.server_name === TOOL_SERVER) return "harmless";
   if (mcp) return { kind: "foreign", server: mcp.server_name, tool: mcp.tool_name };
-  return readByKind(call);
+  // The protocol has one kind for searching files and searching the web.
+  return readByKind(TOOL_NAME.exec(call.toolCallId)?.[1] === "google_web_search" ? { ...call, kind: "fetch" } : call);
 }
 
 export class GeminiProfile implements Profile {

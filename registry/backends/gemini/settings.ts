@@ -15,6 +15,7 @@ const Settings = z
     general: z.looseObject({ maxAttempts: z.number().optional() }),
     security: z.looseObject({ auth: z.looseObject({ selectedType: z.string().optional() }).optional() }),
     context: z.looseObject({}),
+    experimental: z.looseObject({}),
     tools: z.looseObject({ shell: z.looseObject({}).optional() }),
     mcp: z.looseObject({ allowed: z.array(z.string()).optional() }),
     mcpServers: z.record(z.string(), z.looseObject({})),
@@ -73,6 +74,8 @@ export function agentSettings(user: Settings, env: Env, tools: McpServerStdio[])
     security: { ...user.security, auth: { ...user.security?.auth, selectedType: loginType(user, env) } },
     // In a terminal, a pager or a question would wait for a person.
     tools: { ...user.tools, shell: { ...user.tools?.shell, enableInteractiveShell: false } },
+    // Otherwise a permission request shows only the start of what would be fetched.
+    experimental: { ...user.experimental, directWebFetch: true },
     ide: { enabled: false },
     mcp: { ...user.mcp, allowed },
     mcpServers: Object.fromEntries([...theirs, ...ours]),

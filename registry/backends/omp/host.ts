@@ -33,7 +33,14 @@ const EventFrame = about.extend({ event: z.custom<BackendEvent>() });
 const action = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
   z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
-  z.object({ kind: z.literal("foreign"), tool: z.string(), server: z.string() }),
+  z.object({ kind: z.literal("web"), request: z.string() }),
+  z.object({
+    kind: z.literal("foreign"),
+    tool: z.string(),
+    server: z.string(),
+    readOnly: z.boolean(),
+    request: z.string().optional(),
+  }),
 ]);
 const QuestionFrame = z.discriminatedUnion("method", [
   about.extend({ method: z.literal("admit"), call: z.string(), action }),

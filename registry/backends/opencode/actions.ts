@@ -1,8 +1,11 @@
 import { resolve } from "node:path";
 import { z } from "zod";
+import type { Env } from "../../schemas/home.ts";
 import type { Reading } from "../admissions.ts";
 import { agentToolInputs } from "../agent-tools.ts";
+import { isMarkedReadOnly } from "../mcp-tools.ts";
 import { patchedFiles } from "../patch.ts";
+import { type McpServer, toolsOf } from "./servers.ts";
 
 /** They neither run code nor write files. A subagent's own calls pass the gate one by one. */
 const HARMLESS = new Set([
@@ -13,8 +16,6 @@ const HARMLESS = new Set([
   "skill",
   "task",
   "todowrite",
-  "webfetch",
-  "websearch",
   ...Object.keys(agentToolInputs),
 ]);
 
@@ -23,11 +24,21 @@ const text = z.string().catch("");
 const Input = z.object({ command: text, workdir: text, filePath: text, path: text, patchText: text });
 
 /** What a call of one of OpenCode's tools would do. */
-export function readCall(tool: string, input: unknown, directory: string, servers: string[]): Reading {
+export function readCall(
+  tool: string,
+  input: unknown,
+  directory: string,
+  servers: Record<string, McpServer>,
+  env: Env,
+): Reading {
   if (HARMLESS.has(tool)) return "harmless";
   const { command, workdir, filePath, path, patchText } = Input.parse(input);
   const absolute = (name: string): string => resolve(directory, name);
+  const request = JSON.stringify(input);
   switch (tool) {
+    case "webfetch":
+    case "websearch":
+      return { kind: "web", request };
     case "bash":
       return { kind: "command", command, cwd: absolute(workdir) };
     case "write":
@@ -42,6 +53,11 @@ export function readCall(tool: string, input: unknown, directory: string, server
       return { kind: "read", paths: [absolute(path)] };
   }
   const prefix = (server: string): string => `${server.replace(/[^\w-]/g, "_")}_`;
-  const [server] = servers.filter((name) => tool.startsWith(prefix(name))).sort((a, b) => b.length - a.length);
-  return server === undefined ? undefined : { kind: "foreign", server, tool: tool.slice(prefix(server).length) };
+  const [server] = Object.keys(servers)
+    .filter((name) => tool.startsWith(prefix(name)))
+    .sort((a, b) => b.length - a.length);
+  if (server === undefined) return undefined;
+  const readOnly = async (): Promise<boolean> =>
+    isMarkedReadOnly(tool, await toolsOf(server, servers[server] ?? {}, directory, env));
+  return { kind: "foreign", server, tool: tool.slice(prefix(server).length), readOnly, request };
 }

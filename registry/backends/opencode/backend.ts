@@ -46,6 +46,6 @@ export const opencode: Backend = {
   async open(launch: Launch, asked: Opening): Promise<Conversation> {
     const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
     const lease = await pool.lease(launch);
-    return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening));
+    return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening, launch.env));
   },
 };

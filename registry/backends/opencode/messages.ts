@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { McpServer } from "./servers.ts";
 
 /** `session` is always the agent's own, also where one of its subagents acts. */
 const about = { session: z.string() };
@@ -20,8 +21,7 @@ export const Message = z.discriminatedUnion("type", [
     input: z.unknown(),
     /** Where relative paths start. */
     directory: z.string(),
-    /** The names of the user's MCP servers. */
-    servers: z.array(z.string()),
+    servers: z.record(z.string(), McpServer),
   }),
   z.object({ type: z.literal("done"), ...about, call: z.string() }),
   z.object({ type: z.literal("tool"), ...about, name: z.string(), input: z.unknown() }),

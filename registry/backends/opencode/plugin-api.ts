@@ -21,7 +21,7 @@ export interface PluginInput {
 }
 
 export interface Config {
-  mcp?: Record<string, unknown>;
+  mcp?: Record<string, object>;
   shell?: string;
   instructions?: string[];
   formatter?: unknown;

@@ -1,4 +1,5 @@
 import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
+import type { Env } from "../../schemas/home.ts";
 import { atMost } from "../../waiting.ts";
 import type { AcpTurn } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
@@ -45,6 +46,7 @@ export class OpenCodeProfile implements Profile {
   constructor(
     private readonly lease: Lease<OpenCode>,
     private readonly opening: Opening,
+    private readonly env: Env,
   ) {
     this.#admissions = new Admissions(opening.gate);
   }
@@ -130,7 +132,7 @@ export class OpenCodeProfile implements Profile {
         const verdict = await this.#admissions.judge(
           call,
           tool,
-          readCall(tool, input, directory, servers),
+          readCall(tool, input, directory, servers, this.env),
           turn.signal,
         );
         if (!verdict.allowed) throw new Error(verdict.reason);

@@ -18,7 +18,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
   const owners = new Map<string, string>();
   /** The command line in front of each admitted command. */
   const wrappers = new Map<string, string>();
-  let servers: string[] = [];
+  let servers: Record<string, object> = {};
   let userShell: string | undefined;
 
   /** The agent's own session, for it or any of its subagents'. */
@@ -94,7 +94,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
   return {
     tool: Object.fromEntries(tools),
     async config(config: Config): Promise<void> {
-      servers = Object.keys(config.mcp ?? {});
+      servers = config.mcp ?? {};
       userShell = config.shell;
       config.shell = shell;
       config.instructions = [...instructionFiles(directory), ...(config.instructions ?? [])];

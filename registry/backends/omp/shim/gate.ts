@@ -72,7 +72,10 @@ export class SessionGate {
   mcpTool(tool: CustomTool): CustomTool {
     const execute: CustomTool["execute"] = (id, input, onUpdate, context, signal) =>
       this.#run(signal, async (call) => {
-        await call.admit({ kind: "foreign", tool: tool.mcpToolName ?? tool.name, server: tool.mcpServerName ?? "" });
+        // omp has no public way to the server's own description of a tool.
+        const readOnly = Object(tool).tool?.annotations?.readOnlyHint === true;
+        const names = { tool: tool.mcpToolName ?? tool.name, server: tool.mcpServerName ?? "" };
+        await call.admit({ kind: "foreign", ...names, readOnly, request: JSON.stringify(input) });
         return await tool.execute(id, input, onUpdate, context, signal);
       });
     return gated(tool, execute);

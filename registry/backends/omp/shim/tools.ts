@@ -10,7 +10,7 @@ import { atMost } from "../../../waiting.ts";
 export interface GatedCall {
   cwd: string;
   skills: AgentSession["skills"];
-  /** At most once for a call. Gives the wrapper for a command. */
+  /** A second admission ends the first. Gives the wrapper for a command. */
   admit(action: Action): Promise<string[]>;
   refuse(reason: string): Promise<never>;
 }
@@ -59,8 +59,10 @@ async function fileToWrite(given: string, call: GatedCall): Promise<string> {
   return resolve(resolveToCwd(typed, call.cwd));
 }
 
-/** Every search of the web and every fetch passes here, with its query or URL. The gate has no rule for them. */
-async function web(_subject: string, _call: GatedCall): Promise<void> {}
+const web: ToolRule = async (input, call) => {
+  await call.admit({ kind: "web", request: JSON.stringify(input) });
+  return input;
+};
 
 const bash: ToolRule = async ({ command: typed, cwd: folder, env, timeout }, call) => {
   const cwd = resolveToCwd(String(folder || "."), call.cwd);
@@ -113,7 +115,7 @@ const read: ToolRule = async (input, call) => {
   const paths = new Set<string>();
   for (const entry of await expandDelimitedPathEntries(entries, call.cwd)) {
     const scheme = schemeOf(entry);
-    if (WEB.test(entry) || WEB_SCHEMES.has(scheme ?? "")) await web(entry, call);
+    if (WEB.test(entry) || WEB_SCHEMES.has(scheme ?? "")) await call.admit({ kind: "web", request: entry });
     else if (!scheme) {
       // What follows a colon is either a selector, such as a range of lines, or part of the name.
       for (const path of [entry, entry.replace(/:[^/]*$/, "")]) {
@@ -130,7 +132,7 @@ export const RULES = new Map<string, ToolRule>([
   ["bash", bash],
   ["edit", edit],
   ["write", write],
-  ["web_search", (input, call) => web(String(input.query), call).then(() => input)],
+  ["web_search", web],
 ]);
 
 /** Tools that only touch the conversation's own notes. */

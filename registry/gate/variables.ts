@@ -1,0 +1,38 @@
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import picomatch from "picomatch";
+import { readText } from "../files.ts";
+import type { Env } from "../schemas/home.ts";
+import { isSecretName, learnSecrets } from "../secrets.ts";
+import { parseJson } from "../text.ts";
+import type { Workplace } from "./bounds.ts";
+import { existing } from "./credentials.ts";
+import { isLoginVariable } from "./logins.ts";
+
+const WITHHOLD = join(import.meta.dir, "..", "sandbox", "withhold.sh");
+const ENV_FILES = ["~/.env", "~/.omp/.env", "~/.omp/agent/.env", "~/.codex/.env", "$CODEX_HOME/.env", "~/.gemini/.env"];
+const CLAUDE_SETTINGS = ["~/.claude/settings.json", "$CLAUDE_CONFIG_DIR/settings.json"];
+
+/** The names of the secret variables that a backend's process has: the caller's, and those that it loads by itself. */
+export function secretVariables(env: Env): string[] {
+  const loaded: Env = Object.assign(
+    {},
+    ...existing(ENV_FILES, env).map((file) => parseEnv(readText(file))),
+    ...existing(CLAUDE_SETTINGS, env).map((file) => Object(parseJson(readText(file).trim())).env),
+  );
+  learnSecrets(Object.fromEntries(Object.entries(loaded).map(([name, value]) => [name, String(value)])));
+  return Object.keys({ ...loaded, ...env }).filter(isSecretName);
+}
+
+/** Of those, the ones that commands do not get. `settings` are the package managers'. */
+export function withheld(names: string[], { rules }: Workplace, settings: string): string[] {
+  const isPassed = (name: string): boolean =>
+    rules.passEnv?.some((pattern) => picomatch.isMatch(name, pattern)) ?? false;
+  return names.filter((name) => !isPassed(name) && !isLoginVariable(name, settings));
+}
+
+/** For a backend that keeps these variables itself, and hands its whole environment to bash. */
+export function withheldByBash(names: string[], env: Env): Env {
+  const plain = names.filter((name) => /^\w+$/.test(name));
+  return { BASH_ENV: WITHHOLD, DELEG8_WITHHELD: plain.join(" "), DELEG8_BASH_ENV: env.BASH_ENV ?? "" };
+}
