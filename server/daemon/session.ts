@@ -102,7 +102,7 @@ export class Session {
   /** A backend may load deleg8 as one of the user's MCP servers, and its agent could then start others with no rules. */
   async #refuseAgents(): Promise<void> {
     if (await this.#fromAgent())
-      throw new Refusal("An agent may not manage agents. Ask your orchestrator, with msg or in your reply.");
+      throw new Refusal("An agent may not manage agents. Put it to your orchestrator, with ask or in your reply.");
   }
 
   #fromAgent(): Promise<boolean> {
