@@ -92,3 +92,20 @@ test("a message that was steered into a cut turn reads interrupted, since the mo
   expect(await steered).toMatchObject({ outcome: "interrupted", error: expect.stringContaining("steered") });
   await eventually(async () => (await cli(world, "status", "a")).outcome === "completed");
 });
+
+test("each turn goes on in its own sender's environment, whole", async () => {
+  await using world = await start();
+  const values = ["it's $HOME \\n `x`\n\u0081 é ⁈ 日本 ", "long ".repeat(20_000)];
+  const steps = values.map(() => hold());
+  for (const [index, MINE] of values.entries()) {
+    const prompt = world.model.script(
+      steps[index],
+      shell(`printf %s "$MINE" > ${index}.tmp; mv ${index}.tmp ${index}`),
+    );
+    await world.cli(["spawn", `a${index}`, prompt, "--background"], { env: { MINE } });
+    await steps[index].reached;
+  }
+  process.kill(lastDaemon(world).daemon, "SIGKILL");
+  await eventually(() => world.exists("0") && world.exists("1"));
+  expect([world.read("0"), world.read("1")]).toEqual(values);
+});
