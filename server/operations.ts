@@ -6,9 +6,11 @@ import { inspect, patch } from "../registry/operations/inspect.ts";
 import { merge } from "../registry/operations/merge.ts";
 import { follow, output } from "../registry/operations/output.ts";
 import { overview, timeline } from "../registry/operations/overview.ts";
+import { report } from "../registry/operations/report.ts";
+import { review } from "../registry/operations/review.ts";
 import { send } from "../registry/operations/send.ts";
 import { spawn } from "../registry/operations/spawn.ts";
-import { list, status } from "../registry/operations/status.ts";
+import { attention, list, status } from "../registry/operations/status.ts";
 import { prune, stop } from "../registry/operations/stop.ts";
 import { undo } from "../registry/operations/undo.ts";
 import { uninstall } from "../registry/operations/uninstall.ts";
@@ -17,6 +19,7 @@ import { reporting, wake } from "../registry/operations/wake.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
 import { merged, mergeInput } from "../registry/schemas/merge.ts";
 import * as results from "../registry/schemas/results.ts";
+import { reviewed, reviewInput } from "../registry/schemas/review.ts";
 
 export interface Operation<Input extends z.ZodObject = z.ZodObject, Output extends z.ZodType = z.ZodType> {
   description: string;
@@ -41,7 +44,7 @@ const operation = <Input extends z.ZodObject, Output extends z.ZodType>(row: Ope
 export const operations: Record<string, Operation> = {
   spawn: operation({
     description:
-      "Start a named, persistent coding agent, and wait for its reply unless background. Its rules are enforced before each act. Only outcome 'completed' is success; changed_files and checks are evidence, text is its claim.",
+      "Start a named, persistent coding agent under enforced rules, and wait for its reply unless background. Only outcome 'completed' is success; changed_files and checks are evidence, text is its claim.",
     input: inputs.spawnInput,
     output: results.agent,
     run: reporting(spawn),
@@ -54,7 +57,7 @@ export const operations: Record<string, Operation> = {
   }),
   send: operation({
     description:
-      "Send an agent a follow-up in the same conversation, and wait for its reply unless background. Revives a dead agent.",
+      "Follow up, or answer a blocked agent, and wait for the reply unless background. To a batch: those that did not complete, or all if none.",
     input: inputs.sendInput,
     output: results.agent,
     run: reporting(send),
@@ -67,7 +70,7 @@ export const operations: Record<string, Operation> = {
   }),
   wait: operation({
     description:
-      "Wait for agents to finish and get their results. Returns early when one sends a message, stalls or fails. Use this, not polling.",
+      "Wait for agents to finish and get their results. Returns early when one asks, sends a message, stalls or fails. Use this, not polling.",
     input: inputs.waitInput,
     output: results.waited,
     run: reporting(wait),
@@ -87,7 +90,7 @@ export const operations: Record<string, Operation> = {
     },
   }),
   status: operation({
-    description: "Show an agent: what it is doing now and for how long, its locks and sub-tasks, and its last turn.",
+    description: "Show what an agent is doing, and its last turn.",
     input: inputs.agentInput,
     output: results.agent,
     run: status,
@@ -144,6 +147,27 @@ export const operations: Record<string, Operation> = {
     run: models,
     effect: "reads",
     tool: { summary: "List the backends' models", positional: ["query"], example: "models sol --backend codex" },
+  }),
+  report: operation({
+    description: "What was asked and what came of it, with what needs the user first.",
+    input: inputs.reportInput,
+    output: results.report,
+    run: report,
+    effect: "reads",
+  }),
+  attention: operation({
+    description: "The names of the agents that need the user, for the line that a new Claude Code window gets.",
+    input: inputs.noInput,
+    output: results.attention,
+    run: attention,
+    effect: "reads",
+  }),
+  review: operation({
+    description: "Have one or more models review a change, and merge their findings.",
+    input: reviewInput,
+    output: reviewed,
+    run: review,
+    effect: "starts",
   }),
   attend: operation({
     description: "Nothing but what every call does: bring an environment to the turns that wait for one.",

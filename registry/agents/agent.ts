@@ -39,6 +39,8 @@ export interface AgentServices extends QueueServices {
   workspace(place: Place, env: Env): Workspace;
   keep(agent: Agent): void;
   review(agent: Agent): void;
+  /** Counts what was spent against the budget of the agent's batch, if it has one. */
+  enforceBatchBudget(spender: AgentRecord, spent: Spent): void;
   enforceDailyBudget(): void;
 }
 
@@ -274,6 +276,7 @@ export class Agent implements QueueOwner {
     });
     const error = overOwnBudget(record.spec.budget, record.spent);
     if (error) this.run?.stop({ outcome: "over_budget", error });
+    this.#fleet.enforceBatchBudget(record, spent);
     this.#fleet.enforceDailyBudget();
   }
 
@@ -284,9 +287,10 @@ export class Agent implements QueueOwner {
     return size;
   }
 
-  notify({ window }: TurnRecord, kind: Notice["kind"], text: string): void {
+  notify({ window, batched, phase }: TurnRecord, kind: Notice["kind"], text: string): void {
     const { store, root, changes } = this.#fleet;
-    const agent = this.record.name;
+    // What keeps one of a batch's turns from starting keeps them all, so one notice says it.
+    const agent = (batched && phase === "queued" && !this.run && this.record.spec.batch) || this.record.name;
     store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${agent} ${text}` }));
     changes.announce();
   }

@@ -3,13 +3,14 @@ import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import { nearNames } from "../schemas/parse.ts";
-import type { AgentRecord, Place, TurnRecord } from "../store/records.ts";
+import type { AgentRecord, Place, Spent, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { overDailyBudget } from "../turns/budget.ts";
 import type { Quotas } from "../turns/quota.ts";
 import { Announcer } from "../waiting.ts";
 import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
 import { Agent, type AgentServices } from "./agent.ts";
+import { Batches } from "./batches.ts";
 import { isBusy } from "./lifecycle.ts";
 import { Notifier } from "./notify.ts";
 
@@ -18,6 +19,7 @@ export class Fleet implements AgentServices {
   readonly live = new Map<string, Agent>();
   /** Names that a `spawn` has taken but not yet stored. Each promise settles when it has, or has given up. */
   readonly spawning = new Map<string, Promise<unknown>>();
+  readonly batches: Batches = new Batches(this);
   readonly locks = new Locks();
   /** Announced when an agent's state or a notice has changed. */
   readonly changes = new Announcer();
@@ -62,12 +64,24 @@ export class Fleet implements AgentServices {
   find(name: string, field = "agent_id"): Agent {
     const agent = this.lookUp(name);
     if (agent) return agent;
+    if (this.batches.get(name))
+      throw new Refusal(`${field}: ${name} is a batch. Name one of its agents; output lists them.`);
     const reaped = this.store.notices
       .of(this.root)
       .find((notice) => notice.agent === name && notice.kind === "removed");
     const near = reaped ? `${reaped.text}.` : nearNames(name, this.store.agents.names(this.root));
     const hint = near || "Use list to see its agents, or spawn to start one.";
     throw new Refusal(`${field}: there is no agent ${name} in ${this.root}. ${hint}`);
+  }
+
+  /** The agents that these names stand for, each once. A batch's come in the order of its items. */
+  expand(names: string[], field = "agent_id"): Agent[] {
+    const agents = [...new Set(names)].flatMap((name) =>
+      this.batches.get(name)
+        ? this.store.batches.agents(this.root, name).map((record) => this.agent(record))
+        : this.find(name, field),
+    );
+    return [...new Map(agents.map((agent) => [agent.record.key, agent])).values()];
   }
 
   /** Lets a call that was sent right behind a `spawn` find that agent. */
@@ -115,7 +129,15 @@ export class Fleet implements AgentServices {
   }
 
   ended(agent: AgentRecord, turn: TurnRecord): void {
+    this.batches.ended(agent, turn);
     this.notifier.turnEnded(agent, turn.result);
+  }
+
+  enforceBatchBudget(spender: AgentRecord, spent: Spent): void {
+    const error = this.batches.spend(spender, spent);
+    if (!error) return;
+    for (const { run, record } of this.live.values())
+      if (record.spec.batch === spender.spec.batch) run?.stop({ outcome: "over_budget", error });
   }
 
   enforceDailyBudget(): void {

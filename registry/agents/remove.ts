@@ -52,6 +52,7 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
     store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
     store.removed.add({ ...record, removed: { at: Date.now(), branch, result } }, Date.now() + keepMs(fleet.config));
+    fleet.batches.left(record);
     store.snapshots.leave(record.key);
     store.notices.deleteAbout(fleet.root, record.name);
   });

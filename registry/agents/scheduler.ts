@@ -75,19 +75,21 @@ export class Scheduler {
   #whyWait(
     fleet: Fleet,
     agent: Agent,
-    { launch, launchProblem, record: { urgent } }: Turn,
+    { launch, launchProblem, record: turn }: Turn,
     overBudget: Map<Fleet, string | undefined>,
   ): WaitReason | undefined {
     const { record } = agent;
     const after = awaitPredecessors(fleet, agent);
     if (after) return after;
-    if (record.outcome === "blocked" && !urgent)
+    if (record.outcome === "blocked" && !turn.urgent)
       return { why: "an answer to its question; use send", needsCaller: true, quiet: true };
     if (this.closed) return { why: this.closed };
     if (agent.turnsBlocked) return { why: "another call to this agent" };
     if (!launch && launchProblem) return { why: launchProblem, needsCaller: true };
     if (!launch) return { why: "a client to bring an environment, after the daemon's restart" };
 
+    const batch = fleet.batches.whyWait(record, turn);
+    if (batch) return batch;
     const own = overOwnBudget(record.spec.budget, record.spent);
     if (own) return { why: own, needsCaller: true };
     const daily = overBudget.getOrInsertComputed(fleet, overDailyBudget);

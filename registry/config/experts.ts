@@ -3,10 +3,17 @@ import { namesIn } from "../files.ts";
 import { packageRoot } from "../processes/bun.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { reviewSchema } from "../schemas/review.ts";
 import { findFile, readSettings, userHome } from "./files.ts";
 
-/** An expert's prompt: the project's, else the user's, else the bundled one. Its front matter is only for readers. */
-export async function loadExpert(name: string, projectRoot: string, env: Env): Promise<string> {
+interface Expert {
+  prompt: string;
+  /** Of its answer, if its front matter has `result: review`. */
+  schema?: object;
+}
+
+/** The project's, else the user's, else the bundled one. */
+export async function loadExpert(name: string, projectRoot: string, env: Env): Promise<Expert> {
   const own = [projectRoot, userHome(env)].map((folder) => join(folder, ".claude", "deleg8", "experts"));
   const folders = [...own, join(packageRoot, "skill", "experts")];
   const file = folders
@@ -22,7 +29,9 @@ export async function loadExpert(name: string, projectRoot: string, env: Env): P
     );
   }
   const { parseDocument } = await import("./front-matter.ts");
-  const { body } = parseDocument(readSettings(file), file);
+  const { settings, body } = parseDocument(readSettings(file), file);
   if (!body) throw new Refusal(`${file} holds no prompt. Write the expert's role below its front matter.`);
-  return body;
+  if (settings.result !== undefined && settings.result !== "review")
+    throw new Refusal(`${file}: result can only be review. For another shape, give spawn a result_schema.`);
+  return { prompt: body, schema: settings.result ? reviewSchema() : undefined };
 }

@@ -1,6 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { defaultBackend, type Setting } from "../backends/installed.ts";
 import { Refusal, rephrased } from "../refusal.ts";
+import type { Choice } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { ModelName } from "../schemas/options.ts";
 import type { Spec } from "../store/records.ts";
@@ -63,4 +64,12 @@ export async function pickModel(
     if (input.model || input.effort || spec.from?.fork) throw error;
     throw rephrased(error, (why) => `In .claude/deleg8.local.md: ${why}`);
   }
+}
+
+/** For `send`. The conversation stays with its backend, so the model must be one of that backend's. */
+export function anotherModel(spec: Spec, launch: Launch, name: string): Promise<Choice> {
+  const [model, effort] = name.split(/#(.*)/s);
+  return choose(spec, launch, model, effort?.trim() || undefined).catch((error) => {
+    throw rephrased(error, (why) => `model: ${why} It must be a model of the same backend, ${spec.backend}.`);
+  });
 }

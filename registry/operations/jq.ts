@@ -28,6 +28,6 @@ export async function runJq(filter: string, input: unknown, gone: AbortSignal): 
     throw new Refusal(`jq: the filter went ${pastLimit("jqMemory")}. Simplify it, or narrow it with since_seq.`);
   }
   throw new Refusal(
-    `${oneLine(errors, 400)}. Correct the jq filter. Its input is ${Array.isArray(input) ? "an array of frames" : "this format's result"}.`,
+    `${oneLine(errors, 400)}. Correct the jq filter. Its input is ${Array.isArray(input) ? "an array, of frames or of a batch's results" : "this format's result"}.`,
   );
 }

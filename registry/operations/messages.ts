@@ -2,11 +2,13 @@ import type { Agent } from "../agents/agent.ts";
 import type { Ability, Backend } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { seal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { emptyResult, type Turn } from "../turns/turn.ts";
 import type { Call } from "./call.ts";
+import { readImages } from "./images.ts";
 import { markTold } from "./notices.ts";
 import { agentView, progressLine } from "./views.ts";
 
@@ -17,11 +19,17 @@ export function requireAbility(name: string, backend: Backend, ability: Ability,
     throw new Refusal(`${field}: ${name} cannot do this. Leave it out, or use another backend.`);
 }
 
+export function briefOf(call: Call, { initial_prompt: text, images }: SpawnInput): Prompt | undefined {
+  if (images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
+  const read = readImages(call, images ?? call.fleet.config.images);
+  return text === undefined ? undefined : { text, images: read };
+}
+
 export function newTurn(
   { id, caller }: Call,
   agent: Agent,
   { text, images }: Prompt,
-  options: Partial<Pick<TurnRecord, "urgent" | "change" | "awaited" | "timeout_ms">> = {},
+  options: Partial<TurnRecord>,
 ): Omit<TurnRecord, "id"> {
   return {
     agent: agent.record.key,
@@ -52,7 +60,7 @@ export function earlierTurn({ id, fleet }: Call, { queue }: Agent): Turn | undef
 
 /** Waits until `reached`. Cancelling the call aborts the turn; losing the connection does not. */
 export async function follow(call: Call, agent: Agent, turn: Turn, reached: () => boolean): Promise<void> {
-  call.progress = () => progressLine(agent);
+  call.progress = () => progressLine(call.fleet, agent);
   await call.fleet.changes.until(() => turn.record.phase === "ended" || reached(), call.gone);
   if (call.cancelled.aborted) await agent.queue.stop(turn, { outcome: "aborted", error: "The call was cancelled." });
 }

@@ -6,6 +6,7 @@ import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Followed, Frame, Output, TurnSummary } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { clip } from "../text.ts";
+import { batchResults } from "./batch-output.ts";
 import type { Call } from "./call.ts";
 import { runJq } from "./jq.ts";
 import { markTold } from "./notices.ts";
@@ -15,27 +16,35 @@ import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WH
 /** Characters on a page for a model, and for a terminal or a page that follows. */
 const PAGE = 20_000;
 const WHOLE_PAGE = 4_000_000;
+/** Characters of each reply among a batch's. */
+const BATCH_REPLY = 400;
 
 type OutputPage = Partial<Output>;
 
 export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }: OutputInput): Promise<Output> {
-  const agent = call.fleet.find(agent_id);
+  const batch = format === "digest" || format === "diff" ? call.fleet.batches.get(agent_id) : undefined;
+  const agents = batch ? call.fleet.expand([agent_id]) : [call.fleet.find(agent_id)];
+  const agent =
+    agents.find(({ run }) => run) ?? agents.find(({ record }) => isBusy(record.state)) ?? (agents[0] as Agent);
   const room = call.caller.whole ? WHOLE_PAGE : PAGE;
   const read = jq ? limits.jqInput.most : room;
   // A filter over a shortened reply or list would give a wrong answer.
   const detail = jq ? WHOLE : DIGEST;
   const formats = {
-    digest: () => digest(call, agent, detail),
+    digest: () =>
+      batch
+        ? batchResults(call, agents, since_seq, read, jq || call.caller.whole ? Infinity : BATCH_REPLY)
+        : digest(call, agent, detail),
     summary: () => summary(call, agent, since_seq, read, detail),
     raw: () => frames(call, agent, since_seq, read, !call.caller.whole && !jq),
-    diff: () => diff(call, agent, since_seq, call.caller.whole ? Infinity : read),
+    diff: () => diff(call, agents, since_seq, call.caller.whole ? Infinity : read),
   };
   const head = { agent_id, state: agent.record.state };
   const page: OutputPage = compact(await formats[format]());
   if (format !== "diff") markTold(call, [agent_id]);
   if (!jq) return { ...head, ...(format === "raw" ? { frames: [] } : {}), ...page };
 
-  const input = format === "raw" ? (page.frames ?? []) : { ...head, ...page };
+  const input = format === "raw" ? (page.frames ?? []) : (page.results ?? { ...head, ...page });
   const results: unknown[] = JSON.parse(await runJq(jq, input, call.gone));
   const result = results.length === 1 ? results[0] : results;
   const shown = typeof result === "string" ? result : JSON.stringify(result);
@@ -49,7 +58,7 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
 function digest({ fleet }: Call, agent: Agent, detail: ViewLimits): OutputPage {
   const turn = fleet.shownTurn(agent);
   const warnings = turn?.result.warning ? [turn.result.warning] : [];
-  return { ...presentView(agent), ...turnView(turn, detail), tasks: agent.record.tasks, warnings };
+  return { ...presentView(fleet, agent), ...turnView(turn, detail), tasks: agent.record.tasks, warnings };
 }
 
 async function summary(
@@ -91,8 +100,10 @@ async function frames(
 }
 
 /** A diff is paged by characters, at line ends. */
-async function diff({ caller }: Call, agent: Agent, since: number, room: number): Promise<OutputPage> {
-  const patch = redact(await agent.workspace(caller.env).diff());
+async function diff({ caller }: Call, agents: Agent[], since: number, room: number): Promise<OutputPage> {
+  let whole = "";
+  for (const agent of agents) whole += await agent.workspace(caller.env).diff();
+  const patch = redact(whole);
   if (!patch) return { note: "No changes." };
   if (since > patch.length) throw new Refusal("since_seq is past the end of the diff. Leave it out to start again.");
   if (patch.length - since <= room) return { diff: patch.slice(since) };

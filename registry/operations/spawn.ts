@@ -10,12 +10,12 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
 import type { Turn } from "../turns/turn.ts";
-import { NOTHING } from "../turns/usage.ts";
 import { unlessAborted } from "../waiting.ts";
 import { type Call, settingOf } from "./call.ts";
-import { readImages } from "./images.ts";
-import { answer, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
-import { buildSpec } from "./spec.ts";
+import { answer, briefOf, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
+import { holdingName } from "./names.ts";
+import { spawnBatch } from "./spawn-batch.ts";
+import { buildSpec, newRecord } from "./spec.ts";
 import { agentView } from "./views.ts";
 
 const COMPARED_SCOPES = 200;
@@ -26,10 +26,12 @@ interface NewAgent {
   turn?: Turn;
   /** Absent when the call is a retry, and the agent was there already. */
   launch?: Launch;
+  notes: string[];
 }
 
 export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
-  const { agent, turn, launch } = await reserve(call, input);
+  if (input.each) return spawnBatch(call, input, input.each);
+  const { agent, turn, launch, notes } = await reserve(call, input);
   try {
     if (turn) {
       // A turn that can start at once does so before the answer, so that a backend that cannot start is a refusal.
@@ -47,63 +49,36 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
       (why) => `${why} If the conversation is not ${agent.record.spec.backend}'s, name its backend.`,
     );
   }
-  const warnings = overlaps(call.fleet, agent.record);
+  const warnings = [...notes, ...overlaps(call.fleet, agent.record)];
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
   const { warning: problem } = await protectionsFor(agent.record.spec.rules, call.fleet.home, call.caller.env);
   return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
 }
 
-/** Holds the name while the agent is being made. */
 async function reserve(call: Call, input: SpawnInput): Promise<NewAgent> {
-  const { fleet } = call;
-  const name = input.agent_id;
-  refuseIfAgentWasRemoved(call, name);
-  const existing = fleet.lookUp(name);
-  if (existing?.record.call === call.id) return { agent: existing, turn: earlierTurn(call, existing) };
-  if (existing || fleet.spawning.has(name)) {
-    throw new Refusal(
-      `agent_id: ${name} is taken in this project. Use send to go on with it, stop it first, or pick another name.`,
-    );
-  }
-  const creating = fleet.spawned([input.after ?? [], input.fork_from ?? []].flat()).then(() => create(call, input));
-  fleet.spawning.set(name, creating);
-  return creating.finally(() => fleet.spawning.delete(name));
+  refuseIfAgentWasRemoved(call, input.agent_id);
+  const existing = call.fleet.lookUp(input.agent_id);
+  if (existing?.record.call === call.id) return { agent: existing, turn: earlierTurn(call, existing), notes: [] };
+  return holdingName(call.fleet, input, () => create(call, input));
 }
 
 async function create(call: Call, input: SpawnInput): Promise<NewAgent> {
   const { fleet } = call;
   const setting = settingOf(call);
-  const { agent_id: name, initial_prompt: text } = input;
-  if (input.images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
-  const images = readImages(call, input.images ?? setting.config.images);
-  const { spec, launch, fallback } = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
-  const agent = fleet.agent({
-    key: spec.place.key,
-    project: fleet.root,
-    name,
-    call: call.id,
-    state: "idle",
-    since: Date.now(),
-    spec,
-    heard: false,
-    briefed: false,
-    runs: 0,
-    spent: NOTHING,
-    tasks: [],
-  });
+  const brief = briefOf(call, input);
+  const { spec, launch, fallback, notes } = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
+  const agent = fleet.agent(newRecord(call, spec));
   agent.fallback = fallback;
   if (spec.place.worktree) fleet.store.atomically(() => fleet.store.newWorktrees.add(spec.place));
   try {
     await agent.workspace(launch.env).create();
     // Nothing is awaited from here until the agent is stored, so of two that adopt at once, one is refused.
     refuseIfSessionTaken(fleet, spec);
-    const turn =
-      text === undefined
-        ? void agent.commit([])
-        : agent.accept(newTurn(call, agent, { text, images }, { awaited: !input.background }), launch);
+    const awaited = !(input.background ?? fleet.config.background);
+    const turn = brief ? agent.accept(newTurn(call, agent, brief, { awaited }), launch) : void agent.commit([]);
     fleet.keep(agent);
     if (turn) agent.changed();
-    return { agent, turn, launch };
+    return { agent, turn, launch, notes };
   } finally {
     if (spec.place.worktree) await clearNewWorktree(fleet, spec.place);
   }

@@ -10,6 +10,7 @@ import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
+import { NOTHING } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { requireAbility } from "./messages.ts";
@@ -20,9 +21,13 @@ interface BuiltSpec {
   launch: Launch;
   /** That the fallback model took over at once. */
   fallback?: string;
+  /** What was done that the caller did not ask for. */
+  notes: string[];
 }
 
-function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
+export const newKey = (): string => crypto.getRandomValues(new Uint8Array(5)).toHex();
+
+export function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
   const { config, root } = fleet;
   const configured = config.cwd ? resolvePath(config.cwd, root, caller.env) : caller.folder;
   const folder = input.cwd ? resolvePath(input.cwd, caller.folder, caller.env) : configured;
@@ -30,9 +35,8 @@ function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
     throw new Refusal(`cwd: there is no folder ${folder}. Create it, or name one that exists.`);
   }
   const cwd = realpathSync(folder);
-  const key = crypto.getRandomValues(new Uint8Array(5)).toHex();
   return {
-    key,
+    key: newKey(),
     agent: input.agent_id,
     project: findProject(cwd),
     cwd,
@@ -49,7 +53,7 @@ function predecessorsOf(
     throw new Refusal(`after: ${agent_id} cannot wait for itself; that is a cycle. Take it out.`);
   if (names.length && !initial_prompt) throw new Refusal("after: there is nothing to start. Give an initial_prompt.");
   // Only agents that exist can be named, so no longer cycle can form.
-  return [...new Set(names)].map((name) => ({ place: fleet.find(name, "after").record.spec.place }));
+  return fleet.expand(names, "after").map(({ record }) => ({ place: record.spec.place }));
 }
 
 function forkSource({ fleet }: Call, name: string, backend: string | undefined): AgentRecord & { session: string } {
@@ -83,18 +87,18 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   if (options.images?.length) requireAbility(backend, adapter, "images", "images");
 
   const session = source?.session ?? options.session_id;
-  const expert = options.expert && (await loadExpert(options.expert, root, env));
+  const expert = options.expert ? await loadExpert(options.expert, root, env) : undefined;
   if (input.result_schema) await checkResultSchema(input.result_schema);
   const spec: Spec = {
     backend,
     choice: {},
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
-    preamble: seal([expert, options.preamble].filter(Boolean).join("\n\n"), env),
+    preamble: seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
     rules: rulesOf(input, setting),
-    verify: sealed(options.verify),
+    verify: sealed(options.verify) || undefined,
+    result_schema: input.result_schema ?? expert?.schema,
     budget: options.budget,
-    result_schema: input.result_schema,
     after: predecessorsOf(call, input, options.after),
     copy: config.worktree_copy ?? [],
     setup: sealed(config.worktree_setup),
@@ -103,7 +107,22 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     dead_ttl: input.dead_ttl,
   };
 
+  // Only a worktree can be given another worktree's code.
+  const { place, after } = spec;
+  const needsOne =
+    !place.worktree && after.some((other) => other.place.worktree && other.place.project.root === place.project.root);
+  place.worktree ||= needsOne;
+  const notes = needsOne
+    ? ["It got a worktree, to have the code that it comes after. merge brings in what it changes."]
+    : [];
+
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
-  return { spec, launch, fallback };
+  return { spec, launch, fallback, notes };
+}
+
+export function newRecord({ id, fleet }: Call, spec: Spec): AgentRecord {
+  const { key, agent: name } = spec.place;
+  const unused = { heard: false, briefed: false, runs: 0, spent: NOTHING, tasks: [] };
+  return { key, project: fleet.root, name, call: id, state: "idle", since: Date.now(), spec, ...unused };
 }

@@ -3,15 +3,23 @@ import type { Fleet } from "../agents/fleet.ts";
 import { messageOf } from "../refusal.ts";
 import type { AgentInput, ListInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
-import type { AgentList, AgentView } from "../schemas/results.ts";
+import type { AgentList, AgentView, Attention } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
+import { Needs } from "../store/needs.ts";
+import type { AgentRecord } from "../store/records.ts";
+import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
+import { hasUnmergedWork } from "../worktrees/workspace.ts";
+import { batchView } from "./batch-view.ts";
 import type { Call } from "./call.ts";
 import { adoptable } from "./catalogues.ts";
 import { markTold } from "./notices.ts";
 import { agentView, compact, presentView } from "./views.ts";
 
 const PAGE = 200;
+const TASK = 80;
+const QUESTION = 600;
+const ERROR = 200;
 const BUSY_FIRST: State[] = ["running", "queued", "dead", "idle"];
 
 interface AgentPage {
@@ -21,21 +29,65 @@ interface AgentPage {
 }
 
 export function status(call: Call, { agent_id }: AgentInput): AgentView {
+  const batch = call.fleet.batches.get(agent_id);
+  if (batch) return batchView(call, batch);
   const agent = call.fleet.find(agent_id);
   markTold(call, [agent_id]);
   return agentView(call, agent, call.fleet.shownTurn(agent));
 }
 
-export function row(agent: Agent): AgentView {
-  const { spec, model, outcome, spent } = agent.record;
-  return compact({
-    ...presentView(agent),
+const needsIn = ({ store }: Fleet): Needs => new Needs(store, hasUnmergedWork);
+const iso = (time: number | undefined): string | undefined =>
+  time ? new Date(time).toISOString().replace(/\.\d+/, "") : undefined;
+
+function recordRow({ name, state, spec, model, outcome, spent, task, ended }: AgentRecord): AgentView {
+  return {
+    agent_id: name,
+    state,
+    batch: spec.batch,
+    task,
     backend: spec.backend,
     model: model ?? spec.choice.model,
-    pid: agent.connection.conversation?.pid,
     outcome,
+    ended: outcome && iso(ended),
     usage: toUsage(spent),
+  };
+}
+
+export function row(...given: [Fleet, Agent] | [Agent]): AgentView {
+  const [fleet, agent] = given.length === 1 ? [undefined, ...given] : given;
+  const { record } = agent;
+  const needs = fleet && needsIn(fleet).of(record, agent.held);
+  const error = needs === "failed" ? fleet?.shownTurn(agent)?.result.error : undefined;
+  return compact({
+    ...recordRow(record),
+    ...presentView(fleet, agent),
+    pid: agent.connection.conversation?.pid,
+    needs,
+    question: record.question && oneLine(record.question, QUESTION),
+    error: error && oneLine(error, ERROR),
   });
+}
+
+export function removedRow(record: AgentRecord): AgentView {
+  return compact({ ...recordRow(record), removed: iso(record.removed?.at), branch: record.removed?.branch });
+}
+
+export function everyAgent(fleet: Fleet): Agent[] {
+  return pageOf(fleet, Number.MAX_SAFE_INTEGER).agents;
+}
+
+const heldIn = (fleet: Fleet): AgentRecord[] => fleet.busy.filter(({ held }) => held).map(({ record }) => record);
+
+/** The agents that need the user, most urgent first. */
+export function agentsNeedingUser(fleet: Fleet): Agent[] {
+  return needsIn(fleet)
+    .all(fleet.root, heldIn(fleet))
+    .map(({ record }) => fleet.agent(record));
+}
+
+export function attention({ fleet }: Call): Attention {
+  return needsIn(fleet).names(fleet.root, heldIn(fleet));
 }
 
 /** A page of the project's agents, busy ones first, and how many there are in each state. */
@@ -51,13 +103,30 @@ export function pageOf(fleet: Fleet, most: number, skip = 0, states: State[] = B
   return page;
 }
 
+function needingPage(fleet: Fleet, { skip, states }: ListInput): Omit<AgentPage, "counts"> {
+  const all = agentsNeedingUser(fleet).filter(({ record }) => states?.includes(record.state) ?? true);
+  return { agents: all.slice(skip, skip + PAGE), total: all.length };
+}
+
 export async function list(call: Call, input: ListInput): Promise<AgentList> {
   const { fleet } = call;
   const { agents: rows, spending } = fleet.store;
-  const { agents: found, total } = pageOf(fleet, PAGE, input.skip, input.states);
-  const agents = found.map(row);
+  const { agents: found, total } = input.attention
+    ? needingPage(fleet, input)
+    : pageOf(fleet, PAGE, input.skip, input.states);
+  // Of a removed agent, only work that was left on a branch can need anyone.
+  const removed = input.removed
+    ? fleet.store.removed.of(fleet.root).filter((record) => !input.attention || record.removed?.branch)
+    : [];
+  const agents = [
+    ...found.map((agent) => row(fleet, agent)),
+    ...removed
+      .slice(Math.max(input.skip - total, 0))
+      .slice(0, PAGE - found.length)
+      .map(removedRow),
+  ].map((view) => (view.task ? { ...view, task: oneLine(view.task, TASK) } : view));
   const extras = {
-    more: Math.max(total - input.skip - agents.length, 0) || undefined,
+    more: Math.max(total + removed.length - input.skip - agents.length, 0) || undefined,
     usage: toUsage(rows.spent(fleet.root)),
     usage_today: fleet.config.daily_budget && toUsage(spending.lastDay(fleet.root)),
     warnings: call.configProblem ? [redact(messageOf(call.configProblem))] : [],

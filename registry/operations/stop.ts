@@ -6,9 +6,16 @@ import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
+import type { AgentRecord } from "../store/records.ts";
+import { fitting, stopTogether } from "./batch-view.ts";
 import type { Call } from "./call.ts";
 import { markTold } from "./notices.ts";
 import { compact } from "./views.ts";
+
+interface Stopped {
+  view: StoppedAgent;
+  batch?: string;
+}
 
 async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
   const { store } = call.fleet;
@@ -28,28 +35,53 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
   const stopOne = (agent: Agent): Promise<StoppedAgent> =>
     remove ? removeAgent(fleet, agent, caller.env) : endTurn(call, agent);
   await fleet.spawned(agent_id ? [agent_id] : undefined);
-  if (agent_id) return compact(await stopOne(fleet.find(agent_id)));
+  const isBatch = fleet.batches.get(agent_id) !== undefined;
+  if (agent_id && !isBatch) return compact(await stopOne(fleet.find(agent_id)));
 
-  // The waiting ones first, so that none starts in the place of one that was running.
-  const busy = fleet.busy.sort((a, b) => Number(!!a.run) - Number(!!b.run));
-  const stopped = await Promise.all(busy.map((agent) => reporting(agent, stopOne(agent))));
-  const tried = new Set(stopped.map((each) => each.agent_id));
-  return { agents: [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], tried) : [])] };
+  const isMeant = ({ spec }: AgentRecord): boolean => !isBatch || spec.batch === agent_id;
+  const busy = fleet.busy.filter(({ record }) => isMeant(record));
+  const stopped = await stopTogether(fleet, busy, (agent) => {
+    if (remove)
+      agent.queue.drop(
+        STOPPED,
+        agent.queue.waiting.filter(({ record }) => record.batched),
+      );
+    return reporting(agent, stopOne(agent));
+  });
+  const tried = new Set(busy.map(({ record }) => record.name));
+  const isLeft = (record: AgentRecord): boolean => isMeant(record) && !tried.has(record.name);
+  return folded(call, [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], isLeft) : [])]);
 }
 
 export async function prune(call: Call, { states }: PruneInput): Promise<StoppedAgents> {
-  return { agents: await removeResting(call, [...new Set(states)]) };
+  return folded(call, await removeResting(call, [...new Set(states)]));
+}
+
+/** A batch's agents are counted, and named only where something is left to do. */
+function folded(call: Call, stopped: Stopped[]): StoppedAgents {
+  const single = stopped.filter(({ batch }) => !batch).map(({ view }) => view);
+  const byBatch = Map.groupBy(
+    stopped.filter(({ batch }) => batch),
+    ({ batch }) => batch,
+  );
+  if (byBatch.size === 0) return { agents: single };
+  const notable = stopped.filter(({ batch, view }) => batch && (view.branch || view.error));
+  const { shown, more } = fitting(call, notable, ({ view: { agent_id, state, branch, error } }) =>
+    compact({ agent_id, state, branch, error }),
+  );
+  const counts = [...byBatch].map(([name, all]) => [name, all.filter(({ view }) => !view.error).length]);
+  return { agents: [...single, ...shown], batches: Object.fromEntries(counts), ...compact({ more }) };
 }
 
 async function removeResting(
   { fleet, caller }: Call,
   states: State[],
-  except = new Set<string>(),
-): Promise<StoppedAgent[]> {
-  const records = states.flatMap((state) => fleet.store.agents.inState(fleet.root, state));
-  const removed: StoppedAgent[] = [];
+  wanted: (record: AgentRecord) => boolean = () => true,
+): Promise<Stopped[]> {
+  const records = states.flatMap((state) => fleet.store.agents.inState(fleet.root, state)).filter(wanted);
+  const removed: Stopped[] = [];
   await inParallel(records, async ({ name }) => {
-    const agent = except.has(name) ? undefined : fleet.lookUp(name);
+    const agent = fleet.lookUp(name);
     // It may have been sent a message in the meantime.
     if (!agent || !states.includes(agent.record.state)) return;
     removed.push(await reporting(agent, removeAgent(fleet, agent, caller.env)));
@@ -58,8 +90,8 @@ async function removeResting(
 }
 
 /** One agent that cannot be stopped does not keep the others from it. */
-function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<StoppedAgent> {
+function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<Stopped> {
   return stopping
     .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: redact(messageOf(error)) }))
-    .then(compact);
+    .then((view) => ({ view: compact(view), batch: agent.record.spec.batch }));
 }

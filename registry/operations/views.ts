@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Fleet } from "../agents/fleet.ts";
 import type { AgentView, Check, Frame } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
@@ -20,7 +21,10 @@ export function roomFor({ caller }: Call, room: ViewLimits = { text: 12_000, ite
 
 /** Leaves out the empty fields. */
 export function compact<View extends object>(view: View): View {
-  const filled = Object.entries(view).filter(([, value]) => value !== undefined && value !== "" && value?.length !== 0);
+  // An agent's answer may rightly be an empty list.
+  const filled = Object.entries(view).filter(
+    ([field, value]) => value !== undefined && (field === "data" || value?.length !== 0),
+  );
   return Object.fromEntries(filled) as View;
 }
 
@@ -33,20 +37,29 @@ export function clipFields(frame: Frame, most: number, rest: (filter: string) =>
   return Object.fromEntries(fields);
 }
 
-export function presentView({ record, run, waitReason }: Agent): AgentView {
+/** A lock changes hands while agents wait for it, so its holder is looked up each time. */
+function activityText({ locks }: Fleet, { record, run }: Agent): string | undefined {
+  const text = run?.transcript.activity.text;
+  if (!text || text !== run?.transcript.lockWait) return text;
+  const lock = locks.list().find(({ waiting }) => waiting.includes(record.name));
+  return lock ? `waiting for the lock ${lock.pattern}, which ${lock.holder} holds` : "waiting for its turn at a lock";
+}
+
+export function presentView(fleet: Fleet | undefined, agent: Agent): AgentView {
+  const { record, run, waitReason } = agent;
   const activity = run?.transcript.activity;
   return {
     agent_id: record.name,
     state: record.state,
-    activity: activity?.text,
+    activity: fleet ? activityText(fleet, agent) : activity?.text,
     activity_ms: activity && Date.now() - activity.since,
     stalled: run?.clock.stalled || undefined,
     waiting: record.state === "queued" ? waitReason?.why : undefined,
   };
 }
 
-export function progressLine(agent: Agent): string {
-  const { agent_id, state, activity, activity_ms = 0, waiting } = presentView(agent);
+export function progressLine(fleet: Fleet, agent: Agent): string {
+  const { agent_id, state, activity, activity_ms = 0, waiting } = presentView(fleet, agent);
   return `${agent_id}: ${activity ? `${activity} (${duration(activity_ms)})` : [state, waiting].filter(Boolean).join(", ")}`;
 }
 
@@ -57,6 +70,8 @@ export function changesNote(outcome: string | undefined, changed: string[]): str
 export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partial<AgentView> {
   if (!turn) return {};
   const { outcome, text, error, fallback, messages, changed, unattributed, violations, checks } = turn.result;
+  const { data, question, resumed } = turn.result;
+  const dataFits = data === undefined || JSON.stringify(data).length <= room.text;
   const lists = { changed_files: changed, unattributed_files: unattributed, violations };
   const cut = Object.entries(lists).flatMap(([name, { length }]) => (length > room.items ? `${length} ${name}` : []));
   const rest = `read it all with output format=raw since_seq=${turn.since_seq ?? 0}`;
@@ -68,18 +83,24 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
   return {
     outcome,
     text: clip(text, room.text, rest),
+    // Half of a JSON value is of no use, so one that does not fit is left out.
+    data: dataFits ? data : undefined,
+    question,
     error,
+    resumed,
     fallback,
-    question: turn.result.question,
-    data: turn.result.data,
-    resumed: turn.result.resumed,
     messages: messages.slice(-room.items).map((message) => clip(message, Math.max(room.text, DIGEST.text))),
     ...Object.fromEntries(Object.entries(lists).map(([name, list]) => [name, list.slice(0, room.items)])),
     inferred: turn.result.inferred,
     checks: checks.map(brief),
-    note: cut.length
-      ? `Shortened from ${cut.join(" and ")}; output format=raw has all.`
-      : changesNote(outcome, [...changed, ...unattributed]),
+    note: [
+      !dataFits && "Its data is too long to show; read it with output and jq=.data.",
+      cut.length
+        ? `Shortened from ${cut.join(" and ")}; output format=raw has all.`
+        : changesNote(outcome, [...changed, ...unattributed]),
+    ]
+      .filter(Boolean)
+      .join(" "),
   };
 }
 
@@ -89,12 +110,14 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
   const { name, spec, spent } = record;
   const own = turn?.result.spent;
   return compact({
-    ...presentView(agent),
+    ...presentView(call.fleet, agent),
+    batch: spec.batch,
     backend: spec.backend,
     model: record.model ?? spec.choice.model,
     effort: spec.choice.effort,
     cwd: agent.workspace(call.caller.env).cwd,
     session_id: record.session,
+    port: record.port,
     pid: connection.conversation?.pid,
     queued: Math.max(queue.all.length - 1, 0) || undefined,
     locks: call.fleet.locks.list().filter(({ holder, waiting }) => holder === name || waiting.includes(name)),

@@ -6,6 +6,7 @@ import type { AgentView, Waited } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { unlessAborted } from "../waiting.ts";
+import { batchView } from "./batch-view.ts";
 import type { Call } from "./call.ts";
 import { isFor, markTold } from "./notices.ts";
 import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits } from "./views.ts";
@@ -22,19 +23,31 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const named = agent_ids?.length ? agent_ids : undefined;
   const spawning = await stillSpawning(fleet, named ?? [...fleet.spawning.keys()], signal);
   const earlier = fleet.store.notices.of(fleet.root);
-  const busyNow = fleet.busy.map(({ record }) => record.name);
+  const busyNow = fleet.busy.map(
+    ({ record, queue }) => (queue.all[0]?.record.batched && record.spec.batch) || record.name,
+  );
   // An agent that finished just before the call, and has not been reported, would otherwise be missed.
   const untold = earlier
-    .filter((notice) => isFor(call, notice) && fleet.lookUp(notice.agent))
+    .filter((notice) => isFor(call, notice) && (fleet.lookUp(notice.agent) || fleet.batches.get(notice.agent)))
     .map(({ agent }) => agent);
+  const names = [...new Set(named ?? [...untold, ...busyNow])].filter((name) => !spawning.includes(name));
+  const batches = names.flatMap((name) => fleet.batches.get(name) ?? []);
+  const batchNames = new Set(batches.map(({ name }) => name));
+  const members = batches.flatMap(({ name }) => fleet.store.batches.members(fleet.root, name).map(({ name }) => name));
+  const covered = new Set([...names, ...members]);
   const watched = new Map(
-    (named ?? [...untold, ...busyNow])
-      .filter((name) => !spawning.includes(name))
+    names
+      .filter((name) => !batchNames.has(name) && (named || !members.includes(name)))
       .map((name) => [name, fleet.find(name, "agent_ids")]),
   );
+  const total = watched.size + batches.length;
   const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
   const busy = (): Agent[] =>
-    [...watched.keys()].flatMap((name) => fleet.live.get(name) ?? []).filter(({ record }) => isBusy(record.state));
+    fleet.busy.filter(({ record }) => watched.has(record.name) || batchNames.has(record.spec.batch ?? ""));
+  /** A batch counts as one. */
+  const unfinished = (left: Agent[]): number =>
+    left.filter(({ record }) => watched.has(record.name)).length +
+    batches.filter(({ name }) => left.some(({ record }) => record.spec.batch === name)).length;
 
   // An agent may be removed, with its turns, while the others are still waited for.
   const finished = new Map<string, TurnRecord | undefined>();
@@ -55,16 +68,17 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     if (left.length === 0) return "finished";
     const news = fleet.store.notices
       .of(fleet.root)
-      .filter(({ id, agent }) => watched.has(agent) && !othersNotices.has(id));
+      .filter(({ id, agent }) => covered.has(agent) && !othersNotices.has(id));
     const early = EARLY.find((kind) => news.some((notice) => notice.kind === kind));
     if (early) return early;
-    if (until === "any" && left.length < watched.size) return "finished";
+    if (until === "any" && unfinished(left) < total) return "finished";
     return left.every(({ held }) => held) ? "held" : undefined;
   };
   call.progress = () => {
     const left = busy();
     const first = left.find(({ run }) => run) ?? left[0];
-    return `${watched.size - left.length} of ${watched.size} finished${first ? `; ${progressLine(first)}` : ""}`;
+    const all = watched.size + members.length;
+    return `${all - left.length} of ${all} finished${first ? `; ${progressLine(fleet, first)}` : ""}`;
   };
   const reason = await fleet.changes.until(reached, signal);
 
@@ -74,14 +88,22 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const shown =
     agents.length <= FEW ? agents : agents.filter(({ record }) => !isBusy(record.state) || news.has(record.name));
   markTold(call, [...watched.keys()]);
-  const total = agents.reduce((sum, { record }) => add(sum, record.spent), NOTHING);
+  const present = batches.map((batch) => fleet.batches.get(batch.name) ?? batch);
+  const spent = [...agents.map(({ record }) => record), ...present].reduce(
+    (sum, each) => add(sum, each.spent),
+    NOTHING,
+  );
   const views = shown.map((agent) =>
     viewAmong(call, agent, fleet.shownTurn(agent) ?? finished.get(agent.record.name), shown.length),
   );
   return {
-    agents: [...views, ...spawning.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" }))],
+    agents: [
+      ...present.map((batch) => batchView(call, batch)),
+      ...views,
+      ...spawning.map((agent_id): AgentView => ({ agent_id, state: "queued", waiting: "its spawn" })),
+    ],
     reason: reason && spawning.length === 0 ? reason : "timeout",
-    ...compact({ busy: busy().length + spawning.length || undefined, usage: toUsage(total) }),
+    ...compact({ busy: busy().length + spawning.length || undefined, usage: toUsage(spent) }),
   };
 }
 
@@ -98,7 +120,7 @@ function viewAmong(call: Call, agent: Agent, turn: TurnRecord | undefined, among
     items: Math.ceil(SHARED.items / among),
   };
   return compact({
-    ...presentView(agent),
+    ...presentView(call.fleet, agent),
     ...turnView(turn, roomFor(call, room)),
     outcome: turn?.result.outcome ?? agent.record.outcome,
     usage: few ? toUsage(turn?.result.spent) : undefined,

@@ -88,5 +88,6 @@ export async function wake(call: Call): Promise<Woken> {
 }
 
 function urgentFirst(a: Notice, b: Notice): number {
-  return Number(a.kind === "finished") - Number(b.kind === "finished");
+  const rank = ({ kind }: Notice): number => Number(kind === "finished") - Number(kind === "blocked");
+  return rank(a) - rank(b);
 }

@@ -48,6 +48,12 @@ export class AgentRows {
     return this.#select("project = ? AND state = ? ORDER BY since DESC LIMIT ? OFFSET ?", project, state, limit, skip);
   }
 
+  /** The resting agents that have a worktree or did not complete, newest first. */
+  mayNeedUser(project: string): AgentRecord[] {
+    const signs = "record ->> 'outcome' != 'completed' OR record ->> '$.spec.place.worktree'";
+    return this.#select(`project = ? AND state IN ('idle', 'dead') AND (${signs}) ORDER BY since DESC`, project);
+  }
+
   count(project: string, state: State): number {
     return Number(this.#column("SELECT count(*) FROM agents WHERE project = ? AND state = ?", project, state)[0]);
   }

@@ -71,6 +71,11 @@ export const MIGRATIONS: string[] = [
   );
   CREATE INDEX removed_by_name ON removed (project, name, at);
   CREATE INDEX removed_by_expiry ON removed (expires);
+  CREATE TABLE batches (
+    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, PRIMARY KEY (project, name)
+  );
+  CREATE INDEX agents_by_batch ON agents (project, record ->> '$.spec.batch', state)
+    WHERE record ->> '$.spec.batch' IS NOT NULL;
   CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
 
   CREATE TABLE worktrees (key TEXT PRIMARY KEY, stage TEXT NOT NULL, record TEXT NOT NULL);

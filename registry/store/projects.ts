@@ -16,7 +16,7 @@ export class ProjectRows {
 
   /** Renames a project in every table. `move` changes the paths in an agent's record. */
   rename(from: string, to: string, move: (json: string) => string): void {
-    for (const table of ["agents", "removed", "notices", "spending"]) {
+    for (const table of ["agents", "removed", "notices", "spending", "batches"]) {
       this.database.query(`UPDATE OR IGNORE ${table} SET project = ? WHERE project = ?`).run(to, from);
     }
     for (const table of ["agents", "removed"]) {

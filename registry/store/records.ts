@@ -149,6 +149,8 @@ export interface TurnRecord {
   /** Holds from this turn on. */
   change?: Amendment;
   allow?: Allowed;
+  /** It was sent to a whole batch, which then gives one notice for all such turns. */
+  batched?: boolean;
   /** Its sender waits for its end. */
   awaited?: boolean;
   /** The config let it go on after a crash, when it started. */

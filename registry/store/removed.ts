@@ -21,6 +21,19 @@ export class RemovedRows {
     )[0];
   }
 
+  /** Those removed last come first. */
+  of(project: string): AgentRecord[] {
+    return this.#select("project = ? AND expires > ? ORDER BY at DESC", project, Date.now());
+  }
+
+  /** The agents of the last batch that had this name. Their calls' ids start with the batch's own. */
+  ofBatch(project: string, name: string): AgentRecord[] {
+    const where = "project = ? AND expires > ? AND record ->> '$.spec.batch' = ? ORDER BY at DESC";
+    const records = this.#select(where, project, Date.now(), name);
+    const spawnOf = ({ call, key }: AgentRecord): string => call.replace(key, "");
+    return records.filter((record) => spawnOf(record) === spawnOf(records[0] ?? record));
+  }
+
   expired(): AgentRecord[] {
     return this.#select("expires <= ?", Date.now());
   }

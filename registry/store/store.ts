@@ -3,6 +3,7 @@ import { open } from "node:fs/promises";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { AgentRows } from "./agents.ts";
+import { BatchRows } from "./batches.ts";
 import { explained, openDatabase } from "./database.ts";
 import { FrameRows } from "./frames.ts";
 import { JournalRows } from "./journal.ts";
@@ -19,6 +20,7 @@ import { WorktreeRows } from "./worktrees.ts";
 
 export class Store {
   readonly agents: AgentRows;
+  readonly batches: BatchRows;
   readonly turns: TurnRows;
   readonly frames: FrameRows;
   readonly notices: NoticeRows;
@@ -38,6 +40,7 @@ export class Store {
     this.#database = openDatabase(file);
     this.#transaction = this.#database.transaction((writes: () => unknown) => writes());
     this.agents = new AgentRows(this.#database);
+    this.batches = new BatchRows(this.#database);
     this.turns = new TurnRows(this.#database);
     this.frames = new FrameRows(this.#database);
     this.notices = new NoticeRows(this.#database);

@@ -2,6 +2,7 @@ import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Budget } from "../schemas/options.ts";
+import type { BatchRecord } from "../store/batches.ts";
 import type { Spec, Spent } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { modelsOf } from "./models.ts";
@@ -18,6 +19,11 @@ function usedUp(budget: Budget | undefined, spent: Spent): string | undefined {
 export function overOwnBudget(budget: Budget | undefined, spent: Spent): string | undefined {
   const used = usedUp(budget, spent);
   return used && `The agent has used ${used}. Raise it with send's budget, and give a message to go on.`;
+}
+
+export function overBatchBudget({ name, budget, spent }: BatchRecord): string | undefined {
+  const used = usedUp(budget, spent);
+  return used && `The batch has used ${used}. Raise it with a send to ${name} that has a budget.`;
 }
 
 export function overDailyBudget({

@@ -78,3 +78,9 @@ export function allowedNow(allowed: string[]): string {
 function bullets(items: string[]): string {
   return items.map((item) => `- ${item}`).join("\n");
 }
+
+/** For the agents of a batch that is sent on with no message. */
+export function tryAgain(last: TurnResult | undefined): Prompt {
+  const why = last?.error ? ` It ended with: ${clip(last.error, 1000)}` : "";
+  return plain(`Your last turn did not complete. Go on with your task from where you stopped.${why}`);
+}

@@ -13,9 +13,10 @@ const INTERRUPTED = 130;
 function fellShort(name: string, input: Record<string, unknown>, result: Result): boolean {
   const unfinished = ({ outcome }: AgentView): boolean => outcome !== undefined && outcome !== "completed";
   if (name === "wait") return (result as Waited).reason !== "finished" || (result as Waited).agents.some(unfinished);
-  if (name === "stop" || name === "prune")
+  if (["stop", "prune", "merge"].includes(name))
     return [(result.agents ?? result) as AgentView].flat().some(({ error }) => error);
-  if (catalog[name]?.effect !== "starts" || !(input.initial_prompt ?? input.message)) return false;
+  if (name === "undo") return result.refused !== undefined;
+  if (catalog[name]?.effect !== "starts" || !(input.initial_prompt ?? input.message ?? result.counts)) return false;
   return unfinished(result as AgentView) || result.error !== undefined;
 }
 
@@ -30,12 +31,16 @@ function cancelOnInterrupt(): AbortSignal {
   return interrupt.signal;
 }
 
-export async function callTool(name: string, input: Record<string, unknown>, json: boolean): Promise<void> {
+export function cancellableCall<Answer = Result>(name: string, input: Record<string, unknown>): Promise<Answer> {
   // Leaving a call that only reads cancels nothing.
   const signal = catalog[name]?.effect === "reads" ? undefined : cancelOnInterrupt();
-  const result = await new Client({ whole: true })
-    .call(name, input, { signal, onProgress: showProgress })
+  return new Client({ whole: true })
+    .call<Answer>(name, input, { signal, onProgress: showProgress })
     .finally(() => showProgress(""));
+}
+
+export async function callTool(name: string, input: Record<string, unknown>, json: boolean): Promise<void> {
+  const result = await cancellableCall(name, input);
   const rendered = json ? undefined : renderers[name]?.(result as never, input);
   await print(rendered?.out ?? JSON.stringify(result));
   if (rendered) await remark(lines(rendered.about, labelled("meanwhile", result.notices)));

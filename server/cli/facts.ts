@@ -22,6 +22,8 @@ export function evidence(turn: Partial<AgentView>): string {
     ({ pattern, holder, waiting }) => `${pattern}, held by ${[holder, ...waiting].join(", then ")}`,
   );
   return lines(
+    turn.question && `question: ${turn.question}`,
+    turn.resumed && `went on after ${turn.resumed === 1 ? "a crash" : `${turn.resumed} crashes`}`,
     turn.error && `error: ${turn.error}`,
     turn.fallback && `fallback: ${turn.fallback}`,
     labelled("message", turn.messages),
@@ -38,6 +40,20 @@ export function evidence(turn: Partial<AgentView>): string {
 
 export function facts(agent: AgentView): string {
   const { agent_id, state, outcome, queued, backend, model, usage } = agent;
-  const head = dotted(state, outcome, timedNow(agent), queued && `${queued} queued`, backend, model, usageText(usage));
-  return lines(`${agent_id}: ${head}`, evidence(agent));
+  const counts = Object.entries(agent.counts ?? {}).map(([name, count]) => `${count} ${name}`);
+  const troubled = agent.attention?.map((each) =>
+    lines(
+      `${each.agent_id}: ${each.stalled ? "stalled" : (each.outcome ?? "running")}`,
+      evidence(each).replace(/^(?=.)/gm, "  "),
+    ),
+  );
+  const head = dotted(
+    ...(counts.length ? counts : [state, outcome]),
+    timedNow(agent),
+    queued && `${queued} queued`,
+    backend,
+    model,
+    usageText(usage),
+  );
+  return lines(`${agent_id}: ${head}`, evidence(agent), troubled);
 }

@@ -4,7 +4,7 @@ import type { Field } from "../catalog.ts";
 /** How a field of a tool's input is written on the command line. The daemon checks the values. */
 
 /** Lists whose items never hold a comma, as a glob, a regex or a path may. */
-const COMMA_SEPARATED = ["states", "after", "agent_ids"];
+const COMMA_SEPARATED = ["states", "after", "agent_ids", "network"];
 /** A glob or a regex may start with a bracket too, but hardly with a quote or a brace behind it. */
 const JSON_LIST = /^\s*\[\s*["{].*["}]\s*\]\s*$/s;
 
@@ -25,19 +25,29 @@ function fieldValue(field: Field, text: string): unknown {
   return field.required?.length === 1 ? { [String(field.required[0])]: text } : text;
 }
 
+const itemsOf = (field: Field): Field | undefined => field.items ?? field.anyOf?.find(({ items }) => items)?.items;
+
 function parser(name: string, field: Field): (text: string, earlier: unknown) => unknown {
-  const { items } = field;
+  const items = itemsOf(field);
   if (!items) return (text) => fieldValue(field, text);
   const list = (text: string): unknown => {
-    if (JSON_LIST.test(text)) return json(text);
+    if (JSON_LIST.test(text) || text === "[]") return json(text);
     return COMMA_SEPARATED.includes(name) ? text.trim().split(/\s*,\s*/) : fieldValue(items, text);
   };
-  return (text, earlier = []) => [earlier, list(text)].flat();
+  // A field such as `network` takes either one of a few words, or a list.
+  const words = field.anyOf?.flatMap((choice) => choice.enum ?? []) ?? [];
+  return (text, earlier) => {
+    if (earlier !== undefined && words.some((word) => word === text || word === earlier))
+      throw new InvalidArgumentError(`${words.join(" and ")} cannot be combined with another value.`);
+    return words.includes(text) ? text : [earlier ?? [], list(text)].flat();
+  };
 }
 
-function help({ description = "", type, properties = {} }: Field): string {
-  if (type === "object") return `${description}. JSON with ${Object.keys(properties).join(", ")}`;
-  return type === "array" ? `${description}. May be repeated` : description;
+function help(field: Field): string {
+  const { description = "", type, properties = {} } = field;
+  if (type === "object" && Object.keys(properties).length)
+    return `${description}. JSON with ${Object.keys(properties).join(", ")}`;
+  return itemsOf(field) ? `${description}. May be repeated` : description;
 }
 
 export function optionsFor(name: string, field: Field): Option[] {

@@ -10,6 +10,7 @@ import type {
   UndoResult,
   Waited,
 } from "../../registry/schemas/results.ts";
+import { duration, oneLine } from "../../registry/text.ts";
 import { evidence, facts, labelled, lines, timedNow } from "./facts.ts";
 import { table } from "./terminal.ts";
 import { counted, dotted, harmless, usageText } from "./words.ts";
@@ -20,8 +21,13 @@ interface Rendered {
   about?: string;
 }
 
-const reply = (agent: AgentView): Rendered => ({ out: agent.text ?? "", about: facts(agent) });
-const whole = (agent: AgentView): string => lines(facts(agent), agent.text && `\n${agent.text}`);
+const reply = (agent: AgentView): Rendered => ({
+  out: "data" in agent ? JSON.stringify(agent.data) : (agent.text ?? ""),
+  about: lines("data" in agent && agent.text, facts(agent)),
+});
+const said = (agent: Partial<AgentView>): string =>
+  lines(agent.text && `\n${agent.text}`, "data" in agent && `data: ${JSON.stringify(agent.data)}`);
+const whole = (agent: AgentView): string => lines(facts(agent), said(agent));
 
 function merged({ files, commit, note, agents }: Merged): Rendered {
   if (!agents) return { out: lines(files), about: lines(commit && `commit ${commit}`, note) };
@@ -31,10 +37,11 @@ function merged({ files, commit, note, agents }: Merged): Rendered {
   return { out: lines(agents.flatMap(({ files }) => files)), about: lines(about, note) };
 }
 
-const undone = ({ files, turn, left, not_restored, note }: UndoResult): Rendered => ({
+const undone = ({ files, turn, left, not_restored, refused, note }: UndoResult): Rendered => ({
   out: lines(files),
   about: lines(
-    `turn ${turn}`,
+    turn && `turn ${turn}`,
+    refused?.map(({ agent_id, error }) => `${agent_id}: ${error}`),
     left?.map((file) => `left: ${file}`),
     not_restored?.map((file) => `not restored: ${file}`),
     note,
@@ -42,31 +49,48 @@ const undone = ({ files, turn, left, not_restored, note }: UndoResult): Rendered
 });
 
 function status(agent: AgentView): Rendered {
-  const { cwd, session_id, pid, total_usage, text } = agent;
+  const { cwd, session_id, pid, total_usage } = agent;
   const out = lines(
     facts(agent),
-    `cwd: ${cwd}`,
+    cwd && `cwd: ${cwd}`,
     session_id && `session: ${session_id}`,
     pid && `pid: ${pid}`,
     total_usage && `in all: ${usageText(total_usage)}`,
-    text && `\n${text}`,
+    said(agent),
   );
   return { out };
 }
 
-function list({ agents, more, usage, usage_today, sessions = [], warnings }: AgentList): Rendered {
+function list(
+  { agents, more, usage, usage_today, sessions = [], warnings }: AgentList,
+  { attention }: Record<string, unknown>,
+): Rendered {
   const agentRows = agents.map((agent) => {
     const { agent_id, state, outcome, backend, model } = agent;
-    return [agent_id, state, outcome, backend, model, usageText(agent.usage), timedNow(agent)];
+    const { removed, ended, task = "", needs, question, error, branch } = agent;
+    const ago = ended && `${duration(Date.now() - Date.parse(ended))} ago`;
+    const now =
+      timedNow(agent) || [needs, question ?? error].filter(Boolean).join(": ") || (branch && `on the branch ${branch}`);
+    return [
+      agent_id,
+      removed ? "removed" : state,
+      outcome,
+      backend,
+      model,
+      usageText(agent.usage),
+      ago,
+      oneLine(task, 40),
+      now,
+    ];
   });
   const sessionRows = sessions.map(({ backend, session_id, updated, title }) => [backend, session_id, updated, title]);
   return {
     out: lines(
-      table([["AGENT", "STATE", "OUTCOME", "BACKEND", "MODEL", "USAGE", "NOW"], ...agentRows]),
+      table([["AGENT", "STATE", "OUTCOME", "BACKEND", "MODEL", "USAGE", "ENDED", "TASK", "NOW"], ...agentRows]),
       table([["BACKEND", "SESSION", "UPDATED", "TITLE"], ...sessionRows]),
     ),
     about: lines(
-      agents.length === 0 && "No agents. Start one with: deleg8 spawn NAME PROMPT",
+      agents.length === 0 && (attention ? "Nothing needs you." : "No agents. Start one with: deleg8 spawn NAME PROMPT"),
       more && `${more} more; page on with --skip.`,
       usage && `In all: ${usageText(usage)}`,
       usage_today && `Last 24 hours: ${usageText(usage_today)}`,
@@ -86,6 +110,7 @@ function turnSummary(turn: TurnSummary): string {
 
 function outputText(page: Output): string {
   if ("result" in page) return typeof page.result === "string" ? page.result : JSON.stringify(page.result, null, 2);
+  if (page.results) return page.results.map(whole).join("\n\n");
   if (page.frames) return lines(page.frames.map((frame) => JSON.stringify(frame)));
   if (page.turns) return page.turns.map(turnSummary).join("\n\n");
   return whole(page);
@@ -111,7 +136,13 @@ function stopped(result: StoppedAgent | StoppedAgents): Rendered {
       dropped && `${counted(dropped, "queued message")} dropped`,
     );
   const agents = "agents" in result ? result.agents : [result];
-  return { out: lines(agents.map(each)), about: agents.length ? undefined : "There were no such agents." };
+  const batches = Object.entries(("batches" in result && result.batches) || {}).map(
+    ([name, count]) => `${name}: ${counted(count, "agent")} stopped`,
+  );
+  return {
+    out: lines(agents.map(each), batches),
+    about: agents.length + batches.length ? undefined : "There were no such agents.",
+  };
 }
 
 function wait({ agents, reason, busy, usage }: Waited): Rendered {

@@ -37,7 +37,13 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
     ...positional.map((name, index) => [name, command.processedArgs[index]]),
     ...Object.entries(command.opts()).map(([name, value]) => [snakeCase(name), value]),
   ]);
-  if (prompt && input[prompt] === "-") input[prompt] = await readStdin();
+  const promptIsPiped = prompt && input[prompt] === "-";
+  if (Bun.deepEquals(input.each, ["-"])) {
+    if (promptIsPiped)
+      throw new Refusal("Stdin can hold only one of the brief and the items. Give the other as arguments.");
+    input.each = (await readStdin()).split(/\r\n?|\n/).filter((line) => line.trim());
+  }
+  if (promptIsPiped) input[prompt] = await readStdin();
   return input;
 }
 
@@ -54,7 +60,9 @@ export function addTools(program: Command): void {
     const command = program.command(name).description(description).summary(tool.summary);
     for (const [field, schema] of Object.entries(inputSchema.properties)) {
       if (!tool.positional.includes(field)) {
-        for (const option of optionsFor(field, schema)) command.addOption(option);
+        const hint =
+          field === "each" ? { description: `${schema.description}. Give - to read one a line from stdin` } : {};
+        for (const option of optionsFor(field, { ...schema, ...hint })) command.addOption(option);
         continue;
       }
       const isPrompt = PROMPTS.includes(field);

@@ -9,6 +9,35 @@ export function addViews(program: Command): void {
   const add = (name: string, summary: string, details: string, example: string): Command =>
     withExample(program.command(name).summary(summary).description(`${summary}. ${details}`), `${name}${example}`);
 
+  add(
+    "report",
+    "Say what was done, and what needs you",
+    "It prints Markdown, and covers removed agents for keep_days.",
+    " --since 12h",
+  )
+    .option("--since <time>", "As 12h, 3d, 22:00 or 2027-01-31. What needs you is shown however old it is")
+    .option("--json", "Print it as JSON")
+    .action(async (options) => (await import("./report.ts")).report(options));
+  add(
+    "review",
+    "Have one or more models review a change",
+    "By default, the uncommitted changes. Exits 0 to approve, 1 if changes are requested, and 2 with no verdict.",
+    " --branch fix-dates --model codex --model sonnet",
+  )
+    .option("--branch <name>", "Review this branch's commits")
+    .option("--base <commit>", "Where the branch starts. By default where it left HEAD, or the main branch")
+    .option("--agent <name>", "Review the work of this agent or batch")
+    .option(
+      "--model <name>",
+      "A model, a backend or backend:model. May be repeated",
+      (name, earlier: string[] = []) => [...earlier, name],
+    )
+    .option("--expert <name>", "By default code-reviewer")
+    .option("--focus <text>", "What to look for")
+    .option("--json", "Print the result as JSON")
+    .action(async ({ json, agent, model, ...rest }) =>
+      (await import("./review.ts")).review({ ...rest, agent_id: agent, models: model }, json === true),
+    );
   add("ui", "Open a live page of the project's agents", "It is served on 127.0.0.1 until Ctrl-C.", " --port 8088")
     .option("--port <number>", "By default a free one", wholeNumber(0, 65_535))
     .option("--no-open", "Only print the link")

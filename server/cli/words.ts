@@ -63,7 +63,7 @@ export function unlisted({ counts, agents }: Overview): number {
 export type Tone = "busy" | "waiting" | "good" | "bad" | "quiet";
 
 export function toneOf({ state, outcome, stalled }: Partial<AgentView>): Tone {
-  if (state === "queued" || stalled) return "waiting";
+  if (state === "queued" || stalled || outcome === "blocked") return "waiting";
   if (state === "running") return "busy";
   if (state === "dead") return "bad";
   if (!outcome || outcome === "aborted") return "quiet";

@@ -63,15 +63,17 @@ async function runScript(script, prepare) {
   await using world = await startWorld({ backends: ["omp", "codex"], files });
   writeFiles(world.root, { "bin/deleg8": `#!/bin/sh\nexec ${deleg8Command.join(" ")} "$@"\n` });
   chmodSync(join(world.root, "bin", "deleg8"), 0o755);
+  const approval = JSON.stringify({ verdict: "approve", findings: [] });
+  world.model.otherwise = ({ text }) => (text.includes("request_changes") ? approval : "done");
   await prepare?.(world);
   const { exitCode, stderr } = await Bun.$`bash -ec ${script}`.cwd(world.project).env(world.env).quiet().nothrow();
   expect(exitCode, stderr.toString()).toBe(0);
   expect(world.model.requests.length).toBeGreaterThan(0);
 }
 
-const examples = ["README.md", "references/recipes.md"]
+const examples = ["README.md", "references/recipes.md", "references/batches.md"]
   .flatMap((page) => blocks(page, "sh"))
-  .filter((script) => /^deleg8 spawn|^for /m.test(script));
+  .filter((script) => /deleg8 spawn/.test(script));
 test.each(examples.map((script) => [script.split("\n")[0], script]))("the example that starts `%s` runs", (_, script) =>
   runScript(script),
 );
@@ -89,11 +91,11 @@ test("the example of each tool runs", () => {
   });
 });
 
-test("the tools take under 10,000 characters of the orchestrator's context, and say what they may do", async () => {
+test("the tools take under 11,000 characters of the orchestrator's context, and say what they may do", async () => {
   await using world = await startWorld({ backends: [] });
   const { tools } = await (await world.connect()).client.listTools();
-  const shown = tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
-  expect(JSON.stringify(shown).length).toBeLessThan(10_000);
+  expect(JSON.stringify(tools).length).toBeLessThan(11_000);
+  expect(tools).toHaveLength(11);
   const named = (test) =>
     tools
       .filter(({ annotations }) => test(annotations))

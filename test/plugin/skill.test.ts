@@ -23,6 +23,12 @@ test("the skill names each phrase that should load it", () => {
   for (const phrase of [...phrases, "survived two fixes"]) expect(description).toContain(phrase);
 });
 
+test("the skill stays short, and teaches batches, asking, sync and review", () => {
+  const skill = read("SKILL.md");
+  expect(skill.length).toBeLessThan(6500);
+  for (const word of ["each:", "blocked", "allow", "sync: true", "/deleg8:review"]) expect(skill).toContain(word);
+});
+
 test("the calls and settings in the skill's examples are ones that deleg8 accepts", () => {
   const called = [];
   const tools = Object.entries(operations).filter(([, { tool }]) => tool);
@@ -42,8 +48,9 @@ test("the calls and settings in the skill's examples are ones that deleg8 accept
 test.each(["architect", "plan-reviewer", "scope-analyst", "code-reviewer", "security-analyst"])(
   "the expert %s has a role, both modes, its uses and a format for findings",
   async (name) => {
-    const prompt = await loadExpert(name, "/not/there", { HOME: "/not/there" });
+    const { prompt, schema } = await loadExpert(name, "/not/there", { HOME: "/not/there" });
     const parts = ["# Role", "## When you are the right", "## When you are not", "## Advising", "## Implementing"];
-    for (const part of [...parts, "[P0-P3] [confidence: high|medium|low] file:line"]) expect(prompt).toContain(part);
+    for (const part of [...parts, "confidence", "P0"]) expect(prompt).toContain(part);
+    expect(schema?.required).toEqual(/reviewer|security/.test(name) ? ["verdict", "findings"] : undefined);
   },
 );

@@ -60,7 +60,15 @@ CREATE TABLE removed (
     key TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, at INTEGER NOT NULL, expires INTEGER NOT NULL,
     record TEXT NOT NULL
   );
+CREATE TABLE batches (
+    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, PRIMARY KEY (project, name)
+  );
 CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
+CREATE TABLE worktrees (key TEXT PRIMARY KEY, stage TEXT NOT NULL, record TEXT NOT NULL);
+CREATE TABLE merged (number INTEGER PRIMARY KEY AUTOINCREMENT, piece TEXT NOT NULL UNIQUE);
+CREATE TABLE committed (
+    piece TEXT NOT NULL, id TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (piece, id)
+  ) WITHOUT ROWID;
 CREATE INDEX agents_by_expiry ON agents (project, expires) WHERE expires IS NOT NULL;
 CREATE INDEX turns_by_agent ON turns (agent);
 CREATE INDEX turns_open ON turns (id) WHERE phase != 'ended';
@@ -72,6 +80,8 @@ CREATE INDEX edits_open ON edits (agent) WHERE open;
 CREATE INDEX undos_by_agent ON undos (agent);
 CREATE INDEX removed_by_name ON removed (project, name, at);
 CREATE INDEX removed_by_expiry ON removed (expires);
+CREATE INDEX agents_by_batch ON agents (project, record ->> '$.spec.batch', state)
+    WHERE record ->> '$.spec.batch' IS NOT NULL;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',3);
 INSERT INTO "sqlite_sequence" VALUES('notices',1);

@@ -1,0 +1,142 @@
+import type { Agent } from "../agents/agent.ts";
+import { tally } from "../agents/batches.ts";
+import type { Fleet } from "../agents/fleet.ts";
+import { isBusy } from "../agents/lifecycle.ts";
+import type { AgentView, Outcome, Troubled } from "../schemas/results.ts";
+import type { BatchRecord, Member } from "../store/batches.ts";
+import { oneLine } from "../text.ts";
+import { toUsage } from "../turns/usage.ts";
+import type { Call } from "./call.ts";
+import { markTold } from "./notices.ts";
+import { compact } from "./views.ts";
+
+/** The details of a batch's agents get this many characters, whatever its size. */
+const DETAILS = 1600;
+const LINE = 240;
+/** The outcome of a batch is the first of these that any of its agents has. */
+const WORST_FIRST: Outcome[] = ["blocked", "failed", "timed_out", "interrupted", "over_budget", "aborted", "completed"];
+
+/** As many of these as fit in a model's context, and how many more there are. A terminal gets all. */
+export function fitting<Item, View>(
+  { caller }: Call,
+  items: Item[],
+  view: (item: Item) => View,
+): { shown: View[]; more?: number } {
+  const shown: View[] = [];
+  let size = 0;
+  for (const item of items) {
+    const each = view(item);
+    size += JSON.stringify(each).length;
+    if (size > DETAILS && shown.length > 0 && !caller.whole) break;
+    shown.push(each);
+  }
+  return { shown, more: items.length - shown.length || undefined };
+}
+
+/** Lower is more urgent. Nothing for an agent that is doing well. */
+function urgency(fleet: Fleet, { name, state, outcome, messages, violations }: Member): number | undefined {
+  const ended = state === "queued" && !fleet.live.get(name)?.held ? null : outcome;
+  const signs = [
+    ended === "blocked",
+    ended && ended !== "completed" && ended !== "aborted",
+    fleet.live.get(name)?.run?.clock.stalled,
+    messages || fleet.live.get(name)?.run?.turn.record.result.messages.length,
+    violations,
+  ];
+  const first = signs.findIndex(Boolean);
+  return first < 0 ? undefined : first;
+}
+
+function troubled(fleet: Fleet, agent: Agent): Troubled {
+  const result = fleet.shownTurn(agent)?.result;
+  const line = (text: string | undefined): string | undefined => text && oneLine(text, LINE);
+  return compact({
+    agent_id: agent.record.name,
+    outcome: result?.outcome,
+    stalled: agent.run?.clock.stalled || undefined,
+    question: result?.question && oneLine(result.question, 2 * LINE),
+    error: result?.question ? undefined : line(result?.error),
+    messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
+    violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation, LINE)),
+  });
+}
+
+function changesText(members: Member[]): string {
+  const files = members.reduce((sum, { changed }) => sum + (changed ?? 0), 0);
+  const idle = members.filter(({ outcome, changed }) => outcome === "completed" && !changed).length;
+  if (files === 0) return idle ? "No files changed." : "";
+  return `Files changed: ${files}.${idle ? ` Agents that completed and changed none: ${idle}.` : ""}`;
+}
+
+/** A batch as one result: counts, and details only of the agents that need attention. */
+export function batchView(call: Call, { name, spent }: BatchRecord, notes: string[] = []): AgentView {
+  const { fleet } = call;
+  const members = fleet.store.batches.members(fleet.root, name);
+  const counts = tally(members);
+  const state = (["running", "queued"] as const).find((each) => counts[each]) ?? "idle";
+  const urgent = members
+    .flatMap((member) => {
+      const rank = urgency(fleet, member);
+      return rank === undefined ? [] : [{ rank, name: member.name }];
+    })
+    .sort((a, b) => a.rank - b.rank);
+  const { shown, more } = fitting(call, urgent, ({ name }) => troubled(fleet, fleet.find(name)));
+  const waiting = members.flatMap(({ name, state }) => (state === "queued" && fleet.live.get(name)) || []);
+  const warning = members[0] && fleet.shownTurn(fleet.find(members[0].name))?.result.warning;
+  markTold(call, [name, ...members.map((member) => member.name)]);
+  return compact({
+    agent_id: name,
+    state,
+    outcome: isBusy(state) ? undefined : WORST_FIRST.find((outcome) => counts[outcome]),
+    counts,
+    waiting: (waiting.find(({ held }) => held) ?? waiting[0])?.waitReason?.why,
+    attention: shown,
+    more,
+    usage: toUsage(spent),
+    note: [...notes, changesText(members), more && "output lists each agent."].filter(Boolean).join(" "),
+    warnings: warning ? [warning] : [],
+  });
+}
+
+/** Has the scheduler look only when each has been told, so that none starts in the place of one that was running. */
+export function stopTogether<T>(fleet: Fleet, agents: Agent[], stop: (agent: Agent) => Promise<T>): Promise<T[]> {
+  const waitingFirst = agents.toSorted((a, b) => Number(!!a.run) - Number(!!b.run));
+  const stopping: Promise<T>[] = [];
+  fleet.inOneRound(() => waitingFirst.map((agent) => stopping.push(stop(agent))));
+  return Promise.all(stopping);
+}
+
+/** What `spawn` and `send` answer for a batch. Cancelling the call aborts the turns that it sent. */
+export async function answerForBatch(
+  call: Call,
+  batch: BatchRecord,
+  names: string[],
+  background: boolean | undefined,
+  notes?: string[],
+): Promise<AgentView> {
+  const { fleet } = call;
+  await fleet.store.flush();
+  const busy = (): Agent[] => names.flatMap((name) => fleet.live.get(name) ?? []).filter(({ queue }) => queue.all[0]);
+  const goesOn = (name: string): boolean => {
+    const agent = fleet.live.get(name);
+    return !!agent && isBusy(agent.record.state) && !agent.held && !agent.waitReason?.long;
+  };
+  if (!background) {
+    call.progress = () => `${batch.name}: ${names.length - busy().length} of ${names.length} finished`;
+    await fleet.changes.until(() => !names.findLast(goesOn), call.gone);
+  }
+  if (!background && call.cancelled.aborted) {
+    const cancelled = { outcome: "aborted", error: "The call was cancelled." } as const;
+    await stopTogether(fleet, busy(), ({ queue }) => {
+      const sent = queue.all.filter(({ record }) => record.call.startsWith(call.id));
+      return Promise.all(sent.map((turn) => queue.stop(turn, cancelled)));
+    });
+  }
+  const view = batchView(call, fleet.batches.get(batch.name) ?? batch, notes);
+  return background || busy().length === 0 ? view : { ...view, error: "Not all of its turns have ended; see waiting." };
+}
+
+/** The call as one of a batch's agents sees it. Each turn is found again by an id of its own. */
+export function callFor(call: Call, key: string): Call {
+  return { ...call, id: `${call.id} ${key}` };
+}

@@ -1,0 +1,115 @@
+import type { Agent } from "../agents/agent.ts";
+import type { Launch } from "../backends/contract.ts";
+import { adapterFor, launchFor } from "../backends/installed.ts";
+import { checkAllow } from "../gate/allow.ts";
+import { checkRules } from "../gate/rules.ts";
+import { Refusal } from "../refusal.ts";
+import type { Prompt } from "../schemas/conversation.ts";
+import type { SendInput } from "../schemas/inputs.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { Allowed } from "../schemas/rules.ts";
+import { seal } from "../secrets.ts";
+import type { Amendment, TurnRecord } from "../store/records.ts";
+import { overOwnBudget, requirePriced } from "../turns/budget.ts";
+import type { Turn } from "../turns/turn.ts";
+import { type Call, settingOf } from "./call.ts";
+import { anotherModel } from "./choice.ts";
+import { readImages } from "./images.ts";
+import { newTurn, requireAbility } from "./messages.ts";
+import { denylistOf, networkOf } from "./rules.ts";
+
+/** Checks what `send` gives one agent, and hands it over. */
+
+const INTERRUPTED = { outcome: "aborted", error: "A later message interrupted it." } as const;
+const REPLACED = ["own", "verify", "model", "sandbox", "denylist", "network"] as const;
+const FOR_ONE_TURN = ["allow", "sync"] as const;
+
+/** All of a `send` but its text, once it has been checked. */
+export interface Message {
+  launch: Launch;
+  images: Prompt["images"];
+  change?: Amendment;
+  allow?: Allowed;
+}
+
+export function changesAgent(input: SendInput): boolean {
+  return REPLACED.some((field) => input[field] !== undefined);
+}
+
+export async function checkMessage(
+  call: Call,
+  agent: Agent,
+  input: SendInput,
+  images: Prompt["images"] = readImages(call, input.images),
+): Promise<Message> {
+  const { spec, model } = agent.record;
+  const setting = settingOf(call);
+  const { config, env, home } = setting;
+  const launch = launchFor(spec.backend, setting);
+  const adapter = await adapterFor(spec.backend);
+  if (images.length) requireAbility(spec.backend, adapter, "images", "images");
+  if (input.mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
+
+  const replaced = {
+    ...(input.own && { own: input.own }),
+    ...(input.sandbox && { sandbox: input.sandbox }),
+    ...(input.denylist && { denylist: denylistOf(input, config) }),
+    ...(input.network && { network: networkOf(input, config) }),
+  };
+  const rules = { ...spec.rules, ...replaced };
+  if (changesAgent(input)) checkRules(rules);
+  const choice = input.model && (await anotherModel(spec, launch, input.model));
+  const budget = input.budget ?? spec.budget ?? call.fleet.batches.get(spec.batch)?.budget;
+  if (input.budget || choice) await requirePriced(config, { ...spec, budget }, choice ? choice.model : model, launch);
+  const { cwd, root } = agent.workspace(env);
+  const bounds = { cwd, root, projectRoot: spec.place.project.root, rules, home, env };
+  const change = { ...replaced, choice: choice || undefined, verify: input.verify && seal(input.verify, env) };
+  return {
+    launch,
+    images,
+    change: changesAgent(input) ? change : undefined,
+    allow: input.allow && checkAllow(input.allow, bounds, config),
+  };
+}
+
+/** What depends on the agent's state. Await nothing between this and `deliver`. */
+export function refuseIfUnfit({ record, run, queue, removal }: Agent, input: SendInput): void {
+  const { message, mode, budget, sync } = input;
+  if (removal) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
+  if (sync && !record.spec.place.worktree)
+    throw new Refusal(`sync: ${record.name} has no worktree, so it sees your present files already. Leave sync out.`);
+  if (!message || mode === "steer") {
+    const way = "Send it with a message, in mode queue or interrupt.";
+    const forTurn = FOR_ONE_TURN.find((field) => input[field]);
+    if (forTurn) throw new Refusal(`${forTurn}: it is for a new turn. ${way}`);
+    const replaced = run && REPLACED.find((field) => input[field] !== undefined);
+    if (replaced) throw new Refusal(`${replaced}: that of a running turn cannot change. ${way}`);
+  }
+  if (!message) return;
+  const over = overOwnBudget(budget ?? record.spec.budget, record.spent);
+  if (over) throw new Refusal(`budget: ${over}`);
+  if (queue.waiting.length >= limits.agentQueue.most)
+    throw new Refusal(`That is ${pastLimit("agentQueue")}. Wait for some to run.`);
+}
+
+/** The turn is stored before anything is awaited, so messages keep their order and no turn ends in between. */
+export async function deliver(
+  call: Call,
+  agent: Agent,
+  { launch, change, allow }: Message,
+  prompt: Prompt,
+  { mode, sync, timeout_ms }: SendInput,
+  options: Pick<TurnRecord, "awaited" | "batched">,
+): Promise<Turn> {
+  const { run, queue } = agent;
+  const fields = { urgent: mode === "interrupt", change, allow, sync, timeout_ms, ...options };
+  const turn = agent.accept(newTurn(call, agent, prompt, fields), launch);
+  // A turn that waits out a usage limit, or to go on after a crash, has begun too.
+  const begun = run?.turn ?? queue.waiting.find(({ record }) => record.number !== undefined);
+  if (mode === "interrupt" && begun) void queue.stop(begun, INTERRUPTED);
+  if (mode === "interrupt") call.fleet.quotas.lift(agent.record, launch);
+  const steering = mode === "steer" && queue.steer(turn, prompt);
+  agent.changed();
+  await steering;
+  return turn;
+}

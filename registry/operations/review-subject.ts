@@ -1,0 +1,102 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { isBusy } from "../agents/lifecycle.ts";
+import { look } from "../files.ts";
+import { toText } from "../git/paths.ts";
+import { type Git, gitIn, textRecords } from "../git/run.ts";
+import { Refusal } from "../refusal.ts";
+import type { ReviewInput } from "../schemas/review.ts";
+import type { Call } from "./call.ts";
+
+/** What is reviewed: the uncommitted changes, a branch, or an agent's work. */
+export interface Subject {
+  title: string;
+  /** Tells the reviewer where the changed code is. */
+  where: string;
+  diff: string;
+  /** Agents whose code the reviewers must be given. */
+  after?: string[];
+  /** A file with the change made, or as it was if the change deletes it. `root` is the top of a reviewer's tree. */
+  read(file: string, root: string): Promise<string | undefined>;
+}
+
+const DIFF = [
+  "-c",
+  "core.quotePath=false",
+  "diff",
+  "--no-color",
+  "--no-ext-diff",
+  "--src-prefix=a/",
+  "--dst-prefix=b/",
+];
+const IN_FOLDER = "The files in your folder have the change in them.";
+
+async function onDisk(file: string, root: string): Promise<string | undefined> {
+  const stats = look(join(root, file));
+  return stats && (stats.isFile() ? readFile(join(root, file), "latin1") : "");
+}
+
+function inCommit(git: Git, commit: string, file: string): Promise<string | undefined> {
+  return git(["cat-file", "blob", `${commit}:${file}`]).catch(() => undefined);
+}
+
+async function commitOf(git: Git, name: string): Promise<string> {
+  return (await git(["rev-parse", "-q", "--verify", "--end-of-options", `${name}^{commit}`], { answers: [1] })).trim();
+}
+
+async function uncommitted(git: Git): Promise<Subject> {
+  const base = (await commitOf(git, "HEAD")) || (await git(["hash-object", "-t", "tree", "/dev/null"])).trim();
+  const added = textRecords(await git(["ls-files", "-z", "--others", "--exclude-standard"]));
+  const list = added.map((file) => `New file, to be read whole: ${JSON.stringify(file)}\n`).join("");
+  return {
+    title: "the uncommitted changes",
+    where: IN_FOLDER,
+    diff: list + toText(await git([...DIFF, base, "--"])),
+    read: async (file, root) => (await onDisk(file, root)) ?? inCommit(git, base, file),
+  };
+}
+
+/** With no `base`: where the branch left the one that is checked out or, if it is that one, the main branch. */
+async function ofBranch(git: Git, branch: string, base: string | undefined): Promise<Subject> {
+  const tip = await commitOf(git, branch);
+  if (!tip) throw new Refusal(`branch: there is no ${branch}. \`git branch -a\` lists them.`);
+  const isCheckedOut = tip === (await commitOf(git, "HEAD"));
+  const names = base ? [base] : isCheckedOut ? ["origin/HEAD", "main", "master"] : ["HEAD"];
+  const other = (await Promise.all(names.map((name) => commitOf(git, name)))).find(Boolean);
+  const start = other && (await git(["merge-base", other, tip], { answers: [1] })).trim();
+  if (!start)
+    throw new Refusal(`base: ${branch} shares no commit with ${names.join(" or ")}. Name its base with --base.`);
+  return {
+    title: `the branch ${branch}`,
+    where: `The files in your folder may differ from that branch. Read its own with \`git show ${tip}:PATH\`.`,
+    diff: toText(await git([...DIFF, start, tip, "--"])),
+    read: async (file) => (await inCommit(git, tip, file)) ?? inCommit(git, start, file),
+  };
+}
+
+async function ofAgent({ fleet, caller }: Call, git: Git, name: string): Promise<Subject> {
+  const agents = fleet.expand([name]);
+  let diff = "";
+  for (const agent of agents) {
+    const { name, state, outcome, spec } = agent.record;
+    if (isBusy(state)) throw new Refusal(`${name} is ${state}. Wait for it, then review its work.`);
+    if (spec.place.worktree && outcome !== "completed")
+      throw new Refusal(`${name} has not completed. Use send to have it finish, then review its work.`);
+    diff += await agent.workspace(caller.env).diff();
+  }
+  return {
+    title: `the work of ${name}`,
+    where: IN_FOLDER,
+    diff,
+    after: agents.some(({ record }) => record.spec.place.worktree) ? [name] : undefined,
+    read: async (file, root) => (await onDisk(file, root)) ?? inCommit(git, "HEAD", file),
+  };
+}
+
+export async function subjectOf(call: Call, { agent_id, branch, base }: ReviewInput): Promise<Subject> {
+  const git = gitIn(call.fleet.root, call.caller.env);
+  if (agent_id) return ofAgent(call, git, agent_id);
+  if (!look(join(call.fleet.root, ".git")))
+    throw new Refusal(`${call.fleet.root} is not in a git repository, so only an agent's work can be reviewed here.`);
+  return branch || base ? ofBranch(git, branch ?? "HEAD", base) : uncommitted(git);
+}

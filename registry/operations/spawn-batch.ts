@@ -1,0 +1,122 @@
+import { clearNewWorktree } from "../agents/recovery.ts";
+import type { Setting } from "../backends/installed.ts";
+import { checkRules } from "../gate/rules.ts";
+import { Refusal, rephrased } from "../refusal.ts";
+import type { Prompt } from "../schemas/conversation.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import { limits, pastLimit } from "../schemas/limits.ts";
+import type { AgentView } from "../schemas/results.ts";
+import { redact, seal } from "../secrets.ts";
+import type { BatchRecord } from "../store/batches.ts";
+import type { Spec } from "../store/records.ts";
+import { NOTHING } from "../turns/usage.ts";
+import { unlessAborted } from "../waiting.ts";
+import { answerForBatch, callFor } from "./batch-view.ts";
+import { type Call, settingOf } from "./call.ts";
+import { aboutItem, ITEM, inCommand, inGlob, inPath, inText, named } from "./items.ts";
+import { briefOf, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
+import { holdingName, refuseIfNameTaken } from "./names.ts";
+import { buildSpec, newKey, newRecord, placeOf } from "./spec.ts";
+
+interface Planned {
+  item: string;
+  spec: Spec;
+}
+
+export async function spawnBatch(call: Call, input: SpawnInput, items: string[]): Promise<AgentView> {
+  const { fleet } = call;
+  const name = input.agent_id;
+  const isRetry = fleet.batches.get(name)?.call === call.id;
+  if (!isRetry) refuseIfAgentWasRemoved(call, name);
+  const notes = isRetry ? [] : await holdingName(fleet, input, () => create(call, input, items));
+  const names = fleet.store.batches.members(fleet.root, name).map((member) => member.name);
+  return answerForBatch(
+    call,
+    fleet.batches.get(name) as BatchRecord,
+    names,
+    input.background ?? fleet.config.background,
+    notes,
+  );
+}
+
+/** A spec for each item, made from the one that they share. */
+function plan(call: Call, input: SpawnInput, items: string[], shared: Spec, { config, env }: Setting): Planned[] {
+  const { own, verify } = { ...config, ...input };
+  return named(input.agent_id, items).map(({ name, item }) => {
+    try {
+      const spec = structuredClone(shared);
+      const cwd = input.cwd?.includes(ITEM) && inPath(input.cwd, item);
+      const place = cwd ? placeOf(call, { ...input, cwd }) : spec.place;
+      spec.place = { ...place, key: newKey(), agent: name, worktree: shared.place.worktree };
+      spec.rules.own = own?.map((glob) => inGlob(glob, item));
+      spec.verify = verify && seal(inCommand(verify, item), env);
+      checkRules({ ...spec.rules, denylist: [], exclusive: [] });
+      return { item, spec };
+    } catch (error) {
+      throw rephrased(error, (why) => aboutItem(item, why));
+    }
+  });
+}
+
+function refuseIfTooLarge(items: string[], brief: Prompt | undefined, shared: Spec): void {
+  const places = (brief?.text.split(ITEM).length ?? 1) - 1;
+  const each = JSON.stringify([brief, shared]).length;
+  const size = items.reduce((sum, item) => sum + each + places * item.length, 0);
+  if (size <= limits.batchSize.most) return;
+  throw new Refusal(`each: that is ${pastLimit("batchSize")}. Put what they share in a file, and name the file.`);
+}
+
+/** Stores all of the agents or none. Gives what the caller should know of them. */
+async function create(call: Call, input: SpawnInput, items: string[]): Promise<string[]> {
+  const { fleet } = call;
+  const { store, root } = fleet;
+  const setting = settingOf(call);
+  const { agent_id: name, budget } = input;
+  if (input.session_id) throw new Refusal("session_id: only one agent can adopt a conversation. Leave each out.");
+  const brief = briefOf(call, input);
+  const cwd = input.cwd?.includes(ITEM) ? undefined : input.cwd;
+  const built = await unlessAborted(buildSpec(call, { ...input, cwd }, setting), call.cancelled);
+  // The call's budget is the batch's. The config's is for each agent, as ever.
+  const shared = { ...built.spec, batch: name, budget: setting.config.budget };
+  refuseIfTooLarge(items, brief, shared);
+  const planned = plan(call, input, items, shared, setting);
+  const refuseTakenNames = (): void => {
+    for (const { spec } of planned) refuseIfNameTaken(fleet, spec.place.agent);
+  };
+  const worktrees = shared.place.worktree ? planned.map(({ spec }) => spec.place) : [];
+  if (worktrees.length) refuseTakenNames();
+  store.atomically(() => worktrees.map((place) => store.newWorktrees.add(place)));
+  try {
+    for (const place of worktrees) {
+      call.cancelled.throwIfAborted();
+      await fleet.workspace(place, setting.env).create();
+    }
+    // Nothing is awaited from here on, so no other call can take a name.
+    refuseTakenNames();
+    const agents = store.atomically(() => {
+      const batch = { name, call: call.id, budget, spent: NOTHING, alike: { error: "", count: 0 } };
+      store.batches.add(root, batch, brief && { ...brief, text: seal(brief.text, setting.env) });
+      store.receipts.put(call.id, true);
+      return planned.map(({ item, spec }) => {
+        const own = callFor(call, spec.place.key);
+        const agent = fleet.agent({ ...newRecord(own, spec), item: redact(item) });
+        agent.fallback = built.fallback;
+        const prompt = brief && { ...brief, text: inText(brief.text, item) };
+        if (prompt) agent.accept(newTurn(own, agent, prompt, { batched: true }), built.launch);
+        else agent.commit([]);
+        return agent;
+      });
+    });
+    fleet.inOneRound(() => agents.map((agent) => agent.changed()));
+  } finally {
+    for (const place of worktrees) await clearNewWorktree(fleet, place);
+  }
+  return [...built.notes, ...sharedScopes(planned)];
+}
+
+function sharedScopes(planned: Planned[]): string[] {
+  const scopes = planned.flatMap(({ spec: { rules, place } }) =>
+    rules.own && !place.worktree && rules.sandbox !== "read-only" ? [JSON.stringify([place.cwd, rules.own])] : [],
+  );
+  return new Set(scopes).size < scopes.length ? [`Its agents share a scope. Put ${ITEM} in own, or use worktree.`] : [];
+}

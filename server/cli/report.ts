@@ -1,0 +1,128 @@
+import { Refusal } from "../../registry/refusal.ts";
+import type { Report, ReportRow } from "../../registry/schemas/results.ts";
+import { oneLine, someOf } from "../../registry/text.ts";
+import { Client } from "../client/client.ts";
+import { lines } from "./facts.ts";
+import { print } from "./terminal.ts";
+import { costText, counted, dotted, nowText, usageText } from "./words.ts";
+
+const UNITS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+/** In any one section, more of a batch's agents than this are counted and not listed. */
+const LISTED = 5;
+
+/** In the order in which they are printed. */
+const SECTIONS = ["Needs an answer", "Failed", "Held", "Unmerged", "Still working", "Finished", "Stopped"] as const;
+type Section = (typeof SECTIONS)[number];
+
+/** A span back from now, a time of day that was last passed, or a date. Times are local. */
+export function sinceOf(text: string, now: number = Date.now()): number {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?(s|m|h|d|w)(?:ec|in|our|ay|eek)?s?$/i.exec(text.trim()) ?? [];
+  if (amount) return Math.max(Math.round(now - Number(amount) * (UNITS[unit.toLowerCase()] ?? 0)), 0);
+  const [, hours, minutes] = /^([01]?\d|2[0-3]):([0-5]\d)$/.exec(text.trim()) ?? [];
+  if (hours) {
+    const time = new Date(new Date(now).setHours(Number(hours), Number(minutes), 0, 0));
+    return time.getTime() > now ? time.setDate(time.getDate() - 1) : time.getTime();
+  }
+  // A date with no time would be read as UTC.
+  const date = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text.length === 10 ? `${text}T00:00` : text) : Number.NaN;
+  if (date >= 0) return date;
+  throw new Refusal(`--since: ${text} is not a time. Write it as 12h, 3d, 22:00, 2027-01-31 or 2027-01-31T22:00.`);
+}
+
+/** Agents' words must not become links, images, tags or headings. */
+const plain = (text: string): string => oneLine(text, 2000).replace(/[\\`*[\]<>~|]|&(?=#?\w+;)|\b_|_\b/g, "\\$&");
+
+function localTime(iso: string): string {
+  const time = new Date(iso);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace("T", " ");
+}
+
+function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Section {
+  if (needs === "question") return "Needs an answer";
+  if (needs === "held") return "Held";
+  if (!removed && (state === "running" || state === "queued")) return "Still working";
+  if (outcome && !["completed", "aborted", "blocked"].includes(outcome)) return "Failed";
+  if (needs === "unmerged" || branch) return "Unmerged";
+  return outcome === "completed" ? "Finished" : "Stopped";
+}
+
+function nextStep({ needs, agent_id, batch }: ReportRow): string | undefined {
+  if (needs === "question") return `deleg8 send ${agent_id} ANSWER`;
+  if (needs === "failed") return batch ? `deleg8 send ${batch}` : `deleg8 send ${agent_id} MESSAGE`;
+  return needs === "unmerged" ? `deleg8 merge ${agent_id}` : undefined;
+}
+
+function entry(agent: ReportRow): string {
+  const { agent_id, outcome, ended, removed, question, error, text, changed = 0, changed_files = [] } = agent;
+  const step = nextStep(agent);
+  const more = changed - changed_files.length;
+  const head = dotted(
+    `**${plain(agent_id)}**`,
+    outcome,
+    ended && localTime(ended),
+    removed && "removed",
+    costText(agent.usage),
+  );
+  const details = [
+    ["Asked", agent.task],
+    ["Question", question],
+    ["Why", !question && error],
+    ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
+    ["Now", nowText(agent)],
+    ["Reply", !question && text],
+    ["Changed", changed_files.join(", ") + (more > 0 ? ` and ${more} more` : "")],
+    ["Crashes", agent.resumed && `went on after ${agent.resumed}`],
+    ["Work kept on the branch", agent.branch],
+  ].flatMap(([label, value]) => (value ? [`  - ${label}: ${plain(String(value))}`] : []));
+  return lines(`- ${head}`, details, step && `  - Next: \`${step}\``);
+}
+
+function folded(batch: string, agents: ReportRow[], section: Section): string {
+  const files = agents.reduce((sum, { changed = 0 }) => sum + changed, 0);
+  // Each question and each reason is worth reading. The rest of a batch is only counted.
+  const kinds = Map.groupBy(agents, ({ question, error }) => question ?? error ?? "");
+  const listed = [...kinds].flatMap(([why, [first]]) => (why && first ? [first] : []));
+  const rest = agents.filter((agent) => !listed.includes(agent));
+  const [first] = rest;
+  return lines(
+    listed.map(entry),
+    first && [
+      `- ${dotted(`**${plain(batch)}**`, `${counted(rest.length, "agent")}${listed.length ? " more, for the same reasons" : ""}`, !listed.length && `${counted(files, "file")} changed`)}`,
+      `  - Asked, of the first: ${plain(first.task ?? "")}`,
+      `  - Agents: ${plain(
+        someOf(
+          rest.map(({ agent_id }) => agent_id),
+          LISTED,
+        ),
+      )}`,
+    ],
+    section === "Held" && `  - Now: ${plain(nowText(agents[0] as ReportRow))}`,
+    section === "Unmerged" && first?.needs && `  - Next: \`deleg8 merge ${batch}\``,
+  );
+}
+
+export function reportText({ project, since, agents, usage }: Report): string {
+  const bySection = Map.groupBy(agents, sectionOf);
+  const sections = SECTIONS.flatMap((section) => {
+    const rows = bySection.get(section);
+    if (!rows) return [];
+    const groups = Map.groupBy(rows, (agent) => agent.batch ?? agent);
+    const entries = [...groups].flatMap(([batch, group]) =>
+      typeof batch === "string" && group.length > LISTED ? folded(batch, group, section) : group.map(entry),
+    );
+    return `## ${section} (${rows.length})\n\n${lines(entries)}`;
+  });
+  const needing = agents.filter(({ needs }) => needs).length;
+  const summary = dotted(
+    `${counted(agents.length, "agent")}${since ? ` since ${localTime(since)}` : ""}`,
+    needing ? `${needing} need${needing === 1 ? "s" : ""} you` : "nothing needs you",
+    usageText(usage),
+  );
+  return [`# ${plain(project)}`, summary, ...sections].join("\n\n");
+}
+
+export async function report({ since, json }: { since?: string; json?: boolean }): Promise<void> {
+  const input = { since: since === undefined ? undefined : sinceOf(since) };
+  const result = await new Client({ whole: true }).call<Report>("report", input);
+  await print(json ? JSON.stringify(result) : reportText(result));
+}

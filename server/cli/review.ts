@@ -1,0 +1,32 @@
+import type { MergedFinding, Reviewed } from "../../registry/schemas/review.ts";
+import { cancellableCall } from "./call-tool.ts";
+import { lines } from "./facts.ts";
+import { print, remark } from "./terminal.ts";
+import { counted, dotted, usageText } from "./words.ts";
+
+const EXIT_CODES: Record<Reviewed["verdict"], number> = { approve: 0, request_changes: 1, incomplete: 2 };
+
+const indented = (text: string): string => text.trim().replace(/^/gm, "    ");
+
+function findingText({ severity, file, lines: range, reason, by, also = [], not_found }: MergedFinding): string {
+  const place = [file, range.join("-")].filter(Boolean).join(":");
+  const head = dotted(`${severity} ${place}`.trim(), by.join(", "), not_found && `NOT FOUND: ${not_found}`);
+  return lines(head, [reason, ...also].map(indented));
+}
+
+function reviewText({ verdict, subject, findings, reviewers }: Reviewed): string {
+  const head = lines(
+    `${verdict}: ${subject}, ${counted(findings.length, "finding")}`,
+    reviewers.map(({ name, verdict, error }) => `${name}: ${verdict ?? `no verdict: ${error}`}`),
+  );
+  return [head, ...findings.map(findingText)].join("\n\n");
+}
+
+export async function review(input: Record<string, unknown>, json: boolean): Promise<void> {
+  // A review that could not be made must not pass for one that asks for changes.
+  process.exitCode = EXIT_CODES.incomplete;
+  const result = await cancellableCall<Reviewed>("review", input);
+  await print(json ? JSON.stringify(result) : reviewText(result));
+  if (!json) await remark(usageText(result.usage));
+  if (process.exitCode === EXIT_CODES.incomplete) process.exitCode = EXIT_CODES[result.verdict];
+}

@@ -1,0 +1,67 @@
+import { expect, test } from "bun:test";
+import { sinceOf } from "../../server/cli/report.ts";
+import { SILENT, startHook } from "../plugin/hook.ts";
+import { claude, PLUGIN } from "../support/claude.ts";
+import { tool, write } from "../support/model/server.ts";
+import { startWorld } from "../support/world.ts";
+
+test("the morning after, each way in says what needs the user first, and removed agents keep their history", async () => {
+  await using world = await startWorld();
+  const { script } = world.model;
+  const spawn = (agent_id, task, steps, more) =>
+    world.call("spawn", { agent_id, initial_prompt: `${task} ${script(...steps)}`, ...more });
+  expect(await startHook(world, "attention")).toEqual(SILENT);
+  await spawn("fine", "Fix the dates.", [write("dates.txt", "x\n"), "Fixed. ![x](http://localhost/x) <b>\n# Title"]);
+  expect(await startHook(world, "attention")).toEqual(SILENT);
+  await spawn("apart", "Add a cache.", [write("cache.txt", "x\n")], { worktree: true });
+  await spawn("broken", "Port it.", [{ status: 401, error: "Bad key" }]);
+  await spawn("curious", "Migrate.", [tool("ask", { question: "Which database?" })]);
+  await world.call("spawn", { agent_id: "many", initial_prompt: "Lint {item}.", each: [..."abcdefg"] });
+
+  const { agents } = await world.call("list", { attention: true });
+  expect(agents).toMatchObject([
+    { agent_id: "curious", needs: "question", question: "Which database?", task: expect.stringContaining("Migrate.") },
+    { agent_id: "broken", needs: "failed", error: expect.stringContaining("Bad key") },
+    { agent_id: "apart", needs: "unmerged" },
+  ]);
+  expect(Date.now() - Date.parse(agents[0].ended)).toBeLessThan(60_000);
+  expect((await world.cli(["list", "--attention"])).stdout).toMatch(/curious.*question: Which database\?/);
+
+  const { stdout } = await world.cli(["report"]);
+  expect(stdout).toMatch(
+    /11 agents · 3 need you.*## Needs an answer.*## Failed.*Bad key.*## Unmerged.*## Finished \(8\)/s,
+  );
+  expect(stdout).toContain("Fixed. !\\[x\\](http://localhost/x) \\<b\\> # Title");
+  expect(stdout).toContain("**many** · 7 agents");
+  const report = async (...args) => JSON.parse((await world.cli(["report", "--json", ...args])).stdout);
+  expect((await report("--since", "0s")).agents).toHaveLength(3);
+
+  const line =
+    "deleg8 agents need you: 1 waiting for an answer (curious), 1 failed (broken), 1 with unmerged work (apart).";
+  expect(JSON.parse((await startHook(world, "attention")).stdout).systemMessage).toBe(line);
+  await world.cli(["daemon", "stop"]);
+  expect(JSON.parse((await startHook(world, "attention")).stdout).systemMessage).toBe(line);
+  await claude(world, ["-p", "Good morning.", ...PLUGIN]);
+  expect(world.model.requests.at(-1).text).toContain(line);
+
+  const before = await report();
+  await world.cli(["stop", "--all"]);
+  const after = await report();
+  expect([after.usage, after.agents.length]).toEqual([before.usage, 11]);
+  expect(after.agents.find(({ agent_id }) => agent_id === "fine")).toMatchObject({ changed_files: ["dates.txt"] });
+  expect((await world.cli(["report"])).stdout).toMatch(/nothing needs you.*Bad key.*Work kept on the branch: deleg8/s);
+  expect((await world.call("list")).agents).toEqual([]);
+  expect((await world.call("list", { removed: true })).agents).toHaveLength(11);
+  expect(await startHook(world, "attention")).toEqual(SILENT);
+  world.configure({ keep_days: 0 });
+  expect((await report()).agents).toEqual([]);
+});
+
+test("--since takes a span, a time of day or a date, in local time", () => {
+  const now = new Date(2027, 0, 2, 8, 30).getTime();
+  expect(sinceOf("90m", now)).toBe(new Date(2027, 0, 2, 7).getTime());
+  expect(sinceOf("2 Days", now)).toBe(now - 2 * 86_400_000);
+  expect(sinceOf("22:00", now)).toBe(new Date(2027, 0, 1, 22).getTime());
+  expect(sinceOf("2027-01-01", now)).toBe(new Date(2027, 0, 1).getTime());
+  for (const bad of ["", "12", "soon", "2027-13-45"]) expect(() => sinceOf(bad, now)).toThrow("Write it as 12h");
+});

@@ -1,0 +1,104 @@
+import { beforeEach, expect, test } from "bun:test";
+import { claude, PLUGIN } from "../support/claude.ts";
+import { shell, write } from "../support/model/server.ts";
+import { writeFiles } from "../support/scratch.ts";
+import { sharedWorld } from "../support/shared-world.ts";
+
+const TEN_LINES = "line\n".repeat(10);
+const world = sharedWorld({ backends: ["codex", "omp"], files: { "sum.js": TEN_LINES, "old.js": "old\n" } });
+const answer = (verdict, ...findings) => `\`\`\`json\n${JSON.stringify({ verdict, findings })}\n\`\`\``;
+const finding = (severity, file, lines, reason) => ({ severity, file, lines, reason });
+async function review(...args) {
+  const { stdout, code } = await world.cli(["review", "--json", ...args]);
+  return { ...JSON.parse(stdout), code };
+}
+
+beforeEach(() => {
+  world.git("reset", "-q", "--hard");
+  world.git("clean", "-qfd");
+});
+
+test("two models review side by side, findings that agree are one, and those that name nothing are marked", async () => {
+  writeFiles(world.project, { "sum.js": `${TEN_LINES}added\n`, "new.js": "new\n" });
+  world.git("rm", "-q", "old.js");
+  const answers = [
+    answer("approve", finding("P2", "./sum.js", [4], "May overflow."), finding("P3", "ghost.js", [1], "Unused.")),
+    answer(
+      "request_changes",
+      finding("P1", "sum.js", [3, 5], "Overflows."),
+      finding("P2", "sum.js", [12], "No test."),
+      finding("P3", "old.js", [1], "Still imported."),
+    ),
+  ];
+  const both = Promise.withResolvers();
+  world.model.otherwise = async () => {
+    const mine = answers.shift();
+    if (answers.length === 0) both.resolve();
+    return both.promise.then(() => mine);
+  };
+  const result = await review("--model", "codex", "--model", "omp");
+  expect(result).toMatchObject({ verdict: "request_changes", code: 1 });
+  const [agreed, ...rest] = result.findings;
+  expect(agreed).toMatchObject({ severity: "P1", file: "sum.js", reason: "Overflows.", also: ["May overflow."] });
+  expect(agreed.by.sort()).toEqual(["codex", "omp"]);
+  expect(Object.fromEntries(rest.map(({ file, not_found }) => [file, not_found ?? "found"]))).toEqual({
+    "sum.js": "The file ends at line 11.",
+    "ghost.js": "There is no such file.",
+    "old.js": "found",
+  });
+  for (const { text } of world.model.requests) expect(text).toMatch(/new\.js.*\+added/);
+  expect(await world.names()).toEqual([]);
+});
+
+test("the exit code is 0 to approve, and 2 when there is no verdict", async () => {
+  expect(await review()).toMatchObject({ code: 2, error: expect.stringContaining("nothing to review") });
+  writeFiles(world.project, { "sum.js": "changed\n" });
+  world.configure({ verify: "false" });
+  world.model.otherwise = answer("approve");
+  expect(await world.cli(["review"])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^approve: /) });
+  expect(await review("--model", "codex", "--model", "no-such-model")).toMatchObject({
+    verdict: "incomplete",
+    code: 2,
+  });
+  world.model.otherwise = "Looks good to me.";
+  expect(await review()).toMatchObject({ verdict: "incomplete", code: 2 });
+  expect(await review("--branch", "nowhere")).toMatchObject({ code: 2, error: expect.stringContaining("no nowhere") });
+});
+
+test("a branch is reviewed as it is committed, checked out or not", async () => {
+  const main = world.git("branch", "--show-current");
+  world.git("switch", "-qc", "topic");
+  writeFiles(world.project, { "topic.js": "one\ntwo\n" });
+  world.git("add", ".");
+  world.git("commit", "-qm", "Add a topic");
+  world.model.otherwise = answer("request_changes", finding("P1", "topic.js", [2], "Wrong."));
+  for (const checkedOut of ["topic", main]) {
+    world.git("switch", "-q", checkedOut);
+    const { findings } = await review("--branch", "topic");
+    expect([findings.length, findings[0].not_found]).toEqual([1, undefined]);
+    expect(world.seen().prompt).toContain("+two");
+  }
+});
+
+test("an agent's work is reviewed with its code at hand, by the command and by an expert that comes after it", async () => {
+  await world.spawn("author", world.script(write("made.js", "made here\n")), { worktree: true });
+  const findings = [finding("P1", "made.js", [1], "Wrong.")];
+  world.model.otherwise = ({ results }) =>
+    results.length ? answer("request_changes", ...findings) : shell("cat made.js");
+  const result = await review("--agent", "author");
+  expect([result.code, result.findings[0].not_found]).toEqual([1, undefined]);
+  expect(world.seen().results[0]).toContain("made here");
+
+  expect(await world.spawn("critic", "Review it.", { expert: "code-reviewer", after: ["author"] })).toMatchObject({
+    data: { verdict: "request_changes", findings },
+    warnings: expect.arrayContaining([expect.stringContaining("It got a worktree")]),
+  });
+});
+
+test("/deleg8:review runs the command unasked, and Claude gets the findings", async () => {
+  writeFiles(world.project, { "sum.js": "changed\n" });
+  world.model.otherwise = answer("request_changes", finding("P0", "sum.js", [1], "Loses the total."));
+  const run = ({ text }) => shell(`${JSON.parse(`"${/```sh\\n(.*?)\\n```/.exec(text)[1]}"`)} --model omp`);
+  const prompt = `/deleg8:review with omp ${world.script(run, ({ results }) => results.join())}`;
+  expect(await claude(world, ["-p", prompt, ...PLUGIN, "--permission-mode", "default"])).toContain("Loses the total.");
+});
