@@ -1,9 +1,9 @@
-import { constants, copyFileSync, mkdirSync, readlinkSync, type Stats, symlinkSync } from "node:fs";
-import { copyFile } from "node:fs/promises";
-import { SMALL } from "../changes/kept.ts";
+import { chmodSync, constants, mkdirSync, readFileSync, readlinkSync, type Stats, writeFileSync } from "node:fs";
+import { copyFile, symlink } from "node:fs/promises";
+import { idOf, SMALL } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import type { Tree } from "../changes/tree.ts";
-import { hasContent, partsOf, pathsOf } from "../changes/versions.ts";
+import { hasContent, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
 import { folderOf, foldersAbove, inWords, onDisk, type Path, toText } from "../git/paths.ts";
 import { commitOf, type Entries, entriesOf, SUBMODULE, uncommittedIn } from "../git/repository.ts";
@@ -75,17 +75,26 @@ async function usersFiles(checkout: Tree, committed: Entries): Promise<Map<Path,
   return files;
 }
 
-/** Gives the function that puts a file of the user's into an empty worktree, and gives its place there. */
-function copier(checkout: Tree, root: string): (path: Path, stats: Stats) => Promise<Buffer> {
-  const folders = new Set([""]);
-  return async (path, stats) => {
+/**
+ * Gives the function that puts a file of the user's into an empty worktree. That gives the version of the copy, so a file
+ * that the user saves just now cannot differ from it.
+ */
+function copier(checkout: Tree, root: string): (path: Path, stats: Stats) => Promise<Version> | Version {
+  const [folders, umask] = [new Set([""]), process.umask()];
+  return (path, stats) => {
     const [from, to, folder] = [checkout.file(path), onDisk(root, path), folderOf(path)];
     if (!folders.has(folder)) mkdirSync(onDisk(root, folder), { recursive: true });
     folders.add(folder);
-    if (stats.isSymbolicLink()) symlinkSync(readlinkSync(from, "buffer"), to);
-    else if (stats.size > SMALL) await copyFile(from, to, constants.COPYFILE_FICLONE);
-    else copyFileSync(from, to);
-    return to;
+    if (stats.isFile() && stats.size <= SMALL) {
+      const bytes = readFileSync(from);
+      writeFileSync(to, bytes, { mode: stats.mode & 0o777 });
+      if (stats.mode & (umask | 0o7000)) chmodSync(to, stats.mode);
+      return `${modeOf(stats)} ${idOf(bytes)}`;
+    }
+    const copying = stats.isFile()
+      ? copyFile(from, to, constants.COPYFILE_FICLONE)
+      : symlink(readlinkSync(from, "buffer"), to);
+    return copying.then(() => checkout.kept.capture(to));
   };
 }
 
@@ -109,15 +118,15 @@ export async function takeFiles(checkout: Tree, how: { into: string } | { earlie
 
   const take = async (path: Path, stats: Stats, inCheckout: string): Promise<void> => {
     const known = "earlier" in how ? how.earlier.get(path) : undefined;
-    // What is read is the copy, so a file that the user saves just now cannot differ from its version.
-    const file = copy ? await copy(path, stats) : checkout.file(path);
-    let version = known && hasStamp(stats, known.inCheckout) ? known.version : await kept.capture(file);
+    const isKnown = known && hasStamp(stats, known.inCheckout);
+    const file = (): Buffer => onDisk("into" in how ? how.into : checkout.root, path);
+    let version = isKnown ? known.version : await (copy ? copy(path, stats) : kept.capture(file()));
     if (!hasContent(version)) return;
     if (!isTracked(committed, path)) edited.add(path);
     const isInGit = partsOf(version).id === partsOf(committed.get(path) ?? "").id;
     const isWanted = edited.has(path) || (!copy && version !== known?.version);
     if ((isWanted || !isInGit) && !kept.has(version))
-      version = await kept.capture(file, isWanted ? "changes" : "stays");
+      version = await kept.capture(file(), isWanted ? "changes" : "stays");
     if (!isInGit) pins.push(version);
     listing.set(path, { version, inCheckout, inWorktree: version === known?.version ? known.inWorktree : "" });
   };

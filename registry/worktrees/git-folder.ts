@@ -149,12 +149,12 @@ export async function moveHead(
   const others = await othersWork(checkout, record, listing);
   const { users, all } = await commitBase({ checkout, env, root }, record, listing, others);
   const [edited, entries, absent] = [outcomeOf(record.edits), [] as IndexEntry[], [] as Path[]];
-  await paced(await entriesOf(git, all), async ([path, entry]) => {
+  await paced(await entriesOf(git, all), ([path, entry]) => {
     const file = onDisk(root, path);
     const isAsBase = listing.has(path) && !edited.has(path);
     entries.push({ path, entry, stats: isAsBase ? statsIfUnchanged(file, listing.get(path)?.inWorktree) : undefined });
-    if (entry.startsWith(SUBMODULE)) await mkdir(file, { recursive: true }).catch(() => {});
-    else if (!listing.has(path) && !edited.has(path)) absent.push(path);
+    if (entry.startsWith(SUBMODULE)) return mkdir(file, { recursive: true }).catch(() => {});
+    return listing.has(path) || edited.has(path) || absent.push(path);
   });
   for (const name of ["index.lock", "MERGE_HEAD"]) await rm(join(folder, name), { force: true });
   await writeWhole(join(folder, "index"), await indexOf(entries, all.length));

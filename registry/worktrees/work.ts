@@ -57,7 +57,6 @@ export async function openWork(
 
   const compare = async (path: Path, stats: Stats | undefined): Promise<void> => {
     seen.add(path);
-    if (stats && !recorded.has(path) && hasStamp(stats, base.get(path)?.inWorktree)) return;
     const before = recorded.get(path) ?? versionIn(base, path);
     let after = stats ? await read(tree, path, stats, undefined) : ABSENT;
     if (stats && after !== before && hasContent(after) && !tree.kept.has(after)) {
@@ -66,16 +65,14 @@ export async function openWork(
     if (!hasContent(after)) after = ABSENT;
     if (after !== before) found.push({ path, before, after });
   };
-  await eachSourceFile(tree, { isKnown: (path) => base.has(path), opens: true }, compare);
+  await eachSourceFile(tree, { isKnown: (path) => base.has(path), opens: true }, (path, stats) =>
+    !recorded.has(path) && hasStamp(stats, base.get(path)?.inWorktree) ? seen.add(path) : compare(path, stats),
+  );
   // These were deleted, or are ignored.
-  for (const paths of [base.keys(), recorded.keys(), made]) {
-    await paced(paths, async (path) => {
-      if (seen.has(path)) return;
-      const isNew = !base.has(path) && !recorded.has(path);
-      if (!isNew || (!/(^|\/)\.git(\/|$)/i.test(path) && (await tree.kindOf(path)) !== "generated")) {
-        await compare(path, tree.look(path));
-      }
-    });
+  for (const paths of [base.keys(), recorded.keys()])
+    await paced(paths, (path) => seen.has(path) || compare(path, tree.look(path)));
+  for (const path of made.filter((path) => !seen.has(path) && !/(^|\/)\.git(\/|$)/i.test(path))) {
+    if ((await tree.kindOf(path)) !== "generated") await compare(path, tree.look(path));
   }
   return found;
 }
