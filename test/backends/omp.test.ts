@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { chmodSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { agentTools } from "../../registry/backends/agent-tools.ts";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { omp } from "../support/backends/omp.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
@@ -99,7 +100,7 @@ describe("omp", () => {
     await send(name, "Hello");
     const files = ["bash", "edit", "glob", "grep", "read", "write"];
     const notes = ["checkpoint", "rewind", "todo", "web_search"];
-    const own = ["exclusive_acquire", "exclusive_release", "msg", "task_create", "task_update"];
+    const own = agentTools.map((each) => each.name);
     expect(seen().tools.toSorted()).toEqual([...files, ...notes, ...own].toSorted());
   });
 
