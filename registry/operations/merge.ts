@@ -7,6 +7,7 @@ import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import { redact, unseal } from "../secrets.ts";
 import { clip, duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
+import { fitting } from "./batch-view.ts";
 import type { Call } from "./call.ts";
 import { filesView, whileResting } from "./files.ts";
 
@@ -67,21 +68,28 @@ function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput)
   });
 }
 
-/** Of several agents, one that is refused does not hold up the next. */
+/** Of several agents, one that is refused does not hold up the next. Of a batch, only those that completed are merged. */
 export async function merge(call: Call, input: MergeInput): Promise<Merged> {
+  const { fleet } = call;
   const names = [...new Set([input.agent_id ?? input.agent_ids ?? []].flat())];
-  if (names.length === 1) return mergeOne(call, names[0] as string, input);
-  // A misspelt name is refused before anything changes.
-  for (const name of names) call.fleet.find(name, "agent_ids");
-  const agents: Merged["agents"] = [];
-  for (const agent_id of names) {
+  if (names.length === 1 && !fleet.batches.get(names[0])) return mergeOne(call, names[0] as string, input);
+  const results: (MergedAgent & { error?: string })[] = [];
+  for (const { record } of fleet.expand(names, input.agent_id ? "agent_id" : "agent_ids")) {
+    const { name: agent_id, outcome, state } = record;
     call.cancelled.throwIfAborted();
-    const refused = (error: unknown): MergedAgent & { error: string } => ({
-      agent_id,
-      files: [],
-      error: clip(messageOf(error), ERROR_LENGTH),
-    });
-    agents.push(await Promise.try(mergeOne, call, agent_id, input).catch(refused));
+    try {
+      if (!names.includes(agent_id) && outcome !== "completed") {
+        throw new Refusal(`Left out, as it is ${outcome ?? state}. To merge it anyway, name it.`);
+      }
+      results.push(await mergeOne(call, agent_id, input));
+    } catch (error) {
+      results.push({ agent_id, files: [], error: clip(messageOf(error), ERROR_LENGTH) });
+    }
   }
-  return { agents };
+  const { refused = [], done = [] } = Object.groupBy(results, ({ error }) => (error ? "refused" : "done"));
+  const detailed = results.filter(({ agent_id, error }) => error || names.includes(agent_id));
+  const { shown, more } = fitting(call, detailed, (result) => result);
+  if (shown.length === results.length) return { agents: shown };
+  const rest = more ? ` Results left out: ${more}.` : "";
+  return { agents: shown, note: `Agents merged: ${done.length}. Agents not merged: ${refused.length}.${rest}` };
 }

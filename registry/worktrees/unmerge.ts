@@ -79,14 +79,26 @@ async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: 
   throw new Refusal(`There is nothing to undo: the worktree is gone, and your files hold none of that work.${kept}`);
 }
 
+/** What `undo` would do, and the part of that which it would do in the user's files too. */
+export async function planInWorktree(
+  worktree: Worktree,
+  request: UndoRequest,
+): Promise<{ record: WorktreeRecord; plan: UndoPlan; edits: Edit[] }> {
+  const record = await worktree.record();
+  const plan = await planUndo(worktree.journal(), request);
+  return {
+    record,
+    plan,
+    edits: await fromMerged(worktree, record, mergedPaths(worktree, record, plan.turn), plan.edits),
+  };
+}
+
 export function undoInWorktree(worktree: Worktree, request: UndoRequest): Promise<Undone> {
   const run = async (): Promise<Undone> => {
     const stored = worktree.store.worktrees.get(worktree.key);
     if (stored?.stage === "removed") return undoRemoved(worktree, stored, request);
-    const [record, journal] = [await worktree.record(), worktree.journal()];
-    const plan = await planUndo(journal, request);
-    const edits = await fromMerged(worktree, record, mergedPaths(worktree, record, plan.turn), plan.edits);
-    return undo(journal, plan, [await planInCheckout(worktree, record, edits)], () =>
+    const { record, plan, edits } = await planInWorktree(worktree, request);
+    return undo(worktree.journal(), plan, [await planInCheckout(worktree, record, edits)], () =>
       saveAsMerged(worktree, record, edits),
     );
   };

@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import { Journal } from "../changes/journal.ts";
+import { Journal, namesOf } from "../changes/journal.ts";
 import { journalPatch } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
@@ -18,8 +18,8 @@ import { upgradeAgent } from "./format-1/upgrade.ts";
 import { type CheckMerge, merge, mergeToBranch } from "./merge.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
-import { redoInWorktree, undoInWorktree } from "./unmerge.ts";
-import { editPins, ownUnmerged, piecesOf } from "./work.ts";
+import { planInWorktree, redoInWorktree, undoInWorktree } from "./unmerge.ts";
+import { editPins, ownUnmerged, piecesOf, unmerged } from "./work.ts";
 import { Worktree } from "./worktree.ts";
 
 export interface WorkspaceOptions extends Place {
@@ -124,6 +124,24 @@ export class Workspace {
       using _ = journal.tree.kept.use();
       return await (again ? redo(journal) : undo(journal, await planUndo(journal, request)));
     });
+  }
+
+  /** What `undo` would do now. `merged` are the files that it would take out of the user's checkout too. */
+  async planUndo(): Promise<Undone & { merged: string[] }> {
+    const worktree = await this.#open();
+    using _ = this.tree.kept.use();
+    const { plan, edits } = worktree
+      ? await worktree.exclusively(() => planInWorktree(worktree, {}))
+      : { plan: await planUndo(this.journal, {}), edits: [] };
+    return { ...plan, merged: namesOf(edits) };
+  }
+
+  /** The files of the work that `merge` would move now. */
+  async planMerge(): Promise<string[]> {
+    const worktree = await this.#open();
+    if (!worktree) return namesOf(joined(await workInCheckout(this.journal)));
+    const { record } = await worktree.exclusively(() => worktree.close("stays"));
+    return namesOf(joined(unmerged(worktree.store, record.edits)));
   }
 
   /** Brings a worktree's work into the user's files, uncommitted, all or nothing. Gives the files. */
