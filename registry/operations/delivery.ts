@@ -73,19 +73,19 @@ export async function checkMessage(
 }
 
 /** What depends on the agent's state. Await nothing between this and `deliver`. */
-export function refuseIfUnfit({ record, run, queue, removal }: Agent, input: SendInput): void {
-  const { message, mode, budget, sync } = input;
+export function refuseIfUnfit({ record, run, queue, removal }: Agent, input: SendInput, isTurn: boolean): void {
+  const { mode, budget, sync } = input;
   if (removal) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
   if (sync && !record.spec.place.worktree)
     throw new Refusal(`sync: ${record.name} has no worktree, so it sees your present files already. Leave sync out.`);
-  if (!message || mode === "steer") {
+  if (!isTurn || mode === "steer") {
     const way = "Send it with a message, in mode queue or interrupt.";
     const forTurn = FOR_ONE_TURN.find((field) => input[field]);
     if (forTurn) throw new Refusal(`${forTurn}: it is for a new turn. ${way}`);
     const replaced = run && REPLACED.find((field) => input[field] !== undefined);
     if (replaced) throw new Refusal(`${replaced}: that of a running turn cannot change. ${way}`);
   }
-  if (!message) return;
+  if (!isTurn) return;
   const over = overOwnBudget(budget ?? record.spec.budget, record.spent);
   if (over) throw new Refusal(`budget: ${over}`);
   if (queue.waiting.length >= limits.agentQueue.most)

@@ -1,10 +1,10 @@
 import type { Agent } from "../agents/agent.ts";
 import { isBusy } from "../agents/lifecycle.ts";
+import { redactDiff } from "../gate/env-files.ts";
 import { Refusal } from "../refusal.ts";
 import type { FollowInput, OutputInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Followed, Frame, Output, TurnSummary } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
 import { clip } from "../text.ts";
 import { batchResults } from "./batch-output.ts";
 import type { Call } from "./call.ts";
@@ -100,10 +100,10 @@ async function frames(
 }
 
 /** A diff is paged by characters, at line ends. */
-async function diff({ caller }: Call, agents: Agent[], since: number, room: number): Promise<OutputPage> {
+async function diff({ fleet, caller }: Call, agents: Agent[], since: number, room: number): Promise<OutputPage> {
   let whole = "";
   for (const agent of agents) whole += await agent.workspace(caller.env).diff();
-  const patch = redact(whole);
+  const patch = await redactDiff(whole, fleet.root, caller.env);
   if (!patch) return { note: "No changes." };
   if (since > patch.length) throw new Refusal("since_seq is past the end of the diff. Leave it out to start again.");
   if (patch.length - since <= room) return { diff: patch.slice(since) };

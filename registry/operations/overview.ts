@@ -17,7 +17,7 @@ const MOST_EVENTS = 5000;
 /** Gives when things began, not how long they have taken, so that a row stays the same while nothing happens. */
 function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
   const { record, run } = agent;
-  const { activity_ms: _, ...view } = row(agent);
+  const { activity_ms: _, ...view } = row(fleet, agent);
   return {
     ...view,
     key: record.key,

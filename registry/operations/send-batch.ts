@@ -5,14 +5,15 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
-import { unseal } from "../secrets.ts";
+import { seal, unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import { overBatchBudget } from "../turns/budget.ts";
 import { tryAgain } from "../turns/prompts.ts";
-import { labelOf } from "../turns/turn.ts";
+import { labelOf, type Turn } from "../turns/turn.ts";
 import { answerForBatch, callFor } from "./batch-view.ts";
 import type { Call } from "./call.ts";
 import { changesAgent, checkMessage, deliver, type Message, refuseIfUnfit } from "./delivery.ts";
+import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
 import { earlierTurn } from "./messages.ts";
 
@@ -40,12 +41,51 @@ function forItem({ record: { item = "" } }: Agent, input: SendInput): SendInput 
   };
 }
 
-/** An agent whose model never answered may not have the brief, so it gets that again. */
-function promptFor(call: Call, agent: Agent, brief: Prompt | undefined, given: Prompt | undefined): Prompt {
-  const { heard, item = "" } = agent.record;
-  if (heard || !brief) return given ?? tryAgain(call.fleet.shownTurn(agent)?.result);
-  const text = [inText(unseal(brief.text, call.caller.env), item), given?.text].filter(Boolean).join("\n\n");
+const hasFailed = ({ record: { outcome } }: Agent): boolean =>
+  !!outcome && outcome !== "completed" && outcome !== "blocked";
+
+/** A backend may drop a message that its model never answered, so a retry brings the batch's words again. */
+function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefined): Prompt {
+  const { heard, item = "", state, spec } = agent.record;
+  const [project, batch = ""] = [fleet.root, spec.batch];
+  const filled = (text: string | undefined): string | undefined => text && inText(unseal(text, caller.env), item);
+  const followUp = given ? given.text : filled(fleet.store.batches.followUp(project, batch));
+  // One that is busy has the brief under way.
+  const brief = heard || isBusy(state) ? undefined : fleet.store.batches.brief(project, batch);
+  if (!brief) return given ?? tryAgain(fleet.shownTurn(agent)?.result, followUp);
+  const text = [filled(brief.text), followUp].filter(Boolean).join("\n\n");
   return { text, images: [...brief.images, ...(given?.images ?? [])] };
+}
+
+const waitingTurns = ({ queue }: Agent): Turn[] => queue.waiting.filter(({ record }) => record.batched);
+
+/** What mends the failed agents is for those that have yet to start too: new keys, new rules, and the message. */
+function mendWaiting({ caller }: Call, agent: Agent, { launch }: Message, text: string | undefined): void {
+  for (const turn of waitingTurns(agent)) {
+    const { prompt } = turn.record;
+    turn.launch = launch;
+    turn.record.label = labelOf(launch);
+    if (text) turn.record.prompt = { ...prompt, text: `${prompt.text}\n\n${seal(text, caller.env)}` };
+    agent.save(turn.record);
+  }
+}
+
+async function checkEach(call: Call, agents: Agent[], input: SendInput): Promise<Map<string, Message>> {
+  const images = readImages(call, input.images);
+  const checked = new Map<string, Message>();
+  for (const agent of agents) {
+    const message = await Promise.try(() => checkMessage(call, agent, forItem(agent, input), images)).catch((error) => {
+      throw refusedFor(agent, error);
+    });
+    checked.set(agent.record.name, message);
+  }
+  const size = checked.size * JSON.stringify([input, images]).length;
+  if (size <= limits.batchSize.most) return checked;
+  throw new Refusal(`message: that is ${pastLimit("batchSize")}. Put it in a file, and name the file.`);
+}
+
+function refusedFor({ record }: Agent, error: unknown): unknown {
+  return rephrased(error, (why) => `Nothing was sent, because of ${record.name}. ${why}`);
 }
 
 export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInput): Promise<AgentView> {
@@ -59,59 +99,47 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   const budget = input.budget ?? batch.budget;
   const over = !earlier && overBatchBudget({ ...batch, budget });
   if (over) throw new Refusal(`budget: ${over}`);
-  if (chosen.size * JSON.stringify(input).length > limits.batchSize.most)
-    throw new Refusal(`message: that is ${pastLimit("batchSize")}. Put the text in a file, and name the file.`);
-
-  // New rules are for those that wait as well, since a mistake in them may be why the first ones failed.
-  const waiting = members.filter(({ queue }) => queue.waiting.some(({ record }) => record.batched));
-  const checked = new Map<string, Message>();
-  const shared = await checkMessage(call, members[0] as Agent, { ...forItem(members[0] as Agent, input), budget });
-  for (const agent of [...members.filter(({ record }) => chosen.has(record.name)), ...waiting]) {
-    const message = await Promise.try(() => checkMessage(call, agent, forItem(agent, input), shared.images)).catch(
-      (error) => Promise.reject(rephrased(error, (why) => `Nothing was sent, because of ${agent.record.name}. ${why}`)),
-    );
-    checked.set(agent.record.name, message);
-  }
+  const [first] = members;
+  if (first && input.budget) await checkMessage(call, first, { ...forItem(first, input), budget });
+  const concerned = members.filter((agent) => chosen.has(agent.record.name) || waitingTurns(agent).length > 0);
+  const checked = await checkEach(call, concerned, input);
 
   // From here to the end of the round nothing is awaited.
   call.cancelled.throwIfAborted();
   const agents = fleet.expand([name]).filter(({ record }) => checked.has(record.name));
-  const failed = ({ record }: Agent): boolean => !!record.outcome && !["completed", "blocked"].includes(record.outcome);
-  const getsTurn = (agent: Agent): boolean => chosen.has(agent.record.name) && (!!input.message || failed(agent));
-  for (const agent of agents.filter(getsTurn)) refuseIfUnfit(agent, { ...forItem(agent, input), message: "…" });
-  const brief = store.batches.brief(root, name);
-  const sent = agents.filter(getsTurn).length;
-  store.atomically(() => {
+  const sent = new Set(agents.filter((agent) => chosen.has(agent.record.name) && (input.message || hasFailed(agent))));
+  for (const agent of sent) {
+    try {
+      refuseIfUnfit(agent, forItem(agent, input), true);
+    } catch (error) {
+      throw refusedFor(agent, error);
+    }
+  }
+  const messageFor = ({ record }: Agent): Message => checked.get(record.name) as Message;
+  const begin = (): void => {
     store.receipts.put(call.id, [...chosen]);
     store.notices.deleteAbout(root, name);
+    if (input.message) store.batches.saveFollowUp(root, name, seal(input.message, call.caller.env));
     fleet.batches.save({ ...(fleet.batches.get(name) ?? batch), budget, alike: { error: "", count: 0 } });
-  });
+    for (const agent of agents)
+      mendWaiting(call, agent, messageFor(agent), sent.has(agent) ? undefined : forItem(agent, input).message);
+  };
+  if (!earlier) store.atomically(begin);
   const delivered: Promise<unknown>[] = [];
   fleet.inOneRound(() => {
     for (const agent of agents) {
-      const own = callFor(call, agent.record.key);
-      const message = checked.get(agent.record.name) as Message;
-      // The mend may have been a key in the sender's environment.
-      for (const turn of agent.queue.waiting.filter(({ record }) => record.batched)) {
-        turn.launch = message.launch;
-        turn.record.label = labelOf(message.launch);
-        agent.unsaved.push(turn.record);
-      }
-      if (agent.unsaved.length) agent.commit([]);
+      const [own, message, text] = [callFor(call, agent.record.key), messageFor(agent), forItem(agent, input).message];
       if (earlierTurn(own, agent)) continue;
-      const { message: text } = forItem(agent, input);
-      const given = text === undefined ? undefined : { text, images: message.images };
-      const hasBriefQueued = !agent.record.heard && isBusy(agent.record.state);
-      if (getsTurn(agent)) {
-        const prompt = promptFor(call, agent, hasBriefQueued ? undefined : brief, given);
+      if (sent.has(agent)) {
+        const prompt = promptFor(call, agent, text ? { text, images: message.images } : undefined);
         delivered.push(deliver(own, agent, message, prompt, input, { batched: true }));
-      } else {
-        if (message.change) agent.amend(message.change);
-        agent.changed();
+        continue;
       }
+      if (message.change) agent.amend(message.change);
+      agent.changed();
     }
   });
   await Promise.all(delivered);
-  const note = `Sent to ${earlier?.length ?? sent} of ${members.length}.`;
+  const note = `New turns: ${sent.size} of ${members.length} agents.`;
   return answerForBatch(call, batch, [...checked.keys()], input.background, [note]);
 }

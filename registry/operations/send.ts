@@ -22,7 +22,7 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
 
   const agent = fleet.find(agent_id);
   call.cancelled.throwIfAborted();
-  refuseIfUnfit(agent, input);
+  refuseIfUnfit(agent, input, text !== undefined);
   if (text === undefined) {
     agent.amend({ ...message.change, budget });
     agent.changed();

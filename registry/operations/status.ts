@@ -1,10 +1,8 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { messageOf } from "../refusal.ts";
-import type { AgentInput, ListInput } from "../schemas/inputs.ts";
+import type { AgentInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
-import type { AgentList, AgentView, Attention } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import type { AgentView, Attention } from "../schemas/results.ts";
 import { Needs } from "../store/needs.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
@@ -12,12 +10,9 @@ import { toUsage } from "../turns/usage.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
 import { batchView } from "./batch-view.ts";
 import type { Call } from "./call.ts";
-import { adoptable } from "./catalogues.ts";
 import { markTold } from "./notices.ts";
 import { agentView, compact, presentView } from "./views.ts";
 
-const PAGE = 200;
-const TASK = 80;
 const QUESTION = 600;
 const ERROR = 200;
 const BUSY_FIRST: State[] = ["running", "queued", "dead", "idle"];
@@ -54,11 +49,10 @@ function recordRow({ name, state, spec, model, outcome, spent, task, ended }: Ag
   };
 }
 
-export function row(...given: [Fleet, Agent] | [Agent]): AgentView {
-  const [fleet, agent] = given.length === 1 ? [undefined, ...given] : given;
+export function row(fleet: Fleet, agent: Agent): AgentView {
   const { record } = agent;
-  const needs = fleet && needsIn(fleet).of(record, agent.held);
-  const error = needs === "failed" ? fleet?.shownTurn(agent)?.result.error : undefined;
+  const needs = needsIn(fleet).of(record, agent.held);
+  const error = needs === "failed" ? fleet.shownTurn(agent)?.result.error : undefined;
   return compact({
     ...recordRow(record),
     ...presentView(fleet, agent),
@@ -101,36 +95,4 @@ export function pageOf(fleet: Fleet, most: number, skip = 0, states: State[] = B
     page.total += page.counts[state];
   }
   return page;
-}
-
-function needingPage(fleet: Fleet, { skip, states }: ListInput): Omit<AgentPage, "counts"> {
-  const all = agentsNeedingUser(fleet).filter(({ record }) => states?.includes(record.state) ?? true);
-  return { agents: all.slice(skip, skip + PAGE), total: all.length };
-}
-
-export async function list(call: Call, input: ListInput): Promise<AgentList> {
-  const { fleet } = call;
-  const { agents: rows, spending } = fleet.store;
-  const { agents: found, total } = input.attention
-    ? needingPage(fleet, input)
-    : pageOf(fleet, PAGE, input.skip, input.states);
-  // Of a removed agent, only work that was left on a branch can need anyone.
-  const removed = input.removed
-    ? fleet.store.removed.of(fleet.root).filter((record) => !input.attention || record.removed?.branch)
-    : [];
-  const agents = [
-    ...found.map((agent) => row(fleet, agent)),
-    ...removed
-      .slice(Math.max(input.skip - total, 0))
-      .slice(0, PAGE - found.length)
-      .map(removedRow),
-  ].map((view) => (view.task ? { ...view, task: oneLine(view.task, TASK) } : view));
-  const extras = {
-    more: Math.max(total + removed.length - input.skip - agents.length, 0) || undefined,
-    usage: toUsage(rows.spent(fleet.root)),
-    usage_today: fleet.config.daily_budget && toUsage(spending.lastDay(fleet.root)),
-    warnings: call.configProblem ? [redact(messageOf(call.configProblem))] : [],
-    ...(input.adoptable ? await adoptable(call) : {}),
-  };
-  return { agents, ...compact(extras) };
 }

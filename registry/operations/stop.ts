@@ -48,6 +48,10 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
       );
     return reporting(agent, stopOne(agent));
   });
+  markTold(
+    call,
+    busy.flatMap(({ record }) => record.spec.batch ?? []),
+  );
   const tried = new Set(busy.map(({ record }) => record.name));
   const isLeft = (record: AgentRecord): boolean => isMeant(record) && !tried.has(record.name);
   return folded(call, [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], isLeft) : [])]);

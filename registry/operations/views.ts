@@ -45,13 +45,13 @@ function activityText({ locks }: Fleet, { record, run }: Agent): string | undefi
   return lock ? `waiting for the lock ${lock.pattern}, which ${lock.holder} holds` : "waiting for its turn at a lock";
 }
 
-export function presentView(fleet: Fleet | undefined, agent: Agent): AgentView {
+export function presentView(fleet: Fleet, agent: Agent): AgentView {
   const { record, run, waitReason } = agent;
   const activity = run?.transcript.activity;
   return {
     agent_id: record.name,
     state: record.state,
-    activity: fleet ? activityText(fleet, agent) : activity?.text,
+    activity: activityText(fleet, agent),
     activity_ms: activity && Date.now() - activity.since,
     stalled: run?.clock.stalled || undefined,
     waiting: record.state === "queued" ? waitReason?.why : undefined,

@@ -162,7 +162,7 @@ export interface LockEvent {
 
 export type FrameBody =
   | { type: "prompt"; text: string; images: string[] }
-  | { type: "text" | "steer" | "msg" | "violation" | "fallback" | "question" | "resumed" | "note"; text: string }
+  | { type: "text" | "steer" | "msg" | "violation" | "fallback" | "question" | "resumed"; text: string }
   | { type: "allow"; allowed: string[]; text: string }
   | { type: "restart" }
   | { type: "tool_call"; id: string; name: string; input: unknown }

@@ -34,7 +34,7 @@ export class BatchRows {
   /** `brief` is sealed, and still has `{item}` in it. */
   add(project: string, batch: BatchRecord, brief: Prompt | undefined): void {
     this.database
-      .query("INSERT INTO batches VALUES (?, ?, ?, ?)")
+      .query("INSERT INTO batches VALUES (?, ?, ?, ?, NULL)")
       .run(project, batch.name, JSON.stringify(batch), JSON.stringify(brief ?? null));
   }
 
@@ -51,6 +51,20 @@ export class BatchRows {
   brief(project: string, name: string): Prompt | undefined {
     const sql = "SELECT brief FROM batches WHERE project = ? AND name = ?";
     return this.#parsed<Prompt>(sql, project, name)[0] ?? undefined;
+  }
+
+  /** The last message that was sent to it, sealed and with `{item}` still in it. */
+  followUp(project: string, name: string): string | undefined {
+    const sql = "SELECT json_quote(follow_up) FROM batches WHERE project = ? AND name = ?";
+    return this.#parsed<string>(sql, project, name)[0] ?? undefined;
+  }
+
+  saveFollowUp(project: string, name: string, text: string): void {
+    this.database.query("UPDATE batches SET follow_up = ? WHERE project = ? AND name = ?").run(text, project, name);
+  }
+
+  any(project: string): boolean {
+    return this.#parsed("SELECT 1 FROM batches WHERE project = ? LIMIT 1", project).length > 0;
   }
 
   /** In the order of the items. */

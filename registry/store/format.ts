@@ -72,7 +72,8 @@ export const MIGRATIONS: string[] = [
   CREATE INDEX removed_by_name ON removed (project, name, at);
   CREATE INDEX removed_by_expiry ON removed (expires);
   CREATE TABLE batches (
-    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, PRIMARY KEY (project, name)
+    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, follow_up TEXT,
+    PRIMARY KEY (project, name)
   );
   CREATE INDEX agents_by_batch ON agents (project, record ->> '$.spec.batch', state)
     WHERE record ->> '$.spec.batch' IS NOT NULL;

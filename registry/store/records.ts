@@ -3,6 +3,7 @@ import type { Window } from "../schemas/caller.ts";
 import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
+import type { MergedFinding, Reviewed } from "../schemas/review.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
@@ -85,6 +86,8 @@ export interface AgentRecord {
   question?: string;
   /** What it has yet to be told about its files. */
   note?: string;
+  /** The last review of its work, and its `runs` at that time. */
+  review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
   /** What is kept of it after its removal, which deletes its turns. */
   removed?: { at: number; branch?: string; result?: TurnResult };
   session?: string;

@@ -80,7 +80,8 @@ function bullets(items: string[]): string {
 }
 
 /** For the agents of a batch that is sent on with no message. */
-export function tryAgain(last: TurnResult | undefined): Prompt {
+export function tryAgain(last: TurnResult | undefined, followUp: string | undefined): Prompt {
   const why = last?.error ? ` It ended with: ${clip(last.error, 1000)}` : "";
-  return plain(`Your last turn did not complete. Go on with your task from where you stopped.${why}`);
+  const again = followUp ? `\n\nThe newest instruction, in case it did not reach you:\n${followUp}` : "";
+  return plain(`Your last turn did not complete. Go on with your task from where you stopped.${why}${again}`);
 }

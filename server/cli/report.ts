@@ -11,7 +11,15 @@ const UNITS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_
 const LISTED = 5;
 
 /** In the order in which they are printed. */
-const SECTIONS = ["Needs an answer", "Failed", "Held", "Unmerged", "Still working", "Finished", "Stopped"] as const;
+const SECTIONS = [
+  "Needs an answer",
+  "Failed",
+  "Held",
+  "Unmerged",
+  "Still working",
+  "Finished",
+  "Stopped or not started",
+] as const;
 type Section = (typeof SECTIONS)[number];
 
 /** A span back from now, a time of day that was last passed, or a date. Times are local. */
@@ -43,7 +51,7 @@ function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Secti
   if (!removed && (state === "running" || state === "queued")) return "Still working";
   if (outcome && !["completed", "aborted", "blocked"].includes(outcome)) return "Failed";
   if (needs === "unmerged" || branch) return "Unmerged";
-  return outcome === "completed" ? "Finished" : "Stopped";
+  return outcome === "completed" ? "Finished" : "Stopped or not started";
 }
 
 function nextStep({ needs, agent_id, batch }: ReportRow): string | undefined {

@@ -75,7 +75,9 @@ test("when the first three fail alike the rest are held, and one send retries an
   const result = await world.spawn("job", BRIEF, { each: numbered(6), verify: "no-such-program {item}" });
   expect(result).toMatchObject({ counts: { failed: 3, queued: 3 }, waiting: expect.stringContaining("failed alike") });
   expect(await world.call("wait", { agent_ids: ["job"] })).toMatchObject({ reason: "held" });
-  expect(await world.send("job", undefined, { verify: "true {item}" })).toMatchObject({ counts: { completed: 6 } });
+  world.model.requests.length = 0;
+  expect(await world.send("job", "Use pnpm.", { verify: "true {item}" })).toMatchObject({ counts: { completed: 6 } });
+  expect(world.model.requests.map(({ prompt }) => prompt.includes("Use pnpm."))).toEqual(Array(6).fill(true));
 });
 
 test("a send goes only to those that did not complete, who get the brief again if they never saw it", async () => {
@@ -94,7 +96,10 @@ test("a send goes only to those that did not complete, who get the brief again i
   world.model.otherwise = "done";
   expect(await asked()).toEqual(refused);
   expect(await asked()).toEqual([]);
-  expect(await asked("Now document <<{item}>>.")).toEqual(numbered(5));
+  world.model.otherwise = { status: 401, error: "Bad key" };
+  expect(await world.send("job", "Now document <<{item}>>.")).toMatchObject({ outcome: "failed" });
+  world.model.otherwise = "done";
+  expect(await asked()).toEqual(numbered(5));
 });
 
 test("a question in a batch ends the wait, and the others go on", async () => {
@@ -150,8 +155,10 @@ test("a thousand are accepted, shown and stopped in as few characters as thirty,
   const waited = await world.call("wait", { agent_ids: ["many"], timeout_ms: 1 });
   const { running = 0, queued } = waited.agents[0].counts;
   expect(running + queued).toBe(1000);
+  const listed = await world.call("list");
+  expect(listed.agents).toMatchObject([{ agent_id: "many", counts: {} }]);
   const stopped = await world.call("stop", { agent_id: "many" });
   expect(stopped.batches).toEqual({ many: 1000 });
-  expect(size(started, waited, stopped)).toBeLessThan(1000);
+  expect(size(started, waited, listed, stopped)).toBeLessThan(1000);
   first.release();
 });

@@ -33,7 +33,7 @@ describe("files as people save them", () => {
       preamble: "Be brief.\nBe kind.",
     });
     using place = scratch({ files: { ".claude/deleg8/experts/Poet.md": save(CLEAN) }, git: false });
-    expect(await loadExpert("poet", place.project, place.env)).toBe("Be brief.\nBe kind.");
+    expect((await loadExpert("poet", place.project, place.env)).prompt).toBe("Be brief.\nBe kind.");
   });
 
   test.each([

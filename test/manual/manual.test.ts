@@ -83,9 +83,11 @@ test("the example of each tool runs", () => {
   const [spawn, ...rest] = all.map((example) => example.trim());
   const last = ["deleg8 undo", "deleg8 merge", "deleg8 stop", "deleg8 prune"];
   const rank = (example) => last.findIndex((start) => example.startsWith(start));
-  const script = [`${spawn} --worktree`, "deleg8 spawn lexer Hello", ...rest.sort((a, b) => rank(a) - rank(b))].join(
-    "\n",
-  );
+  const script = [
+    `${spawn} --worktree`,
+    "deleg8 spawn lexer Hello --worktree",
+    ...rest.sort((a, b) => rank(a) - rank(b)),
+  ].join("\n");
   return runScript(script, ({ model }) => {
     model.otherwise = ({ results }) => (results.length ? "done" : write("src/dates/leap.ts", "leap\n"));
   });

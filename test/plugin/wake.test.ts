@@ -41,6 +41,16 @@ describe("the hook", () => {
     expect(await startHook(world, "wake")).toEqual(SILENT);
   });
 
+  test("a batch makes one notice, when its last agent has ended", async () => {
+    const last = hold();
+    const each = ["Go.", world.script({ status: 401, error: "Bad key" }), world.script(last)];
+    await world.call("spawn", { agent_id: "night", initial_prompt: "{item}", each, background: true });
+    const { ended } = await waitingHook();
+    await eventually(async () => (await world.call("list", { states: ["idle"] })).agents.length === 2);
+    last.release();
+    expect((await ended).stderr).toContain('["night has ended: 2 completed, 1 failed"]');
+  });
+
   test("agents that finish together make one line, once", async () => {
     const turns = await Promise.all(["ant", "bee", "cat"].map((name) => busy(name)));
     const { ended } = await waitingHook();

@@ -61,7 +61,8 @@ CREATE TABLE removed (
     record TEXT NOT NULL
   );
 CREATE TABLE batches (
-    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, PRIMARY KEY (project, name)
+    project TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, brief TEXT NOT NULL, follow_up TEXT,
+    PRIMARY KEY (project, name)
   );
 CREATE TABLE projects (root TEXT PRIMARY KEY, identity TEXT NOT NULL);
 CREATE TABLE worktrees (key TEXT PRIMARY KEY, stage TEXT NOT NULL, record TEXT NOT NULL);
