@@ -24,7 +24,9 @@ function redirectEntry(entry: string, roots: Roots): string {
   const real = realPath(entry);
   const moved = inWorktree(real, roots);
   // An ignored file, such as a key, exists only in the checkout. A missing folder must not lead back to the user's code.
-  return moved === real || (look(real)?.isFile() && !look(moved)) ? entry : moved;
+  if (moved === real || (look(real)?.isFile() && !look(moved))) return entry;
+  // The slashes of a URL, as in sqlite:////project/db, stay.
+  return entry.replace(/\/[^/].*/s, () => moved);
 }
 
 /** The variables that a worktree's commands need changed, so that they find its code and never the user's. */

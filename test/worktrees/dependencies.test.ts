@@ -108,3 +108,17 @@ test("dependencies are found in a submodule, with no .gitignore, and where they 
   const agent = await world.inWorktree();
   expect([contents(agent.root), await agent.diff()]).toEqual([world.contents(), ""]);
 });
+
+test("variables lead into the worktree, but for a file that only the checkout has", async () => {
+  using world = site({ files: { ".gitignore": "key\nout/\n" } });
+  world.write({ key: "", "out/tool": "" });
+  const values = (root) => [
+    `/bin:${root}/out`,
+    `sqlite:///${root}/db`,
+    `${world.project}/key`,
+    `${world.project}-other`,
+  ];
+  const [A, B, C, D] = values(world.project);
+  const agent = await world.inWorktree({ env: { ...world.env, A, B, C, D } });
+  expect(agent.shell("echo $A $B $C $D").split(" ")).toEqual(values(agent.root));
+});
