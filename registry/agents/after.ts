@@ -9,7 +9,11 @@ import { isBusy } from "./lifecycle.ts";
  * Collects the reports of the agents that this one comes `after`, each as soon as it completes, since it may be
  * removed later. If one has failed, this agent's waiting turns are called off.
  */
-export function awaitPredecessors(fleet: Fleet, agent: Agent): WaitReason | undefined {
+export function awaitPredecessors(
+  fleet: Fleet,
+  agent: Agent,
+  lookUp: (name: string) => Agent | undefined,
+): WaitReason | undefined {
   const { record } = agent;
   if (record.spec.after.length === 0) return undefined;
   const pending: string[] = [];
@@ -17,7 +21,7 @@ export function awaitPredecessors(fleet: Fleet, agent: Agent): WaitReason | unde
   let collected = false;
   for (const predecessor of record.spec.after.filter(({ report }) => !report)) {
     const { place } = predecessor;
-    const found = fleet.lookUp(place.agent);
+    const found = lookUp(place.agent);
     const other = found?.record.key === place.key ? found : undefined;
     if (other && (isBusy(other.record.state) || !other.record.outcome || other.record.outcome === "blocked")) {
       if (other.held || (other.record.outcome === "blocked" && !isBusy(other.record.state))) stuck ??= place.agent;

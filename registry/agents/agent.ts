@@ -1,6 +1,4 @@
-import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
-import type { Journal } from "../changes/journal.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
 import { AgentGate } from "../gate/gate.ts";
@@ -8,7 +6,6 @@ import type { Locks } from "../gate/locks.ts";
 import { log } from "../log.ts";
 import type { Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
@@ -17,17 +14,19 @@ import type { AgentRecord, Amendment, Notice, Place, Spent, TurnRecord } from ".
 import { oneLine } from "../text.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
+import { startingAgain } from "../turns/resume.ts";
 import type { Prepared, Run } from "../turns/run.ts";
-import { labelOf, readChanges, type Turn, type WaitReason } from "../turns/turn.ts";
+import { labelOf, type Turn, type WaitReason } from "../turns/turn.ts";
 import { add } from "../turns/usage.ts";
 import { Alarm, type Announcer, unlessAborted } from "../waiting.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { amended } from "./amendments.ts";
 import { Connection } from "./connection.ts";
+import { followLateWrites } from "./late-writes.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
 import { takePort } from "./ports.ts";
+import { prepareFiles } from "./working-tree.ts";
 
-const LATE_WRITES_MS = 100;
 const TASK_LENGTH = 200;
 
 /** What an agent needs from its fleet. None of it leads to another agent. */
@@ -57,7 +56,6 @@ export class Agent implements QueueOwner {
   removed = false;
   readonly #fleet: AgentServices;
   #warmingUp?: AbortController;
-  #lateWrites?: Timer;
   #blockers = 0;
   #lastBlocker: Promise<unknown> = Promise.resolve();
   #workspace?: { env: Env; cwd: string; workspace: Workspace };
@@ -105,7 +103,7 @@ export class Agent implements QueueOwner {
     const { locks, home } = this.#fleet;
     const workspace = this.workspace(env);
     const { root, cwd, journal } = workspace;
-    journal.onEdit = () => this.#noteLateWrite(journal);
+    followLateWrites(journal, this.#fleet, () => (this.run || this.removed ? undefined : this.record.shown));
     const projectRoot = spec.place.project.root;
     return new AgentGate({
       agent: name,
@@ -123,41 +121,18 @@ export class Agent implements QueueOwner {
     });
   }
 
-  /** What the agent's programs write between turns joins the last turn's result. */
-  #noteLateWrite(journal: Journal): void {
-    const update = async (): Promise<void> => {
-      this.#lateWrites = undefined;
-      const { store, changes } = this.#fleet;
-      const turn = this.run || this.removed ? undefined : store.turns.byId(this.record.shown ?? 0);
-      if (turn?.phase !== "ended" || turn.number !== journal.turn) return;
-      await readChanges(journal, turn);
-      store.turns.save(turn);
-      changes.announce();
-    };
-    this.#lateWrites ??= setTimeout(() => update().catch((error) => log(messageOf(error))), LATE_WRITES_MS);
-  }
-
   async prepare(launch: Launch, signal: AbortSignal): Promise<Prepared> {
     const { record } = this;
-    const { copy, setup } = record.spec;
     const workspace = this.workspace(launch.env);
-    const { place, rules } = record.spec;
-    const after = record.spec.after.flatMap((other) =>
-      other.place.project.root === place.project.root ? other.place.key : [],
-    );
-    const [sync, readOnly] = [this.run?.turn.record.sync, rules.sandbox === "read-only"];
-    const breaksLinks =
-      record.spec.place.worktree && (await protectionsFor(record.spec.rules, launch.home, launch.env)).watcher;
-    const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unseal(setup, launch.env) };
-    const note = await workspace.prepare(steps, signal);
-    if (note) record.note = [record.note, note].filter(Boolean).join("\n");
-    const { cwd } = workspace;
-    if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
-    const { conversation, gate } = await this.connection.open(launch, cwd, signal);
-    record.session = conversation.session;
-    record.model = conversation.model ?? record.model;
-    await unlessAborted(requirePriced(this.config, record.spec, record.model, launch), signal);
-    return { conversation, gate, workspace };
+    const turn = this.run?.turn.record;
+    await prepareFiles(record, workspace, launch, turn?.sync, signal);
+    return startingAgain(turn, signal, async () => {
+      const { conversation, gate } = await this.connection.open(launch, workspace.cwd, signal);
+      record.session = conversation.session;
+      record.model = conversation.model ?? record.model;
+      await unlessAborted(requirePriced(this.config, record.spec, record.model, launch), signal);
+      return { conversation, gate, workspace };
+    });
   }
 
   /** Prepares an agent that has no turn yet. */

@@ -13,6 +13,25 @@ import type { Fleet } from "./fleet.ts";
 const STORE_RETRY_MS = 5000;
 const LONG_WAIT_MS = 120_000;
 
+/** What a round has read from the store about one project. It holds for the round, in which nothing is spent. */
+interface Readings {
+  overBudget(): string | undefined;
+  lookUp(name: string): Agent | undefined;
+}
+
+function readingsOf(fleet: Fleet): Readings {
+  let daily: { error?: string } | undefined;
+  const resting = new Map<string, Agent | undefined>();
+  return {
+    overBudget() {
+      daily ??= { error: overDailyBudget(fleet) };
+      return daily.error;
+    },
+    lookUp: (name) =>
+      fleet.live.has(name) ? fleet.lookUp(name) : resting.getOrInsertComputed(name, () => fleet.lookUp(name)),
+  };
+}
+
 /** Starts waiting turns, oldest first, as far as the limits allow. */
 export class Scheduler {
   /** While set, no turn starts, for this reason. */
@@ -48,11 +67,12 @@ export class Scheduler {
         agent.run ? [] : agent.queue.waiting.slice(0, 1).map((turn) => ({ fleet, agent, turn })),
       ),
     );
-    const overBudget = new Map<Fleet, string | undefined>();
+    const readings = new Map<Fleet, Readings>();
     let wakeAt = Infinity;
     for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
       try {
-        const reason = this.#whyWait(fleet, agent, turn, overBudget) ?? noRoom(fleet, running);
+        const reason =
+          this.#whyWait(fleet, agent, turn, readings.getOrInsertComputed(fleet, readingsOf)) ?? noRoom(fleet, running);
         if (reason?.needsCaller && !reason.quiet && !agent.held)
           agent.notify(turn.record, "held", `is held: ${reason.why}`);
         if (reason?.long && !turn.longWaitTold) agent.notify(turn.record, "stalled", `waits for ${reason.why}`);
@@ -71,15 +91,14 @@ export class Scheduler {
     this.#alarm.set(wakeAt);
   }
 
-  /** `overBudget` keeps each project's answer for the round, in which nothing is spent. */
   #whyWait(
     fleet: Fleet,
     agent: Agent,
     { launch, launchProblem, record: turn }: Turn,
-    overBudget: Map<Fleet, string | undefined>,
+    { overBudget, lookUp }: Readings,
   ): WaitReason | undefined {
     const { record } = agent;
-    const after = awaitPredecessors(fleet, agent);
+    const after = awaitPredecessors(fleet, agent, lookUp);
     if (after) return after;
     if (record.outcome === "blocked" && !turn.urgent)
       return { why: "an answer to its question; use send", needsCaller: true, quiet: true };
@@ -92,7 +111,7 @@ export class Scheduler {
     if (batch) return batch;
     const own = overOwnBudget(record.spec.budget, record.spent);
     if (own) return { why: own, needsCaller: true };
-    const daily = overBudget.getOrInsertComputed(fleet, overDailyBudget);
+    const daily = overBudget();
     if (daily) return { why: daily, needsCaller: true, until: nextHour() };
 
     const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);

@@ -11,12 +11,14 @@ import { unlessAborted } from "../waiting.ts";
 
 const START_MS = 180_000;
 
+export class StartOverdue extends Refusal {}
+
 /** Gives up on a backend that never comes up, and when one of `signals` fires. */
 export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals: AbortSignal[]): Promise<T> {
   const overdue = new AbortController();
   const timer = setTimeout(() => {
     overdue.abort(
-      new Refusal(`${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`),
+      new StartOverdue(`${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`),
     );
   }, START_MS);
   return unlessAborted(start, AbortSignal.any([overdue.signal, ...signals])).finally(() => clearTimeout(timer));

@@ -3,14 +3,41 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { FrameRows } from "../store/frames.ts";
 import type { AgentRecord, TurnRecord } from "../store/records.ts";
 import { describeCall } from "../text.ts";
+import { StartOverdue } from "./models.ts";
 import { afterCrash } from "./prompts.ts";
 
 /** A turn that brings its process down each time must not do so all night. */
 const MOST_RESUMES = 2;
 
-/** Whether a turn that a crash has cut goes on by itself. A caller who waits for it is told instead, and decides. */
-export function mayResume({ resumes, awaited, window, result }: TurnRecord): boolean {
-  return resumes === true && (!awaited || hasEnded(window.pid)) && (result.resumed ?? 0) < MOST_RESUMES;
+/** A caller who waits for a turn is told of a crash, and decides. */
+function isUnattended({ resumes, awaited, window }: TurnRecord): boolean {
+  return resumes === true && (!awaited || hasEnded(window.pid));
+}
+
+/** Whether a turn that a crash has cut goes on by itself. */
+export function mayResume(turn: TurnRecord): boolean {
+  return isUnattended(turn) && (turn.result.resumed ?? 0) < MOST_RESUMES;
+}
+
+/**
+ * A backend that is killed as it starts fails like one that cannot start, so a turn that would go on after a crash
+ * tries again. The model has seen nothing yet.
+ */
+export async function startingAgain<T>(
+  turn: TurnRecord | undefined,
+  signal: AbortSignal,
+  start: () => Promise<T>,
+): Promise<T> {
+  const errors: unknown[] = [];
+  for (;;) {
+    try {
+      return await start();
+    } catch (error) {
+      if (!turn || !isUnattended(turn) || signal.aborted || error instanceof StartOverdue) throw error;
+      // The first error says most: a fallback model, for one, is tried only once.
+      if (errors.push(error) > MOST_RESUMES) throw errors[0];
+    }
+  }
 }
 
 /** Notes in a cut turn's record what its transcript says of the moment of the crash. */

@@ -56,9 +56,7 @@ export async function night({ seed, size, kills, backend }) {
 
   const begun = new Set();
   let [striking, lastStep] = [false, Date.now()];
-  async function strike() {
-    striking = true;
-    await Bun.sleep(random.below(300));
+  async function kill() {
     const { pid, backends } = daemonOf(world);
     const target = random.weighted({ "daemon: SIGKILL": 5, "daemon: SIGTERM": 1, "agent killed": 4 });
     const victim = target === "agent killed" ? random.pick(backends) : pid;
@@ -68,12 +66,20 @@ export async function night({ seed, size, kills, backend }) {
       story.fault(target, victim);
       await eventually(() => !isAlive(victim));
     }
+  }
+  /** A second kill in a row finds the next daemon or backend while it starts. */
+  async function strike() {
+    striking = true;
+    for (let left = random.pick([1, 2]); left > 0 && story.faultCount < kills; left--) {
+      await Bun.sleep(random.below(400));
+      await kill();
+    }
     striking = false;
   }
   const onStep = (message) => {
     lastStep = Date.now();
     begun.add(message);
-    const due = story.faultCount < Math.min(kills, ((begun.size + AT_ONCE) * kills * 1.2) / size);
+    const due = story.faultCount < Math.min(kills, ((begun.size + AT_ONCE) * kills * 1.5) / size);
     if (due && !striking) void strike();
   };
   Object.assign(world.model, { recording: false, otherwise: nightModel(story, onStep) });

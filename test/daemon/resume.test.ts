@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { logFile } from "../../server/home.ts";
 import { hold, shell, write } from "../support/model/server.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
@@ -65,6 +66,17 @@ test.each(["resume: false", "daemon stop --force"])("with %s nothing goes on", a
   await eventually(() => !isAlive(watchdog));
   expect(lastDaemon(world).daemon).toBe(daemon);
   expect(await cli(world, "status", "a")).toMatchObject({ state: "dead", outcome: "interrupted" });
+});
+
+test("a background turn whose backend is killed as it starts is started again", async () => {
+  await using world = await start();
+  const [codex, marker] = ["dying-codex", "died"].map((name) => join(world.root, name));
+  const dying = `[ "$1" = app-server ] && mkdir ${marker} && kill -9 $$`;
+  writeFileSync(codex, `#!/bin/sh\n${dying}\nexec ${join(world.root, "bin", "codex")} "$@"\n`, { mode: 0o755 });
+  world.configure({ default_backend: "codex", codex_bin: codex });
+  await spawn(world, "a", "Started.");
+  expect((await cli(world, "wait", "a")).agents).toMatchObject([{ outcome: "completed", text: "Started." }]);
+  expect(existsSync(marker)).toBe(true);
 });
 
 test("a turn that was being aborted when the crash came does not go on", async () => {

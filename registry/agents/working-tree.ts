@@ -1,0 +1,28 @@
+import { existsSync } from "node:fs";
+import type { Launch } from "../backends/contract.ts";
+import { Refusal } from "../refusal.ts";
+import { protectionsFor } from "../sandbox/probe.ts";
+import { unseal } from "../secrets.ts";
+import type { AgentRecord } from "../store/records.ts";
+import type { Workspace } from "../worktrees/workspace.ts";
+
+/** Gets an agent's files ready for a turn. What it must be told of them stays in its record until it has been. */
+export async function prepareFiles(
+  record: AgentRecord,
+  workspace: Workspace,
+  { home, env }: Launch,
+  sync: boolean | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const { place, rules, copy, setup } = record.spec;
+  const after = record.spec.after.flatMap((other) =>
+    other.place.project.root === place.project.root ? other.place.key : [],
+  );
+  const readOnly = rules.sandbox === "read-only";
+  const breaksLinks = place.worktree && (await protectionsFor(rules, home, env)).watcher;
+  const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unseal(setup, env) };
+  const note = await workspace.prepare(steps, signal);
+  if (note) record.note = [record.note, note].filter(Boolean).join("\n");
+  const { cwd } = workspace;
+  if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
+}
