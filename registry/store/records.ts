@@ -131,8 +131,8 @@ export interface TurnResult {
 export interface Crash {
   /** The tool calls that had not returned. */
   calls: string[];
-  /** The conversation in which the model had begun to answer the turn's message, if it had. */
-  answeredIn?: string;
+  /** The model had begun to answer, so the backend has the turn's message. */
+  answered: boolean;
 }
 
 export interface TurnRecord {

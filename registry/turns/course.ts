@@ -60,7 +60,7 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   };
   await gate.startTurn(run.turn.record.number ?? 0, hooks, run.turn.record.allow);
   try {
-    return await converse(run, prepared, deliver(run, prepared.conversation), sandbox !== undefined || watcher);
+    return await converse(run, prepared, deliver(run), sandbox !== undefined || watcher);
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
@@ -69,11 +69,11 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
 }
 
 /** Records that the model may now have seen the message, and gives it. */
-function deliver({ agent, turn: { record }, launch, clock, transcript }: Run, { session }: Conversation): Prompt {
+function deliver({ agent, turn: { record }, launch, clock, transcript }: Run): Prompt {
   const paragraphs = (...texts: (string | false | undefined)[]): string => texts.filter(Boolean).join("\n\n");
   const { prompt, allow } = record;
   const { note } = agent.record;
-  const message = resumingPrompt(record, { ...prompt, text: unseal(prompt.text, launch.env) }, session);
+  const message = resumingPrompt(record, { ...prompt, text: unseal(prompt.text, launch.env) });
   const allowed = allow ? [...allow.commands, ...allow.paths, ...allow.hosts, ...allow.tools] : [];
   const { images } = message;
   const text = paragraphs(note, message.text, allowed.length > 0 && allowedNow(allowed));

@@ -52,7 +52,8 @@ export function noteCrash(frames: FrameRows, agent: AgentRecord, turn: TurnRecor
     if (frame.type === "tool_result" && (!frame.failed || calls.length + returned.size > 0)) returned.add(frame.id);
     if (frame.type === "tool_call" && !returned.has(frame.id)) calls.unshift(describeCall(frame.name, frame.input));
   }
-  turn.crash = answered ? { calls, answeredIn: agent.session } : (turn.crash ?? { calls });
+  turn.crash = answered || !turn.crash ? { calls, answered } : turn.crash;
+  agent.heard ||= answered;
   turn.result.resumed = (turn.result.resumed ?? 0) + 1;
 }
 
@@ -60,7 +61,7 @@ export function noteCrash(frames: FrameRows, agent: AgentRecord, turn: TurnRecor
  * What a cut turn goes on with. Until the model has answered, nothing shows whether the backend has stored the
  * message. The model has then done nothing about it, so saying it again cannot make anything happen twice.
  */
-export function resumingPrompt({ crash }: TurnRecord, message: Prompt, session: string): Prompt {
+export function resumingPrompt({ crash }: TurnRecord, message: Prompt): Prompt {
   if (!crash) return message;
-  return afterCrash(crash.calls, message.text && crash.answeredIn !== session ? message : undefined);
+  return afterCrash(crash.calls, message.text && !crash.answered ? message : undefined);
 }

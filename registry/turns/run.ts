@@ -108,7 +108,7 @@ export class Run {
     clearTimeout(this.#overdue);
     await Promise.all(this.#steering);
     this.transcript.endReply();
-    if (end.outcome === "completed" || (this.transcript.answered && end.outcome !== "interrupted")) this.#heard();
+    if (end.outcome === "completed" || this.transcript.answered) this.#heard();
     return end;
   }
 
@@ -185,7 +185,7 @@ export class Run {
     }
   }
 
-  /** A model call has ended, so the backend has stored the message, and no crash can make it needed again. */
+  /** The model has answered, so the backend has stored the message, and no crash can make it needed again. */
   #heard(): void {
     this.agent.record.heard = true;
     this.turn.record.prompt = plain("");

@@ -62,7 +62,7 @@ export async function night({ seed, size, kills, backend }) {
     const victim = target === "agent killed" ? random.pick(backends) : pid;
     // A turn is given up at its third crash, so none that has had two is struck.
     const mayStrike = openTurns(world).every(({ resumed }) => resumed < 2);
-    if (mayStrike && signal(victim, target.endsWith("SIGTERM") ? "SIGTERM" : "SIGKILL")) {
+    if (mayStrike && victim && isAlive(victim) && signal(victim, target.endsWith("SIGTERM") ? "SIGTERM" : "SIGKILL")) {
       story.fault(target, victim);
       await eventually(() => !isAlive(victim));
     }
@@ -93,6 +93,7 @@ export async function night({ seed, size, kills, backend }) {
     story.require(Date.now() - lastStep < STUCK_MS, "stuck: the model is no longer asked");
   }
   await eventually(() => !striking);
+  if (story.problems.length > 0) return { story, evidence: keepEvidence(world, story) };
 
   for (const [number, { outcome, text, changed, unattributed, error }] of turns(world).entries()) {
     const file = `work/${number}.txt`;

@@ -40,6 +40,7 @@ export function asking(suite) {
     await eventually(() => suite.world.exists("out/cut-command"));
     process.kill((await status(agent)).pid, "SIGKILL");
     expect(await wait(agent)).toMatchObject([{ outcome: "completed", text: "Went on.", resumed: 1 }]);
+    expect((await status(agent)).session_id).toBe(agent.session_id);
     expect(seen().prompt).toMatch(/A crash cut you off.*echo once/s);
     expect(seen().text.match(/The word is rowan/g)).toHaveLength(1);
   });
