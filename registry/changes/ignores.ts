@@ -19,7 +19,7 @@ export type Kind = "source" | "loose" | "data" | "generated";
 /** Where `undo` and `merge` keep files on their way in and out. */
 export const STAGING = ".deleg8-staging";
 
-const ALWAYS_GENERATED = /^(node_modules|__pycache__|\.venv)$/;
+const ALWAYS_GENERATED = /^(node_modules|__pycache__|\.venv|\.(pytest|mypy|ruff)_cache)$/;
 const GENERATED_IF_IGNORED =
   /^(target|dist|_?build|out|obj|bin|coverage|htmlcov|venv|deps|bundle|Pods|DerivedData|dist-newstyle|zig-out|bazel-.+|cmake-build-.+|.+\.egg-info|\.([\w-]*cache|build|next|nuxt|output|svelte-kit|astro|angular|turbo|vite|yarn|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
 /** Files by which tools say that a folder is theirs. */

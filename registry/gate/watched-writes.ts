@@ -71,6 +71,11 @@ export class WatchedWrites implements Recorder, Judge {
   async tidy(): Promise<void> {
     this.#watch.forgetFreeFolders();
     writeEnds.settle(this);
+    // A folder may have come to be ignored since, as a tool's own is when it has written its .gitignore.
+    for (const path of this.#strays) {
+      const file = `${this.#root}/${path}`;
+      if (!(await this.gate.scope.outside(toText(file), lookAt(file)?.isDirectory()))) this.#strays.delete(path);
+    }
     const said = this.#strays.size > 0 && (await setAside(this.journal, this.#strays));
     if (said) this.gate.report(said);
   }

@@ -48,7 +48,11 @@ export const bare = {
     const { next, send, request, handle } = start(["codex", "app-server"], world);
     await request("initialize", { clientInfo: { name: "bare", version: "1" } });
     send({ method: "initialized" });
-    const { thread } = await request("thread/start", { cwd: world.project, approvalPolicy: "never" });
+    const { thread } = await request("thread/start", {
+      cwd: world.project,
+      approvalPolicy: "never",
+      sandbox: "workspace-write",
+    });
     const turn = (text) =>
       Promise.all([
         next(({ method }) => method === "turn/completed"),
@@ -57,6 +61,18 @@ export const bare = {
     return { ...handle, turn };
   },
   gemini: (world) =>
-    acp(["gemini", "--acp"], world, { GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_CLI_NO_RELAUNCH: "true" }),
+    acp(["gemini", "--acp", "--approval-mode=yolo"], world, {
+      GEMINI_CLI_TRUST_WORKSPACE: "true",
+      GEMINI_CLI_NO_RELAUNCH: "true",
+    }),
   opencode: (world) => acp(["opencode", "acp"], world, { OPENCODE_SERVER_PASSWORD: crypto.randomUUID() }),
+  async claude(world) {
+    const formats = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"];
+    const { next, send, handle } = start(["claude", "-p", ...formats, "--allowedTools", "Grep"], world);
+    const turn = (content) => {
+      send({ type: "user", message: { role: "user", content } });
+      return next(({ type }) => type === "result");
+    };
+    return { ...handle, turn };
+  },
 };

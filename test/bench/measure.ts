@@ -9,6 +9,18 @@ export const times = (value) => `${value.toFixed(value < 10 ? 2 : 1)}×`;
 export const over = (value) => `${value < 0 ? "" : "+"}${ms(value)}`;
 export const range = (length) => Array.from({ length }, (_, index) => index);
 
+/** A row for a time that should stay within `most` times its rival's. */
+export function ratioRow(work, { ours, base }, rival, most) {
+  return [
+    work,
+    ms(ours),
+    `${rival}: ${ms(base)}`,
+    times(ours / base),
+    most ? `${most}×` : "",
+    !most || ours / base <= most,
+  ];
+}
+
 export async function timed(work) {
   const start = performance.now();
   await work();
@@ -34,6 +46,13 @@ export async function run(argv, { env, project }, stdin = "") {
   const [stdout, stderr, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   if (code !== 0) throw new Error(`${argv.join(" ")} exited with ${code}: ${stderr}${stdout}`);
   return stdout;
+}
+
+/** Runs acpx on omp. */
+export async function acpxIn(world) {
+  const node = (await run(["node", "--version"], world)).trim();
+  if (Number.parseInt(node.slice(1), 10) < 22) throw new Error(`acpx needs Node 22 on the PATH, and ${node} is there.`);
+  return (...args) => run(["acpx", "--agent", "omp acp", "--approve-all", "--format", "quiet", ...args], world);
 }
 
 export function completed(result) {
@@ -62,6 +81,22 @@ export function treeMb(...roots) {
   const family = new Set(roots);
   for (const pid of family) for (const child of children.get(pid) ?? []) family.add(child);
   return [...family].reduce((sum, pid) => sum + field(pid, "smaps_rollup", "Pss") / 1024, 0);
+}
+
+/** Samples the memory of all processes that have this home, until the function that it gives is called for the peak. */
+export function peakMb(home) {
+  const sample = () =>
+    readdirSync("/proc")
+      .filter((pid) => read(pid, "environ").includes(`HOME=${home}\0`))
+      .reduce((sum, pid) => sum + field(pid, "smaps_rollup", "Pss") / 1024, 0);
+  let peak = 0;
+  const timer = setInterval(() => {
+    peak = Math.max(peak, sample());
+  }, 2000);
+  return () => {
+    clearInterval(timer);
+    return Math.max(peak, sample());
+  };
 }
 
 /** The row for the time of `status` on an agent while `work` runs. */

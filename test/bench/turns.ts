@@ -4,7 +4,7 @@ import { migration } from "../support/migration.ts";
 import { hold } from "../support/model/server.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
 import { bare } from "./bare.ts";
-import { completed, cpuMs, median, ms, over, race, range, run, statusDuring, times } from "./measure.ts";
+import { acpxIn, completed, cpuMs, median, ms, over, race, range, run, statusDuring, times } from "./measure.ts";
 
 /** A turn's aftermath, such as a backend saving its session, should not fall into its rival's time. */
 const between = () => Bun.sleep(40);
@@ -25,9 +25,7 @@ export async function* warm() {
 
 export async function* cli() {
   await using world = await startWorld();
-  const node = (await run(["node", "--version"], world)).trim();
-  if (Number.parseInt(node.slice(1), 10) < 22) throw new Error(`acpx needs Node 22 on the PATH, and ${node} is there.`);
-  const acpx = (...args) => run(["acpx", "--agent", "omp acp", "--approve-all", "--format", "quiet", ...args], world);
+  const acpx = await acpxIn(world);
   await acpx("sessions", "new");
   await world.call("spawn", { agent_id: "a" });
   const rivals = { ours: () => run([...deleg8Command, "send", "a", "Go on"], world), base: () => acpx("Go on") };

@@ -24,7 +24,7 @@ export function rules(suite) {
 
   test("own keeps file tools and commands inside the scope until send widens it, and undo restores", async () => {
     const { world } = suite;
-    world.write({ "docs/theirs.txt": "theirs\n", "src/mine.txt": "unsaved\n" });
+    world.write({ "docs/theirs.txt": "theirs\n", "src/mine.txt": "unsaved\n", "out/old.txt": "" });
     const steps = [
       write("docs/theirs.txt", "overwritten\n"),
       shell("echo overwritten > docs/theirs.txt; rm -rf docs"),

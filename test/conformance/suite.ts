@@ -12,11 +12,14 @@ import { callers, places } from "./places.ts";
 import { rules } from "./rules.ts";
 
 /**
- * What every backend must do, shown with the real program. With `company`, another agent is open throughout, so that
- * the ones under test land in a shared process where the backend has those. `OMP_BIN` and its like point the
- * suite at another version than the pinned one.
+ * What every backend must do, shown with the real program. `config` holds throughout, and `parts` narrows the suite.
+ * `OMP_BIN` and its like point it at another version than the pinned one.
  */
-export function conformance(title, backend, { company = false } = {}) {
+export function conformance(
+  title,
+  backend,
+  { config = {}, parts = [conversations, asking, rules, faults, places, callers] } = {},
+) {
   const fixture = fixtures[backend];
   let spawned = 0;
   let names = [];
@@ -57,7 +60,9 @@ export function conformance(title, backend, { company = false } = {}) {
       const server = bunCommand(join(import.meta.dir, "..", "support", "mcp-server.ts"));
       await fixture.addMcpServer(suite.world.env.HOME, "almanac", server);
       suite.settingsBefore = suite.settings();
-      if (company) await suite.world.call("spawn", { agent_id: "company", backend, initial_prompt: "Hello" });
+      const { configure } = suite.world;
+      suite.world.configure = (settings, preamble) => configure({ ...config, ...settings }, preamble);
+      suite.world.configure({});
     });
     afterEach(async () => {
       const { agents } = await suite.world.call("list");
@@ -69,12 +74,6 @@ export function conformance(title, backend, { company = false } = {}) {
     });
     afterAll(() => suite.world[Symbol.asyncDispose]());
 
-    conversations(suite);
-    asking(suite);
-    rules(suite);
-    faults(suite);
-    places(suite);
-    // Another caller has processes of its own, so company makes no difference.
-    if (!company) callers(suite);
+    for (const part of parts) part(suite);
   });
 }

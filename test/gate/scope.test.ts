@@ -200,12 +200,13 @@ test("a new file outside the scope may be used, and what is left of it is set as
   const command =
     "mkdir -p other new/deep; touch new/deep/x gone other/left; echo x | tee left taken; rm gone; echo y >> left";
   expect(await agent.run(command)).toEqual({ code: 0, output: "x\n", note: undefined });
+  await agent.run("mkdir env; touch env/pyvenv.cfg; echo '*' > env/.gitignore");
   place.write({ taken: "the user's now" });
   await agent.gate.admitCheck("true");
   expect(["left", "other", "taken", "new/deep/x"].filter(place.exists)).toEqual(["taken", "new/deep/x"]);
   const [, folder] = /outside the scope: left, other\/left\. They are in (.*)\.$/.exec(agent.violations.join());
   expect(readFileSync(join(folder, "left"), "utf8")).toBe("x\ny\n");
-  expect((await agent.endTurn()).changed).toEqual(["new/deep/x", "taken"]);
+  expect((await agent.endTurn()).changed).toEqual(["env/.gitignore", "env/pyvenv.cfg", "new/deep/x", "taken"]);
 });
 
 test("a lockfile may be written if its manifest is in the scope, also from the top of a workspace", async () => {

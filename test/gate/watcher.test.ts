@@ -94,7 +94,10 @@ test("if the watcher dies, its commands end and the turn is cut, and the next tu
   const { code } = await agent.run("touch began; read -r _; touch more; sleep 600", async () => {
     await eventually(() => world.exists("began"));
     // Its thread cannot obey this, and dies of the error.
-    orders.mock.contexts.at(-1).postMessage({ order: "open", watch: -1 });
+    orders.mock.contexts[orders.mock.calls.findLastIndex(([{ order }]) => order)].postMessage({
+      order: "open",
+      watch: -1,
+    });
   });
   expect([code, agent.cuts]).toEqual([137, [expect.stringContaining("The watcher died")]]);
   expect(await agent.turn("touch again")).toEqual(only("again"));

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Sets up, then runs the whole benchmark, or the parts given.
+set -e
+root=$(cd "$(dirname "$0")/../.." && pwd)
+{
+  . "$root/test/setup.sh"
+  (cd test/bench && bun install --frozen-lockfile)
+} >&2
+exec bun test/bench/main.ts "$@"
