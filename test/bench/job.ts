@@ -37,7 +37,7 @@ const TOOLS = {
     search: (pattern, path) => shell(`grep -rn ${pattern} ${path}`),
     read: (path) => shell(`cat ${path}`),
     edit: (path, n) =>
-      tool("apply_patch", `*** Begin Patch\n*** Update File: ${path}\n@@\n+// ${n}\n let count = 0;\n*** End Patch`),
+      tool("apply_patch", `*** Begin Patch\n*** Update File: ${path}\n@@\n+// ${n}\n*** End Patch`),
   },
   gemini: {
     search: (pattern, dir_path) => tool("grep_search", { pattern, dir_path }),
