@@ -49,7 +49,7 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
     ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)),
   );
   const writes = rules.sandbox !== "read-only";
-  const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [] };
+  const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [], prefixes: [] };
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These may all lie in a temporary folder.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
@@ -69,6 +69,7 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
       ...(ownGit && writes ? [ownGit] : []),
     ],
     readOnly: [...kept.filter((path) => !granted.includes(path)), ...never, ...settings],
+    prefixes: real(caches.prefixes),
     hidden: real([home.state, home.sockets]),
   };
 }

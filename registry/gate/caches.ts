@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { isAbsolute, join } from "node:path";
+import { isAbsolute, join, resolve } from "node:path";
 import { look } from "../files.ts";
 import type { Env } from "../schemas/home.ts";
 
@@ -14,7 +14,6 @@ interface Cache {
   except?: string[];
 }
 
-const mac = process.platform === "darwin";
 const CACHES: Cache[] = [
   { folder: ".cache", variable: "XDG_CACHE_HOME", program: "sh", except: ["opencode"] },
   { folder: "Library/Caches" },
@@ -22,7 +21,6 @@ const CACHES: Cache[] = [
   { folder: "Library/org.swift.swiftpm", program: "xcrun" },
   { folder: ".npm", variable: "npm_config_cache", program: "npm" },
   { folder: ".bun/install/cache", variable: "BUN_INSTALL_CACHE_DIR", program: "bun" },
-  { folder: mac ? "Library/pnpm/store" : ".local/share/pnpm/store", program: "pnpm" },
   { folder: ".yarn/berry", variable: "YARN_GLOBAL_FOLDER", program: "yarn" },
   {
     folder: ".cargo",
@@ -38,21 +36,31 @@ const CACHES: Cache[] = [
   { folder: ".pub-cache", variable: "PUB_CACHE", program: "dart", except: ["bin"] },
 ];
 
-export function packageCaches(userHome: string, env: Env): { writable: string[]; readOnly: string[] } {
-  const found = CACHES.flatMap(({ folder, variable = "", program, except = [] }) => {
-    const named = env[variable] ?? "";
-    const path = isAbsolute(named) ? named : join(userHome, folder);
-    try {
-      if (program && !look(path) && Bun.which(program, { PATH: env.PATH })) mkdirSync(path, { recursive: true });
-    } catch {
-      // The program could not have made it either.
-    }
-    return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
-  });
+function pnpmHome(userHome: string, { PNPM_HOME, XDG_DATA_HOME }: Env): string {
+  const usual = process.platform === "darwin" ? "Library" : ".local/share";
+  return resolve(userHome, PNPM_HOME || join(XDG_DATA_HOME || usual, "pnpm"));
+}
+
+export function packageCaches(userHome: string, env: Env): Record<"writable" | "readOnly" | "prefixes", string[]> {
+  const pnpm = pnpmHome(userHome, env);
+  const found = [...CACHES, { folder: join(pnpm, "store"), program: "pnpm" }].flatMap(
+    ({ folder, variable = "", program, except = [] }) => {
+      const named = env[variable] ?? "";
+      const path = isAbsolute(named) ? named : resolve(userHome, folder);
+      try {
+        if (program && !look(path) && Bun.which(program, { PATH: env.PATH })) mkdirSync(path, { recursive: true });
+      } catch {
+        // The program could not have made it either.
+      }
+      return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
+    },
+  );
   // macOS gives each user a cache folder beside their temporary one, where compilers keep their modules.
   const own = env.TMPDIR?.match(/^(.*\/var\/folders\/[^/]+\/[^/]+)\/T\/?$/)?.[1];
   return {
     writable: [...found.map(({ path }) => path), ...(own ? [`${own}/C`] : [])],
     readOnly: found.flatMap(({ except }) => except),
+    // pnpm moves its store into the project unless it can make a link here, beside the user's programs.
+    prefixes: [join(pnpm, "_tmp_")],
   };
 }

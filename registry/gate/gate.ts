@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { realPath } from "../paths.ts";
-import { endTagged, type Tag, tagging } from "../processes/tags.ts";
+import { endTagged, findable, type Tag, tagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
@@ -231,7 +231,7 @@ export class AgentGate implements Gate, RecorderOwner {
     const { unset, set, readable } = await this.reach.environment();
     this.scope.readable = readable;
     const { plan, launcher } = await recorder.wrap();
-    const { confinement, rules, variables } = this.#options;
+    const { confinement, rules, variables, tag } = this.#options;
     // Each of Seatbelt's sandboxes stands alone, so an agent that may write could not stop its own server.
     const confines = {
       network: !this.reach.isOpen,
@@ -240,14 +240,15 @@ export class AgentGate implements Gate, RecorderOwner {
     return [
       "/usr/bin/env",
       ...["DELEG8_GATE", ...unset].flatMap((name) => ["-u", name]),
-      ...Object.entries({ ...set, ...variables }).map(([name, value]) => `${name}=${value}`),
+      ...Object.entries({ ...set, ...variables, ...tagged(tag) }).map(([name, value]) => `${name}=${value}`),
+      ...findable(tag),
       ...sandboxWrapper(protections, { ...plan, confines }),
       ...launcher,
     ];
   }
 
   async #run(command: Spelling[], confinement: Confinement, { hooks, steps, giveUp }: OpenCall): Promise<string[]> {
-    const { agent, locks, tag } = this.#options;
+    const { agent, locks } = this.#options;
     const matching = this.scope.workplace.rules.exclusive.filter(({ pattern }) => search(pattern, command));
     const claim = { agent, rules: matching, command, tell: hooks.lock };
     await locks.take(claim, giveUp);
@@ -256,7 +257,7 @@ export class AgentGate implements Gate, RecorderOwner {
     // The command may print a file that the user has just saved, or one that it makes itself.
     await this.#learnSecrets();
     steps.push(() => this.#learnSecrets());
-    const wrapper = confinement === "command" ? [...tagging(tag), ...(await this.#wrapper())] : [];
+    const wrapper = confinement === "command" ? await this.#wrapper() : [];
     steps.push(await (await this.#recording()).recorder.startCommand());
     return wrapper;
   }

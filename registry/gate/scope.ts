@@ -74,6 +74,7 @@ export class Scope {
       {
         writable: [...this.#fixed.writable, ...this.needs.writable],
         readOnly: [...readOnly.flat(), ...readable, ...this.readable],
+        prefixes: this.#fixed.prefixes,
         hidden: [...this.#fixed.hidden, ...credentials, ...sockets],
       },
       this.#opened.writable,
@@ -130,6 +131,7 @@ export class Scope {
       return "is protected: git may only read here. An agent with a worktree can add and commit, and merge with branch commits any agent's work";
     if (reserved) return `is protected: agents may not change ${reserved.toLowerCase()}`;
     if (accessIn(this.#plannedPaths, path) === "writable") return undefined;
+    if (this.#fixed?.prefixes?.some((prefix) => path.startsWith(prefix))) return undefined;
     return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
   }
 

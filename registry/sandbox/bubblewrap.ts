@@ -1,5 +1,5 @@
 import { entriesOf as folderEntries, look } from "../files.ts";
-import { ancestors } from "../paths.ts";
+import { ancestors, isWithin } from "../paths.ts";
 import { accessIn, entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
 
 /** Disks and their names, memory, consoles, and what `--dev` makes by itself. */
@@ -28,8 +28,19 @@ function devices(watched: boolean): string[] {
   return ["--dev", "/dev", ...passed.flatMap(({ name }) => ["--dev-bind-try", `/dev/${name}`, `/dev/${name}`])];
 }
 
+/**
+ * A hard link cannot cross mounts, and pnpm, Bun and uv install by linking from their caches. So under the watcher,
+ * which holds writes to the plan itself, the working tree and the user's home share one writable mount.
+ */
+export function inOneMount(plan: WritePlan, tree: string, home: string): WritePlan {
+  const top = [tree, ...ancestors(tree)].find((folder) => isWithin(home, folder)) ?? "/";
+  const readOnly = plan.readOnly.filter((path) => path !== home && !isWithin(tree, path));
+  return { ...plan, writable: [...plan.writable, top], readOnly };
+}
+
 export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[] {
-  const pinned = foldersToPin(plan);
+  // The watcher refuses by itself to move a protected path's folder, or to write in a hidden one.
+  const pinned = watched ? [] : foldersToPin(plan);
   const entries = entriesOf({ ...plan, writable: [...plan.writable, ...pinned] });
   const mounts = [...entries].flatMap(([path, access]) => {
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
@@ -40,6 +51,8 @@ export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[]
     return [access === "writable" ? "--bind-try" : "--ro-bind-try", path, path];
   });
   // Last, since a path that is let through inside a hidden folder needs its mount point made.
-  const sealed = mounts.flatMap((option, at) => (mounts[at - 1] === "--tmpfs" ? ["--remount-ro", option] : []));
+  const sealed = mounts.flatMap((option, at) =>
+    mounts[at - 1] === "--tmpfs" && !watched ? ["--remount-ro", option] : [],
+  );
   return [...devices(watched), ...mounts, ...sealed, "--"];
 }

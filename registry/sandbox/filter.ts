@@ -1,4 +1,4 @@
-import { COLUMN, ERRNO, memory, numberOf } from "./linux.ts";
+import { COLUMN, ERRNO, HANDOVER, memory, numberOf } from "./linux.ts";
 
 /**
  * What a system call does to a file. `create` makes a link or a special file, `link` another name for a file, and
@@ -69,9 +69,6 @@ export type Reaching = keyof typeof REACHING;
 export const reachingCalls: Map<number, Reaching> = new Map(
   Object.entries(REACHING).map(([name, numbers]) => [numbers[COLUMN], name as Reaching]),
 );
-
-/** As a spare argument of `sendmsg`, this lets the launcher hand over the listener, which nobody answers yet. */
-export const HANDOVER = 0x64656c38;
 
 export const O_PATH = 0o10000000;
 export const O_CREAT = 0o100;

@@ -32,6 +32,9 @@ export const AT_FDCWD = -100;
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;
 
+/** As a spare argument of `sendmsg`, this lets the launcher hand over the listener, which nobody answers yet. */
+export const HANDOVER = 0x64656c38;
+
 const { symbols } = dlopen("libc.so.6", {
   syscall: { args: ["i64", "i64", "i64", "i64", "i64", "i64", "i64"], returns: "i32" },
   __errno_location: { returns: "ptr" },

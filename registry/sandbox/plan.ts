@@ -7,6 +7,8 @@ export interface WritePlan {
   readOnly: string[];
   /** These may not be read either. */
   hidden: string[];
+  /** Paths that start with one of these may be written too. bubblewrap cannot say that. */
+  prefixes?: string[];
   /** For Seatbelt: only loopback may be reached, and only processes in the same sandbox may be signalled. */
   confines?: { network: boolean; signals: boolean };
   /** For Seatbelt: regexes of paths in one read-only folder. The last that matches says whether a path is writable. */

@@ -33,10 +33,15 @@ export function seatbeltArguments(plan: WritePlan): string[] {
     const patterns = plan.patterns?.folder === path ? plan.patterns.rules : [];
     return [own, ...patterns.map(({ regex, writable }) => writing(writable, `(regex ${parameter(regex)})`))];
   });
+  const prefixes = (plan.prefixes ?? []).map((prefix) => writing(true, `(prefix ${parameter(prefix)})`));
   const pinned = foldersToPin(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
   const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';
   const { network, signals } = plan.confines ?? {};
   const reach = [network ? ONLY_LOOPBACK : [], signals ? OWN_SIGNALS : [], plan.confines ? NO_DESKTOP : []].flat();
-  const profile = ["-p", [start, ...reach, ...rules, ...pinned].join("\n"), ...parameters.map((value) => `-D${value}`)];
+  const profile = [
+    "-p",
+    [start, ...reach, ...rules, ...prefixes, ...pinned].join("\n"),
+    ...parameters.map((value) => `-D${value}`),
+  ];
   return [...profile, "--", "/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', BUILD_TOOLS];
 }

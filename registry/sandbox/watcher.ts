@@ -8,6 +8,7 @@ import { adoptOrphans } from "../processes/orphans.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
 import type { Attempt, Limits } from "./attempts.ts";
+import { filterProgram } from "./filter.ts";
 import { type HeldCall, respond } from "./held-call.ts";
 import { ERRNO, must, O_CLOEXEC, socketFor, struct, syscall } from "./linux.ts";
 import type { Order, Report, Wiring } from "./receiver.ts";
@@ -24,6 +25,7 @@ export interface Judge {
 
 const PR_SET_CHILD_SUBREAPER = 36;
 const WNOHANG = 1;
+const FILTERS = { writes: filterProgram(false).toBase64(), reads: filterProgram(true).toBase64() };
 
 /** One for the daemon, since a user may have only so many inotify instances. */
 export const writeEnds: WriteEnds = new WriteEnds();
@@ -120,7 +122,7 @@ export class Watch {
 
   /** Put before a program's argv, this runs it and all that it starts under the watch. */
   launcher(held: "writes" | "reads"): string[] {
-    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket, String(this.#mark), held);
+    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket, String(this.#mark), FILTERS[held]);
   }
 
   /** From now on, a call that goes past these waits for the judge too. */

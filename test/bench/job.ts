@@ -36,8 +36,7 @@ const TOOLS = {
   codex: {
     search: (pattern, path) => shell(`grep -rn ${pattern} ${path}`),
     read: (path) => shell(`cat ${path}`),
-    edit: (path, n) =>
-      tool("apply_patch", `*** Begin Patch\n*** Update File: ${path}\n@@\n+// ${n}\n*** End Patch`),
+    edit: (path, n) => tool("apply_patch", `*** Begin Patch\n*** Update File: ${path}\n@@\n+// ${n}\n*** End Patch`),
   },
   gemini: {
     search: (pattern, dir_path) => tool("grep_search", { pattern, dir_path }),

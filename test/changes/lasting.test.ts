@@ -55,7 +55,7 @@ test("a write that outlasts its turn shows in that turn's result, and what the u
 });
 
 test.each([[true], [false]])("a command that the daemon's death cut can be undone (watcher: %p)", async (watcher) => {
-  world.configure({ watcher });
+  world.configure({ watcher, resume: false });
   world.write({ draft: "only here" });
   await world.spawn("cut", world.script(shell("rm draft; sleep 600")), { background: true });
   await eventually(() => !world.exists("draft"));

@@ -21,6 +21,7 @@ const place = scratch({
     Makefile: "build/out: src/a.ts\n\tmkdir -p build && echo made > $@\nclean:\n\trm -rf build\n",
   },
 });
+place.write({ "../home/.local/share/pnpm/store/v3": "" });
 place.env.RUSTUP_HOME = process.env.RUSTUP_HOME ?? join(homedir(), ".rustup");
 afterAll(() => place[Symbol.dispose]());
 
@@ -59,4 +60,12 @@ test("a dev server outlives its command, and a later command or the agent's tag 
   } finally {
     await endTagged(agent.tag);
   }
+});
+
+test("a package manager can link from its cache, and pnpm can find that out", async () => {
+  await using agent = await gatedAgent(place, { own: ["src/**"] });
+  const probe = `touch _tmp_a && mkdir -p ~/.local/share/pnpm/_tmp_b && ln _tmp_a ~/.local/share/pnpm/_tmp_b/ && rm _tmp_a`;
+  const install = "mkdir -p node_modules && echo x > ~/.cache/x && ln ~/.cache/x node_modules/x";
+  expect(await agent.run(`${probe} && ${install}`)).toEqual({ code: 0, output: "", note: undefined });
+  expect((await agent.run("touch ~/.local/share/pnpm/git")).note).toContain("outside what you may write");
 });
