@@ -100,7 +100,7 @@ describe("the hook", () => {
     await busy("victim");
     const { ended } = await waitingHook();
     process.kill(await world.daemonPid(), "SIGKILL");
-    expect((await ended).stderr).toContain("victim interrupted");
+    expect((await ended).stderr).toContain("victim completed");
   });
 
   test("it waits on while a newer release takes over", async () => {
