@@ -1,6 +1,6 @@
 import type { Window } from "../schemas/caller.ts";
 import type { BatchRecord, Member } from "../store/batches.ts";
-import type { AgentRecord, Spent, TurnRecord } from "../store/records.ts";
+import type { AgentRecord, Spent, TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { oneLine } from "../text.ts";
 import { overBatchBudget } from "../turns/budget.ts";
@@ -10,6 +10,7 @@ import { isBusy } from "./lifecycle.ts";
 
 /** When this many turns are the first to end, and all fail alike, the fault is hardly in the items. */
 const FAILURES_THAT_HOLD = 3;
+const OUTPUT_END = 200;
 
 /** Counts a batch's agents: the busy ones by their state, the others by how their last turn ended. */
 export function tally(members: Pick<Member, "state" | "outcome">[]): Record<string, number> {
@@ -17,10 +18,19 @@ export function tally(members: Pick<Member, "state" | "outcome">[]): Record<stri
   return Object.fromEntries([...groups].map(([name, { length }]) => [name, length]));
 }
 
-/** An error without what differs from one item to the next. */
-function gist(error: string, { name, item = "" }: AgentRecord): string {
+/** Why a turn failed. A check's error names only the command, so the end of its output goes with it. */
+export function causeOf({ error = "", checks }: TurnResult): string {
+  const output = checks.findLast(({ exit_code }) => exit_code !== 0)?.output?.trim();
+  return output ? `${error} Output: ${output.slice(-OUTPUT_END)}` : error;
+}
+
+/** A cause without what differs from one item to the next: names, keys, request ids and times. */
+function gist(result: TurnResult, { name, item = name }: AgentRecord): string {
   const own = new RegExp(`(?<!\\w)(${[name, item].map(RegExp.escape).join("|")})(?!\\w)`, "g");
-  return oneLine(error.replace(own, "…").replace(/\b(?=[\w-]*\d)[\w-]{8,}/g, "…"), 200);
+  const general = (text = ""): string =>
+    text.replace(own, "…").replace(/[\w.-]+/g, (word) => (/\d/.test(word) && !/^\d{1,3}\.?$/.test(word) ? "…" : word));
+  const checks = result.checks.map((check) => ({ ...check, output: general(check.output) }));
+  return oneLine(causeOf({ ...result, error: general(result.error), checks }), 600);
 }
 
 /** One project's batches: their shared budget, the hold after early failures, and the one notice at their end. */
@@ -64,12 +74,12 @@ export class Batches {
   }
 
   /** Called while the end of an agent's turn is stored, after its record. */
-  ended(record: AgentRecord, { result: { outcome, error = "" }, window, batched }: TurnRecord): void {
+  ended(record: AgentRecord, { result, window, batched }: TurnRecord): void {
     const batch = this.get(record.spec.batch);
     if (!batch) return;
-    const { alike } = batch;
+    const [{ alike }, { outcome }] = [batch, result];
     if (alike && (outcome === "failed" || outcome === "timed_out")) {
-      const way = gist(error, record);
+      const way = gist(result, record);
       if (alike.count === 0 || way === alike.error) batch.alike = { error: way, count: alike.count + 1 };
       else if (alike.count < FAILURES_THAT_HOLD) batch.alike = undefined;
     }

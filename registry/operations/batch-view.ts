@@ -1,5 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
-import { tally } from "../agents/batches.ts";
+import { causeOf, tally } from "../agents/batches.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { AgentView, Outcome, Troubled } from "../schemas/results.ts";
@@ -49,13 +49,12 @@ function urgency(fleet: Fleet, { name, state, outcome, messages, violations }: M
 
 function troubled(fleet: Fleet, agent: Agent): Troubled {
   const result = fleet.shownTurn(agent)?.result;
-  const line = (text: string | undefined): string | undefined => text && oneLine(text, LINE);
   return compact({
     agent_id: agent.record.name,
     outcome: result?.outcome,
     stalled: agent.run?.clock.stalled || undefined,
     question: result?.question && oneLine(result.question, 2 * LINE),
-    error: result?.question ? undefined : line(result?.error),
+    error: result?.error && !result.question ? oneLine(causeOf(result), 2 * LINE) : undefined,
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
     violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation, LINE)),
   });

@@ -49,7 +49,7 @@ function present(fleet: Fleet, { attention, states, skip }: ListInput): { agents
       agents: agentsNeedingUser(fleet).filter(({ record }) => states?.includes(record.state) ?? true),
       unread: 0,
     };
-  const most = fleet.store.batches.any(fleet.root) ? Number.MAX_SAFE_INTEGER : skip + PAGE;
+  const most = fleet.store.batches.names(fleet.root).length ? Number.MAX_SAFE_INTEGER : skip + PAGE;
   const { agents, total } = pageOf(fleet, most, 0, states);
   return { agents, unread: total - agents.length };
 }

@@ -63,8 +63,8 @@ export class BatchRows {
     this.database.query("UPDATE batches SET follow_up = ? WHERE project = ? AND name = ?").run(text, project, name);
   }
 
-  any(project: string): boolean {
-    return this.#parsed("SELECT 1 FROM batches WHERE project = ? LIMIT 1", project).length > 0;
+  names(project: string): string[] {
+    return this.#parsed("SELECT json_quote(name) FROM batches WHERE project = ?", project);
   }
 
   /** In the order of the items. */

@@ -3,6 +3,7 @@ import type { Command, Option } from "commander";
 import { findProject } from "../../registry/git/project.ts";
 import { storeFile } from "../../registry/schemas/home.ts";
 import { AgentRows } from "../../registry/store/agents.ts";
+import { BatchRows } from "../../registry/store/batches.ts";
 import { findHome } from "../home.ts";
 
 /** Each script hands the words so far to `deleg8 complete`, and offers files where that has nothing. */
@@ -33,7 +34,8 @@ const AGENT_OPTIONS = ["--after", "--fork-from"];
 function agentNames(): string[] {
   try {
     using store = new Database(storeFile(findHome()), { readonly: true });
-    return new AgentRows(store).names(findProject(process.env.DELEG8_CWD || ".").root);
+    const { root } = findProject(process.env.DELEG8_CWD || ".");
+    return [...new BatchRows(store).names(root), ...new AgentRows(store).names(root)];
   } catch {
     return [];
   }

@@ -51,6 +51,7 @@ export function facts(agent: AgentView): string {
     ...(counts.length ? counts : [state, outcome]),
     timedNow(agent),
     queued && `${queued} queued`,
+    agent.machine && `on ${agent.machine}`,
     backend,
     model,
     usageText(usage),

@@ -75,6 +75,7 @@ function list(
       agent_id,
       removed ? "removed" : state,
       outcome,
+      agent.machine,
       backend,
       model,
       usageText(agent.usage),
@@ -86,7 +87,10 @@ function list(
   const sessionRows = sessions.map(({ backend, session_id, updated, title }) => [backend, session_id, updated, title]);
   return {
     out: lines(
-      table([["AGENT", "STATE", "OUTCOME", "BACKEND", "MODEL", "USAGE", "ENDED", "TASK", "NOW"], ...agentRows]),
+      table([
+        ["AGENT", "STATE", "OUTCOME", "MACHINE", "BACKEND", "MODEL", "USAGE", "ENDED", "TASK", "NOW"],
+        ...agentRows,
+      ]),
       table([["BACKEND", "SESSION", "UPDATED", "TITLE"], ...sessionRows]),
     ),
     about: lines(

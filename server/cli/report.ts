@@ -1,5 +1,5 @@
 import { Refusal } from "../../registry/refusal.ts";
-import type { Report, ReportRow } from "../../registry/schemas/results.ts";
+import type { Report, ReportRow, Usage } from "../../registry/schemas/results.ts";
 import { oneLine, someOf } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
 import { lines } from "./facts.ts";
@@ -68,6 +68,7 @@ function entry(agent: ReportRow): string {
     `**${plain(agent_id)}**`,
     outcome,
     ended && localTime(ended),
+    agent.machine && `on ${plain(agent.machine)}`,
     removed && "removed",
     costText(agent.usage),
   );
@@ -85,27 +86,44 @@ function entry(agent: ReportRow): string {
   return lines(`- ${head}`, details, step && `  - Next: \`${step}\``);
 }
 
+function totalOf(agents: ReportRow[]): Usage | undefined {
+  const usages = agents.flatMap(({ usage }) => usage ?? []);
+  const sum = (field: "input_tokens" | "output_tokens" | "usd"): number =>
+    usages.reduce((total, usage) => total + (usage[field] ?? 0), 0);
+  if (usages.length === 0) return undefined;
+  return {
+    input_tokens: sum("input_tokens"),
+    output_tokens: sum("output_tokens"),
+    usd: usages.every(({ usd }) => usd !== undefined) ? sum("usd") : undefined,
+    estimated: usages.some(({ estimated }) => estimated),
+  };
+}
+
+/** Each question and each reason is worth reading. The rest of a batch is only counted. */
 function folded(batch: string, agents: ReportRow[], section: Section): string {
-  const files = agents.reduce((sum, { changed = 0 }) => sum + changed, 0);
-  // Each question and each reason is worth reading. The rest of a batch is only counted.
-  const kinds = Map.groupBy(agents, ({ question, error }) => question ?? error ?? "");
-  const listed = [...kinds].flatMap(([why, [first]]) => (why && first ? [first] : []));
-  const rest = agents.filter((agent) => !listed.includes(agent));
+  const kinds = Map.groupBy(agents, ({ question, error }) => question ?? error);
+  const listed = new Set([...kinds].flatMap(([why, [first]]) => (why && first ? [first] : [])));
+  const rest = agents.filter((agent) => !listed.has(agent));
   const [first] = rest;
+  if (!first) return lines(agents.map(entry));
+  const files = rest.reduce((sum, { changed = 0 }) => sum + changed, 0);
+  const ended = rest.flatMap(({ ended }) => ended ?? []).sort();
+  const names = rest.map(({ agent_id }) => agent_id);
+  const head = dotted(
+    `**${plain(batch)}**`,
+    `${counted(rest.length, "agent")}${listed.size ? " more, for the same reasons" : ""}`,
+    ended.length && localTime(String(ended.at(-1))),
+    `${counted(files, "file")} changed`,
+    costText(totalOf(rest)),
+  );
   return lines(
-    listed.map(entry),
-    first && [
-      `- ${dotted(`**${plain(batch)}**`, `${counted(rest.length, "agent")}${listed.length ? " more, for the same reasons" : ""}`, !listed.length && `${counted(files, "file")} changed`)}`,
-      `  - Asked, of the first: ${plain(first.task ?? "")}`,
-      `  - Agents: ${plain(
-        someOf(
-          rest.map(({ agent_id }) => agent_id),
-          LISTED,
-        ),
-      )}`,
-    ],
-    section === "Held" && `  - Now: ${plain(nowText(agents[0] as ReportRow))}`,
-    section === "Unmerged" && first?.needs && `  - Next: \`deleg8 merge ${batch}\``,
+    [...listed].map(entry),
+    `- ${head}`,
+    `  - Asked, of the first: ${plain(first.task ?? "")}`,
+    `  - Agents: ${plain(someOf(names, LISTED))}`,
+    section === "Held" && `  - Now: ${plain(nowText(first))}`,
+    first.branch && "  - Work kept on branches, which `deleg8 list --removed` names",
+    first.needs === "unmerged" && `  - Next: \`deleg8 merge ${batch}\``,
   );
 }
 

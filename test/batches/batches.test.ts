@@ -80,6 +80,16 @@ test("when the first three fail alike the rest are held, and one send retries an
   expect(world.model.requests.map(({ prompt }) => prompt.includes("Use pnpm."))).toEqual(Array(6).fill(true));
 });
 
+test("checks that fail for different reasons hold nothing, and the result says why each failed", async () => {
+  world.configure({ max_running: 1 });
+  const result = await world.spawn("job", BRIEF, {
+    each: ["ant", "bee", "cat", "dog"],
+    verify: "echo {item} | tr a-z A-Z; false",
+  });
+  expect(result.counts).toEqual({ failed: 4 });
+  expect(result.attention[1].error).toContain("Output: BEE");
+});
+
 test("a send goes only to those that did not complete, who get the brief again if they never saw it", async () => {
   const refused = ["item2", "item4"];
   world.model.otherwise = (request) => (refused.includes(itemOf(request)) ? { status: 401, error: "Bad key" } : "done");
