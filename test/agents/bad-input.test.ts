@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { limits } from "../../registry/schemas/limits.ts";
 import { sharedWorld } from "../support/shared-world.ts";
@@ -24,7 +25,7 @@ test.each([
   [{ exclusive: [{ pattern: "a(?=b)" }] }, "lookahead"],
   [{ own: [] }, "own: name a glob"],
   [{ budget: {} }, "budget: give usd, tokens or both"],
-  [{ budget: { usd: 5 } }, "budget.usd cannot be measured"],
+  [{ budget: { usd: 5 }, model: "acme/unlisted-1" }, "budget.usd cannot be measured"],
   [{ after: ["a"] }, "that is a cycle"],
   [{ after: ["nobody"] }, "after: there is no agent nobody"],
   [{ fork_from: "nobody" }, "fork_from: there is no agent nobody"],
@@ -36,7 +37,7 @@ test.each([
     message,
   );
   expect(await world.names()).toEqual([]);
-  expect(world.git("worktree", "list").split("\n")).toHaveLength(1);
+  expect(readdirSync(world.home.worktrees)).toEqual([]);
 });
 
 test("a taken name is refused, even to two callers at once, and an unknown one offers near names", async () => {

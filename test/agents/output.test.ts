@@ -104,7 +104,9 @@ test("a caller's secrets reach the agent, but no result, store or log, and the s
   for (const format of ["digest", "summary", "raw", "diff"]) results.push(await output({ format }));
 
   const files = readdirSync(world.home.state).map((name) => join(world.home.state, name));
-  const everything = JSON.stringify(results) + files.map((file) => readFileSync(file, "latin1")).join("");
+  const everything =
+    JSON.stringify(results) +
+    files.map((file) => (statSync(file).isFile() ? readFileSync(file, "latin1") : "")).join("");
   for (const value of [secret, "hunter2-hunter2", world.env.SCRIPTED_CODEX_KEY])
     expect(everything.includes(value)).toBe(false);
   const sockets = readdirSync(world.home.sockets)

@@ -86,6 +86,7 @@ test("cached tokens are reported apart, and count towards no cap in tokens", asy
 });
 
 test("a reply that the provider begins again is void: in the result, for followers, and after a crash", async () => {
+  world.configure({ resume: false });
   fixtures.claude.allowRetries(world.env.HOME);
   const retried = hold();
   const steps = [{ text: "The answer is 41 beca", cut: true }, retried];
