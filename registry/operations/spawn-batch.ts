@@ -89,7 +89,7 @@ async function create(call: Call, input: SpawnInput, items: string[]): Promise<s
   try {
     for (const place of worktrees) {
       call.cancelled.throwIfAborted();
-      await fleet.workspace(place, setting.env).create();
+      await fleet.workspace(place, setting.env).create(worktrees[0]?.key);
     }
     // Nothing is awaited from here on, so no other call can take a name.
     refuseTakenNames();

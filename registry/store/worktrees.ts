@@ -40,7 +40,9 @@ export interface WorktreeRecord {
   key: string;
   /** While `removing`, the work is safe and the files may be half gone. */
   stage: "created" | "inherited" | "ready" | "removing" | "removed";
-  /** The checkout that its git folder borrows from. Empty until that folder is made. */
+  /** Its files are written when they are first needed. */
+  isEmpty?: boolean;
+  /** The checkout that its git folder borrows from. */
   project: string;
   /** The keys of the agents that it comes after. */
   after: string[];
@@ -89,6 +91,11 @@ export class WorktreeRows {
       this.database.run("DELETE FROM merged WHERE NOT EXISTS (SELECT 1 FROM worktrees WHERE instr(record, piece))");
     }
     return gone;
+  }
+
+  /** Has the holder `to` pin all that `from` does. */
+  copyPins(from: string, to: string): void {
+    this.database.query("INSERT OR IGNORE INTO pins SELECT ?, version FROM pins WHERE agent = ?").run(to, from);
   }
 
   /** Numbers these pieces, in order, as having reached the user's files. */

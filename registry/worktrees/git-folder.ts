@@ -45,7 +45,7 @@ export function baseRef(key: string): string {
 }
 
 /** The draft lies in the git folder, since a crash would leave one in the worktree as the agent's work. */
-async function writeGitFile(root: string): Promise<void> {
+export async function writeGitFile(root: string): Promise<void> {
   const [file, folder] = [join(root, ".git"), gitFolderOf(root)];
   if (readText(file) === `gitdir: ${folder}\n`) return;
   if (look(file)?.isDirectory()) await rename(file, join(folder, `replaced-${Date.now()}`));

@@ -75,12 +75,15 @@ export class Workspace {
     );
   }
 
-  /** Called once, at `spawn`. Fixes the files that a worktree starts from. Leaves nothing behind if it rejects. */
-  async create(): Promise<void> {
+  /**
+   * Called once, at `spawn`. Fixes the files that a worktree starts from. Leaves nothing behind if it rejects. `like` is
+   * the key of a worktree that has just been created: this one starts from the same files, and gets them when it starts.
+   */
+  async create(like?: string): Promise<void> {
     const worktree = this.#worktree;
     if (!worktree) return;
     this.#requireGit("A worktree");
-    await worktree.create().catch(async (error) => {
+    await worktree.create(like).catch(async (error) => {
       await worktree.remove(this.#options.agent);
       forgetAgent(worktree.store, worktree.key);
       throw error;

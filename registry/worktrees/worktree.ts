@@ -13,8 +13,9 @@ import type { Store } from "../store/store.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
 import { keepOnBranch } from "./branches.ts";
 import { betweenMerges, takeFiles } from "./checkout.ts";
+import { fill } from "./fill.ts";
 import { removeFolder } from "./folders.ts";
-import { baseRef, gitFolderOf, linkGitFolder, moveHead, resetIfDamaged } from "./git-folder.ts";
+import { baseRef, gitFolderOf, linkGitFolder, moveHead, resetIfDamaged, writeGitFile } from "./git-folder.ts";
 import { type Listing, readListing } from "./listing.ts";
 import type { Roots } from "./redirect.ts";
 import { basePins, openWork, ownUnmerged, saveRecord, withPiece } from "./work.ts";
@@ -59,14 +60,15 @@ export class Worktree {
   }
 
   isPresent(record: WorktreeRecord | undefined): record is WorktreeRecord {
-    return record !== undefined && !record.stage.startsWith("remov") && existsSync(this.root);
+    return record !== undefined && !record.stage.startsWith("remov") && (record.isEmpty || existsSync(this.root));
   }
 
-  /** Refuses if the worktree is gone, and mends it if the project has moved. */
+  /** Refuses if the worktree is gone, fills it if it is empty, and mends it if the project has moved. */
   async record(): Promise<WorktreeRecord> {
     const record = this.store.worktrees.get(this.key);
     if (!this.isPresent(record))
       throw new Refusal(`The worktree ${this.root} is gone. Stop this agent and spawn another.`);
+    if (record.isEmpty) return fill(this, record).then(() => this.record());
     if (record.project === this.checkout.root) return record;
     await linkGitFolder(this.checkout, this.root);
     const moved = { ...record, project: this.checkout.root };
@@ -84,9 +86,18 @@ export class Worktree {
     return { record: withPiece(this.store, record, work), listing };
   }
 
-  create(): Promise<void> {
-    const { key, root, checkout } = this;
+  create(like?: string): Promise<void> {
+    const { key, root, checkout, store } = this;
     return this.exclusively(async () => {
+      const first = like === undefined ? undefined : store.worktrees.get(like);
+      if (first?.stage === "created" && first.project === checkout.root) {
+        for (const folder of [root, gitFolderOf(root)]) await mkdir(folder, { recursive: true });
+        await writeGitFile(root);
+        return store.atomically(() => {
+          store.worktrees.save({ ...first, key, isEmpty: true });
+          store.worktrees.copyPins(basePins(first.key), basePins(key));
+        });
+      }
       await linkGitFolder(checkout, root);
       const { base, listing, pins } = await betweenMerges(checkout, () => takeFiles(checkout, { into: root }));
       await mkdir(onDisk(root, this.folder), { recursive: true });
@@ -107,7 +118,8 @@ export class Worktree {
     saveRecord(this.store, { ...record, staleHead: false });
   }
 
-  diff(): Promise<string> {
+  async diff(): Promise<string> {
+    if (this.store.worktrees.get(this.key)?.isEmpty) return "";
     return this.exclusively(async () =>
       patchOf(this.tree, joined(ownUnmerged(this.store, (await this.close("stays")).record))),
     );
@@ -140,7 +152,7 @@ export class Worktree {
       if (record) saveRecord(store, { ...record, stage: "removing" });
       await Promise.all([root, gitFolderOf(root)].map(removeFolder));
       // It fails if the project is gone.
-      await checkout.git(["update-ref", "-d", baseRef(key)]).catch(() => {});
+      if (!record?.isEmpty) await checkout.git(["update-ref", "-d", baseRef(key)]).catch(() => {});
       store.atomically(() => {
         if (record) store.worktrees.save({ ...record, stage: "removed" });
         store.journal.unpin(basePins(key));

@@ -407,3 +407,22 @@ test("the store alone tells whether work is neither merged, committed nor undone
   }
   expect(seen).toEqual([true, true, false, true, false, true, false]);
 });
+
+test("a worktree that is like another stays empty until it starts, and then has the files as they were at spawn", async () => {
+  using world = site({ files: { edited: "0", "gone/a": "0", draft: "0", swapped: "0" } });
+  world.write({ draft: "uncommitted" });
+  const [first, later, never] = [1, 2, 3].map(() => world.agent({ worktree: true }));
+  for (const agent of [first, later, never]) await agent.open().create(first.settings.key);
+  const atSpawn = world.contents();
+  await first.dispose();
+  world.shell(
+    "echo 1 > edited; echo 1 > draft; rm -r gone swapped; mkdir swapped; touch new swapped/in; git add -A; git commit -qm On",
+  );
+  await world.agent().open().tree.kept.sweep();
+  expect([await later.diff(), contents(later.root)]).toEqual(["", {}]);
+  await later.prepare();
+  expect([contents(later.root), later.shell("git status --short"), await later.diff()]).toEqual([atSpawn, "", ""]);
+  await later.turn({ work: "1" });
+  expect([await later.merge(), await later.dispose(), await never.dispose()]).toEqual([["work"], undefined, undefined]);
+  expect(world.leftovers()).toEqual([]);
+});
