@@ -3,6 +3,7 @@ import { userHome } from "../config/files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
+import { packageRoot } from "../processes/bun.ts";
 import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
@@ -56,10 +57,7 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
   const never = real([home.root, ...caches.readOnly, ...gitFolders(projectRoot)]);
   // A worktree has a repository of its own. Git LFS writes to its store even for `git status`.
   const ownGit = root === projectRoot ? undefined : gitFolderOf(root);
-  const lfs = [ownGit ?? [], gitFolders(projectRoot)]
-    .flat()
-    .map((folder) => join(folder, "lfs"))
-    .filter(look);
+  const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(look);
   const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
   return {
@@ -72,6 +70,12 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
     prefixes: real(caches.prefixes),
     hidden: real([home.state, home.sockets]),
   };
+}
+
+/** A check in a worktree must not pass on the user's code, so it sees only the git folder of their checkout. */
+export function withoutCheckout(plan: WritePlan, { root, projectRoot, env }: Workplace): WritePlan {
+  const needed = [root, realHome(env), packageRoot, process.execPath];
+  return needed.some((path) => isWithin(path, projectRoot)) ? plan : { ...plan, hidden: [...plan.hidden, projectRoot] };
 }
 
 /** The reserved paths that a backend or deleg8 would read, whether they exist or not, and where their links lead now. */

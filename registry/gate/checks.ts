@@ -10,14 +10,16 @@ import { realHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
-import { DEFAULT_DENYLIST, excerpt, MAY_ALLOW } from "./rules.ts";
+import { DEFAULT_DENYLIST, denylistInWorktree, excerpt, MAY_ALLOW } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 const LONGEST_PATH = 4096;
 const MOST_WORDS = 500;
 
 export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[], sandboxed: boolean): void {
-  const { denylist, exclusive, sandbox } = workplace.rules;
+  const { rules, root, projectRoot } = workplace;
+  const { exclusive, sandbox } = rules;
+  const denylist = root === projectRoot ? rules.denylist : denylistInWorktree(rules, sandboxed);
   const others = spellings.filter(({ text }) => !allowsCommand(allowed, text));
   if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
     throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");

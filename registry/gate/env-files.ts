@@ -24,16 +24,16 @@ export function learnIfEnvFile(file: string): void {
   learnEnvFile(readText(file));
 }
 
+/** Git names a folder of which it tracks nothing, such as `node_modules`, without going into it. */
 async function list(root: string, env: Env, folders: Set<string>): Promise<void> {
-  const names = ["--", ":(glob)**/.env*", ":(glob)**/*.env", ":(glob)**/.dev.vars"];
-  const lists = [
-    ["--cached", "--others"],
-    ["--others", "--ignored", "--directory"],
-  ].map((which) =>
-    gitIn(root, env)(["ls-files", "-z", "--exclude-standard", ...which, ...names]).then(textRecords, () => []),
-  );
-  for (const path of (await Promise.all(lists)).flat())
-    if (isEnvFile(basename(path))) folders.add(dirname(join(root, path)));
+  const listed = await gitIn(
+    root,
+    env,
+  )(["ls-files", "-z", "--cached", "--others", "--directory"]).then(textRecords, () => []);
+  for (const path of listed) {
+    if (path.endsWith("/") && namesIn(join(root, path)).some(isEnvFile)) folders.add(join(root, path));
+    else if (/env|vars/.test(path) && isEnvFile(basename(path))) folders.add(dirname(join(root, path)));
+  }
 }
 
 /** Only a project's first call waits for git. Later ones look again in the folders that are known, and in `more`. */

@@ -7,7 +7,7 @@ import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/pro
 import type { Env } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import { mountsFor } from "./allow.ts";
-import type { Workplace } from "./bounds.ts";
+import { type Workplace, withoutCheckout } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, whyHidden } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
 import { ComparedWrites } from "./compared-writes.ts";
@@ -57,6 +57,8 @@ export class AgentGate implements Gate, RecorderOwner {
     this.#options = { ...options, cwd, root, projectRoot };
     this.scope = new Scope(this.#options, options.journal.tree);
     this.reach = new Reach(this, options.journal, options.tag, options.confinement);
+    // Begun now, so that it is done while the backend starts. The first call waits for it.
+    this.#learnSecrets().catch(() => {});
   }
 
   /** False if these rules, or what the next turn is allowed, need a new gate, and with it new processes. */
@@ -74,7 +76,7 @@ export class AgentGate implements Gate, RecorderOwner {
   async startTurn(turn: number, hooks: TurnHooks, allowed?: Allowed): Promise<void> {
     const { agent, locks, journal } = this.#options;
     this.scope.allow(allowed);
-    await Promise.all([journal.startTurn(turn), this.#learnSecrets(), this.#failing]);
+    await Promise.all([journal.startTurn(turn), this.#failing]);
     const calls = new OpenCalls(hooks, () => this.#takeUntold());
     const { exclusive } = this.scope.workplace.rules;
     this.#turn = { calls, locks: new TurnLocks({ ...hooks, agent, locks, exclusive, ended: calls.ended }) };
@@ -148,7 +150,7 @@ export class AgentGate implements Gate, RecorderOwner {
   async admitCheck(command: string, signal?: AbortSignal): Promise<Verdict> {
     await this.#tidy();
     this.reach.startCommand(command);
-    return this.#judge(signal, (call) => this.#run(readCommand(command), "command", call));
+    return this.#judge(signal, (call) => this.#run(readCommand(command), "command", call, true));
   }
 
   refuse(reason: string): string {
@@ -193,7 +195,8 @@ export class AgentGate implements Gate, RecorderOwner {
 
   async #judge(signal: AbortSignal | undefined, judgement: Judgement): Promise<Verdict> {
     const calls = this.#turn?.calls;
-    return calls && !calls.ended.aborted ? calls.judge(judgement, signal) : { allowed: false, reason: NO_TURN };
+    if (!calls || calls.ended.aborted) return { allowed: false, reason: NO_TURN };
+    return calls.judge((call) => this.#learnSecrets().then(() => judgement(call)), signal);
   }
 
   #takeUntold(): string[] {
@@ -226,7 +229,7 @@ export class AgentGate implements Gate, RecorderOwner {
     return this.#recorder;
   }
 
-  async #wrapper(): Promise<string[]> {
+  async #wrapper(isCheck = false): Promise<string[]> {
     const { recorder, protections } = await this.#recording();
     const { unset, set, readable } = await this.reach.environment();
     this.scope.readable = readable;
@@ -242,22 +245,26 @@ export class AgentGate implements Gate, RecorderOwner {
       ...["DELEG8_GATE", ...unset].flatMap((name) => ["-u", name]),
       ...Object.entries({ ...set, ...variables, ...tagged(tag) }).map(([name, value]) => `${name}=${value}`),
       ...findable(tag),
-      ...sandboxWrapper(protections, { ...plan, confines }),
+      ...sandboxWrapper(protections, { ...(isCheck ? withoutCheckout(plan, this.#options) : plan), confines }),
       ...launcher,
     ];
   }
 
-  async #run(command: Spelling[], confinement: Confinement, { hooks, steps, giveUp }: OpenCall): Promise<string[]> {
+  async #run(
+    command: Spelling[],
+    confinement: Confinement,
+    { hooks, steps, giveUp }: OpenCall,
+    isCheck = false,
+  ): Promise<string[]> {
     const { agent, locks } = this.#options;
     const matching = this.scope.workplace.rules.exclusive.filter(({ pattern }) => search(pattern, command));
     const claim = { agent, rules: matching, command, tell: hooks.lock };
     await locks.take(claim, giveUp);
     steps.push(() => locks.free(claim));
     this.scope.forget();
-    // The command may print a file that the user has just saved, or one that it makes itself.
-    await this.#learnSecrets();
+    // The command may print a file that it makes itself.
     steps.push(() => this.#learnSecrets());
-    const wrapper = confinement === "command" ? await this.#wrapper() : [];
+    const wrapper = confinement === "command" ? await this.#wrapper(isCheck) : [];
     steps.push(await (await this.#recording()).recorder.startCommand());
     return wrapper;
   }

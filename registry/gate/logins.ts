@@ -21,14 +21,14 @@ export function netrcFile(env: Env): string {
   return env.NETRC || join(userHome(env), ".netrc");
 }
 
-export function netrcEntries(env: Env): { host: string; login: string; password: string }[] {
+export function netrcEntries(env: Env): Record<"host" | "machine" | "login" | "password", string>[] {
   const entries = readText(netrcFile(env)).split(/(?=\b(?:machine\s|default\s))/);
   return entries.flatMap((entry) => {
     const [machine = "", login = "", password = ""] = ["machine", "login", "password"].map(
       (key) => new RegExp(`(?:^|\\s)${key}\\s+(\\S+)`).exec(entry)?.[1],
     );
     const host = hostIn(machine);
-    return host && password ? { host, login, password } : [];
+    return host && password ? { host, machine, login, password } : [];
   });
 }
 

@@ -177,9 +177,9 @@ export class Reach {
   async #copyNetrc(): Promise<string | undefined> {
     const { env, home } = this.gate.scope.workplace;
     const lines: string[] = [];
-    for (const { host, login, password } of netrcEntries(env)) {
+    for (const { host, machine, login, password } of netrcEntries(env)) {
       learnLogins(`password=${password}`);
-      if (await this.#sources.isRegistry(host)) lines.push(`machine ${host} login ${login} password ${password}\n`);
+      if (await this.#sources.isRegistry(host)) lines.push(`machine ${machine} login ${login} password ${password}\n`);
     }
     if (lines.length === 0 || !this.gate.scope.hides(realPath(netrcFile(env)))) return undefined;
     const copy = join(realPath(home.sockets), `${crypto.randomUUID()}.netrc`);

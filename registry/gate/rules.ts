@@ -25,6 +25,16 @@ export const MAY_ALLOW = "send with allow can let it through.";
 /** The way out of any refusal, for the model. */
 export const MAY_ASK = "If you cannot go on without it, call the ask tool.";
 
+const PUSH = String.raw`^git push($|[^\w-])`;
+
+/** A worktree has its own repository. Where nothing outside it can be written, git can harm others only by a push. */
+export function denylistInWorktree({ denylist, sandbox }: Rules, sandboxed: boolean): string[] {
+  if (!sandboxed || sandbox !== "workspace-write") return denylist;
+  return denylist.flatMap((pattern) =>
+    pattern === DEFAULT_DENYLIST[0] ? PUSH : DEFAULT_DENYLIST.includes(pattern) ? [] : pattern,
+  );
+}
+
 export function excerpt(text: string): string {
   return `\`${text.length > 200 ? `${text.slice(0, 200)}…` : text}\``;
 }
@@ -64,7 +74,11 @@ export function checkRules({ denylist, exclusive, own = [], writable, allowTools
 }
 
 /** For the agent's instructions. `sandboxed` says whether an OS sandbox works. */
-export function describeRules({ sandbox, own, denylist, exclusive, network }: Rules, sandboxed: boolean): string {
+export function describeRules(
+  { sandbox, own, denylist, exclusive, network }: Rules,
+  sandboxed: boolean,
+  worktree = false,
+): string {
   const list = (items: string[]): string => items.map((item) => `\`${item}\``).join(", ");
   const lines = [
     `These rules are enforced. When a call is refused, do not work round it: go on, and report it. ${MAY_ASK}`,
@@ -86,7 +100,11 @@ export function describeRules({ sandbox, own, denylist, exclusive, network }: Ru
     lines.push(`Credentials and secret variables are hidden, and you may signal only your own processes.${reach}`);
   }
   const hasDefaults = DEFAULT_DENYLIST.every((pattern) => denylist.includes(pattern));
-  if (hasDefaults) {
+  if (hasDefaults && worktree && sandboxed && sandbox === "workspace-write") {
+    lines.push(
+      "Git here has a repository of your own: you may add, commit and fetch, but not push or change its config.",
+    );
+  } else if (hasDefaults) {
     lines.push(
       "Others have uncommitted work here: no git commit, push, stash, checkout, restore, clean or reset --hard.",
     );

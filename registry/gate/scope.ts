@@ -126,7 +126,9 @@ export class Scope {
     const reserved = names.find(
       (name, at) => ((RESERVED.has(name.toLowerCase()) && !isOpened(at)) || name.startsWith(STAGING)) && counts(at),
     );
-    if (by === "command" && isWithin(path, join(root, ".git", "lfs"))) return undefined;
+    // Git LFS stores content even for `git status`. What it has stored may be the only copy, and stays.
+    const isStored = isWithin(path, join(root, ".git/lfs/objects")) && look(path)?.isFile();
+    if (by === "command" && isWithin(path, join(root, ".git", "lfs")) && !isStored) return undefined;
     if (reserved === ".git")
       return "is protected: git may only read here. An agent with a worktree can add and commit, and merge with branch commits any agent's work";
     if (reserved) return `is protected: agents may not change ${reserved.toLowerCase()}`;

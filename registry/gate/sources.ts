@@ -167,8 +167,9 @@ export class Sources {
 
   /** Asks the registries that the agent is using where their files lie. */
   async #askRegistries(): Promise<void> {
-    const { env } = this.workplace;
     const [{ downloadHosts }, settings] = await Promise.all([import("../sandbox/downloads.ts"), this.settings()]);
+    const cafile = /^\s*(?:cafile|cainfo|cert) *= *"?([^"\n]+)/m.exec(settings)?.[1];
+    const env = { ...(cafile && { npm_config_cafile: cafile }), ...this.workplace.env };
     const inUse = this.#registries.filter(({ host }) => this.#used.has(host));
     // A manager that has the index in its cache goes straight to the files.
     const named = this.#registries.filter(

@@ -6,6 +6,7 @@ import { toPath, toText } from "../git/paths.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { meanings } from "./checks.ts";
+import { MAY_ALLOW } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 /** Gives the real paths that a file tool would change, with all that is in a folder, or refuses the call. */
@@ -20,7 +21,7 @@ export async function checkWrite(scope: Scope, paths: string[]): Promise<string[
       scope.barrier(path, "tool") ??
       (await scope.outside(path, isFolder)) ??
       (linked && "has other hard links, which you may not own");
-    if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.workplace.cwd)} ${objection}.`);
+    if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.workplace.cwd)} ${objection}. ${MAY_ALLOW}`);
     if (isFolder) await walk(path, "", (name) => !real.add(`${path}/${toText(name)}`));
   }
   return [...real];

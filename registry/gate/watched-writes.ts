@@ -13,6 +13,7 @@ import { opening, type WritePlan } from "../sandbox/plan.ts";
 import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
 import { realHome } from "./bounds.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
+import { MAY_ALLOW } from "./rules.ts";
 import { setAside } from "./set-aside.ts";
 
 /** One path that a call would change. A folder's rename has one for each end of all that is in it. */
@@ -31,8 +32,10 @@ interface Effect extends Partial<WriteOptions> {
 const lookAt = (path: Path): Stats | undefined => look(Buffer.from(path, "latin1"));
 
 /** Programs try these in passing and do without them, so a refusal is no news. */
-function isIncidental({ thread, path }: HeldCall): boolean {
-  if (/\/__pycache__(\/|$)/.test(path)) return true;
+function isIncidental({ act, thread, path }: HeldCall): boolean {
+  if (/\/(__pycache__|_tmp_\d+_[\da-f]+)(\/|$)/.test(path)) return true;
+  // Git renews the time of an object that it borrows from the user's repository, or else writes its own.
+  if (act === "touch" && /\/objects\/(pack|[\da-f]{2})\/[^/]+$/.test(path)) return true;
   return path.endsWith("/index.lock") && /\0(status|diff|describe)\0/.test(readText(`/proc/${thread}/cmdline`));
 }
 
@@ -107,7 +110,7 @@ export class WatchedWrites implements Recorder, Judge {
     const effects = await this.#effectsOf(call);
     for (const effect of effects) {
       const objection = await this.#objection(effect, call);
-      if (objection) return this.#refuse(call, effect.path, objection);
+      if (objection) return this.#refuse(call, effect.path, objection, true);
     }
     // A program that is told that a link would cross disks makes a copy, through which it cannot change the original.
     if (call.act === "link" && call.from && (await this.#objection(this.#effect(call.from), call))) return ERRNO.EXDEV;
@@ -209,9 +212,10 @@ export class WatchedWrites implements Recorder, Judge {
     for (const { path } of strays) this.#strays.add(this.#local(path));
   }
 
-  #refuse(call: HeldCall, path: Path, why: string): number {
+  #refuse(call: HeldCall, path: Path, why: string, mayAllow = false): number {
     const subject = path && `${shown(toText(path), this.gate.scope.workplace.cwd)} `;
-    if (!isIncidental(call)) this.gate.report(`Refused a write: ${subject}${why.replace(/\.$/, "")}.`);
+    if (!isIncidental(call))
+      this.gate.report(`Refused a write: ${subject}${why.replace(/\.$/, "")}.${mayAllow ? ` ${MAY_ALLOW}` : ""}`);
     return ERRNO.EACCES;
   }
 }

@@ -10,7 +10,14 @@ import type { Registry } from "./registries.ts";
 
 const ANSWER_MS = 10_000;
 const MOST_REDIRECTS = 4;
-const CERTIFICATES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO"];
+const CERTIFICATES = [
+  "NODE_EXTRA_CA_CERTS",
+  "npm_config_cafile",
+  "SSL_CERT_FILE",
+  "PIP_CERT",
+  "REQUESTS_CA_BUNDLE",
+  "CARGO_HTTP_CAINFO",
+];
 
 type Get = (url: string) => Promise<Response>;
 

@@ -28,6 +28,7 @@ const FILES: [name: RegExp, lines: RegExp, kind?: Kind][] = [
   [/^pyproject\.toml$/, /^\s*(url|(extra-)?index-url|git) *=.*|\bgit *=.*|@ .*/gm, "python"],
   [/^(uv\.lock|poetry\.lock|pdm\.lock|pylock\.toml)$/, /\b(url|registry|git) = "[^"]*/g],
   [/^config(\.toml)?$/, /\b(index|registry) *=.*/g, "cargo"],
+  [/^env$/, /^GOPROXY=.*/gm, "go"],
   [/^Cargo\.lock$/, /^source = "(sparse|git)\+.*/gm],
   [/^Gemfile(\.lock)?$/, /^\s*(source|remote:) .*/gm],
   [/^(gradle|maven)-wrapper\.properties$/, /^distributionUrl.*/gm],
@@ -44,9 +45,10 @@ export function usersSettings(env: Env): string[] {
     ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".pip/pip.conf", ".m2/settings.xml"].map((name) =>
       join(home, name),
     ),
-    ...[".bunfig.toml", "pip/pip.conf", "uv/uv.toml"].map((name) => join(config, name)),
+    ...[".bunfig.toml", "pip/pip.conf", "uv/uv.toml", "go/env"].map((name) => join(config, name)),
     ...["config.toml", "config", "credentials.toml"].map((name) => join(cargo, name)),
     join(home, ".gradle/gradle.properties"),
+    ...["go/env", "pip/pip.conf"].map((name) => join(home, "Library/Application Support", name)),
     "/etc/pip.conf",
     "/etc/uv/uv.toml",
   ];
@@ -54,7 +56,7 @@ export function usersSettings(env: Env): string[] {
 
 export function namesRegistries(path: string): boolean {
   const name = basename(path);
-  return FILES.some(([names]) => names.test(name)) && (!name.startsWith("config") || /cargo\/[^/]+$/.test(path));
+  return FILES.some(([names]) => names.test(name)) && (!/^(config|env)/.test(name) || /cargo\/[^/]+$/.test(path));
 }
 
 /** Also reads git's short form, `user@host:path`. Of a lockfile's thousands of addresses, one for each host is kept. */

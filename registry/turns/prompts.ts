@@ -24,7 +24,15 @@ export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean):
     spec.result_schema &&
     `${HAND_IN} Do so in each turn. It must fit this JSON Schema:\n${JSON.stringify(spec.result_schema)}`;
   const reports = spec.after.map(({ report }) => report);
-  return [role, spec.preamble, describeRules(spec.rules, sandboxed), serving, verify, answer, ...reports]
+  return [
+    role,
+    spec.preamble,
+    describeRules(spec.rules, sandboxed, spec.place.worktree),
+    serving,
+    verify,
+    answer,
+    ...reports,
+  ]
     .filter(Boolean)
     .join("\n\n");
 }

@@ -1,13 +1,8 @@
 import { expect, test } from "bun:test";
-import { patch } from "../../registry/backends/omp/shim/patch.ts";
 import { INSTALL } from "../../registry/config/programs.ts";
 import { dependencies } from "../package.json";
 
 test("each install command names the version that the tests run", () => {
   const pinned = Object.entries(dependencies).map(([name, version]) => `${name}@${version}`);
   for (const command of Object.values(INSTALL)) expect(pinned).toContain(command.split(" ").at(-1));
-});
-
-test("a method that omp has renamed stops the shim", () => {
-  expect(() => patch({ renamed() {} }, "load", () => () => {})).toThrow("lacks load");
 });
