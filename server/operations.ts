@@ -58,7 +58,7 @@ export const operations: Record<string, Operation> = {
   }),
   send: operation({
     description:
-      "Follow up, or answer a blocked agent, and wait for the reply unless background. To a batch: those that did not complete, or all if none.",
+      "Follow up, or answer a blocked agent, and wait for the reply unless background. To a batch: those that failed, else those that asked, else all.",
     input: inputs.sendInput,
     output: results.agent,
     run: reporting(send),

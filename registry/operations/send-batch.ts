@@ -17,17 +17,15 @@ import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
 import { earlierTurn } from "./messages.ts";
 
-/**
- * Those that did not complete, or with a message all if there are none such. A question needs an answer, so only a
- * message goes to an agent that asked one.
- */
+const hasFailed = ({ record: { outcome } }: Agent): boolean => !!outcome && outcome !== "completed" && outcome !== "blocked";
+
+/** Those that failed. If none did, a message is for those that asked, or else for all. A retry must not pass for an answer. */
 function recipients(agents: Agent[], input: SendInput): Agent[] {
   if (input.all || (!input.message && changesAgent(input))) return agents;
-  const unfinished = agents.filter(({ record: { state, outcome } }) => {
-    if (isBusy(state) || !outcome || outcome === "completed") return false;
-    return outcome !== "blocked" || input.message;
-  });
-  return unfinished.length === 0 && input.message ? agents : unfinished;
+  const failed = agents.filter((agent) => hasFailed(agent) && !isBusy(agent.record.state));
+  if (failed.length > 0 || !input.message) return failed;
+  const blocked = agents.filter(({ record }) => record.outcome === "blocked");
+  return blocked.length > 0 ? blocked : agents;
 }
 
 /** The arguments as they are for one of the batch's agents. */
@@ -40,9 +38,6 @@ function forItem({ record: { item = "" } }: Agent, input: SendInput): SendInput 
     verify: input.verify && inCommand(input.verify, item),
   };
 }
-
-const hasFailed = ({ record: { outcome } }: Agent): boolean =>
-  !!outcome && outcome !== "completed" && outcome !== "blocked";
 
 /** A backend may drop a message that its model never answered, so a retry brings the batch's words again. */
 function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefined): Prompt {

@@ -38,7 +38,7 @@ export const sendInput = agentInput.extend({
     .describe("If it is busy: run afterwards, add to its turn, or abort that first"),
   allow: allow.optional(),
   sync: z.boolean().optional().describe("First bring the newest code into its worktree; it settles conflicts"),
-  all: z.boolean().optional().describe("To a batch's completed agents too"),
+  all: z.boolean().optional().describe("To every agent of a batch"),
   images,
   timeout_ms,
   own: own.describe("New scope"),

@@ -124,7 +124,7 @@ test("a question in a batch ends the wait, and the others go on", async () => {
     agents: [{ agent_id: "job", attention: [{ agent_id: "job-asks", question: "Which database?" }] }],
   });
   slow.release();
-  await world.send("job-asks", "Postgres.");
+  expect((await world.send("job", "Postgres.")).note).toStartWith("New turns: 1 of 2");
   expect((await world.call("wait", { agent_ids: ["job"] })).agents[0].counts).toEqual({ completed: 2 });
 });
 

@@ -93,6 +93,9 @@ test("an agent's work is reviewed with its code at hand, by the command and by a
     data: { verdict: "request_changes", findings },
     warnings: expect.arrayContaining([expect.stringContaining("It got a worktree")]),
   });
+  await world.send("author", world.script(write("made.js", "mended\n"), "Fixed."));
+  const judge = ({ results }) => answer(results.at(-1).includes("mended") ? "approve" : "request_changes");
+  expect((await world.send("critic", world.script(shell("cat made.js"), judge))).data.verdict).toBe("approve");
 });
 
 test("/deleg8:review runs the command unasked, and Claude gets the findings", async () => {

@@ -31,6 +31,11 @@ test("Claude has a bare subagent blocked, spawns an agent that edits the reposit
   expect(world.git("status", "--short")).toBe("?? greeter.txt");
 });
 
+test("Claude hands over a batch in one call, and gets counts", async () => {
+  const batch = { agent_id: "many", initial_prompt: "Read {item}.", each: ["a", "b", "c"], backend: "omp" };
+  expect(await ask(withTools(world, tool("spawn", batch), report))).toContain('"counts":{"completed":3}');
+});
+
 test("claude -p ends while its background agent goes on", async () => {
   const working = hold();
   const spawn = { agent_id: "slow", initial_prompt: world.model.script(working), background: true };
