@@ -17,7 +17,8 @@ import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
 import { earlierTurn } from "./messages.ts";
 
-const hasFailed = ({ record: { outcome } }: Agent): boolean => !!outcome && outcome !== "completed" && outcome !== "blocked";
+const hasFailed = ({ record: { outcome } }: Agent): boolean =>
+  !!outcome && outcome !== "completed" && outcome !== "blocked";
 
 /** Those that failed. If none did, a message is for those that asked, or else for all. A retry must not pass for an answer. */
 function recipients(agents: Agent[], input: SendInput): Agent[] {
