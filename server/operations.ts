@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { Call } from "../registry/operations/call.ts";
 import { models } from "../registry/operations/catalogues.ts";
 import { doctor } from "../registry/operations/doctor.ts";
+import { hosted } from "../registry/operations/hosted.ts";
 import { inspect, patch } from "../registry/operations/inspect.ts";
 import { list } from "../registry/operations/list.ts";
 import { merge } from "../registry/operations/merge.ts";
@@ -18,6 +19,7 @@ import { uninstall } from "../registry/operations/uninstall.ts";
 import { wait } from "../registry/operations/wait.ts";
 import { reporting, wake } from "../registry/operations/wake.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
+import { hostedInput, hostedResult } from "../registry/schemas/machines.ts";
 import { merged, mergeInput } from "../registry/schemas/merge.ts";
 import * as results from "../registry/schemas/results.ts";
 import { reviewed, reviewInput } from "../registry/schemas/review.ts";
@@ -176,6 +178,13 @@ export const operations: Record<string, Operation> = {
     output: inputs.noInput,
     run: () => ({}),
     effect: "reads",
+  }),
+  hosted: operation({
+    description: "Run a turn for the daemon of another machine.",
+    input: hostedInput,
+    output: hostedResult,
+    run: hosted,
+    effect: "starts",
   }),
   wake: operation({
     description: "The next notices for the caller's window, for the hook that wakes Claude Code.",

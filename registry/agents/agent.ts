@@ -121,11 +121,16 @@ export class Agent implements QueueOwner {
     });
   }
 
+  async prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace> {
+    const workspace = this.workspace(launch.env);
+    await prepareFiles(this.record, workspace, launch, this.run?.turn.record.sync, signal);
+    return workspace;
+  }
+
   async prepare(launch: Launch, signal: AbortSignal): Promise<Prepared> {
     const { record } = this;
-    const workspace = this.workspace(launch.env);
     const turn = this.run?.turn.record;
-    await prepareFiles(record, workspace, launch, turn?.sync, signal);
+    const workspace = await this.prepareFiles(launch, signal);
     return startingAgain(turn, signal, async () => {
       const { conversation, gate } = await this.connection.open(launch, workspace.cwd, signal);
       record.session = conversation.session;

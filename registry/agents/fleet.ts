@@ -1,4 +1,5 @@
 import { Locks } from "../gate/locks.ts";
+import type { Machines } from "../machines/machines.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
@@ -42,6 +43,7 @@ export class Fleet implements AgentServices {
     readonly home: Home,
     readonly store: Store,
     readonly quotas: Quotas,
+    readonly machines: Machines,
     private readonly onChange: (someResting: boolean) => void,
   ) {}
 

@@ -1,5 +1,5 @@
 import type { Launch } from "../backends/contract.ts";
-import { launchFor } from "../backends/installed.ts";
+import { launchOf } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
 import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
@@ -40,12 +40,14 @@ export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Pro
 export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: boolean, configProblem: unknown): void {
   const launches = new Map<string, Launch>();
   for (const agent of fleet.live.values()) {
-    const { backend } = agent.record.spec;
+    const { spec } = agent.record;
     for (const turn of agent.queue.waiting) {
-      if (turn.launch || !(others || turn.record.window.pid === window.pid)) continue;
+      if (turn.launch || !(others || turn.record.handedOver || turn.record.window.pid === window.pid)) continue;
       try {
-        if (configProblem) throw configProblem;
-        turn.launch = launches.getOrInsertComputed(backend, () => launchFor(backend, { ...fleet, env }));
+        if (configProblem && !turn.record.handedOver) throw configProblem;
+        turn.launch = launches.getOrInsertComputed(`${spec.backend} ${spec.machine}`, () =>
+          launchOf(spec, { ...fleet, env }),
+        );
       } catch (error) {
         turn.launchProblem = redact(messageOf(error));
         break;

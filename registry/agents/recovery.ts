@@ -5,6 +5,7 @@ import type { Place } from "../store/records.ts";
 import { readChanges, type Turn } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
+import { removeAgent } from "./remove.ts";
 
 const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. Use send to go on." } as const;
 /** The watchdog would otherwise start the daemon for ever, for a turn whose start brings it down. */
@@ -14,6 +15,14 @@ const MOST_CUT_STARTS = 8;
 export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): Promise<void> {
   const { record } = agent;
   const shown = turns.find((turn) => turn.record.id === record.shown);
+  // A turn on another machine has gone on, and starting it again only joins it.
+  if (shown?.record.handedOver) shown.record.phase = "queued";
+  if (shown && record.remote?.removing) {
+    void fleet.changes
+      .until(() => shown.record.phase === "ended")
+      .then(() => removeAgent(fleet, agent, fleet.env))
+      .catch((error) => log(`removing ${record.name}: ${messageOf(error)}`));
+  }
   const steered = turns.filter((turn) => turn !== shown && turn.record.phase === "delivered");
   for (const turn of turns) if (turn.record.phase === "queued") agent.queue.add(turn);
   fleet.keep(agent);

@@ -58,5 +58,6 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   });
   agent.removed = true;
   freePort(record);
+  await fleet.machines.remove(record, { config: fleet.config, env });
   return { ...stoppedView(agent), branch, dropped: dropped || undefined };
 }

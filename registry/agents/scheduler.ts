@@ -1,5 +1,6 @@
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
+import type { Machines } from "../machines/machines.ts";
 import { messageOf } from "../refusal.ts";
 import { nextHour } from "../store/spending.ts";
 import { oneLine } from "../text.ts";
@@ -40,7 +41,10 @@ export class Scheduler {
   #again = false;
   readonly #alarm = new Alarm(() => this.schedule());
 
-  constructor(private readonly fleets: Map<string, Fleet>) {}
+  constructor(
+    private readonly fleets: Map<string, Fleet>,
+    private readonly machines: Machines,
+  ) {}
 
   /** Starting or ending a turn calls this again, so a call from within only asks for another round. */
   schedule(): void {
@@ -60,8 +64,11 @@ export class Scheduler {
 
   #round(): void {
     this.#again = false;
+    this.machines.startRound();
     const fleets = [...this.fleets.values()];
-    const running = new Map(fleets.map((fleet) => [fleet, fleet.busy.filter(({ run }) => run).length]));
+    const running = new Map(
+      fleets.map((fleet) => [fleet, fleet.busy.filter(({ run, record }) => run && !record.remote).length]),
+    );
     const waiting = fleets.flatMap((fleet) =>
       [...fleet.live.values()].flatMap((agent) =>
         agent.run ? [] : agent.queue.waiting.slice(0, 1).map((turn) => ({ fleet, agent, turn })),
@@ -72,7 +79,8 @@ export class Scheduler {
     for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
       try {
         const reason =
-          this.#whyWait(fleet, agent, turn, readings.getOrInsertComputed(fleet, readingsOf)) ?? noRoom(fleet, running);
+          this.#whyWait(fleet, agent, turn, readings.getOrInsertComputed(fleet, readingsOf)) ??
+          this.#findRoom(fleet, agent, turn, running);
         if (reason?.needsCaller && !reason.quiet && !agent.held)
           agent.notify(turn.record, "held", `is held: ${reason.why}`);
         if (reason?.long && !turn.longWaitTold) agent.notify(turn.record, "stalled", `waits for ${reason.why}`);
@@ -80,7 +88,7 @@ export class Scheduler {
         agent.waitReason = reason;
         if (!reason && turn.launch) {
           agent.queue.start(turn, turn.launch);
-          running.set(fleet, (running.get(fleet) ?? 0) + 1);
+          if (!agent.record.remote) running.set(fleet, (running.get(fleet) ?? 0) + 1);
         }
       } catch (error) {
         log(`${agent.record.name}: ${messageOf(error)}`);
@@ -91,6 +99,13 @@ export class Scheduler {
     this.#alarm.set(wakeAt);
   }
 
+  #findRoom(fleet: Fleet, { record }: Agent, turn: Turn, running: Map<Fleet, number>): WaitReason | undefined {
+    const here = (): WaitReason | undefined => noRoom(fleet, running);
+    if (!record.spec.machine) return here();
+    if (turn.record.handedOver) return undefined;
+    return this.machines.place(record, { config: fleet.config, env: turn.launch?.env ?? fleet.env }, here);
+  }
+
   #whyWait(
     fleet: Fleet,
     agent: Agent,
@@ -98,6 +113,8 @@ export class Scheduler {
     { overBudget, lookUp }: Readings,
   ): WaitReason | undefined {
     const { record } = agent;
+    // It runs on another machine already, and only has to be followed again.
+    if (turn.handedOver && launch && !this.closed) return undefined;
     const after = awaitPredecessors(fleet, agent, lookUp);
     if (after) return after;
     if (record.outcome === "blocked" && !turn.urgent)

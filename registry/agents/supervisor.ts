@@ -1,5 +1,6 @@
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { loadConfig } from "../config/load.ts";
+import { Machines } from "../machines/machines.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { type Env, type Home, storeFile } from "../schemas/home.ts";
 import { Store } from "../store/store.ts";
@@ -26,11 +27,14 @@ export class Supervisor {
   readonly #fleets = new Map<string, Fleet>();
   readonly #reapers = new Map<string, Reaper>();
   readonly #quotas = new Quotas();
-  readonly #scheduler = new Scheduler(this.#fleets);
+  readonly #machines: Machines;
+  readonly #scheduler: Scheduler;
   readonly #startedAt = Date.now();
 
   constructor(readonly home: Home) {
     this.store = new Store(storeFile(home));
+    this.#machines = new Machines(home, this.store, () => this.#schedule());
+    this.#scheduler = new Scheduler(this.#fleets, this.#machines);
   }
 
   get agents(): Agent[] {
@@ -51,7 +55,7 @@ export class Supervisor {
 
   fleet(root: string): Fleet {
     return this.#fleets.getOrInsertComputed(root, () => {
-      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, (someResting) => {
+      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, (someResting) => {
         this.#schedule();
         if (someResting) this.#reapers.get(fleet.root)?.plan();
       });

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import { protectionsFor } from "../sandbox/probe.ts";
+import { isRemote } from "../schemas/machines.ts";
 import { unseal } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
@@ -14,7 +15,9 @@ export async function prepareFiles(
   sync: boolean | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  const { place, rules, copy, setup } = record.spec;
+  const { place, rules } = record.spec;
+  // For an agent on another machine, the set-up command runs there.
+  const { copy, setup } = isRemote(record.spec) ? { copy: [], setup: undefined } : record.spec;
   const after = record.spec.after.flatMap((other) =>
     other.place.project.root === place.project.root ? other.place.key : [],
   );

@@ -1,5 +1,5 @@
 import type { Launch } from "../backends/contract.ts";
-import { defaultBackend, type Setting } from "../backends/installed.ts";
+import { defaultBackend, installedBackends, type Setting } from "../backends/installed.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { Choice } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
@@ -22,6 +22,14 @@ function nameOf(model: ModelName | undefined): string | undefined {
 
 export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: ModelDefaults } {
   const { config } = setting;
+  // This machine need have no backend at all.
+  if (
+    (input.machine ?? config.machine) &&
+    input.backend &&
+    !config.default_backend &&
+    !installedBackends(setting).length
+  )
+    return { backend: input.backend.toLowerCase(), usual: config };
   const configured = config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
   const backend =
     input.backend?.toLowerCase() ?? (input.model ? defaultBackend(nameOf(input.model), setting) : configured);

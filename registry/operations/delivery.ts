@@ -1,6 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor, launchFor } from "../backends/installed.ts";
+import { adapterFor, launchOf } from "../backends/installed.ts";
 import { checkAllow } from "../gate/allow.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal } from "../refusal.ts";
@@ -45,7 +45,7 @@ export async function checkMessage(
   const { spec, model } = agent.record;
   const setting = settingOf(call);
   const { config, env, home } = setting;
-  const launch = launchFor(spec.backend, setting);
+  const launch = launchOf(spec, setting);
   const adapter = await adapterFor(spec.backend);
   if (images.length) requireAbility(spec.backend, adapter, "images", "images");
   if (input.mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");

@@ -8,6 +8,7 @@ import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import type { Call } from "./call.ts";
+import { checkMachines } from "./machines.ts";
 
 const ANSWER_MS = 60_000;
 const OWN_LOGIN =
@@ -69,17 +70,24 @@ async function checkProtections({ home, env, config }: Setting): Promise<Finding
 }
 
 /** Looks at all that a spawn needs, without asking a model anything. One backend that is ready is enough. */
-export async function doctor({ fleet, caller, configProblem }: Call): Promise<Diagnosis> {
+export async function doctor(call: Call): Promise<Diagnosis> {
+  const { fleet, caller, configProblem } = call;
   const { env, folder } = caller;
   const setting = { config: fleet.config, env, home: fleet.home, root: fleet.root };
-  const [git, protections, ...backends] = await Promise.all([
+  const [git, protections, machines, ...backends] = await Promise.all([
     checkGit(setting),
     checkProtections(setting),
+    Promise.all(checkMachines(call, setting)),
     ...backendNames(setting).map((name) => checkBackend(name, setting, folder)),
   ]);
   const files = configProblem ? [] : [userHome(env), fleet.root].flatMap((place) => configFile(place) ?? []);
   const problem = configProblem ? messageOf(configProblem) : undefined;
-  const checks = [git, ...protections, verdict("config", problem, files.join(", ") || "none, so the defaults apply")];
+  const checks = [
+    git,
+    ...protections,
+    verdict("config", problem, files.join(", ") || "none, so the defaults apply"),
+    ...machines,
+  ];
   const isOk = ({ state }: Finding): boolean => state === "ok";
   return { ready: checks.every(isOk) && backends.some(isOk), backends, checks };
 }

@@ -37,7 +37,7 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
       // A turn that can start at once does so before the answer, so that a backend that cannot start is a refusal.
       await follow(call, agent, turn, () => turn.record.phase === "delivered" || !agent.run);
       if (turn.startError) throw turn.startError;
-    } else if (launch) {
+    } else if (launch && !agent.record.spec.machine) {
       await agent.warmUp(launch, call.cancelled);
     }
   } catch (error) {

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor, launchFor, type Setting } from "../backends/installed.ts";
+import { adapterFor, launchOf, type Setting } from "../backends/installed.ts";
 import { loadExpert } from "../config/experts.ts";
 import { resolvePath } from "../config/files.ts";
 import { findProject } from "../git/project.ts";
@@ -13,6 +13,7 @@ import { requirePriced } from "../turns/budget.ts";
 import { NOTHING } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
+import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
 import { rulesOf } from "./rules.ts";
 
@@ -79,7 +80,8 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   const { backend, usual } = source
     ? { backend: source.spec.backend, usual: { default_model: source.model, effort: source.spec.choice.effort } }
     : pickBackend(input, setting);
-  const launch = launchFor(backend, setting);
+  const machine = source ? (input.machine ?? source.spec.machine) : options.machine;
+  const launch = launchOf({ backend, machine }, setting);
 
   const adapter = await adapterFor(backend);
   if (source) requireAbility(backend, adapter, "fork", "fork_from");
@@ -94,6 +96,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     choice: {},
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
+    machine,
     preamble: seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
     rules: rulesOf(input, setting),
     verify: sealed(options.verify) || undefined,
@@ -107,6 +110,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     dead_ttl: input.dead_ttl,
   };
 
+  const aboutMachine = await chooseMachine(call, spec, input, setting, source);
   // Only a worktree can be given another worktree's code.
   const { place, after } = spec;
   const needsOne =
@@ -118,7 +122,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
-  return { spec, launch, fallback, notes };
+  return { spec, launch, fallback, notes: [...notes, ...aboutMachine] };
 }
 
 export function newRecord({ id, fleet }: Call, spec: Spec): AgentRecord {

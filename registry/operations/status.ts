@@ -42,6 +42,7 @@ function recordRow({ name, state, spec, model, outcome, spent, task, ended }: Ag
     batch: spec.batch,
     task,
     backend: spec.backend,
+    machine: spec.machine,
     model: model ?? spec.choice.model,
     outcome,
     ended: outcome && iso(ended),

@@ -9,6 +9,7 @@ import { redact } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { fitting, stopTogether } from "./batch-view.ts";
 import type { Call } from "./call.ts";
+import { unlessAway } from "./machines.ts";
 import { markTold } from "./notices.ts";
 import { compact } from "./views.ts";
 
@@ -33,7 +34,7 @@ async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
 export async function stop(call: Call, { agent_id, remove }: StopInput): Promise<StoppedAgent | StoppedAgents> {
   const { fleet, caller } = call;
   const stopOne = (agent: Agent): Promise<StoppedAgent> =>
-    remove ? removeAgent(fleet, agent, caller.env) : endTurn(call, agent);
+    unlessAway(call, agent, remove, remove ? removeAgent(fleet, agent, caller.env) : endTurn(call, agent));
   await fleet.spawned(agent_id ? [agent_id] : undefined);
   const isBatch = fleet.batches.get(agent_id) !== undefined;
   if (agent_id && !isBatch) return compact(await stopOne(fleet.find(agent_id)));

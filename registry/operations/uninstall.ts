@@ -5,6 +5,7 @@ import type { UninstallInput } from "../schemas/inputs.ts";
 import { state } from "../schemas/options.ts";
 import type { UninstalledAgent, UninstallResult } from "../schemas/results.ts";
 import type { Call } from "./call.ts";
+import { cleanMachines, unlessAway } from "./machines.ts";
 
 async function inspect(agent: Agent, { caller }: Call): Promise<Partial<UninstalledAgent>> {
   if (!agent.record.spec.place.worktree) return {};
@@ -17,7 +18,8 @@ export async function uninstall(call: Call, { yes }: UninstallInput): Promise<Un
   const { supervisor } = call;
   const { agents: rows } = supervisor.store;
   const agents: UninstalledAgent[] = [];
-  for (const project of rows.projects()) {
+  const projects = rows.projects();
+  for (const project of projects) {
     // The queued come first, so that none starts in the place of one that was running.
     for (const { name } of state.options.flatMap((each) => rows.inState(project, each))) {
       const fleet = supervisor.fleet(project);
@@ -25,10 +27,14 @@ export async function uninstall(call: Call, { yes }: UninstallInput): Promise<Un
       if (!agent) continue;
       const known = { project, agent_id: name, state: agent.record.state };
       const learning = yes
-        ? removeAgent(fleet, agent, call.caller.env).then(({ branch }) => ({ branch }))
+        ? unlessAway({ ...call, fleet }, agent, true, removeAgent(fleet, agent, call.caller.env)).then(
+            ({ branch, error }) => ({ branch, error }),
+          )
         : inspect(agent, call);
       agents.push({ ...known, ...(await learning.catch((error) => ({ error: messageOf(error) }))) });
     }
   }
+  if (yes && !agents.some(({ error }) => error))
+    agents.push(...(await cleanMachines(call, [...projects, call.fleet.root])));
   return { agents };
 }

@@ -113,6 +113,7 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
     ...presentView(call.fleet, agent),
     batch: spec.batch,
     backend: spec.backend,
+    machine: spec.machine,
     model: record.model ?? spec.choice.model,
     effort: spec.choice.effort,
     cwd: agent.workspace(call.caller.env).cwd,

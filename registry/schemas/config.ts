@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { machines } from "./machines.ts";
 import { agentId, budget, milliseconds, model, spawnOptions, word } from "./options.ts";
 import { reachKeys } from "./rules.ts";
 
@@ -21,6 +22,7 @@ export const configKeys = z
       .int()
       .min(1)
       .describe("Turns that run at once in the project. Default: one for each 400 MB of memory"),
+    machines,
     daily_budget: budget.describe("Cap on the project's usage over the last 24 hours"),
     default_denylist: z.array(z.string()).describe("Replaces the built-in denylist of git commands"),
     writable: z.array(word).describe("More folders that commands may write to, and sockets that they may use"),

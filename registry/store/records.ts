@@ -1,6 +1,7 @@
 import type { Project } from "../git/project.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
+import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
 import type { MergedFinding, Reviewed } from "../schemas/review.ts";
@@ -44,6 +45,8 @@ export interface Spec {
   fallback?: string;
   from?: SessionSource;
   place: Place;
+  /** A name from `machines`, or `any` until the agent is placed. Absent, it runs here. */
+  machine?: string;
   preamble: string;
   rules: Rules;
   verify?: string;
@@ -63,6 +66,24 @@ export interface Spec {
 export type Amendment = Partial<
   Pick<Spec, "verify" | "choice" | "budget"> & Pick<Rules, "own" | "sandbox" | "denylist" | "network">
 >;
+
+/** Where an agent's files are on another machine, and how much of its work is here. */
+export interface Remote {
+  /** How to get there, even if the config no longer says. */
+  reached: Machine;
+  /** The Kubernetes Job whose pod has them. */
+  job?: string;
+  /** Names its project there. */
+  project: string;
+  /** The last of the frames there that is here too. */
+  seen: number;
+  /** The stamp that its worktree had when the files there were last the same. */
+  files?: string;
+  /** The last turn there whose files are here, and a digest of what it had changed by then. */
+  fetched?: { turn: number; digest: string };
+  /** `stop` was called while the machine was away. */
+  removing?: boolean;
+}
 
 export interface AgentRecord {
   /** Never used again, unlike the name. */
@@ -90,6 +111,7 @@ export interface AgentRecord {
   review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
   /** What is kept of it after its removal, which deletes its turns. */
   removed?: { at: number; branch?: string; result?: TurnResult };
+  remote?: Remote;
   session?: string;
   model?: string;
   /** Its commands' `PORT`. */
@@ -159,6 +181,12 @@ export interface TurnRecord {
   /** The config let it go on after a crash, when it started. */
   resumes?: boolean;
   crash?: Crash;
+  /** Another machine may be running it. `opening` goes before its message there, and its frames follow `since`. */
+  handedOver?: { opening: string; since: number };
+  /** How it is to end, as soon as that machine can be told. */
+  stop?: { outcome: Outcome; error?: string };
+  /** The pods that went away under it. */
+  lost?: { times: number; why: string };
   /** How many times the daemon ended while this turn was starting. */
   cutStarts?: number;
   /** Names its environment, which only memory holds. Turns with the same environment share the label. */

@@ -1,6 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
+import { isRemote } from "../schemas/machines.ts";
 import type { Budget } from "../schemas/options.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import type { Spec, Spent } from "../store/records.ts";
@@ -47,7 +48,7 @@ export async function requirePriced(
   launch: Launch,
 ): Promise<void> {
   const field = spec.budget?.usd ? "budget" : config.daily_budget?.usd && "daily_budget";
-  if (!field) return;
+  if (!field || isRemote(spec)) return;
   const models = await modelsOf(spec, launch);
   if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
   throw new Refusal(

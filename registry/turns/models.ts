@@ -4,6 +4,7 @@ import { adapterFor } from "../backends/installed.ts";
 import { resolveModel } from "../backends/model-names.ts";
 import { Refusal } from "../refusal.ts";
 import type { Choice } from "../schemas/conversation.ts";
+import { isRemote } from "../schemas/machines.ts";
 import { redact } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { oneLine } from "../text.ts";
@@ -25,6 +26,7 @@ export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals
 }
 
 export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
+  if (isRemote(spec)) return [];
   return unlessOverdue(spec, (await adapterFor(spec.backend)).models(launch, spec.place.cwd));
 }
 
@@ -34,6 +36,8 @@ export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
  */
 export async function choose(spec: Spec, launch: Launch, name?: string, effort?: string): Promise<Choice> {
   if (!name && !effort) return {};
+  // Only the backend there knows its models.
+  if (isRemote(spec)) return { model: name, effort };
   const models = await modelsOf(spec, launch);
   const choice = resolveModel(name, effort, models);
   const levels = models.find(({ id }) => id === choice.model)?.efforts;

@@ -79,6 +79,14 @@ export function afterCrash(calls: string[], unanswered: Prompt | undefined): Pro
   return { text: lines.filter(Boolean).join("\n"), images: unanswered?.images ?? [] };
 }
 
+/** For a new conversation that takes the place of one that went with its pod. */
+export function afterMove(transcript: string): string {
+  const news =
+    "You have moved to another machine. Your files are as your last finished turn left them, and the programs that you " +
+    "had started are gone. This is your conversation so far, without the tools' results:";
+  return `${news}\n<earlier>${transcript}\n</earlier>\n`;
+}
+
 export function allowedNow(allowed: string[]): string {
   return `For this turn only, your rules let these through, exactly as written:\n${bullets(allowed)}`;
 }

@@ -9,6 +9,8 @@ import type { Announcer } from "../waiting.ts";
 import { type OutOfQuota, runTurn } from "./course.ts";
 import { plain } from "./prompts.ts";
 import type { Quotas } from "./quota.ts";
+import { RemoteTurn } from "./remote.ts";
+import type { RemoteServices } from "./remote-order.ts";
 import { mayResume, noteCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
 import { type Ending, emptyResult, type Turn } from "./turn.ts";
@@ -44,7 +46,7 @@ export interface QueueOwner extends RunOwner {
   changed(): void;
 }
 
-export interface QueueServices {
+export interface QueueServices extends RemoteServices {
   /** The project. */
   readonly root: string;
   readonly store: Store;
@@ -91,7 +93,7 @@ export class Queue {
     const run = new Run(owner, turn, launch);
     this.run = run;
     owner.changed();
-    void runTurn(run).then((ending) => {
+    void (record.remote ? new RemoteTurn(run, this.services).course() : runTurn(run)).then((ending) => {
       turn.record.result.fallback ??= owner.fallback;
       owner.fallback = undefined;
       this.run = undefined;

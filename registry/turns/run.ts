@@ -5,6 +5,7 @@ import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
+import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
@@ -20,6 +21,9 @@ import { toSpent } from "./usage.ts";
 const ABORT_MS = 3000;
 const KEPT_VIOLATIONS = 100;
 
+/** What takes a prompt: a conversation, or the daemon of another machine. */
+type Listener = Pick<Conversation, "prompt" | "steer" | "abort">;
+
 /** What a turn works with. */
 export interface Prepared {
   conversation: Conversation;
@@ -31,6 +35,9 @@ export interface Prepared {
 export interface RunOwner {
   readonly record: AgentRecord;
   readonly config: Config;
+  workspace(env: Env): Workspace;
+  /** Makes the working tree ready. */
+  prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace>;
   /** Makes the working tree ready, and opens the conversation unless it is open. */
   prepare(launch: Launch, signal: AbortSignal): Promise<Prepared>;
   /** Closes the conversation, and ends what the agent started. No turn starts until that is done. */
@@ -56,7 +63,7 @@ export class Run {
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
-  #asking?: Conversation;
+  #asking?: Listener;
   #overdue?: Timer;
 
   constructor(
@@ -98,7 +105,7 @@ export class Run {
   }
 
   /** Sends one prompt and waits for the model to finish with it. */
-  async ask(conversation: Conversation, prompt: Prompt): Promise<TurnEnd> {
+  async ask(conversation: Listener, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
     this.transcript.answered = false;
     this.transcript.doing();

@@ -54,7 +54,7 @@ export class Workspace {
     return this.#journal;
   }
 
-  get #worktree(): Worktree | undefined {
+  get worktree(): Worktree | undefined {
     const { key, project, cwd, worktree, home, store, env } = this.#options;
     if (!worktree) return undefined;
     const checkout = Tree.at(project.root, home, store, env);
@@ -64,7 +64,7 @@ export class Workspace {
   /** What an earlier release stored waits for its project, if that was missing when the daemon started. */
   async #open(): Promise<Worktree | undefined> {
     await upgradeAgent(this.#options);
-    return this.#worktree;
+    return this.worktree;
   }
 
   #requireGit(feature: string): void {
@@ -80,7 +80,7 @@ export class Workspace {
    * the key of a worktree that has just been created: this one starts from the same files, and gets them when it starts.
    */
   async create(like?: string): Promise<void> {
-    const worktree = this.#worktree;
+    const worktree = this.worktree;
     if (!worktree) return;
     this.#requireGit("A worktree");
     await worktree.create(like).catch(async (error) => {
@@ -94,13 +94,13 @@ export class Workspace {
   async prepare(steps: Preparation, signal: AbortSignal): Promise<string> {
     const worktree = await this.#open();
     if (!worktree) return "";
-    const other = (key: string): Worktree => new Workspace({ ...this.#options, key }).#worktree as Worktree;
+    const other = (key: string): Worktree => new Workspace({ ...this.#options, key }).worktree as Worktree;
     return prepare(worktree, steps, (key) => other(key).handOver(), signal);
   }
 
   /** What the agent's commands and checks get on top of `env`, so that they run a worktree's code and never the user's. */
   variables(): Env {
-    const worktree = this.#worktree;
+    const worktree = this.worktree;
     return worktree ? redirectedVariables(this.#options.env, worktree.roots) : {};
   }
 
@@ -175,7 +175,7 @@ export class Workspace {
   /** Removes a worktree. Gives the branch that holds any unmerged work, also when repeated. The journal stays. */
   async dispose(): Promise<string | undefined> {
     await upgradeAgent(this.#options, "removal");
-    return this.#worktree?.remove(this.#options.agent);
+    return this.worktree?.remove(this.#options.agent);
   }
 }
 

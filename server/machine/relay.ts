@@ -1,0 +1,117 @@
+import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createMessageConnection, ResponseError } from "vscode-jsonrpc/node";
+import { fullPath } from "../../registry/config/programs.ts";
+import { HostedFiles } from "../../registry/machines/hosted-files.ts";
+import {
+  type Address,
+  type Answer,
+  type HostedUpdate,
+  REFUSED,
+  type Requests,
+  SILENCE_MS,
+} from "../../registry/machines/protocol.ts";
+import { serially } from "../../registry/pace.ts";
+import { messageOf } from "../../registry/refusal.ts";
+import type { Env } from "../../registry/schemas/home.ts";
+import { removeFolder } from "../../registry/worktrees/folders.ts";
+import { Client } from "../client/client.ts";
+import { reach } from "../client/connect.ts";
+import { findHome } from "../home.ts";
+import { stop } from "../protocol.ts";
+
+type Handlers = { [Method in keyof Requests]: (request: Requests[Method]) => Answer<Method> | Promise<Answer<Method>> };
+
+/** Serves another machine's daemon on stdio, as a client of the daemon here. Turns go on when it ends. */
+export function relay(top: string): void {
+  Object.assign(process.env, { DELEG8_HOME: join(top, "home"), DELEG8_CWD: "", PATH: fullPath(process.env as Env) });
+  const files = new HostedFiles(top, process.env as Env);
+  const rpc = createMessageConnection(process.stdin, process.stdout);
+  const clients = new Map<string, Client>();
+  const client = (folder: string): Client =>
+    clients.getOrInsertComputed(folder, () => new Client({ whole: true, folder }));
+  const hosted = <Result>(action: string, request: Address & Record<string, unknown>): Promise<Result> =>
+    client(files.project(request)).call<Result>("hosted", { action, ...request });
+
+  let stay: Requests["hello"] | undefined;
+  /** A pod's main process reads this. It is always written ahead, since the relay may be killed at any moment. */
+  const stayFor = (leastMs: number): void => {
+    if (!stay) return;
+    const ms = Math.max(leastMs, stay.idleMs, files.hasUnfetched ? stay.keepMs : 0);
+    const file = join(top, "stay-until");
+    writeFileSync(`${file}.${process.pid}`, `${Math.ceil((Date.now() + ms) / 1000)}`);
+    renameSync(`${file}.${process.pid}`, file);
+  };
+  const leave = (): void => {
+    stayFor(0);
+    process.exit();
+  };
+  // A machine that falls asleep does not close its connections.
+  const silence = setTimeout(() => process.exit(), 2 * SILENCE_MS);
+  process.stdin.on("data", () => silence.refresh()).on("end", leave);
+  process.stdout.on("error", leave);
+
+  const handlers: Handlers = {
+    hello(request) {
+      stay = request;
+      stayFor(SILENCE_MS);
+      return files.agents();
+    },
+    ping: () => stayFor(SILENCE_MS),
+    place: (placing) => serially(placing.key, () => files.place(placing)),
+    put: ({ at, base64, ...address }) => files.put(address, at, base64),
+    async turn(order) {
+      const { project, key, id, fetched } = order;
+      if (!existsSync(files.index(order))) return null;
+      files.mark(order, true);
+      stayFor(SILENCE_MS);
+      let { since } = order;
+      for (let request: object = { action: "start", ...order, tree: files.tree(order) }; ; ) {
+        const { written = [], ...update } = await hosted<HostedUpdate>("follow", { project, key, ...request });
+        if (update.ending && update.fetched)
+          return {
+            ...update,
+            ending: update.ending,
+            fetched: update.fetched,
+            files: await files.changed(order, written),
+          };
+        await rpc.sendNotification("update", { key, ...update });
+        since = update.frames.at(-1)?.seq ?? since;
+        request = { id, since, fetched, shown: { ...update, frames: [] } };
+      }
+    },
+    read: ({ path, at, ...address }) => files.read(address, path, at),
+    fetched(address) {
+      files.mark(address, false);
+      stayFor(SILENCE_MS);
+    },
+    steer: (request) => hosted("steer", { ...request }),
+    stop: (request) => hosted("stop", { ...request }),
+    limit: (request) => hosted("limit", { ...request }),
+    async remove(address) {
+      await files.init(address);
+      await hosted("remove", { ...address });
+      await serially(address.key, () => files.remove(address));
+    },
+    async doctor({ env }) {
+      const address = { project: "doctor", key: "" };
+      await files.init(address);
+      return hosted("doctor", { ...address, env });
+    },
+    async uninstall() {
+      stay = undefined;
+      const home = findHome();
+      const daemon = await reach(home);
+      const ended = new Promise((done) => (daemon ? daemon.onDispose(done) : done(undefined)));
+      await daemon?.sendRequest(stop, { force: true }).catch(() => {});
+      await ended;
+      for (const folder of [home.sockets, top]) await removeFolder(folder);
+    },
+  };
+  rpc.onRequest((method, request) =>
+    Promise.try(handlers[method as keyof Requests] as (request: unknown) => unknown, request).catch((error) => {
+      throw new ResponseError(REFUSED, messageOf(error));
+    }),
+  );
+  rpc.listen();
+}
