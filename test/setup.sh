@@ -45,6 +45,13 @@ from_conda() {
   fi
 }
 
+require_all() {
+  [ -n "$missing" ] || return 0
+  echo "The tests run real programs, and these are not on PATH:$missing" >&2
+  echo "Install them, as with apt-get or micromamba, and run this again." >&2
+  exit 1
+}
+
 from_debian $needed
 from_conda toolchains uv:uv go:go-nocgo pnpm:pnpm
 
@@ -62,8 +69,4 @@ fi
 bun install --frozen-lockfile
 (cd test && bun install --frozen-lockfile)
 
-if [ -n "$missing" ]; then
-  echo "The tests run real programs, and these are not on PATH:$missing" >&2
-  echo "Install them, as with apt-get or micromamba, and run this again." >&2
-  exit 1
-fi
+require_all
