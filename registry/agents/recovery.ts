@@ -30,7 +30,7 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   if (shown?.record.phase !== "delivered") {
     // A turn that had started but not reached the model simply waits again.
     const wasStarting = record.state === "running";
-    if (shown && wasStarting) shown.record.cutStarts = (shown.record.cutStarts ?? 0) + 1;
+    if (shown && wasStarting && !shown.record.handedOver) shown.record.cutStarts = (shown.record.cutStarts ?? 0) + 1;
     agent.commit(wasStarting ? ["finish", "message"] : [], () => shown && fleet.store.turns.save(shown.record));
     agent.queue.end(steered, CUT, "drop", false);
     if (shown?.record.cutStarts === MOST_CUT_STARTS) {

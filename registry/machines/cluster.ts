@@ -13,6 +13,8 @@ const LOOK_MS = 1000;
 const REQUEST_TIMEOUT = "--request-timeout=20s";
 /** How long a new pod waits for its first connection. */
 const FIRST_STAY_S = 600;
+/** An ended Job stays long enough for its reason to be read. */
+const ENDED_JOB_S = 5;
 const CONTAINER = "deleg8";
 /** A container that waits for one of these reasons is on its way. */
 const STARTING = /^(ContainerCreating|PodInitializing)$/;
@@ -23,7 +25,8 @@ const template = z.looseObject({
 });
 
 const reason = z.object({ reason: z.string(), message: z.string() }).partial();
-const containers = z.array(z.object({ state: z.object({ waiting: reason.optional() }) })).default([]);
+const terminated = reason.extend({ exitCode: z.int() });
+const containers = z.array(z.object({ state: z.object({ waiting: reason, terminated }).partial() })).default([]);
 const listing = z.object({
   items: z.array(
     z.object({
@@ -33,7 +36,7 @@ const listing = z.object({
         deletionTimestamp: z.string().optional(),
         ownerReferences: z.array(z.object({ name: z.string() })).default([]),
       }),
-      status: z.object({
+      status: reason.extend({
         phase: z.string().optional(),
         failed: z.int().optional(),
         succeeded: z.int().optional(),
@@ -57,8 +60,12 @@ interface Job {
 
 function problemOf({ status }: Item): string | undefined {
   const unscheduled = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
-  const waiting = [...status.initContainerStatuses, ...status.containerStatuses].map(({ state }) => state.waiting);
-  const found = unscheduled ?? waiting.find((each) => each?.reason && !STARTING.test(each.reason));
+  const states = [...status.initContainerStatuses, ...status.containerStatuses].map(({ state }) => state);
+  const found =
+    unscheduled ??
+    states.find(({ terminated }) => terminated?.exitCode)?.terminated ??
+    states.find(({ waiting }) => waiting?.reason && !STARTING.test(waiting.reason))?.waiting ??
+    (status.reason ? status : undefined);
   return found && oneLine(`${found.reason}: ${found.message ?? ""}`, 400);
 }
 
@@ -75,12 +82,15 @@ export class Cluster {
   /** How many pods the waiting turns need on top of those that run. */
   wanted = 0;
   /** Why the cluster could not be asked, or refused a Job. */
-  problem?: string;
-  /** Until then, a Job that is not in `jobs` may exist all the same. */
-  known = false;
+  #refusal?: string;
+  /** Why the last pod ended before it ran. */
+  #startFailure?: string;
+  /** While such a pod is listed, no other is started, so that a broken template does not flood the cluster. */
+  #failing = false;
   env: Env = {};
   #looking?: Promise<void>;
   #watching = false;
+  readonly #ran = new Set<string>();
 
   constructor(
     readonly name: string,
@@ -90,6 +100,11 @@ export class Cluster {
 
   get maxPods(): number {
     return this.settings.max_pods ?? 1;
+  }
+
+  /** Why no new pod is coming. */
+  get problem(): string | undefined {
+    return this.#refusal ?? this.jobs.values().find(({ problem }) => problem)?.problem ?? this.#startFailure;
   }
 
   get #labels(): Record<string, string> {
@@ -128,11 +143,13 @@ export class Cluster {
     if (this.#watching) return;
     this.#watching = true;
     do {
-      this.problem = await this.#adjust().then(() => undefined, messageOf);
+      this.#refusal = await this.#adjust().then(() => undefined, messageOf);
       this.owner.changed();
       await Bun.sleep(LOOK_MS);
-    } while (this.wanted > 0 || this.#pending().length > (this.problem ? Infinity : 0));
+    } while (this.wanted > 0 || (this.#pending().length > 0 && !this.#refusal));
     this.#watching = false;
+    this.#refusal = undefined;
+    this.#startFailure = undefined;
   }
 
   /** Rejects with what would keep a pod from being started or reached. It starts none. */
@@ -159,6 +176,7 @@ export class Cluster {
     const pending = this.#pending();
     // A pod that never ran would never end by itself.
     if (this.wanted === 0 && pending.length > 0) await this.#run(["delete", "jobs", "--wait=false", ...pending]);
+    if (this.#failing) return;
     for (let more = Math.min(this.wanted - pending.length, this.maxPods - this.jobs.size); more > 0; more--)
       await this.#run(["create", "--filename=-"], this.#manifest());
   }
@@ -181,6 +199,10 @@ export class Cluster {
       const pod = items.find(({ metadata }) => metadata.ownerReferences[0]?.name === name);
       if (pod && isOver(pod)) continue;
       alive.add(name);
+      if (pod?.status.phase === "Running" && !this.#ran.has(name)) {
+        this.#ran.add(name);
+        this.#startFailure = undefined;
+      }
       const problem = pod ? problemOf(pod) : await this.#whyNoPod(name);
       Object.assign(this.job(name), { pod: pod?.status.phase === "Running" ? pod.metadata.name : undefined, problem });
     }
@@ -189,7 +211,14 @@ export class Cluster {
       this.jobs.delete(name);
       host.close();
     }
-    this.known = true;
+    const neverRan = items.filter(
+      ({ metadata, status }) =>
+        status.phase === "Failed" &&
+        !metadata.deletionTimestamp &&
+        !this.#ran.has(metadata.ownerReferences[0]?.name ?? ""),
+    );
+    this.#failing = neverRan.length > 0;
+    this.#startFailure = neverRan.map(problemOf).find(Boolean) ?? this.#startFailure;
   }
 
   /** A quota or an admission rule that refuses a pod says so only in an event. */
@@ -213,7 +242,7 @@ export class Cluster {
       spec: {
         // A new pod would have none of the old one's files.
         backoffLimit: 0,
-        ttlSecondsAfterFinished: 0,
+        ttlSecondsAfterFinished: ENDED_JOB_S,
         template: {
           metadata: { annotations: metadata?.annotations, labels: { ...metadata?.labels, ...this.#labels } },
           spec: { automountServiceAccountToken: false, ...spec, restartPolicy: "Never", containers: [main, ...others] },

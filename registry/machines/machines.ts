@@ -9,6 +9,7 @@ import { ANY, type Kubernetes, type Machine } from "../schemas/machines.ts";
 import type { AgentRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { Cluster } from "./cluster.ts";
+import { conversationPin } from "./conversations.ts";
 import { Host, type HostOwner } from "./host.ts";
 import { overSsh } from "./ssh.ts";
 
@@ -100,6 +101,7 @@ export class Machines implements HostOwner {
 
   /** Clears up after an agent that has been removed. A host that is away does so when it is next reached. */
   async remove(record: AgentRecord, setting: Setting): Promise<void> {
+    if (record.carried) this.store.ifRoom(() => this.store.journal.unpin(conversationPin(record.key)));
     const host = this.hostOf(record, setting);
     if (!host || !record.remote) return;
     const removing = host.ask("remove", { project: record.remote.project, key: record.key }).catch(() => {});
@@ -157,7 +159,7 @@ export class Machines implements HostOwner {
     this.#unplaced.set(cluster, unplaced + 1);
     cluster.wanted = Math.ceil((unplaced + 1) / perPod);
     void cluster.watch();
-    const problem = cluster.problem ?? cluster.jobs.values().find(({ problem }) => problem)?.problem;
+    const { problem } = cluster;
     return { why: `a pod of ${name}${problem ? `: ${problem}` : ""}`, long: !!problem };
   }
 }

@@ -48,6 +48,10 @@ export interface Order extends Address, Limits, Pick<TurnRecord, "prompt" | "all
   env: Env;
   /** The user's home and the agent's worktree here. Paths in its rules move from these to their likes there. */
   here: { home: string; worktree: string };
+  /** Whether to bring the conversation back at the turn's end. */
+  carries: boolean;
+  /** The conversation that `spec.from` names, as it came from another pod. */
+  conversation?: string;
   /** The last frame that is here. */
   since: number;
   /** The last turn whose files are here, and a digest of what it had changed by then. */
@@ -114,6 +118,7 @@ export const turnEnd = update
   .extend({
     ending: update.shape.ending.unwrap(),
     files: z.array(changedFile),
+    conversation: text,
     fetched: z.object({ turn: z.int(), digest: z.string() }),
   })
   .nullable();

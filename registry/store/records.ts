@@ -112,6 +112,8 @@ export interface AgentRecord {
   /** What is kept of it after its removal, which deletes its turns. */
   removed?: { at: number; branch?: string; result?: TurnResult };
   remote?: Remote;
+  /** The backend's files for its conversation, as kept content, if it runs in pods. */
+  carried?: { session: string; version: string };
   session?: string;
   model?: string;
   /** Its commands' `PORT`. */

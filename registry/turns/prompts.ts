@@ -79,12 +79,12 @@ export function afterCrash(calls: string[], unanswered: Prompt | undefined): Pro
   return { text: lines.filter(Boolean).join("\n"), images: unanswered?.images ?? [] };
 }
 
-/** For a new conversation that takes the place of one that went with its pod. */
-export function afterMove(transcript: string): string {
+/** For an agent whose pod has gone. With a `transcript`, its conversation went with the pod. */
+export function afterMove(transcript?: string): string {
   const news =
-    "You have moved to another machine. Your files are as your last finished turn left them, and the programs that you " +
-    "had started are gone. This is your conversation so far, without the tools' results:";
-  return `${news}\n<earlier>${transcript}\n</earlier>\n`;
+    "You have moved to another machine. Your files are as your last finished turn left them, and the programs that you had started are gone.";
+  if (!transcript) return news;
+  return `${news} This is your conversation so far, without the tools' results:\n<earlier>${transcript}\n</earlier>\n`;
 }
 
 export function allowedNow(allowed: string[]): string {

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { userHome } from "../config/files.ts";
 import { hiddenPaths } from "../gate/credentials.ts";
 import type { Machines } from "../machines/machines.ts";
@@ -10,6 +11,7 @@ import type { BatchRecord } from "../store/batches.ts";
 import type { AgentRecord, Spent, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { clip, describeCall } from "../text.ts";
+import type { Worktree } from "../worktrees/worktree.ts";
 import { afterMove } from "./prompts.ts";
 import type { Run } from "./run.ts";
 import { NOTHING } from "./usage.ts";
@@ -80,8 +82,10 @@ export function idThere({ agent, id }: TurnRecord): string {
   return `${agent} ${id}`;
 }
 
-export function orderFor(run: Run, services: RemoteServices, address: Address, worktree: string): Order {
-  const { spec, spent, remote } = run.agent.record;
+export function orderFor(run: Run, services: RemoteServices, address: Address, worktree: Worktree): Order {
+  const { spec, spent, remote, carried } = run.agent.record;
+  const from = carried ? { session: carried.session, fork: false } : spec.from;
+  const source = !remote?.seen && from && (carried ?? services.store.agents.bySession(from.session)?.carried);
   const { prompt, allow, timeout_ms, handedOver } = run.turn.record;
   const { env } = run.launch;
   return {
@@ -90,18 +94,20 @@ export function orderFor(run: Run, services: RemoteServices, address: Address, w
     id: idThere(run.turn.record),
     // Secrets stay sealed, so only those that `send_env` names can be put back there.
     prompt: { ...prompt, text: [handedOver?.opening, prompt.text].filter(Boolean).join("\n\n") },
-    spec,
+    spec: { ...spec, from },
+    carries: !!remote?.job,
+    conversation: source ? readFileSync(worktree.checkout.kept.file(source.version), "base64") : undefined,
     spent,
     allow,
     timeout_ms,
     env: sentVariables(machineOf(run), env),
-    here: { home: userHome(env), worktree },
+    here: { home: userHome(env), worktree: worktree.root },
     since: remote?.seen ?? 0,
     fetched: remote?.fetched,
   };
 }
 
-/** For an agent whose conversation went with its pod: what its transcript says of it. Empty for a new agent. */
+/** For an agent whose conversation could not be taken out of its pod: what its transcript says of it. Empty for a new agent. */
 export async function recap(store: Store, { key }: AgentRecord): Promise<string> {
   let text = "";
   for await (const { frame } of store.frames.after(key, 0, ["tool_result"])) {

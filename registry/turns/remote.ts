@@ -1,5 +1,6 @@
 import type { TurnEnd } from "../backends/contract.ts";
 import { toText } from "../git/paths.ts";
+import { conversationPin } from "../machines/conversations.ts";
 import { fetchFiles, mayArrive } from "../machines/fetch-files.ts";
 import { type Host, HostGone } from "../machines/host.ts";
 import { type Address, type TurnEnding, type Update, update as updateSchema } from "../machines/protocol.ts";
@@ -12,6 +13,7 @@ import { redactAll, seal } from "../secrets.ts";
 import type { Remote, Spent } from "../store/records.ts";
 import { oneLine, someOf } from "../text.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
+import { afterMove } from "./prompts.ts";
 import { idThere, limitsFor, orderFor, type RemoteServices, recap, sendingFor } from "./remote-order.ts";
 import type { Run } from "./run.ts";
 import { type Ending, readChanges } from "./turn.ts";
@@ -92,7 +94,8 @@ export class RemoteTurn {
       const sending = sendingFor(this.run, workspace.root);
       await this.#host.persist(() => sendFiles(worktree, this.#host, this.#address, sending), signal);
     }
-    const earlier = remote.seen === 0 && (await recap(this.services.store, agent.record));
+    const earlier =
+      remote.seen === 0 && (agent.record.carried ? afterMove() : await recap(this.services.store, agent.record));
     signal.throwIfAborted();
     remote.files = stamp;
     const opening = [earlier, agent.record.note].filter(Boolean).join("\n\n");
@@ -106,7 +109,7 @@ export class RemoteTurn {
     const { run } = this;
     const { record } = run.turn;
     if (record.stop) this.#abort();
-    const end = await this.#host.ask("turn", orderFor(run, this.services, this.#address, worktree.root));
+    const end = await this.#host.ask("turn", orderFor(run, this.services, this.#address, worktree));
     if (!end) throw new HostGone(`${this.#host.name} no longer has its files`);
     this.#take(end);
     await this.#fetch(worktree, end);
@@ -119,7 +122,7 @@ export class RemoteTurn {
     return { outcome, error, deliberate: true };
   }
 
-  async #fetch(worktree: Worktree, { files, fetched }: TurnEnding): Promise<void> {
+  async #fetch(worktree: Worktree, { files, fetched, conversation }: TurnEnding): Promise<void> {
     const { run } = this;
     const { record } = run.turn;
     const { taken = [], refused = [] } = Object.groupBy(files, ({ path }) => (mayArrive(path) ? "taken" : "refused"));
@@ -128,7 +131,18 @@ export class RemoteTurn {
       run.violation(`Not fetched from ${this.#host.name}: ${someOf(refused.map(({ path }) => toText(path)))}`);
     await readChanges(worktree.journal(), record);
     Object.assign(this.#remote, { fetched, files: stampOfFiles(worktree) });
-    run.agent.save(record);
+    const { kept, store } = worktree.checkout;
+    const { key, session } = run.agent.record;
+    using _ = kept.use();
+    const version = conversation && `100600 ${await kept.put(Buffer.from(conversation, "base64"))}`;
+    store.atomically(() => {
+      if (record.phase === "delivered" && this.#remote.job) {
+        run.agent.record.carried = version && session ? { session, version } : undefined;
+        store.journal.unpin(conversationPin(key));
+        store.journal.pin(conversationPin(key), version ? [version] : []);
+      }
+      run.agent.save(record);
+    });
     this.#host.ask("fetched", this.#address).catch(() => {});
   }
 
@@ -152,7 +166,6 @@ export class RemoteTurn {
     const { lost } = record;
     Object.assign(record.result, result, lost && { resumed: lost.times + (result.resumed ?? 0) });
     record.result.warning = [lost?.why, result.warning].filter(Boolean).join(" ") || undefined;
-    record.cutStarts = undefined;
     this.services.store.atomically(() => {
       for (const { seq, at, turn: _, ...body } of fresh)
         if (!OWN_FRAMES.includes(body.type)) agent.addFrame(record, body as FrameBody);

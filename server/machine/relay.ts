@@ -2,6 +2,7 @@ import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createMessageConnection, ResponseError } from "vscode-jsonrpc/node";
 import { fullPath } from "../../registry/config/programs.ts";
+import { packConversation, unpackConversation } from "../../registry/machines/conversations.ts";
 import { HostedFiles } from "../../registry/machines/hosted-files.ts";
 import {
   type Address,
@@ -60,25 +61,23 @@ export function relay(top: string): void {
     ping: () => stayFor(SILENCE_MS),
     place: (placing) => serially(placing.key, () => files.place(placing)),
     put: ({ at, base64, ...address }) => files.put(address, at, base64),
-    async turn(order) {
-      const { project, key, id, fetched } = order;
+    async turn({ conversation, ...order }) {
+      const { project, key, id, fetched, spec } = order;
       if (!existsSync(files.index(order))) return null;
       files.mark(order, true);
       stayFor(SILENCE_MS);
+      const env = { ...(process.env as Env), ...order.env };
+      if (conversation) unpackConversation(spec.backend, conversation, env);
       let { since } = order;
-      for (let request: object = { action: "start", ...order, tree: files.tree(order) }; ; ) {
-        const { written = [], ...update } = await hosted<HostedUpdate>("follow", { project, key, ...request });
-        if (update.ending && update.fetched)
-          return {
-            ...update,
-            ending: update.ending,
-            fetched: update.fetched,
-            files: await files.changed(order, written),
-          };
-        await rpc.sendNotification("update", { key, ...update });
-        since = update.frames.at(-1)?.seq ?? since;
-        request = { id, since, fetched, shown: { ...update, frames: [] } };
+      let next = await hosted<HostedUpdate>("start", { ...order, tree: files.tree(order) });
+      while (!next.ending || !next.fetched) {
+        await rpc.sendNotification("update", { key, ...next });
+        since = next.frames.at(-1)?.seq ?? since;
+        next = await hosted("follow", { project, key, id, since, fetched, shown: { ...next, frames: [] } });
       }
+      const { written = [], ending, fetched: now, ...update } = next;
+      const packed = order.carries ? packConversation(spec.backend, update.agent.session, env) : undefined;
+      return { ...update, ending, fetched: now, files: await files.changed(order, written), conversation: packed };
     },
     read: ({ path, at, ...address }) => files.read(address, path, at),
     fetched(address) {

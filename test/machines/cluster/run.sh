@@ -25,7 +25,7 @@ unshare --mount --pid --fork --kill-child sh -ec '
   mount --bind "$1" kubernetes; mount --bind "$2" tools/node_modules; mount --bind "$3" tools/bun
   mount -t proc proc /proc
   setpriv --reuid="$4" --regid="$4" --clear-groups \
-    unshare --user --net sh -c "read _ <mapped; exec unshare --mount --pid --fork --mount-proc sh start.sh" &
+    unshare --user --net --uts --ipc sh -c "read _ <mapped; exec unshare --mount --pid --fork --mount-proc sh start.sh" &
   until [ "$(readlink /proc/$!/ns/user)" != "$(readlink /proc/self/ns/user)" ]; do sleep 0.05; done
   for map in uid_map gid_map; do echo "0 $4 65536" >/proc/$!/$map; done
   echo >mapped

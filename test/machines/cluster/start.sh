@@ -1,4 +1,4 @@
-# The cluster's first process. run.sh starts it in the cluster's folder, inside new user, network, mount and pid namespaces.
+# The cluster's first process. run.sh starts it in the cluster's folder, inside namespaces of its own.
 set -e
 here=$PWD
 export PATH="$here/kubernetes:/usr/sbin:/usr/bin:/sbin:/bin" HOME="$here" KUBECONFIG="$here/admin.json"

@@ -1,0 +1,67 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fixtures } from "../../support/backends/index.ts";
+import { packageRoot } from "../../support/scratch.ts";
+
+const folder = process.env.DELEG8_CLUSTER;
+if (!folder) throw new Error("Run this with test/machines/cluster/run.sh, which starts the cluster.");
+const examples = join(packageRoot, "examples", "kubernetes");
+
+/** As the cluster's administrator. deleg8 itself has only the example Role. */
+export function kubectl(...args) {
+  const options = { encoding: "utf8", stdio: "pipe" };
+  return execFileSync("kubectl", [`--kubeconfig=${folder}/admin.json`, ...args], options).trim();
+}
+
+export function restartApiServer() {
+  execFileSync("setpriv", ["--reuid", `${statSync(folder).uid}`, "sh", "-c", "echo >restart"], { cwd: folder });
+}
+
+/**
+ * Gives a world a namespace of its own, and the example template with the machine's programs mounted in place of an
+ * image. Neither the world's files nor deleg8's are in a pod.
+ */
+export async function joinCluster(world, backends) {
+  const namespace = `test-${crypto.randomUUID().slice(0, 8)}`;
+  const inside = (...args) => kubectl(`--namespace=${namespace}`, ...args);
+  const home = join(folder, namespace);
+  mkdirSync(home);
+  const keys = {};
+  for (const name of backends) Object.assign(keys, await fixtures[name].prepare(home, world.model.url));
+  delete keys.CLAUDE_CODE_TMPDIR;
+  kubectl("create", "namespace", namespace);
+  inside("create", `--filename=${examples}/role.yaml`);
+  inside("create", "rolebinding", "deleg8", "--role=deleg8", "--user=user");
+  inside(
+    "create",
+    "secret",
+    "generic",
+    "deleg8-keys",
+    ...Object.entries(keys).map(([name, value]) => `--from-literal=${name}=${value}`),
+  );
+  world.env.KUBECONFIG = join(folder, "user.json");
+
+  /** Writes the template, after `change`, and gives the machine for the config. */
+  function machine({ max_pods, ...settings } = {}, change = () => {}) {
+    const template = Bun.YAML.parse(readFileSync(join(examples, "pod.yaml"), "utf8"));
+    const { spec } = template;
+    const [main] = spec.containers;
+    const mounts = { "/usr": "/usr", "/tools": join(folder, "tools"), "/settings": home };
+    for (const [mountPath, path] of Object.entries(mounts)) {
+      spec.volumes.push({ name: mountPath.slice(1), hostPath: { path } });
+      main.volumeMounts.push({ name: mountPath.slice(1), mountPath });
+    }
+    Object.assign(main, { image: "localhost/agents:1", resources: { requests: { cpu: "100m" } } });
+    main.env.push({ name: "PATH", value: "/tools:/tools/node_modules/.bin:/usr/local/bin:/usr/bin" });
+    spec.initContainers = [{ ...main, name: "settings", command: ["sh", "-c", "cp -r /settings/.[a-z]* ~"] }];
+    // The scripted model is on the nodes' loopback.
+    Object.assign(spec, { hostNetwork: true, terminationGracePeriodSeconds: 1 });
+    change(spec);
+    const pod = join(world.root, "pod.yaml");
+    writeFileSync(pod, Bun.YAML.stringify(template));
+    return { kubernetes: { context: "test", namespace, pod, max_pods }, ...settings };
+  }
+  const pods = () => JSON.parse(inside("get", "pods", "--output=json")).items;
+  return { kubectl: inside, machine, pods };
+}
