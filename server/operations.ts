@@ -18,6 +18,7 @@ import { undo } from "../registry/operations/undo.ts";
 import { uninstall } from "../registry/operations/uninstall.ts";
 import { wait } from "../registry/operations/wait.ts";
 import { reporting, wake } from "../registry/operations/wake.ts";
+import { warm } from "../registry/operations/warm.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
 import { hostedInput, hostedResult } from "../registry/schemas/machines.ts";
 import { merged, mergeInput } from "../registry/schemas/merge.ts";
@@ -171,6 +172,13 @@ export const operations: Record<string, Operation> = {
     output: reviewed,
     run: review,
     effect: "starts",
+  }),
+  warm: operation({
+    description: "Start the default backend ahead of a spawn.",
+    input: inputs.noInput,
+    output: inputs.noInput,
+    run: warm,
+    effect: "reads",
   }),
   attend: operation({
     description: "Nothing but what every call does: bring an environment to the turns that wait for one.",

@@ -125,6 +125,8 @@ export interface Backend {
   loginProblem(launch: Launch, cwd: string): Promise<string | undefined>;
   /** The conversations begun in a folder, newest first. */
   sessions(launch: Launch, cwd: string): Promise<StoredSession[]>;
+  /** Starts the process that conversations share, where there is one, and readies it for the first. */
+  warm?(launch: Launch, cwd: string): Promise<unknown>;
   /** Resolves only once the gate is proved to be in place. Rejects with a `Refusal`, leaving nothing running. */
   open(launch: Launch, opening: Opening): Promise<Conversation>;
 }

@@ -20,7 +20,10 @@ function nameOf(model: ModelName | undefined): string | undefined {
   return typeof model === "object" ? `${model.provider}/${model.modelId}` : model;
 }
 
-export function pickBackend(input: SpawnInput, setting: Setting): { backend: string; usual: ModelDefaults } {
+export function pickBackend(
+  input: Pick<SpawnInput, "backend" | "model" | "machine">,
+  setting: Setting,
+): { backend: string; usual: ModelDefaults } {
   const { config } = setting;
   // This machine need have no backend at all.
   if (

@@ -18,7 +18,7 @@ export function networkOf({ network }: Pick<SpawnInput, "network">, config: Conf
   return areLists ? [...new Set([config.network ?? [], network].flat())] : (network ?? config.network);
 }
 
-export function rulesOf(input: SpawnInput, { config, root, env }: Setting): Rules {
+export function rulesOf(input: Partial<SpawnInput>, { config, root, env }: Setting): Rules {
   const configured = config.sandbox ?? defaults.sandbox;
   const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
   const resolved = (paths: string[] | undefined): string[] | undefined =>

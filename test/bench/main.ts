@@ -4,13 +4,25 @@ import * as fleets from "./fleets.ts";
 import { operations } from "./operations.ts";
 import { proxy } from "./proxy.ts";
 import * as scale from "./scale.ts";
+import * as spawns from "./spawns.ts";
 import * as starts from "./starts.ts";
 import * as turns from "./turns.ts";
 import * as work from "./work.ts";
 import { worktrees } from "./worktrees.ts";
 
 // `bun run bench [PART...]` prints the table of the manual's performance page. It reads /proc, so it needs Linux.
-const parts = { ...work, ...commands, ...turns, ...fleets, ...starts, worktrees, proxy, ...scale, operations };
+const parts = {
+  ...work,
+  ...commands,
+  ...turns,
+  ...spawns,
+  ...fleets,
+  ...starts,
+  worktrees,
+  proxy,
+  ...scale,
+  operations,
+};
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 
 console.log(

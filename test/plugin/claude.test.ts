@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { mainJob, TRAPS } from "../install/main-job.ts";
 import { ALLOWED, claude, installPlugin, openWindow, PLUGIN, withTools } from "../support/claude.ts";
 import { hold, tool } from "../support/model/server.ts";
-import { packageRoot } from "../support/scratch.ts";
+import { eventually, packageRoot } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
 let world;
@@ -107,4 +107,26 @@ test("when Claude Code times a call out the turn goes on, and when the user inte
   await unwanted.reached;
   window.type("\x1b");
   expect((await world.call("wait", { agent_ids: ["escaped"] })).agents).toMatchObject([{ outcome: "aborted" }]);
+});
+
+test.each([
+  ["the skill", (own, wait) => own.model.script(tool("Skill", { skill: "deleg8:deleg8" }), wait)],
+  ["a command", (own, wait) => `/deleg8:delegate fix it ${own.model.script(wait)}`],
+])("when %s loads, the backend starts, and the next spawn uses that process", async (_, prompt) => {
+  await using own = await startWorld();
+  const processes = async () => (await Bun.$`pgrep -P ${await own.daemonPid()} -f "mode rpc"`.nothrow().text()).trim();
+  const thinking = hold();
+  const asked = claude(own, ["-p", prompt(own, thinking), ...PLUGIN, ...ALLOWED]);
+  const warmed = await eventually(() =>
+    own.daemonPid().then(
+      (pid) => pid && processes(),
+      () => {},
+    ),
+  );
+  own.model.otherwise = ({ results, tools }) => {
+    if (!tools.some((name) => name.endsWith("__spawn"))) return "done";
+    return results.at(-1).includes('"pid"') ? results.at(-1) : tool("spawn", { agent_id: "a" });
+  };
+  thinking.release(tool("ToolSearch", { query: "deleg8 spawn" }));
+  expect(await asked).toContain(`"pid":${warmed}`);
 });

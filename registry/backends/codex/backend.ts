@@ -43,5 +43,6 @@ export const codex: Backend = {
     }));
   },
 
+  warm: (launch) => pool.use(launch, async () => {}),
   open: async (launch, opening) => CodexConversation.open(await pool.lease(launch), opening),
 };

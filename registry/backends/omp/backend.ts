@@ -36,5 +36,6 @@ export const omp: Backend = {
   loginProblem: async (launch) => ((await models(launch)).length > 0 ? undefined : `omp has no login. ${LOG_IN}`),
   sessions: async (launch, cwd) =>
     hosts.use(await keyedBySettings(launch), (host) => host.request("sessions", { cwd })),
+  warm: async (launch, cwd) => hosts.use(await keyedBySettings(launch), (host) => host.request("warm", { cwd })),
   open: async (launch, opening) => OmpConversation.open(await hosts.lease(await keyedBySettings(launch)), opening),
 };

@@ -19,6 +19,8 @@ export interface OpenRequest extends About, Pick<Opening, "cwd" | "from" | "mode
 /** What the daemon asks of the shim. */
 export interface ShimMethods {
   ping(params: object): Promise<void>;
+  /** Makes a session and drops it, since omp loads much of itself only for its first. */
+  warm(params: { cwd: string }): Promise<void>;
   models(params: object): Promise<Model[]>;
   sessions(params: { cwd: string }): Promise<StoredSession[]>;
   open(params: OpenRequest): Promise<Chosen & { session: string }>;

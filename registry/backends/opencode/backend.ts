@@ -33,6 +33,7 @@ export const opencode: Backend = {
   lacks: [],
   confinement: "command",
   models,
+  warm: models,
   async loginProblem(launch: Launch): Promise<string | undefined> {
     return (await models(launch)).length > 0 ? undefined : `OpenCode has no provider. ${LOGIN}`;
   },

@@ -36,6 +36,7 @@ function methods(sdk: Sdk, main: AgentSession): ShimMethods {
 
   return {
     ping: async () => {},
+    warm: ({ cwd }) => GatedSession.warm(sdk, main, cwd),
     models: () => listModels(main),
     sessions: ({ cwd }) => listSessions(sdk, cwd),
     open: async (request) => {

@@ -49,6 +49,12 @@ export class GatedSession {
     return new GatedSession(sdk, conversation, session, gate, servers);
   }
 
+  /** Nothing of this session reaches the disk or a model. */
+  static async warm(sdk: Sdk, main: AgentSession, cwd: string): Promise<void> {
+    const made = await GatedSession.create(sdk, main, { conversation: 0, cwd, tools: [] });
+    await made.gate.install(made.session).finally(() => made.close());
+  }
+
   private constructor(
     private readonly sdk: Sdk,
     private readonly conversation: number,
