@@ -38,11 +38,6 @@ export function look(path: string | Buffer): Stats | undefined {
   }
 }
 
-/** Gives nothing in place of the error for a missing file. */
-export function ifMissing(error: NodeJS.ErrnoException): undefined {
-  if (error.code !== "ENOENT") throw error;
-}
-
 /** A reader, or a program that runs the file, gets the old one or the new one and never a part. */
 export async function writeWhole(file: string, content: string | Uint8Array, mode = 0o600): Promise<void> {
   const draft = `${file}.${crypto.randomUUID()}`;

@@ -17,6 +17,15 @@ export async function atMost<T>(ms: number, promise: Promise<T>): Promise<T | un
   return await Promise.race([promise, overdue.promise]);
 }
 
+export function succeeds(work: Promise<unknown>): Promise<boolean> {
+  return work.then(() => true).catch(() => false);
+}
+
+/** Runs `work`. If that fails, `undo` is done before the error goes on. */
+export function orUndo<T>(work: () => Promise<T>, undo: () => unknown): Promise<T> {
+  return work().catch((error) => Promise.try(undo).then(() => Promise.reject(error)));
+}
+
 /** Lets callers wait for a condition that is tested again whenever something has changed. */
 export class Announcer {
   readonly #tests = new Set<() => void>();

@@ -16,10 +16,8 @@ interface Expert {
 export async function loadExpert(name: string, projectRoot: string, env: Env): Promise<Expert> {
   const own = [projectRoot, userHome(env)].map((folder) => join(folder, ".claude", "deleg8", "experts"));
   const folders = [...own, join(packageRoot, "skill", "experts")];
-  const file = folders
-    .values()
-    .map((folder) => findFile(folder, `${name}.md`))
-    .find(Boolean);
+  let file: string | undefined;
+  for (const folder of folders) file ??= findFile(folder, `${name}.md`);
   if (!file) {
     const known = new Set(
       folders.flatMap(namesIn).flatMap((entry) => /^(.+)\.md$/.exec(entry.toLowerCase())?.[1] ?? []),

@@ -1,17 +1,10 @@
-import { readFileSync } from "node:fs";
+import { readText } from "../files.ts";
 
 const LOOK_AGAIN_MS = 20;
 
 function endedChildren(): number[] {
-  const read = (file: string): string => {
-    try {
-      return readFileSync(`/proc/${file}`, "latin1");
-    } catch {
-      return "";
-    }
-  };
-  const children = read(`self/task/${process.pid}/children`).split(" ").filter(Boolean);
-  return children.filter((pid) => /\) Z /.test(read(`${pid}/stat`))).map(Number);
+  const children = readText(`/proc/self/task/${process.pid}/children`).split(" ").filter(Boolean);
+  return children.filter((pid) => /\) Z /.test(readText(`/proc/${pid}/stat`))).map(Number);
 }
 
 /**

@@ -1,11 +1,10 @@
 import type { Command } from "commander";
-import { Client } from "../client/client.ts";
+import { Client, ifNoDaemon } from "../client/client.ts";
 import { findHome, logFile } from "../home.ts";
 import * as protocol from "../protocol.ts";
 import { wholeNumber } from "./command.ts";
 import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
-import { ifNoDaemon } from "./viewer.ts";
 import { counted } from "./words.ts";
 
 interface Options {

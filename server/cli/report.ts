@@ -127,7 +127,7 @@ function folded(batch: string, agents: ReportRow[], section: Section): string {
   );
 }
 
-export function reportText({ project, since, agents, usage }: Report): string {
+function reportText({ project, since, agents, usage }: Report): string {
   const bySection = Map.groupBy(agents, sectionOf);
   const sections = SECTIONS.flatMap((section) => {
     const rows = bySection.get(section);

@@ -3,7 +3,7 @@ import { styleText } from "node:util";
 import { fitted } from "./terminal.ts";
 import type { Tone } from "./words.ts";
 
-export interface Line {
+interface Line {
   text: string;
   tone?: Tone;
 }

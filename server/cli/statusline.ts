@@ -1,9 +1,8 @@
 import type { Overview } from "../../registry/schemas/results.ts";
 import { oneLine } from "../../registry/text.ts";
 import { atMost } from "../../registry/waiting.ts";
-import { Client } from "../client/client.ts";
+import { Client, ifNoDaemon } from "../client/client.ts";
 import { print } from "./terminal.ts";
-import { ifNoDaemon } from "./viewer.ts";
 import { dotted, fleetText, nowText } from "./words.ts";
 
 /** A status bar must not wait on an open stdin or a daemon that hangs. */

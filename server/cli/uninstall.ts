@@ -11,7 +11,7 @@ import { stopDaemon } from "./daemon.ts";
 import { print, table } from "./terminal.ts";
 import { withExample } from "./tools.ts";
 
-interface Report extends UninstallResult {
+interface Removal extends UninstallResult {
   home: string;
   removed: boolean;
   /** What is still in the home. */
@@ -46,7 +46,7 @@ function clearHome(home: Home): string[] {
   return left.filter((path) => !(path in own));
 }
 
-async function uninstall(yes: boolean): Promise<Report> {
+async function uninstall(yes: boolean): Promise<Removal> {
   // A call resumes its project's waiting turns and reaps its agents, so this one comes from no project.
   delete process.env.DELEG8_CWD;
   const client = new Client({ whole: true, folder: "/" });
@@ -68,7 +68,7 @@ function describe({ error, branch, unmerged, worktree }: UninstalledAgent): stri
   return unmerged ? `UNMERGED WORK in ${worktree}` : "";
 }
 
-function render({ home, agents, removed, left = [] }: Report, yes: boolean): string {
+function render({ home, agents, removed, left = [] }: Removal, yes: boolean): string {
   const rows = agents
     .toSorted((a, b) => Number(!describe(a)) - Number(!describe(b)))
     .map((agent) => [agent.project, agent.agent_id, yes && !agent.error ? "removed" : agent.state, describe(agent)]);

@@ -1,4 +1,4 @@
-import { Client, NoDaemon } from "../client/client.ts";
+import { Client } from "../client/client.ts";
 
 /**
  * The two ways to the daemon that a live view needs. `acting` starts it, and does so again after a crash. `looking`
@@ -8,10 +8,4 @@ export async function viewer(): Promise<{ acting: Client; looking: Client }> {
   const acting = new Client({ whole: false });
   await acting.call("attend", {});
   return { acting, looking: new Client({ whole: false, passive: true }) };
-}
-
-/** For `catch`: a daemon that is not running gives nothing, and other errors go on. */
-export function ifNoDaemon(error: unknown): undefined {
-  if (error instanceof NoDaemon) return undefined;
-  throw error;
 }

@@ -1,10 +1,10 @@
 import type { Overview, OverviewRow } from "../../registry/schemas/results.ts";
 import { duration } from "../../registry/text.ts";
-import type { Client } from "../client/client.ts";
+import { type Client, ifNoDaemon } from "../client/client.ts";
 import { lines } from "./facts.ts";
 import { type Picture, Screen } from "./screen.ts";
 import { print, table } from "./terminal.ts";
-import { ifNoDaemon, viewer } from "./viewer.ts";
+import { viewer } from "./viewer.ts";
 import { costText, dotted, fleetText, nowText, toneOf, unlisted } from "./words.ts";
 
 const MOST_AGENTS = 1000;

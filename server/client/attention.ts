@@ -4,16 +4,13 @@ import { storeFile } from "../../registry/schemas/home.ts";
 import type { Attention } from "../../registry/schemas/results.ts";
 import { Needs } from "../../registry/store/needs.ts";
 import { takeLock } from "../lock.ts";
-import { Client, NoDaemon } from "./client.ts";
+import { Client, ifNoDaemon } from "./client.ts";
 
 /** Asks the daemon or, with none running, the store. Never starts the daemon, and uses up no notice. */
 export async function whatNeedsUser(folder = "."): Promise<Attention["agents"]> {
   const client = new Client({ whole: false, folder, passive: true });
-  try {
-    return (await client.call<Attention>("attention", {})).agents;
-  } catch (error) {
-    if (!(error instanceof NoDaemon)) throw error;
-  }
+  const answer = await client.call<Attention>("attention", {}).catch(ifNoDaemon);
+  if (answer) return answer.agents;
   const file = storeFile(client.home);
   if (!existsSync(file)) return [];
   const { Store } = await import("../../registry/store/store.ts");

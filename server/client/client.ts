@@ -35,6 +35,11 @@ export interface CallOptions {
 
 export class NoDaemon extends Refusal {}
 
+/** For `catch`: a daemon that is not running gives nothing, and other errors go on. */
+export function ifNoDaemon(error: unknown): undefined {
+  if (!(error instanceof NoDaemon)) throw error;
+}
+
 /** The way to the daemon for every front end. It starts the daemon, and carries calls over a crash or an update. */
 export class Client {
   readonly home: Home = findHome();
@@ -52,8 +57,7 @@ export class Client {
       throw new Refusal(`${operation}: that is ${pastLimit("request")}. Put the text in a file and name the file.`);
     const id = options.id ?? crypto.randomUUID();
     const source = new CancellationTokenSource();
-    const cancel = (): void => source.cancel();
-    options.signal?.addEventListener("abort", cancel);
+    using _cancelling = options.signal && addAbortListener(options.signal, () => source.cancel());
     const repeatable = catalog[operation]?.effect !== "changes again";
     if (repeatable) this.#listeners.set(id, options);
     try {
@@ -79,7 +83,6 @@ export class Client {
         }
       }
     } finally {
-      options.signal?.removeEventListener("abort", cancel);
       if (this.#listeners.get(id) === options) this.#listeners.delete(id);
     }
   }
