@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
 import { omp } from "../support/backends/omp.ts";
-import { shell, startModel, write } from "../support/model/server.ts";
+import { shell, startModel, tool, write } from "../support/model/server.ts";
 import { eventually, scratch } from "../support/scratch.ts";
 import { deleg8Command } from "../support/world.ts";
 
@@ -23,15 +23,19 @@ async function run(...args) {
 const heading = (text) => console.log(`\n${styleText("bold", text)}`);
 
 function show(words, text) {
-  const line = words.map((word) => (/[ *]/.test(word) ? `"${word.replace(/ \[script \d+\]/, "")}"` : word)).join(" ");
-  console.log(`${styleText("cyan", `$ ${line}`)}\n${text.trimEnd().replace(/^(?=.)/gm, "  ")}`);
+  const line = words.map((word) => (/[ *]/.test(word) ? `"${word}"` : word)).join(" ");
+  const shown = `${styleText("cyan", `$ ${line}`)}\n${text.trimEnd().replace(/^(?=.)/gm, "  ")}`;
+  // These tags tell the scripted model what to do.
+  console.log(shown.replace(/ \\?\[script \d+\\?\]/g, ""));
 }
 
-async function deleg8(...args) {
+async function exitsWith(expected, ...args) {
   const { text, code } = await run(...args);
   show(["deleg8", ...args], text);
-  if (code !== 0) throw new Error(`deleg8 ${args[0]} exited with code ${code}`);
+  if (code !== expected) throw new Error(`deleg8 ${args[0]} exited with code ${code}`);
 }
+
+const deleg8 = (...args) => exitsWith(0, ...args);
 
 const cat = (path) => show(["cat", path], place.read(path));
 const prompt = (text, ...steps) => `${text} ${model.script(...steps)}`;
@@ -54,8 +58,39 @@ async function refusal() {
   cat("notes.txt");
 }
 
+async function question() {
+  heading("3. It asks, and you let one thing through");
+  const asking = tool("ask", { question: "May I add the greeting to notes.txt? It is outside my scope." });
+  await exitsWith(1, "send", "greeter", prompt("Note the change down.", asking, "I need your word first."));
+  const answer = prompt("Yes.", shell("echo Greets by name >> notes.txt"), "Noted.");
+  await deleg8("send", "greeter", answer, "--allow", "notes.txt");
+}
+
+async function undo() {
+  heading("4. You edit while its command runs, and undo spares your edit");
+  const command = "rm src/greet.sh; until [ -e src/yours.sh ]; do sleep 0.1; done";
+  const sending = deleg8("send", "greeter", prompt("Clear out src.", shell(command), "Cleared."));
+  await eventually(() => !place.exists("src/greet.sh"));
+  place.write({ "src/yours.sh": "echo Saved by you meanwhile\n" });
+  await sending;
+  await deleg8("undo", "greeter");
+  for (const path of ["src/greet.sh", "src/yours.sh"]) cat(path);
+}
+
+async function batch() {
+  heading("5. One brief for many items, and the report");
+  model.otherwise = ({ text, results }) => {
+    const [language] = /(?<=the greeting into )\w+/.exec(text);
+    return results.length > 0 ? "Translated." : write(`i18n/${language}.txt`, `Hello in ${language}\n`);
+  };
+  const each = ["French", "German", "Welsh"].flatMap((language) => ["--each", language]);
+  const rules = ["--backend", "omp", "--own", "i18n/{item}.txt", "--verify", "test -s i18n/{item}.txt"];
+  await deleg8("spawn", "translate", "Put the greeting into {item}.", ...each, ...rules);
+  await deleg8("report");
+}
+
 async function lock() {
-  heading("3. Two agents want the build, and take turns");
+  heading("6. Two agents want the build, and take turns");
   const names = ["api", "docs"];
   const bothReady = Promise.withResolvers();
   let ready = 0;
@@ -83,7 +118,7 @@ console.log("Real omp agents, through the real daemon, in a scratch repository."
 console.log("The model is scripted and runs on this machine: no key is used and nothing is spent.");
 process.on("SIGINT", () => cleanUp().finally(() => process.exit(130)));
 try {
-  for (const part of [followUp, refusal, lock]) await part();
+  for (const part of [followUp, refusal, question, undo, batch, lock]) await part();
   console.log("\nTo use it with your own models: claude --plugin-dir . and then /deleg8:setup");
 } finally {
   await cleanUp();
