@@ -14,6 +14,10 @@ export function oneLine(text: string, room: number): string {
   return line.length > room ? `${line.slice(0, room - 1)}…`.toWellFormed() : line;
 }
 
+export function counted(count: number, noun: string): string {
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 export function duration(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 120_000) return `${Math.round(ms / 1000)} s`;

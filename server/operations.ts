@@ -8,6 +8,7 @@ import { list } from "../registry/operations/list.ts";
 import { merge } from "../registry/operations/merge.ts";
 import { follow, output } from "../registry/operations/output.ts";
 import { overview, timeline } from "../registry/operations/overview.ts";
+import { act, message, plan } from "../registry/operations/page-actions.ts";
 import { report } from "../registry/operations/report.ts";
 import { review } from "../registry/operations/review.ts";
 import { send } from "../registry/operations/send.ts";
@@ -22,6 +23,7 @@ import { warm } from "../registry/operations/warm.ts";
 import * as inputs from "../registry/schemas/inputs.ts";
 import { hostedInput, hostedResult } from "../registry/schemas/machines.ts";
 import { merged, mergeInput } from "../registry/schemas/merge.ts";
+import * as page from "../registry/schemas/page.ts";
 import * as results from "../registry/schemas/results.ts";
 import { reviewed, reviewInput } from "../registry/schemas/review.ts";
 
@@ -224,34 +226,52 @@ export const operations: Record<string, Operation> = {
   }),
   overview: operation({
     description: "The project's agents for a live view, as soon as they have changed.",
-    input: inputs.overviewInput,
-    output: results.overview,
+    input: page.overviewInput,
+    output: page.overview,
     run: overview,
     effect: "reads",
   }),
   timeline: operation({
     description: "When the project's turns and locks began and ended.",
-    input: inputs.timelineInput,
-    output: results.timeline,
+    input: page.timelineInput,
+    output: page.timeline,
     run: timeline,
     effect: "reads",
   }),
   inspect: operation({
-    description: "An agent's status and its newest frames, for the page.",
-    input: inputs.inspectInput,
-    output: results.inspected,
+    description: "An agent's details and its newest frames for the page, as soon as they have changed.",
+    input: page.inspectInput,
+    output: page.inspected,
     run: inspect,
     effect: "reads",
   }),
   patch: operation({
     description: "An agent's diff, for the page.",
-    input: inputs.agentInput,
-    output: results.patch,
+    input: page.keyedInput,
+    output: page.patch,
     run: patch,
     effect: "reads",
   }),
+  // The page's buttons. As tools, their results would carry off the notices that wait for the orchestrator.
+  "page plan": operation({
+    description: "What one of the page's buttons would touch.",
+    input: page.planInput,
+    output: page.plan,
+    run: plan,
+    effect: "reads",
+  }),
+  "page act": operation({
+    description: "Do what was planned, or refuse if that has changed.",
+    input: page.actInput,
+    output: page.acted,
+    run: act,
+    effect: "changes",
+  }),
+  "page send": operation({
+    description: "Send a message from the page, and do not wait for the reply.",
+    input: page.messageInput,
+    output: inputs.noInput,
+    run: message,
+    effect: "starts",
+  }),
 };
-
-// The page's buttons. As tools, their results would carry off the notices that wait for the orchestrator.
-for (const name of ["send", "stop", "merge", "undo"])
-  operations[`page ${name}`] = { ...(operations[name] as Operation), tool: undefined };

@@ -1,23 +1,42 @@
 import type { Agent } from "../agents/agent.ts";
-import type { AgentInput, InspectInput } from "../schemas/inputs.ts";
-import type { Frame, Inspected, Patch } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { namesOf } from "../changes/journal.ts";
+import { redactDiff } from "../gate/env-files.ts";
+import { Refusal } from "../refusal.ts";
+import type { Details, Inspected, InspectInput, KeyedInput, Patch } from "../schemas/page.ts";
+import type { Frame } from "../schemas/results.ts";
+import { redact, unseal } from "../secrets.ts";
+import { clip } from "../text.ts";
+import type { Turn } from "../turns/turn.ts";
+import { hasUnmergedWork } from "../worktrees/workspace.ts";
 import type { Call } from "./call.ts";
+import { whenChanged } from "./overview.ts";
 import { agentView, clipFields } from "./views.ts";
 
-/** One agent for a viewer, in portions that a browser can draw. Nothing here uses up a notice. */
+/** One agent for the page, in portions that a browser can draw. Nothing here uses up a notice. */
 
-/** Characters: read from the store for one call, shown of one field, and shown of a diff. */
+/** Characters: read from the store for one call, and shown of one field, of a waiting message and of a diff. */
 const READ = 500_000;
 const FIELD = 20_000;
+const MESSAGE = 600;
 const DIFF = 2_000_000;
 
+export function findByKey({ fleet }: Call, { agent_id, key }: KeyedInput): Agent {
+  if (!key) return fleet.find(agent_id);
+  const agent = fleet.lookUp(agent_id);
+  if (agent?.record.key !== key) throw new Refusal(`${agent_id} has been removed.`);
+  return agent;
+}
+
+export function messageText({ record }: Turn): string {
+  return clip(redact(unseal(record.prompt.text, {})), MESSAGE);
+}
+
 /** The newest frames between the two, so that a viewer skips a flood and does not fall behind it. */
-function newestFrames({ fleet }: Call, { record }: Agent, after: number, before: number): Frame[] {
+function newestFrames({ fleet }: Call, key: string, { agent_id, after, before }: InspectInput): Frame[] {
   const frames: Frame[] = [];
   let read = 0;
-  for (const { frame, size } of fleet.store.frames.backwards(record.key, after, before)) {
-    const rest = (): string => `deleg8 output ${record.name} --format raw --since-seq ${frame.seq - 1} has it all`;
+  for (const { frame, size } of fleet.store.frames.backwards(key, after, before ?? Number.MAX_SAFE_INTEGER)) {
+    const rest = (): string => `deleg8 output ${agent_id} --format raw --since-seq ${frame.seq - 1} has it all`;
     frames.push(size > FIELD && frame.type !== "end" ? clipFields(frame, FIELD, rest) : frame);
     read += size;
     if (read > READ) break;
@@ -25,20 +44,52 @@ function newestFrames({ fleet }: Call, { record }: Agent, after: number, before:
   return frames.reverse();
 }
 
-export function inspect(call: Call, { agent_id, after, before = Number.MAX_SAFE_INTEGER }: InspectInput): Inspected {
-  const agent = call.fleet.find(agent_id);
+function detailsOf(call: Call, agent: Agent): Details {
+  const { store } = call.fleet;
+  const { key, runs, spec, review } = agent.record;
+  const turn = call.fleet.shownTurn(agent);
+  const { activity_ms: _, ...view } = agentView(call, agent, turn);
+  // A running agent's work cannot be moved, and reading its journal at each change would slow it.
+  const standing = agent.run ? [] : store.journal.standing(key);
+  const undoneTurns = store.journal.undoneTurns(key);
+  const kept = new Set(namesOf(standing.filter((entry) => entry.turn === turn?.number)));
+  const changed = !agent.run && undoneTurns.includes(turn?.number ?? 0) ? (turn?.result.changed ?? []) : [];
+  const can = {
+    merge: standing.length > 0 && (!spec.place.worktree || hasUnmergedWork(store, key)),
+    undo: standing.length > 0,
+    redo: !agent.run && undoneTurns.length > 0,
+  };
   return {
-    agent: agentView(call, agent, call.fleet.shownTurn(agent)),
-    worktree: agent.record.spec.place.worktree,
-    frames: newestFrames(call, agent, after, before),
+    agent: { ...view, text: undefined },
+    worktree: spec.place.worktree,
+    waiting: agent.queue.waiting
+      .filter(({ record }) => record.number === undefined)
+      .map((each) => ({ turn: each.record.id, text: messageText(each) })),
+    undone: changed.filter((file) => !kept.has(file)),
+    can,
+    review: review && { verdict: review.verdict, findings: review.findings, outdated: review.runs !== runs },
+    work: [runs, !agent.run, standing.length, can.merge].join(),
   };
 }
 
-export async function patch({ fleet, caller }: Call, { agent_id }: AgentInput): Promise<Patch> {
-  const agent = fleet.find(agent_id);
-  const isPartial = agent.run && !agent.record.spec.place.worktree;
-  const diff = redact(await agent.workspace(caller.env).diff());
-  if (diff.length <= DIFF) return { diff, note: isPartial ? "The running turn's edits show once it ends." : undefined };
-  const note = `This is only the start. deleg8 output ${agent_id} --format diff has it all.`;
-  return { diff: diff.slice(0, DIFF), note };
+export async function inspect(call: Call, input: InspectInput): Promise<Inspected> {
+  const { key } = findByKey(call, input).record;
+  const { details, version } = await whenChanged(call, input.seen, () => ({
+    details: detailsOf(call, findByKey(call, input)),
+    last: call.fleet.store.frames.last(key),
+  }));
+  return { details, version, frames: newestFrames(call, key, input) };
+}
+
+export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
+  const agent = findByKey(call, input);
+  const whole = await redactDiff(await agent.workspace(call.caller.env).diff(), call.fleet.root, call.caller.env);
+  // Notes on what was left out stand before the first file.
+  const start = `${whole}\ndiff --git `.search(/^diff --git /m);
+  const notes = whole.slice(0, start).split("\n").filter(Boolean);
+  if (agent.run && !agent.record.spec.place.worktree) notes.push("The running turn may have changed more since.");
+  if (whole.length <= DIFF) return { diff: whole.slice(start), notes };
+  notes.push(`This is only the start. deleg8 output ${input.agent_id} --format diff has it all.`);
+  const end = Math.max(whole.lastIndexOf("\n@@ ", DIFF), whole.lastIndexOf("\ndiff --git ", DIFF));
+  return { diff: whole.slice(start, end + 1), notes };
 }

@@ -1,46 +1,24 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import type { OverviewInput, TimelineInput } from "../schemas/inputs.ts";
-import type { Overview, OverviewRow, Timeline } from "../schemas/results.ts";
+import type { Overview, OverviewInput, OverviewRow, Timeline, TimelineEvent, TimelineInput } from "../schemas/page.ts";
 import { toUsage } from "../turns/usage.ts";
 import type { Call } from "./call.ts";
-import { pageOf, row } from "./status.ts";
+import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
 
 /** For viewers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
-/** However fast agents change, a viewer gets at most one overview in this time. */
+/** However fast agents change, a viewer gets at most one answer in this time. */
 const PACE_MS = 200;
+/** Where a look is slow, as with many worktrees, the pause after it is this many times as long. */
+const REST = 5;
 /** What a running agent is doing can change with nothing stored, and so with no announcement. */
 const UNANNOUNCED_MS = 1000;
 const MOST_EVENTS = 5000;
+const MOST_REMOVED = 200;
 
-/** Gives when things began, not how long they have taken, so that a row stays the same while nothing happens. */
-function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
-  const { record, run } = agent;
-  const { activity_ms: _, ...view } = row(fleet, agent);
-  return {
-    ...view,
-    key: record.key,
-    since: record.since,
-    activity_since: run?.transcript.activity.since,
-    seq: fleet.store.frames.last(record.key).seq,
-  };
-}
-
-function look(fleet: Fleet, most: number): Overview {
-  const { root, store } = fleet;
-  const { agents, counts } = pageOf(fleet, most);
-  const view = {
-    project: root,
-    agents: agents.map((agent) => overviewRow(fleet, agent)),
-    counts,
-    usage: toUsage(store.agents.spent(root)),
-  };
-  return { ...view, version: Bun.hash(JSON.stringify(view)).toString(36) };
-}
-
-async function nextChange({ fleet, gone }: Call, running: boolean): Promise<void> {
+async function nextChange({ fleet, gone }: Call): Promise<void> {
   const over = new AbortController();
+  const running = fleet.busy.some(({ run }) => run);
   const signal = AbortSignal.any([gone, over.signal, ...(running ? [AbortSignal.timeout(UNANNOUNCED_MS)] : [])]);
   const announcements = [fleet.changes, fleet.frames].map((changes) => {
     let tests = 0;
@@ -50,16 +28,71 @@ async function nextChange({ fleet, gone }: Call, running: boolean): Promise<void
   over.abort();
 }
 
-/** The project's agents, busy ones first, as soon as they differ from the version that was `seen`. */
-export async function overview(call: Call, { seen, most }: OverviewInput): Promise<Overview> {
-  for (;;) {
-    if (seen) await Bun.sleep(PACE_MS);
-    const view = look(call.fleet, most);
-    if (view.version !== seen || call.gone.aborted) return view;
-    await nextChange(call, view.counts.running > 0);
+/** What `look` gives, as soon as it differs from the version that was `seen`. */
+export async function whenChanged<View extends object>(
+  call: Call,
+  seen: string | undefined,
+  look: () => View,
+): Promise<View & { version: string }> {
+  for (let took = 0; ; await nextChange(call)) {
+    if (seen) await Bun.sleep(Math.max(PACE_MS, took * REST));
+    const began = performance.now();
+    const view = look();
+    const version = Bun.hash(JSON.stringify(view)).toString(36);
+    if (version !== seen || call.gone.aborted) return { ...view, version };
+    took = performance.now() - began;
   }
 }
 
+/** Gives when things began, not how long they have taken, so that a row stays the same while nothing happens. */
+function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
+  const { record, run, queue } = agent;
+  const { activity_ms: _, ...view } = row(fleet, agent);
+  const [first, ...behind] = queue.all;
+  return {
+    ...view,
+    key: record.key,
+    since: record.since,
+    activity_since: run?.transcript.activity.since,
+    turn: first?.record.id,
+    queued: behind.length || undefined,
+  };
+}
+
+function removedRows({ store, root }: Fleet): OverviewRow[] {
+  return store.removed
+    .of(root)
+    .filter(({ removed }, index) => removed?.branch || index < MOST_REMOVED)
+    .map((record) => ({ ...removedRow(record), key: record.key, since: record.removed?.at ?? record.since }));
+}
+
+/** The project's agents, busy ones first. */
+export function overview(call: Call, { seen, most, whole }: OverviewInput): Promise<Overview> {
+  const { fleet } = call;
+  return whenChanged(call, seen, () => {
+    const { agents, counts, total } = pageOf(fleet, most);
+    const listed = new Set(agents.map(({ record }) => record.key));
+    const more = whole && total > most ? agentsNeedingUser(fleet).filter(({ record }) => !listed.has(record.key)) : [];
+    return {
+      project: fleet.root,
+      agents: [...agents, ...more].map((agent) => overviewRow(fleet, agent)),
+      removed: whole ? removedRows(fleet) : undefined,
+      counts,
+      usage: toUsage(fleet.store.agents.spent(fleet.root)),
+    };
+  });
+}
+
+/** A cut turn's next frame is stored only once the daemon is back, so its work ended at the frame before. */
+function withCut({ store }: Fleet, event: TimelineEvent): TimelineEvent {
+  const { key, seq, type, outcome } = event;
+  if (type !== "prompt" && outcome !== "interrupted") return event;
+  const before = store.frames.backwards(key, seq - 3, seq).map(({ frame }) => frame);
+  const [last, earlier] = before;
+  const cut = last?.type === "resumed" ? earlier : outcome && last;
+  return { ...event, cut: cut?.at };
+}
+
 export function timeline({ fleet }: Call, { since }: TimelineInput): Timeline {
-  return { moments: fleet.store.frames.events(fleet.root, since, MOST_EVENTS) };
+  return { moments: fleet.store.frames.events(fleet.root, since, MOST_EVENTS).map((event) => withCut(fleet, event)) };
 }

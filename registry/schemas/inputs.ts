@@ -114,9 +114,6 @@ export const reportInput = z.strictObject({ since: z.int().min(0).optional() });
 export const uninstallInput = z.strictObject({ yes: z.boolean() });
 
 export const followInput = agentInput.extend({ since_seq: z.int().min(0).default(0) });
-export const overviewInput = z.strictObject({ seen: z.string().optional(), most: z.int().min(0).max(1000) });
-export const timelineInput = z.strictObject({ since: z.int().min(0) });
-export const inspectInput = agentInput.extend({ after: z.int().min(0).default(0), before: z.int().optional() });
 
 export type AgentInput = z.infer<typeof agentInput>;
 export type SpawnInput = z.infer<typeof spawnInput>;
@@ -128,9 +125,6 @@ export type StopInput = z.infer<typeof stopInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type WaitInput = z.infer<typeof waitInput>;
 export type ModelsInput = z.infer<typeof modelsInput>;
-export type OverviewInput = z.infer<typeof overviewInput>;
-export type TimelineInput = z.infer<typeof timelineInput>;
-export type InspectInput = z.infer<typeof inspectInput>;
 export type UninstallInput = z.infer<typeof uninstallInput>;
 export type FollowInput = z.infer<typeof followInput>;
 export type UndoInput = z.infer<typeof undoInput>;

@@ -186,7 +186,7 @@ export type FrameBody =
 export type Frame = { seq: number; turn: number; at: number } & FrameBody;
 
 /** The published schema names only the fields that all frames have, so that clients accept new kinds. */
-const frame = z.looseObject({
+export const frame = z.looseObject({
   seq: z.int(),
   turn: z.int(),
   at: z.int(),
@@ -228,31 +228,6 @@ export const output = agent.extend({
 });
 
 export const followed = z.object({ state, frames: z.array(frame) });
-
-/** `since` is when it entered its state, and `seq` is its last frame. Times are epoch milliseconds. */
-const overviewRow = agent.extend({ key: z.string(), since: z.int(), activity_since: z.int().optional(), seq: z.int() });
-export const overview = z.object({
-  project: z.string(),
-  agents: z.array(overviewRow),
-  counts: z.record(state, z.int()),
-  usage: usage.optional(),
-  version: z.string(),
-});
-
-/** A frame at which a turn or a lock begins or ends. */
-const timelineEvent = z.object({
-  key: z.string(),
-  seq: z.int(),
-  at: z.int(),
-  type: z.enum(["prompt", "quota", "end", "lock"]),
-  outcome: outcome.optional(),
-  pattern: z.string().optional(),
-  phase: z.enum(["waiting", "held", "freed"]).optional(),
-  holder: z.string().optional(),
-});
-export const timeline = z.object({ moments: z.array(timelineEvent) });
-export const inspected = z.object({ agent, worktree: z.boolean(), frames: z.array(frame) });
-export const patch = z.object({ diff: z.string(), note: z.string().optional() });
 
 export const modelList = z.object({
   models: z
@@ -312,12 +287,6 @@ export type Files = z.infer<typeof files>;
 export type TurnSummary = z.infer<typeof turnSummary>;
 export type Output = z.infer<typeof output>;
 export type Followed = z.infer<typeof followed>;
-export type OverviewRow = z.infer<typeof overviewRow>;
-export type Overview = z.infer<typeof overview>;
-export type TimelineEvent = z.infer<typeof timelineEvent>;
-export type Timeline = z.infer<typeof timeline>;
-export type Inspected = z.infer<typeof inspected>;
-export type Patch = z.infer<typeof patch>;
 export type Woken = z.infer<typeof woken>;
 export type Finding = z.infer<typeof finding>;
 export type Diagnosis = z.infer<typeof diagnosis>;

@@ -1,6 +1,7 @@
 import type { Database } from "bun:sqlite";
 import { setImmediate } from "node:timers/promises";
-import type { Frame, FrameBody, TimelineEvent } from "../schemas/results.ts";
+import type { TimelineEvent } from "../schemas/page.ts";
+import type { Frame, FrameBody } from "../schemas/results.ts";
 
 const BATCH = 200;
 

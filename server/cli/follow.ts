@@ -1,5 +1,6 @@
 import { Refusal } from "../../registry/refusal.ts";
-import type { Followed, Frame, Inspected } from "../../registry/schemas/results.ts";
+import type { Inspected } from "../../registry/schemas/page.ts";
+import type { Followed, Frame } from "../../registry/schemas/results.ts";
 import { describeCall, oneLine } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
 import { checkText, evidence, lines, taskText } from "./facts.ts";
@@ -62,6 +63,6 @@ export async function follow(input: Record<string, unknown>, json: boolean): Pro
     since_seq = frames.at(-1)?.seq;
   }
   // A turn that was called off before it began has an outcome and no frames.
-  const { agent } = await client.call<Inspected>("inspect", { agent_id, before: 0 });
+  const { agent } = (await client.call<Inspected>("inspect", { agent_id, before: 0 })).details;
   if (agent.outcome && agent.outcome !== "completed") process.exitCode = 1;
 }

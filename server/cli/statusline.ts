@@ -1,4 +1,4 @@
-import type { Overview } from "../../registry/schemas/results.ts";
+import type { Overview } from "../../registry/schemas/page.ts";
 import { oneLine } from "../../registry/text.ts";
 import { atMost } from "../../registry/waiting.ts";
 import { Client, ifNoDaemon } from "../client/client.ts";

@@ -1,4 +1,4 @@
-import type { Overview, OverviewRow } from "../../registry/schemas/results.ts";
+import type { Overview, OverviewRow } from "../../registry/schemas/page.ts";
 import { duration } from "../../registry/text.ts";
 import { type Client, ifNoDaemon } from "../client/client.ts";
 import { lines } from "./facts.ts";

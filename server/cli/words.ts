@@ -1,4 +1,8 @@
-import type { AgentView, LockEvent, Overview, Usage } from "../../registry/schemas/results.ts";
+import type { Overview } from "../../registry/schemas/page.ts";
+import type { AgentView, LockEvent, Usage } from "../../registry/schemas/results.ts";
+import { counted } from "../../registry/text.ts";
+
+export { counted };
 
 /** Wording that the terminal and the page share, so nothing here may need Bun or a browser. */
 
@@ -15,10 +19,6 @@ export type Part = string | false | 0 | undefined;
 /** The parts that are not empty, on one line. */
 export function dotted(...parts: Part[]): string {
   return parts.filter(Boolean).join(" · ");
-}
-
-export function counted(count: number, noun: string): string {
-  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 function dollars(usd: number, { estimated, unpriced_tokens }: Usage): string {

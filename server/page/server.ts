@@ -5,9 +5,10 @@ import { messageOf, Refusal } from "../../registry/refusal.ts";
 import { parse } from "../../registry/schemas/parse.ts";
 import { type Client, NoDaemon } from "../client/client.ts";
 
-const LOOKS = ["overview", "timeline", "inspect", "patch"] as const;
-const ACTS = ["attend", "page send", "page stop", "page merge", "page undo"] as const;
-const request = z.strictObject({ operation: z.enum([...LOOKS, ...ACTS]), input: z.unknown() });
+const LOOKS = ["ping", "overview", "timeline", "inspect", "patch", "page plan"] as const;
+const ACTS = ["attend", "page send", "page act"] as const;
+const request = z.strictObject({ operation: z.enum([...LOOKS, ...ACTS]), input: z.unknown(), id: z.uuid().optional() });
+const SHEETS = ["base.css", "fleet.css", "pane.css"];
 
 const HEADERS = {
   "Content-Security-Policy":
@@ -44,11 +45,11 @@ function whyRefused(http: Request, port: number, token: string): string | undefi
 
 async function call(http: Request, { acting, looking }: Clients): Promise<Response> {
   try {
-    const { operation, input } = parse(request, await http.json(), "request");
+    const { operation, input, id } = parse(request, await http.json(), "request");
     // Closing a tab cancels the calls that only read, and never a turn.
     const result = LOOKS.some((look) => look === operation)
-      ? await looking.call(operation, input, { signal: http.signal })
-      : await acting.call(operation, input);
+      ? await looking.call(operation === "ping" ? "attend" : operation, input, { signal: http.signal })
+      : await acting.call(operation, input, { id });
     return respond(200, JSON.stringify(result), "application/json");
   } catch (error) {
     return respond(error instanceof NoDaemon ? 503 : 400, messageOf(error));
@@ -58,11 +59,15 @@ async function call(http: Request, { acting, looking }: Clients): Promise<Respon
 async function loadFiles(token: string): Promise<Map<string, [body: string, type: string]>> {
   const path = (name: string): string => join(import.meta.dir, "browser", name);
   const read = (name: string): Promise<string> => Bun.file(path(name)).text();
-  const { outputs } = await Bun.build({ entrypoints: [path("main.ts")], target: "browser" });
+  const { outputs } = await Bun.build({
+    entrypoints: [path("main.tsx")],
+    target: "browser",
+    jsx: { runtime: "automatic", importSource: "preact", development: false },
+  });
   const files = new Map<string, [string, string]>();
   files.set("/", [(await read("index.html")).replaceAll("{token}", token), "text/html"]);
   files.set("/main.js", [(await outputs[0]?.text()) ?? "", "text/javascript"]);
-  for (const sheet of ["base.css", "fleet.css", "pane.css"]) files.set(`/${sheet}`, [await read(sheet), "text/css"]);
+  files.set("/style.css", [(await Promise.all(SHEETS.map(read))).join(""), "text/css"]);
   return files;
 }
 

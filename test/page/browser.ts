@@ -1,34 +1,57 @@
-import { chromium } from "playwright-core";
-import { deleg8Command } from "../support/world.ts";
+import { afterAll, afterEach, beforeAll, expect } from "bun:test";
+import { launchChromium, startUi } from "./programs.ts";
 
-/** The system's Chromium, which can reach nothing but loopback. */
-export function launchBrowser() {
-  const executablePath = ["chromium", "chromium-browser", "google-chrome"].map((name) => Bun.which(name)).find(Boolean);
-  if (!executablePath) throw new Error("The page's tests need Chromium on the PATH.");
-  const args = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-pings",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-  ];
-  return chromium.launch({ executablePath, args });
-}
-
-/** Runs `deleg8 ui` until it is disposed. */
-export async function startUi(world, { args = ["--no-open"], env } = {}) {
-  const child = Bun.spawn([...deleg8Command, "ui", ...args], {
-    cwd: world.project,
-    env: { ...world.env, ...env },
-    stdio: ["ignore", "pipe", "pipe"],
-  });
-  const { value } = await child.stdout.getReader().read();
-  if (!value) throw new Error(await child.stderr.text());
-  return {
-    url: new URL(new TextDecoder().decode(value).trim()),
-    async [Symbol.asyncDispose]() {
-      child.kill("SIGINT");
-      await child.exited;
+/** One `deleg8 ui` and one browser for all the tests of a file. Each test opens a tab, which must throw nothing. */
+export function sharedPage(world) {
+  let errors = [];
+  const ui = {
+    async open({ hash = "", ...options } = {}) {
+      const context = await ui.browser.newContext({ locale: "en-GB", ...options });
+      const page = await context.newPage();
+      page.setDefaultTimeout(Number(process.env.PAGE_TIMEOUT_MS ?? 60_000));
+      page.on("pageerror", (error) => errors.push(error.message));
+      page.on("console", (message) => /Security.Policy|Trusted/.test(message.text()) && errors.push(message.text()));
+      ui.page = page;
+      await page.goto(`${ui.url}${hash}`);
+      return page;
     },
+    sees: (selector, hasText) =>
+      ui.page
+        .locator(selector, { hasText })
+        .first()
+        .waitFor()
+        .catch(async () => {
+          throw new Error(
+            `No ${selector} with ${hasText}. The page says:\n${await ui.page.innerText("body")}`.slice(0, 3000),
+          );
+        }),
+    misses: (selector, hasText) => ui.page.locator(selector, { hasText }).first().waitFor({ state: "detached" }),
+    texts: (selector) => ui.page.locator(selector).allTextContents(),
+    click: (name, within = "#pane") => ui.page.locator(within).getByRole("button", { name, exact: true }).click(),
+    async choose(name) {
+      await ui.page.locator(row(name)).first().click();
+      await ui.sees("#name", name);
+    },
+    async press(...keys) {
+      for (const key of keys) await ui.page.keyboard.press(key);
+    },
+    type: (text) => ui.page.keyboard.insertText(text),
+    confirm: () => ui.page.locator("dialog .primary").click(),
   };
+  let command;
+  beforeAll(async () => {
+    [ui.browser, command] = await Promise.all([launchChromium(), startUi(world)]);
+    ui.url = command.url;
+  });
+  afterEach(async () => {
+    await Promise.all(ui.browser.contexts().map((context) => context.close()));
+    const thrown = errors;
+    errors = [];
+    expect(thrown).toEqual([]);
+  });
+  afterAll(() => Promise.all([ui.browser.close(), command[Symbol.asyncDispose]()]));
+  return ui;
 }
+
+export const row = (name) => `#fleet [data-name="${name}"]`;
+export const lane = (name) => `#lanes [data-name="${name}"]`;

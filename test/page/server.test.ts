@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { shell } from "../support/model/server.ts";
 import { eventually, runningWith, writeFiles } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
-import { startUi } from "./browser.ts";
+import { startUi } from "./programs.ts";
 
 const world = sharedWorld();
 let ui;

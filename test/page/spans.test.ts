@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { spansOf, waveStart } from "../../server/page/browser/spans.ts";
+import { lastTurnMs, scaleOf, spansOf, wavesOf } from "../../server/page/browser/spans.ts";
 
 const lock = (at, phase, pattern) => ({ type: "lock", at, phase, pattern });
 const outline = (moments) => spansOf(moments).map(({ kind, from, to }) => [kind, from, to]);
@@ -30,9 +30,21 @@ test("a turn that waits out a usage limit is drawn in two parts", () => {
   ]);
 });
 
-test("a wave begins after minutes with nothing running", () => {
+test("a turn that went on after a crash is as long as its parts", () => {
+  const moments = [
+    { type: "prompt", at: 1 },
+    { type: "end", at: 50, outcome: "completed" },
+    { type: "prompt", at: 100 },
+    { type: "prompt", at: 9000, cut: 103 },
+    { type: "end", at: 9004, outcome: "completed" },
+  ];
+  expect(lastTurnMs(spansOf(moments))).toBe(7);
+});
+
+test("hours in which nothing ran get a narrow gap, unless a turn ran through them", () => {
   const hour = 3_600_000;
-  const later = { from: hour, to: hour + 1 };
-  expect(waveStart([later, { from: 1, to: 2 }])).toBe(hour);
-  expect(waveStart([later, { from: 1 }])).toBe(1);
+  const later = { from: hour, to: hour + 10 };
+  const place = scaleOf(wavesOf([later, { from: 0, to: 10 }], 2 * hour));
+  expect([0, 10, hour, hour + 10].map(place)).toEqual([0, 48.5, 51.5, 100]);
+  expect(wavesOf([later, { from: 1 }], 2 * hour)).toEqual([{ from: 1, to: 2 * hour }]);
 });

@@ -1,49 +1,98 @@
+import { computed, effect, signal } from "@preact/signals";
 import { messageOf } from "../../../registry/refusal.ts";
-import type { Overview } from "../../../registry/schemas/results.ts";
-import { call, NoDaemon } from "./api.ts";
-import { byId, fill } from "./dom.ts";
-import { loadTimeline } from "./timeline.ts";
+import type { Overview, Timeline } from "../../../registry/schemas/page.ts";
+import { call, DaemonAway, pause } from "./api.ts";
+import { chosenAgent, takeIn } from "./fleet-state.ts";
+
+/** Keeps the page current, and knows when it is not. */
 
 const MOST_AGENTS = 1000;
 const RETRY_MS = 1000;
+const TICK_MS = 1000;
+const SILENT_MS = 5000;
 
-function showTrouble(error?: unknown): void {
-  byId("trouble").hidden = !error;
-  byId("restart").hidden = !(error instanceof NoDaemon);
-  if (error) fill(byId("trouble-text"), messageOf(error));
+const visible = signal(!document.hidden);
+const failure = signal<unknown>();
+const silent = signal(false);
+/** Why the daemon could not be started. */
+export const startFailure = signal("");
+/** The last time at which the daemon answered. All running times go by it, so they stand still while it is away. */
+export const now = signal(Date.now());
+
+export const trouble = computed(() => {
+  if (failure.value) return { text: messageOf(failure.value), canStart: failure.value instanceof DaemonAway };
+  return silent.value ? { text: "The daemon does not answer.", canStart: false } : undefined;
+});
+
+/** From this call on, `deleg8 ui` also starts the daemon again after a crash. */
+export async function startDaemon(): Promise<void> {
+  startFailure.value = "";
+  await call("attend", {}).catch((error) => {
+    startFailure.value = messageOf(error);
+  });
 }
 
-const startDaemon = (): Promise<unknown> => call("attend", {}).catch(showTrouble);
-
-/** The next overview is asked for only once the last is drawn, so nothing piles up behind a slow page. */
-async function poll(show: (view: Overview, isFirst: boolean) => void, hidden: AbortSignal): Promise<void> {
-  // The daemon leaves when nobody needs it.
-  await startDaemon();
-  for (let seen: string | undefined; !hidden.aborted; ) {
-    try {
-      const view: Overview = await call("overview", { seen, most: MOST_AGENTS }, hidden);
-      await loadTimeline();
-      showTrouble();
-      show(view, !seen);
-      seen = view.version;
-    } catch (error) {
-      if (hidden.aborted) return;
-      showTrouble(error);
-      seen = undefined;
-      await new Promise((done) => setTimeout(done, RETRY_MS));
-    }
+/** Runs `work` again and again until `signal` fires. Each round waits for the last, so nothing piles up. */
+export async function repeat(signal: AbortSignal, ms: number, work: () => Promise<void>): Promise<void> {
+  while (!signal.aborted) {
+    await work().catch(() => {});
+    await pause(ms);
   }
 }
 
+let newestEvent = 0;
+
+async function followFleet(signal: AbortSignal): Promise<void> {
+  try {
+    for (let seen: string | undefined; ; ) {
+      const view: Overview = await call("overview", { seen, most: MOST_AGENTS, whole: true }, { signal });
+      const { moments } = await call<Timeline>("timeline", { since: newestEvent }, { signal });
+      // Events of an agent that is newer than the overview are asked for again.
+      const known = new Set(view.agents.map(({ key }) => key));
+      const early = moments.find(({ key, at }) => !known.has(key) && at >= now.peek() - SILENT_MS);
+      newestEvent = (early ?? moments.at(-1))?.at ?? newestEvent;
+      takeIn(view, moments);
+      seen = view.version;
+      if (failure.peek()) void startDaemon();
+      failure.value = undefined;
+    }
+  } catch (error) {
+    if (!signal.aborted) failure.value = error;
+  }
+}
+
+/** A call that waits for a change cannot tell a quiet daemon from a frozen one. */
+async function listen(signal: AbortSignal): Promise<void> {
+  const alarm = setTimeout(() => {
+    silent.value = true;
+  }, SILENT_MS);
+  await call("ping", {}, { signal }).finally(() => clearTimeout(alarm));
+  silent.value = false;
+  now.value = Date.now();
+}
+
 /** A browser gives one server only six connections, so a tab that is out of sight holds none. */
-export function stayCurrent(show: (view: Overview, isFirst: boolean) => void): void {
-  let hidden = new AbortController();
-  const follow = (): void => {
-    hidden.abort();
-    hidden = new AbortController();
-    if (!document.hidden) void poll(show, hidden.signal);
-  };
-  document.addEventListener("visibilitychange", follow);
-  byId("restart").onclick = follow;
-  follow();
+export function whileVisible(start: (signal: AbortSignal) => void): () => void {
+  return effect(() => {
+    if (!visible.value) return;
+    const over = new AbortController();
+    start(over.signal);
+    return () => over.abort();
+  });
+}
+
+export function stayCurrent(): void {
+  document.addEventListener("visibilitychange", () => {
+    visible.value = !document.hidden;
+  });
+  whileVisible((signal) => {
+    void repeat(signal, TICK_MS, () => listen(signal));
+    // The daemon leaves when nobody needs it.
+    void startDaemon().then(() => repeat(signal, RETRY_MS, () => followFleet(signal)));
+  });
+  const followed = computed(() => (chosenAgent.value?.row.value.removed ? undefined : chosenAgent.value));
+  whileVisible((signal) => {
+    const agent = followed.value;
+    if (agent) void repeat(signal, RETRY_MS, () => agent.follow(signal));
+  });
 }

@@ -1,7 +1,8 @@
-import type { Outcome, TimelineEvent } from "../../../registry/schemas/results.ts";
+import type { TimelineEvent } from "../../../registry/schemas/page.ts";
+import type { Outcome } from "../../../registry/schemas/results.ts";
 
-/** Work that starts after this much quiet is a new wave. */
-const QUIET_MS = 5 * 60_000;
+/** A stretch in which nothing runs is folded if it is longer than this. */
+const IDLE_MS = 60_000;
 
 export interface Span {
   kind: "turn" | "wait" | "held";
@@ -17,10 +18,10 @@ export interface Span {
 export function spansOf(events: TimelineEvent[]): Span[] {
   const spans: Span[] = [];
   let open: Span[] = [];
-  for (const { type, at, phase, pattern, holder, outcome } of events) {
+  for (const { type, at, cut, phase, pattern, holder, outcome } of events) {
     // A turn's end frees its locks, also where a crash kept that from being recorded.
     const ending = type === "lock" ? open.filter((span) => span.pattern === pattern) : open;
-    for (const span of ending) Object.assign(span, { to: at, outcome });
+    for (const span of ending) Object.assign(span, { to: cut ?? at, outcome });
     open = open.filter(({ to }) => to === undefined);
     const kind = type === "prompt" ? "turn" : phase === "waiting" ? "wait" : phase === "held" && "held";
     if (!kind) continue;
@@ -31,12 +32,43 @@ export function spansOf(events: TimelineEvent[]): Span[] {
   return spans;
 }
 
-/** When the latest wave began. */
-export function waveStart(spans: Span[]): number {
-  let [start, end] = [0, -Infinity];
-  for (const { from, to = Infinity } of spans.toSorted((a, b) => a.from - b.from)) {
-    if (from > end + QUIET_MS) start = from;
-    end = Math.max(end, to);
+/** How long the last turn ran, over all its parts. Nothing while it runs. */
+export function lastTurnMs(spans: Span[]): number | undefined {
+  const turns = spans.filter(({ kind }) => kind === "turn");
+  if (!turns.at(-1)?.outcome) return undefined;
+  const parts = turns.slice(turns.slice(0, -1).findLastIndex(({ outcome }) => outcome) + 1);
+  return parts.reduce((sum, { from, to = from }) => sum + to - from, 0);
+}
+
+export interface Wave {
+  from: number;
+  to: number;
+}
+
+/** The stretches of time in which something ran, oldest first. */
+export function wavesOf(spans: Span[], now: number): Wave[] {
+  const waves: Wave[] = [];
+  for (const { from, to = Math.max(now, from) } of spans.toSorted((a, b) => a.from - b.from)) {
+    const last = waves.at(-1);
+    if (last && from <= last.to + IDLE_MS) last.to = Math.max(last.to, to);
+    else waves.push({ from, to });
   }
-  return start;
+  return waves;
+}
+
+/** Gives a time's place from 0 to 100, with a narrow gap between waves however long nothing ran. */
+export function scaleOf(waves: Wave[]): (time: number) => number {
+  const gap = Math.min(3, 20 / waves.length);
+  const worked = waves.reduce((sum, { from, to }) => sum + to - from, 0) || 1;
+  const perMs = (100 - gap * (waves.length - 1)) / worked;
+  let next = 0;
+  const starts = waves.map(({ from, to }) => {
+    const left = next;
+    next += (to - from) * perMs + gap;
+    return { from, left };
+  });
+  return (time) => {
+    const { from, left } = starts.findLast(({ from }) => from <= time) ?? { from: time, left: 0 };
+    return Math.min(left + (time - from) * perMs, 100);
+  };
 }

@@ -1,0 +1,124 @@
+import { z } from "zod";
+import { agentInput, sendInput } from "./inputs.ts";
+import { prompt, state, word } from "./options.ts";
+import { agent, frame, outcome, usage } from "./results.ts";
+import { reviewed } from "./review.ts";
+
+/** What the page, `watch` and the status line ask for and get. Times are epoch milliseconds. */
+
+const strings = z.array(z.string());
+
+export const overviewInput = z.strictObject({
+  seen: z.string().optional(),
+  most: z.int().min(0).max(1000),
+  /** Also every agent that needs the user, and the newest of those that were removed. */
+  whole: z.boolean().optional(),
+});
+
+const overviewRow = agent.extend({
+  key: z.string(),
+  /** When it entered its state. */
+  since: z.int(),
+  activity_since: z.int().optional(),
+  /** The id of the turn that runs, or is next to. */
+  turn: z.int().optional(),
+});
+export const overview = z.object({
+  project: z.string(),
+  agents: z.array(overviewRow),
+  removed: z.array(overviewRow).optional(),
+  counts: z.record(state, z.int()),
+  usage: usage.optional(),
+  version: z.string(),
+});
+
+export const timelineInput = z.strictObject({ since: z.int().min(0) });
+
+/** A frame at which a turn or a lock begins or ends. */
+const timelineEvent = z.object({
+  key: z.string(),
+  seq: z.int(),
+  at: z.int(),
+  type: z.enum(["prompt", "quota", "end", "lock"]),
+  outcome: outcome.optional(),
+  pattern: z.string().optional(),
+  phase: z.enum(["waiting", "held", "freed"]).optional(),
+  holder: z.string().optional(),
+  /** After a crash: the last sign of life before it. */
+  cut: z.int().optional(),
+});
+export const timeline = z.object({ moments: z.array(timelineEvent) });
+
+/** A name can pass to a new agent, so the page gives the key too. */
+export const keyedInput = agentInput.extend({ key: z.string().optional() });
+
+export const inspectInput = keyedInput.extend({
+  seen: z.string().optional(),
+  after: z.int().min(0).default(0),
+  before: z.int().optional(),
+});
+
+const details = z.object({
+  agent,
+  worktree: z.boolean(),
+  /** The messages that have not begun to run. */
+  waiting: z.array(z.object({ turn: z.int(), text: z.string() })),
+  /** Those of the last turn's files that an undo has put back. */
+  undone: strings,
+  can: z.object({ merge: z.boolean(), undo: z.boolean(), redo: z.boolean() }),
+  /** It is `outdated` once the agent has run again. */
+  review: reviewed.pick({ verdict: true, findings: true }).extend({ outdated: z.boolean() }).optional(),
+  /** Changes when a resting agent's diff may have. */
+  work: z.string(),
+});
+export const inspected = z.object({ details, frames: z.array(frame), version: z.string() });
+
+export const patch = z.object({ diff: z.string(), notes: strings });
+
+/** `turn` is the one that a message is to steer or interrupt. A batch has no `key`. */
+export const messageInput = z.strictObject({ key: z.string().optional(), turn: z.int().optional(), send: sendInput });
+
+export const planInput = keyedInput.extend({
+  action: z.enum(["stop", "withdraw", "remove", "merge", "commit", "undo", "redo"]),
+  /** For `withdraw`: the waiting message. */
+  turn: z.int().optional(),
+});
+
+/** What an action would touch. */
+export const plan = z.object({
+  /** The turn's number, if it has begun. */
+  turn: z.int().optional(),
+  /** The turn is not the last that ran. */
+  earlier: z.boolean().optional(),
+  /** The message of a turn that has not begun. */
+  message: z.string().optional(),
+  files: strings.optional(),
+  /** Those of the files that change in the user's checkout as well as in the worktree. */
+  merged: strings.optional(),
+  /** Files that stay as they are. */
+  left: strings.optional(),
+  /** The other messages that wait. */
+  waiting: strings.optional(),
+  /** `act` goes ahead only while a new plan has the same stamp. */
+  stamp: z.string(),
+});
+
+export const actInput = planInput.extend({ stamp: z.string(), branch: word.optional(), message: prompt.optional() });
+export const acted = z.object({ said: z.string() });
+
+export type OverviewInput = z.infer<typeof overviewInput>;
+export type OverviewRow = z.infer<typeof overviewRow>;
+export type Overview = z.infer<typeof overview>;
+export type TimelineInput = z.infer<typeof timelineInput>;
+export type TimelineEvent = z.infer<typeof timelineEvent>;
+export type Timeline = z.infer<typeof timeline>;
+export type KeyedInput = z.infer<typeof keyedInput>;
+export type InspectInput = z.infer<typeof inspectInput>;
+export type Details = z.infer<typeof details>;
+export type Inspected = z.infer<typeof inspected>;
+export type Patch = z.infer<typeof patch>;
+export type PlanInput = z.infer<typeof planInput>;
+export type Plan = z.infer<typeof plan>;
+export type ActInput = z.infer<typeof actInput>;
+export type Acted = z.infer<typeof acted>;
+export type MessageInput = z.infer<typeof messageInput>;

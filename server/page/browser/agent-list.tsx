@@ -1,0 +1,182 @@
+import { useComputed } from "@preact/signals";
+import type { ComponentChildren, VNode } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { counted, unlisted } from "../../cli/words.ts";
+import type { AgentState } from "./agent-state.ts";
+import {
+  choose,
+  chosen,
+  groups,
+  inPane,
+  isPutAway,
+  openBatches,
+  overview,
+  showRemoved,
+  toggleBatch,
+  wordsOf,
+} from "./fleet-state.ts";
+import { Elapsed, Status } from "./parts.tsx";
+import { isBusy, statusOf } from "./wording.ts";
+
+interface RowProps {
+  id: string;
+  name: string;
+  expanded?: boolean;
+  onClick(): void;
+  children: ComponentChildren;
+}
+
+function Row({ id, name, expanded, onClick, children }: RowProps): VNode {
+  const row = useRef<HTMLButtonElement>(null);
+  const isChosen = useComputed(() => chosen.value === id).value;
+  useLayoutEffect(() => {
+    if (isChosen) row.current?.scrollIntoView({ block: "nearest" });
+  }, [isChosen]);
+  return (
+    // The list is one stop for the Tab key.
+    <button
+      ref={row}
+      type="button"
+      class="row"
+      data-name={name}
+      aria-current={isChosen}
+      aria-expanded={expanded}
+      tabIndex={isChosen ? 0 : -1}
+      onClick={onClick}
+    >
+      {children}
+    </button>
+  );
+}
+
+function AgentRow({ agent }: { agent: AgentState }): VNode {
+  const row = agent.row.value;
+  const { name, ended, task, about, news } = wordsOf(agent);
+  const { word, tone } = statusOf(row);
+  const open = (): void => {
+    choose(agent.key);
+    inPane.value = true;
+  };
+  return (
+    <li>
+      <Row id={agent.key} name={name} onClick={open}>
+        <span class="name">{name}</span>
+        <Status word={word} tone={tone} />
+        <span class="time">{isBusy(row) ? <Elapsed since={row.since} /> : ended}</span>
+        <span class="second">
+          <span class="task">{task}</span>
+          <span class="about">{about}</span>
+        </span>
+        {news && <span class={`news ${tone}`}>{news}</span>}
+      </Row>
+    </li>
+  );
+}
+
+/** How many of these agents stand how. */
+export function Tally({ members }: { members: AgentState[] }): VNode {
+  const statuses = Map.groupBy(
+    members.map(({ row }) => statusOf(row.value)),
+    ({ word }) => word,
+  );
+  return (
+    <span class="tally">
+      {[...statuses].map(([word, alike]) => (
+        <Status
+          key={word}
+          word={word === "question" ? counted(alike.length, word) : `${alike.length} ${word}`}
+          tone={alike[0]?.tone ?? ""}
+        />
+      ))}
+    </span>
+  );
+}
+
+function BatchRow({ id, batch, members }: { id: string; batch: string; members: AgentState[] }): VNode {
+  const isOpen = openBatches.value.has(id);
+  const toggle = (): void => {
+    choose(id);
+    toggleBatch(id);
+  };
+  return (
+    <li>
+      <Row id={id} name={batch} expanded={isOpen} onClick={toggle}>
+        <span class="name">{batch}</span>
+        <span class="time">batch of {members.length}</span>
+        <Tally members={members} />
+      </Row>
+      {isOpen && (
+        <ul class="members">
+          <li class="whole">
+            <button
+              type="button"
+              onClick={() => {
+                choose(id);
+                inPane.value = true;
+              }}
+            >
+              The whole batch
+            </button>
+          </li>
+          {members.map((agent) => (
+            <AgentRow key={agent.key} agent={agent} />
+          ))}
+        </ul>
+      )}
+    </li>
+  );
+}
+
+function Note(): VNode | null {
+  const view = overview.value;
+  if (!view) return null;
+  if (view.agents.length === 0)
+    return (
+      <p class="note">
+        No agents yet. Ask Claude to delegate, or run <code>deleg8 spawn NAME PROMPT</code>
+      </p>
+    );
+  if (groups.value.length === 0) return <p class="note">No agent matches the filter.</p>;
+  const more = unlisted(view);
+  return more > 0 ? (
+    <p class="note">
+      {more} more, which do not need you, are not listed. <code>deleg8 list</code> has all.
+    </p>
+  ) : null;
+}
+
+function PutAway(): VNode | null {
+  const count = overview.value?.removed?.filter(isPutAway).length;
+  if (!count) return null;
+  return (
+    <button
+      type="button"
+      class="gap"
+      onClick={() => {
+        showRemoved.value = true;
+      }}
+    >
+      Show {counted(count, "removed agent")}
+    </button>
+  );
+}
+
+export function AgentList(): VNode {
+  return (
+    <section id="fleet" aria-label="Agents">
+      {/* One list, so that a row which passes to another group keeps the focus. */}
+      <ul>
+        {groups.value.flatMap(({ name, items }) => [
+          <li key={name} class="group">
+            <h2>{name}</h2>
+          </li>,
+          ...items.map((item) =>
+            "batch" in item ? <BatchRow key={item.id} {...item} /> : <AgentRow key={item.id} agent={item.agent} />,
+          ),
+        ])}
+      </ul>
+      <Note />
+      <PutAway />
+    </section>
+  );
+}

@@ -1,0 +1,138 @@
+import { batch, computed, type Signal, signal } from "@preact/signals";
+import { messageOf } from "../../../registry/refusal.ts";
+import type { Details, Inspected, OverviewRow, Patch, TimelineEvent } from "../../../registry/schemas/page.ts";
+import type { Frame } from "../../../registry/schemas/results.ts";
+import { call, change, NoAnswer } from "./api.ts";
+import { lastTurnMs, spansOf } from "./spans.ts";
+import { pageWords } from "./wording.ts";
+
+/** Beyond this many frames or characters, the transcript lets go of what is furthest from the reader. */
+const KEPT_FRAMES = 1500;
+const KEPT_TEXT = 1_000_000;
+
+/** A message that is being written. */
+export interface Draft {
+  text: string;
+  /** A choice to steer or interrupt holds only for the turn during which it was made. */
+  mode?: { name: "steer" | "interrupt"; turn?: number };
+  allow?: string[];
+  sync?: boolean;
+  usd?: string;
+}
+
+/** All that the page knows of one agent, and all that the user has begun for it. */
+export class AgentState {
+  readonly key: string;
+  readonly row: Signal<OverviewRow>;
+  readonly events = signal<TimelineEvent[]>([]);
+  readonly spans = computed(() => spansOf(this.events.value));
+  readonly took = computed(() => lastTurnMs(this.spans.value));
+  readonly details = signal<Details>();
+  /** By `seq`, perhaps with gaps. */
+  readonly frames = signal<Frame[]>([]);
+  readonly patch = signal<Patch>();
+  readonly draft = signal<Draft>({ text: "" });
+  readonly mode = computed(() => {
+    const { mode } = this.draft.value;
+    const { state, turn } = this.row.value;
+    return mode && state === "running" && mode.turn === turn ? mode.name : "queue";
+  });
+  readonly sending = signal(false);
+  /** What came of the last button. */
+  readonly said = signal<{ text: string; refused?: boolean }>();
+  /** Whether each fold is open, and how far each tab is scrolled. */
+  readonly folds = new Map<string, boolean>();
+  readonly scrolled = new Map<string, number>();
+  /** The reader is at the transcript's end. */
+  following = true;
+  /** The last message to which no answer came. Sent again under its id, it cannot run twice. */
+  #unanswered?: { id: string; draft: Draft; input: object };
+
+  constructor(row: OverviewRow) {
+    this.key = row.key;
+    this.row = signal(row);
+  }
+
+  /** How calls name it. */
+  get address(): { agent_id: string; key: string } {
+    return { agent_id: this.row.peek().agent_id, key: this.key };
+  }
+
+  update(row: OverviewRow): void {
+    if (JSON.stringify(row) !== JSON.stringify(this.row.peek())) this.row.value = row;
+  }
+
+  edit(change: Partial<Draft>): void {
+    this.draft.value = { ...this.draft.peek(), ...change };
+  }
+
+  refuse(error: unknown): void {
+    this.said.value = { text: pageWords(messageOf(error)), refused: true };
+  }
+
+  /** Keeps its details and transcript current until `signal` fires, or a call fails. */
+  async follow(signal: AbortSignal): Promise<void> {
+    for (let seen: string | undefined; ; ) {
+      const input = { ...this.address, seen, after: this.frames.peek().at(-1)?.seq };
+      const { details, frames, version }: Inspected = await call("inspect", input, { signal });
+      seen = version;
+      batch(() => {
+        this.details.value = details;
+        if (frames.length) this.frames.value = [...this.#kept(), ...frames];
+      });
+    }
+  }
+
+  /** Whoever has scrolled back is not pulled away by a flood: the middle goes, and not the start. */
+  #kept(): Frame[] {
+    const frames = this.frames.peek();
+    const size = frames.reduce((sum, frame) => sum + ("text" in frame ? frame.text.length : 0), 0);
+    const room = this.following ? 1 : 3;
+    if (frames.length <= room * KEPT_FRAMES && size <= room * KEPT_TEXT) return frames;
+    return this.following ? frames.slice(frames.length >> 1) : frames.slice(0, frames.length * 0.75);
+  }
+
+  async fillGap(before: number): Promise<void> {
+    const after = this.frames.peek().findLast(({ seq }) => seq < before)?.seq;
+    const { frames } = await call<Inspected>("inspect", { ...this.address, after, before });
+    const all = new Map([...this.frames.peek(), ...frames].map((frame) => [frame.seq, frame]));
+    this.frames.value = [...all.values()].sort((a, b) => a.seq - b.seq);
+  }
+
+  async readDiff(signal: AbortSignal): Promise<void> {
+    this.patch.value = await call<Patch>("patch", this.address, { signal });
+  }
+
+  async send(): Promise<void> {
+    const draft = this.draft.peek();
+    if (this.sending.peek() || !draft.text.trim()) return;
+    const attempt = this.#unanswered?.draft === draft ? this.#unanswered : this.#attempt(draft);
+    this.sending.value = true;
+    this.said.value = undefined;
+    try {
+      await change("page send", attempt.input, attempt.id);
+      this.draft.value = { text: "" };
+      this.following = true;
+    } catch (error) {
+      this.#unanswered = attempt;
+      const unknown = "It is not known whether the message arrived. Send it again as it is: it cannot run twice.";
+      this.refuse(error instanceof NoAnswer ? unknown : error);
+    }
+    this.sending.value = false;
+  }
+
+  #attempt(draft: Draft): { id: string; draft: Draft; input: object } {
+    const { text, allow, sync, usd } = draft;
+    const { agent_id, key } = this.address;
+    const budget = usd ? { usd: Number(usd) } : undefined;
+    const send = {
+      agent_id,
+      message: text,
+      mode: this.mode.peek(),
+      allow: allow?.length ? allow : undefined,
+      sync,
+      budget,
+    };
+    return { id: crypto.randomUUID(), draft, input: { key, turn: draft.mode?.turn, send } };
+  }
+}

@@ -1,0 +1,115 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Check } from "../../../registry/schemas/results.ts";
+import type { MergedFinding } from "../../../registry/schemas/review.ts";
+import { dotted } from "../../cli/words.ts";
+import type { AgentState } from "./agent-state.ts";
+import { now } from "./live.ts";
+import { Markdown } from "./markdown.tsx";
+import { pageWords, refusedSubject, seconds } from "./wording.ts";
+
+/** Small pieces that several views use. */
+
+interface FoldProps {
+  agent: AgentState;
+  /** Under this name the agent remembers whether it is open. */
+  id: string;
+  class?: string;
+  startsOpen?: boolean;
+  heading: ComponentChildren;
+  /** Drawn only while it is open. */
+  children: () => ComponentChildren;
+}
+
+export function Fold({ agent: { folds }, id, startsOpen = false, heading, children, ...rest }: FoldProps): VNode {
+  if (!folds.has(id)) folds.set(id, startsOpen);
+  const [open, setOpen] = useState(folds.get(id));
+  const toggled = ({ currentTarget }: { currentTarget: HTMLDetailsElement }): void => {
+    folds.set(id, currentTarget.open);
+    setOpen(currentTarget.open);
+  };
+  return (
+    <details {...rest} open={open} onToggle={toggled}>
+      <summary>{heading}</summary>
+      {open && children()}
+    </details>
+  );
+}
+
+export function Elapsed({ since }: { since: number }): VNode {
+  return <>{seconds(now.value - since)}</>;
+}
+
+export function Status({ word, tone }: { word: string; tone: string }): VNode {
+  return <span class={`status ${tone}`}>{word}</span>;
+}
+
+/** Where a path must wrap it does so, since its end says the most. */
+export function Path({ path }: { path: string }): VNode {
+  const name = path.search(/[^/]*\/?$/);
+  return (
+    <code class="path">
+      <span>{path.slice(0, name)}</span>
+      {path.slice(name)}
+    </code>
+  );
+}
+
+export function CheckView({ agent, id, check }: { agent: AgentState; id: string; check: Check }): VNode {
+  const { command, exit_code, output } = check;
+  const heading = (
+    <>
+      <b>check</b>
+      <strong>{exit_code ? `exit ${exit_code}` : "passed"}</strong>
+      <code>{command}</code>
+    </>
+  );
+  return (
+    <Fold agent={agent} id={id} class={`event check ${exit_code ? "bad" : "good"}`} heading={heading}>
+      {() => <pre>{`$ ${command}\n${output || "No output."}`}</pre>}
+    </Fold>
+  );
+}
+
+/** Fills in the message for the user, who can change it and then sends it. */
+export function propose(agent: AgentState, text: string, more: Parameters<AgentState["edit"]>[0] = {}): void {
+  agent.edit({ text: agent.draft.peek().text || text, ...more });
+  document.getElementById("message")?.focus();
+}
+
+export function Refused({ agent, text }: { agent: AgentState; text: string }): VNode {
+  const subject = refusedSubject(text);
+  const allow = (subject: string): void =>
+    propose(agent, "What was refused is allowed for this turn. Go on.", {
+      allow: [...new Set(agent.draft.peek().allow).add(subject)],
+    });
+  return (
+    <div class="event refusal bad">
+      <b>refused</b>
+      <span>
+        {pageWords(text)
+          .replace(/^Refused /, "")
+          .split("`")
+          .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
+      </span>
+      {subject && !agent.row.peek().removed && (
+        <button type="button" aria-label={`Allow ${subject}`} onClick={() => allow(subject)}>
+          Allow
+        </button>
+      )}
+    </div>
+  );
+}
+
+export function FindingView({ finding }: { finding: Omit<MergedFinding, "by"> & { by?: string[] } }): VNode {
+  const { severity, file, lines, reason, by, also = [], not_found } = finding;
+  return (
+    <div class={`finding ${severity < "P2" ? "bad" : "waiting"}`}>
+      <p>
+        <strong>{severity}</strong>{" "}
+        {dotted([file, lines.join("–")].filter(Boolean).join(":"), by?.join(", "), not_found)}
+      </p>
+      <Markdown text={[reason, ...also].join("\n\n")} />
+    </div>
+  );
+}
