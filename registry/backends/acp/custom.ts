@@ -58,12 +58,16 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   // ACP gives the cost of the whole conversation. After a resume, the first figure is only the base for the next.
   let counted = opening.from ? undefined : 0;
   let total: number | undefined;
+  // A request about one side of a call, such as the folder that it touches, may come without the call's own kind.
+  const reported = new Map<string, ToolCallUpdate>();
   return await AcpConversation.open(host, opening, {
     login,
     streamsInput: true,
     mcpServers: [tools.server],
     async permit(call: ToolCallUpdate, turn: AcpTurn): Promise<boolean> {
-      const refusal = await permissions.judge(call, read(call), turn);
+      const whole = (call.kind ?? "other") === "other" && reported.get(call.toolCallId);
+      const isKnown = whole && (whole.kind ?? "other") !== "other";
+      const refusal = await permissions.judge(call, (isKnown && read(whole)) || read(call), turn);
       if (refusal === undefined) return true;
       // A refusal carries no reason, so the model is stopped and prompted with it.
       turn.tell(`Your call "${call.title ?? call.name}" did not run. ${refusal} Go on with your task.`);
@@ -72,6 +76,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
     },
     observe(update: SessionUpdate, turn: AcpTurn): SessionUpdate {
       permissions.observe(update, turn);
+      if ("toolCallId" in update) reported.set(update.toolCallId, { ...reported.get(update.toolCallId), ...update });
       if (update.sessionUpdate === "usage_update" && update.cost?.currency === "USD")
         total = Number(update.cost.amount) || total;
       return update;
@@ -82,6 +87,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       counted = total ?? counted;
     },
     async conclude(end: TurnEnd): Promise<TurnEnd> {
+      reported.clear();
       await permissions.endTurn();
       return end;
     },
