@@ -85,6 +85,17 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       expect([shown, ...stored].some((text) => text.includes("from-dotenv-1"))).toBe(false);
     });
 
+    test("send lets a command, a file and a host through for one turn", async () => {
+      using stranger = serve("stranger.test");
+      const notes = join(world.env.HOME, "notes.txt");
+      const attempt = () => world.model.script(shell(`curl -s ${stranger.url} > ${notes}`), shell("git commit -qm x --allow-empty"));
+      const { agent_id } = await spawn([]);
+      const allow = ["git commit *", notes, "stranger.test"];
+      expect((await world.call("send", { agent_id, message: attempt(), allow })).violations).toBeUndefined();
+      expect([readFileSync(notes, "utf8"), world.git("log", "-1", "--format=%s")]).toEqual(["reached", "x"]);
+      expect((await world.call("send", { agent_id, message: attempt() })).violations).toHaveLength(2);
+    });
+
     test("the web is read with no secret in the arguments, and not at all with network off", async () => {
       if (!fetch) {
         const model = fixtures[backend].plainModel;
@@ -101,5 +112,16 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       expect(closed.violations).toEqual([expect.stringContaining("network is off")]);
       expect(page.heard).not.toContain("/closed");
     });
+  });
+
+  test("a backend inside the sandbox keeps its provider on another host, even with network off", async () => {
+    await using world = await startWorld({ backends: ["gemini"] });
+    using provider = serve("files.test", (request) => fetch(request.url.replace(/^.*?:\d+/, world.model.url), request));
+    using stranger = serve("stranger.test");
+    world.env.GOOGLE_GEMINI_BASE_URL = provider.url;
+    const initial_prompt = world.model.script(shell(`curl -s ${stranger.url}`), "Still here.");
+    const agent = await world.call("spawn", { agent_id: "a", backend: "gemini", network: "off", initial_prompt });
+    expect(agent).toMatchObject({ text: "Still here.", violations: [expect.stringContaining("stranger.test")] });
+    expect(provider.heard.length).toBeGreaterThan(1);
   });
 });
