@@ -33,7 +33,7 @@ function objectionTo(path: string, workplace: Workplace): string | undefined {
   if (!isWithin(path, root) && [home.root, home.sockets].some((folder) => meets(realPath(folder))))
     return "holds deleg8's own state, which no agent may reach";
   const configs = [root, projectRoot, realHome(env)].map((folder) => realPath(join(folder, ".claude/deleg8.local.md")));
-  if (configs.some((file) => path === file || path === dirname(file)))
+  if (configs.some((file) => [file, dirname(file)].some((own) => own.toLowerCase() === path.toLowerCase())))
     return "holds the user's config, which only the user may change";
   if (credentials.some(meets))
     return "holds credentials, or what the config hides. Only the user can open it, with readable in the config";

@@ -19,6 +19,9 @@ const BACKEND_LOGINS = [
   "~/.omp/agent/agent.db", "~/.omp/agent/agent.db-wal", "~/.omp/agent/models.yml", "~/.omp/agent/.env", "~/.omp/.env",
   "$PI_CODING_AGENT_DIR/agent.db", "$PI_CODING_AGENT_DIR/agent.db-wal", "$XDG_DATA_HOME/omp/agent.db",
   "~/.pi/agent/auth.json", "$XDG_CONFIG_HOME/github-copilot",
+  // Their settings hold the keys of providers and MCP servers.
+  "~/.claude/settings.json", "~/.codex/config.toml", "$CODEX_HOME/config.toml", "~/.gemini/settings.json",
+  "$XDG_CONFIG_HOME/opencode/opencode.json", "$XDG_CONFIG_HOME/opencode/opencode.jsonc", "~/.omp/agent/mcp.json",
 ];
 
 // biome-ignore format: a table

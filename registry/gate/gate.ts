@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { realPath } from "../paths.ts";
-import { endTagged, findable, type Tag, tagged } from "../processes/tags.ts";
+import { endTagged, type Tag } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
-import { type Protections, protectionsFor, sandboxWrapper } from "../sandbox/probe.ts";
+import { type Protections, protectionsFor } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import { mountsFor } from "./allow.ts";
-import { type Workplace, withoutCheckout } from "./bounds.ts";
+import type { Workplace } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, whyHidden } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
 import { ComparedWrites } from "./compared-writes.ts";
@@ -22,6 +22,7 @@ import { MAY_ASK } from "./rules.ts";
 import { Scope } from "./scope.ts";
 import { checkWrite, recordWrite } from "./tool-writes.ts";
 import { TurnLocks } from "./turn-locks.ts";
+import { wrapperFor } from "./wrapper.ts";
 
 interface GateOptions extends Workplace {
   agent: string;
@@ -230,24 +231,7 @@ export class AgentGate implements Gate, RecorderOwner {
   }
 
   async #wrapper(isCheck = false): Promise<string[]> {
-    const { recorder, protections } = await this.#recording();
-    const { unset, set, readable } = await this.reach.environment();
-    this.scope.readable = readable;
-    const { plan, launcher } = await recorder.wrap();
-    const { confinement, rules, variables, tag } = this.#options;
-    // Each of Seatbelt's sandboxes stands alone, so an agent that may write could not stop its own server.
-    const confines = {
-      network: !this.reach.isOpen,
-      signals: confinement === "conversation" || rules.sandbox === "read-only",
-    };
-    return [
-      "/usr/bin/env",
-      ...["DELEG8_GATE", ...unset].flatMap((name) => ["-u", name]),
-      ...Object.entries({ ...set, ...variables, ...tagged(tag) }).map(([name, value]) => `${name}=${value}`),
-      ...findable(tag),
-      ...sandboxWrapper(protections, { ...(isCheck ? withoutCheckout(plan, this.#options) : plan), confines }),
-      ...launcher,
-    ];
+    return wrapperFor(this, await this.#recording(), this.#options, isCheck);
   }
 
   async #run(

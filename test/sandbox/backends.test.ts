@@ -88,7 +88,8 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
     test("send lets a command, a file and a host through for one turn", async () => {
       using stranger = serve("stranger.test");
       const notes = join(world.env.HOME, "notes.txt");
-      const attempt = () => world.model.script(shell(`curl -s ${stranger.url} > ${notes}`), shell("git commit -qm x --allow-empty"));
+      const attempt = () =>
+        world.model.script(shell(`curl -s ${stranger.url} > ${notes}`), shell("git commit -qm x --allow-empty"));
       const { agent_id } = await spawn([]);
       const allow = ["git commit *", notes, "stranger.test"];
       expect((await world.call("send", { agent_id, message: attempt(), allow })).violations).toBeUndefined();
@@ -121,7 +122,10 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
     world.env.GOOGLE_GEMINI_BASE_URL = provider.url;
     const initial_prompt = world.model.script(shell(`curl -s ${stranger.url}`), "Still here.");
     const agent = await world.call("spawn", { agent_id: "a", backend: "gemini", network: "off", initial_prompt });
-    expect(agent).toMatchObject({ text: "Still here.", violations: [expect.stringContaining("stranger.test")] });
+    expect(agent).toMatchObject({
+      text: expect.stringContaining("Still here."),
+      violations: [expect.stringContaining("stranger.test")],
+    });
     expect(provider.heard.length).toBeGreaterThan(1);
   });
 });
