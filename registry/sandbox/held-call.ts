@@ -1,6 +1,6 @@
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
 import { type Act, O_CREAT, O_PATH, type Place, signatures } from "./filter.ts";
-import { AT_FDCWD, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
+import { AT_FDCWD, cString, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
 
 /** A system call that waits for the watcher. Paths are absolute and real, and hold bytes, one to a character. */
 export interface HeldCall {
@@ -39,7 +39,14 @@ const link = memory(32);
 export function readMemory(thread: number, address: bigint, size: number): Buffer | number {
   remote.writeBigUInt64LE(address, 0);
   remote.writeUInt32LE(size, 8);
-  const read = syscall("process_vm_readv", thread, local, 1, remote, 1, 0);
+  let read = syscall("process_vm_readv", thread, local, 1, remote, 1, 0);
+  // Some container runtimes' default profiles lack that call. This slower way needs the same rights over the process.
+  if (read === -ERRNO.EPERM || read === -ERRNO.ENOSYS) {
+    const file = syscall("openat", AT_FDCWD, cString(`/proc/${thread}/mem`), O_CLOEXEC);
+    if (file < 0) return file === -ERRNO.EACCES ? ERRNO.EPERM : -file;
+    read = syscall("pread64", file, text, size, Number(address));
+    syscall("close", file);
+  }
   return read < 0 ? -read : text.subarray(0, read);
 }
 

@@ -8,7 +8,7 @@ const NUMBERS = {
   epoll_ctl: [233, 21], inotify_add_watch: [254, 27], inotify_rm_watch: [255, 28], openat: [257, 56],
   readlinkat: [267, 78], epoll_pwait: [281, 22], eventfd2: [290, 19], epoll_create1: [291, 20],
   inotify_init1: [294, 26], process_vm_readv: [310, 270], seccomp: [317, 277], io_uring_setup: [425, 425],
-  openat2: [437, 437], kill: [62, 129], getpgid: [121, 155], prlimit64: [302, 261],
+  openat2: [437, 437], kill: [62, 129], getpgid: [121, 155], prlimit64: [302, 261], pread64: [17, 67],
 } as const;
 
 /** Which of two numbers is this machine's. */
