@@ -1,6 +1,9 @@
+import { rollBackRewrites } from "../changes/rewrite.ts";
 import { look } from "../files.ts";
+import { toPath } from "../git/paths.ts";
 import { isWithin } from "../paths.ts";
 import type { AgentRecord, Place } from "../store/records.ts";
+import type { RewritePlan } from "../store/rewrites.ts";
 import type { Store } from "../store/store.ts";
 
 /** An inode's number is used again, but not with the same time of birth. Some disks do not keep that. */
@@ -9,9 +12,27 @@ function identityOf(folder: string): string | undefined {
   return stats?.birthtimeMs ? `${stats.ino} ${stats.birthtimeMs}` : undefined;
 }
 
+const mover =
+  (from: string, to: string) =>
+  (path: string): string =>
+    isWithin(path, from) ? to + path.slice(from.length) : path;
+
+function movePlan({ id, staging, steps }: RewritePlan, from: string, to: string): RewritePlan {
+  const moved = mover(toPath(from), toPath(to));
+  return {
+    id,
+    staging: staging.map(mover(from, to)),
+    steps: steps.map((step) => ({
+      ...step,
+      path: moved(step.path),
+      ...("parked" in step && { parked: moved(step.parked) }),
+    })),
+  };
+}
+
 /** Gives a record the paths that it has now that its project has moved. */
 export function moveRecord(record: AgentRecord, from: string, to: string): AgentRecord {
-  const moved = (path: string): string => (isWithin(path, from) ? to + path.slice(from.length) : path);
+  const moved = mover(from, to);
   const movePlace = (place: Place): void => {
     place.cwd = moved(place.cwd);
     place.project.root = moved(place.project.root);
@@ -34,8 +55,10 @@ export function followRename(store: Store, root: string): string | undefined {
   else {
     store.atomically(() => {
       rename(known);
+      for (const plan of store.rewrites.all()) store.rewrites.save(movePlan(plan, known, root));
       store.projects.put(root, identity);
     });
+    void rollBackRewrites(store, root);
   }
   return known;
 }

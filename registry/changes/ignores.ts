@@ -37,8 +37,8 @@ export function bearsOnKinds(path: string): boolean {
 /** Tells the kind of each path in a tree, from its ignore files. Paths are text, from the top, and need not exist. */
 export class Ignores {
   readonly #home: string;
-  readonly #index: string | undefined;
-  readonly #exclude: string;
+  #index: string | undefined;
+  #exclude = "";
   #general?: Promise<string>;
   #generalFile = "";
   #tracked?: { size: number | undefined; listing: Promise<string> };
@@ -51,14 +51,17 @@ export class Ignores {
     home: Home,
     private readonly env: Env,
   ) {
-    const [own = "", common = ""] = gitFolders(root);
     this.#home = relative(root, home.root);
-    this.#index = isCheckout(root) ? join(own, "index") : undefined;
-    this.#exclude = join(common, "info", "exclude");
+    this.forget();
   }
 
-  /** Reads the ignore files again when they next matter. */
+  /** Reads the ignore files again when they next matter. The tree may also have become a repository, or ceased to be one. */
   forget(): void {
+    const [own = "", common = ""] = gitFolders(this.root);
+    const index = isCheckout(this.root) ? join(own, "index") : undefined;
+    if (index !== this.#index) this.#general = undefined;
+    this.#index = index;
+    this.#exclude = join(common, "info", "exclude");
     for (const known of [this.#rules, this.#folders, this.#holdsTracked]) known.clear();
     // Any `git status` rewrites the index, but a change in what is tracked alters its size.
     if (this.#index && this.#tracked?.size !== look(this.#index)?.size) this.#tracked = undefined;

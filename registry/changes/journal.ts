@@ -1,11 +1,12 @@
+import type { Stats } from "node:fs";
 import { look } from "../files.ts";
 import { foldersAbove, type Path, sortedNames } from "../git/paths.ts";
-import { serially } from "../pace.ts";
+import { paced, serially, singleFile } from "../pace.ts";
 import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { bearsOnKinds } from "./ignores.ts";
 import { type Fate, SMALL } from "./kept.ts";
 import type { Tree } from "./tree.ts";
-import { ABSENT, isFolder, isUnread, joined, pathsOf, unread } from "./versions.ts";
+import { ABSENT, isFolder, isUnread, joined, pathsOf, stampOf, unread } from "./versions.ts";
 
 /** Paths from the top of the working tree. */
 export interface ChangedFiles {
@@ -19,8 +20,8 @@ export interface ChangedFiles {
 export interface WriteOptions {
   fate: Fate;
   tool?: boolean;
-  /** A file arrives here by a rename, so its content may be kept nowhere else and must be read. */
-  arrives?: boolean;
+  /** The file that a rename brings here. Its content may be kept nowhere else. */
+  arrives?: Stats;
   /** A generated folder that moves with the one around it, and is recorded as one thing. */
   whole?: boolean;
 }
@@ -33,10 +34,18 @@ interface Writing extends WriteOptions {
   writers: number;
 }
 
+/** A folder's rename ends thousands of writes together. Past this many, they let the daemon's other work through. */
+const MOST_ENDS_AT_ONCE = 100;
+
 /** For each tree, the paths that agents are writing just now. */
 const writingIn = new WeakMap<Tree, Map<Path, Map<Journal, Writing>>>();
 
 const journals = new WeakMap<Tree, Map<string, WeakRef<Journal>>>();
+
+/** Whether any agent is writing this path. */
+export function isBeingWritten(tree: Tree, path: Path): boolean {
+  return writingIn.get(tree)?.has(path) ?? false;
+}
 
 /** Names for a result. A nested `.git` is one name, and a folder is named only if nothing in it is. */
 export function namesOf(edits: Edit[]): string[] {
@@ -97,26 +106,31 @@ export class Journal {
   /** What a file that is still open has had written so far stays with the turn before. */
   async startTurn(turn: number): Promise<void> {
     const earlier = this.#turn;
-    this.#turn = turn;
     if (turn === earlier) return;
+    // The new turn may replace a large file that a background job has left unread.
+    await this.entries(earlier).catch(() => {});
+    this.#turn = turn;
     await this.#eachOpen(async (writing) => {
-      const { path } = writing.entry;
-      const now = await this.tree.kept.capture(this.tree.file(path), "changes");
-      this.#rows.save({ ...writing.entry, after: now }, false);
-      writing.entry = this.#add({ path, before: now, after: now }, "known", true);
+      const { entry } = writing;
+      const now = await this.tree.kept.capture(this.tree.file(entry.path), "changes");
+      writing.entry = this.tree.store.atomically(() => {
+        this.#rows.save({ ...entry, after: now }, false);
+        return this.#add({ path: entry.path, before: now, after: now }, entry.author, true);
+      });
+    }).catch(() => {
+      // With no room to keep a file as it is now, all that is written to it stays with the turn that opened it.
     });
   }
 
   /** Keeps what is at a path, and opens its entry. Rejects if it cannot, and the write must then not go ahead. */
   begin(path: Path, options: WriteOptions): Promise<EndWrite> {
     return this.#atPath(path, async () => {
-      const writing = this.#writing.get(path)?.get(this) ?? {
-        ...options,
-        entry: await this.#open(path, options),
-        writers: 0,
-      };
+      while (this.tree.rewriting) await this.tree.rewriting;
+      const begun = this.#writing.get(path)?.get(this);
+      if (begun?.arrives) await this.tree.kept.capture(this.tree.file(path), "changes");
+      const writing = begun ?? { ...options, entry: await this.#open(path, options), writers: 0 };
       writing.writers++;
-      writing.arrives ||= options.arrives;
+      writing.arrives = options.arrives;
       const all = this.#writing.getOrInsert(path, new Map()).set(this, writing);
       if (all.size > 1) for (const { entry } of all.values()) entry.author = "unattributed";
       return (shared) => {
@@ -128,21 +142,26 @@ export class Journal {
     });
   }
 
+  /** Call before a file's times are set, since a large one is known by them until it has been read. */
+  async beforeTouch(path: Path): Promise<void> {
+    const last = await this.#atPath(path, async () => this.#rows.last(this.agent, this.#turn, path));
+    if (last) await this.#read(last);
+  }
+
   /** For an edit that is over: one that comparison found, or that deleg8 made on the agent's behalf. */
   record(edit: Edit, author: Author): void {
     this.#add(edit, author, false);
   }
 
-  /** Whether any agent is writing this path. */
   isOpen(path: Path): boolean {
-    return this.#writing.has(path);
+    return isBeingWritten(this.tree, path);
   }
 
   /** Brings the store up to date. Files that are still open are entered as they are now. */
   async settle(): Promise<void> {
     await Promise.all(this.#ending);
-    await this.#eachOpen(async ({ entry, whole }) => {
-      entry.after = await this.#versionAfter(entry.path, whole);
+    await this.#eachOpen(async ({ entry }) => {
+      entry.after = await this.#versionAfter(entry.path);
       this.#rows.save(entry, true);
     });
     for (const entry of this.#unsaved) {
@@ -150,22 +169,21 @@ export class Journal {
       this.#unsaved.delete(entry);
     }
     // What is still open in the store was cut by a crash. Anyone may have written the file since.
-    for (const entry of this.#rows.open(this.agent)) {
-      await this.#atPath(entry.path, async () => {
-        if (this.#writing.get(entry.path)?.has(this) || !this.#rows.open(this.agent).some(({ id }) => id === entry.id))
-          return;
-        const after = await this.#versionAfter(entry.path);
+    await paced(this.#rows.open(this.agent), ({ id, path }) =>
+      this.#atPath(path, async () => {
+        const entry = this.#rows.ifOpen(id);
+        if (!entry || this.#writing.get(path)?.has(this)) return;
+        const after = await this.#versionAfter(path);
         this.#rows.save({ ...entry, after, author: after === entry.after ? entry.author : "inferred" }, false);
-      });
-    }
+      }),
+    );
   }
 
   /** The entries that have not been undone, oldest first. */
   async entries(turn?: number): Promise<JournalEntry[]> {
     await this.settle();
     const entries = this.#rows.standing(this.agent, turn);
-    for (const entry of entries.filter(({ after }) => isUnread(after) && !after.startsWith("4")))
-      await this.#read(entry);
+    for (const entry of entries.filter(({ after }) => isUnread(after))) await this.#read(entry);
     return entries.filter(({ before, after }) => before !== after);
   }
 
@@ -182,8 +200,12 @@ export class Journal {
 
   async #end(writing: Writing): Promise<void> {
     if (--writing.writers > 0) return;
-    const { entry, whole, arrives } = writing;
+    if (this.#ending.size > MOST_ENDS_AT_ONCE) await singleFile();
+    const { entry, whole, arrives, fate } = writing;
     const stats = look(this.tree.file(entry.path));
+    // A rename changes no content, so someone else has.
+    if (arrives && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives)) entry.author = "unattributed";
+    if (fate === "goes" && stats) this.tree.kept.unlink(entry.before, stats);
     // A large file may be written many times in a turn, so it is read once, when the entries are asked for.
     const later = stats && stats.size > SMALL && !stats.isDirectory() && !arrives && entry.author === "known";
     entry.after = later ? unread(stats) : await this.#versionAfter(entry.path, whole);
@@ -201,10 +223,15 @@ export class Journal {
   }
 
   #read(entry: JournalEntry): Promise<void> {
-    return this.#atPath(entry.path, async () => {
+    const isAsLeft = (): boolean => {
       const stats = look(this.tree.file(entry.path));
-      if (!stats || unread(stats) !== entry.after || this.isOpen(entry.path)) return;
-      entry.after = await this.#versionAfter(entry.path);
+      return stats?.isFile() === true && unread(stats) === entry.after;
+    };
+    return this.#atPath(entry.path, async () => {
+      if (!isAsLeft() || this.isOpen(entry.path)) return;
+      const after = await this.#versionAfter(entry.path);
+      if (!isAsLeft()) return;
+      entry.after = after;
       this.#rows.save(entry, false);
     });
   }
@@ -222,11 +249,11 @@ export class Journal {
   }
 
   async #eachOpen(visit: (writing: Writing) => Promise<void>): Promise<void> {
-    for (const [path, all] of [...this.#writing]) {
+    await paced([...this.#writing], async ([path, all]) => {
       const writing = all.get(this);
-      if (writing && !isFolder(writing.entry.before))
+      if (writing && !writing.whole && !isFolder(writing.entry.before))
         await this.#atPath(path, async () => writing.writers && visit(writing));
-    }
+    });
   }
 
   #atPath<T>(path: Path, task: () => Promise<T>): Promise<T> {

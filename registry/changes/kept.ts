@@ -30,7 +30,7 @@ const FETCHED_AT_ONCE = 200;
 /**
  * What becomes of the file that is being kept, which decides how:
  * - `changes`: it is copied, or cloned where the disk can.
- * - `goes`: it is about to be deleted or replaced, so a link to it is enough.
+ * - `goes`: it is about to be deleted or replaced, and no program has it open for writing, so a link to it is enough.
  * - `stays`: it remains on the disk, so a huge one is not kept.
  */
 export type Fate = "changes" | "goes" | "stays";
@@ -79,10 +79,17 @@ export class Kept {
     return join(this.folder, partsOf(version).id);
   }
 
-  /** One that has another link may still be changed through that, so it does not count. */
-  has(version: Version): boolean {
+  /** One that has another link may still be changed through that, and a power cut may leave one short. Neither counts. */
+  has(version: Version, size?: number): boolean {
     if (this.#users > 0) this.#recent.add(partsOf(version).id);
-    return hasContent(version) && look(this.file(version))?.nlink === 1;
+    const stats = hasContent(version) ? look(this.file(version)) : undefined;
+    return stats?.nlink === 1 && stats.size === (size ?? stats.size);
+  }
+
+  /** For a file that was to go and has stayed. A link to it would keep nothing, and would show in its count of links. */
+  unlink(version: Version, stayed: Stats): void {
+    const kept = stayed.nlink > 1 && hasContent(version) ? look(this.file(version)) : undefined;
+    if (kept?.ino === stayed.ino && kept.dev === stayed.dev) rmSync(this.file(version), { force: true });
   }
 
   /** A name for a temporary file or folder, which a later sweep removes if a crash leaves it. */
@@ -108,7 +115,7 @@ export class Kept {
   /** Gives the id. */
   async put(bytes: Uint8Array): Promise<string> {
     const id = idOf(bytes);
-    if (this.has(` ${id}`)) return id;
+    if (this.has(` ${id}`, bytes.length)) return id;
     await this.#add(bytes.length, (draft) => {
       writeFileSync(draft, bytes, { mode: 0o600 });
       return id;
@@ -122,7 +129,8 @@ export class Kept {
     const isSame = (): boolean => look(file)?.ctimeMs === stats.ctimeMs;
     if (isSame()) this.#known.set(key, id);
     else if (reads < MOST_READS) return this.capture(file, fate, reads + 1);
-    if (!fate || (fate === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`)) return `${mode} ${id}`;
+    if (!fate || (fate === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`, stats.size))
+      return `${mode} ${id}`;
 
     const copy = async (draft: string): Promise<string> => {
       await copyFile(file, draft, constants.COPYFILE_FICLONE);

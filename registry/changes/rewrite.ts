@@ -1,18 +1,33 @@
 import { chmodSync, constants, lstatSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { copyFile, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { look } from "../files.ts";
 import { foldersAbove, inWords, type Path, toPath, toText } from "../git/paths.ts";
 import { log } from "../log.ts";
 import { paced, serially } from "../pace.ts";
-import { shown } from "../paths.ts";
+import { isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { RewritePlan, Step } from "../store/rewrites.ts";
 import type { Store } from "../store/store.ts";
 import { STAGING } from "./ignores.ts";
+import { isBeingWritten } from "./journal.ts";
+import type { Fate } from "./kept.ts";
+import { filesOpen } from "./open-files.ts";
 import { take, takeBack } from "./steps.ts";
 import type { Tree } from "./tree.ts";
-import { ABSENT, hasContent, isFolder, isUnread, LINK, partsOf, permissionsOf, stampOf, unread } from "./versions.ts";
+import {
+  ABSENT,
+  hasContent,
+  isFolder,
+  isUnread,
+  LINK,
+  partsOf,
+  pathsOf,
+  permissionsOf,
+  stampOf,
+  unread,
+} from "./versions.ts";
 
 /** Edits to one tree. Each `before` is what is there now, and no path comes twice. */
 export interface Rewrite {
@@ -29,14 +44,18 @@ export function obtainable({ tree, edits }: Rewrite): (version: Version) => bool
 }
 
 /** Keeps a file that is about to be replaced, and gives its stamp. */
-async function keep(tree: Tree, edit: Edit, moves: boolean): Promise<string> {
+async function keep(tree: Tree, edit: Edit, fate: Fate): Promise<string> {
   const stats = tree.look(edit.path);
-  const found =
-    stats &&
-    (isUnread(edit.before) ? unread(stats) : await tree.kept.capture(tree.file(edit.path), moves ? "stays" : "goes"));
+  const found = stats && (isUnread(edit.before) ? unread(stats) : await tree.kept.capture(tree.file(edit.path), fate));
   if (!stats || found !== edit.before) throw new Error("it changed just now");
-  if (isUnread(found) && !moves) throw new Error("it cannot be read, and would be lost");
+  if (isUnread(found) && fate === "goes") throw new Error("it cannot be read, and would be lost");
   return stampOf(stats);
+}
+
+/** What a program went on writing to a file that has been replaced would be lost. */
+function refuseOpen(parts: Rewrite[], isOpen: (tree: Tree, path: Path) => boolean): void {
+  const open = parts.flatMap(({ tree, edits }) => pathsOf(edits).filter((path) => isOpen(tree, path)));
+  if (open.length > 0) throw new Error(`A running program has these files open for writing: ${inWords(open)}`);
 }
 
 /** Makes a file with this version, and gives its stamp. */
@@ -55,10 +74,13 @@ async function stage({ kept }: Tree, version: Version, file: string): Promise<st
 async function prepare({ tree, edits }: Rewrite, staging: string, working: (path: Path) => void): Promise<Step[]> {
   const whole = (path: Path): string => `${toPath(tree.root)}/${path}`;
   const sorted = edits.toSorted((a, b) => (a.path < b.path ? -1 : 1));
-  const lacking = new Set(
-    edits.map(({ after }) => after).filter((after) => holdsContent(after) && !tree.kept.has(after)),
+  const lacking = Map.groupBy(
+    edits.filter(({ after }) => holdsContent(after) && !tree.kept.has(after)),
+    ({ after }) => after,
   );
-  const moving = new Map<Version, { parked: string; stamp: string }>();
+  const leaving = Map.groupBy(edits, ({ before }) => before);
+  /** Files whose content is not kept, and which are moved to where it is wanted. */
+  const moving = new Map<Version, { parked: string; stamp: string }[]>();
   const steps: Record<"open" | "out" | "remove" | "make" | "in" | "close", Step[]> = {
     open: [],
     out: [],
@@ -71,7 +93,7 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
   const place = (): string => join(staging, `${count++}`);
   mkdirSync(staging, { mode: 0o700 });
 
-  for (const edit of sorted) {
+  await paced(sorted, async (edit) => {
     const { path, before, after } = edit;
     working(path);
     if (isFolder(before)) {
@@ -80,12 +102,15 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       if ((was & 0o700) !== 0o700) steps.open.push({ act: "chmod", path: whole(path), was, mode: was | 0o700 });
       if (!isFolder(after)) steps.remove.push({ act: "rmdir", path: whole(path), was: was | 0o700 });
     } else if (before !== ABSENT) {
-      const moves = lacking.has(before) && !moving.has(before);
-      const parking = { parked: toPath(place()), stamp: await keep(tree, edit, moves) };
-      if (moves) moving.set(before, parking);
+      const needed = lacking.get(before)?.length ?? 0;
+      const moves = (moving.get(before)?.length ?? 0) < needed;
+      const isCopiedToo = needed > (leaving.get(before)?.length ?? 0);
+      const stamp = await keep(tree, edit, isCopiedToo ? "changes" : moves ? "stays" : "goes");
+      const parking = { parked: toPath(place()), stamp };
+      if (moves) moving.getOrInsert(before, []).push(parking);
       steps.out.push({ act: "out", path: whole(path), ...parking });
     }
-  }
+  });
 
   const wanted = new Map(edits.map(({ path, after }) => [path, after]));
   const ready = new Set<Path>();
@@ -105,16 +130,26 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       continue;
     }
     const file = place();
-    const source = moving.get(after) ?? { parked: toPath(file), stamp: await stage(tree, after, file) };
+    const source = moving.get(after)?.pop() ?? { parked: toPath(file), stamp: await stage(tree, after, file) };
     steps.in.push({ act: "in", path: whole(path), ...source });
   }
   return [steps.open, steps.out, steps.remove.reverse(), steps.make, steps.in, steps.close.reverse()].flat();
 }
 
+/** The part of a plan that lies in a tree which has been renamed or unmounted waits until the tree is found again. */
 async function cleanUp(store: Store, { id, staging, steps }: RewritePlan): Promise<void> {
-  await paced(steps.toReversed(), takeBack);
+  const missing = staging.filter((folder) => !look(dirname(folder)));
+  const waits = ({ path }: Step): boolean => missing.some((folder) => isWithin(path, toPath(dirname(folder))));
+  await paced(steps.toReversed(), (step) => waits(step) || takeBack(step));
   for (const folder of staging) await rm(folder, { recursive: true, force: true });
-  store.ifRoom(() => store.rewrites.delete(id));
+  const rest = { id, staging: missing, steps: steps.filter(waits) };
+  store.ifRoom(() => (missing.length > 0 ? store.rewrites.save(rest) : store.rewrites.delete(id)));
+}
+
+/** Comparison takes the same turns, so it never sees half of a rewrite. */
+function inTurn({ staging }: RewritePlan, task: () => Promise<void>): Promise<void> {
+  const roots = [...new Set(staging.map((folder) => dirname(folder)))].sort();
+  return roots.reduce((inner, root) => () => serially(root, inner), task)();
 }
 
 /**
@@ -132,7 +167,18 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
     using _ = kept.use();
     const steps: Step[][] = [];
     let [at, taken] = ["", 0];
+    const over = Promise.withResolvers<void>();
+    using _writesGoOn = {
+      [Symbol.dispose](): void {
+        for (const { tree } of parts) tree.rewriting = undefined;
+        over.resolve();
+      },
+    };
     try {
+      if (parts.some(({ edits }) => edits.some(({ before }) => holdsContent(before)))) {
+        const open = await filesOpen();
+        refuseOpen(parts, (tree, path) => open.has(`${toPath(tree.root)}/${path}`));
+      }
       store.atomically(() => store.rewrites.save(plan));
       for (const [index, part] of parts.entries()) {
         await part.tree.fetch(part.edits.map(({ after }) => after));
@@ -149,6 +195,8 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
         store.journal.pin(agent, versions.filter(hasContent));
       });
       await store.flush();
+      refuseOpen(parts, isBeingWritten);
+      for (const { tree } of parts) tree.rewriting = over.promise;
       await paced(steps.flat(), (step) => {
         at = shown(step.path, toPath(first.tree.root));
         taken++;
@@ -161,20 +209,26 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
       });
     } catch (error) {
       await cleanUp(store, { ...plan, steps: steps.flat().slice(0, taken) });
+      for (const { tree, edits } of parts) {
+        for (const { path, before } of edits) {
+          const stayed = tree.look(path);
+          if (stayed) kept.unlink(before, stayed);
+        }
+      }
       const why = messageOf(error).replace(/\.$/, "");
       throw new Refusal(`Nothing was changed. ${at ? `Could not write ${toText(at)}: ` : ""}${why}.`);
     }
     for (const { tree, edits } of parts) for (const { path, after } of edits) tree.onEdit?.(path, after);
-    await cleanUp(store, plan);
   };
-  // Comparison takes the same turns, so it never sees half of a rewrite.
-  const roots = [...new Set(parts.map(({ tree }) => tree.root))].sort();
-  return roots.reduce((task, root) => () => serially(root, task), run)();
+  return inTurn(plan, () => run().then(() => cleanUp(store, plan)));
 }
 
-/** Takes back each `undo` and `merge` that a crash cut. One that cannot be is tried again at the next start. */
-export async function rollBackRewrites(store: Store): Promise<void> {
-  for (const plan of store.rewrites.all()) {
-    await cleanUp(store, plan).catch((error) => log(`rolling back ${plan.staging.join(", ")}: ${messageOf(error)}`));
+/** Takes back each `undo` and `merge` that was cut, or those in one tree. One that cannot be is tried at the next start. */
+export async function rollBackRewrites(store: Store, root?: string): Promise<void> {
+  const isThere = ({ staging }: RewritePlan): boolean => !root || staging.some((folder) => dirname(folder) === root);
+  for (const plan of store.rewrites.all().filter(isThere)) {
+    await inTurn(plan, () => cleanUp(store, plan)).catch((error) =>
+      log(`rolling back ${plan.staging.join(", ")}: ${messageOf(error)}`),
+    );
   }
 }

@@ -13,6 +13,10 @@ function stampAt(path: string): string | undefined {
   return stats && stampOf(stats);
 }
 
+function freeName(path: string): string {
+  return look(bytes(path)) ? freeName(path + BESIDE) : path;
+}
+
 function removeIfEmpty(folder: Buffer): void {
   try {
     rmdirSync(folder);
@@ -52,7 +56,7 @@ export function takeBack(step: Step): void {
     case "out":
       if (!look(bytes(step.parked))) return;
       mkdirSync(bytes(step.path.slice(0, step.path.lastIndexOf("/"))), { recursive: true });
-      renameSync(bytes(step.parked), present ? bytes(step.path + BESIDE) : path);
+      renameSync(bytes(step.parked), bytes(freeName(step.path)));
       return;
     case "in":
       if (stampAt(step.path) === step.stamp && !look(bytes(step.parked))) renameSync(path, bytes(step.parked));

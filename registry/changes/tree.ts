@@ -28,6 +28,8 @@ export class Tree {
   readonly git: Git;
   /** Told of each edit whose author is known. */
   onEdit?: (path: Path, after: Version) => void;
+  /** Set while `undo` or `merge` puts its files in place. Agents' writes wait for it. */
+  rewriting?: Promise<void>;
 
   /** `root` is a real path. */
   static at(root: string, home: Home, store: Store, env: Env): Tree {

@@ -1,4 +1,5 @@
 import { inWords, type Path, toPath } from "../git/paths.ts";
+import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
@@ -30,14 +31,15 @@ export interface UndoPlan extends Undone {
   edits: Edit[];
 }
 
-/** Bringing back a deleted file loses nothing, whoever deleted it. */
-function isSafe(chain: JournalEntry[]): boolean {
-  return chain.every(({ author }) => author === "known") || chain.at(-1)?.after === ABSENT;
+/**
+ * Where the part of a path's entries begins that can be taken back unasked: after the last that may be someone else's.
+ * Bringing back a deleted file loses nothing, whoever deleted it.
+ */
+function safeFrom(chain: JournalEntry[]): number {
+  return chain.findLastIndex(({ author, after }) => author !== "known" && after !== ABSENT) + 1;
 }
 
-function chainsOf(entries: JournalEntry[]): JournalEntry[][] {
-  return [...Map.groupBy(entries, ({ path }) => path).values()].filter((chain) => joined(chain).length > 0);
-}
+const changesSomething = (chain: JournalEntry[]): boolean => joined(chain).length > 0;
 
 /** The entries of one turn, by path: those to take back, and those to leave. */
 export async function chooseTurn(
@@ -49,9 +51,9 @@ export async function chooseTurn(
   const begun = new Set(journal.tree.store.journal.undoneTurns(journal.agent));
   const turns = Map.groupBy((await journal.entries(asked)).filter(isNamed), ({ turn }) => turn);
   for (const [turn, entries] of [...turns].sort(([a], [b]) => b - a)) {
-    const { taken = [], left = [] } = Object.groupBy(chainsOf(entries), (chain) =>
-      named || isSafe(chain) ? "taken" : "left",
-    );
+    const chains = [...Map.groupBy(entries, ({ path }) => path).values()];
+    const taken = chains.map((chain) => chain.slice(named ? 0 : safeFrom(chain))).filter(changesSomething);
+    const left = named ? [] : chains.map((chain) => chain.slice(0, safeFrom(chain))).filter(changesSomething);
     const unknown = named?.filter((name) => name && !entries.some(({ path }) => isWithin(path, name))) ?? [];
     if (unknown.length > 0)
       throw new Refusal(`files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`);
@@ -84,13 +86,13 @@ async function without(tree: Tree, chain: Edit[], present: Version): Promise<Ver
 async function editsWithout(tree: Tree, chains: Edit[][], what: string): Promise<Edit[]> {
   const edits: Edit[] = [];
   const changed: Path[] = [];
-  for (const chain of chains) {
+  await paced(chains, async (chain) => {
     const { path, before, after } = chain.at(-1) as Edit;
     const present = await tree.versionAt(path, before, after);
     const wanted = await without(tree, chain, present);
     if (wanted === undefined) changed.push(path);
     else if (wanted !== present) edits.push({ path, before: present, after: wanted });
-  }
+  });
   const wayOut = what === "undone" ? ", or name the other files in files" : "";
   refuse(changed, what, `someone else has changed these files since: %. Take those changes back first${wayOut}.`);
   return edits;

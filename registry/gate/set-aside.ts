@@ -1,7 +1,7 @@
 import { rmdirSync } from "node:fs";
 import { cp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { Journal } from "../changes/journal.ts";
+import type { EndWrite, Journal } from "../changes/journal.ts";
 import { ABSENT, isFolder } from "../changes/versions.ts";
 import { inWords, type Path, toText } from "../git/paths.ts";
 import { log } from "../log.ts";
@@ -35,8 +35,9 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<str
     );
     const left = chain.at(-1)?.after;
     if (!left || !isOnlyOurs || left !== (await tree.versionAt(path, left))) continue;
-    const end = await journal.begin(path, { fate: "stays" });
+    let end: EndWrite | undefined;
     try {
+      end = await journal.begin(path, { fate: "stays" });
       if (isFolder(left)) rmdirSync(tree.file(path));
       else {
         const [from, to] = [tree.root, folder].map((top) => join(top, toText(path))) as [string, string];
@@ -48,7 +49,7 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<str
       // A folder stays if it leads to files in the scope.
       if (!isFolder(left)) log(`setting ${toText(path)} aside: ${messageOf(error)}`);
     }
-    await end();
+    await end?.();
   }
   return taken.length > 0
     ? `Set aside, as new files outside the scope: ${inWords(taken)}. They are in ${folder}.`

@@ -1,8 +1,10 @@
 import type { Stats } from "node:fs";
-import type { Journal, WriteOptions } from "../changes/journal.ts";
+import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
+import { SMALL } from "../changes/kept.ts";
 import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/paths.ts";
+import { paced, singleFile } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";
 import type { Attempt } from "../sandbox/attempts.ts";
@@ -11,6 +13,7 @@ import { type HeldCall, PROCEED } from "../sandbox/held-call.ts";
 import { ERRNO } from "../sandbox/linux.ts";
 import { opening, type WritePlan } from "../sandbox/plan.ts";
 import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
+import { isOpenForWriting } from "../sandbox/write-ends.ts";
 import { realHome } from "./bounds.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
 import { MAY_ALLOW } from "./rules.ts";
@@ -45,6 +48,8 @@ export class WatchedWrites implements Recorder, Judge {
   readonly #root: Path;
   /** What its commands have made outside `own`, from the top of the tree. They may go on using it until it is set aside. */
   readonly #strays = new Set<Path>();
+  /** By inode, the names of the files that its commands have given a hard link. A write through one changes all. */
+  readonly #links = new Map<number, Set<Path>>();
 
   constructor(
     private readonly gate: RecorderOwner,
@@ -108,7 +113,8 @@ export class WatchedWrites implements Recorder, Judge {
     const { scope } = this.gate;
     if (call.act === "unreadable") return this.#refuse(call, "", "it came from a program that runs as another user");
     const effects = await this.#effectsOf(call);
-    for (const effect of effects) {
+    for (const [at, effect] of effects.entries()) {
+      if (at % 500 === 499) await singleFile();
       const objection = await this.#objection(effect, call);
       if (objection) return this.#refuse(call, effect.path, objection, true);
     }
@@ -117,7 +123,10 @@ export class WatchedWrites implements Recorder, Judge {
     const free = await scope.freeFolder(toText(call.path));
     if (free) this.#watch.free(toPath(free));
     if (call.linked) await scope.detach(toText(call.path));
-    if (call.act === "touch") return PROCEED;
+    if (call.act === "touch") {
+      if (isWithin(call.path, this.#root)) await this.journal.beforeTouch(this.#local(call.path));
+      return PROCEED;
+    }
     return this.#record(call, effects).then(
       () => PROCEED,
       (error) => this.#refuse(call, call.from ?? call.path, `could not be kept for undo first: ${messageOf(error)}`),
@@ -133,13 +142,8 @@ export class WatchedWrites implements Recorder, Judge {
     if (act === "mkdir") return [this.#effect(path, { isFolder: true })];
     if (!from || act === "link") return [this.#effect(path, { fate: act === "delete" ? "goes" : "changes" })];
     const there = await this.#move(from, path);
-    return act === "swap"
-      ? [...there, ...(await this.#move(path, from))].map((end) => ({
-          ...end,
-          fate: "changes",
-          destination: undefined,
-        }))
-      : there;
+    if (act !== "swap") return there;
+    return [...there, ...(await this.#move(path, from))].map((end) => Object.assign(end, { fate: "changes" }));
   }
 
   /** Both ends of a rename, and of all that moves with it. */
@@ -147,7 +151,7 @@ export class WatchedWrites implements Recorder, Judge {
     const effects: Effect[] = [];
     const add = async (within: string): Promise<boolean> => {
       const source = this.#effect(from + within);
-      const destination = this.#effect(to + within, { isFolder: source.isFolder, fate: "goes", arrives: true });
+      const destination = this.#effect(to + within, { isFolder: source.isFolder, fate: "goes", arrives: source.stats });
       const [leaves, arrives] = [await this.#isRecorded(source), await this.#isRecorded(destination)];
       // Dependencies that move with a package are not kept, but `undo` moves them back with it.
       const whole =
@@ -155,7 +159,7 @@ export class WatchedWrites implements Recorder, Judge {
       effects.push(Object.assign(source, { destination, whole }), Object.assign(destination, { whole }));
       return source.isFolder && (leaves || arrives);
     };
-    if (await add("")) await walk(toText(from), "", (path) => add(`/${path}`));
+    if (await add("")) await walk("", from.slice(1), (path) => add(path.slice(from.length - 1)));
     const parents = new Set(effects.map(({ path }) => path.slice(0, path.lastIndexOf("/"))));
     for (const effect of effects) effect.carries = parents.has(effect.path);
     return effects;
@@ -188,28 +192,49 @@ export class WatchedWrites implements Recorder, Judge {
   /** Opens an entry in the journal for each effect, to be ended when the call has been carried out. */
   async #record(call: HeldCall, effects: Effect[]): Promise<void> {
     const recorded = new Set<Effect>();
-    for (const effect of effects) if (effect.whole || (await this.#isRecorded(effect))) recorded.add(effect);
     const strays = new Set<Effect>();
-    for (const effect of recorded) {
+    await paced([...effects, ...this.#otherNames(call)], async (effect) => {
+      if (!effect.whole && !(await this.#isRecorded(effect))) return;
+      recorded.add(effect);
       if (!effect.stats && (await this.gate.scope.outside(toText(effect.path), effect.isFolder))) strays.add(effect);
-    }
-    const tops = [call.path, call.from ?? call.path];
-    const ends = new Map<Path, ReturnType<typeof writeEnds.expect>>();
+    });
+    const begun = new Map<Path, EndWrite[]>();
+    const followed: [from: Path, to: Path, end: EndWrite][] = [];
     try {
-      for (const effect of recorded) {
-        const { path, destination, fate, arrives, whole } = effect;
-        const top = tops.find((end) => isWithin(path, end)) ?? path;
-        const list = ends.getOrInsertComputed(top, () => writeEnds.expect(this, call, top));
+      await paced(recorded, async (effect) => {
+        const { path, stats, destination, arrives, whole } = effect;
         const stays = destination && recorded.has(destination) && !strays.has(destination);
-        list.push(
-          await this.journal.begin(this.#local(path), { fate: fate ?? (stays ? "stays" : "changes"), arrives, whole }),
-        );
+        const isInUse = effect.fate === "goes" && stats && stats.size > SMALL && isOpenForWriting(path) !== false;
+        const fate = isInUse ? "changes" : (effect.fate ?? (stays ? "stays" : "changes"));
+        const end = await this.journal.begin(this.#local(path), { fate, arrives, whole });
+        begun.getOrInsert(call.from && isWithin(path, call.from) ? call.from : call.path, []).push(end);
+      });
+      for (const source of effects) {
+        const { path, stats, destination } = source;
+        if (!destination || !recorded.has(destination) || !stats?.isFile()) continue;
+        // Who has opened a file that is not recorded is not known, so it is taken to be the one who moves it.
+        if (recorded.has(source) ? !writeEnds.isOpen(this, path) : !isOpenForWriting(path)) continue;
+        const end = await this.journal.begin(this.#local(destination.path), { fate: "changes" });
+        followed.push([path, destination.path, end]);
       }
     } catch (error) {
-      writeEnds.next(call);
+      for (const end of [...[...begun.values()].flat(), ...followed.map(([, , end]) => end)]) void end();
       throw error;
     }
+    writeEnds.readEvents();
+    for (const [path, ends] of begun) writeEnds.expect(this, call, path, ends);
+    for (const file of followed) writeEnds.follow(this, call, ...file);
     for (const { path } of strays) this.#strays.add(this.#local(path));
+  }
+
+  /** Notes a new hard link, and gives the other known names of a file that a call would change. */
+  #otherNames({ act, path, from, linked }: HeldCall): Effect[] {
+    const inode = (act === "link" || linked) && lookAt(from ?? path)?.ino;
+    if (!inode) return [];
+    if (from) this.#links.getOrInsert(inode, new Set()).add(from).add(path);
+    return [...((linked && this.#links.get(inode)) || [])]
+      .map((name) => this.#effect(name, { fate: "changes" }))
+      .filter((other) => other.path !== path && other.stats?.ino === inode);
   }
 
   #refuse(call: HeldCall, path: Path, why: string, mayAllow = false): number {

@@ -1,15 +1,20 @@
 import { existsSync } from "node:fs";
 import type { EndWrite } from "../changes/journal.ts";
+import { filesOpenIn } from "../changes/open-files.ts";
+import { readText } from "../files.ts";
+import { signatures } from "./filter.ts";
 import type { HeldCall } from "./held-call.ts";
 import { AT_FDCWD, cString, ERRNO, memory, must, O_CLOEXEC, O_NONBLOCK, syscall } from "./linux.ts";
 
 const [ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE] = [0x4, 0x8, 0x40, 0x80, 0x100, 0x200];
 /** Events that someone must have caused by writing. */
 const WRITES = CLOSE_WRITE | MOVED_FROM | MOVED_TO | DELETE;
-const IN_EXCL_UNLINK = 0x4000000;
+const [IN_Q_OVERFLOW, IN_EXCL_UNLINK] = [0x4000, 0x4000000];
 const [F_SETSIG, F_SETLEASE, F_RDLCK, SIGURG] = [10, 1024, 0, 23];
 /** The kernel reports a close a moment before the file stops counting as open. */
 const CLOSING_MS = 50;
+/** A call that fails causes no event, so its thread is looked at: soon at first, and then less and less often. */
+const [FIRST_LOOK_MS, LAST_LOOK_MS] = [2, 1000];
 
 /** The event by which a call is known to have been carried out. */
 const EVENT: Partial<Record<HeldCall["act"], number>> = {
@@ -37,13 +42,26 @@ interface Pending {
   folder: number;
   expected: Expected[];
   ends: EndWrite[];
-  opened: boolean;
+  /** The threads that have opened the file, or moved it here while it was open. */
+  openers: Set<number>;
   shared: boolean;
-  recheck?: Timer;
+  /** When all of the agent's opens were first seen to be closed, while the file still counted as open. */
+  closedAt?: number;
+  timer?: Timer;
+  looks: number;
+}
+
+const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1);
+const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+
+/** Whether a thread has ended, or waits in a call of another kind. One that is running may be anywhere. */
+function hasMovedOn(thread: number): boolean {
+  const call = Number.parseInt(readText(`/proc/${thread}/syscall`), 10);
+  return Number.isNaN(call) ? !existsSync(`/proc/${thread}`) : !signatures.has(call);
 }
 
 /** Nothing if that cannot be told. The kernel grants a read lease only on a file that nobody has open for writing. */
-function isOpenForWriting(path: string): boolean | undefined {
+export function isOpenForWriting(path: string): boolean | undefined {
   const fd = syscall("openat", AT_FDCWD, cString(path), O_NONBLOCK | O_CLOEXEC);
   if (fd < 0) return fd === -ERRNO.ENOENT ? false : undefined;
   // A writer who comes during the lease causes a signal, and the usual one would end the daemon.
@@ -66,39 +84,54 @@ export class WriteEnds {
   readonly #byOwner = new Map<object, Map<string, Pending>>();
 
   /** A thread that makes a call is done with its last. Call this before anything else is done about it. */
-  next({ thread }: HeldCall): void {
+  next({ thread, path, from }: HeldCall): void {
     this.readEvents();
     const earlier = this.#byThread.get(thread) ?? [];
     this.#byThread.delete(thread);
-    for (const pending of earlier) this.#settle(pending, thread);
+    for (const pending of earlier) {
+      pending.expected = pending.expected.filter((call) => call.thread !== thread || call.event === CLOSE_WRITE);
+      this.#settle(pending, (each) => each === thread);
+    }
+    // An earlier write to the same path may be over, and only waiting to be looked at.
+    for (const owned of [...this.#byOwner.values()]) {
+      for (const pending of [owned.get(path), owned.get(from ?? "")]) if (pending) this.#settle(pending, hasMovedOn);
+    }
   }
 
-  /** Expects a call to change `path`, one of its two. Put what should end with that into the list that this gives. */
-  expect(owner: object, call: HeldCall, path: string): EndWrite[] {
-    this.readEvents();
-    const owned = this.#byOwner.getOrInsert(owner, new Map());
-    const pending = owned.getOrInsertComputed(path, () => this.#add(owner, path));
-    const expect = (event: number): unknown => pending.expected.push({ thread: call.thread, event, returned: false });
-    if (call.act === "swap") [MOVED_FROM, MOVED_TO].forEach(expect);
-    else expect(path === call.path ? (EVENT[call.act] ?? 0) : MOVED_FROM);
-    pending.opened ||= call.act === "open";
-    // A file that is renamed while it is open is closed under its new name.
-    const source = path === call.path && call.act === "rename" ? owned.get(call.from ?? "") : undefined;
-    if (source?.opened) {
-      pending.opened = true;
-      pending.expected.push(
-        ...source.expected.filter(({ event }) => event === CLOSE_WRITE).map((open) => ({ ...open, returned: true })),
-      );
-    }
-    this.#byThread.getOrInsert(call.thread, new Set()).add(pending);
-    return pending.ends;
+  /** Whether an agent has this file open for writing. */
+  isOpen(owner: object, path: string): boolean {
+    return Boolean(this.#byOwner.get(owner)?.get(path)?.openers.size);
+  }
+
+  /**
+   * Expects a call to change `path`, one of its two, and calls `ends` when it has. Call this just before the call goes
+   * ahead, or someone else's write would be taken for it.
+   */
+  expect(owner: object, call: HeldCall, path: string, ends: EndWrite[]): void {
+    const pending = this.#pending(owner, path, folderOf(path));
+    pending.ends = pending.ends.concat(ends);
+    if (call.act === "open") pending.openers.add(call.thread);
+    if (call.act === "swap") for (const event of [MOVED_FROM, MOVED_TO]) this.#await(pending, call, event);
+    else this.#await(pending, call, path === call.path ? (EVENT[call.act] ?? 0) : MOVED_FROM);
+  }
+
+  /** For a file that a rename moves while it is open, alone or in its folder. It is closed under its new name. */
+  follow(owner: object, call: HeldCall, from: string, to: string, end: EndWrite): void {
+    const isAlone = [call.path, call.from].includes(to);
+    const source = this.#byOwner.get(owner)?.get(from);
+    const pending = this.#pending(owner, to, folderOf(isAlone ? to : from));
+    pending.ends.push(end);
+    for (const thread of [call.thread, ...(source?.openers ?? [])]) pending.openers.add(thread);
+    const opens = source?.expected.filter(({ event }) => event === CLOSE_WRITE).length || 1;
+    for (let count = 0; count < opens; count++) this.#await(pending, call, CLOSE_WRITE);
+    if (source) this.#await(source, call, 0);
   }
 
   /** Ends those of an agent's writes that are over. If none of its processes is left, all are. */
   settle(owner: object, noneLeft = false): void {
     this.readEvents();
     for (const pending of [...(this.#byOwner.get(owner)?.values() ?? [])]) {
-      if (!noneLeft) this.#settle(pending);
+      if (!noneLeft) this.#settle(pending, hasMovedOn);
       else this.#end(pending);
     }
   }
@@ -111,6 +144,9 @@ export class WriteEnds {
       for (let at = 0; at < size; at += 16 + events.readUInt32LE(at + 12)) {
         const mask = events.readUInt32LE(at + 4);
         const name = events.toString("latin1", at + 16, at + 16 + events.readUInt32LE(at + 12)).replace(/\0+$/, "");
+        if (mask & IN_Q_OVERFLOW) {
+          for (const owned of this.#byOwner.values()) for (const pending of owned.values()) touched.add(pending);
+        }
         for (const pending of this.#byFolder.get(events.readInt32LE(at))?.get(name) ?? []) {
           const explained = pending.expected.findIndex(({ event }) => event & mask);
           if (explained >= 0) pending.expected.splice(explained, 1);
@@ -119,49 +155,66 @@ export class WriteEnds {
         }
       }
     }
-    for (const pending of touched) this.#settle(pending);
+    for (const pending of touched) this.#settle(pending, hasMovedOn);
   }
 
   /** If the user's inotify watches are used up, a write ends with its thread's next call, or with the command. */
-  #add(owner: object, path: string): Pending {
-    const slash = path.lastIndexOf("/");
-    const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK;
-    const folder = syscall("inotify_add_watch", this.inotify, cString(path.slice(0, slash + 1)), events);
-    const pending = { owner, path, folder, expected: [], ends: [], opened: false, shared: false };
-    this.#byFolder
-      .getOrInsert(folder, new Map())
-      .getOrInsert(path.slice(slash + 1), new Set())
-      .add(pending);
-    return pending;
+  #pending(owner: object, path: string, watched: string): Pending {
+    return this.#byOwner.getOrInsert(owner, new Map()).getOrInsertComputed(path, () => {
+      const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK;
+      const folder = syscall("inotify_add_watch", this.inotify, cString(watched), events);
+      const openers = new Set<number>();
+      const pending: Pending = { owner, path, folder, expected: [], ends: [], openers, shared: false, looks: 0 };
+      this.#byFolder.getOrInsert(folder, new Map()).getOrInsert(nameOf(path), new Set()).add(pending);
+      return pending;
+    });
   }
 
-  #settle(pending: Pending, movedOn?: number, rechecked = false): void {
+  #await(pending: Pending, { thread }: HeldCall, event: number): void {
+    pending.expected.push({ thread, event, returned: false });
+    this.#byThread.getOrInsert(thread, new Set()).add(pending);
+    clearTimeout(pending.timer);
+    Object.assign(pending, { looks: 0, timer: undefined, closedAt: undefined });
+    this.#lookLater(pending);
+  }
+
+  #lookLater(pending: Pending): void {
+    const look = (): void => {
+      pending.timer = undefined;
+      this.readEvents();
+      this.#settle(pending, hasMovedOn);
+    };
+    pending.timer ??= setTimeout(look, Math.min(FIRST_LOOK_MS * 2 ** pending.looks++, LAST_LOOK_MS));
+  }
+
+  #settle(pending: Pending, hasReturned: (thread: number) => boolean): void {
     if (this.#byOwner.get(pending.owner)?.get(pending.path) !== pending) return;
-    for (const call of pending.expected)
-      call.returned ||= call.thread === movedOn || !existsSync(`/proc/${call.thread}`);
-    if (pending.expected.some(({ returned }) => !returned)) return;
-    pending.expected = pending.expected.filter(({ event }) => event === CLOSE_WRITE);
-    const awaitsClose = pending.expected.length > 0;
-    if (!pending.opened || !(isOpenForWriting(pending.path) ?? awaitsClose)) this.#end(pending);
-    else if (awaitsClose) return;
-    // As many have closed the file as the agent opened it, so someone else has it open.
-    else if (rechecked) pending.shared = true;
-    else pending.recheck ??= setTimeout(() => this.#recheck(pending), CLOSING_MS);
+    const state = this.#stateOf(pending, hasReturned);
+    if (state === "over") this.#end(pending);
+    else if (state === "unsure") this.#lookLater(pending);
   }
 
-  #recheck(pending: Pending): void {
-    pending.recheck = undefined;
-    this.readEvents();
-    this.#settle(pending, undefined, true);
+  #stateOf(pending: Pending, hasReturned: (thread: number) => boolean): "over" | "open" | "unsure" {
+    const { path, openers } = pending;
+    for (const call of pending.expected) call.returned ||= hasReturned(call.thread);
+    if (pending.expected.some(({ returned }) => !returned)) return "unsure";
+    const awaitsClose = pending.expected.some(({ event }) => event === CLOSE_WRITE);
+    if (openers.size === 0 || !(isOpenForWriting(path) ?? awaitsClose)) return "over";
+    if (awaitsClose) return "open";
+    pending.closedAt ??= performance.now();
+    if (performance.now() - pending.closedAt < CLOSING_MS) return "unsure";
+    // It has been closed as often as the agent opened it, and is still open. So someone else has had it open too.
+    pending.shared = true;
+    return openers.values().some((thread) => filesOpenIn(thread).includes(path)) ? "open" : "over";
   }
 
   #end(pending: Pending): void {
     const { owner, path, folder } = pending;
-    clearTimeout(pending.recheck);
+    clearTimeout(pending.timer);
     forget(this.#byOwner, owner, path);
     for (const thread of this.#byThread.keys()) forget(this.#byThread, thread, pending);
     const names = this.#byFolder.get(folder) ?? new Map();
-    forget(names, path.slice(path.lastIndexOf("/") + 1), pending);
+    forget(names, nameOf(path), pending);
     if (names.size === 0 && this.#byFolder.delete(folder)) syscall("inotify_rm_watch", this.inotify, folder);
     for (const end of pending.ends) void end(pending.shared);
   }

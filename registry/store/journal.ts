@@ -46,8 +46,8 @@ export class JournalRows {
     return this.#select("agent = ? AND open", agent);
   }
 
-  agentsWithOpenEntries(): string[] {
-    return this.database.query("SELECT DISTINCT agent FROM edits WHERE open").values().flat().map(String);
+  ifOpen(id: number): JournalEntry | undefined {
+    return this.#select("id = ? AND open", id)[0];
   }
 
   addUndo(agent: string, { turn, edits }: Omit<UndoRecord, "id">, entries: JournalEntry[]): void {
