@@ -175,7 +175,10 @@ export class Cluster {
     this.owner.changed();
     const pending = this.#pending();
     // A pod that never ran would never end by itself.
-    if (this.wanted === 0 && pending.length > 0) await this.#run(["delete", "jobs", "--wait=false", ...pending]);
+    if (this.wanted === 0 && pending.length > 0) {
+      for (const name of pending) this.jobs.delete(name);
+      await this.#run(["delete", "jobs", "--wait=false", ...pending]);
+    }
     if (this.#failing) return;
     for (let more = Math.min(this.wanted - pending.length, this.maxPods - this.jobs.size); more > 0; more--)
       await this.#run(["create", "--filename=-"], this.#manifest());

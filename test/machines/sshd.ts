@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createConnection, createServer } from "node:net";
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
-import { fixtures } from "../support/backends/index.ts";
+import { prepareBackends } from "./backends.ts";
 import { eventually, packageRoot, pinnedPrograms, runningWith, scratch, writeFiles } from "../support/scratch.ts";
 
 async function listen(server) {
@@ -59,7 +59,7 @@ export async function startBox(world, { backends = ["codex"] } = {}) {
   const { root, env } = place;
   const own = { HOME: env.HOME, PATH: [pinnedPrograms, dirname(process.execPath), "/usr/bin:/bin"].join(":") };
   if (Bun.which("node")) own.PATH += `:${dirname(Bun.which("node"))}`;
-  for (const name of backends) Object.assign(own, await fixtures[name].prepare(env.HOME, world.model.url));
+  Object.assign(own, await prepareBackends(backends, env.HOME, world.model.url));
   for (const key of [join(root, "host"), join(world.root, "key")])
     execFileSync("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-f", key]);
 

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fixtures } from "../../support/backends/index.ts";
+import { prepareBackends } from "../backends.ts";
 import { packageRoot } from "../../support/scratch.ts";
 
 const folder = process.env.DELEG8_CLUSTER;
@@ -27,8 +27,7 @@ export async function joinCluster(world, backends) {
   const inside = (...args) => kubectl(`--namespace=${namespace}`, ...args);
   const home = join(folder, namespace);
   mkdirSync(home);
-  const keys = {};
-  for (const name of backends) Object.assign(keys, await fixtures[name].prepare(home, world.model.url));
+  const keys = await prepareBackends(backends, home, world.model.url);
   delete keys.CLAUDE_CODE_TMPDIR;
   kubectl("create", "namespace", namespace);
   inside("create", `--filename=${examples}/role.yaml`);

@@ -51,5 +51,6 @@ until [ -e ready ]; do
 done
 
 cd "$root"
-[ $# -gt 0 ] || set -- bun test --timeout 180000 ./test/machines/cluster/suite.ts
+names="on a cluster|$(paste -s -d '|' test/machines/cluster/conformance.txt)"
+[ $# -gt 0 ] || set -- bun test --timeout 180000 ./test/machines/cluster/suite.ts --test-name-pattern "$names"
 PATH="$(dirname "$(command -v kube-apiserver)"):$PATH" nsenter --net --target "$(pgrep -P "$(pgrep -P "$cluster")")" "$@"

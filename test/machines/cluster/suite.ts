@@ -19,7 +19,7 @@ function inPods(suite) {
   });
   afterAll(() => cluster.kubectl("delete", "jobs", "--all"));
 }
-// run.sh picks the tests that look at neither this machine's processes nor files that only a merge would bring.
+// conformance.txt names the tests that run. The others signal the backend's process, or share files with it mid-turn.
 conformance("conformance in a pod", "codex", { config, parts: [inPods, conversations, asking, rules, faults] });
 
 describe("on a cluster", () => {
@@ -61,7 +61,7 @@ describe("on a cluster", () => {
     expect(world.model.requests.at(-1).results[0]).toMatch(/1000.*no-2/s);
     expect(result.violations.join()).toMatch(/theirs\.txt.*git push/s);
     const { checks } = JSON.parse((await world.cli(["doctor", "--json"])).stdout);
-    expect(checks.find(({ name }) => name === "machine cluster")).toMatchObject({ state: "ok", detail: /codex/ });
+    expect(checks.find(({ name }) => name === "machine cluster")).toMatchObject({ state: "ok", detail: expect.stringContaining("codex") });
   });
 
   test("a pod that cannot be scheduled, pulled or started shows the cluster's reason, and its Job goes with the agent", async () => {
