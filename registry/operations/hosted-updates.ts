@@ -7,6 +7,8 @@ import type { TurnRecord } from "../store/records.ts";
 import { filesIn } from "../worktrees/apply.ts";
 import type { Call } from "./call.ts";
 
+/** News waits this long for more, unless the turn ends. */
+const GATHER_MS = 50;
 const PAGE = 1_000_000;
 /** The frames hold the whole reply, so sending it with each update would only repeat them. */
 const RUNNING_TEXT = 2000;
@@ -60,17 +62,19 @@ export async function nextUpdate(call: Call, following: Following): Promise<Host
   const { key, id, since, shown } = following;
   const { name } = store.agents.byKey(key) ?? { name: "" };
   call.progress = () => "";
-  const found = await fleet.frames.until(() => {
+  const find = (): { agent: Agent; turn: TurnRecord } => {
     const agent = fleet.lookUp(name);
     const turn = agent?.queue.all.find(({ record }) => record.call === id)?.record ?? store.turns.byCall(id);
     if (!agent || !turn) throw new Refusal("The agent has been removed.");
-    const update = standing(agent, turn);
-    const isNews = agent.held || store.frames.last(key).seq > since || !Bun.deepEquals(update, shown);
-    return isNews && { agent, turn, update: structuredClone(update) };
+    return { agent, turn };
+  };
+  await fleet.frames.until(() => {
+    const { agent, turn } = find();
+    return agent.held || store.frames.last(key).seq > since || !Bun.deepEquals(standing(agent, turn), shown);
   }, gone);
-  if (!found) return {} as HostedUpdate;
-
-  const { agent, turn, update } = found;
+  await fleet.changes.until(() => find().turn.phase === "ended", AbortSignal.timeout(GATHER_MS));
+  const { agent, turn } = find();
+  const update = structuredClone(standing(agent, turn));
   // Only the other machine's caller could put that right, and the queue is there.
   if (agent.held && !update.ending) {
     agent.queue.drop({ outcome: "over_budget", error: agent.waitReason?.why });

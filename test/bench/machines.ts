@@ -90,7 +90,13 @@ export async function* simulation() {
   const each = range(agents / names.length).map(String);
   const work = async () => {
     for (const machine of names)
-      await world.call("spawn", { agent_id: machine, machine, each, initial_prompt: "Work on {item}", background: true });
+      await world.call("spawn", {
+        agent_id: machine,
+        machine,
+        each,
+        initial_prompt: "Work on {item}",
+        background: true,
+      });
     await eventually(() => done === agents, 3_600_000);
     await world.call("wait");
   };

@@ -4,6 +4,9 @@ import { fixtures } from "../support/backends/index.ts";
 export async function prepareBackends(backends, home, url) {
   const env = {};
   for (const [name, { prepare }] of Object.entries(fixtures))
-    Object.assign(env, backends.includes(name) ? await prepare(home, url) : { [`${name.toUpperCase()}_BIN`]: "/missing" });
+    Object.assign(
+      env,
+      backends.includes(name) ? await prepare(home, url) : { [`${name.toUpperCase()}_BIN`]: "/missing" },
+    );
   return env;
 }

@@ -1,9 +1,12 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { toPath } from "../../registry/git/paths.ts";
+import { mayArrive } from "../../registry/machines/fetch-files.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
+import { startWorld } from "../support/world.ts";
 import { startBox } from "./sshd.ts";
 
 const world = sharedWorld({
@@ -91,6 +94,46 @@ test("only the variables and ignored files that the config names leave this mach
   expect(lastResult()).toContain("variable travels set up");
   expect(Bun.spawnSync(["grep", "-rl", "stays-behind", box.home]).stdout.toString()).toBe("");
 });
+
+test("filtered files travel as their working content, and neither keys nor login files do", async () => {
+  await using own = await startWorld({
+    backends: [],
+    files: { ".gitattributes": "secret.txt filter=git-crypt\n*.bin filter=lfs -text\n" },
+  });
+  await using other = await startBox(own);
+  own.configure({ default_backend: "codex", machines: { box: { ssh: "box", send_files: ["*"] } } });
+  own.git("lfs", "install", "--local");
+  own.git("crypt", "init");
+  own.write({ "secret.txt": "in the clear\n", "large.bin": "whole\n" });
+  own.git("add", "-A");
+  own.git("commit", "-qm", "Filtered");
+  own.write({ "login.json": "stays-behind\n" });
+  const caller = await own.connect({ env: { GOOGLE_APPLICATION_CREDENTIALS: join(own.project, "login.json") } });
+  const initial_prompt = own.model.script(shell("echo $(cat secret.txt large.bin; ls); echo more >> secret.txt"));
+  await caller.call("spawn", { agent_id: "filtered", machine: "box", initial_prompt });
+  expect(own.model.requests.at(-1).results[0]).toContain("in the clear whole large.bin secret.txt");
+  expect(Bun.spawnSync(["grep", "-rlP", "stays-behind|\\x00GITCRYPTKEY", other.home]).stdout.toString()).toBe("");
+  await own.call("merge", { agent_id: "filtered" });
+  expect(own.read("secret.txt")).toBe("in the clear\nmore\n");
+});
+
+test("what a server writes there between turns comes with the next", async () => {
+  const trigger = join(box.home, "trigger");
+  await spawn("late", [
+    shell(`(until [ -e ${trigger} ]; do sleep 0.05; done; echo late > late.txt) >/dev/null 2>&1 &`),
+  ]);
+  writeFileSync(trigger, "");
+  await eventually(() => new Bun.Glob("*/trees/*/late.txt").scanSync(box.hosted).next().value);
+  await world.send("late", "Go on");
+  expect((await world.call("output", { agent_id: "late", format: "diff" })).diff).toContain("+late");
+});
+
+test.each(["../x", "/x", "a//b", "a/.GIT/config", ".Claude/x", toPath(".g\u200cit/x"), "\u012e./x"])(
+  "%j may not arrive",
+  (path) => {
+    expect([mayArrive(path), mayArrive(".github/x")]).toEqual([false, true]);
+  },
+);
 
 test("what comes back cannot land in .git or .claude", async () => {
   const command = "mkdir -p .claude src/.git; echo x | tee .claude/settings.json src/.git/config fine.txt";

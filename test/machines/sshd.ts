@@ -4,8 +4,8 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createConnection, createServer } from "node:net";
 import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
-import { prepareBackends } from "./backends.ts";
 import { eventually, packageRoot, pinnedPrograms, runningWith, scratch, writeFiles } from "../support/scratch.ts";
+import { prepareBackends } from "./backends.ts";
 
 async function listen(server) {
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -1,8 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { prepareBackends } from "../backends.ts";
 import { packageRoot } from "../../support/scratch.ts";
+import { prepareBackends } from "../backends.ts";
 
 const folder = process.env.DELEG8_CLUSTER;
 if (!folder) throw new Error("Run this with test/machines/cluster/run.sh, which starts the cluster.");

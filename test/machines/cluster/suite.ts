@@ -61,7 +61,10 @@ describe("on a cluster", () => {
     expect(world.model.requests.at(-1).results[0]).toMatch(/1000.*no-2/s);
     expect(result.violations.join()).toMatch(/theirs\.txt.*git push/s);
     const { checks } = JSON.parse((await world.cli(["doctor", "--json"])).stdout);
-    expect(checks.find(({ name }) => name === "machine cluster")).toMatchObject({ state: "ok", detail: expect.stringContaining("codex") });
+    expect(checks.find(({ name }) => name === "machine cluster")).toMatchObject({
+      state: "ok",
+      detail: expect.stringContaining("codex"),
+    });
   });
 
   test("a pod that cannot be scheduled, pulled or started shows the cluster's reason, and its Job goes with the agent", async () => {
