@@ -133,8 +133,8 @@ export class HostedFiles {
     return buffer.toString("base64", 0, bytesRead);
   }
 
-  /** From a turn's start until its work has been fetched, the agent has this mark. */
-  mark(address: Address, unfetched: boolean): void {
+  /** An agent counts as unfetched from a turn's start until its work has been fetched. */
+  setUnfetched(address: Address, unfetched: boolean): void {
     const file = join(this.top, "unfetched", address.key);
     mkdirSync(dirname(file), { recursive: true });
     if (unfetched) writeFileSync(file, "");
@@ -146,7 +146,7 @@ export class HostedFiles {
   }
 
   async remove(address: Address): Promise<void> {
-    this.mark(address, false);
+    this.setUnfetched(address, false);
     for (const folder of [this.#own(address, ""), this.tree(address)]) await removeFolder(folder);
   }
 

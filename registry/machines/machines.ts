@@ -26,13 +26,12 @@ interface NoPlace {
   needsCaller?: boolean;
 }
 
-/** The caller's side of things. */
-interface Setting {
+interface CallersSide {
   config: Config;
   env: Env;
 }
 
-export function machineNamed(name: string, { machines = {} }: Config): Machine {
+function machineNamed(name: string, { machines = {} }: Config): Machine {
   const found = Object.hasOwn(machines, name) && machines[name];
   if (found) return found;
   const known = Object.keys(machines);
@@ -72,7 +71,7 @@ export class Machines implements HostOwner {
   }
 
   /** What ssh reaches, or the pod of this Job. */
-  host(name: string, { ssh = "", kubernetes }: Machine, job: string | undefined, { config, env }: Setting): Host {
+  host(name: string, { ssh = "", kubernetes }: Machine, job: string | undefined, { config, env }: CallersSide): Host {
     const host = kubernetes
       ? this.cluster(name, kubernetes, env).job(job ?? "").host
       : this.#hosts.getOrInsertComputed(`${name} ${ssh}`, () => new Host(name, overSsh(ssh), this));
@@ -87,12 +86,12 @@ export class Machines implements HostOwner {
   }
 
   /** The host that has an agent's files. */
-  hostOf({ spec, remote }: AgentRecord, setting: Setting): Host | undefined {
+  hostOf({ spec, remote }: AgentRecord, setting: CallersSide): Host | undefined {
     return remote && this.host(spec.machine ?? "", remote.reached, remote.job, setting);
   }
 
   /** Rejects with the reason if an agent could not start there. */
-  async check(name: string, setting: Setting): Promise<void> {
+  async check(name: string, setting: CallersSide): Promise<void> {
     const machine = machineNamed(name, setting.config);
     if (!machine.kubernetes) return void (await this.host(name, machine, undefined, setting).connect());
     const cluster = this.cluster(name, machine.kubernetes, setting.env);
@@ -100,7 +99,7 @@ export class Machines implements HostOwner {
   }
 
   /** Clears up after an agent that has been removed. A host that is away does so when it is next reached. */
-  async remove(record: AgentRecord, setting: Setting): Promise<void> {
+  async remove(record: AgentRecord, setting: CallersSide): Promise<void> {
     if (record.carried) this.store.ifRoom(() => this.store.journal.unpin(conversationPin(record.key)));
     const host = this.hostOf(record, setting);
     if (!host || !record.remote) return;
@@ -114,7 +113,7 @@ export class Machines implements HostOwner {
   }
 
   /** Finds room for an agent's next turn, and notes the place in its record. `noRoomHere` is about this machine. */
-  place(record: AgentRecord, setting: Setting, noRoomHere: () => NoPlace | undefined): NoPlace | undefined {
+  place(record: AgentRecord, setting: CallersSide, noRoomHere: () => NoPlace | undefined): NoPlace | undefined {
     const { spec } = record;
     if (spec.machine !== ANY) {
       try {
@@ -131,7 +130,7 @@ export class Machines implements HostOwner {
     return undefined;
   }
 
-  #placeOn(name: string, record: AgentRecord, setting: Setting): NoPlace | undefined {
+  #placeOn(name: string, record: AgentRecord, setting: CallersSide): NoPlace | undefined {
     const machine = machineNamed(name, setting.config);
     const { ssh, kubernetes, max_running = MAX_RUNNING } = machine;
     const reached = ssh ? { ssh } : { kubernetes };

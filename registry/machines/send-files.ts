@@ -1,6 +1,7 @@
 import { createReadStream, readFileSync, readlinkSync } from "node:fs";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
+import { idOf } from "../changes/kept.ts";
 import { ABSENT, hasContent, partsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
 import { folderOf, inWords, type Path, toText } from "../git/paths.ts";
@@ -21,7 +22,7 @@ import { type Address, type FileList, PIECE } from "./protocol.ts";
 /** A list of files is cut into this many parts by folder, and only the parts that the other side lacks are sent. */
 const PARTS = 64;
 
-type Files = Map<Path, Version>;
+type Versions = Map<Path, Version>;
 
 /** What may go besides the worktree's files, and what may not go at all. */
 export interface Sending {
@@ -41,7 +42,7 @@ export function sendFiles(worktree: Worktree, host: Host, address: Address, send
   return worktree.exclusively(async () => {
     const { checkout, tree } = worktree;
     const { record, listing } = await worktree.close("stays");
-    const before: Files = new Map(listing.entries().map(([path, { version }]) => [path, version]));
+    const before: Versions = new Map(listing.entries().map(([path, { version }]) => [path, version]));
     const head = new Map([...before, ...(await othersWork(checkout, record, listing))]);
     const files = new Map([...before, ...outcomeOf(record.edits)]);
     const sources = new Map<string, Buffer>();
@@ -88,7 +89,7 @@ async function namedFiles({ checkout }: Worktree, patterns: string[]): Promise<P
   return records(await checkout.git(["ls-files", "-z", "--others", "--ignored", ...matching]));
 }
 
-async function listOf(files: Files, mayGo: (path: Path) => boolean, parts: Map<string, Buffer>): Promise<FileList> {
+async function listOf(files: Versions, mayGo: (path: Path) => boolean, parts: Map<string, Buffer>): Promise<FileList> {
   const groups = new Map<number, string[]>();
   await paced(files, ([path, version]) => {
     if (hasContent(version) && mayGo(path))
@@ -96,7 +97,7 @@ async function listOf(files: Files, mayGo: (path: Path) => boolean, parts: Map<s
   });
   return [...groups.values()].map((lines) => {
     const bytes = Buffer.from(asRecords(lines.sort()), "latin1");
-    const id = new Bun.SHA1().update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
+    const id = idOf(bytes);
     parts.set(id, bytes);
     return id;
   });

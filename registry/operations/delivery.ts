@@ -25,7 +25,7 @@ const REPLACED = ["own", "verify", "model", "sandbox", "denylist", "network"] as
 const FOR_ONE_TURN = ["allow", "sync"] as const;
 
 /** All of a `send` but its text, once it has been checked. */
-export interface Message {
+export interface CheckedMessage {
   launch: Launch;
   images: Prompt["images"];
   change?: Amendment;
@@ -41,7 +41,7 @@ export async function checkMessage(
   agent: Agent,
   input: SendInput,
   images: Prompt["images"] = readImages(call, input.images),
-): Promise<Message> {
+): Promise<CheckedMessage> {
   const { spec, model } = agent.record;
   const setting = settingOf(call);
   const { config, env, home } = setting;
@@ -96,7 +96,7 @@ export function refuseIfUnfit({ record, run, queue, removal }: Agent, input: Sen
 export async function deliver(
   call: Call,
   agent: Agent,
-  { launch, change, allow }: Message,
+  { launch, change, allow }: CheckedMessage,
   prompt: Prompt,
   { mode, sync, timeout_ms }: SendInput,
   options: Pick<TurnRecord, "awaited" | "batched">,

@@ -12,7 +12,7 @@ import { tryAgain } from "../turns/prompts.ts";
 import { labelOf, type Turn } from "../turns/turn.ts";
 import { answerForBatch, callFor } from "./batch-view.ts";
 import type { Call } from "./call.ts";
-import { changesAgent, checkMessage, deliver, type Message, refuseIfUnfit } from "./delivery.ts";
+import { type CheckedMessage, changesAgent, checkMessage, deliver, refuseIfUnfit } from "./delivery.ts";
 import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
 import { earlierTurn } from "./messages.ts";
@@ -56,7 +56,7 @@ function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefi
 const waitingTurns = ({ queue }: Agent): Turn[] => queue.waiting.filter(({ record }) => record.batched);
 
 /** What mends the failed agents is for those that have yet to start too: new keys, new rules, and the message. */
-function mendWaiting({ caller }: Call, agent: Agent, { launch }: Message, text: string | undefined): void {
+function mendWaiting({ caller }: Call, agent: Agent, { launch }: CheckedMessage, text: string | undefined): void {
   for (const turn of waitingTurns(agent)) {
     const { prompt } = turn.record;
     turn.launch = launch;
@@ -66,9 +66,9 @@ function mendWaiting({ caller }: Call, agent: Agent, { launch }: Message, text: 
   }
 }
 
-async function checkEach(call: Call, agents: Agent[], input: SendInput): Promise<Map<string, Message>> {
+async function checkEach(call: Call, agents: Agent[], input: SendInput): Promise<Map<string, CheckedMessage>> {
   const images = readImages(call, input.images);
-  const checked = new Map<string, Message>();
+  const checked = new Map<string, CheckedMessage>();
   for (const agent of agents) {
     const message = await Promise.try(() => checkMessage(call, agent, forItem(agent, input), images)).catch((error) => {
       throw refusedFor(agent, error);
@@ -111,7 +111,7 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
       throw refusedFor(agent, error);
     }
   }
-  const messageFor = ({ record }: Agent): Message => checked.get(record.name) as Message;
+  const messageFor = ({ record }: Agent): CheckedMessage => checked.get(record.name) as CheckedMessage;
   const begin = (): void => {
     store.receipts.put(call.id, [...chosen]);
     store.notices.deleteAbout(root, name);

@@ -1,6 +1,6 @@
-import type { Database } from "bun:sqlite";
 import type { State } from "../schemas/options.ts";
 import type { AgentRecord, Spent } from "./records.ts";
+import { Rows } from "./rows.ts";
 import { SUMS } from "./spending.ts";
 
 const NEVER = Number.MAX_SAFE_INTEGER;
@@ -15,24 +15,22 @@ function expiry({ state, since, spec, outcome }: AgentRecord): number | null {
   return ttl === undefined ? null : ttl === 0 ? NEVER : since + ttl;
 }
 
-export class AgentRows {
-  constructor(private readonly database: Database) {}
+type Due = { key: string; at: number };
 
+export class AgentRows extends Rows {
   save(record: AgentRecord): void {
     const { key, project, name, state, since, spent } = record;
-    this.database
-      .query(
-        `INSERT INTO agents (key, project, name, state, since, expires, input, output, cached, usd, estimated, unpriced, record)
+    const sql = `INSERT INTO agents (key, project, name, state, since, expires, input, output, cached, usd, estimated, unpriced, record)
          VALUES ($key, $project, $name, $state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)
          ON CONFLICT (key) DO UPDATE SET (state, since, expires, input, output, cached, usd, estimated, unpriced, record)
-           = ($state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)`,
-      )
-      .run({ key, project, name, state, since, expires: expiry(record), ...spent, record: JSON.stringify(record) });
+           = ($state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)`;
+    const columns = { key, project, name, state, since, expires: expiry(record), ...spent };
+    this.run(sql, { ...columns, record: JSON.stringify(record) });
   }
 
   /** Its turns go with it. */
   delete(key: string): void {
-    this.database.query("DELETE FROM agents WHERE key = ?").run(key);
+    this.run("DELETE FROM agents WHERE key = ?", key);
   }
 
   byKey(key: string): AgentRecord | undefined {
@@ -55,19 +53,19 @@ export class AgentRows {
   }
 
   count(project: string, state: State): number {
-    return Number(this.#column("SELECT count(*) FROM agents WHERE project = ? AND state = ?", project, state)[0]);
+    return Number(this.column("SELECT count(*) FROM agents WHERE project = ? AND state = ?", project, state)[0]);
   }
 
   names(project: string): string[] {
-    return this.#column("SELECT name FROM agents WHERE project = ?", project).map(String);
+    return this.column("SELECT name FROM agents WHERE project = ?", project);
   }
 
   projects(): string[] {
-    return this.#column("SELECT DISTINCT project FROM agents").map(String);
+    return this.column("SELECT DISTINCT project FROM agents");
   }
 
   sessions(): unknown[] {
-    return this.#column(`SELECT ${SESSION} FROM agents`);
+    return this.column(`SELECT ${SESSION} FROM agents`);
   }
 
   bySession(session: string): AgentRecord | undefined {
@@ -79,28 +77,16 @@ export class AgentRows {
   }
 
   /** The agent whose ttl runs out first. `ttls` are for those with none of their own. */
-  nextToExpire(project: string, ttls: { idle?: number; dead?: number }): { key: string; at: number } | undefined {
-    const first = (sql: string, ...values: (string | number)[]): { key: string; at: number }[] =>
-      this.database.query<{ key: string; at: number }, (string | number)[]>(`${sql} LIMIT 1`).all(...values);
-    const own = first(
-      "SELECT key, expires AS at FROM agents WHERE project = ? AND expires < ? ORDER BY expires",
-      project,
-      NEVER,
-    );
+  nextToExpire(project: string, ttls: { idle?: number; dead?: number }): Due | undefined {
+    const own = "SELECT key, expires AS at FROM agents WHERE project = ? AND expires < ? ORDER BY expires LIMIT 1";
     const common =
-      "SELECT key, since + ? AS at FROM agents WHERE project = ? AND state = ? AND expires IS NULL ORDER BY since";
-    const others = Object.entries(ttls).flatMap(([state, ttl]) => (ttl ? first(common, ttl, project, state) : []));
-    return [...own, ...others].sort((a, b) => a.at - b.at)[0];
-  }
-
-  #column(sql: string, ...values: (string | number)[]): unknown[] {
-    return this.database
-      .query(sql)
-      .values(...values)
-      .map(([value]) => value);
+      "SELECT key, since + ? AS at FROM agents WHERE project = ? AND state = ? AND expires IS NULL ORDER BY since LIMIT 1";
+    const set = Object.entries(ttls).filter(([, ttl]) => ttl);
+    const others = set.flatMap(([state, ttl]) => this.rows<Due>(common, ttl, project, state));
+    return [...this.rows<Due>(own, project, NEVER), ...others].sort((a, b) => a.at - b.at)[0];
   }
 
   #select(where: string, ...values: (string | number)[]): AgentRecord[] {
-    return this.#column(`SELECT record FROM agents WHERE ${where}`, ...values).map((json) => JSON.parse(String(json)));
+    return this.parsed(`SELECT record FROM agents WHERE ${where}`, ...values);
   }
 }

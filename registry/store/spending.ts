@@ -1,5 +1,5 @@
-import type { Database } from "bun:sqlite";
 import type { Spent } from "./records.ts";
+import { Rows } from "./rows.ts";
 
 /** Adds up the columns of a `Spent`. */
 export const SUMS: string = ["input", "output", "cached", "usd", "estimated", "unpriced"]
@@ -13,18 +13,13 @@ const thisHour = (): number => Math.floor(Date.now() / HOUR_MS);
 export const nextHour = (): number => (thisHour() + 1) * HOUR_MS;
 
 /** Each project's usage by the hour. It stays when agents are removed. */
-export class SpendingRows {
-  constructor(private readonly database: Database) {}
-
+export class SpendingRows extends Rows {
   add(project: string, spent: Spent): void {
-    this.database
-      .query(
-        `INSERT INTO spending VALUES ($project, $hour, $input, $output, $usd, $unpriced, $cached, $estimated)
+    const sql = `INSERT INTO spending VALUES ($project, $hour, $input, $output, $usd, $unpriced, $cached, $estimated)
          ON CONFLICT DO UPDATE
          SET input = input + $input, output = output + $output, usd = usd + $usd, unpriced = unpriced + $unpriced,
-           cached = cached + $cached, estimated = estimated + $estimated`,
-      )
-      .run({ project, hour: thisHour(), ...spent });
+           cached = cached + $cached, estimated = estimated + $estimated`;
+    this.run(sql, { project, hour: thisHour(), ...spent });
   }
 
   /** A day that began at midnight would let one night's work spend its cap twice. */

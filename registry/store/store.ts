@@ -1,4 +1,3 @@
-import type { Database } from "bun:sqlite";
 import { open } from "node:fs/promises";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
@@ -13,46 +12,31 @@ import { ProjectRows } from "./projects.ts";
 import { ReceiptRows } from "./receipts.ts";
 import { RemovedRows } from "./removed.ts";
 import { RewriteRows } from "./rewrites.ts";
+import { Rows } from "./rows.ts";
 import { SnapshotRows } from "./snapshots.ts";
 import { SpendingRows } from "./spending.ts";
 import { TurnRows } from "./turns.ts";
 import { WorktreeRows } from "./worktrees.ts";
 
-export class Store {
-  readonly agents: AgentRows;
-  readonly batches: BatchRows;
-  readonly turns: TurnRows;
-  readonly frames: FrameRows;
-  readonly notices: NoticeRows;
-  readonly spending: SpendingRows;
-  readonly receipts: ReceiptRows;
-  readonly newWorktrees: NewWorktreeRows;
-  readonly journal: JournalRows;
-  readonly rewrites: RewriteRows;
-  readonly snapshots: SnapshotRows;
-  readonly removed: RemovedRows;
-  readonly worktrees: WorktreeRows;
-  readonly projects: ProjectRows;
-  readonly #database: Database;
-  readonly #transaction: (writes: () => unknown) => unknown;
+export class Store extends Rows {
+  readonly agents = new AgentRows(this.database);
+  readonly batches = new BatchRows(this.database);
+  readonly turns = new TurnRows(this.database);
+  readonly frames = new FrameRows(this.database);
+  readonly notices = new NoticeRows(this.database);
+  readonly spending = new SpendingRows(this.database);
+  readonly receipts = new ReceiptRows(this.database);
+  readonly newWorktrees = new NewWorktreeRows(this.database);
+  readonly journal = new JournalRows(this.database);
+  readonly rewrites = new RewriteRows(this.database);
+  readonly snapshots = new SnapshotRows(this.database);
+  readonly removed = new RemovedRows(this.database);
+  readonly worktrees = new WorktreeRows(this.database);
+  readonly projects = new ProjectRows(this.database);
+  readonly #transaction = this.database.transaction((writes: () => unknown) => writes());
 
   constructor(readonly file: string) {
-    this.#database = openDatabase(file);
-    this.#transaction = this.#database.transaction((writes: () => unknown) => writes());
-    this.agents = new AgentRows(this.#database);
-    this.batches = new BatchRows(this.#database);
-    this.turns = new TurnRows(this.#database);
-    this.frames = new FrameRows(this.#database);
-    this.notices = new NoticeRows(this.#database);
-    this.spending = new SpendingRows(this.#database);
-    this.receipts = new ReceiptRows(this.#database);
-    this.newWorktrees = new NewWorktreeRows(this.#database);
-    this.journal = new JournalRows(this.#database);
-    this.rewrites = new RewriteRows(this.#database);
-    this.snapshots = new SnapshotRows(this.#database);
-    this.removed = new RemovedRows(this.#database);
-    this.worktrees = new WorktreeRows(this.#database);
-    this.projects = new ProjectRows(this.#database);
+    super(openDatabase(file));
   }
 
   /** All of the writes or none. Once it returns, they survive the daemon's death. */
@@ -80,6 +64,6 @@ export class Store {
   }
 
   close(): void {
-    this.#database.close();
+    this.database.close();
   }
 }

@@ -1,20 +1,15 @@
-import type { Database } from "bun:sqlite";
 import type { TurnRecord } from "./records.ts";
+import { Rows } from "./rows.ts";
 
-export class TurnRows {
-  constructor(private readonly database: Database) {}
-
+export class TurnRows extends Rows {
   add(turn: Omit<TurnRecord, "id">): TurnRecord {
-    const { lastInsertRowid } = this.database
-      .query("INSERT INTO turns (agent, call, phase, record) VALUES (?, ?, ?, ?)")
-      .run(turn.agent, turn.call, turn.phase, JSON.stringify(turn));
+    const sql = "INSERT INTO turns (agent, call, phase, record) VALUES (?, ?, ?, ?)";
+    const { lastInsertRowid } = this.run(sql, turn.agent, turn.call, turn.phase, JSON.stringify(turn));
     return { ...turn, id: Number(lastInsertRowid) };
   }
 
   save({ id, ...turn }: TurnRecord): void {
-    this.database
-      .query("UPDATE turns SET phase = ?, record = ? WHERE id = ?")
-      .run(turn.phase, JSON.stringify(turn), id);
+    this.run("UPDATE turns SET phase = ?, record = ? WHERE id = ?", turn.phase, JSON.stringify(turn), id);
   }
 
   byId(id: number): TurnRecord | undefined {
@@ -31,9 +26,7 @@ export class TurnRows {
   }
 
   #select(where: string, ...values: (string | number)[]): TurnRecord[] {
-    return this.database
-      .query<{ id: number; record: string }, (string | number)[]>(`SELECT id, record FROM turns WHERE ${where}`)
-      .all(...values)
-      .map(({ id, record }) => ({ ...JSON.parse(record), id }));
+    const rows = this.rows<{ id: number; record: string }>(`SELECT id, record FROM turns WHERE ${where}`, ...values);
+    return rows.map(({ id, record }) => ({ ...JSON.parse(record), id }));
   }
 }

@@ -7,7 +7,7 @@ import { oneLine } from "../text.ts";
 
 /** With `result_schema`, an agent ends its reply with JSON. That needs no tool, so it works on any backend. */
 
-export type Answer = { data: unknown; prose: string } | { problems: string[] };
+type ReadAnswer = { data: unknown; prose: string } | { problems: string[] };
 
 async function problemsOf(schema: object, data: unknown, signal?: AbortSignal): Promise<string[]> {
   const child = Bun.spawn(bunCommand(join(import.meta.dir, "answer-process.ts")), {
@@ -41,7 +41,7 @@ function split(reply: string): { json: string; prose: string } {
   return { json: lines.slice(open + 1, close).join("\n"), prose: prose.trim() };
 }
 
-export async function readAnswer(reply: string, schema: object, signal: AbortSignal): Promise<Answer> {
+export async function readAnswer(reply: string, schema: object, signal: AbortSignal): Promise<ReadAnswer> {
   const { json, prose } = split(reply);
   if (json.length > limits.answer.most) return { problems: [`the answer is ${pastLimit("answer")}`] };
   let data: unknown;

@@ -17,12 +17,9 @@ export class StartOverdue extends Refusal {}
 /** Gives up on a backend that never comes up, and when one of `signals` fires. */
 export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals: AbortSignal[]): Promise<T> {
   const overdue = new AbortController();
-  const timer = setTimeout(() => {
-    overdue.abort(
-      new StartOverdue(`${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`),
-    );
-  }, START_MS);
-  return unlessAborted(start, AbortSignal.any([overdue.signal, ...signals])).finally(() => clearTimeout(timer));
+  const why = `${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`;
+  using _timer = setTimeout(() => overdue.abort(new StartOverdue(why)), START_MS);
+  return await unlessAborted(start, AbortSignal.any([overdue.signal, ...signals]));
 }
 
 export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {

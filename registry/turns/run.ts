@@ -22,7 +22,7 @@ const ABORT_MS = 3000;
 const KEPT_VIOLATIONS = 100;
 
 /** What takes a prompt: a conversation, or the daemon of another machine. */
-type Listener = Pick<Conversation, "prompt" | "steer" | "abort">;
+type Promptable = Pick<Conversation, "prompt" | "steer" | "abort">;
 
 /** What a turn works with. */
 export interface Prepared {
@@ -63,7 +63,7 @@ export class Run {
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
-  #asking?: Listener;
+  #asking?: Promptable;
   #overdue?: Timer;
 
   constructor(
@@ -105,7 +105,7 @@ export class Run {
   }
 
   /** Sends one prompt and waits for the model to finish with it. */
-  async ask(conversation: Listener, prompt: Prompt): Promise<TurnEnd> {
+  async ask(conversation: Promptable, prompt: Prompt): Promise<TurnEnd> {
     this.signal.throwIfAborted();
     this.transcript.answered = false;
     this.transcript.doing();
