@@ -82,7 +82,7 @@ const spent = z.object({
 
 /** How a turn stands, with the frames since the last update. */
 export const update = z.object({
-  frames: z.array(z.looseObject({ seq: z.int(), type: z.string() })),
+  frames: z.array(z.looseObject({ seq: z.int(), type: z.string(), text, output: text })),
   delivered: z.boolean(),
   activity: z.string(),
   stalled: z.boolean(),
@@ -142,7 +142,7 @@ export interface Requests {
   /** Starts a turn or joins it, sends `update`s, and answers at its end. */
   turn: Order;
   read: Address & { path: string; at: number };
-  fetched: Address;
+  fetched: Address & { id: string };
   steer: Steer;
   stop: Stop;
   limit: Address & Limits;

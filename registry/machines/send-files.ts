@@ -6,7 +6,7 @@ import { ABSENT, hasContent, partsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
 import { folderOf, inWords, type Path, toText } from "../git/paths.ts";
 import { asRecords, records } from "../git/run.ts";
-import { paced } from "../pace.ts";
+import { paced, serially } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";
@@ -21,6 +21,8 @@ import { type Address, type FileList, PIECE } from "./protocol.ts";
 
 /** A list of files is cut into this many parts by folder, and only the parts that the other side lacks are sent. */
 const PARTS = 64;
+const AT_ONCE = 2;
+let started = 0;
 
 type Versions = Map<Path, Version>;
 
@@ -32,6 +34,11 @@ export interface Sending {
   never: string[];
 }
 
+/** Other machines take far more turns at once than this one could get files ready for, and still answer calls. */
+export function fewAtOnce<T>(kind: string, task: () => Promise<T>): Promise<T> {
+  return serially(`${kind} for another machine ${started++ % AT_ONCE}`, task);
+}
+
 /** Changes whenever deleg8 has changed the worktree's files. Only the store is read, so a warm turn can afford it. */
 export function stampOfFiles({ store, key }: Worktree): string {
   return Bun.hash(JSON.stringify([store.worktrees.get(key), store.journal.standing(key)])).toString(36);
@@ -41,7 +48,7 @@ export function stampOfFiles({ store, key }: Worktree): string {
 export function sendFiles(worktree: Worktree, host: Host, address: Address, sending: Sending): Promise<void> {
   return worktree.exclusively(async () => {
     const { checkout, tree } = worktree;
-    const { record, listing } = await worktree.close("stays");
+    const { record, listing } = await fewAtOnce("listing", () => worktree.close("stays"));
     const before: Versions = new Map(listing.entries().map(([path, { version }]) => [path, version]));
     const head = new Map([...before, ...(await othersWork(checkout, record, listing))]);
     const files = new Map([...before, ...outcomeOf(record.edits)]);
@@ -70,16 +77,22 @@ export function sendFiles(worktree: Worktree, host: Host, address: Address, send
       head: await listOf(head, mayGo, parts),
       files: await listOf(files, mayGo, parts),
     };
-    // The first round sends the lists' parts, and the second the files that they name.
-    for (let round = 0; ; round++) {
-      const lacking = await host.ask("place", placing);
-      if (lacking.length === 0) return;
-      if (round === 2) {
-        const changed = [...files].filter(([, version]) => lacking.includes(partsOf(version).id));
-        throw new Refusal(`These changed while they were sent: ${inWords(changed.map(([path]) => path))}. Send again.`);
+    if ((await host.ask("place", placing)).length === 0) return;
+    // Agents that start together lack the same content, which only the first of them then sends.
+    await serially(`sending to ${host.name} ${address.project}`, async () => {
+      // The first round sends the lists' parts, and the second the files that they name.
+      for (let round = 0; ; round++) {
+        const lacking = await host.ask("place", placing);
+        if (lacking.length === 0) return;
+        if (round === 2) {
+          const changed = [...files].filter(([, version]) => lacking.includes(partsOf(version).id));
+          throw new Refusal(
+            `These changed while they were sent: ${inWords(changed.map(([path]) => path))}. Send again.`,
+          );
+        }
+        await upload(host, address, blobs(lacking, parts, sources));
       }
-      await upload(host, address, blobs(lacking, parts, sources));
-    }
+    });
   });
 }
 

@@ -4,7 +4,7 @@ import { conversationPin } from "../machines/conversations.ts";
 import { fetchFiles, mayArrive } from "../machines/fetch-files.ts";
 import { type Host, HostGone } from "../machines/host.ts";
 import { type Address, type TurnEnding, type Update, update as updateSchema } from "../machines/protocol.ts";
-import { sendFiles, stampOfFiles } from "../machines/send-files.ts";
+import { fewAtOnce, sendFiles, stampOfFiles } from "../machines/send-files.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { parse } from "../schemas/parse.ts";
@@ -12,6 +12,7 @@ import type { FrameBody } from "../schemas/results.ts";
 import { redactAll, seal } from "../secrets.ts";
 import type { Remote, Spent } from "../store/records.ts";
 import { oneLine, someOf } from "../text.ts";
+import type { Workspace } from "../worktrees/workspace.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import { afterMove } from "./prompts.ts";
 import { idThere, limitsFor, orderFor, type RemoteServices, recap, sendingFor } from "./remote-order.ts";
@@ -87,7 +88,11 @@ export class RemoteTurn {
   async #handOver(): Promise<Worktree> {
     const { agent, launch, signal, turn } = this.run;
     const remote = this.#remote;
-    const workspace = await agent.prepareFiles(launch, signal);
+    const prepare = (): Promise<Workspace> => {
+      signal.throwIfAborted();
+      return agent.prepareFiles(launch, signal);
+    };
+    const workspace = await (remote.files ? prepare() : fewAtOnce("preparing", prepare));
     const worktree = workspace.worktree as Worktree;
     const stamp = stampOfFiles(worktree);
     if (stamp !== remote.files) {
@@ -143,7 +148,9 @@ export class RemoteTurn {
       }
       run.agent.save(record);
     });
-    this.#host.ask("fetched", this.#address).catch(() => {});
+    // A pod stays until it has heard this.
+    const tell = (): Promise<unknown> => this.#host.ask("fetched", { ...this.#address, id: idThere(record) });
+    this.#host.persist(tell, new AbortController().signal).catch(() => {});
   }
 
   #onUpdate(sent: unknown): void {
