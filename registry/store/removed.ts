@@ -1,14 +1,11 @@
-import type { Database } from "bun:sqlite";
 import type { AgentRecord } from "./records.ts";
+import { Rows } from "./rows.ts";
 
 /** The agents that have been removed, for as long as their journals are kept. */
-export class RemovedRows {
-  constructor(private readonly database: Database) {}
-
+export class RemovedRows extends Rows {
   add(record: AgentRecord, expires: number): void {
-    this.database
-      .query("REPLACE INTO removed VALUES (?, ?, ?, ?, ?, ?)")
-      .run(record.key, record.project, record.name, Date.now(), expires, JSON.stringify(record));
+    const sql = "REPLACE INTO removed VALUES (?, ?, ?, ?, ?, ?)";
+    this.run(sql, record.key, record.project, record.name, Date.now(), expires, JSON.stringify(record));
   }
 
   /** The last one that had this name. */
@@ -39,15 +36,14 @@ export class RemovedRows {
   }
 
   keepFor(project: string, ms: number): void {
-    this.database.query("UPDATE removed SET expires = at + ? WHERE project = ?").run(ms, project);
+    this.run("UPDATE removed SET expires = at + ? WHERE project = ?", ms, project);
   }
 
   delete(key: string): void {
-    this.database.query("DELETE FROM removed WHERE key = ?").run(key);
+    this.run("DELETE FROM removed WHERE key = ?", key);
   }
 
   #select(where: string, ...values: (string | number)[]): AgentRecord[] {
-    const rows = this.database.query(`SELECT record FROM removed WHERE ${where}`).values(...values);
-    return rows.map(([json]) => JSON.parse(String(json)));
+    return this.parsed(`SELECT record FROM removed WHERE ${where}`, ...values);
   }
 }

@@ -1,4 +1,4 @@
-import type { Database } from "bun:sqlite";
+import { Rows } from "./rows.ts";
 
 /** One step of a rewrite, with enough to take it back. Paths are absolute, and hold bytes, one to a character. */
 export type Step =
@@ -18,19 +18,16 @@ export interface RewritePlan {
 }
 
 /** The `undo`s and `merge`s that are under way. */
-export class RewriteRows {
-  constructor(private readonly database: Database) {}
-
+export class RewriteRows extends Rows {
   save(plan: RewritePlan): void {
-    this.database.query("REPLACE INTO rewrites VALUES (?, ?)").run(plan.id, JSON.stringify(plan));
+    this.run("REPLACE INTO rewrites VALUES (?, ?)", plan.id, JSON.stringify(plan));
   }
 
   delete(id: string): void {
-    this.database.query("DELETE FROM rewrites WHERE id = ?").run(id);
+    this.run("DELETE FROM rewrites WHERE id = ?", id);
   }
 
   all(): RewritePlan[] {
-    const rows = this.database.query<{ plan: string }, []>("SELECT plan FROM rewrites").all();
-    return rows.map(({ plan }) => JSON.parse(plan));
+    return this.parsed("SELECT plan FROM rewrites");
   }
 }

@@ -1,5 +1,5 @@
-import type { Database } from "bun:sqlite";
 import type { Version } from "../schemas/edits.ts";
+import { Rows } from "./rows.ts";
 
 /** A file as it was last seen. While its stamp is the same, it need not be read again. */
 export interface Seen {
@@ -8,23 +8,21 @@ export interface Seen {
 }
 
 /** What comparison needs after a crash: each tree as it was last seen, and whose commands were running in it. */
-export class SnapshotRows {
-  constructor(private readonly database: Database) {}
-
+export class SnapshotRows extends Rows {
   of(root: string): Map<string, Seen> {
     const sql = "SELECT path, stamp, version FROM snapshots WHERE root = ?";
-    const rows = this.database.query<Seen & { path: string }, [string]>(sql).all(root);
+    const rows = this.rows<Seen & { path: string }>(sql, root);
     return new Map(rows.map(({ path, ...seen }) => [path, seen]));
   }
 
   put(root: string, path: string, seen: Seen | undefined): void {
-    if (!seen) this.database.query("DELETE FROM snapshots WHERE root = ? AND path = ?").run(root, path);
-    else this.database.query("REPLACE INTO snapshots VALUES (?, ?, ?, ?)").run(root, path, seen.stamp, seen.version);
+    if (!seen) this.run("DELETE FROM snapshots WHERE root = ? AND path = ?", root, path);
+    else this.run("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", root, path, seen.stamp, seen.version);
   }
 
   /** An agent counts as using a tree's snapshot from its first command until it is removed. */
   use(agent: string, root: string, running: boolean): void {
-    this.database.query("REPLACE INTO comparisons VALUES (?, ?, ?)").run(agent, root, running);
+    this.run("REPLACE INTO comparisons VALUES (?, ?, ?)", agent, root, running);
   }
 
   wasRunning(agent: string): boolean {
@@ -37,7 +35,7 @@ export class SnapshotRows {
 
   /** A snapshot goes with the last agent that used it. */
   leave(agent: string): void {
-    if (this.database.query("DELETE FROM comparisons WHERE agent = ?").run(agent).changes === 0) return;
+    if (this.run("DELETE FROM comparisons WHERE agent = ?", agent).changes === 0) return;
     this.database.run("DELETE FROM snapshots WHERE root NOT IN (SELECT root FROM comparisons)");
   }
 }
