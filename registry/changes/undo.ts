@@ -25,6 +25,9 @@ export interface Undone {
   lost: string[];
 }
 
+/** What a file that has changed since an edit would be without that edit, or nothing if that cannot be told. */
+export type WithoutEdit = (present: Version, edit: Edit) => Promise<Version | undefined>;
+
 /** What an `undo` would do. Nothing has been changed yet. */
 export interface UndoPlan extends Undone {
   entries: JournalEntry[];
@@ -70,26 +73,31 @@ function refuse(paths: Path[], what: string, why: string): void {
 }
 
 /** What a path would be without a chain of edits, or nothing if someone has changed it since. */
-async function without(tree: Tree, chain: Edit[], present: Version): Promise<Version | undefined> {
+async function without(
+  tree: Tree,
+  chain: Edit[],
+  present: Version,
+  ifChanged?: WithoutEdit,
+): Promise<Version | undefined> {
   const [last, ...earlier] = joined(chain).reverse();
-  if (!last || (present !== last.after && present !== last.before)) {
+  let wanted = last && ([last.after, last.before].includes(present) ? last.before : await ifChanged?.(present, last));
+  if (wanted === undefined) {
     // A folder is no work in itself: one that is gone, or has another mode, is left so.
     const isOnlyFolder = chain.every(({ before, after }) => [before, after].every((v) => v === ABSENT || isFolder(v)));
     return isOnlyFolder ? present : undefined;
   }
-  let wanted = last.before;
   // Someone wrote between two of the agent's edits. Where their lines meet the agent's, theirs stand.
   for (const edit of earlier) wanted = (await mergeFile(tree, wanted, reversed(edit))) ?? wanted;
   return wanted;
 }
 
-async function editsWithout(tree: Tree, chains: Edit[][], what: string): Promise<Edit[]> {
+async function editsWithout(tree: Tree, chains: Edit[][], what: string, ifChanged?: WithoutEdit): Promise<Edit[]> {
   const edits: Edit[] = [];
   const changed: Path[] = [];
   await paced(chains, async (chain) => {
     const { path, before, after } = chain.at(-1) as Edit;
     const present = await tree.versionAt(path, before, after);
-    const wanted = await without(tree, chain, present);
+    const wanted = await without(tree, chain, present, ifChanged);
     if (wanted === undefined) changed.push(path);
     else if (wanted !== present) edits.push({ path, before: present, after: wanted });
   });
@@ -99,7 +107,7 @@ async function editsWithout(tree: Tree, chains: Edit[][], what: string): Promise
 }
 
 /** Call it inside `kept.use()`. */
-export async function planUndo(journal: Journal, request: UndoRequest): Promise<UndoPlan> {
+export async function planUndo(journal: Journal, request: UndoRequest, ifChanged?: WithoutEdit): Promise<UndoPlan> {
   const { tree } = journal;
   const { turn, taken, left } = await chooseTurn(journal, request);
   const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
@@ -108,7 +116,7 @@ export async function planUndo(journal: Journal, request: UndoRequest): Promise<
     "undone",
     "a running program has these files open for writing: %. End it, or name the other files in files.",
   );
-  const all = await editsWithout(tree, taken, "undone");
+  const all = await editsWithout(tree, taken, "undone", ifChanged);
   await tree.fetch(all.map(({ after }) => after));
   const canHave = obtainable({ tree, edits: all });
   const { edits = [], lost = [] } = Object.groupBy(all, ({ after }) => (canHave(after) ? "edits" : "lost"));
