@@ -25,6 +25,7 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   }
   const steered = turns.filter((turn) => turn !== shown && turn.record.phase === "delivered");
   for (const turn of turns) if (turn.record.phase === "queued") agent.queue.add(turn);
+  agent.queue.waiting.sort((a, b) => Number(!a.record.handedOver) - Number(!b.record.handedOver));
   fleet.keep(agent);
   fleet.recovered.push(...turns.map((turn) => turn.record));
   if (shown?.record.phase !== "delivered") {

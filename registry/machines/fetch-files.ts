@@ -73,6 +73,8 @@ export function fetchFiles(
       });
     })
     .catch((error) => {
-      throw error instanceof Refusal ? new Refusal(`Its work could not be fetched. ${error.message}`) : error;
+      throw error instanceof Refusal
+        ? new Refusal(`Its work is still on ${host.name}, and comes with its next turn. ${error.message}`)
+        : error;
     });
 }

@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { look, namesIn } from "../files.ts";
+import { join } from "node:path";
+import { look, namesIn, readText } from "../files.ts";
 import { foldersAbove, onDisk } from "../git/paths.ts";
 import { asRecords, type Git, gitIn, records } from "../git/run.ts";
 import { serially } from "../pace.ts";
@@ -133,12 +133,16 @@ export class HostedFiles {
     return buffer.toString("base64", 0, bytesRead);
   }
 
-  /** An agent counts as unfetched from a turn's start until its work has been fetched. */
-  setUnfetched(address: Address, unfetched: boolean): void {
-    const file = join(this.top, "unfetched", address.key);
-    mkdirSync(dirname(file), { recursive: true });
-    if (unfetched) writeFileSync(file, "");
-    else rmSync(file, { force: true });
+  /** From a turn's start until its work has been fetched, the agent has a file that names the turn. */
+  setUnfetched({ key }: Address, turn: string): void {
+    mkdirSync(join(this.top, "unfetched"), { recursive: true });
+    writeFileSync(join(this.top, "unfetched", key), turn);
+  }
+
+  /** Word of an earlier turn may come late, and must leave the file of the one that runs now. */
+  setFetched({ key }: Address, turn?: string): void {
+    const file = join(this.top, "unfetched", key);
+    if (!turn || readText(file) === turn) rmSync(file, { force: true });
   }
 
   get hasUnfetched(): boolean {
@@ -146,7 +150,7 @@ export class HostedFiles {
   }
 
   async remove(address: Address): Promise<void> {
-    this.setUnfetched(address, false);
+    this.setFetched(address);
     for (const folder of [this.#own(address, ""), this.tree(address)]) await removeFolder(folder);
   }
 

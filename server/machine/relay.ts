@@ -64,7 +64,7 @@ export function relay(top: string): void {
     async turn({ conversation, ...order }) {
       const { project, key, id, fetched, spec } = order;
       if (!existsSync(files.index(order))) return null;
-      files.setUnfetched(order, true);
+      files.setUnfetched(order, id);
       stayFor(SILENCE_MS);
       const env = { ...(process.env as Env), ...order.env };
       if (conversation) unpackConversation(spec.backend, conversation, env);
@@ -81,7 +81,7 @@ export function relay(top: string): void {
     },
     read: ({ path, at, ...address }) => files.read(address, path, at),
     fetched(address) {
-      files.setUnfetched(address, false);
+      files.setFetched(address, address.id);
       stayFor(SILENCE_MS);
     },
     steer: (request) => hosted("steer", { ...request }),

@@ -1,6 +1,7 @@
 import { cpus, totalmem } from "node:os";
 import * as commands from "./commands.ts";
 import * as fleets from "./fleets.ts";
+import { remote, simulation } from "./machines.ts";
 import { operations } from "./operations.ts";
 import { proxy } from "./proxy.ts";
 import * as scale from "./scale.ts";
@@ -22,8 +23,12 @@ const parts = {
   proxy,
   ...scale,
   operations,
+  remote,
+  simulation,
 };
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
+// The simulation takes minutes, so it runs only when it is named.
+const wanted =
+  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts).filter((name) => name !== "simulation");
 
 console.log(
   `Bun ${Bun.version}, ${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GB\n`,

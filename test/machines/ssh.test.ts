@@ -145,12 +145,12 @@ test("what comes back cannot land in .git or .claude", async () => {
 
 test("a second agent on the same repository sends only what changed", async () => {
   world.write({ "data.bin": crypto.getRandomValues(Buffer.alloc(500_000)) });
-  const sentFor = async (name) => {
+  const sentFor = async (name, more) => {
     const before = box.line.sent;
-    await spawn(name, []);
+    await spawn(name, [], more);
     return box.line.sent - before;
   };
-  expect(await sentFor("first")).toBeGreaterThan(500_000);
+  expect(await sentFor("together", { each: ["x", "y", "z"] })).toBeWithin(500_000, 1_000_000);
   world.write({ "a.txt": "changed\n" });
   expect(await sentFor("second")).toBeLessThan(20_000);
 });
