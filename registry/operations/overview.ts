@@ -77,6 +77,7 @@ export function overview(call: Call, { seen, most, whole }: OverviewInput): Prom
       project: fleet.root,
       agents: [...agents, ...more].map((agent) => overviewRow(fleet, agent)),
       removed: whole ? removedRows(fleet) : undefined,
+      locks: whole ? fleet.locks.list() : undefined,
       counts,
       usage: toUsage(fleet.store.agents.spent(fleet.root)),
     };

@@ -11,7 +11,7 @@ const strings = z.array(z.string());
 export const overviewInput = z.strictObject({
   seen: z.string().optional(),
   most: z.int().min(0).max(1000),
-  /** Also every agent that needs the user, and the newest of those that were removed. */
+  /** Also every agent that needs the user, the newest of those that were removed, and the locks. */
   whole: z.boolean().optional(),
 });
 
@@ -27,6 +27,7 @@ export const overview = z.object({
   project: z.string(),
   agents: z.array(overviewRow),
   removed: z.array(overviewRow).optional(),
+  locks: agent.shape.locks,
   counts: z.record(state, z.int()),
   usage: usage.optional(),
   version: z.string(),

@@ -1,6 +1,8 @@
 import { afterAll, afterEach, beforeAll, expect } from "bun:test";
 import { launchChromium, startUi } from "./programs.ts";
 
+export const TIMEOUT_MS = Number(process.env.PAGE_TIMEOUT_MS ?? 60_000);
+
 /** One `deleg8 ui` and one browser for all the tests of a file. Each test opens a tab, which must throw nothing. */
 export function sharedPage(world) {
   let errors = [];
@@ -8,7 +10,7 @@ export function sharedPage(world) {
     async open({ hash = "", ...options } = {}) {
       const context = await ui.browser.newContext({ locale: "en-GB", ...options });
       const page = await context.newPage();
-      page.setDefaultTimeout(Number(process.env.PAGE_TIMEOUT_MS ?? 60_000));
+      page.setDefaultTimeout(TIMEOUT_MS);
       page.on("pageerror", (error) => errors.push(error.message));
       page.on("console", (message) => /Security.Policy|Trusted/.test(message.text()) && errors.push(message.text()));
       ui.page = page;

@@ -2,7 +2,8 @@ import { expect, test } from "bun:test";
 import { source as axe } from "axe-core";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { sharedWorld } from "../support/shared-world.ts";
-import { lane, row, sharedPage } from "./browser.ts";
+import { lane, row, sharedPage, TIMEOUT_MS } from "./browser.ts";
+import { launchFirefox } from "./programs.ts";
 
 const DEEP = `${"a-long-folder-name/".repeat(8)}the-file.txt`;
 const numbered = (count) => Array.from({ length: count }, (_, index) => `line ${index}\n`).join("");
@@ -135,6 +136,18 @@ test("a usage limit's end is in local time", async () => {
   await sees(`${row("limited")} .news`, /usage limit, until (\d+ \w+, )?\d+:\d\d:/);
 });
 
+test("in the dark, a turn of a moment still has a bar that stands out", async () => {
+  await spawn("slow", script(hold()), { background });
+  await spawn("quick", "Hello");
+  const page = await ui.open({ colorScheme: "dark" });
+  await page.clock.setFixedTime(Date.now() + 3_600_000);
+  await sees("#axis", "60 min");
+  const bar = page.locator(`${lane("quick")} .good`);
+  expect((await bar.boundingBox()).width).toBe(5);
+  const [, green, , alpha] = await bar.evaluate((each) => getComputedStyle(each).backgroundColor.match(/[\d.]+/g));
+  expect([green > 180, alpha]).toEqual([true, undefined]);
+});
+
 test("it follows the system's theme until the other is chosen, in new tabs too", async () => {
   const isDark = (page) =>
     page.evaluate(() => Number(getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)) < 128);
@@ -180,6 +193,30 @@ test("long names are whole, and the page passes an accessibility check, wide and
     await sees("dialog");
     expect(await faults()).toEqual([]);
   }
+});
+
+test("Firefox shows a transcript and a diff, confirms in a dialog, and sends a message", async () => {
+  await spawn("fox", script(write("fox.txt", "quick\n"), "**Written.**"), { worktree: true });
+  await using browser = await launchFirefox();
+  const page = await browser.newPage();
+  const errors = [];
+  page.on("pageerror", ({ message }) => errors.push(message));
+  const says = (selector, text) => [...document.querySelectorAll(selector)].some((each) => each.textContent === text);
+  const shows = (selector, text) => page.waitForFunction(says, { timeout: TIMEOUT_MS, polling: 50 }, selector, text);
+  await page.setViewport({ width: 1280, height: 800 });
+  await page.goto(ui.url.href);
+  await shows("#frames strong", "Written.");
+  await shows("#pane button", "Merge");
+  for (const key of ["Escape", "3"]) await page.keyboard.press(key);
+  await shows(".line.added code", "quick");
+  await page.keyboard.press("g");
+  await shows("dialog .primary", "Merge");
+  await page.click("dialog .primary");
+  await shows(".said span", "Merged 1 file.");
+  await page.keyboard.press("1");
+  await page.type("#message", `${script("Again.")}\n`);
+  await shows("#frames .reply p", "Again.");
+  expect([world.read("fox.txt"), errors]).toEqual(["quick\n", []]);
 });
 
 test("of 1,000 agents every one is listed, a link scrolls to its agent, and the filter finds one", async () => {

@@ -38,15 +38,13 @@ export function PaneHead({ name, children }: { name: string; children: Component
   );
 }
 
-/** A model that never answered may not have kept the message, so it gets that again. */
+/** A model that never answered may not have kept the message, so it gets that again, if it is still known. */
 function retryText(agent: AgentState): string {
-  const frames = agent.frames.peek();
-  const prompt = frames.findLast((frame) => frame.type === "prompt");
-  const answered = frames.some(
-    ({ type, seq }) => seq > (prompt?.seq ?? 0) && (type === "text" || type === "tool_call"),
-  );
-  if (answered) return "Your last turn did not complete. Go on from where you stopped.";
-  return prompt?.text ?? agent.row.peek().task ?? "";
+  const { turn = 1 } = agent.frames.peek().at(-1) ?? {};
+  const frames = agent.frames.peek().filter((frame) => frame.turn === turn);
+  if (frames.some(({ type }) => type === "text" || type === "tool_call"))
+    return "Your last turn did not complete. Go on from where you stopped.";
+  return frames.find((frame) => frame.type === "prompt")?.text ?? (turn === 1 ? (agent.row.peek().task ?? "") : "");
 }
 
 function Actions({ agent }: { agent: AgentState }): VNode {

@@ -24,7 +24,6 @@ export interface Draft {
 export class AgentState {
   readonly key: string;
   readonly row: Signal<OverviewRow>;
-  readonly events = signal<TimelineEvent[]>([]);
   readonly spans = computed(() => spansOf(this.events.value));
   readonly took = computed(() => lastTurnMs(this.spans.value));
   readonly details = signal<Details>();
@@ -48,7 +47,10 @@ export class AgentState {
   /** The last message to which no answer came. Sent again under its id, it cannot run twice. */
   #unanswered?: { id: string; draft: Draft; input: object };
 
-  constructor(row: OverviewRow) {
+  constructor(
+    row: OverviewRow,
+    private readonly events: Signal<TimelineEvent[]>,
+  ) {
     this.key = row.key;
     this.row = signal(row);
   }
@@ -114,7 +116,7 @@ export class AgentState {
       this.draft.value = { text: "" };
       this.following = true;
     } catch (error) {
-      this.#unanswered = attempt;
+      if (error instanceof NoAnswer) this.#unanswered = attempt;
       const unknown = "It is not known whether the message arrived. Send it again as it is: it cannot run twice.";
       this.refuse(error instanceof NoAnswer ? unknown : error);
     }

@@ -1,4 +1,4 @@
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed, type Signal, signal } from "@preact/signals";
 import type { Overview, OverviewRow, TimelineEvent } from "../../../registry/schemas/page.ts";
 import { costText, dotted, nowText } from "../../cli/words.ts";
 import { AgentState } from "./agent-state.ts";
@@ -134,12 +134,21 @@ export function setFilter(text: string): void {
   });
 }
 
+/** By key. An agent's first events can arrive before its row does. */
+const histories = new Map<string, Signal<TimelineEvent[]>>();
+
+function eventsOf(key: string): Signal<TimelineEvent[]> {
+  const events = histories.get(key) ?? signal([]);
+  histories.set(key, events);
+  return events;
+}
+
 export function takeIn(view: Overview, events: TimelineEvent[]): void {
   batch(() => {
     const before = agents.peek();
     const after = new Map<string, AgentState>();
     for (const row of [...view.agents, ...(view.removed ?? [])]) {
-      const agent = before.get(row.key) ?? new AgentState(row);
+      const agent = before.get(row.key) ?? new AgentState(row, eventsOf(row.key));
       agent.update(row);
       after.set(row.key, agent);
     }
@@ -147,9 +156,9 @@ export function takeIn(view: Overview, events: TimelineEvent[]): void {
     const kept = chosenAgent.peek();
     if (kept && !after.has(kept.key)) after.set(kept.key, kept);
     for (const [key, fresh] of Map.groupBy(events, ({ key }) => key)) {
-      const known = after.get(key)?.events;
-      const unseen = fresh.filter(({ seq }) => seq > (known?.peek().at(-1)?.seq ?? 0));
-      if (known && unseen.length) known.value = [...known.peek(), ...unseen];
+      const known = eventsOf(key);
+      const unseen = fresh.filter(({ seq }) => seq > (known.peek().at(-1)?.seq ?? 0));
+      if (unseen.length) known.value = [...known.peek(), ...unseen];
     }
     if (after.size !== before.size || after.keys().some((key) => !before.has(key))) agents.value = after;
     overview.value = view;

@@ -47,10 +47,7 @@ async function followFleet(signal: AbortSignal): Promise<void> {
     for (let seen: string | undefined; ; ) {
       const view: Overview = await call("overview", { seen, most: MOST_AGENTS, whole: true }, { signal });
       const { moments } = await call<Timeline>("timeline", { since: newestEvent }, { signal });
-      // Events of an agent that is newer than the overview are asked for again.
-      const known = new Set(view.agents.map(({ key }) => key));
-      const early = moments.find(({ key, at }) => !known.has(key) && at >= now.peek() - SILENT_MS);
-      newestEvent = (early ?? moments.at(-1))?.at ?? newestEvent;
+      newestEvent = moments.at(-1)?.at ?? newestEvent;
       takeIn(view, moments);
       seen = view.version;
       if (failure.peek()) void startDaemon();

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { duration } from "../../../registry/text.ts";
 import { counted, dotted, toneOf } from "../../cli/words.ts";
-import { agents, choose, chosen, filter, listed } from "./fleet-state.ts";
+import { choose, chosen, filter, listed, overview } from "./fleet-state.ts";
 import { now } from "./live.ts";
 import { type Span, scaleOf, wavesOf } from "./spans.ts";
 import { seconds, spaced, when } from "./wording.ts";
@@ -17,20 +17,14 @@ const showEarlier = signal(false);
 
 const lasted = ({ from, to = now.value }: Span): number => to - from;
 
-/** Who holds a lock now, which need not be the one behind whom the wait began. */
-function holderOf(pattern?: string): string | undefined {
-  const holds = (span: Span): boolean => span.kind === "held" && !span.to && span.pattern === pattern;
-  return [...agents.value.values()].find(({ spans, row }) => !row.value.removed && spans.value.some(holds))?.address
-    .agent_id;
-}
-
 function spanText(span: Span): string {
   const { kind, to, pattern, holder, outcome } = span;
   const time = seconds(lasted(span));
   if (kind === "held") return to ? `held ${pattern} for ${time}` : `has held ${pattern} for ${time}`;
   if (kind === "turn") return to ? `${spaced(outcome ?? "paused")} after ${time}` : `running for ${time}`;
   if (to) return `waited ${time} for ${pattern}, at first behind ${holder}`;
-  const present = holderOf(pattern);
+  // The lock may have passed on since the wait began.
+  const present = overview.value?.locks?.find((lock) => lock.pattern === pattern)?.holder;
   return `has waited ${time} for ${pattern}${present ? `, which ${present} holds` : ""}`;
 }
 
