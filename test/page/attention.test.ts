@@ -86,17 +86,37 @@ test("a merge that conflicts points to Sync, after which the work goes to a bran
   expect([world.git("show", "feature:shipped.txt").trim(), world.exists("shipped.txt")]).toEqual(["x", false]);
 });
 
-test("a batch is one row that opens, and its failures are tried again together", async () => {
-  world.model.otherwise = ({ prompt }) => (prompt.includes("Port beta") ? FAILURE : "Ported.");
-  await spawn("port", "Port {item}", { each: ["alpha", "beta", "gamma"] });
+test("a batch is one row that opens, and its agents are tried again and merged together", async () => {
+  world.model.otherwise = ({ prompt, results }) => {
+    const [, item] = /Port (alpha|beta|gamma)/.exec(prompt);
+    return item === "beta" ? FAILURE : results.length ? "Ported." : write(`${item}.txt`, "ported\n");
+  };
+  await spawn("port", "Port {item}", { each: ["alpha", "beta", "gamma"], worktree: true });
   const page = await ui.open();
-  await sees(row("port"), /batch of 3.*1 failed.*2 completed/);
+  await sees(row("port"), /batch of 3.*1 failed.*2 unmerged/);
   expect(await ui.texts(".members .name")).toEqual([]);
   await page.locator(row("port")).click();
   await sees(".members li:has(.row)", /port-beta.*failed/);
   world.model.otherwise = "Ported.";
   await click("Retry all that did not complete");
+  await sees(row("port"), "1 completed");
+  await click("Merge 2");
+  await sees("dialog", /2 agents of port.*2 files will change/);
+  await ui.confirm();
   await sees(row("port"), "3 completed");
+  expect([world.exists("alpha.txt"), world.exists("gamma.txt")]).toEqual([true, true]);
+});
+
+test("an agent that has used its budget goes on with a new one", async () => {
+  await spawn("spender", script({ ...shell("true"), tokens: { input: 20_000, output: 10 } }, hold()), {
+    budget: { usd: 0.01 },
+  });
+  const page = await ui.open();
+  await sees(row("spender"), "over budget");
+  await page.getByLabel("New budget").fill("50");
+  await page.locator("#message").fill(script("Finished."));
+  await press("Enter");
+  await sees("#frames .reply", "Finished.");
 });
 
 test("a review's findings sit at their lines in the diff, until the agent runs again", async () => {

@@ -42,7 +42,7 @@ await spawn(
   [
     after(1, { text: "I will read the rule first.", ...shell("cat src/dates/leap.py") }),
     after(1, { text: "It only tests for a multiple of 4.", ...write("src/dates/leap.py", FIXED) }),
-    shell("git stash && make test"),
+    shell("git push origin main"),
     after(1, build),
     after(1, { text: REPLY }),
   ],
