@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { startBox } from "../machines/sshd.ts";
 import { hold, write } from "../support/model/server.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 import { row, sharedPage } from "./browser.ts";
@@ -169,4 +170,27 @@ test("the keyboard alone sends, stops, undoes and removes, and Enter by itself c
   await confirm("x");
   await sees(row("here"), "removed");
   expect([world.exists("here.txt"), await world.names()]).toEqual([false, []]);
+});
+
+test("an agent on another machine says where it is, and is stopped, merged and undone like any other", async () => {
+  await using _ = await startBox(world);
+  world.configure({ machines: { box: { ssh: "box" } } });
+  const thinking = hold();
+  await spawn("far", script(write("far.txt", "away\n"), thinking), { machine: "box", background });
+  await Promise.all([thinking.reached, ui.open()]);
+  await sees(row("far"), /running.*on box/);
+  await click("Stop");
+  await ui.confirm();
+  await sees(".said", "Turn 1 was stopped.");
+  await press("3");
+  await sees(".line.added", "away");
+  await click("Merge");
+  await ui.confirm();
+  await sees(".said", "Merged 1 file.");
+  await click("Undo");
+  await sees("dialog", /already merged.*far\.txt/);
+  await ui.confirm();
+  await sees(".said", "Undid turn 1");
+  expect(world.exists("far.txt")).toBe(false);
+  await world.call("stop", { all: true });
 });

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect } from "bun:test";
 import { launchChromium, startUi } from "./programs.ts";
 
-export const TIMEOUT_MS = Number(process.env.PAGE_TIMEOUT_MS ?? 60_000);
+export const TIMEOUT_MS = 60_000;
 
 /** One `deleg8 ui` and one browser for all the tests of a file. Each test opens a tab, which must throw nothing. */
 export function sharedPage(world) {
