@@ -21,9 +21,9 @@ export function succeeds(work: Promise<unknown>): Promise<boolean> {
   return work.then(() => true).catch(() => false);
 }
 
-/** Runs `work`. If that fails, `undo` is done before the error goes on. */
-export function orUndo<T>(work: () => Promise<T>, undo: () => unknown): Promise<T> {
-  return work().catch((error) => Promise.try(undo).then(() => Promise.reject(error)));
+/** If `work` fails, `undo` is done before the error goes on. */
+export function orUndo<T>(work: Promise<T>, undo: () => unknown): Promise<T> {
+  return work.catch((error) => Promise.try(undo).then(() => Promise.reject(error)));
 }
 
 /** Lets callers wait for a condition that is tested again whenever something has changed. */

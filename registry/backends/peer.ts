@@ -6,23 +6,23 @@ import { atMost } from "../waiting.ts";
 import { readFrames, writeFrame } from "./frames.ts";
 import { Liveness } from "./liveness.ts";
 
-export const METHOD_NOT_FOUND = -32601;
+const [METHOD_NOT_FOUND, INTERNAL_ERROR] = [-32601, -32603];
 const LAST_FRAMES_MS = 300;
 
 /** Codex leaves out the `jsonrpc` field, and ACP lets an absent field be null. */
-const Frame = z.object({
+const RpcMessage = z.object({
   id: z.union([z.number(), z.string()]).nullish(),
   method: z.string().nullish(),
   params: z.unknown().optional(),
   result: z.unknown().optional(),
   error: z.object({ code: z.number().catch(0), message: z.string().catch(""), data: z.unknown().optional() }).nullish(),
 });
-export type Message = z.infer<typeof Frame>;
+export type RpcMessage = z.infer<typeof RpcMessage>;
 
 /** For a program whose frames are JSON-RPC's under other names. */
 export interface Dialect {
   decode(frame: object): unknown;
-  encode(message: Message): object;
+  encode(message: RpcMessage): object;
 }
 const JSON_RPC: Dialect = { decode: (frame) => frame, encode: (message) => ({ jsonrpc: "2.0", ...message }) };
 
@@ -41,16 +41,17 @@ export class Rejected extends Refusal {
 /** The process ended before it answered. */
 export class Lost extends Refusal {}
 
-export type Reply = { result: unknown } | { error: unknown };
+/** Answers a request with the message alone as its error, for a program that cannot read an error object. */
+export class BareError extends Error {}
 
-interface Handlers {
-  notified(method: string, params: unknown): void;
-  /** Nothing for a method that deleg8 does not offer. */
-  asked(method: string, params: unknown): Reply | Promise<Reply> | undefined;
+interface PeerHandlers {
+  notified?(method: string, params: unknown): void;
+  /** Gives the result, or nothing for a method that deleg8 does not offer. What it throws is sent as an error. */
+  asked?(method: string, params: unknown): object | undefined | Promise<object | undefined>;
   /** Hears each line that is not a frame. */
   printed?(line: string): void;
   /** Called once the last frame has been handled. */
-  lost(reason: string): void;
+  lost?(reason: string): void;
 }
 
 /** JSON-RPC with a backend's process, a message to a line. Each frame is handled before the next is read. */
@@ -66,9 +67,9 @@ export class Peer {
 
   /** `name` is the backend's, for messages. */
   constructor(
-    private readonly name: string,
+    readonly name: string,
     private readonly child: Child,
-    private readonly handlers: Handlers,
+    private readonly handlers: PeerHandlers,
     private readonly dialect: Dialect = JSON_RPC,
   ) {
     this.liveness = new Liveness(name, child, async () => this.ping && this.#request(...this.ping, () => {}));
@@ -79,14 +80,22 @@ export class Peer {
       // The sentence starts with the name of the program that was started, which may be the sandbox.
       const reason = how.replace(/^\S+/, () => name);
       this.#gone = new Lost(reason);
-      handlers.lost(reason);
+      handlers.lost?.(reason);
       for (const { reject } of this.#pending.values()) reject(this.#gone);
       return reason;
     });
   }
 
+  get pid(): number {
+    return this.child.pid;
+  }
+
+  end(): Promise<void> {
+    return this.child.end();
+  }
+
   /** Waits for as long as the process lives. `read` gets the result before any later frame is handled. */
-  request<T>(method: string, params: object, read: (result: unknown) => T): Promise<T> {
+  ask<T>(method: string, params: object, read = (result: unknown): T => result as T): Promise<T> {
     return this.liveness.during(this.#request(method, params, read));
   }
 
@@ -103,33 +112,56 @@ export class Peer {
     this.#send({ method, params });
   }
 
-  #send(message: Message): void {
+  #send(message: RpcMessage): void {
     writeFrame(this.child, this.dialect.encode(message));
   }
 
   async #read(): Promise<void> {
     for await (const frame of readFrames(this.child, this.handlers.printed)) {
       try {
-        this.#receive(Frame.parse(this.dialect.decode(frame)));
+        this.#receive(RpcMessage.parse(this.dialect.decode(frame)));
       } catch (error) {
         log(`${this.name} ${this.child.pid} sent a frame that could not be used: ${messageOf(error)}`);
       }
     }
   }
 
-  #receive({ id, method, params, result, error }: Message): void {
+  #receive({ id, method, params, result, error }: RpcMessage): void {
     if (!method) {
       const pending = this.#pending.get(id);
       if (error) pending?.reject(new Rejected(wordsOf(error), error.code));
       else pending?.resolve(result ?? {});
     } else if (id === undefined || id === null) {
-      this.handlers.notified(method, params);
+      this.handlers.notified?.(method, params);
     } else {
-      const unknown = { error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } };
-      void Promise.resolve(this.handlers.asked(method, params) ?? unknown).then((reply) =>
-        this.#send({ id, ...reply } as Message),
-      );
+      void this.#answer(method, params).then((reply) => this.#send({ id, ...reply }));
     }
+  }
+
+  async #answer(method: string, params: unknown): Promise<object> {
+    try {
+      const result = await this.handlers.asked?.(method, params);
+      return result ? { result } : { error: { code: METHOD_NOT_FOUND, message: `deleg8 does not offer ${method}` } };
+    } catch (reason) {
+      const message = messageOf(reason);
+      return { error: reason instanceof BareError ? message : { code: INTERNAL_ERROR, message } };
+    }
+  }
+}
+
+/** A process that hosts many conversations, each of which listens to it under its id. */
+export class SharedProcess<Listener extends { exited(reason: string): void }> extends Peer {
+  readonly listeners = new Map<string | number, Listener>();
+
+  constructor(name: string, child: Child, handlers: Omit<PeerHandlers, "lost">) {
+    const lost = (reason: string): void => {
+      for (const listener of this.listeners.values()) listener.exited(reason);
+    };
+    super(name, child, { ...handlers, lost });
+  }
+
+  answers(): Promise<boolean> {
+    return this.liveness.answers();
   }
 }
 

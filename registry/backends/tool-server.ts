@@ -3,7 +3,6 @@ import { z } from "zod";
 import { messageOf } from "../refusal.ts";
 import { agentTools } from "./agent-tools.ts";
 import type { Opening } from "./contract.ts";
-import type { Reply } from "./peer.ts";
 
 export const McpRequest = z.object({ id: z.unknown().optional(), method: z.string(), params: z.unknown().optional() });
 
@@ -19,7 +18,7 @@ export async function answerMcp(
   name: string,
   { method, params }: z.infer<typeof McpRequest>,
   callTool: Opening["callTool"],
-): Promise<Reply> {
+): Promise<{ result: unknown } | { error: unknown }> {
   const [{ Server }, { InMemoryTransport }, { CallToolRequestSchema, ListToolsRequestSchema }] = await loadMcp();
   const server = new Server({ name, version: "1" }, { capabilities: { tools: {} } });
   server.setRequestHandler(ListToolsRequestSchema, () => ({ tools }));

@@ -73,7 +73,7 @@ export class AcpTurn {
 
   cancel(): void {
     this.#cancelled = true;
-    this.session.host.cancel(this.session.id);
+    this.session.host.notify("session/cancel", { sessionId: this.session.id });
   }
 
   /** Ends the turn now, whatever the program does. */

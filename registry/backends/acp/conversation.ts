@@ -1,5 +1,6 @@
 import type * as acp from "@agentclientprotocol/sdk/unstable";
 import { messageOf } from "../../refusal.ts";
+import { orUndo } from "../../waiting.ts";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure } from "../failures.ts";
 import { AcpTurn, textOf } from "./acp-turn.ts";
@@ -37,16 +38,11 @@ export class AcpConversation implements Conversation {
   #closing?: Promise<void>;
 
   static async open(host: AcpHost, opening: Opening, profile: Profile): Promise<AcpConversation> {
-    let conversation: AcpConversation | undefined;
-    try {
-      conversation = new AcpConversation(await Session.open(host, opening, profile), opening, profile);
-      await profile.opened?.(conversation);
-      await conversation.choose(opening);
-      return conversation;
-    } catch (error) {
-      await (conversation ? conversation.close() : profile.release());
-      throw error;
-    }
+    const session = await orUndo(Session.open(host, opening, profile), () => profile.release());
+    const conversation = new AcpConversation(session, opening, profile);
+    const ready = Promise.resolve(profile.opened?.(conversation)).then(() => conversation.choose(opening));
+    await orUndo(ready, () => conversation.close());
+    return conversation;
   }
 
   private constructor(
@@ -57,7 +53,7 @@ export class AcpConversation implements Conversation {
     acpSession.host.listeners.set(acpSession.id, {
       update: (update) => this.#update(update),
       permission: (request) => this.#permission(request),
-      lost: (reason) => {
+      exited: (reason) => {
         this.#lost.resolve(reason);
         this.turn?.finish({ outcome: "interrupted", error: reason });
         void this.close();

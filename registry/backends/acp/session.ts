@@ -153,12 +153,9 @@ export function newestFirst(sessions: StoredSession[]): StoredSession[] {
 }
 
 /** The message, if `attempt` failed because the program is not logged in. */
-export async function loginProblem(attempt: Promise<unknown>): Promise<string | undefined> {
-  try {
-    await attempt;
-    return undefined;
-  } catch (error) {
-    if (error instanceof LoggedOut) return error.message;
-    throw error;
-  }
+export function loginProblem(attempt: Promise<unknown>): Promise<string | undefined> {
+  return attempt.then(
+    () => undefined,
+    (error) => (error instanceof LoggedOut ? error.message : Promise.reject(error)),
+  );
 }

@@ -15,8 +15,8 @@ let lastList: { key: string; until: number; models: Promise<Model[]> } | undefin
 async function introduction(launch: Launch): Promise<Initialized> {
   const child = startClaude(launch, "/", ["--strict-mcp-config", "--no-session-persistence"]);
   using _overdue = setTimeout(child.end, ANSWER_MS);
-  const peer = new Peer("claude", child, { notified: () => {}, asked: () => undefined, lost: () => {} }, control);
-  return await peer.request("initialize", {}, Initialized.parse).finally(() => void child.end());
+  const peer = new Peer("claude", child, {}, control);
+  return await peer.ask("initialize", {}, Initialized.parse).finally(() => void child.end());
 }
 
 /** Under their full names, which loose ones such as `opus` and `sonnet 5.6` are matched against. */

@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Child } from "../../processes/start.ts";
-import { messageOf, Refusal } from "../../refusal.ts";
+import { Refusal } from "../../refusal.ts";
+import { orUndo } from "../../waiting.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { Peer, Rejected, type Reply } from "../peer.ts";
+import { Peer, Rejected } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { Exchange } from "./exchange.ts";
 import { NestedInstructions } from "./instructions.ts";
@@ -34,7 +34,6 @@ export class ClaudeConversation implements Conversation {
   readonly session: string;
   readonly pid: number;
   model: string | undefined;
-  readonly #child: Child;
   readonly #peer: Peer;
   readonly #meter: Meter;
   readonly #instructions: NestedInstructions;
@@ -51,13 +50,8 @@ export class ClaudeConversation implements Conversation {
     if (opening.from && !z.guid().safeParse(opening.from.session).success)
       throw new Refusal(`Claude Code has no conversation ${opening.from.session}. Use list with adoptable.`);
     const conversation = new ClaudeConversation(launch, opening);
-    try {
-      await conversation.#initialize();
-      return conversation;
-    } catch (error) {
-      await conversation.close();
-      throw error;
-    }
+    await orUndo(conversation.#initialize(), () => conversation.close());
+    return conversation;
   }
 
   private constructor(
@@ -66,25 +60,21 @@ export class ClaudeConversation implements Conversation {
   ) {
     this.session = opening.from?.fork === false ? opening.from.session : crypto.randomUUID();
     this.#instructions = new NestedInstructions(opening.cwd);
-    this.#child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
-    this.pid = this.#child.pid;
+    const child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
+    this.pid = child.pid;
     const handlers = {
       notified: (_: string, frame: unknown): void => this.#hear(frame),
-      asked: (method: string, params: unknown): Promise<Reply> =>
-        this.#answer(method, params).then(
-          (result) => ({ result }),
-          (error) => ({ error: { message: messageOf(error) } }),
-        ),
+      asked: (method: string, params: unknown) => this.#answer(method, params),
       lost: (reason: string): void => this.#exited(reason),
     };
-    this.#peer = new Peer("claude", this.#child, handlers, control);
+    this.#peer = new Peer("claude", child, handlers, control);
     this.#meter = new Meter(this.#peer, opening.emit);
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
     if (this.#gone) return { outcome: "interrupted", error: this.#gone };
     const permissions = new Permissions(this.opening, this.#instructions, () =>
-      this.#peer.request("mcp_status", {}, McpTools.parse),
+      this.#peer.ask("mcp_status", {}, McpTools.parse),
     );
     const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
     this.#exchange = exchange;
@@ -93,7 +83,7 @@ export class ClaudeConversation implements Conversation {
     this.#exchange = undefined;
     if (end.outcome !== "interrupted") return end;
     // The process is on its way out, and the next prompt must not go to it.
-    await this.#child.end();
+    await this.#peer.end();
     return { outcome: "interrupted", error: await this.#peer.exited };
   }
 
@@ -107,9 +97,9 @@ export class ClaudeConversation implements Conversation {
 
   async choose({ model, effort }: Choice): Promise<void> {
     await this.#peer
-      .request("set_model", { model }, () => {})
+      .ask("set_model", { model })
       .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
-    await this.#peer.request("apply_flag_settings", { settings: { effortLevel: effort ?? null } }, () => {});
+    await this.#peer.ask("apply_flag_settings", { settings: { effortLevel: effort ?? null } });
     await this.#learnModel();
   }
 
@@ -117,20 +107,20 @@ export class ClaudeConversation implements Conversation {
     this.#closing = true;
     const exchange = this.#exchange;
     exchange?.end({ outcome: "aborted" });
-    await this.#child.end();
+    await this.#peer.end();
     await exchange?.ended;
   }
 
   async #initialize(): Promise<void> {
     const hello = { hooks: HOOKS, sdkMcpServers: [SERVER] };
-    const { hooks_applied } = await this.#peer.request("initialize", hello, Initialized.parse);
+    const { hooks_applied } = await this.#peer.ask("initialize", hello, Initialized.parse);
     if (!hooks_applied) throw new Refusal(NO_GATE);
     this.#peer.ping = ["get_session_cost", {}];
     await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
   }
 
   async #learnModel(): Promise<void> {
-    this.model = (await this.#peer.request("get_settings", {}, Applied.parse)).applied.model;
+    this.model = (await this.#peer.ask("get_settings", {}, Applied.parse)).applied.model;
   }
 
   #hear(frame: unknown): void {
@@ -139,7 +129,7 @@ export class ClaudeConversation implements Conversation {
     else if (report) this.#exchange?.hear(report);
   }
 
-  async #answer(method: string, params: unknown): Promise<object> {
+  async #answer(method: string, params: unknown): Promise<object | undefined> {
     const permissions = this.#exchange?.permissions;
     switch (method) {
       case "can_use_tool":
@@ -157,7 +147,7 @@ export class ClaudeConversation implements Conversation {
       case "elicitation":
         return { action: "decline" };
       default:
-        throw new Error(`deleg8 does not offer ${method}`);
+        return undefined;
     }
   }
 

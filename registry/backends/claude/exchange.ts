@@ -30,7 +30,7 @@ export class Exchange {
     private readonly emit: Opening["emit"],
     private readonly limit: () => Limit | undefined,
   ) {
-    this.#replies = new Replies({ emit, used: (tokens) => meter.replied(tokens) });
+    this.#replies = new Replies(emit, (tokens) => meter.replied(tokens));
   }
 
   /** False if it is too late. A message that misses the model's last step is answered next, as part of this turn. */
@@ -52,7 +52,7 @@ export class Exchange {
     if (this.#over || this.#stopped) return;
     this.#stopped = end;
     this.permissions.shut();
-    this.peer.request("interrupt", { cancel_queued: true }, () => {}).catch(() => {});
+    this.peer.ask("interrupt", { cancel_queued: true }).catch(() => {});
   }
 
   /** The first end counts. */

@@ -30,7 +30,7 @@ export class Meter {
 
   /** A stored conversation brings its totals so far. */
   async skipHistory(): Promise<void> {
-    const { session } = await this.peer.request("get_usage", { skip_behaviors: true }, SessionUsage.parse);
+    const { session } = await this.peer.ask("get_usage", { skip_behaviors: true }, SessionUsage.parse);
     this.#counted = totalsOf(session.model_usage);
   }
 
@@ -40,7 +40,7 @@ export class Meter {
    */
   replied(tokens: Tokens): void {
     const least = this.peer
-      .request("get_session_cost", {}, (answer) => {
+      .ask("get_session_cost", {}, (answer) => {
         const [, dollars, decimals = ""] = /\$(\d+\.(\d+))/.exec(SessionCost.parse(answer).text) ?? [];
         return Number(dollars ?? 0) - 10 ** -decimals.length / 2;
       })

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Dialect, Message } from "../peer.ts";
+import type { Dialect, RpcMessage } from "../peer.ts";
 
 /** What deleg8 reads of Claude Code's `stream-json` protocol. */
 
@@ -21,7 +21,7 @@ export const control: Dialect = {
     const error = response.error === undefined ? undefined : { message: response.error };
     return { id: Number(response.request_id), result: response.response, error };
   },
-  encode({ id, method, params, result, error }: Message): object {
+  encode({ id, method, params, result, error }: RpcMessage): object {
     if (id === undefined) return { type: method, ...Object(params) };
     const request_id = String(id);
     if (method) return { type: "control_request", request_id, request: { subtype: method, ...Object(params) } };

@@ -4,11 +4,6 @@ import type { Blocks, StreamEvent, Tokens } from "./protocol.ts";
 /** The model's name on a message that Claude Code wrote itself, such as an error. */
 const SYNTHETIC = "<synthetic>";
 
-interface Listener {
-  emit(event: BackendEvent): void;
-  used(tokens: Tokens): void;
-}
-
 export function textOf(blocks: { text?: string }[]): string {
   return blocks.flatMap(({ text }) => text ?? []).join("\n");
 }
@@ -25,7 +20,10 @@ export class Replies {
   #latest = "";
   #gap = "";
 
-  constructor(private readonly listener: Listener) {}
+  constructor(
+    private readonly emit: (event: BackendEvent) => void,
+    private readonly used: (tokens: Tokens) => void,
+  ) {}
 
   get brokenOff(): boolean {
     return this.#id !== undefined && !this.#stopReason;
@@ -38,12 +36,12 @@ export class Replies {
   piece({ type, message, delta, usage }: StreamEvent): void {
     if (message) this.#begin(message.id, true, message.usage);
     if (delta?.text) this.#say(delta.text);
-    else this.listener.emit({ type: "alive" });
+    else this.emit({ type: "alive" });
     if (type !== "message_delta") return;
     this.#stopReason = delta?.stop_reason ?? undefined;
     // The closing figures may leave out those that have not changed.
     const closing = Object.entries(usage ?? {}).filter(([, count]) => count);
-    this.listener.used({ ...this.#tokens, ...Object.fromEntries(closing) });
+    this.used({ ...this.#tokens, ...Object.fromEntries(closing) });
   }
 
   whole({ id, model, content, usage }: { id: string; model: string; content: Blocks; usage?: Tokens }): void {
@@ -52,7 +50,7 @@ export class Replies {
     if (id !== this.#id) {
       this.#begin(id, false, usage);
       this.#stopReason = "end_turn";
-      this.listener.used(this.#tokens);
+      this.used(this.#tokens);
     }
     for (const { text } of content) if (text && !this.#streamed) this.#say(text);
     this.calls(content);
@@ -60,15 +58,15 @@ export class Replies {
 
   calls(content: Blocks): void {
     for (const { id, name, input } of content.filter(({ type }) => type === "tool_use")) {
-      this.listener.emit({ type: "tool_call", id, name, input });
+      this.emit({ type: "tool_call", id, name, input });
       this.#kept = this.#latest = this.#gap = "";
     }
   }
 
   #begin(id: string, streamed: boolean, tokens: Tokens = {}): void {
     if (this.brokenOff && this.#latest) {
-      this.listener.emit({ type: "restart" });
-      if (this.#kept) this.listener.emit({ type: "text", text: this.#kept });
+      this.emit({ type: "restart" });
+      if (this.#kept) this.emit({ type: "text", text: this.#kept });
     } else {
       this.#kept += this.#latest;
     }
@@ -84,6 +82,6 @@ export class Replies {
   #say(piece: string): void {
     const text = this.#latest ? piece : this.#gap + piece;
     this.#latest += text;
-    this.listener.emit({ type: "text", text });
+    this.emit({ type: "text", text });
   }
 }

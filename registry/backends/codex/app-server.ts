@@ -4,7 +4,7 @@ import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import type { Launch } from "../contract.ts";
-import { Peer } from "../peer.ts";
+import { SharedProcess } from "../peer.ts";
 import { withDirectLoopback } from "../proxy.ts";
 import { loadMcp } from "../tool-server.ts";
 import type { AnswerTo, Method, ParamsOf } from "./protocol.ts";
@@ -14,7 +14,7 @@ const START_MS = 30_000;
 const UNWANTED = ["turn/diff/updated", "hook/started", "hook/completed", "thread/status/changed", "thread/started"];
 
 /** Gets what the process sends about one thread. A thread is Codex's word for a conversation. */
-export interface Listener {
+export interface ThreadListener {
   notified(notification: ServerNotification): void;
   /** Nothing for a question that it does not know. */
   answer(request: ServerRequest): object | undefined;
@@ -22,15 +22,11 @@ export interface Listener {
 }
 
 /** One `codex app-server` process, which hosts any number of threads. */
-export class AppServer {
-  readonly exited: Promise<string>;
+export class AppServer extends SharedProcess<ThreadListener> {
   /** When the account's used-up quota resets. Codex reports it for the process, just before a turn fails on it. */
   resetsAt: number | undefined;
   /** The gate's hooks, with the hashes by which a thread trusts them. */
   hooks: HookMetadata[] = [];
-  readonly #child: Child;
-  readonly #peer: Peer;
-  readonly #listeners = new Map<string, Listener>();
 
   static async start(launch: Launch): Promise<AppServer> {
     const server = new AppServer(
@@ -44,8 +40,8 @@ export class AppServer {
         clientInfo: { name: "deleg8", title: null, version: "1" },
         capabilities: { experimentalApi: true, requestAttestation: false, optOutNotificationMethods: UNWANTED },
       });
-      server.#peer.notify("initialized");
-      server.#peer.ping = ["thread/loaded/list", { limit: 1 }];
+      server.notify("initialized");
+      server.ping = ["thread/loaded/list", { limit: 1 }];
       server.hooks = (await server.listHooks({ cwds: ["/"] })).filter(isGateHook);
     } catch (error) {
       await server.end();
@@ -58,40 +54,15 @@ export class AppServer {
     child: Child,
     readonly env: Env,
   ) {
-    this.#child = child;
-    this.#peer = new Peer("codex", child, {
+    super("codex", child, {
       notified: (method, params) => this.#notified({ method, params } as ServerNotification),
-      asked: (method, params) => {
-        const result = this.#listenerFor(params)?.answer({ method, params } as ServerRequest);
-        return result && { result };
-      },
-      lost: (reason) => {
-        for (const listener of this.#listeners.values()) listener.exited(reason);
-      },
+      asked: (method, params) => this.#listenerFor(params)?.answer({ method, params } as ServerRequest),
     });
-    this.exited = this.#peer.exited;
-  }
-
-  get pid(): number {
-    return this.#child.pid;
-  }
-
-  end(): Promise<void> {
-    return this.#child.end();
-  }
-
-  answers(): Promise<boolean> {
-    return this.#peer.liveness.answers();
-  }
-
-  /** Ends the process if it freezes before `work` has settled. */
-  watch<T>(work: Promise<T>): Promise<T> {
-    return this.#peer.liveness.during(work);
   }
 
   /** Rejects with a `Refusal` in Codex's words. */
   request<M extends Method>(method: M, params: ParamsOf<M>): Promise<AnswerTo<M>> {
-    return this.#peer.request(method, params ?? {}, (result) => result as AnswerTo<M>);
+    return this.ask(method, params ?? {});
   }
 
   /** A paged list, to its end or until `enough` entries have come. */
@@ -115,22 +86,18 @@ export class AppServer {
   }
 
   /** Starts, resumes or forks a thread, whose frames then go to `listener`. */
-  attach(method: Method, params: object, listener: Listener): Promise<ThreadStartResponse> {
-    return this.#peer.request(method, params, (result) => {
+  attach(method: Method, params: object, listener: ThreadListener): Promise<ThreadStartResponse> {
+    return this.ask(method, params, (result) => {
       const opened = result as ThreadStartResponse;
       const { id } = opened.thread;
-      if (this.#listeners.has(id)) throw new Refusal(`Another agent has the conversation ${id}. Use fork_from.`);
-      this.#listeners.set(id, listener);
+      if (this.listeners.has(id)) throw new Refusal(`Another agent has the conversation ${id}. Use fork_from.`);
+      this.listeners.set(id, listener);
       return opened;
     });
   }
 
-  detach(thread: string): void {
-    this.#listeners.delete(thread);
-  }
-
-  #listenerFor(params: unknown): Listener | undefined {
-    return this.#listeners.get(Object(params).threadId);
+  #listenerFor(params: unknown): ThreadListener | undefined {
+    return this.listeners.get(Object(params).threadId);
   }
 
   #notified(notification: ServerNotification): void {

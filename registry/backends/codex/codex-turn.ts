@@ -49,7 +49,7 @@ function outputOf(item: ThreadItem): string {
   return item.error?.message ?? item.result?.content.map((part) => Object(part).text).join("\n") ?? "";
 }
 
-interface Owner {
+interface TurnOwner {
   emit(event: BackendEvent): void;
   abort(): void;
   aborted(): boolean;
@@ -58,8 +58,6 @@ interface Owner {
 
 /** One turn: its items as events, and its end. */
 export class CodexTurn {
-  readonly calls: GatedCalls;
-  readonly #owner: Owner;
   readonly #id = Promise.withResolvers<string | undefined>();
   readonly #end = Promise.withResolvers<TurnEnd>();
   readonly #running = new Set<string>();
@@ -79,13 +77,13 @@ export class CodexTurn {
   /** Whether Codex began the turn by summarising the conversation, and has not finished that. */
   summarising = false;
 
-  constructor(calls: GatedCalls, owner: Owner) {
-    this.calls = calls;
-    this.#owner = owner;
-  }
+  constructor(
+    readonly calls: GatedCalls,
+    private readonly owner: TurnOwner,
+  ) {}
 
   emit(event: BackendEvent): void {
-    if (!this.#over) this.#owner.emit(event);
+    if (!this.#over) this.owner.emit(event);
   }
 
   hear({ method, params }: ServerNotification): void {
@@ -114,8 +112,8 @@ export class CodexTurn {
   #outcome(status: TurnStatus, error: TurnError | null): TurnEnd {
     if (this.#fault) return { outcome: "failed", error: this.#fault };
     if (status === "completed") return { outcome: "completed" };
-    if (error && status === "failed") return failureOf(error, this.#owner.resetsAt());
-    return this.#owner.aborted() ? { outcome: "aborted" } : { outcome: "interrupted", error: CANCELLED_ITSELF };
+    if (error && status === "failed") return failureOf(error, this.owner.resetsAt());
+    return this.owner.aborted() ? { outcome: "aborted" } : { outcome: "interrupted", error: CANCELLED_ITSELF };
   }
 
   #retrying(): void {
@@ -125,7 +123,7 @@ export class CodexTurn {
 
   #stop(fault: string): void {
     this.#fault ??= fault;
-    this.#owner.abort();
+    this.owner.abort();
   }
 
   #text(message: string, text: string): void {

@@ -5,7 +5,7 @@ import { messageOf } from "../../refusal.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import type { Lease } from "../pool.ts";
-import type { AppServer, Listener } from "./app-server.ts";
+import type { AppServer, ThreadListener } from "./app-server.ts";
 import { CodexTurn } from "./codex-turn.ts";
 import { denial, GatedCalls } from "./gated-calls.ts";
 import { AFTER, BEFORE } from "./settings.ts";
@@ -24,7 +24,7 @@ function inputOf({ text, images }: Prompt): UserInput[] {
 }
 
 /** The turns on one Codex thread. */
-export class CodexConversation implements Conversation, Listener {
+export class CodexConversation implements Conversation, ThreadListener {
   readonly #thread: Thread;
   readonly #opening: Opening;
   readonly #lost = Promise.withResolvers<string>();
@@ -138,7 +138,7 @@ export class CodexConversation implements Conversation, Listener {
       resetsAt: () => this.#thread.server.resetsAt,
     });
     this.#turn = turn;
-    void this.#thread.server.watch(turn.ended);
+    void this.#thread.server.liveness.during(turn.ended);
     void turn.ended.then(() => (this.#turn = undefined));
     if (this.#thread.gone) turn.end({ outcome: "interrupted", error: this.#thread.gone });
     else if (this.#aborted) turn.end({ outcome: "aborted" });

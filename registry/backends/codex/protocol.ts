@@ -8,7 +8,7 @@ export type Method = ClientRequest["method"];
 export type ParamsOf<M extends Method> = Extract<ClientRequest, { method: M }>["params"];
 
 /** The generator does not say which answer belongs to which request. These are the answers that deleg8 reads. */
-interface Answers {
+interface CodexAnswers {
   "account/read": v2.GetAccountResponse;
   "config/read": v2.ConfigReadResponse;
   "hooks/list": v2.HooksListResponse;
@@ -16,4 +16,4 @@ interface Answers {
   "model/list": v2.ModelListResponse;
   "thread/list": v2.ThreadListResponse;
 }
-export type AnswerTo<M extends Method> = M extends keyof Answers ? Answers[M] : unknown;
+export type AnswerTo<M extends Method> = M extends keyof CodexAnswers ? CodexAnswers[M] : unknown;

@@ -1,8 +1,9 @@
 import { messageOf } from "../../refusal.ts";
+import { succeeds } from "../../waiting.ts";
 import type { Choice, Opening } from "../contract.ts";
 import type { ListedTool } from "../mcp-tools.ts";
 import type { Lease } from "../pool.ts";
-import type { AppServer, Listener } from "./app-server.ts";
+import type { AppServer, ThreadListener } from "./app-server.ts";
 import { type Endpoint, openEndpoint } from "./endpoint.ts";
 import { openingRequest, proveGate } from "./open.ts";
 import type { Method, ParamsOf } from "./protocol.ts";
@@ -34,7 +35,7 @@ export class Thread {
   constructor(
     private readonly lease: Lease<AppServer>,
     private readonly opening: Opening,
-    private readonly listener: Listener,
+    private readonly listener: ThreadListener,
   ) {
     this.server = lease.host;
     this.#choice = { model: opening.model, effort: opening.effort };
@@ -77,10 +78,7 @@ export class Thread {
 
   /** Whether Codex took the request. */
   tell<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<boolean> {
-    return this.request(method, params).then(
-      () => true,
-      () => false,
-    );
+    return succeeds(this.request(method, params));
   }
 
   inject(role: string, text: string): Promise<unknown> {
@@ -95,7 +93,7 @@ export class Thread {
     this.#reloading = resolve;
     await Promise.all([this.tell("thread/unsubscribe"), unloaded]);
     this.#reloading = undefined;
-    this.server.detach(this.id);
+    this.server.listeners.delete(this.id);
     await this.#load({ session: this.id, fork: false }).catch((error) => this.listener.exited(messageOf(error)));
   }
 
@@ -136,7 +134,7 @@ export class Thread {
       void this.tell("thread/unsubscribe");
       await this.#unloaded.promise;
     }
-    this.server.detach(this.id);
+    this.server.listeners.delete(this.id);
     this.#endpoint.close();
     this.lease.release();
   }

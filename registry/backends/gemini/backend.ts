@@ -1,9 +1,8 @@
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { realPath } from "../../paths.ts";
-import { startConfined } from "../acp/confined.ts";
 import { AcpConversation } from "../acp/conversation.ts";
-import { AcpHost, type HostOptions } from "../acp/host.ts";
+import { AcpHost, type HostOptions, startConfined } from "../acp/host.ts";
 import { loginProblem, Session } from "../acp/session.ts";
 import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";

@@ -2,12 +2,12 @@ import type { PromptResponse, SessionUpdate, ToolCallUpdate } from "@agentclient
 import { z } from "zod";
 import { type AcpTurn, textOf } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
-import { BareError } from "../acp/host.ts";
 import { Permissions, readByKind } from "../acp/permissions.ts";
 import { TOOL_SERVER } from "../acp/tools.ts";
 import type { Reading } from "../admissions.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, failure, TOKEN_LIMIT } from "../failures.ts";
+import { BareError } from "../peer.ts";
 import { chatFiles } from "./chats.ts";
 import { LOGIN } from "./login.ts";
 import { takeFinishReason } from "./recording.ts";

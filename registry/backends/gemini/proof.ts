@@ -50,7 +50,7 @@ async function tryPolicy(launch: Launch, policy: string): Promise<void> {
       if ("toolCallId" in update) statuses.add(update.status);
     },
     permission: async () => undefined,
-    lost(): void {},
+    exited(): void {},
   });
   await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
   if (statuses.has("pending") && !statuses.has("in_progress")) return;

@@ -50,7 +50,7 @@ export class OmpConversation implements Conversation {
     lease.host.listeners.set(this.#about.conversation, {
       answer: (question) => this.#answer(question),
       emit: (event) => this.#endTurn && opening.emit(event),
-      lost: (reason) => {
+      exited: (reason) => {
         lost.resolve(reason);
         this.#endTurn?.({ outcome: "interrupted", error: reason });
         void this.close();

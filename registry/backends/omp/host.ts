@@ -10,8 +10,7 @@ import { atMost } from "../../waiting.ts";
 import type { BackendEvent, Launch } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { readFrames } from "../frames.ts";
-import { Peer } from "../peer.ts";
-import type { Host } from "../pool.ts";
+import { SharedProcess } from "../peer.ts";
 import { withDirectLoopback } from "../proxy.ts";
 import type { Question, ShimMethods } from "./protocol.ts";
 
@@ -53,17 +52,11 @@ const QuestionFrame = z.discriminatedUnion("method", [
 export interface OmpListener {
   answer(question: Question): Promise<object>;
   emit(event: BackendEvent): void;
-  lost(reason: string): void;
+  exited(reason: string): void;
 }
 
 /** `omp --mode rpc` with the shim in it, which holds every conversation of one caller. */
-export class OmpHost implements Host {
-  readonly listeners = new Map<number, OmpListener>();
-  readonly pid: number;
-  readonly exited: Promise<string>;
-  readonly end: () => Promise<void>;
-  readonly #peer: Peer;
-
+export class OmpHost extends SharedProcess<OmpListener> {
   static async start(launch: Launch): Promise<OmpHost> {
     // In a project, omp would load its settings and extensions, and Bun its `.env` and `bunfig.toml`.
     const neutral = join(launch.home.backends, "omp");
@@ -79,7 +72,7 @@ export class OmpHost implements Host {
       child = startProcess([...launch.command, ...ARGUMENTS], neutral, env);
       const host = new OmpHost(child, await shimOf(child, once(server, "connection")));
       await host.request("ping", {});
-      host.#peer.ping = ["ping", {}];
+      host.ping = ["ping", {}];
       return host;
     } catch (error) {
       await child?.end();
@@ -97,45 +90,26 @@ export class OmpHost implements Host {
 
   private constructor(child: Child, socket: Socket) {
     const stdout = Readable.toWeb(socket) as unknown as Child["stdout"];
-    this.#peer = new Peer(
-      "omp",
-      { ...child, stdout, write: (data) => socket.writable && socket.write(data) },
-      {
-        notified: (_, params) => {
-          const { conversation, event } = EventFrame.parse(params);
-          this.listeners.get(conversation)?.emit(event);
-        },
-        asked: (method, params) =>
-          this.#answer({ ...Object(params), method }).then(
-            (result) => ({ result }),
-            (error) => ({ error: { message: messageOf(error) } }),
-          ),
-        lost: (reason) => {
-          for (const listener of this.listeners.values()) listener.lost(reason);
-        },
+    const overSocket: Child = { ...child, stdout, write: (data) => socket.writable && socket.write(data) };
+    super("omp", overSocket, {
+      notified: (_, params) => {
+        const { conversation, event } = EventFrame.parse(params);
+        this.listeners.get(conversation)?.emit(event);
       },
-    );
-    this.pid = child.pid;
-    this.exited = this.#peer.exited;
-    this.end = child.end;
+      asked: (method, params) => {
+        const question = QuestionFrame.parse({ ...Object(params), method });
+        const listener = this.listeners.get(question.conversation);
+        if (!listener) throw new Error("This conversation is closed.");
+        return listener.answer(question);
+      },
+    });
   }
 
   request<Method extends keyof ShimMethods>(
     method: Method,
     params: Parameters<ShimMethods[Method]>[0],
   ): ReturnType<ShimMethods[Method]> {
-    return this.#peer.request(method, params, (result) => result) as ReturnType<ShimMethods[Method]>;
-  }
-
-  answers(): Promise<boolean> {
-    return this.#peer.liveness.answers();
-  }
-
-  async #answer(frame: unknown): Promise<object> {
-    const question = QuestionFrame.parse(frame);
-    const listener = this.listeners.get(question.conversation);
-    if (!listener) throw new Error("This conversation is closed.");
-    return await listener.answer(question);
+    return this.ask(method, params) as ReturnType<ShimMethods[Method]>;
   }
 }
 

@@ -5,6 +5,7 @@ import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-m
 import type { Action } from "../../../gate/contract.ts";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
+import { movesIn } from "../../patch.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
 export interface GatedCall {
@@ -32,7 +33,6 @@ const READABLE_SCHEMES = new Set(["artifact", "skill", "rule", "omp"]);
 const WEB_SCHEMES = new Set(["issue", "pr"]);
 /** Linux takes 128 KiB for one argument or variable, and a character may take four bytes. */
 const PIECE = /[\s\S]{1,30000}/gu;
-const MOVE = /^[ \t]*\*\*\* Move to:/gm;
 const PREVIEW_MS = 60_000;
 
 /** omp rewrites its own URLs in a command line without regard to quoting, so none is left in one piece. */
@@ -99,9 +99,7 @@ const edit: ToolRule = async (input, call, tool) => {
   if (errors.length > 0 || files.length === 0) throw new Error(errors.join("\n") || "This edit names no change.");
   // Where an edit changes one file twice, the preview shows only the first change, and a later one may move it.
   const moves = files.flatMap(({ rename }) => rename || []);
-  const asked =
-    [input.edits ?? []].flat().filter((part) => Object(part).rename).length +
-    (String(input.input).match(MOVE)?.length ?? 0);
+  const asked = [input.edits ?? []].flat().filter((part) => Object(part).rename).length + movesIn(String(input.input));
   if (asked > moves.length) throw new Error("Move a file in an edit of its own, or in its first change of that file.");
   const named = [...files.map(({ path }) => path), ...moves];
   await call.admit({ kind: "write", paths: await Promise.all(named.map((path) => fileToWrite(path, call))) });
