@@ -274,7 +274,8 @@ describe("the adapter alone", () => {
   let pid;
   const say = (conversation, ...steps) => conversation.prompt({ text: world.model.script(...steps), images: [] });
   async function open(options) {
-    const conversation = await backend.open(launch(), { cwd: world.project, tag: newTag(), emit() {}, ...options });
+    const usual = { cwd: world.project, tag: newTag(), gate: { allowsWeb: () => true }, emit() {} };
+    const conversation = await backend.open(launch(), { ...usual, ...options });
     pid = conversation.pid;
     return conversation;
   }
