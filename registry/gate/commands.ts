@@ -1,5 +1,6 @@
 import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
 import { Allowance, costOfParsing, NODE_COST, WORD_COST } from "./allowance.ts";
+import { expand } from "./expansion.ts";
 import {
   EVALUATORS,
   gitCommandsIn,
@@ -12,8 +13,7 @@ import {
   SHELLS,
   withoutData,
   wrappedAt,
-} from "./programs.ts";
-import { expand } from "./words.ts";
+} from "./known-programs.ts";
 
 /** One way to write one of the simple commands in a script: its words, unquoted, with single spaces between. */
 export interface Spelling {
@@ -23,25 +23,22 @@ export interface Spelling {
 }
 
 /** What becomes of a command's output: it is shown or stored, a program may act on it, or a shell runs it. */
-type Fate = "data" | "input" | "script";
+type OutputUse = "data" | "input" | "script";
 
 class Reader {
   readonly spellings = new Map<string, Spelling>();
   readonly #variables = new Map([["IFS", " "]]);
-  readonly #allowance: Allowance;
 
-  constructor(allowance: Allowance) {
-    this.#allowance = allowance;
-  }
+  constructor(private readonly allowance: Allowance) {}
 
   script(source: string): void {
-    this.#allowance.spend(costOfParsing(source));
-    this.#allowance.nested(() => this.#visit(parse(source), "data", source));
+    this.allowance.spend(costOfParsing(source));
+    this.allowance.nested(() => this.#visit(parse(source), "data", source));
   }
 
   #add(words: string[], dataFrom?: number): void {
     const text = words.join(" ");
-    this.#allowance.spend(text.length + words.length);
+    this.allowance.spend(text.length + words.length);
     if (dataFrom === undefined || !this.spellings.has(text)) this.spellings.set(text, { text, dataFrom });
   }
 
@@ -50,18 +47,18 @@ class Reader {
     if (node?.type !== "Word") return [];
     return expand(node, (name) => {
       const value = this.#variables.get(name);
-      this.#allowance.spend(value?.length ?? 0);
+      this.allowance.spend(value?.length ?? 0);
       return value;
     });
   }
 
   #words(command: Command): string[] {
-    this.#allowance.spend(command.args.length * WORD_COST);
+    this.allowance.spend(command.args.length * WORD_COST);
     return [command.name, ...command.args].flatMap((word) => this.#expand(word));
   }
 
   /** What a part of a pipeline does with its input. */
-  #fateIn(node: SyntaxNode): Fate {
+  #useIn(node: SyntaxNode): OutputUse {
     if (node.type !== "Command") return "script";
     const words = this.#words(node).map(programName);
     const [first = "", ...args] = words;
@@ -69,12 +66,12 @@ class Reader {
     return words.some((word) => SHELLS.has(word) || EVALUATORS.has(word) || word === "$SHELL") ? "script" : "input";
   }
 
-  #visit(node: SyntaxNode, fate: Fate, source: string): void {
+  #visit(node: SyntaxNode, use: OutputUse, source: string): void {
     // The parser reads a substitution again for each one that holds it.
-    this.#allowance.spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
+    this.allowance.spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
     if (node.type === "Script" && node.errors?.length) this.#unparsed(node.source ?? source.slice(node.pos, node.end));
     if (node.type === "Pipeline") {
-      this.#pipeline(node.commands, fate, source);
+      this.#pipeline(node.commands, use, source);
       return;
     }
     if (node.type === "Assignment") {
@@ -84,30 +81,30 @@ class Reader {
     if (node.type === "For") {
       for (const value of node.wordlist?.flatMap((word) => this.#expand(word)).slice(0, 20) ?? []) {
         this.#variables.set(node.name.value, value);
-        if (this.#allowance.depth < 3) this.#allowance.nested(() => this.#visit(node.body, fate, source));
+        if (this.allowance.depth < 3) this.allowance.nested(() => this.#visit(node.body, use, source));
       }
     }
     if (node.type === "Redirected") this.#input(node.redirects, "input");
-    const inner = node.type === "Command" ? this.#command(node, fate) : fate;
+    const inner = node.type === "Command" ? this.#command(node, use) : use;
     forEachChild(node, (child) => this.#visit(child, inner, source));
   }
 
   /** Shells differ, so one may run what this parser could not read. Then nothing in it counts as data. */
   #unparsed(source: string): void {
     for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]+/)) {
-      this.#allowance.spend(WORD_COST);
+      this.allowance.spend(WORD_COST);
       const words = piece.split(/\s+/).filter(Boolean);
       this.#add(words);
       this.#inner("", words);
     }
   }
 
-  #pipeline(commands: readonly SyntaxNode[], last: Fate, source: string): void {
-    let fate = last;
+  #pipeline(commands: readonly SyntaxNode[], last: OutputUse, source: string): void {
+    let use = last;
     for (const command of commands.toReversed()) {
-      this.#visit(command, fate, source);
-      const own = this.#fateIn(command);
-      if (fate !== "script" && own !== "data") fate = own;
+      this.#visit(command, use, source);
+      const own = this.#useIn(command);
+      if (use !== "script" && own !== "data") use = own;
     }
     // `echo stash | xargs git` puts one command together from two.
     const [from = [], to = []] = commands.slice(-2).map((node) => (node.type === "Command" ? this.#words(node) : []));
@@ -115,9 +112,9 @@ class Reader {
   }
 
   /** `reader` is the program that gets the text, if that is known. */
-  #feed(text: string, fate: Fate, reader = ""): void {
-    if (fate === "script") this.script(text);
-    if (fate !== "input") return;
+  #feed(text: string, use: OutputUse, reader = ""): void {
+    if (use === "script") this.script(text);
+    if (use !== "input") return;
     // A line of code is no command, so a pattern with `^` must not match it.
     const lead = INTERPRETER.test(reader) ? [reader] : [];
     for (const line of text.split("\n")) this.#add([...lead, line]);
@@ -126,20 +123,20 @@ class Reader {
 
   #mentions(reader: string, texts: string[]): void {
     for (const words of gitCommandsIn(reader, texts)) {
-      this.#allowance.spend(WORD_COST);
+      this.allowance.spend(WORD_COST);
       this.#add(["git", ...gitSubcommand(words.slice(1)).rest]);
     }
   }
 
-  #input(redirects: readonly Redirection[], fate: Fate, reader?: string): void {
+  #input(redirects: readonly Redirection[], use: OutputUse, reader?: string): void {
     for (const redirect of redirects) {
-      if (redirect.type === "HereDoc") this.#feed(redirect.body.text, fate, reader);
-      if (redirect.type === "HereString") this.#feed(this.#expand(redirect.target).join(" "), fate, reader);
+      if (redirect.type === "HereDoc") this.#feed(redirect.body.text, use, reader);
+      if (redirect.type === "HereString") this.#feed(this.#expand(redirect.target).join(" "), use, reader);
     }
   }
 
-  /** Gives the fate of the output of the substitutions in the command. */
-  #command(command: Command, fate: Fate): Fate {
+  /** Gives what becomes of the output of the substitutions in the command. */
+  #command(command: Command, use: OutputUse): OutputUse {
     const words = this.#words(command);
     const assignments = command.prefix.flatMap((node) => (node.type === "Assignment" ? [node.text] : []));
     const targets = command.redirects.flatMap((redirect) =>
@@ -151,10 +148,10 @@ class Reader {
     const name = programName(words[0] ?? "");
     if (name === "echo" || name === "printf") {
       const printed = words.slice(1).filter((word, at) => at > 0 || !/^-|%s/.test(word));
-      for (const text of new Set([printed.join(" "), ...printed])) this.#feed(text.replaceAll("\\n", "\n"), fate);
+      for (const text of new Set([printed.join(" "), ...printed])) this.#feed(text.replaceAll("\\n", "\n"), use);
     }
-    const own = words.length > 0 ? this.#fateIn(command) : "data";
-    const inner = own === "data" ? fate : own;
+    const own = words.length > 0 ? this.#useIn(command) : "data";
+    const inner = own === "data" ? use : own;
     this.#input(command.redirects, inner, name);
     return inner;
   }
@@ -206,7 +203,7 @@ class Reader {
     if (at < 0) return args;
     const end = name === "find" ? args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+")) : -1;
     let after: string[] = [];
-    this.#allowance.nested(() => {
+    this.allowance.nested(() => {
       const words = args.slice(at, end < 0 ? undefined : end);
       this.#program(words);
       // xargs adds arguments, which a pattern such as `^rm ` expects.

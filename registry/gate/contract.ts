@@ -28,7 +28,7 @@ export type Verdict =
 export type Confinement = "command" | "conversation";
 
 /** What a confined backend must be able to write for itself, and what it must not. Absolute real paths. */
-export interface Needs {
+export interface BackendNeeds {
   writable: string[];
   readOnly: string[];
   /** Its own login, which is hidden from other agents. */
@@ -48,7 +48,7 @@ export interface Gate {
   /** Refuses a tool that cannot be gated, and records that as a violation. Gives the reason for the model. */
   refuse(reason: string): string;
   /** Put before a backend's own argv, this runs the whole process as the agent's commands would run. */
-  confine(needs: Needs): Promise<string[]>;
+  confine(needs: BackendNeeds): Promise<string[]>;
   /** False if a search that runs at the provider, and so passes no gate, must be turned off. */
   allowsWeb(): boolean;
 }

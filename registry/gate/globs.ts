@@ -1,7 +1,7 @@
 import { relative } from "node:path";
 import picomatch from "picomatch";
 import { Refusal } from "../refusal.ts";
-import { expandBraces } from "./words.ts";
+import { expandBraces } from "./expansion.ts";
 
 const LONGEST_GLOB = 500;
 /** `[id]` and `[...slug].tsx` are names in web projects, whereas `[0-9]` and `[Bb]in` are classes. */

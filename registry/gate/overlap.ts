@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { ANY_FOLDERS, fits, type Glob, globsOf, ownedBy, plainSegments, type Segment } from "./globs.ts";
 
-interface Owner {
+interface ScopeHolder {
   cwd: string;
   own: string[];
 }
@@ -61,7 +61,7 @@ interface Outline {
 /** Each spawn is compared with every other agent, whose globs need parsing only once. */
 const outlines = new WeakMap<string[], Map<string, Outline>>();
 
-function outlineOf({ own, cwd }: Owner): Outline {
+function outlineOf({ own, cwd }: ScopeHolder): Outline {
   return outlines
     .getOrInsertComputed(own, () => new Map())
     .getOrInsertComputed(cwd, () => {
@@ -74,7 +74,7 @@ function outlineOf({ own, cwd }: Owner): Outline {
 }
 
 /** Whether two agents are likely to write the same file: a path is sought that both scopes take in. */
-export function scopesOverlap(a: Owner, b: Owner): boolean {
+export function scopesOverlap(a: ScopeHolder, b: ScopeHolder): boolean {
   const [ours, theirs] = [outlineOf(a), outlineOf(b)];
   const shared = (path: string): boolean => [ours, theirs].every(({ owns }) => owns(path, true));
   /** A bare `package.json` also takes in the one that is in the other's folder. */

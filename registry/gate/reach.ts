@@ -5,7 +5,7 @@ import { readText } from "../files.ts";
 import { toPath, toText } from "../git/paths.ts";
 import { realPath } from "../paths.ts";
 import type { Tag } from "../processes/tags.ts";
-import type { Attempt, Limits } from "../sandbox/attempts.ts";
+import type { Attempt, ReachLimits } from "../sandbox/attempts.ts";
 import { covers, hostIn, isLoopback } from "../sandbox/hosts.ts";
 import { entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { AgentProxy, usersProxy } from "../sandbox/proxy.ts";
@@ -90,7 +90,7 @@ export class Reach {
   }
 
   /** For the watcher. */
-  limits(plan: WritePlan): Omit<Limits, "mark"> {
+  limits(plan: WritePlan): Omit<ReachLimits, "limitTag"> {
     const proxies = (["http", "https"] as const).flatMap((scheme) => usersProxy(this.#upstream, scheme) ?? []);
     return {
       tag: this.tag,

@@ -1,5 +1,5 @@
 import { isAbsolute } from "node:path";
-import { Refusal } from "../refusal.ts";
+import { Refusal, rephrased } from "../refusal.ts";
 import { hostIn } from "../sandbox/hosts.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { parseGlob } from "./globs.ts";
@@ -46,7 +46,7 @@ function checkEach(field: string, items: string[], check: (item: string) => unkn
       if (item.trim() === "") throw new Refusal("is empty");
       check(item);
     } catch (error) {
-      throw error instanceof Refusal ? new Refusal(`In ${field}, ${excerpt(item)} ${error.message}.`) : error;
+      throw rephrased(error, (why) => `In ${field}, ${excerpt(item)} ${why}.`);
     }
   }
 }

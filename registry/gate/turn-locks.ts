@@ -15,15 +15,12 @@ interface Holder {
 
 /** The locks that one turn holds across commands. `acquire` and `release` give the answer for the model. */
 export class TurnLocks {
-  readonly #holder: Holder;
   readonly #claims = new Map<string, Claim>();
 
-  constructor(holder: Holder) {
-    this.#holder = holder;
-  }
+  constructor(private readonly holder: Holder) {}
 
   async acquire(name: string): Promise<string> {
-    const { agent, locks, ended, lock, violation } = this.#holder;
+    const { agent, locks, ended, lock, violation } = this.holder;
     const rule = this.#ruleNamed(name);
     const claim = { agent, rules: [rule], tell: lock };
     await locks.take(claim, ended).catch((error) => {
@@ -40,7 +37,7 @@ export class TurnLocks {
     const claim = this.#claims.get(pattern);
     if (!claim) throw new Refusal(`You do not hold ${excerpt(pattern)}.`);
     this.#claims.delete(pattern);
-    this.#holder.locks.free(claim);
+    this.holder.locks.free(claim);
     return `Freed ${excerpt(pattern)}.`;
   }
 
@@ -50,7 +47,7 @@ export class TurnLocks {
 
   /** Models name a lock by its pattern, or by a command that it matches. */
   #ruleNamed(name: string): Rules["exclusive"][number] {
-    const { exclusive } = this.#holder;
+    const { exclusive } = this.holder;
     const rule =
       exclusive.find(({ pattern }) => pattern === name) ??
       exclusive.find(({ pattern }) => search(pattern, [{ text: name }]));

@@ -4,15 +4,15 @@ import { isWithin } from "../paths.ts";
 import { O_PATH, type Reaching, reachingCalls, signatures, WRITING } from "./filter.ts";
 import { DONE, PROCEED, readMemory, readPath, resolve } from "./held-call.ts";
 import { isLoopback } from "./hosts.ts";
-import { AT_FDCWD, ERRNO, MARK_LIMIT, memory, syscall } from "./linux.ts";
+import { AT_FDCWD, ERRNO, memory, syscall, TAG_LIMIT } from "./linux.ts";
 import { type Access, accessIn } from "./plan.ts";
 
 // Runs in the watcher's thread, and answers there all that an agent may do.
 
 /** What one agent's processes may not reach. Paths hold bytes, one to a character. */
-export interface Limits {
+export interface ReachLimits {
   /** Every process under the watch has this as a resource limit, which it cannot shed as it can its environment. */
-  mark: number;
+  limitTag: number;
   /** In the environment of the programs that start its commands. */
   tag: string;
   openNetwork: boolean;
@@ -38,7 +38,7 @@ const ESRCH = 3;
 const limit = memory(16);
 const ownPids = readlinkSync("/proc/self/ns/pid");
 
-function isHidden({ hidden, entries }: Limits, path: string): boolean {
+function isHidden({ hidden, entries }: ReachLimits, path: string): boolean {
   return hidden.some((folder) => isWithin(path, folder)) && accessIn(entries, path) === "hidden";
 }
 
@@ -49,7 +49,13 @@ function hostAt(address: Buffer): string {
   return new URL(`http://[${hex.replace(/.{4}(?!$)/g, "$&:")}]`).hostname.slice(1, -1);
 }
 
-function judgeAddress(thread: number, at: bigint, size: number, limits: Limits, all: () => Limits[]): Attempt | number {
+function judgeAddress(
+  thread: number,
+  at: bigint,
+  size: number,
+  limits: ReachLimits,
+  all: () => ReachLimits[],
+): Attempt | number {
   if (at === 0n || size < 3) return PROCEED;
   const address = readMemory(thread, at, Math.min(size, LONGEST_ADDRESS));
   if (typeof address === "number") return address;
@@ -72,13 +78,14 @@ function judgeAddress(thread: number, at: bigint, size: number, limits: Limits, 
     : { thread, kind: "address", host, port };
 }
 
-function isOwn(pid: number, { mark, tag }: Limits): boolean {
-  const isMarked = syscall("prlimit64", pid, MARK_LIMIT, 0, limit) === 0 && Number(limit.readBigUInt64LE(8)) === mark;
-  return isMarked || readText(`/proc/${pid}/environ`).includes(`${tag}=1`);
+function isOwn(pid: number, { limitTag, tag }: ReachLimits): boolean {
+  const hasLimitTag =
+    syscall("prlimit64", pid, TAG_LIMIT, 0, limit) === 0 && Number(limit.readBigUInt64LE(8)) === limitTag;
+  return hasLimitTag || readText(`/proc/${pid}/environ`).includes(`${tag}=1`);
 }
 
 /** `target` is as `kill` takes it: a process, or a group if it is not positive. */
-function judgeSignal(thread: number, target: number, signal: number, limits: Limits): Attempt | number {
+function judgeSignal(thread: number, target: number, signal: number, limits: ReachLimits): Attempt | number {
   // A process in a namespace that a command has made can name only others in there.
   if (readlinkSync(`/proc/${thread}/ns/pid`) !== ownPids) return PROCEED;
   const refused: Attempt = { thread, kind: "signal", target };
@@ -96,7 +103,7 @@ function judgeSignal(thread: number, target: number, signal: number, limits: Lim
   return DONE;
 }
 
-function judgeRead(thread: number, folder: number, at: bigint, limits: Limits): Attempt | number {
+function judgeRead(thread: number, folder: number, at: bigint, limits: ReachLimits): Attempt | number {
   const path = readPath(thread, at);
   if (typeof path === "number") return path === ERRNO.EPERM ? ERRNO.EACCES : PROCEED;
   const start = path.startsWith("/") ? "" : `/proc/${thread}/${folder === AT_FDCWD ? "cwd" : `fd/${folder}`}/`;
@@ -111,8 +118,8 @@ function judgeRead(thread: number, folder: number, at: bigint, limits: Limits): 
 /** Judges a held call that changes no file. Gives nothing for one that may. `all` gives every agent's limits. */
 export function readAttempt(
   notification: Buffer,
-  limits: Limits | undefined,
-  all: () => Limits[],
+  limits: ReachLimits | undefined,
+  all: () => ReachLimits[],
 ): Attempt | number | undefined {
   const [thread, number] = [notification.readUInt32LE(8), notification.readInt32LE(16)];
   const integer = (place: number): number => notification.readInt32LE(32 + 8 * place);

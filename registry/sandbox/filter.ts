@@ -7,12 +7,12 @@ import { COLUMN, ERRNO, HANDOVER, memory, numberOf } from "./linux.ts";
 export type Act = "open" | "truncate" | "create" | "mkdir" | "link" | "delete" | "rename" | "chmod" | "touch";
 
 /** The places among a call's arguments of a folder's descriptor and of a path from it. Either may be missing. */
-export type Place = [folder: number | null, path: number | null];
+export type PathArguments = [folder: number | null, path: number | null];
 
 export interface Signature {
   act: Act;
-  at: Place;
-  from?: Place;
+  at: PathArguments;
+  from?: PathArguments;
   /** The place of the flags. */
   flags?: number;
   /** Whether a link at the end of the path is followed, unless the flags say otherwise. */

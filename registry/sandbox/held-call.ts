@@ -1,5 +1,5 @@
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
-import { type Act, O_CREAT, O_PATH, type Place, signatures } from "./filter.ts";
+import { type Act, O_CREAT, O_PATH, type PathArguments, signatures } from "./filter.ts";
 import { AT_FDCWD, cString, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
 
 /** A system call that waits for the watcher. Paths are absolute and real, and hold bytes, one to a character. */
@@ -109,7 +109,7 @@ export function readCall(notification: Buffer): HeldCall | number {
   const flags = signature.flags === undefined ? (act === "open" ? O_CREAT : 0) : integer(signature.flags);
   if (act === "open" && flags & (O_TMPFILE | O_PATH)) return PROCEED;
 
-  const find = ([folder, place]: Place, follow: boolean): Found | number => {
+  const find = ([folder, place]: PathArguments, follow: boolean): Found | number => {
     const path = place === null ? "" : readPath(thread, notification.readBigUInt64LE(32 + 8 * place));
     if (typeof path === "number") return path;
     const fd = folder === null ? AT_FDCWD : integer(folder);

@@ -26,8 +26,8 @@ export const ERRNO = {
   ENOSYS: 38,
   ELOOP: 40,
 };
-/** RLIMIT_LOCKS, which Linux hands down to children and no longer enforces. It marks an agent's processes. */
-export const MARK_LIMIT = 10;
+/** RLIMIT_LOCKS, which Linux hands down to children and no longer enforces. Its value tells an agent's processes. */
+export const TAG_LIMIT = 10;
 export const AT_FDCWD = -100;
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;

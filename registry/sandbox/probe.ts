@@ -9,7 +9,7 @@ import type { WritePlan } from "./plan.ts";
 import { SEATBELT, seatbeltArguments } from "./seatbelt.ts";
 
 /** What a real, refused write has shown to work on this machine. */
-export interface Machine {
+export interface ProbeResult {
   /** The start of the OS sandbox's command line. */
   sandbox?: string[];
   /** Why there is no OS sandbox, and how to get one. */
@@ -19,10 +19,8 @@ export interface Machine {
   watcherProblem?: string;
 }
 
-/** What of that applies to one agent's commands. */
-export interface Protections {
-  sandbox?: string[];
-  watcher: boolean;
+/** Whether the OS sandbox and the watcher apply to one agent's commands. */
+export interface Enforcement extends Pick<ProbeResult, "sandbox" | "watcher"> {
   /** What its rules ask for and this machine cannot do. */
   warning?: string;
 }
@@ -32,10 +30,10 @@ const PROBE_MS = 20_000;
 const FAILURE_KEPT_MS = 60_000;
 const NOTHING_WRITABLE: WritePlan = { writable: [], readOnly: [], hidden: [] };
 
-const probes = new Map<string, { result: Promise<Machine>; expires: number }>();
+const probes = new Map<string, { result: Promise<ProbeResult>; expires: number }>();
 
 /** Put before a program's argv, this runs it and all that it starts under the plan. */
-export function sandboxWrapper({ sandbox, watcher }: Protections, plan: WritePlan): string[] {
+export function sandboxWrapper({ sandbox, watcher }: Enforcement, plan: WritePlan): string[] {
   if (!sandbox) return [];
   return [...sandbox, ...(sandbox[0] === SEATBELT ? seatbeltArguments(plan) : bubblewrapArguments(plan, watcher))];
 }
@@ -56,7 +54,7 @@ async function tryWrite(wrapper: string[], folder: string): Promise<string | und
   }
 }
 
-async function probeSandbox(home: Home, PATH: string): Promise<Pick<Machine, "sandbox" | "sandboxProblem">> {
+async function probeSandbox(home: Home, PATH: string): Promise<Pick<ProbeResult, "sandbox" | "sandboxProblem">> {
   const isMac = process.platform === "darwin";
   const bwrap = isMac ? undefined : Bun.which("bwrap", { PATH });
   if (!isMac && !bwrap) return { sandboxProblem: "bwrap was not found. Install the `bubblewrap` package" };
@@ -91,14 +89,14 @@ async function probeWatcher(home: Home, sandbox: string[] | undefined): Promise<
   return (await tryWrite([...around, ...watch.launcher("writes")], home.state).finally(() => watch.close())) ?? problem;
 }
 
-export async function probeMachine(home: Home, env: Env): Promise<Machine> {
+export async function probeMachine(home: Home, env: Env): Promise<ProbeResult> {
   const found = await probeSandbox(home, systemPath(env));
   if (process.platform !== "linux") return { ...found, watcher: false };
   const watcherProblem = await probeWatcher(home, found.sandbox).catch(messageOf);
   return { ...found, watcher: !watcherProblem, watcherProblem };
 }
 
-function knownMachine(home: Home, env: Env): Promise<Machine> {
+function knownResult(home: Home, env: Env): Promise<ProbeResult> {
   const PATH = systemPath(env);
   const known = probes.get(PATH);
   if (known && known.expires > Date.now()) return known.result;
@@ -110,19 +108,19 @@ function knownMachine(home: Home, env: Env): Promise<Machine> {
   return entry.result;
 }
 
-export function describeNoSandbox({ sandboxProblem, watcher }: Machine): string | undefined {
+export function describeNoSandbox({ sandboxProblem, watcher }: ProbeResult): string | undefined {
   const level = watcher
     ? "The watcher still holds all the rules, but it must judge reads too, which slows commands"
     : "Only the gate applies: a command's writes outside the rules are reported, not prevented; a script can read credentials and use sockets such as Docker's; and read-only agents have no shell";
   return sandboxProblem && `No OS sandbox: ${sandboxProblem}. ${level}.`;
 }
 
-export function describeNoWatcher({ watcherProblem }: Machine): string | undefined {
+export function describeNoWatcher({ watcherProblem }: ProbeResult): string | undefined {
   return watcherProblem && `No watcher: ${watcherProblem}. What commands change is inferred by comparing the tree.`;
 }
 
 /** What is not confined where there is no watcher. Seatbelt cannot tell an agent's earlier commands from strangers. */
-export function describeUnconfined({ sandbox, watcher }: Machine, rules?: Rules): string | undefined {
+export function describeUnconfined({ sandbox, watcher }: ProbeResult, rules?: Rules): string | undefined {
   if (watcher) return undefined;
   if (sandbox?.[0] === SEATBELT)
     return rules?.sandbox === "read-only"
@@ -133,9 +131,9 @@ export function describeUnconfined({ sandbox, watcher }: Machine, rules?: Rules)
 }
 
 /** `full-access` has neither: the watcher would keep `sudo` from working. */
-export async function protectionsFor(rules: Rules, home: Home, env: Env): Promise<Protections> {
+export async function protectionsFor(rules: Rules, home: Home, env: Env): Promise<Enforcement> {
   if (rules.sandbox === "full-access") return { watcher: false };
-  const found = await knownMachine(home, env);
+  const found = await knownResult(home, env);
   const machine = rules.watcher === false ? { ...found, watcher: false, watcherProblem: undefined } : found;
   const warning = [describeNoSandbox(machine), describeNoWatcher(machine), describeUnconfined(machine, rules)]
     .filter(Boolean)

@@ -1,5 +1,5 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import { type Attempt, type Limits, readAttempt } from "./attempts.ts";
+import { type Attempt, type ReachLimits, readAttempt } from "./attempts.ts";
 import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
 import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
 
@@ -7,13 +7,13 @@ import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./li
 // It answers calls in free folders by itself, and passes the others to the daemon's main thread.
 
 /** A watch is known by its socket. */
-export type Order =
+export type ReceiverOrder =
   | { order: "open" | "close" | "forget"; watch: number }
   | { order: "free"; watch: number; folder: string }
-  | { order: "limit"; watch: number; limits: Limits }
+  | { order: "limit"; watch: number; limits: ReachLimits }
   | { order: "quit" };
 
-export type Report =
+export type ReceiverReport =
   | { report: "call"; watch: number; listener: number; id: bigint; call: HeldCall | Attempt }
   /** The last process of the watch has ended. */
   | { report: "idle"; watch: number }
@@ -35,11 +35,11 @@ const MOST_EVENTS = 64;
 
 const { orders, bell, inotify } = workerData as Wiring;
 const epoll = must("epoll_create1", O_CLOEXEC);
-const watches = new Map<number, { listeners: Set<number>; free: Set<string>; limits?: Limits }>();
-const allLimits = (): Limits[] => [...watches.values()].flatMap(({ limits }) => limits ?? []);
+const watches = new Map<number, { listeners: Set<number>; free: Set<string>; limits?: ReachLimits }>();
+const allLimits = (): ReachLimits[] => [...watches.values()].flatMap(({ limits }) => limits ?? []);
 const watchOf = new Map<number, number>();
 const notification = memory(80);
-const report = (message: Report): void => parentPort?.postMessage(message);
+const report = (message: ReceiverReport): void => parentPort?.postMessage(message);
 
 function listenTo(fd: number, events: number = EPOLLIN): void {
   const event = memory(EVENT_SIZE);
@@ -58,7 +58,7 @@ function drop(fd: number): void {
 /** False once it is told to quit. */
 function obey(): boolean {
   for (let next = receiveMessageOnPort(orders); next; next = receiveMessageOnPort(orders)) {
-    const message = next.message as Order;
+    const message = next.message as ReceiverOrder;
     if (message.order === "quit") return false;
     const watch = watches.get(message.watch);
     if (message.order === "free") watch?.free.add(message.folder);

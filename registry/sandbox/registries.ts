@@ -12,7 +12,7 @@ export interface Registry {
   kind?: "npm" | "python" | "cargo" | "go";
 }
 
-type Kind = Registry["kind"];
+type RegistryKind = Registry["kind"];
 
 const ANSWER_MS = 10_000;
 const ANSWER_KEPT_MS = 5 * 60_000;
@@ -20,7 +20,7 @@ const URLS = /\b(?:https?|ssh|git):\/\/[^\s"'`,|<>]+/g;
 
 /** Settings and lockfiles by name, with the lines that say where packages come from. Others link to sponsors and docs. */
 // biome-ignore format: a table
-const FILES: [name: RegExp, lines: RegExp, kind?: Kind][] = [
+const FILES: [name: RegExp, lines: RegExp, kind?: RegistryKind][] = [
   [/^(\.?npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pnpm-workspace\.yaml)$/, /^(?!\s*[#;]).*(registry|url|@\S+ *=|^\s*"?[\w-]+"? *= *["{]).*/gim, "npm"],
   [/^(package-lock\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml)$/, /\b(resolved|resolution|tarball)\b.*/g],
   [/^bun\.lock$/, /": \[.*/g],
@@ -60,7 +60,7 @@ export function namesRegistries(path: string): boolean {
 }
 
 /** Also reads git's short form, `user@host:path`. Of a lockfile's thousands of addresses, one for each host is kept. */
-export function registriesAt(text: string, kind?: Kind): Registry[] {
+export function registriesAt(text: string, kind?: RegistryKind): Registry[] {
   const spelled = text.replaceAll("\\:", ":").replace(/(?<=^|[\s=])[\w.-]+@([\w.-]+):(?!\/\/)/g, "ssh://$1/");
   const urls = (spelled.match(URLS) ?? []).map((url) => (kind ? url : url.split("/", 3).join("/")));
   return [...new Set(urls)].flatMap((url) => {
@@ -74,7 +74,7 @@ export function registriesIn(path: string, text: string): Registry[] {
   return lines ? registriesAt(text.match(lines)?.join("\n") ?? "", kind) : [];
 }
 
-const VARIABLES: [name: RegExp, kind: Kind][] = [
+const VARIABLES: [name: RegExp, kind: RegistryKind][] = [
   [/^((npm|bun|pnpm)_config_.*registry|(yarn|corepack)_(npm_)?registry(_server)?)$/i, "npm"],
   [/^(PIP|UV)_((EXTRA_)?INDEX(_URL)?|DEFAULT_INDEX|FIND_LINKS)$/, "python"],
   [/^CARGO_REGISTRIES_\w+_INDEX$/, "cargo"],
@@ -82,7 +82,7 @@ const VARIABLES: [name: RegExp, kind: Kind][] = [
 ];
 
 /** Programs that cannot be asked where they download from. */
-const BUILT_IN: [programs: string[], urls: string, kind?: Kind][] = [
+const BUILT_IN: [programs: string[], urls: string, kind?: RegistryKind][] = [
   [["bun", "deno"], "https://registry.npmjs.org/", "npm"],
   [["deno"], "https://jsr.io"],
   [["uv", "poetry", "pdm", "python3", "pip"], "https://pypi.org https://files.pythonhosted.org"],
@@ -105,7 +105,7 @@ export function usersRegistries(env: Env): Registry[] {
 
 /** How to ask each package manager, and the lines of its answer that count. */
 // biome-ignore format: a table
-const QUESTIONS: [argv: string[], lines: RegExp, kind?: Kind][] = [
+const QUESTIONS: [argv: string[], lines: RegExp, kind?: RegistryKind][] = [
   [["npm", "config", "list", "--json"], /registry":.*/g, "npm"],
   [["go", "env", "GOPROXY", "GOSUMDB"], /.+/g, "go"],
   [["pip", "config", "list"], /(index-url|find-links)=.*/g, "python"],

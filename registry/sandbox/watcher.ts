@@ -7,11 +7,11 @@ import { bunCommand } from "../processes/bun.ts";
 import { adoptOrphans } from "../processes/orphans.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
-import type { Attempt, Limits } from "./attempts.ts";
+import type { Attempt, ReachLimits } from "./attempts.ts";
 import { filterProgram } from "./filter.ts";
 import { type HeldCall, respond } from "./held-call.ts";
 import { ERRNO, must, O_CLOEXEC, socketFor, struct, syscall } from "./linux.ts";
-import type { Order, Report, Wiring } from "./receiver.ts";
+import type { ReceiverOrder, ReceiverReport, Wiring } from "./receiver.ts";
 import { WriteEnds } from "./write-ends.ts";
 
 export interface Judge {
@@ -51,7 +51,7 @@ class Receiver {
     this.#orders = port1;
     const workerData: Wiring = { orders, bell: this.#bell, inotify: writeEnds.inotify };
     const worker = new Worker(join(import.meta.dir, "receiver.ts"), { workerData, transferList: [orders], env: {} });
-    worker.on("message", (report: Report) => this.#hear(report));
+    worker.on("message", (report: ReceiverReport) => this.#hear(report));
     worker.on("error", (error) => {
       log(`the watcher died: ${messageOf(error)}`);
       this.#retire();
@@ -76,7 +76,7 @@ class Receiver {
   }
 
   /** The thread reads its orders before it handles the next call. */
-  tell(order: Order): void {
+  tell(order: ReceiverOrder): void {
     this.#orders.postMessage(order);
   }
 
@@ -88,7 +88,7 @@ class Receiver {
     if (Receiver.#running === this) Receiver.#running = undefined;
   }
 
-  #hear(message: Report): void {
+  #hear(message: ReceiverReport): void {
     if (message.report === "file events") writeEnds.readEvents();
     else if (message.report === "idle") this.#judges.get(message.watch)?.idle();
     else {
@@ -110,7 +110,7 @@ export class Watch {
   readonly socket: string;
   readonly #receiver = Receiver.running;
   readonly #id: number;
-  readonly #mark = randomInt(2 ** 32, 2 ** 47);
+  readonly #limitTag = randomInt(2 ** 32, 2 ** 47);
 
   constructor(home: Home, judge: Judge) {
     this.socket = join(home.sockets, `w${randomBytes(4).toString("hex")}`);
@@ -122,12 +122,12 @@ export class Watch {
 
   /** Put before a program's argv, this runs it and all that it starts under the watch. */
   launcher(held: "writes" | "reads"): string[] {
-    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket, String(this.#mark), FILTERS[held]);
+    return bunCommand(join(import.meta.dir, "launcher.ts"), this.socket, String(this.#limitTag), FILTERS[held]);
   }
 
   /** From now on, a call that goes past these waits for the judge too. */
-  limit(limits: Omit<Limits, "mark">): void {
-    this.#receiver.tell({ order: "limit", watch: this.#id, limits: { ...limits, mark: this.#mark } });
+  limit(limits: Omit<ReachLimits, "limitTag">): void {
+    this.#receiver.tell({ order: "limit", watch: this.#id, limits: { ...limits, limitTag: this.#limitTag } });
   }
 
   /** Calls inside this folder go ahead unjudged from now on. */

@@ -1,5 +1,5 @@
 import type * as acp from "@agentclientprotocol/sdk/unstable";
-import type { Needs } from "../../gate/contract.ts";
+import type { BackendNeeds } from "../../gate/contract.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { findable, tagged } from "../../processes/tags.ts";
 import { Refusal } from "../../refusal.ts";
@@ -99,7 +99,7 @@ export async function startConfined(
   name: string,
   { command, env }: Pick<Launch, "command" | "env">,
   { cwd, gate, tag }: Pick<Opening, "cwd" | "gate" | "tag">,
-  needs: Needs,
+  needs: BackendNeeds,
   options?: HostOptions,
 ): Promise<AcpHost> {
   const argv = [...findable(tag), ...(await gate.confine(needs)), ...command];

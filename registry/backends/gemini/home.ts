@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, readlink, realpath, rm, symlink, writeFile } from "node
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { namesIn } from "../../files.ts";
-import type { Needs } from "../../gate/contract.ts";
+import type { BackendNeeds } from "../../gate/contract.ts";
 import { daemonTag } from "../../processes/tags.ts";
 import type { Launch } from "../contract.ts";
 import { geminiFolder, geminiHome, type Settings } from "./settings.ts";
@@ -23,7 +23,7 @@ interface Contents {
 interface OwnHome extends Pick<Launch, "command" | "env">, AsyncDisposable {
   folder: string;
   temporary: string;
-  needs: Needs;
+  needs: BackendNeeds;
 }
 
 /** A link to the process's temporary folder, by which that is found again after a crash. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parseEnv } from "node:util";
 import { z } from "zod";
 import { readText } from "../../files.ts";
-import type { Needs } from "../../gate/contract.ts";
+import type { BackendNeeds } from "../../gate/contract.ts";
 import { existing } from "../../gate/credentials.ts";
 import { startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";
@@ -21,7 +21,7 @@ const READ_KEY = `require("node:module").createRequire(process.argv[1])("@github
 const StoredKey = z.object({ token: z.object({ accessToken: z.string() }) });
 
 /** What Gemini CLI needs inside the sandbox to reach Google, and to start the user's MCP servers. */
-export function loginNeeds(env: Env, settings: Settings): Omit<Needs, "writable" | "readOnly"> {
+export function loginNeeds(env: Env, settings: Settings): Omit<BackendNeeds, "writable" | "readOnly"> {
   const cloud = loginType(settings, env) === "vertex-ai" ? ["~/.config/gcloud", "$GOOGLE_APPLICATION_CREDENTIALS"] : [];
   const named = new Set(JSON.stringify(settings).match(/(?<=\$\{?)\w+/g));
   return {
