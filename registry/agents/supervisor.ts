@@ -25,7 +25,7 @@ export class Supervisor {
   /** Announced whenever any agent has changed. */
   readonly changes = new Announcer();
   readonly #fleets = new Map<string, Fleet>();
-  readonly #reapers = new Map<string, Reaper>();
+  readonly #reapers = new Map<Fleet, Reaper>();
   readonly #quotas = new Quotas();
   readonly #machines: Machines;
   readonly #scheduler: Scheduler;
@@ -57,9 +57,9 @@ export class Supervisor {
     return this.#fleets.getOrInsertComputed(root, () => {
       const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, (someResting) => {
         this.#schedule();
-        if (someResting) this.#reapers.get(fleet.root)?.plan();
+        if (someResting) this.#reapers.get(fleet)?.plan();
       });
-      this.#reapers.set(root, new Reaper(fleet));
+      this.#reapers.set(fleet, new Reaper(fleet));
       return fleet;
     });
   }
@@ -67,11 +67,10 @@ export class Supervisor {
   /** The fleet for a caller in this project. If its folder has been renamed, its agents come along. */
   fleetAt(root: string): Fleet {
     const from = followRename(this.store, root);
-    const [moved, reaper] = [this.#fleets.get(from ?? ""), this.#reapers.get(from ?? "")];
-    if (!from || !moved || !reaper) return this.fleet(root);
-    for (const known of [this.#fleets, this.#reapers]) known.delete(from);
+    const moved = from && this.#fleets.get(from);
+    if (!moved) return this.fleet(root);
+    this.#fleets.delete(from);
     this.#fleets.set(root, Object.assign(moved, { root }));
-    this.#reapers.set(root, reaper);
     for (const agent of [...moved.live.values()]) {
       moveRecord(agent.record, from, root);
       agent.run?.stop({
@@ -129,7 +128,7 @@ export class Supervisor {
       setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
     }
     if (waiting.length || isFirst) this.#schedule();
-    if (!problem) await this.#reapers.get(fleet.root)?.sweep();
+    if (!problem) await this.#reapers.get(fleet)?.sweep();
     return problem;
   }
 

@@ -12,7 +12,9 @@ export function toText(bytes: string): string {
 }
 
 export function onDisk(root: string, path: Path): Buffer {
-  return Buffer.concat([Buffer.from(root), Buffer.from(path && `/${path}`, "latin1")]);
+  // A walk asks this for every file, and a root is nearly always ASCII, which is its own bytes.
+  const top = Buffer.byteLength(root) === root.length ? root : toPath(root);
+  return Buffer.from(path ? `${top}/${path}` : top, "latin1");
 }
 
 /** The top of the tree is the empty path. */

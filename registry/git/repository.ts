@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { paced } from "../pace.ts";
+import { succeeds } from "../waiting.ts";
 import type { Path } from "./paths.ts";
 import { isCheckout } from "./project.ts";
 import { type Git, records, textRecords } from "./run.ts";
@@ -18,9 +19,11 @@ export async function commitOf(git: Git, name: string): Promise<string> {
 export async function entriesOf(git: Git, commit: string): Promise<Entries> {
   const entries: Entries = new Map();
   const output = commit && (await git(["ls-tree", "-r", "-z", "--full-tree", commit]));
-  await paced(output.matchAll(/(\d+) \w+ (\w+)\t([^\0]*)\0/g), ([, mode, id, path = ""]) =>
-    entries.set(path, `${mode} ${id}`),
-  );
+  await paced(records(output), (line) => {
+    // MODE TYPE ID, a tab, and the path.
+    const tab = line.indexOf("\t");
+    entries.set(line.slice(tab + 1), line.slice(0, 6) + line.slice(line.lastIndexOf(" ", tab), tab));
+  });
   return entries;
 }
 
@@ -40,8 +43,5 @@ export async function submodulesOf(git: Git, root: string): Promise<string[]> {
 }
 
 export function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
-  return git(["merge-base", "--is-ancestor", commit, of]).then(
-    () => true,
-    () => false,
-  );
+  return succeeds(git(["merge-base", "--is-ancestor", commit, of]));
 }

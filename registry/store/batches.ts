@@ -1,8 +1,8 @@
-import type { Database } from "bun:sqlite";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Outcome } from "../schemas/results.ts";
 import type { AgentRecord, Spent } from "./records.ts";
+import { Rows } from "./rows.ts";
 
 /** What the agents of one `spawn` with `each` share. Stored as JSON, so a change to it needs a migration. */
 export interface BatchRecord {
@@ -28,75 +28,61 @@ export interface Member {
 
 const IN_BATCH = "project = ?1 AND agents.record ->> '$.spec.batch' = ?2";
 
-export class BatchRows {
-  constructor(private readonly database: Database) {}
-
+export class BatchRows extends Rows {
   /** `brief` is sealed, and still has `{item}` in it. */
   add(project: string, batch: BatchRecord, brief: Prompt | undefined): void {
-    this.database
-      .query("INSERT INTO batches VALUES (?, ?, ?, ?, NULL)")
-      .run(project, batch.name, JSON.stringify(batch), JSON.stringify(brief ?? null));
+    const sql = "INSERT INTO batches VALUES (?, ?, ?, ?, NULL)";
+    this.run(sql, project, batch.name, JSON.stringify(batch), JSON.stringify(brief ?? null));
   }
 
   save(project: string, batch: BatchRecord): void {
-    this.database
-      .query("UPDATE batches SET record = ? WHERE project = ? AND name = ?")
-      .run(JSON.stringify(batch), project, batch.name);
+    const sql = "UPDATE batches SET record = ? WHERE project = ? AND name = ?";
+    this.run(sql, JSON.stringify(batch), project, batch.name);
   }
 
   get(project: string, name: string): BatchRecord | undefined {
-    return this.#parsed<BatchRecord>("SELECT record FROM batches WHERE project = ? AND name = ?", project, name)[0];
+    return this.parsed<BatchRecord>("SELECT record FROM batches WHERE project = ? AND name = ?", project, name)[0];
   }
 
   brief(project: string, name: string): Prompt | undefined {
     const sql = "SELECT brief FROM batches WHERE project = ? AND name = ?";
-    return this.#parsed<Prompt>(sql, project, name)[0] ?? undefined;
+    return this.parsed<Prompt>(sql, project, name)[0] ?? undefined;
   }
 
   /** The last message that was sent to it, sealed and with `{item}` still in it. */
   followUp(project: string, name: string): string | undefined {
     const sql = "SELECT json_quote(follow_up) FROM batches WHERE project = ? AND name = ?";
-    return this.#parsed<string>(sql, project, name)[0] ?? undefined;
+    return this.parsed<string>(sql, project, name)[0] ?? undefined;
   }
 
   saveFollowUp(project: string, name: string, text: string): void {
-    this.database.query("UPDATE batches SET follow_up = ? WHERE project = ? AND name = ?").run(text, project, name);
+    this.run("UPDATE batches SET follow_up = ? WHERE project = ? AND name = ?", text, project, name);
   }
 
   names(project: string): string[] {
-    return this.#parsed("SELECT json_quote(name) FROM batches WHERE project = ?", project);
+    return this.column("SELECT name FROM batches WHERE project = ?", project);
   }
 
   /** In the order of the items. */
   agents(project: string, name: string): AgentRecord[] {
-    return this.#parsed(`SELECT record FROM agents WHERE ${IN_BATCH} ORDER BY rowid`, project, name);
+    return this.parsed(`SELECT record FROM agents WHERE ${IN_BATCH} ORDER BY rowid`, project, name);
   }
 
   members(project: string, name: string): Member[] {
     const count = (list: string): string => `json_array_length(turns.record, '$.result.${list}') AS ${list}`;
-    return this.database
-      .query<Member, [string, string]>(
-        `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${["changed", "violations", "messages"].map(count)}
-         FROM agents LEFT JOIN turns ON turns.id = agents.record ->> 'shown' WHERE ${IN_BATCH} ORDER BY agents.rowid`,
-      )
-      .all(project, name);
+    const sql = `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${["changed", "violations", "messages"].map(count)}
+         FROM agents LEFT JOIN turns ON turns.id = agents.record ->> 'shown' WHERE ${IN_BATCH} ORDER BY agents.rowid`;
+    return this.rows(sql, project, name);
   }
 
   hasBusy(project: string, name: string): boolean {
     const sql = `SELECT 1 FROM agents WHERE ${IN_BATCH} AND state IN ('queued', 'running') LIMIT 1`;
-    return this.#parsed(sql, project, name).length > 0;
+    return this.parsed(sql, project, name).length > 0;
   }
 
   /** Gives whether it went. */
   deleteIfEmpty(project: string, name: string): boolean {
     const sql = `DELETE FROM batches WHERE project = ?1 AND name = ?2 AND NOT EXISTS (SELECT 1 FROM agents WHERE ${IN_BATCH})`;
-    return this.database.query(sql).run(project, name).changes > 0;
-  }
-
-  #parsed<T>(sql: string, ...values: string[]): T[] {
-    return this.database
-      .query(sql)
-      .values(...values)
-      .map(([json]) => JSON.parse(String(json)));
+    return this.run(sql, project, name).changes > 0;
   }
 }

@@ -1,5 +1,5 @@
-import type { Database } from "bun:sqlite";
 import type { Edit, Version } from "../schemas/edits.ts";
+import { Rows } from "./rows.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
 
@@ -62,18 +62,13 @@ export interface WorktreeRecord {
   keptOn?: string;
 }
 
-export class WorktreeRows {
-  constructor(private readonly database: Database) {}
-
+export class WorktreeRows extends Rows {
   get(key: string): WorktreeRecord | undefined {
-    const [json] = this.#column("SELECT record FROM worktrees WHERE key = ?", key);
-    return json === undefined ? undefined : JSON.parse(json);
+    return this.parsed<WorktreeRecord>("SELECT record FROM worktrees WHERE key = ?", key)[0];
   }
 
   save(record: WorktreeRecord): void {
-    this.database
-      .query("REPLACE INTO worktrees VALUES (?, ?, ?)")
-      .run(record.key, record.stage, JSON.stringify(record));
+    this.run("REPLACE INTO worktrees VALUES (?, ?, ?)", record.key, record.stage, JSON.stringify(record));
   }
 
   /**
@@ -81,12 +76,12 @@ export class WorktreeRows {
    * learn whom it comes after.
    */
   expire(key: string): string[] {
-    this.database.query("UPDATE worktrees SET stage = 'expired' WHERE key = ?").run(key);
-    const gone = this.#column(
+    this.run("UPDATE worktrees SET stage = 'expired' WHERE key = ?", key);
+    const gone = this.column(
       `DELETE FROM worktrees WHERE stage = 'expired' AND NOT EXISTS (SELECT 1 FROM worktrees WHERE stage = 'created')
        RETURNING key`,
     );
-    this.database.query("DELETE FROM committed WHERE agent = ?").run(key);
+    this.run("DELETE FROM committed WHERE agent = ?", key);
     if (gone.length > 0) {
       this.database.run("DELETE FROM merged WHERE NOT EXISTS (SELECT 1 FROM worktrees WHERE instr(record, piece))");
     }
@@ -95,47 +90,34 @@ export class WorktreeRows {
 
   /** Has the holder `to` pin all that `from` does. */
   copyPins(from: string, to: string): void {
-    this.database.query("INSERT OR IGNORE INTO pins SELECT ?, version FROM pins WHERE agent = ?").run(to, from);
+    this.run("INSERT OR IGNORE INTO pins SELECT ?, version FROM pins WHERE agent = ?", to, from);
   }
 
   /** Numbers these pieces, in order, as having reached the user's files. */
   markMerged(pieces: Iterable<string>): void {
-    this.database
-      .query("INSERT OR IGNORE INTO merged (piece) SELECT value FROM json_each(?)")
-      .run(JSON.stringify([...pieces]));
+    this.run("INSERT OR IGNORE INTO merged (piece) SELECT value FROM json_each(?)", JSON.stringify([...pieces]));
   }
 
   /** The number of the last piece that was merged: of all, or of these. */
   lastMerged(pieces?: string[]): number {
     const sql =
       "SELECT coalesce(max(number), 0) FROM merged WHERE ?1 = 'null' OR piece IN (SELECT value FROM json_each(?1))";
-    return Number(this.#column(sql, JSON.stringify(pieces ?? null))[0]);
+    return Number(this.column(sql, JSON.stringify(pieces ?? null))[0]);
   }
 
   mergedAmong(pieces: Iterable<string>, last: number = Number.MAX_SAFE_INTEGER): Set<string> {
     const sql = "SELECT piece FROM merged WHERE piece IN (SELECT value FROM json_each(?)) AND number <= ?";
-    return new Set(this.#column(sql, JSON.stringify([...pieces]), last));
+    return new Set(this.column(sql, JSON.stringify([...pieces]), last));
   }
 
   markCommitted(agent: string, pieces: Iterable<string>, commit: string, branch: string): void {
-    this.database
-      .query("INSERT OR IGNORE INTO committed SELECT value, ?, ?, ? FROM json_each(?)")
-      .run(commit, branch, agent, JSON.stringify([...pieces]));
+    const sql = "INSERT OR IGNORE INTO committed SELECT value, ?, ?, ? FROM json_each(?)";
+    this.run(sql, commit, branch, agent, JSON.stringify([...pieces]));
   }
 
   /** The commits that were made of any of these pieces. A branch may have lost them since. */
   commitsOf(pieces: Iterable<string>): { piece: string; id: string; branch: string }[] {
     const sql = "SELECT piece, id, branch FROM committed WHERE piece IN (SELECT value FROM json_each(?))";
-    return this.database
-      .query<{ piece: string; id: string; branch: string }, [string]>(sql)
-      .all(JSON.stringify([...pieces]));
-  }
-
-  #column(sql: string, ...values: (string | number)[]): string[] {
-    return this.database
-      .query(sql)
-      .values(...values)
-      .flat()
-      .map(String);
+    return this.rows(sql, JSON.stringify([...pieces]));
   }
 }

@@ -1,6 +1,17 @@
-import { chmodSync, constants, mkdirSync, readFileSync, readlinkSync, type Stats, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readlinkSync,
+  type Stats,
+  writeFileSync,
+} from "node:fs";
 import { copyFile, symlink } from "node:fs/promises";
-import { idOf, SMALL } from "../changes/kept.ts";
+import { type Fate, idOf, SMALL } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import type { Tree } from "../changes/tree.ts";
 import { hasContent, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
@@ -11,12 +22,14 @@ import { paced, serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Base } from "../store/worktrees.ts";
-import { eachSourceFile, hasStamp, keepListing, type Listing } from "./listing.ts";
+import { someOf } from "../text.ts";
+import { eachSourceFile, keepListing, type Listing } from "./listing.ts";
 
 // The user's checkout, as the worktrees that start from it and merge into it see it.
 
-/** Files that are neither committed nor ignored are taken smallest first, up to this much. The rest is data. */
-const MOST_NEW_BYTES = 256 * 2 ** 20;
+/** Files that are neither committed nor ignored are copied and committed for each worktree, which could fill the disk. */
+const MOST_UNTRACKED_GB = 1;
+const UMASK = process.umask();
 
 export interface Taken {
   base: Base;
@@ -56,46 +69,52 @@ export async function requireBranch(checkout: Tree, base: Base, edits: Edit[]): 
   );
 }
 
-function isTracked(committed: Entries, path: Path): boolean {
-  return committed.has(path) || foldersAbove(path).some((folder) => committed.get(folder)?.startsWith(SUBMODULE));
+interface UsersFile {
+  path: Path;
+  stats: Stats;
+  stamp: string;
+  /** What the user's HEAD has there, as `MODE ID`. */
+  entry: string | undefined;
+  copy?: Stats;
 }
 
-async function usersFiles(checkout: Tree, committed: Entries): Promise<Map<Path, { stats: Stats; stamp: string }>> {
-  const files = new Map<Path, { stats: Stats; stamp: string }>();
-  const untracked: [Path, number][] = [];
-  await eachSourceFile(checkout, { isKnown: (path) => committed.has(path), opens: false }, (path, stats) => {
-    files.set(path, { stats, stamp: settledStamp(stats) });
-    if (!isTracked(committed, path)) untracked.push([path, stats.size]);
+/** The user's files, and the paths of those that git does not track. */
+async function usersFiles(checkout: Tree, committed: Entries): Promise<{ files: UsersFile[]; untracked: Path[] }> {
+  const files: UsersFile[] = [];
+  await eachSourceFile(checkout, { known: committed }, (path, stats, entry) => {
+    files.push({ path, stats, stamp: settledStamp(stats), entry });
   });
-  let bytes = 0;
-  for (const [path, size] of untracked.sort(([, a], [, b]) => a - b)) {
-    bytes += size;
-    if (bytes > MOST_NEW_BYTES) files.delete(path);
-  }
-  return files;
+  const isInSubmodule = (path: Path): boolean =>
+    foldersAbove(path).some((folder) => committed.get(folder)?.startsWith(SUBMODULE));
+  const untracked = files.filter(({ path, entry }) => !entry && !isInSubmodule(path));
+  if (untracked.reduce((sum, { stats }) => sum + stats.size, 0) <= MOST_UNTRACKED_GB * 2 ** 30)
+    return { files, untracked: pathsOf(untracked) };
+  const largest = pathsOf(untracked.sort((a, b) => b.stats.size - a.stats.size)).map(toText);
+  throw new Refusal(
+    `Nothing was changed: a worktree takes up to ${MOST_UNTRACKED_GB} GB of files that are neither committed nor ignored, and you ` +
+      `have more. The largest are ${someOf(largest, 5)}. Add data to .gitignore or .git/info/exclude, and name it in ` +
+      "worktree_copy if agents need it.",
+  );
 }
 
-/**
- * Gives the function that puts a file of the user's into an empty worktree. That gives the version of the copy, so a file
- * that the user saves just now cannot differ from it.
- */
-function copier(checkout: Tree, root: string): (path: Path, stats: Stats) => Promise<Version> | Version {
-  const [folders, umask] = [new Set([""]), process.umask()];
-  return (path, stats) => {
-    const [from, to, folder] = [checkout.file(path), onDisk(root, path), folderOf(path)];
-    if (!folders.has(folder)) mkdirSync(onDisk(root, folder), { recursive: true });
-    folders.add(folder);
-    if (stats.isFile() && stats.size <= SMALL) {
-      const bytes = readFileSync(from);
-      writeFileSync(to, bytes, { mode: stats.mode & 0o777 });
-      if (stats.mode & (umask | 0o7000)) chmodSync(to, stats.mode);
-      return `${modeOf(stats)} ${idOf(bytes)}`;
-    }
-    const copying = stats.isFile()
-      ? copyFile(from, to, constants.COPYFILE_FICLONE)
-      : symlink(readlinkSync(from, "buffer"), to);
-    return copying.then(() => checkout.kept.capture(to));
-  };
+/** Gives the version of the copy, so a file that the user saves just now cannot differ from it. */
+async function copyInto(root: string, checkout: Tree, file: UsersFile): Promise<Version> {
+  const { path, stats } = file;
+  const [from, to] = [checkout.file(path), onDisk(root, path)];
+  if (!stats.isFile() || stats.size > SMALL) {
+    await (stats.isFile() ? copyFile(from, to, constants.COPYFILE_FICLONE) : symlink(readlinkSync(from, "buffer"), to));
+    file.copy = look(to);
+    return checkout.kept.capture(to);
+  }
+  const [bytes, descriptor] = [readFileSync(from), openSync(to, "w", stats.mode & 0o777)];
+  try {
+    writeFileSync(descriptor, bytes);
+    if (stats.mode & (UMASK | 0o7000)) fchmodSync(descriptor, stats.mode);
+    file.copy = fstatSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+  return `${modeOf(stats)} ${idOf(bytes)}`;
 }
 
 /** A file that the user has just deleted, or that is closed to them, is not among their files. */
@@ -107,36 +126,43 @@ function ifUnreadable(error: NodeJS.ErrnoException): undefined {
  * Takes the user's present files as a base: by copying them `into` a new worktree, or by reading those that have changed
  * since an `earlier` one. Call it inside `kept.use()` and `betweenMerges`.
  */
-export async function takeFiles(checkout: Tree, how: { into: string } | { earlier: Listing }): Promise<Taken> {
+export async function takeFiles(
+  checkout: Tree,
+  { into, earlier }: { into?: string; earlier?: Listing },
+): Promise<Taken> {
   const { git, kept, store } = checkout;
   const [commit, branch] = await Promise.all([commitOf(git, "HEAD"), branchOf(checkout)]);
-  const committed = await entriesOf(git, commit);
-  const [files, edited] = await Promise.all([usersFiles(checkout, committed), uncommittedIn(git)]);
-  const copy = "into" in how ? copier(checkout, how.into) : undefined;
+  const [{ files, untracked }, edited] = await Promise.all([
+    entriesOf(git, commit).then((committed) => usersFiles(checkout, committed)),
+    uncommittedIn(git),
+  ]);
+  for (const path of untracked) edited.add(path);
   const listing: Listing = new Map();
   const pins: Version[] = [];
 
-  const take = async (path: Path, stats: Stats, inCheckout: string): Promise<void> => {
-    const known = "earlier" in how ? how.earlier.get(path) : undefined;
-    const isKnown = known && hasStamp(stats, known.inCheckout);
-    const file = (): Buffer => onDisk("into" in how ? how.into : checkout.root, path);
-    let version = isKnown ? known.version : await (copy ? copy(path, stats) : kept.capture(file()));
+  const take = async (file: UsersFile): Promise<void> => {
+    const { path, stamp, entry } = file;
+    const known = earlier?.get(path);
+    const keep = (fate?: Fate): Promise<Version> => kept.capture(onDisk(into ?? checkout.root, path), fate);
+    let version =
+      stamp && stamp === known?.inCheckout ? known.version : await (into ? copyInto(into, checkout, file) : keep());
     if (!hasContent(version)) return;
-    if (!isTracked(committed, path)) edited.add(path);
-    const isInGit = partsOf(version).id === partsOf(committed.get(path) ?? "").id;
-    const isWanted = edited.has(path) || (!copy && version !== known?.version);
-    if ((isWanted || !isInGit) && !kept.has(version))
-      version = await kept.capture(file(), isWanted ? "changes" : "stays");
+    const isInGit = version === entry || partsOf(version).id === partsOf(entry ?? "").id;
+    const isWanted = edited.has(path) || (!into && version !== known?.version);
+    if ((isWanted || !isInGit) && !kept.has(version)) version = await keep(isWanted ? "changes" : "stays");
     if (!isInGit) pins.push(version);
-    listing.set(path, { version, inCheckout, inWorktree: version === known?.version ? known.inWorktree : "" });
+    listing.set(path, { version, inCheckout: stamp, inWorktree: version === known?.version ? known.inWorktree : "" });
   };
-  await paced(files, ([path, { stats, stamp }]) => take(path, stats, stamp).catch(ifUnreadable));
-  if ("into" in how) {
-    await paced(listing, ([path, file]) => {
-      const stats = look(onDisk(how.into, path));
-      file.inWorktree = stats ? settledStamp(stats) : "";
-    });
+  if (into) {
+    const folders = new Set(files.map(({ path }) => folderOf(path)));
+    await paced(folders, (folder) => mkdirSync(onDisk(into, folder), { recursive: true }));
   }
+  await paced(files, (file) => take(file).catch(ifUnreadable));
+  // A file has no stamp while it is fresh, so the copies get theirs last.
+  await paced(files, ({ path, copy }) => {
+    const listed = copy && listing.get(path);
+    if (listed) listed.inWorktree = settledStamp(copy);
+  });
   const name = await keepListing(kept, listing);
   const base = {
     listing: name,

@@ -9,6 +9,7 @@ import { inParallel, paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { succeeds } from "../waiting.ts";
 import { removeFolder, system } from "./folders.ts";
 import { inWorktree, type Roots, redirectText } from "./redirect.ts";
 
@@ -16,7 +17,7 @@ import { inWorktree, type Roots, redirectText } from "./redirect.ts";
 const INSTALLED =
   /(^|\/)(node_modules|bower_components|vendor(\/bundle)?|deps|Pods|\.bundle|__pypackages__|\.yarn(\/(cache|unplugged|install-state\.gz))?|\.pnp\.[\w.]+|[^/]+\.egg-info|[^/]+\.(cpython-[\w-]+|abi3)\.so|_version\.py)$/;
 /** A Python or conda environment can have any name. */
-const MARKS = ["pyvenv.cfg", "conda-meta"];
+const SIGNS = ["pyvenv.cfg", "conda-meta"];
 /** The files in which installers write absolute paths. */
 const WITH_PATHS = [
   "*/bin/*",
@@ -41,7 +42,7 @@ export async function findDependencies(root: string, env: Env): Promise<string[]
     submodulesOf(git, root),
   ]);
   const isInstalled = (path: string): boolean =>
-    INSTALLED.test(path) || MARKS.some((mark) => existsSync(join(root, path, mark)));
+    INSTALLED.test(path) || SIGNS.some((sign) => existsSync(join(root, path, sign)));
   const found = new Set(ignored.map((path) => path.replace(/\/$/, "")).filter(isInstalled));
   for (const folder of submodules) {
     for (const path of await findDependencies(join(root, folder), env)) found.add(join(folder, path));
@@ -91,10 +92,10 @@ async function copyCheaply(from: string, to: string, mayLink: boolean): Promise<
 async function onlyLinks(sources: string[], worktree: string): Promise<boolean> {
   const sample = (await system("find", ...sources, "-type", "f", "-print0", "-quit")).slice(0, -1);
   const trial = join(worktree, `.${crypto.randomUUID()}`);
-  const works = (attempt: Promise<void>): Promise<boolean> => attempt.then(() => true).catch(() => false);
   try {
     return (
-      !(await works(copyFile(sample, trial, constants.COPYFILE_FICLONE_FORCE))) && (await works(link(sample, trial)))
+      !(await succeeds(copyFile(sample, trial, constants.COPYFILE_FICLONE_FORCE))) &&
+      (await succeeds(link(sample, trial)))
     );
   } finally {
     await rm(trial, { force: true });

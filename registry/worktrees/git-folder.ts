@@ -1,4 +1,4 @@
-import { existsSync, type Stats } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { mkdir, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
@@ -13,10 +13,11 @@ import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
+import { succeeds } from "../waiting.ts";
 import { applyEdit } from "./apply.ts";
 import { DELEG8, makeCommit, type NewCommit } from "./commits.ts";
 import { removeFolder } from "./folders.ts";
-import { hasStamp, type Listing, versionIn } from "./listing.ts";
+import { type Listing, statsIn, versionIn } from "./listing.ts";
 import { outcomeOf, ownUnmerged } from "./work.ts";
 
 // Each worktree has a repository of its own, which borrows the user's objects and settings. The agent may use it freely,
@@ -65,7 +66,7 @@ export async function linkGitFolder(checkout: Tree, root: string): Promise<void>
   ]);
   const config = [
     `[include]\npath = "${join(common, "config").replace(/["\\]/g, "\\$&")}"`,
-    "[core]\nrepositoryFormatVersion = 1\nbare = false\nhooksPath = /dev/null\nfsmonitor = false\nsparseCheckout = false",
+    "[core]\nrepositoryFormatVersion = 1\nbare = false\nhooksPath = /dev/null\nfsmonitor = false\nsparseCheckout = false\nlooseCompression = 0",
     `[extensions]\nobjectFormat = ${format.trim()}`,
     `[user]\nname = ${DELEG8.GIT_AUTHOR_NAME}\nemail = ${DELEG8.GIT_AUTHOR_EMAIL}`,
     "[commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[lfs]\nstorage = lfs\n",
@@ -91,11 +92,7 @@ export async function linkGitFolder(checkout: Tree, root: string): Promise<void>
 /** Clears a repository that git can no longer read. Gives whether it did, after which its HEAD must be moved. */
 export async function resetIfDamaged(checkout: Tree, root: string, env: Env): Promise<boolean> {
   await writeGitFile(root).catch(() => {});
-  const isSound = await gitIn(root, env, { GIT_DIR: gitFolderOf(root) })(["ls-files", ".git"]).then(
-    () => true,
-    () => false,
-  );
-  if (isSound) return false;
+  if (await succeeds(gitIn(root, env, { GIT_DIR: gitFolderOf(root) })(["ls-files", ".git"]))) return false;
   for (const name of ["HEAD", "index", "packed-refs", "refs"]) await removeFolder(join(gitFolderOf(root), name));
   await linkGitFolder(checkout, root);
   return true;
@@ -150,23 +147,17 @@ export async function moveHead(
   const { users, all } = await commitBase({ checkout, env, root }, record, listing, others);
   const [edited, entries, absent] = [outcomeOf(record.edits), [] as IndexEntry[], [] as Path[]];
   await paced(await entriesOf(git, all), ([path, entry]) => {
-    const file = onDisk(root, path);
-    const isAsBase = listing.has(path) && !edited.has(path);
-    entries.push({ path, entry, stats: isAsBase ? statsIfUnchanged(file, listing.get(path)?.inWorktree) : undefined });
-    if (entry.startsWith(SUBMODULE)) return mkdir(file, { recursive: true }).catch(() => {});
-    return listing.has(path) || edited.has(path) || absent.push(path);
+    const file = listing.get(path);
+    entries.push({ path, entry, stats: file && !edited.has(path) ? statsIn(file.inWorktree) : {} });
+    if (entry.startsWith(SUBMODULE)) return mkdir(onDisk(root, path), { recursive: true }).catch(() => {});
+    return file || edited.has(path) || absent.push(path);
   });
   for (const name of ["index.lock", "MERGE_HEAD"]) await rm(join(folder, name), { force: true });
-  await writeWhole(join(folder, "index"), await indexOf(entries, all.length));
+  await writeWhole(join(folder, "index"), await indexOf(entries, all.length, statSync(root)));
   // A sparse checkout lacks them, and so does the worktree.
   if (absent.length > 0) await git(["update-index", "--skip-worktree", "-z", "--stdin"], { input: asRecords(absent) });
   const before = users === all ? record.base.commit || users : users;
   await git(["update-ref", "--no-deref", "--stdin"], {
     input: `update HEAD ${all}\nupdate refs/${BEFORE} ${before}\n`,
   });
-}
-
-function statsIfUnchanged(file: Buffer, stamp: string | undefined): Stats | undefined {
-  const stats = look(file);
-  return stats && hasStamp(stats, stamp) ? stats : undefined;
 }

@@ -4,7 +4,8 @@ import type { Kept } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import { type Tree, walk } from "../changes/tree.ts";
 import { ABSENT } from "../changes/versions.ts";
-import type { Path } from "../git/paths.ts";
+import { folderOf, type Path } from "../git/paths.ts";
+import { records } from "../git/run.ts";
 import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 
@@ -23,45 +24,50 @@ export function versionIn(listing: Listing, path: Path): Version {
 
 /** Gives the name to pin it by. It is too large for the store, and too large to stay in memory. */
 export async function keepListing(kept: Kept, listing: Listing): Promise<Version> {
-  const lines: string[] = [];
-  await paced(listing, ([path, file]) =>
-    lines.push(`${file.version}\t${file.inCheckout}\t${file.inWorktree}\t${path}\0`),
-  );
-  return `100600 ${await kept.put(Buffer.from(lines.join(""), "latin1"))}`;
+  const fields: string[] = [];
+  await paced(listing, ([path, file]) => fields.push(path, file.version, file.inCheckout, file.inWorktree));
+  return `100600 ${await kept.put(Buffer.from([...fields, ""].join("\0"), "latin1"))}`;
 }
 
 export async function readListing(kept: Kept, name: Version): Promise<Listing> {
   const listing: Listing = new Map();
-  const text = await readFile(kept.file(name), "latin1");
-  await paced(
-    text.matchAll(/([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\0]*)\0/g),
-    ([, version = "", inCheckout = "", inWorktree = "", path = ""]) =>
-      listing.set(path, { version, inCheckout, inWorktree }),
-  );
+  const fields = records(await readFile(kept.file(name), "latin1")).values();
+  const next = (): string => fields.next().value ?? "";
+  await paced(fields, (path) => listing.set(path, { version: next(), inCheckout: next(), inWorktree: next() }));
   return listing;
 }
 
-export function hasStamp(stats: Stats, stamp: string | undefined): boolean {
-  return !!stamp && settledStamp(stats) === stamp;
+export function hasStamp(stats: Stats, stamp: string): boolean {
+  return stamp !== "" && settledStamp(stats) === stamp;
+}
+
+/** The stats that `settledStamp` was made from. */
+export function statsIn(stamp: string): Partial<Stats> {
+  const [, ino, size, mtimeMs, ctimeMs] = stamp.split(":").map(Number);
+  return { ino, size, mtimeMs, ctimeMs };
 }
 
 /**
- * Visits the files and links of a tree that git does not ignore. Those that `isKnown` accepts are not asked about.
- * With `opens`, a folder that its owner may not list is opened first.
+ * Visits the files and links of a tree that are `known` or that git does not ignore. With `unlocks`, a folder that its
+ * owner may not list is made readable first.
  */
-export async function eachSourceFile(
+export async function eachSourceFile<Known>(
   tree: Tree,
-  { isKnown, opens }: { isKnown(path: Path): boolean; opens: boolean },
-  visit: (path: Path, stats: Stats) => unknown,
+  { known, unlocks }: { known: Map<Path, Known>; unlocks?: boolean },
+  visit: (path: Path, stats: Stats, known: Known | undefined) => Promise<void> | undefined,
 ): Promise<void> {
+  const knownFolders = new Set(known.keys().map(folderOf));
+  const enter = (path: Path, stats: Stats, entry?: Known): Promise<boolean> | boolean => {
+    if (unlocks && stats.isDirectory() && (stats.mode & 0o500) !== 0o500)
+      chmodSync(tree.file(path), stats.mode | 0o500);
+    return (stats.isFile() || stats.isSymbolicLink() ? visit(path, stats, entry)?.then(() => true) : true) ?? true;
+  };
   tree.ignores.forget();
-  await walk(tree.root, "", async (path, stats) => {
-    const isFolder = stats.isDirectory();
-    if (isFolder || !isKnown(path)) {
-      if (/(^|\/)\.git$/i.test(path) || (await tree.kindOf(path, isFolder)) !== "source") return false;
-    }
-    if (isFolder && opens && (stats.mode & 0o500) !== 0o500) chmodSync(tree.file(path), stats.mode | 0o500);
-    if (stats.isFile() || stats.isSymbolicLink()) await visit(path, stats);
-    return true;
+  // Most files are known, and a promise for each would cost as much as looking at it.
+  await walk(tree.root, "", (path, stats) => {
+    const entry = known.get(path);
+    if (stats.isDirectory() ? knownFolders.has(path) : entry) return enter(path, stats, entry);
+    if (/(^|\/)\.git$/i.test(path)) return false;
+    return tree.kindOf(path, stats.isDirectory()).then((kind) => kind === "source" && enter(path, stats));
   });
 }

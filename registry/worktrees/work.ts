@@ -8,7 +8,7 @@ import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Store } from "../store/store.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
-import { eachSourceFile, hasStamp, type Listing, versionIn } from "./listing.ts";
+import { type BaseFile, eachSourceFile, hasStamp, type Listing, versionIn } from "./listing.ts";
 
 // A worktree's files are its base, then the edits in its record, then the open work: whatever else differs on the disk.
 
@@ -65,12 +65,15 @@ export async function openWork(
     if (!hasContent(after)) after = ABSENT;
     if (after !== before) found.push({ path, before, after });
   };
-  await eachSourceFile(tree, { isKnown: (path) => base.has(path), opens: true }, (path, stats) =>
-    !recorded.has(path) && hasStamp(stats, base.get(path)?.inWorktree) ? seen.add(path) : compare(path, stats),
-  );
+  const untouched = new Set<BaseFile>();
+  await eachSourceFile(tree, { known: base, unlocks: true }, (path, stats, file) => {
+    if (!file || recorded.has(path) || !hasStamp(stats, file.inWorktree)) return compare(path, stats);
+    untouched.add(file);
+  });
   // These were deleted, or are ignored.
-  for (const paths of [base.keys(), recorded.keys()])
-    await paced(paths, (path) => seen.has(path) || compare(path, tree.look(path)));
+  const compareOnce = (path: Path): unknown => seen.has(path) || compare(path, tree.look(path));
+  await paced(base, ([path, file]) => untouched.has(file) || compareOnce(path));
+  await paced(recorded.keys(), compareOnce);
   for (const path of made.filter((path) => !seen.has(path) && !/(^|\/)\.git(\/|$)/i.test(path))) {
     if ((await tree.kindOf(path)) !== "generated") await compare(path, tree.look(path));
   }

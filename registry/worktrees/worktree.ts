@@ -79,9 +79,12 @@ export class Worktree {
   /** With the fate `stays`, huge files are named and not kept. Until the worktree is ready, nothing in it is work. */
   async close(fate: Fate = "changes"): Promise<Closed> {
     const record = await this.record();
-    const listing = await readListing(this.checkout.kept, record.base.listing);
-    // Git is asked what is tracked, and the agent may have done anything to its repository.
-    if (await resetIfDamaged(this.checkout, this.root, this.env)) await this.followBase({ record, listing });
+    const [listing, wasDamaged] = await Promise.all([
+      readListing(this.checkout.kept, record.base.listing),
+      // Git is asked what is tracked, and the agent may have done anything to its repository.
+      resetIfDamaged(this.checkout, this.root, this.env),
+    ]);
+    if (wasDamaged) await this.followBase({ record, listing });
     const work = record.stage === "ready" ? await openWork(this.journal(), record, listing, fate) : [];
     return { record: withPiece(this.store, record, work), listing };
   }

@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { Store } from "../../registry/store/store.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
-import { completed, mb, ms, race, range, residentMb, run, times } from "./measure.ts";
+import { completed, mb, ms, peakMb, race, range, residentMb, run, statusDuring, timed, times } from "./measure.ts";
 
+const TURN_MS = 2000;
 const AGENTS = 10_000;
 const FRAMES_EACH = 100;
 /** Long enough for the daemon to collect its garbage. */
@@ -24,6 +25,25 @@ function multiply({ home, project }, name) {
     }
   });
   store.close();
+}
+
+export async function* batch() {
+  await using world = await startWorld({ config: { max_running: 100 } });
+  world.model.recording = false;
+  world.model.otherwise = () => Bun.sleep(TURN_MS).then(() => "done");
+  await world.call("spawn", { agent_id: "watched" });
+  const each = range(1000).map((index) => `part${index}`);
+  const input = { agent_id: "all", each, initial_prompt: "Work on {item}.", own: ["{item}/**"], background: true };
+  const peak = peakMb(world.env.HOME);
+  let accepted;
+  const status = await statusDuring(world, "watched", async () => {
+    accepted = await timed(() => world.call("spawn", input));
+    completed((await world.call("wait", { agent_ids: ["all"], timeout_ms: 500_000 })).agents[0]);
+  });
+  const memory = peak();
+  yield ["A batch of 1,000 omp agents, 100 at a time: accepted", ms(accepted), "", "", "500 ms", accepted < 500];
+  yield ["Its peak memory, with omp's", mb(memory), "", "", "700 MB", memory < 700];
+  yield status;
 }
 
 export async function* stored() {

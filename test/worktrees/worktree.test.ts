@@ -426,3 +426,26 @@ test("a worktree that is like another stays empty until it starts, and then has 
   expect([await later.merge(), await later.dispose(), await never.dispose()]).toEqual([["work"], undefined, undefined]);
   expect(world.leftovers()).toEqual([]);
 });
+
+test("large uncommitted files all arrive, and past the limit the largest are named and nothing is left", async () => {
+  using world = site();
+  world.shell("truncate -s 260M data; echo small > notes");
+  const agent = await world.inWorktree();
+  expect(agent.shell(`cmp data ${world.project}/data; cat notes; git status --short`)).toBe("small");
+  world.shell("truncate -s 800M more");
+  const refusal = /up to 1 GB .* largest are more, data, notes\. .*\.gitignore/;
+  await expect(agent.sync()).rejects.toThrow(refusal);
+  await agent.dispose();
+  await expect(world.inWorktree()).rejects.toThrow(refusal);
+  expect(world.leftovers()).toEqual([]);
+});
+
+test("git knows a new worktree's files as unchanged without reading them, and sees a later change", async () => {
+  using world = site({ files: Object.fromEntries(Array.from({ length: 5000 }, (_, index) => [`d/${index}`, "0"])) });
+  const agent = await world.inWorktree();
+  // Those that were written last are too fresh to be known.
+  const [known] = agent.shell("git ls-files --debug").matchAll(/^(d\/\d+)\n {2}ctime: [1-9]/gm);
+  expect(agent.shell(`git diff-files --name-only ${known[1]}`)).toBe("");
+  await agent.turn({ [known[1]]: "1" });
+  expect(agent.shell("git status --short")).toBe(` M ${known[1]}`);
+});

@@ -15,7 +15,7 @@ const PULSE_MS = 2000;
 /** A file's time can lie this far before the write. */
 const TICK_MS = 20;
 
-type Entry = Omit<JournalEntry, "id">;
+type NewEntry = Omit<JournalEntry, "id">;
 
 /** Goes by the file tools' own record, and for commands by comparing the tree with the turn's first snapshot. */
 async function cutTurn(
@@ -24,7 +24,7 @@ async function cutTurn(
   file: string,
   events: OldEvent[],
   alone: boolean,
-): Promise<Entry[]> {
+): Promise<NewEntry[]> {
   const { tree } = content;
   const [first, died] = [events.find(({ snapshot }) => snapshot), statSync(file).mtimeMs + PULSE_MS];
   if (!first?.snapshot) return [];
@@ -38,7 +38,7 @@ async function cutTurn(
     ).values(),
   ] as [OldEvent, OldEvent?][];
   const commands = calls.filter(([start]) => !start.sights);
-  const entries: Entry[] = [];
+  const entries: NewEntry[] = [];
   const now = async (path: Path): Promise<Version> => {
     const version = await tree.versionAt(path, versions.get(path) ?? ABSENT);
     return isFolder(version) ? ABSENT : version;
@@ -58,7 +58,7 @@ async function cutTurn(
   }
   const paths = new Set(versions.keys());
   if (!commands.some(([{ own }]) => own)) paths.clear();
-  else await eachSourceFile(tree, { isKnown: (path) => paths.has(path), opens: false }, (path) => paths.add(path));
+  else await eachSourceFile(tree, { known: versions }, (path) => void paths.add(path));
   await paced(paths, async (path) => {
     const [before, after] = [versions.get(path) ?? ABSENT, await now(path)];
     if (before === after) return;
@@ -74,9 +74,9 @@ async function cutTurn(
   return withFolders(content, first.snapshot.tree, entries);
 }
 
-async function endedTurn(content: OldContent, { turn, start, edits }: OldTurn): Promise<Entry[]> {
+async function endedTurn(content: OldContent, { turn, start, edits }: OldTurn): Promise<NewEntry[]> {
   const entries = (await content.edits(edits)).map(
-    ({ path, before, after, sure, named }): Entry => ({
+    ({ path, before, after, sure, named }): NewEntry => ({
       turn,
       path,
       before,
@@ -89,14 +89,14 @@ async function endedTurn(content: OldContent, { turn, start, edits }: OldTurn): 
 }
 
 /** Format 1 recorded no folders, but its `undo` removed those that it emptied. */
-async function withFolders({ tree, git }: OldContent, start: string, entries: Entry[]): Promise<Entry[]> {
+async function withFolders({ tree, git }: OldContent, start: string, entries: NewEntry[]): Promise<NewEntry[]> {
   const made = entries.filter(({ before, author }) => before === ABSENT && author === "known");
   const folders = new Set(made.flatMap(({ path }) => foldersAbove(path)));
   const existed = folders.size > 0 ? records(await git(["ls-tree", "-r", "-d", "-z", "--name-only", start])) : [];
-  const added = [...folders.difference(new Set(existed))].flatMap((path): Entry[] => {
+  const added = [...folders.difference(new Set(existed))].flatMap((path): NewEntry[] => {
     const stats = tree.look(path);
     return stats?.isDirectory()
-      ? [{ turn: (made[0] as Entry).turn, path, before: ABSENT, after: modeOf(stats), author: "known" }]
+      ? [{ turn: (made[0] as NewEntry).turn, path, before: ABSENT, after: modeOf(stats), author: "known" }]
       : [];
   });
   return [...added, ...entries.filter(({ before, after }) => before !== after)];
@@ -118,9 +118,9 @@ async function turnOfStart({ agents, frames }: Store, key: string): Promise<(sta
 }
 
 /** An agent's turns as entries of a journal. It is `alone` in a worktree. */
-export async function journalOf(content: OldContent, folder: string, alone: boolean): Promise<Entry[]> {
+export async function journalOf(content: OldContent, folder: string, alone: boolean): Promise<NewEntry[]> {
   const turnOf = await turnOfStart(content.tree.store, basename(folder));
-  const entries: Entry[][] = [];
+  const entries: NewEntry[][] = [];
   for (const old of oldTurns(folder)) {
     const turn = turnOf(old.turn);
     entries.push(

@@ -23,7 +23,7 @@ import { recordOf } from "./old-worktree.ts";
 // Each agent's turns and worktree go into the store in one transaction. The old files go last, and every step before
 // that can be repeated, so a crash at any point is made good by the next start.
 
-interface Daemon {
+interface DaemonState {
   home: Home;
   store: Store;
   env: Env;
@@ -37,7 +37,12 @@ function isThere({ root, git }: Project): boolean {
   return git ? isCheckout(root) : existsSync(root);
 }
 
-async function convertAgent({ home, store, env }: Daemon, checkout: Tree, folder: string, key: string): Promise<void> {
+async function convertAgent(
+  { home, store, env }: DaemonState,
+  checkout: Tree,
+  folder: string,
+  key: string,
+): Promise<void> {
   using _ = checkout.kept.use();
   const [own, root] = [join(folder, "agents", key), join(realPath(home.worktrees), key)];
   const old = readOld<OldWorktree>(own, "worktree");
@@ -68,7 +73,7 @@ async function convertAgent({ home, store, env }: Daemon, checkout: Tree, folder
 }
 
 /** Deletes the old refs, git's own records of the old worktrees, and then the folder. */
-async function free({ env }: Daemon, folder: string, repository: string | undefined): Promise<void> {
+async function free({ env }: DaemonState, folder: string, repository: string | undefined): Promise<void> {
   if (repository && existsSync(repository)) {
     const git = gitIn(folder, env, { GIT_DIR: repository });
     const input = await git(["for-each-ref", "--format=delete %(refname)", `refs/deleg8/${basename(folder)}`]);
@@ -81,7 +86,7 @@ async function free({ env }: Daemon, folder: string, repository: string | undefi
 }
 
 /** A folder without `layout` has been converted, or never held anything. */
-function convert(daemon: Daemon, folder: string, project: Project): Promise<void> {
+function convert(daemon: DaemonState, folder: string, project: Project): Promise<void> {
   const { home, store, env } = daemon;
   return serially(folder, async () => {
     if (!existsSync(folder)) return;
@@ -100,7 +105,7 @@ function convert(daemon: Daemon, folder: string, project: Project): Promise<void
 }
 
 /** Converts what release 0.1.0 stored. Call it at the daemon's start, before turns are recovered. */
-export async function upgradeFormat1(daemon: Daemon): Promise<void> {
+export async function upgradeFormat1(daemon: DaemonState): Promise<void> {
   const { home, store } = daemon;
   for (const folder of oldFolders(home)) {
     const places = namesIn(join(folder, "agents")).map((key) => store.agents.byKey(key)?.spec.place);
@@ -115,7 +120,7 @@ export async function upgradeFormat1(daemon: Daemon): Promise<void> {
 }
 
 /** Converts an agent's project, if that could not be done at the start. Only a removal can do without the project. */
-export async function upgradeAgent(options: Daemon & Place, purpose?: "removal"): Promise<void> {
+export async function upgradeAgent(options: DaemonState & Place, purpose?: "removal"): Promise<void> {
   const { home, key, project, worktree, agent } = options;
   const folder = oldFolders(home).find((each) => existsSync(join(each, "agents", key)));
   if (!folder) return;
