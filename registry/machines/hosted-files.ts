@@ -1,6 +1,7 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import type { Tree } from "../changes/tree.ts";
 import { look, namesIn, readText } from "../files.ts";
 import { foldersAbove, onDisk } from "../git/paths.ts";
 import { asRecords, type Git, gitIn, records } from "../git/run.ts";
@@ -9,7 +10,7 @@ import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { DELEG8 } from "../worktrees/commits.ts";
 import { removeFolder } from "../worktrees/folders.ts";
-import { BEFORE } from "../worktrees/git-folder.ts";
+import { BEFORE, gitFolderOf, linkGitFolder } from "../worktrees/git-folder.ts";
 import { type Address, type ChangedFile, type FileList, PIECE, type Placing, type Written } from "./protocol.ts";
 
 const SENT_AT_ONCE = 4 * PIECE;
@@ -38,16 +39,22 @@ export class HostedFiles {
   }
 
   agents(): Address[] {
-    return namesIn(join(this.top, "trees")).map((name) => {
-      const [project = "", key = ""] = name.split("-");
-      return { project, key };
-    });
+    return namesIn(join(this.top, "trees"))
+      .filter((name) => !name.includes("."))
+      .map((name) => {
+        const [project = "", key = ""] = name.split("-");
+        return { project, key };
+      });
   }
 
   async init(address: Pick<Address, "project">): Promise<void> {
     const folder = this.project(address);
     await serially(folder, async () => {
-      if (!existsSync(join(folder, ".git", "info", "attributes"))) await this.#repository(folder);
+      const attributes = join(folder, ".git", "info", "attributes");
+      if (existsSync(attributes)) return;
+      await gitIn("/", this.env)(["init", "--quiet", "--template=", "--object-format=sha1", folder]);
+      mkdirSync(dirname(attributes), { recursive: true });
+      writeFileSync(attributes, AS_THEY_ARE);
     });
   }
 
@@ -97,12 +104,13 @@ export class HostedFiles {
     rmSync(written, { force: true });
 
     // The agent gets a repository of its own, in which `git status` shows only its work.
-    const own = await this.#repository(tree);
-    writeFileSync(join(tree, ".git/objects/info/alternates"), `${join(this.project(placing), ".git", "objects")}\n`);
+    const project = this.project(placing);
+    await linkGitFolder({ root: project, git: gitIn(project, this.env) } as Tree, tree);
+    const own = gitIn(tree, this.env);
     await own(["update-ref", "--no-deref", "--stdin"], {
       input: `update HEAD ${last}\nupdate refs/${BEFORE} ${first}\n`,
     });
-    await git(["read-tree", "--reset", `--index-output=${join(tree, ".git", "index")}`, last], { env });
+    await git(["read-tree", "--reset", `--index-output=${join(gitFolderOf(tree), "index")}`, last], { env });
     return [];
   }
 
@@ -151,7 +159,8 @@ export class HostedFiles {
 
   async remove(address: Address): Promise<void> {
     this.setFetched(address);
-    for (const folder of [this.#own(address, ""), this.tree(address)]) await removeFolder(folder);
+    for (const folder of [this.#own(address, ""), gitFolderOf(this.tree(address)), this.tree(address)])
+      await removeFolder(folder);
   }
 
   /** What deleg8 keeps for one agent, beside its tree. */
@@ -164,15 +173,6 @@ export class HostedFiles {
     const at = (each: string): ReturnType<typeof look> => look(onDisk(this.tree(address), each));
     const stats = foldersAbove(path).every((folder) => at(folder)?.isDirectory()) ? at(path) : undefined;
     return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;
-  }
-
-  async #repository(folder: string): Promise<Git> {
-    mkdirSync(folder, { recursive: true });
-    const git = gitIn(folder, this.env);
-    await git(["init", "--quiet", "--template=", "--object-format=sha1"]);
-    mkdirSync(join(folder, ".git", "info"), { recursive: true });
-    writeFileSync(join(folder, ".git", "info", "attributes"), AS_THEY_ARE);
-    return git;
   }
 }
 

@@ -69,7 +69,7 @@ async function checkProtections({ home, env, config }: Setting): Promise<Finding
   ];
 }
 
-/** Looks at all that a spawn needs, without asking a model anything. One backend that is ready is enough. */
+/** Looks at all that a spawn needs, without asking a model anything. One backend or machine that is ready is enough. */
 export async function doctor(call: Call): Promise<Diagnosis> {
   const { fleet, caller, configProblem } = call;
   const { env, folder } = caller;
@@ -89,5 +89,5 @@ export async function doctor(call: Call): Promise<Diagnosis> {
     ...machines,
   ];
   const isOk = ({ state }: Finding): boolean => state === "ok";
-  return { ready: checks.every(isOk) && backends.some(isOk), backends, checks };
+  return { ready: checks.every(isOk) && [...backends, ...machines].some(isOk), backends, checks };
 }

@@ -92,7 +92,13 @@ async function create(call: Call, order: Start, signal: AbortSignal): Promise<vo
     batch: undefined,
     budget: order.budget,
     place: { ...place, project: { root: tree, git: true }, cwd, worktree: false },
-    rules: { ...rules, writable: move(rules.writable), hidden: move(rules.hidden), readable: move(rules.readable) },
+    rules: {
+      ...rules,
+      ownRepository: true,
+      writable: move(rules.writable),
+      hidden: move(rules.hidden),
+      readable: move(rules.readable),
+    },
   };
   const launch = launchFor(spec.backend, settingOf(call));
   const asked = { agent_id: place.agent, ...choice, fallback_model: sent.fallback };

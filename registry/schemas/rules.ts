@@ -39,6 +39,8 @@ export interface Rules {
   allowTools: string[];
   /** `false` has commands' writes found by comparing the tree, also where the watcher would work. */
   watcher?: boolean;
+  /** Its tree is a copy made for another machine, with a repository that is its own, as a worktree's is. */
+  ownRepository?: boolean;
   network?: z.infer<typeof network>;
   /** More absolute paths that may not be read. */
   hidden?: string[];
