@@ -43,18 +43,25 @@ export class Comparison {
     await this.#compare();
     this.#running.add(suspect);
     this.#note(suspect);
-    return () => this.#end(suspect);
+    return () => this.#endOrRetry(suspect);
   }
 
   /** Compares for an agent whose command a crash cut. Agents that were cut together must call it together. */
   async recover(suspect: Suspect): Promise<void> {
     if (!this.tree.store.snapshots.wasRunning(suspect.journal.agent)) return;
     this.#running.add(suspect);
-    await this.#end(suspect);
+    await this.#endOrRetry(suspect);
+  }
+
+  /** After a failure it stays a suspect, so that the next look still finds its edits. */
+  #endOrRetry(suspect: Suspect): Promise<void> {
+    return this.#end(suspect).catch((error) => {
+      suspect.journal.retry(() => this.#end(suspect));
+      throw error;
+    });
   }
 
   async #end(suspect: Suspect): Promise<void> {
-    // After a failure it stays a suspect, so that the next look still finds its edits.
     await this.#compare();
     this.#running.delete(suspect);
     this.#note(suspect);

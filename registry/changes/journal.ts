@@ -1,7 +1,9 @@
 import type { Stats } from "node:fs";
 import { look } from "../files.ts";
 import { foldersAbove, type Path, sortedNames } from "../git/paths.ts";
+import { log } from "../log.ts";
 import { paced, serially, singleFile } from "../pace.ts";
+import { messageOf } from "../refusal.ts";
 import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { bearsOnKinds } from "./ignores.ts";
 import { type Fate, SMALL } from "./kept.ts";
@@ -42,6 +44,9 @@ const writingIn = new WeakMap<Tree, Map<Path, Map<Journal, Writing>>>();
 
 const journals = new WeakMap<Tree, Map<string, WeakRef<Journal>>>();
 
+/** These know something that the store does not yet, so they must outlast their agents' processes. */
+const behind = new Set<Journal>();
+
 /** Whether any agent is writing this path. */
 export function isBeingWritten(tree: Tree, path: Path): boolean {
   return writingIn.get(tree)?.has(path) ?? false;
@@ -74,8 +79,10 @@ export class Journal {
   /** The turn that writes belong to. Between turns it is the last one. */
   #turn = 0;
   readonly #writing: Map<Path, Map<Journal, Writing>>;
-  /** Ends of writes that could not be stored, as on a full disk. They are tried again before each reading. */
-  readonly #unsaved = new Set<JournalEntry>();
+  /** By id, the entries that the store had no room for. They are tried again before each reading. */
+  readonly #unsaved = new Map<number, { entry: JournalEntry; open: boolean }>();
+  /** Searches for edits that failed, likewise. */
+  readonly #unfinished = new Set<() => Promise<void>>();
   readonly #ending = new Set<Promise<void>>();
   /** Told when a write has ended. */
   onEdit?: (turn: number) => void;
@@ -108,7 +115,7 @@ export class Journal {
     const earlier = this.#turn;
     if (turn === earlier) return;
     // The new turn may replace a large file that a background job has left unread.
-    await this.entries(earlier).catch(() => {});
+    await this.entries(earlier);
     this.#turn = turn;
     await this.#eachOpen(async (writing) => {
       const { entry } = writing;
@@ -117,6 +124,7 @@ export class Journal {
         this.#rows.save({ ...entry, after: now }, false);
         return this.#add({ path: entry.path, before: now, after: now }, entry.author, true);
       });
+      this.#unsaved.delete(entry.id);
     }).catch(() => {
       // With no room to keep a file as it is now, all that is written to it stays with the turn that opened it.
     });
@@ -144,7 +152,7 @@ export class Journal {
 
   /** Call before a file's times are set, since a large one is known by them until it has been read. */
   async beforeTouch(path: Path): Promise<void> {
-    const last = await this.#atPath(path, async () => this.#rows.last(this.agent, this.#turn, path));
+    const last = await this.#atPath(path, async () => this.#last(path));
     if (last) await this.#read(last);
   }
 
@@ -157,44 +165,76 @@ export class Journal {
     return isBeingWritten(this.tree, path);
   }
 
-  /** Brings the store up to date. Files that are still open are entered as they are now. */
+  /** Has a search for edits that has failed, as on a full disk, made again before each reading until it succeeds. */
+  retry(search: () => Promise<void>): void {
+    this.#unfinished.add(search);
+    behind.add(this);
+  }
+
+  /** Brings the store up to date, or rejects. Files that are still open are entered as they are now. */
   async settle(): Promise<void> {
     await Promise.all(this.#ending);
     await this.#eachOpen(async ({ entry }) => {
       entry.after = await this.#versionAfter(entry.path);
-      this.#rows.save(entry, true);
+      this.#save(entry, true);
     });
-    for (const entry of this.#unsaved) {
-      this.tree.store.atomically(() => this.#rows.save(entry, false));
-      this.#unsaved.delete(entry);
+    for (const [id, { entry, open }] of this.#unsaved) {
+      this.tree.store.atomically(() => this.#rows.save(entry, open));
+      this.#unsaved.delete(id);
     }
+    for (const search of this.#unfinished) {
+      await search();
+      this.#unfinished.delete(search);
+      this.onEdit?.(this.#turn);
+    }
+    if (this.#unsaved.size === 0) behind.delete(this);
     // What is still open in the store was cut by a crash. Anyone may have written the file since.
     await paced(this.#rows.open(this.agent), ({ id, path }) =>
       this.#atPath(path, async () => {
         const entry = this.#rows.ifOpen(id);
-        if (!entry || this.#writing.get(path)?.has(this)) return;
+        if (!entry || this.#writing.get(path)?.has(this) || this.#unsaved.has(id)) return;
         const after = await this.#versionAfter(path);
-        this.#rows.save({ ...entry, after, author: after === entry.after ? entry.author : "inferred" }, false);
+        this.#save({ ...entry, after, author: after === entry.after ? entry.author : "inferred" }, false);
       }),
     );
   }
 
-  /** The entries that have not been undone, oldest first. */
+  /** The entries that have not been undone, oldest first. A full disk does not keep them from being read. */
   async entries(turn?: number): Promise<JournalEntry[]> {
-    await this.settle();
-    const entries = this.#rows.standing(this.agent, turn);
+    await this.settle().catch((error) => log(`recording changes: ${messageOf(error)}`));
+    const entries = this.#rows.standing(this.agent, turn).map((entry) => this.#latest(entry));
     for (const entry of entries.filter(({ after }) => isUnread(after))) await this.#read(entry);
     return entries.filter(({ before, after }) => before !== after);
   }
 
+  #latest(stored: JournalEntry): JournalEntry {
+    return this.#unsaved.get(stored.id)?.entry ?? stored;
+  }
+
+  #save(entry: JournalEntry, open: boolean): void {
+    try {
+      this.#rows.save(entry, open);
+      this.#unsaved.delete(entry.id);
+    } catch {
+      this.#unsaved.set(entry.id, { entry, open });
+      behind.add(this);
+    }
+  }
+
+  #last(path: Path): JournalEntry | undefined {
+    const last = this.#rows.last(this.agent, this.#turn, path);
+    return last && this.#latest(last);
+  }
+
   async #open(path: Path, { fate, whole, tool }: WriteOptions): Promise<JournalEntry> {
     const file = this.tree.file(path);
-    const [stats, last] = [look(file), this.#rows.last(this.agent, this.#turn, path)];
+    const [stats, last] = [look(file), this.#last(path)];
     const isAsLeft = stats && last?.after === unread(stats);
     const before = stats && (whole || isAsLeft) ? unread(stats) : await this.tree.kept.capture(file, fate);
     if (last?.after !== before || last.author !== "known")
       return this.#add({ path, before, after: before, tool }, "known", true);
     this.#rows.save(last, true);
+    this.#unsaved.delete(last.id);
     return last;
   }
 
@@ -211,11 +251,7 @@ export class Journal {
     entry.after = later ? unread(stats) : await this.#versionAfter(entry.path, whole);
     const all = this.#writing.get(entry.path);
     if (all?.delete(this) && all.size === 0) this.#writing.delete(entry.path);
-    try {
-      this.#rows.save(entry, false);
-    } catch {
-      this.#unsaved.add(entry);
-    }
+    this.#save(entry, false);
     if (bearsOnKinds(entry.path)) this.tree.ignores.forget();
     if (entry.before === entry.after) return;
     this.tree.onEdit?.(entry.path, entry.after);
@@ -232,7 +268,7 @@ export class Journal {
       const after = await this.#versionAfter(entry.path);
       if (!isAsLeft()) return;
       entry.after = after;
-      this.#rows.save(entry, false);
+      this.#save(entry, false);
     });
   }
 

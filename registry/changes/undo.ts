@@ -64,7 +64,7 @@ export async function chooseTurn(
   }
   const which = asked === undefined ? "no turn of this agent has" : `turn ${asked} has no`;
   throw new Refusal(
-    `There is nothing to undo: ${which} changes${named ? ` to ${inWords(named)}` : ""} that still stand.`,
+    `There is nothing to undo: ${which} changes${named?.every(Boolean) ? ` to ${inWords(named)}` : ""} that still stand.`,
   );
 }
 
@@ -109,6 +109,7 @@ async function editsWithout(tree: Tree, chains: Edit[][], what: string, ifChange
 /** Call it inside `kept.use()`. */
 export async function planUndo(journal: Journal, request: UndoRequest, ifChanged?: WithoutEdit): Promise<UndoPlan> {
   const { tree } = journal;
+  await journal.settle();
   const { turn, taken, left } = await chooseTurn(journal, request);
   const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
   refuse(

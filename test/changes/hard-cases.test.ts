@@ -3,7 +3,7 @@ import { closeSync, openSync, readdirSync, renameSync, statSync, truncateSync, w
 import { join } from "node:path";
 import { followRename } from "../../registry/agents/renames.ts";
 import { eventually } from "../support/scratch.ts";
-import { only, project } from "./project.ts";
+import { only, project, sources } from "./project.ts";
 
 const LARGE = "head -c 2M /dev/urandom";
 
@@ -152,4 +152,21 @@ test("an undo that the renaming of its project cuts is taken back under the new 
   await eventually(() => store.rewrites.all().length === 0);
   renameSync(renamed, world.project);
   expect(world.state()).toEqual(before);
+});
+
+test.each(sources)("by %s, a turn that ends while the store is full is undone once there is room", async (_, rules) => {
+  await using world = project({ files: { a: "0", b: "0" } }, rules);
+  const agent = await world.agent();
+  const { journal } = agent.workspace.tree.store;
+  await agent.run("exec 3>a; read -r _; echo 1 >&3", async () => {
+    await eventually(() => world.read("a") === "");
+    journal.save = journal.add = () => {
+      throw new Error("disk is full");
+    };
+  });
+  expect((await agent.endTurn()).changed).toEqual(rules.watcher === false ? [] : ["a"]);
+  await expect(agent.undo()).rejects.toThrow("disk is full");
+  for (const name of ["save", "add"]) delete journal[name];
+  expect(await agent.undo({ files: ["a"] })).toMatchObject({ turn: 1, files: ["a"] });
+  expect(world.read("a")).toBe("0");
 });

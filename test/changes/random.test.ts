@@ -111,7 +111,7 @@ test("whatever agents and a user write, move and delete, every credit, undo and 
     }
   };
   await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 15, maxLength: 30 }), run), {
-    seed: 11,
+    seed: Number(process.env.SEED ?? 11),
     numRuns: Number(process.env.RUNS ?? 12),
   });
 });
