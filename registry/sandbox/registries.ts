@@ -1,6 +1,7 @@
 import { basename, join } from "node:path";
 import { userHome } from "../config/files.ts";
 import { readText } from "../files.ts";
+import { Memo } from "../memo.ts";
 import { tagged } from "../processes/tags.ts";
 import type { Env } from "../schemas/home.ts";
 import { hostIn } from "./hosts.ts";
@@ -119,7 +120,7 @@ const QUESTIONS: [argv: string[], lines: RegExp, kind?: RegistryKind][] = [
   [["apt-get", "update", "--print-uris"], /^'\S+/gm],
 ];
 
-const answers = new Map<string, { expires: number; registries: Promise<Registry[]> }>();
+const answers = new Memo<Registry[]>(ANSWER_KEPT_MS);
 
 async function ask([argv, lines, kind]: (typeof QUESTIONS)[number], env: Env): Promise<Registry[]> {
   // Outside the project, so that nothing which an agent wrote is read or run.
@@ -142,13 +143,6 @@ export function questions(env: Env): { program: string; answer(): Promise<Regist
   return QUESTIONS.flatMap((question) => {
     const [program = ""] = question[0];
     if (!Bun.which(program, { PATH: env.PATH })) return [];
-    const answer = (): Promise<Registry[]> => {
-      for (const [key, { expires }] of answers) if (expires < Date.now()) answers.delete(key);
-      return answers.getOrInsertComputed(`${program} ${caller}`, () => ({
-        expires: Date.now() + ANSWER_KEPT_MS,
-        registries: ask(question, env).catch(() => []),
-      })).registries;
-    };
-    return { program, answer };
+    return { program, answer: () => answers.get(`${program} ${caller}`, () => ask(question, env).catch(() => [])) };
   });
 }

@@ -1,3 +1,4 @@
+import { Memo } from "../../memo.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Peer } from "../peer.ts";
 import { ClaudeConversation } from "./conversation.ts";
@@ -9,7 +10,7 @@ const ANSWER_MS = 60_000;
 /** The list costs a start of Claude Code, and a batch of spawns asks for it many times. */
 const LIST_KEPT_MS = 10 * 60_000;
 
-let lastList: { key: string; until: number; models: Promise<Model[]> } | undefined;
+const lists = new Memo<Model[]>(LIST_KEPT_MS);
 
 /** What Claude Code says of itself and its user. */
 async function introduction(launch: Launch): Promise<Initialized> {
@@ -32,14 +33,7 @@ async function listModels(launch: Launch): Promise<Model[]> {
 export const claude: Backend = {
   lacks: [],
   confinement: "command",
-
-  models(launch: Launch): Promise<Model[]> {
-    if (lastList?.key !== launch.key || lastList.until < Date.now()) {
-      lastList = { key: launch.key, until: Date.now() + LIST_KEPT_MS, models: listModels(launch) };
-      lastList.models.catch(() => (lastList = undefined));
-    }
-    return lastList.models;
-  },
+  models: (launch) => lists.get(launch.key, () => listModels(launch)),
 
   async loginProblem(launch: Launch): Promise<string | undefined> {
     const { tokenSource, apiKeySource = "none", apiProvider } = (await introduction(launch)).account;

@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
+import { Memo } from "../../memo.ts";
 import { Refusal } from "../../refusal.ts";
 import { AcpHost } from "../acp/host.ts";
 import { Session } from "../acp/session.ts";
@@ -20,7 +21,7 @@ const CALLS = [
 const REPLIES = [reply(...CALLS), reply({ text: "." })];
 const SETTINGS = { privacy: { usageStatisticsEnabled: false }, security: { auth: { selectedType: "gemini-api-key" } } };
 
-const proofs = new Map<string, Promise<void>>();
+const proofs = new Memo<void>();
 
 /**
  * Gemini CLI goes on in silence if it ignores a policy. So once for each program and policy, a process with canned
@@ -29,12 +30,7 @@ const proofs = new Map<string, Promise<void>>();
 export function proveGate(launch: Launch, policy: string): Promise<void> {
   const program = Bun.file(launch.command[0] ?? "");
   const key = JSON.stringify([launch.command, program.lastModified, policy]);
-  return proofs.getOrInsertComputed(key, () =>
-    tryPolicy(launch, policy).catch((error) => {
-      proofs.delete(key);
-      throw error;
-    }),
-  );
+  return proofs.get(key, () => tryPolicy(launch, policy));
 }
 
 async function tryPolicy(launch: Launch, policy: string): Promise<void> {

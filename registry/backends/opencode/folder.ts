@@ -3,13 +3,13 @@ import { Refusal } from "../../refusal.ts";
 import type { Opening } from "../contract.ts";
 import type { OpenCode } from "./process.ts";
 
-const StoredSession = z.object({ directory: z.string(), parentID: z.string().optional() });
+const SessionInfo = z.object({ directory: z.string(), parentID: z.string().optional() });
 
 /** OpenCode runs a stored conversation in the folder where it began, whichever folder ACP names. */
 export async function ensureFolder(host: OpenCode, sessionID: string, { cwd, from }: Opening): Promise<void> {
   if (!from) return;
   const path = `/session/${encodeURIComponent(sessionID)}`;
-  const { directory, parentID } = StoredSession.parse(await (await host.http("GET", path)).json());
+  const { directory, parentID } = SessionInfo.parse(await (await host.http("GET", path)).json());
   if (parentID) throw new Refusal(`${sessionID} is a subagent's conversation. Use ${parentID}.`);
   if (directory === cwd) return;
   if (!from.fork) throw new Refusal(`The conversation ${sessionID} belongs to ${directory}. Spawn with that as cwd.`);

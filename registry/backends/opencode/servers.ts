@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { Memo } from "../../memo.ts";
 import { tagged } from "../../processes/tags.ts";
 import type { Env } from "../../schemas/home.ts";
 import type { ListedTool } from "../mcp-tools.ts";
@@ -17,7 +18,7 @@ export const McpServer = z
   .catch({});
 export type McpServer = z.infer<typeof McpServer>;
 
-const listed = new Map<string, Promise<ListedTool[]>>();
+const listed = new Memo<ListedTool[]>();
 
 async function list(server: string, config: McpServer, cwd: string, env: Env): Promise<ListedTool[]> {
   const [{ Client }, { StdioClientTransport }, { StreamableHTTPClientTransport }] = await Promise.all([
@@ -41,8 +42,5 @@ async function list(server: string, config: McpServer, cwd: string, env: Env): P
 
 /** OpenCode does not pass on how a server marks its tools, so the server is asked, once. */
 export function toolsOf(server: string, config: McpServer, cwd: string, env: Env): Promise<ListedTool[]> {
-  const key = JSON.stringify([server, config]);
-  const tools = listed.getOrInsertComputed(key, () => list(server, config, cwd, env));
-  tools.catch(() => listed.delete(key));
-  return tools;
+  return listed.get(JSON.stringify([server, config]), () => list(server, config, cwd, env));
 }
