@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
-import { LARGEST_FRAME } from "./frames.ts";
+import { LARGEST_MESSAGE } from "./frames.ts";
 
 export interface Channel {
   /** The socket's path, which a shim gets as `DELEG8_GATE` and passes to `ask`. */
@@ -19,7 +19,7 @@ export function openChannel(home: Home, answer: (question: unknown, signal: Abor
   const address = join(home.sockets, `g${randomBytes(4).toString("hex")}`);
   const server = Bun.serve({
     unix: address,
-    maxRequestBodySize: LARGEST_FRAME,
+    maxRequestBodySize: LARGEST_MESSAGE,
     async fetch(request: Request, self: Bun.Server<undefined>): Promise<Response> {
       // A question waits as long as a lock is held.
       self.timeout(request, 0);

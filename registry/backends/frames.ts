@@ -2,7 +2,7 @@ import { log } from "../log.ts";
 import type { Child } from "../processes/start.ts";
 import { parseJson } from "../text.ts";
 
-export const LARGEST_FRAME: number = 128 * 2 ** 20;
+export const LARGEST_MESSAGE: number = 128 * 2 ** 20;
 const LINE_FEED = 10;
 
 /** Splits on LF bytes alone: readline also splits at U+2028, which JSON strings may hold. */
@@ -18,19 +18,19 @@ export async function* lines(bytes: AsyncIterable<Uint8Array>, tooLong?: () => P
     }
     parts.push(chunk);
     size += chunk.length;
-    if (size > LARGEST_FRAME) return await tooLong?.();
+    if (size > LARGEST_MESSAGE) return await tooLong?.();
   }
 }
 
 /** The JSON objects that a process prints, one a line. Any other line goes to `printed`, and then to the log. */
 export async function* readFrames(child: Child, printed?: (line: string) => void): AsyncGenerator<object> {
   const tooLong = (): Promise<void> => {
-    log(`process ${child.pid} sent a frame of over ${LARGEST_FRAME} bytes and was ended`);
+    log(`process ${child.pid} sent a message of over ${LARGEST_MESSAGE} bytes and was ended`);
     return child.end();
   };
   for await (const line of lines(child.stdout, tooLong)) {
-    const frame = parseJson(line);
-    if (typeof frame === "object" && frame !== null) yield frame;
+    const message = parseJson(line);
+    if (typeof message === "object" && message !== null) yield message;
     else if (line.trim()) {
       printed?.(line);
       log(`process ${child.pid} printed: ${line}`);
@@ -38,6 +38,6 @@ export async function* readFrames(child: Child, printed?: (line: string) => void
   }
 }
 
-export function writeFrame(child: Child, frame: object): void {
-  child.write(`${JSON.stringify(frame)}\n`);
+export function writeFrame(child: Child, message: object): void {
+  child.write(`${JSON.stringify(message)}\n`);
 }

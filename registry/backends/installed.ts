@@ -6,7 +6,7 @@ import { isRemote } from "../schemas/machines.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { impliedBackend } from "./model-names.ts";
 import { estimatingCost } from "./prices.ts";
-import { explainingVersion } from "./version.ts";
+import { explainingVersion } from "./version-advice.ts";
 
 /** An adapter loads when its first agent starts. */
 const ADAPTERS: Record<BuiltIn, () => Promise<Backend>> = {

@@ -27,7 +27,7 @@ interface Name {
   snapshot: string;
 }
 
-interface Listed extends Name {
+interface ListedName extends Name {
   model: Model;
   provider: string;
 }
@@ -45,7 +45,7 @@ function parse(text: string): Name {
   };
 }
 
-function listed(model: Model): Listed {
+function listed(model: Model): ListedName {
   const slash = model.id.lastIndexOf("/");
   return { ...parse(model.id.slice(slash + 1)), provider: model.id.slice(0, Math.max(slash, 0)), model };
 }
@@ -53,7 +53,7 @@ function listed(model: Model): Listed {
 const within = (some: string[], all: string[]): boolean => some.every((word) => all.includes(word));
 const compare = new Intl.Collator("en", { numeric: true }).compare;
 
-function fitting(wanted: Name, models: Model[]): Listed[] {
+function fitting(wanted: Name, models: Model[]): ListedName[] {
   if (wanted.words.length === 0 && !wanted.version) return [];
   // `codex` in the provider `openai-codex` must not select all its models while one has `codex` in its own name.
   const fits = models
@@ -70,7 +70,7 @@ function fitting(wanted: Name, models: Model[]): Listed[] {
 }
 
 /** Whether `a` is the better reading of a name that fits both. Providers bill apart, so neither is preferred. */
-function beats(a: Listed, b: Listed): boolean {
+function beats(a: ListedName, b: ListedName): boolean {
   if (!within(a.words, b.words)) return false;
   const newer = compare(a.version, b.version);
   if (a.words.length < b.words.length) return newer >= 0;

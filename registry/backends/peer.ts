@@ -19,12 +19,12 @@ const RpcMessage = z.object({
 });
 export type RpcMessage = z.infer<typeof RpcMessage>;
 
-/** For a program whose frames are JSON-RPC's under other names. */
+/** For a program whose messages are JSON-RPC's under other names. */
 export interface Dialect {
-  decode(frame: object): unknown;
+  decode(sent: object): unknown;
   encode(message: RpcMessage): object;
 }
-const JSON_RPC: Dialect = { decode: (frame) => frame, encode: (message) => ({ jsonrpc: "2.0", ...message }) };
+const JSON_RPC: Dialect = { decode: (sent) => sent, encode: (message) => ({ jsonrpc: "2.0", ...message }) };
 
 const Details = z.object({ details: z.string() });
 
@@ -48,13 +48,13 @@ interface PeerHandlers {
   notified?(method: string, params: unknown): void;
   /** Gives the result, or nothing for a method that deleg8 does not offer. What it throws is sent as an error. */
   asked?(method: string, params: unknown): object | undefined | Promise<object | undefined>;
-  /** Hears each line that is not a frame. */
+  /** Hears each line that is not a message. */
   printed?(line: string): void;
-  /** Called once the last frame has been handled. */
+  /** Called once the last message has been handled. */
   lost?(reason: string): void;
 }
 
-/** JSON-RPC with a backend's process, a message to a line. Each frame is handled before the next is read. */
+/** JSON-RPC with a backend's process, a message to a line. Each message is handled before the next is read. */
 export class Peer {
   readonly exited: Promise<string>;
   /** Watches the process during each request. */
@@ -94,7 +94,7 @@ export class Peer {
     return this.child.end();
   }
 
-  /** Waits for as long as the process lives. `read` gets the result before any later frame is handled. */
+  /** Waits for as long as the process lives. `read` gets the result before any later message is handled. */
   ask<T>(method: string, params: object, read = (result: unknown): T => result as T): Promise<T> {
     return this.liveness.during(this.#request(method, params, read));
   }
@@ -117,11 +117,11 @@ export class Peer {
   }
 
   async #read(): Promise<void> {
-    for await (const frame of readFrames(this.child, this.handlers.printed)) {
+    for await (const sent of readFrames(this.child, this.handlers.printed)) {
       try {
-        this.#receive(RpcMessage.parse(this.dialect.decode(frame)));
+        this.#receive(RpcMessage.parse(this.dialect.decode(sent)));
       } catch (error) {
-        log(`${this.name} ${this.child.pid} sent a frame that could not be used: ${messageOf(error)}`);
+        log(`${this.name} ${this.child.pid} sent a message that could not be used: ${messageOf(error)}`);
       }
     }
   }

@@ -3,7 +3,7 @@ import type { Launch } from "./contract.ts";
 /** How long a process that hosts no conversation is kept for the next spawn. */
 const SPARE_MS = 60_000;
 
-export interface Host {
+export interface Poolable {
   readonly exited: Promise<unknown>;
   end(): Promise<void>;
   /** `Liveness.answers`, asked before anyone joins a running process. */
@@ -15,15 +15,15 @@ export interface Lease<H> {
   release(): void;
 }
 
-interface Entry<H> {
+interface PoolEntry<H> {
   host: Promise<H>;
   users: number;
   expiry?: Timer;
 }
 
 /** Processes that conversations share: one for each launch key, started by its first user and ended some time after its last. */
-export class Pool<H extends Host> {
-  readonly #entries = new Map<string, Entry<H>>();
+export class Pool<H extends Poolable> {
+  readonly #entries = new Map<string, PoolEntry<H>>();
 
   constructor(private readonly start: (launch: Launch) => Promise<H>) {}
 
@@ -57,15 +57,15 @@ export class Pool<H extends Host> {
     return work(host).finally(release);
   }
 
-  #add(key: string, host: Promise<H>): Entry<H> {
-    const entry: Entry<H> = { host, users: 0 };
+  #add(key: string, host: Promise<H>): PoolEntry<H> {
+    const entry: PoolEntry<H> = { host, users: 0 };
     this.#entries.set(key, entry);
     const forget = (): void => this.#forget(key, entry);
     host.then(({ exited }) => exited).then(forget, forget);
     return entry;
   }
 
-  #forget(key: string, entry: Entry<H>): void {
+  #forget(key: string, entry: PoolEntry<H>): void {
     if (this.#entries.get(key) === entry) this.#entries.delete(key);
   }
 }

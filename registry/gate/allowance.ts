@@ -3,6 +3,7 @@ import { Refusal } from "../refusal.ts";
 const LONGEST_COMMAND = 1_000_000;
 const DEEPEST_NESTING = 16;
 const MOST_SPENT = 4 * LONGEST_COMMAND;
+/** Costs are in characters: what one level of substitution adds to each, and what a word or a node counts as. */
 const SUBSTITUTION_COST = 0.15;
 export const WORD_COST = 50;
 export const NODE_COST = 100;

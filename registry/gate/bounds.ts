@@ -52,7 +52,7 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
   const writes = rules.sandbox !== "read-only";
   const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [], prefixes: [] };
   const granted = writes ? real([root, ...rules.writable]) : [];
-  // These may all lie in a temporary folder.
+  // These are named as read-only, since they may lie in a temporary folder, which is writable.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
   const never = real([home.root, ...caches.readOnly, ...gitFolders(projectRoot)]);
   // A worktree has a repository of its own. Git LFS writes to its store even for `git status`.

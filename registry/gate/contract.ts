@@ -7,7 +7,7 @@ export type Action =
   | { kind: "web"; request: string }
   /**
    * A tool of one of the user's MCP servers or connectors. `server` is absent where the name hides it. `readOnly` is
-   * the server's own mark, or a way to ask for it.
+   * what the server says of the tool, or a way to ask it.
    */
   | { kind: "foreign"; tool: string; server?: string; readOnly?: boolean | (() => Promise<boolean>); request?: string };
 

@@ -45,7 +45,7 @@ export class FileAccess {
     this.tree.ignores.forget();
   }
 
-  /** The plan as of now, before `own` narrows it. */
+  /** Which paths are writable, read-only and hidden as of now, before `own` narrows that. */
   plan(): WritePlan {
     this.#fixed ??= fixedBounds(this.workplace);
     const { credentials, sockets, readable } = this.hidden;

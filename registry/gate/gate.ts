@@ -37,7 +37,7 @@ export class AgentGate implements Gate, GateState {
   readonly #untold = new Set<string>();
   /** What `allow` had opened when the backend was confined. Its sandbox cannot change afterwards. */
   #confinedWith: string[] | undefined;
-  /** The ending of its commands after a failure, which must not catch those of the next turn. */
+  /** Settles once a failure has ended its commands. The next turn waits for that, or its own would be ended too. */
   #failing: Promise<void> | undefined;
   #ended: Promise<void> = Promise.resolve();
 

@@ -86,7 +86,7 @@ export async function startCommand(
   await locks.take(claim, call.giveUp);
   call.steps.push(() => locks.free(claim));
   gate.scope.forget();
-  // The command may print a file that it makes itself.
+  // The command may make a `.env` file and print it, so secrets are looked for again at its end.
   call.steps.push(() => learnProjectSecrets(gate.options));
   const wrapper = isCheck || confinement === "command" ? await wrapperFor(gate, isCheck) : [];
   call.steps.push(await (await gate.recording()).recorder.startCommand());

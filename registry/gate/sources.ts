@@ -36,7 +36,7 @@ const MANAGERS = {
   go: /\bgo\b/,
 };
 
-/** Where a project's packages and code come from. Each source is read only when those before it lack a host. */
+/** Where a project's packages and code come from. To judge a host, the cheapest places are looked in first. */
 export class Sources {
   /** The command that the agent ran last, which may name the packages that it wants. */
   command = "";

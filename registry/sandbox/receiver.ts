@@ -4,7 +4,8 @@ import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
 import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
 
 // The watcher's own thread. A signal can interrupt a call until it has been received, so this waits for nothing else.
-// It answers calls in free folders by itself, and passes the others to the daemon's main thread.
+// Calls in a "free" folder, where all may be written and nothing is recorded, are answered here. The others go to
+// the daemon's main thread.
 
 /** A watch is known by its socket. */
 export type ReceiverOrder =

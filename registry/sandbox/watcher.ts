@@ -110,6 +110,7 @@ export class Watch {
   readonly socket: string;
   readonly #receiver = Receiver.running;
   readonly #id: number;
+  /** Its processes carry this as a resource limit. See `TAG_LIMIT`. */
   readonly #limitTag = randomInt(2 ** 32, 2 ** 47);
 
   constructor(home: Home, judge: Judge) {

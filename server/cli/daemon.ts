@@ -7,13 +7,13 @@ import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
 import { counted } from "./words.ts";
 
-interface Options {
+interface DaemonOptions {
   json?: boolean;
   force?: boolean;
   lines?: number;
 }
 
-async function showStatus(passive: boolean, { json }: Options): Promise<void> {
+async function showStatus(passive: boolean, { json }: DaemonOptions): Promise<void> {
   const connection = await new Client({ whole: true, passive }).connection().catch(ifNoDaemon);
   const status = await connection?.sendRequest(protocol.status, {});
   if (!status) process.exitCode = 1;
@@ -38,7 +38,7 @@ export async function stopDaemon(force: boolean): Promise<boolean> {
   return true;
 }
 
-async function showLog({ lines = 0, json }: Options): Promise<void> {
+async function showLog({ lines = 0, json }: DaemonOptions): Promise<void> {
   const file = Bun.file(logFile(findHome()));
   const all = (await file.exists()) ? (await file.text()).trimEnd().split("\n") : [];
   const last = all.slice(-lines);
@@ -54,14 +54,14 @@ export function addDaemon(program: Command): void {
     withExample(daemon.command(name).description(description), `daemon ${name} ${example}`.trimEnd());
   add("start", "Start it, as any other command would")
     .option("--json", "Print its status as JSON")
-    .action((options: Options) => showStatus(false, options));
+    .action((options: DaemonOptions) => showStatus(false, options));
   add("status", "Say whether it is running; exits 1 if not", "--json")
     .option("--json", "Print its status as JSON")
-    .action((options: Options) => showStatus(true, options));
+    .action((options: DaemonOptions) => showStatus(true, options));
   add("stop", "Stop it. Agents and queued messages stay stored", "--force")
     .option("--force", "Cut the running turns, which then read as interrupted")
     .option("--json", "Print the result as JSON")
-    .action(async ({ force = false, json }: Options) => {
+    .action(async ({ force = false, json }: DaemonOptions) => {
       const stopped = await stopDaemon(force);
       await print(json ? JSON.stringify({ state: "stopped" }) : stopped ? "Stopped." : "The daemon was not running.");
     });

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { readCall } from "../../registry/backends/opencode/actions.ts";
+import { readCall } from "../../registry/backends/opencode/tools.ts";
 import { opencode } from "../support/backends/opencode.ts";
 import { hold, shell, tool } from "../support/model/server.ts";
 import { writeFiles } from "../support/scratch.ts";

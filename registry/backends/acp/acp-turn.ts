@@ -4,7 +4,7 @@ import type { BackendEvent, Prompt, TurnEnd } from "../contract.ts";
 import { CANCELLED_ITSELF, failure, TOKEN_LIMIT } from "../failures.ts";
 import { Lost, Rejected } from "../peer.ts";
 import { AUTH_REQUIRED } from "./host.ts";
-import type { Session } from "./session.ts";
+import type { AcpSession } from "./session.ts";
 
 const STOP_REASONS: Record<string, string> = {
   max_tokens: TOKEN_LIMIT,
@@ -33,7 +33,7 @@ export class AcpTurn {
   readonly signal: AbortSignal = this.#stopping.signal;
 
   constructor(
-    private readonly session: Session,
+    private readonly session: AcpSession,
     readonly emit: (event: BackendEvent) => void,
     private readonly answered: (response: PromptResponse) => void,
   ) {}

@@ -5,7 +5,7 @@ import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } fro
 import { failure } from "../failures.ts";
 import { AcpTurn, textOf } from "./acp-turn.ts";
 import type { AcpHost } from "./host.ts";
-import { Session } from "./session.ts";
+import { AcpSession } from "./session.ts";
 
 /** What differs from one ACP program to the next. Each conversation has its own. */
 export interface Profile {
@@ -38,7 +38,7 @@ export class AcpConversation implements Conversation {
   #closing?: Promise<void>;
 
   static async open(host: AcpHost, opening: Opening, profile: Profile): Promise<AcpConversation> {
-    const session = await orUndo(Session.open(host, opening, profile), () => profile.release());
+    const session = await orUndo(AcpSession.open(host, opening, profile), () => profile.release());
     const conversation = new AcpConversation(session, opening, profile);
     const ready = Promise.resolve(profile.opened?.(conversation)).then(() => conversation.choose(opening));
     await orUndo(ready, () => conversation.close());
@@ -46,7 +46,7 @@ export class AcpConversation implements Conversation {
   }
 
   private constructor(
-    private readonly acpSession: Session,
+    private readonly acpSession: AcpSession,
     private readonly opening: Opening,
     private readonly profile: Profile,
   ) {

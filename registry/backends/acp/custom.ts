@@ -9,8 +9,8 @@ import { Lost } from "../peer.ts";
 import type { AcpTurn } from "./acp-turn.ts";
 import { AcpConversation } from "./conversation.ts";
 import { AcpHost, startConfined } from "./host.ts";
-import { Permissions, readByKind } from "./permissions.ts";
-import { listSessions, loginProblem, Session } from "./session.ts";
+import { AcpPermissions, readByKind } from "./permissions.ts";
+import { AcpSession, listSessions, loginProblem } from "./session.ts";
 import { serveTools, TOOL_SERVER } from "./tools.ts";
 
 /** Each program has its own way to join a server's name to a tool's. */
@@ -53,7 +53,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
   );
   const held = undo.move();
 
-  const permissions = new Permissions(name, opening.gate);
+  const permissions = new AcpPermissions(name, opening.gate);
   // ACP gives the cost of the whole conversation. After a resume, the first figure is only the base for the next.
   let counted = opening.from ? undefined : 0;
   let total: number | undefined;
@@ -108,8 +108,9 @@ export function acpAgent(name: string): Backend {
     lacks: ["steer"],
     confinement: "conversation",
     models: (launch, cwd) =>
-      borrow(launch, cwd, async (host) => (await Session.open(host, { cwd }, { login })).models()),
-    loginProblem: (launch, cwd) => borrow(launch, cwd, (host) => loginProblem(Session.open(host, { cwd }, { login }))),
+      borrow(launch, cwd, async (host) => (await AcpSession.open(host, { cwd }, { login })).models()),
+    loginProblem: (launch, cwd) =>
+      borrow(launch, cwd, (host) => loginProblem(AcpSession.open(host, { cwd }, { login }))),
     sessions: (launch, cwd) => borrow(launch, cwd, (host) => listSessions(host, cwd)),
     open: (launch, opening) =>
       open(name, login, launch, opening).catch((error) => {

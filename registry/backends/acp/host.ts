@@ -6,8 +6,8 @@ import { Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { atMost, orUndo } from "../../waiting.ts";
 import type { Launch, Opening } from "../contract.ts";
+import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
-import { withDirectLoopback } from "../proxy.ts";
 
 export const AUTH_REQUIRED = -32000;
 const HELLO = { protocolVersion: 1, clientCapabilities: {} };

@@ -8,7 +8,7 @@ import { type AcpTurn, isOver } from "./acp-turn.ts";
 const CHANGING_KINDS = new Set<unknown>(["execute", "edit", "delete", "move"]);
 
 /** The gate, for a program that asks permission before it acts. */
-export class Permissions {
+export class AcpPermissions {
   readonly #admissions: Admissions;
   readonly #asked = new Set<string>();
   /** The calls that would run a command or write. Later updates need not repeat the kind. */

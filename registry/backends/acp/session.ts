@@ -24,13 +24,13 @@ function valuesOf(option: Selector | undefined): string[] {
 export class LoggedOut extends ModelUnavailable {}
 
 /** A session in a process, and its choice of model. */
-export class Session {
+export class AcpSession {
   /** `login` tells the user how to log in. */
   static async open(
     host: AcpHost,
     { cwd, from }: Pick<Opening, "cwd" | "from">,
     { login, mcpServers = [] }: { login: string; mcpServers?: McpServerStdio[] },
-  ): Promise<Session> {
+  ): Promise<AcpSession> {
     if (from?.fork === false && host.listeners.has(from.session)) {
       throw new Refusal(`Another agent is using the conversation ${from.session}. Stop it, or use fork_from.`);
     }
@@ -44,7 +44,7 @@ export class Session {
       });
     const id = from?.fork === false ? from.session : state.sessionId;
     if (!id) throw new Refusal(`${host.name} gave its conversation no id.`);
-    return new Session(host, id, state);
+    return new AcpSession(host, id, state);
   }
 
   private constructor(

@@ -1,10 +1,10 @@
 import { Memo } from "../../memo.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Peer } from "../peer.ts";
+import { startClaude } from "./command-line.ts";
 import { ClaudeConversation } from "./conversation.ts";
 import { control, Initialized } from "./protocol.ts";
 import { listSessions } from "./sessions.ts";
-import { startClaude } from "./start.ts";
 
 const ANSWER_MS = 60_000;
 /** The list costs a start of Claude Code, and a batch of spawns asks for it many times. */

@@ -6,12 +6,21 @@ import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../
 import { ModelUnavailable } from "../failures.ts";
 import { Peer, Rejected } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
+import { startClaude } from "./command-line.ts";
 import { Exchange } from "./exchange.ts";
 import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
-import { denial, HOOKS, Permissions } from "./permissions.ts";
-import { Applied, control, HookCallback, Initialized, type Limit, McpTools, Permission, Report } from "./protocol.ts";
-import { startClaude } from "./start.ts";
+import { ClaudePermissions, denial, HOOKS } from "./permissions.ts";
+import {
+  Applied,
+  ClaudeReport,
+  control,
+  HookCallback,
+  Initialized,
+  type Limit,
+  McpTools,
+  Permission,
+} from "./protocol.ts";
 import { SERVER } from "./tools.ts";
 
 const McpMessage = z.object({ message: McpRequest });
@@ -63,7 +72,7 @@ export class ClaudeConversation implements Conversation {
     const child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
     this.pid = child.pid;
     const handlers = {
-      notified: (_: string, frame: unknown): void => this.#hear(frame),
+      notified: (_: string, message: unknown): void => this.#hear(message),
       asked: (method: string, params: unknown) => this.#answer(method, params),
       lost: (reason: string): void => this.#exited(reason),
     };
@@ -73,7 +82,7 @@ export class ClaudeConversation implements Conversation {
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
     if (this.#gone) return { outcome: "interrupted", error: this.#gone };
-    const permissions = new Permissions(this.opening, this.#instructions, () =>
+    const permissions = new ClaudePermissions(this.opening, this.#instructions, () =>
       this.#peer.ask("mcp_status", {}, McpTools.parse),
     );
     const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
@@ -123,8 +132,8 @@ export class ClaudeConversation implements Conversation {
     this.model = (await this.#peer.ask("get_settings", {}, Applied.parse)).applied.model;
   }
 
-  #hear(frame: unknown): void {
-    const report = Report.safeParse(frame).data;
+  #hear(message: unknown): void {
+    const report = ClaudeReport.safeParse(message).data;
     if (report?.type === "rate_limit_event") this.#limit = report.rate_limit_info;
     else if (report) this.#exchange?.hear(report);
   }

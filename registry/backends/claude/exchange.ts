@@ -2,8 +2,8 @@ import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, type Failure, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Peer } from "../peer.ts";
 import type { Meter } from "./meter.ts";
-import type { Permissions } from "./permissions.ts";
-import type { Limit, Report, Result } from "./protocol.ts";
+import type { ClaudePermissions } from "./permissions.ts";
+import type { ClaudeReport, ClaudeResult, Limit } from "./protocol.ts";
 import { Replies, textOf } from "./replies.ts";
 
 /** Claude Code retries a refusal for minutes. Past these, deleg8 waits in its place, or `fallback_model` takes over. */
@@ -18,7 +18,7 @@ export class Exchange {
   readonly #unanswered = new Set<string>();
   readonly #end = Promise.withResolvers<TurnEnd>();
   readonly ended: Promise<TurnEnd> = this.#end.promise;
-  #result: Result | undefined;
+  #result: ClaudeResult | undefined;
   /** How the turn ends, once deleg8 has told it to. */
   #stopped: TurnEnd | undefined;
   #over = false;
@@ -26,7 +26,7 @@ export class Exchange {
   constructor(
     private readonly peer: Peer,
     private readonly meter: Meter,
-    readonly permissions: Permissions,
+    readonly permissions: ClaudePermissions,
     private readonly emit: Opening["emit"],
     private readonly limit: () => Limit | undefined,
   ) {
@@ -62,7 +62,7 @@ export class Exchange {
     void Promise.allSettled([this.permissions.finish(), this.meter.reported]).then(() => this.#end.resolve(end));
   }
 
-  hear(report: Report): void {
+  hear(report: ClaudeReport): void {
     if (this.#over) return;
     switch (report.type) {
       case "stream_event":
@@ -94,7 +94,14 @@ export class Exchange {
     }
   }
 
-  #system({ subtype, capabilities, attempt, retry_delay_ms, error, error_status }: Report & { type: "system" }): void {
+  #system({
+    subtype,
+    capabilities,
+    attempt,
+    retry_delay_ms,
+    error,
+    error_status,
+  }: ClaudeReport & { type: "system" }): void {
     if (subtype === "init" && !capabilities.includes("msg_lifecycle_v1")) {
       this.stop({ outcome: "aborted" });
       this.end({ outcome: "failed", error: TOO_OLD });

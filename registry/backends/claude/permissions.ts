@@ -18,7 +18,7 @@ export function denial(message: string): object {
  * One turn's tool calls. The hook before a call only makes Claude Code ask for permission, whatever the user's allow
  * rules say. The gate answers that question, which comes after the user's deny rules have seen the plain command.
  */
-export class Permissions {
+export class ClaudePermissions {
   readonly #admissions: Admissions;
   readonly #over = new AbortController();
   /** The commands that are running, by call. */

@@ -12,12 +12,12 @@ const Envelope = z.object({
     .optional(),
 });
 
-/** Control requests and their responses are JSON-RPC under other names. Every other frame is a notification. */
+/** Control requests and their responses are JSON-RPC under other names. Every other message is a notification. */
 export const control: Dialect = {
-  decode(frame: object): unknown {
-    const { type, request_id, request, response } = Envelope.parse(frame);
+  decode(sent: object): unknown {
+    const { type, request_id, request, response } = Envelope.parse(sent);
     if (request) return { id: request_id, method: request.subtype, params: request };
-    if (!response) return { method: type, params: frame };
+    if (!response) return { method: type, params: sent };
     const error = response.error === undefined ? undefined : { message: response.error };
     return { id: Number(response.request_id), result: response.response, error };
   },
@@ -105,7 +105,7 @@ const StreamEvent = z.object({
 });
 export type StreamEvent = z.infer<typeof StreamEvent>;
 
-const Result = z.object({
+const ClaudeResult = z.object({
   type: z.literal("result"),
   is_error: z.boolean(),
   result: z.string().optional(),
@@ -115,7 +115,7 @@ const Result = z.object({
   api_error_status: z.number().nullish(),
   modelUsage: ModelUsage,
 });
-export type Result = z.infer<typeof Result>;
+export type ClaudeResult = z.infer<typeof ClaudeResult>;
 
 const Limit = z.object({ status: z.string(), resetsAt: z.number().optional(), rateLimitType: z.string().optional() });
 export type Limit = z.infer<typeof Limit>;
@@ -123,7 +123,7 @@ export type Limit = z.infer<typeof Limit>;
 /** Set on what a subagent says, such as a skill that runs apart. */
 const parent_tool_use_id = z.string().nullish();
 
-export const Report = z.discriminatedUnion("type", [
+export const ClaudeReport = z.discriminatedUnion("type", [
   z.object({ type: z.literal("stream_event"), parent_tool_use_id, event: StreamEvent }),
   z.object({
     type: z.literal("assistant"),
@@ -142,9 +142,9 @@ export const Report = z.discriminatedUnion("type", [
     error_status: z.number().nullish(),
     error: z.string().catch(""),
   }),
-  Result,
+  ClaudeResult,
 ]);
-export type Report = z.infer<typeof Report>;
+export type ClaudeReport = z.infer<typeof ClaudeReport>;
 
 const McpTool = z.object({ name: z.string(), annotations: z.object({ readOnly: z.boolean().optional() }).optional() });
 /** The answer to `mcp_status`. */

@@ -3,9 +3,9 @@ import { z } from "zod";
 import { look, namesIn } from "../../files.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch, StoredSession } from "../contract.ts";
+import { configFolder } from "./command-line.ts";
 import { Blocks } from "./protocol.ts";
 import { textOf } from "./replies.ts";
-import { configFolder } from "./start.ts";
 
 const MOST_SESSIONS = 500;
 const HEAD_BYTES = 64 * 1024;

@@ -4,8 +4,8 @@ import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import type { Launch } from "../contract.ts";
+import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
-import { withDirectLoopback } from "../proxy.ts";
 import { loadMcp } from "../tool-server.ts";
 import type { AnswerTo, Method, ParamsOf } from "./protocol.ts";
 import { isGateHook, processArguments } from "./settings.ts";
@@ -85,7 +85,7 @@ export class AppServer extends SharedProcess<ThreadListener> {
     return (await this.request("hooks/list", scope)).data.flatMap(({ hooks }) => hooks);
   }
 
-  /** Starts, resumes or forks a thread, whose frames then go to `listener`. */
+  /** Starts, resumes or forks a thread, whose messages then go to `listener`. */
   attach(method: Method, params: object, listener: ThreadListener): Promise<ThreadStartResponse> {
     return this.ask(method, params, (result) => {
       const opened = result as ThreadStartResponse;

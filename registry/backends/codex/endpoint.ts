@@ -1,6 +1,6 @@
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import type { Opening } from "../contract.ts";
-import { LARGEST_FRAME } from "../frames.ts";
+import { LARGEST_MESSAGE } from "../frames.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { SERVER } from "./settings.ts";
 
@@ -23,7 +23,7 @@ export function openEndpoint(callTool: Opening["callTool"]): Endpoint {
     hostname: "127.0.0.1",
     port: 0,
     development: false,
-    maxRequestBodySize: LARGEST_FRAME,
+    maxRequestBodySize: LARGEST_MESSAGE,
     async fetch(request: Request, self: Bun.Server<undefined>): Promise<Response> {
       const given = Bun.SHA256.hash(request.headers.get("authorization") ?? "");
       if (!timingSafeEqual(given, expected)) return new Response(null, { status: 403 });

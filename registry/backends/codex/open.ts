@@ -1,10 +1,10 @@
 import type { HookMetadata, ThreadStartParams, ThreadStartResponse } from "codex-protocol/v2";
 import { Refusal } from "../../refusal.ts";
 import type { Opening } from "../contract.ts";
+import { fileWithAllowRule } from "./allow-rules.ts";
 import type { AppServer } from "./app-server.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Method } from "./protocol.ts";
-import { fileWithAllowRule } from "./rules.ts";
 import { HOOKS, isGateHook, LONGEST_WAIT_S, SERVER } from "./settings.ts";
 
 /** Under these, Codex asks its client before each command and patch: the second check of `GatedCalls`. */

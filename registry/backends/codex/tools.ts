@@ -3,7 +3,7 @@ import { z } from "zod";
 import { shellQuote } from "../../text.ts";
 import type { Reading } from "../admissions.ts";
 import { isMarkedReadOnly, type ListedTool } from "../mcp-tools.ts";
-import { patchedFiles } from "../patch.ts";
+import { patchedFiles } from "../patch-headers.ts";
 import { SERVER } from "./settings.ts";
 
 /** What the PreToolUse hook sends. `cwd` is the call's own working folder. */

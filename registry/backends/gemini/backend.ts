@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { realPath } from "../../paths.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { AcpHost, type HostOptions, startConfined } from "../acp/host.ts";
-import { loginProblem, Session } from "../acp/session.ts";
+import { AcpSession, loginProblem } from "../acp/session.ts";
 import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";
 import { claimProjectFolder, createChat, listChats, readChat } from "./chats.ts";
-import { makeHome } from "./home.ts";
 import { keyFromKeychain, LOGIN, loginNeeds, refuseLoginPrompt } from "./login.ts";
+import { makeHome } from "./own-home.ts";
 import { gatePolicy } from "./policy.ts";
 import { GeminiProfile } from "./profile.ts";
 import { proveGate } from "./proof.ts";
@@ -22,7 +22,7 @@ async function models(launch: Launch): Promise<Model[]> {
   await using home = await makeHome(launch, { settings, policy: "" });
   const argv = [...home.command, "--extensions=none"];
   await using host = await AcpHost.start("gemini", argv, home.folder, home.env, HOST_OPTIONS);
-  const listed = await (await Session.open(host, { cwd: home.folder }, { login: LOGIN })).models();
+  const listed = await (await AcpSession.open(host, { cwd: home.folder }, { login: LOGIN })).models();
   // `auto` has no price of its own, but each request is priced by the model that it went to.
   return listed.map((model) => ({ ...model, priced: model.id.startsWith("auto") }));
 }

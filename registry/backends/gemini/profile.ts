@@ -2,7 +2,7 @@ import type { PromptResponse, SessionUpdate, ToolCallUpdate } from "@agentclient
 import { z } from "zod";
 import { type AcpTurn, textOf } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
-import { Permissions, readByKind } from "../acp/permissions.ts";
+import { AcpPermissions, readByKind } from "../acp/permissions.ts";
 import { TOOL_SERVER } from "../acp/tools.ts";
 import type { Reading } from "../admissions.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
@@ -34,7 +34,7 @@ function read(call: ToolCallUpdate): Reading {
 
 export class GeminiProfile implements Profile {
   readonly login = LOGIN;
-  readonly #permissions: Permissions;
+  readonly #permissions: AcpPermissions;
   #meter?: UsageMeter;
   #silent = true;
   /** What came last. Only a reply that the provider finished is followed by its usage. */
@@ -45,7 +45,7 @@ export class GeminiProfile implements Profile {
     private readonly files: { projectFolder: string; recording: string },
     readonly release: () => Promise<void>,
   ) {
-    this.#permissions = new Permissions("gemini", opening.gate);
+    this.#permissions = new AcpPermissions("gemini", opening.gate);
   }
 
   async opened({ session }: AcpConversation): Promise<void> {

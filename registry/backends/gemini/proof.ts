@@ -4,9 +4,9 @@ import type { SessionUpdate } from "@agentclientprotocol/sdk/unstable";
 import { Memo } from "../../memo.ts";
 import { Refusal } from "../../refusal.ts";
 import { AcpHost } from "../acp/host.ts";
-import { Session } from "../acp/session.ts";
+import { AcpSession } from "../acp/session.ts";
 import type { Launch } from "../contract.ts";
-import { makeHome } from "./home.ts";
+import { makeHome } from "./own-home.ts";
 
 const reply = (...parts: object[]): string =>
   JSON.stringify({
@@ -39,7 +39,7 @@ async function tryPolicy(launch: Launch, policy: string): Promise<void> {
   await writeFile(replies, REPLIES.join("\n"));
   const argv = [...home.command, `--fake-responses=${replies}`, "--model=flash", "--extensions=none"];
   await using host = await AcpHost.start("gemini", argv, home.folder, { ...home.env, GEMINI_API_KEY: "unused" });
-  const { id: sessionId } = await Session.open(host, { cwd: home.folder }, { login: "" });
+  const { id: sessionId } = await AcpSession.open(host, { cwd: home.folder }, { login: "" });
   const statuses = new Set<unknown>();
   host.listeners.set(sessionId, {
     update(update: SessionUpdate): void {

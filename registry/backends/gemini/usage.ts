@@ -6,10 +6,10 @@ import type { Opening } from "../contract.ts";
 
 const count = z.number().nonnegative();
 /** `input` includes `cached`. */
-const Tokens = z.object({ input: count, cached: count, output: count, thoughts: count });
-type Tokens = z.infer<typeof Tokens>;
-const NO_TOKENS: Tokens = { input: 0, cached: 0, output: 0, thoughts: 0 };
-const StoredReply = z.object({ id: z.string(), timestamp: z.coerce.date(), model: z.string(), tokens: Tokens });
+const StoredTokens = z.object({ input: count, cached: count, output: count, thoughts: count });
+type StoredTokens = z.infer<typeof StoredTokens>;
+const NO_TOKENS: StoredTokens = { input: 0, cached: 0, output: 0, thoughts: 0 };
+const StoredReply = z.object({ id: z.string(), timestamp: z.coerce.date(), model: z.string(), tokens: StoredTokens });
 
 /**
  * Counts a conversation's tokens. ACP tells input, cache reads and output apart only when a prompt ends, which is too
@@ -46,7 +46,7 @@ export class UsageMeter {
   /** At a prompt's end, reports what its total holds beyond the stored replies, such as a reply that was blocked. */
   settle(total: Usage | null | undefined): void {
     this.read();
-    const rest = (all: number | null | undefined, kind: keyof Tokens): number =>
+    const rest = (all: number | null | undefined, kind: keyof StoredTokens): number =>
       Math.max(0, (all ?? 0) - this.#counted[kind]);
     this.#report({
       input: rest(total?.inputTokens, "input"),
@@ -57,8 +57,8 @@ export class UsageMeter {
     this.#counted = { ...NO_TOKENS };
   }
 
-  #report(tokens: Tokens, model?: string): void {
-    for (const kind of Tokens.keyof().options) this.#counted[kind] += tokens[kind];
+  #report(tokens: StoredTokens, model?: string): void {
+    for (const kind of StoredTokens.keyof().options) this.#counted[kind] += tokens[kind];
     const { input, cached, output, thoughts } = tokens;
     if (input + output + thoughts === 0) return;
     const input_tokens = Math.max(0, input - cached);

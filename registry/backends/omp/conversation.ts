@@ -7,7 +7,7 @@ import { failure, ModelUnavailable } from "../failures.ts";
 import { Lost } from "../peer.ts";
 import type { Lease } from "../pool.ts";
 import type { OmpHost } from "./host.ts";
-import type { About, Answers, Chosen, Question } from "./protocol.ts";
+import type { About, Answers, Chosen, ShimQuestion } from "./protocol.ts";
 
 let opened = 0;
 
@@ -101,7 +101,7 @@ export class OmpConversation implements Conversation {
     this.model = chosen.model;
   }
 
-  async #answer(question: Question): Promise<Answers[keyof Answers]> {
+  async #answer(question: ShimQuestion): Promise<Answers[keyof Answers]> {
     switch (question.method) {
       case "admit": {
         const { call, action } = question;

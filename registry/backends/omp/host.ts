@@ -10,9 +10,9 @@ import { atMost } from "../../waiting.ts";
 import type { BackendEvent, Launch } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { readFrames } from "../frames.ts";
+import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
-import { withDirectLoopback } from "../proxy.ts";
-import type { Question, ShimMethods } from "./protocol.ts";
+import type { ShimMethods, ShimQuestion } from "./protocol.ts";
 
 const START_MS = 120_000;
 /** The shim connects before omp says that it is ready, but the daemon may learn of the two in either order. */
@@ -28,7 +28,7 @@ const ARGUMENTS = [
 ];
 
 const about = z.object({ conversation: z.number() });
-const EventFrame = about.extend({ event: z.custom<BackendEvent>() });
+const EventMessage = about.extend({ event: z.custom<BackendEvent>() });
 const action = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
   z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
@@ -41,7 +41,7 @@ const action = z.discriminatedUnion("kind", [
     request: z.string().optional(),
   }),
 ]);
-const QuestionFrame = z.discriminatedUnion("method", [
+const QuestionMessage = z.discriminatedUnion("method", [
   about.extend({ method: z.literal("admit"), call: z.string(), action }),
   about.extend({ method: z.literal("done"), call: z.string() }),
   about.extend({ method: z.literal("refuse"), reason: z.string() }),
@@ -50,7 +50,7 @@ const QuestionFrame = z.discriminatedUnion("method", [
 
 /** What a conversation hears from its process. */
 export interface OmpListener {
-  answer(question: Question): Promise<object>;
+  answer(question: ShimQuestion): Promise<object>;
   emit(event: BackendEvent): void;
   exited(reason: string): void;
 }
@@ -93,11 +93,11 @@ export class OmpHost extends SharedProcess<OmpListener> {
     const overSocket: Child = { ...child, stdout, write: (data) => socket.writable && socket.write(data) };
     super("omp", overSocket, {
       notified: (_, params) => {
-        const { conversation, event } = EventFrame.parse(params);
+        const { conversation, event } = EventMessage.parse(params);
         this.listeners.get(conversation)?.emit(event);
       },
       asked: (method, params) => {
-        const question = QuestionFrame.parse({ ...Object(params), method });
+        const question = QuestionMessage.parse({ ...Object(params), method });
         const listener = this.listeners.get(question.conversation);
         if (!listener) throw new Error("This conversation is closed.");
         return listener.answer(question);
@@ -113,14 +113,14 @@ export class OmpHost extends SharedProcess<OmpListener> {
   }
 }
 
-/** Waits for the shim to connect. It goes on reading omp's own frames, so that their pipe never fills. */
+/** Waits for the shim to connect. It goes on reading omp's own messages, so that their pipe never fills. */
 function shimOf(child: Child, connection: Promise<Socket[]>): Promise<Socket> {
   const { promise, resolve, reject } = Promise.withResolvers<Socket>();
   connection.then(([socket]) => resolve(socket as Socket), reject);
   void child.exited.then((reason) => reject(new Error(reason)));
   (async () => {
-    for await (const frame of readFrames(child)) {
-      if (Object(frame).type !== "ready" || (await atMost(CONNECT_MS, connection))) continue;
+    for await (const message of readFrames(child)) {
+      if (Object(message).type !== "ready" || (await atMost(CONNECT_MS, connection))) continue;
       reject(new Error("deleg8's gate did not load, so nothing was run."));
     }
   })().catch(reject);

@@ -32,7 +32,7 @@ export interface ShimMethods {
 }
 
 /** What the shim asks of the daemon. */
-export type Question = About &
+export type ShimQuestion = About &
   (
     | { method: "admit"; call: string; action: Action }
     /** Also gives up an `admit` that still waits. */

@@ -9,7 +9,7 @@ import type { Backend, Conversation, Launch, Model, Opening, StoredSession } fro
 import { Pool } from "../pool.ts";
 import { startOpenCode } from "./process.ts";
 import { LOGIN, OpenCodeProfile } from "./profile.ts";
-import { refusePlugins } from "./repository.ts";
+import { refusePlugins } from "./project-files.ts";
 
 const pool = new Pool(startOpenCode);
 

@@ -20,7 +20,7 @@ export interface PluginInput {
   };
 }
 
-export interface Config {
+export interface OpenCodeConfig {
   mcp?: Record<string, object>;
   shell?: string;
   instructions?: string[];
@@ -29,7 +29,7 @@ export interface Config {
   snapshot?: boolean;
 }
 
-type Part = { sessionID: string } & (
+type MessagePart = { sessionID: string } & (
   | { type: "tool"; callID: string; state: { status: string } }
   | {
       type: "step-finish";
@@ -42,7 +42,7 @@ type Part = { sessionID: string } & (
 type Status = { type: "busy" | "idle" } | { type: "retry"; message: string; attempt: number; next: number };
 
 export type Event =
-  | { type: "message.part.updated"; properties: { part: Part } }
+  | { type: "message.part.updated"; properties: { part: MessagePart } }
   | { type: "message.part.delta"; properties: object }
   | { type: "session.status"; properties: { sessionID: string; status: Status } }
   | {
@@ -59,7 +59,7 @@ interface HookedTool {
 
 export interface Hooks {
   tool: Record<string, unknown>;
-  config(config: Config): Promise<void>;
+  config(config: OpenCodeConfig): Promise<void>;
   event(input: { event: Event }): Promise<void>;
   "tool.execute.before"(call: HookedTool, output: { args: { task_id?: string } }): Promise<void>;
   "shell.env"(call: Partial<HookedTool>, output: { env: Record<string, string> }): Promise<void>;

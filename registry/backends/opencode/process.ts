@@ -9,11 +9,11 @@ import type { Env } from "../../schemas/home.ts";
 import { AcpHost } from "../acp/host.ts";
 import { openChannel } from "../channel.ts";
 import type { Launch, Model } from "../contract.ts";
-import type { Host } from "../pool.ts";
-import { type AgentMessage, Message } from "./messages.ts";
+import type { Poolable } from "../pool.ts";
+import { type AgentMessage, ShimMessage } from "./protocol.ts";
 
 /** An OpenCode process with the shim in it. */
-export interface OpenCode extends Host {
+export interface OpenCode extends Poolable {
   readonly acp: AcpHost;
   /** Where the process started, which is in no project. */
   readonly folder: string;
@@ -70,7 +70,7 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
   let url: string | undefined;
   const models = Promise.withResolvers<Model[]>();
   const channel = openChannel(home, async (question) => {
-    const message = Message.parse(question);
+    const message = ShimMessage.parse(question);
     if (message.type === "loaded") {
       gated.add(message.directory);
       url = message.url;

@@ -7,10 +7,10 @@ import { Admissions, TURN_ENDED } from "../admissions.ts";
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Lease } from "../pool.ts";
-import { readCall } from "./actions.ts";
 import { ensureFolder } from "./folder.ts";
-import type { AgentMessage } from "./messages.ts";
 import type { OpenCode } from "./process.ts";
+import type { AgentMessage } from "./protocol.ts";
+import { readCall } from "./tools.ts";
 
 export const LOGIN = "Log in with `opencode auth login`.";
 /** OpenCode waits out a quota error in silence, for as long as the provider asks. */

@@ -2,15 +2,15 @@ import { serially } from "../../pace.ts";
 import { shellQuote } from "../../text.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 import { ask } from "../ask.ts";
-import type { Message } from "./messages.ts";
-import type { Config, Event, Hooks, PluginInput } from "./plugin-api.ts";
-import { instructionFiles } from "./repository.ts";
+import type { Event, Hooks, OpenCodeConfig, PluginInput } from "./plugin-api.ts";
+import { instructionFiles } from "./project-files.ts";
+import type { ShimMessage } from "./protocol.ts";
 
 // The plugin that OpenCode loads, once for each folder. An error that a hook throws stops the call and reaches the model.
 
 const { DELEG8_GATE: address = "", DELEG8_SHELL: shell } = process.env;
 
-function send<Answer>(message: Message, signal?: AbortSignal): Promise<Answer> {
+function send<Answer>(message: ShimMessage, signal?: AbortSignal): Promise<Answer> {
   return ask(address, message, signal);
 }
 
@@ -93,7 +93,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
 
   return {
     tool: Object.fromEntries(tools),
-    async config(config: Config): Promise<void> {
+    async config(config: OpenCodeConfig): Promise<void> {
       servers = config.mcp ?? {};
       userShell = config.shell;
       config.shell = shell;

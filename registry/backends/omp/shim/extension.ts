@@ -1,10 +1,10 @@
 import type { AgentSession, ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
 import { MCPManager } from "@oh-my-pi/pi-coding-agent/mcp";
 import type { About, ShimMethods } from "../protocol.ts";
-import { serve } from "./daemon.ts";
 import { choose, listModels, loadUserProviders } from "./models.ts";
 import { GatedSession } from "./session.ts";
 import { listSessions, type Sdk } from "./stored.ts";
+import { serve } from "./to-daemon.ts";
 
 /** omp loads this once, into a session of its own. Conversations take their settings and logins from that session. */
 export default async function extension(omp: ExtensionAPI): Promise<void> {

@@ -7,12 +7,12 @@ import { loadAllMCPConfigs, MCPManager } from "@oh-my-pi/pi-coding-agent/mcp";
 import { atMost } from "../../../waiting.ts";
 import type { Prompt, TurnEnd } from "../../contract.ts";
 import type { Chosen, OpenRequest } from "../protocol.ts";
-import { report } from "./daemon.ts";
-import { SessionGate, TOOL_NAMES } from "./gate.ts";
 import { choose, findModel } from "./models.ts";
+import { PromptRun } from "./prompt-run.ts";
 import { watchRequests } from "./requests.ts";
-import { PromptRun } from "./run.ts";
+import { SessionGate, TOOL_NAMES } from "./session-gate.ts";
 import { restore, type Sdk } from "./stored.ts";
+import { report } from "./to-daemon.ts";
 
 /** omp waits only 250 ms for a server, which would leave most out of the first turn. */
 const SERVER_START_MS = 10_000;

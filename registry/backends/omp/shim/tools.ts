@@ -5,7 +5,7 @@ import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-m
 import type { Action } from "../../../gate/contract.ts";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
-import { movesIn } from "../../patch.ts";
+import { movesIn } from "../../patch-headers.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
 export interface GatedCall {

@@ -1,7 +1,7 @@
 import type { AgentSession, CustomTool, ExtensionAPI, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
 import { messageOf } from "../../../refusal.ts";
 import type { AgentTool } from "../../contract.ts";
-import { ask } from "./daemon.ts";
+import { ask } from "./to-daemon.ts";
 import { type GatedCall, HARMLESS, RULES } from "./tools.ts";
 
 type ToolResult = Awaited<ReturnType<ToolDefinition["execute"]>>;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { unlessAborted } from "../../../waiting.ts";
 import type { BackendEvent } from "../../contract.ts";
-import type { Answers, Question, ShimMethods } from "../protocol.ts";
+import type { Answers, ShimMethods, ShimQuestion } from "../protocol.ts";
 
 const socket = connect(process.env.DELEG8_GATE ?? "").setEncoding("utf8");
 const pending = new Map<number, PromiseWithResolvers<never>>();
@@ -10,8 +10,8 @@ let lastId = 0;
 /** The newest event, which waits for the end of this round of the event loop so that a reply's pieces go as one. */
 let held: { conversation: number; event: BackendEvent } | undefined;
 
-function write(frame: object): void {
-  socket.write(`${JSON.stringify(frame)}\n`);
+function write(message: object): void {
+  socket.write(`${JSON.stringify(message)}\n`);
 }
 
 function flush(): void {
@@ -19,9 +19,9 @@ function flush(): void {
   held = undefined;
 }
 
-function send(frame: object): void {
+function send(message: object): void {
   flush();
-  write(frame);
+  write(message);
 }
 
 export function report(conversation: number, event: BackendEvent): void {
@@ -37,7 +37,7 @@ export function report(conversation: number, event: BackendEvent): void {
   held = { conversation, event };
 }
 
-export function ask<Asked extends Question>(
+export function ask<Asked extends ShimQuestion>(
   { method, ...params }: Asked,
   signal?: AbortSignal,
 ): Promise<Answers[Asked["method"]]> {

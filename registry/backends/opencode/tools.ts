@@ -4,7 +4,7 @@ import type { Env } from "../../schemas/home.ts";
 import type { Reading } from "../admissions.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 import { isMarkedReadOnly } from "../mcp-tools.ts";
-import { patchedFiles } from "../patch.ts";
+import { patchedFiles } from "../patch-headers.ts";
 import { type McpServer, toolsOf } from "./servers.ts";
 
 /** They neither run code nor write files. A subagent's own calls pass the gate one by one. */

@@ -5,7 +5,7 @@ import { McpServer } from "./servers.ts";
 const about = { session: z.string() };
 
 /** What the shim sends to the daemon. */
-export const Message = z.discriminatedUnion("type", [
+export const ShimMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("loaded"), directory: z.string(), url: z.string() }),
   z.object({
     type: z.literal("models"),
@@ -41,5 +41,5 @@ export const Message = z.discriminatedUnion("type", [
   z.object({ type: z.literal("error"), ...about, status: z.number().optional(), body: z.string().optional() }),
   z.object({ type: z.enum(["busy", "idle"]), ...about }),
 ]);
-export type Message = z.infer<typeof Message>;
-export type AgentMessage = Extract<Message, { session: string }>;
+export type ShimMessage = z.infer<typeof ShimMessage>;
+export type AgentMessage = Extract<ShimMessage, { session: string }>;

@@ -5,7 +5,7 @@ import { type Child, startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch } from "../contract.ts";
-import { withDirectLoopback } from "../proxy.ts";
+import { withDirectLoopback } from "../loopback.ts";
 import { instructionFolders } from "./instructions.ts";
 import { TOOLS } from "./tools.ts";
 
