@@ -6,7 +6,7 @@ import { AcpHost, type HostOptions, startConfined } from "../acp/host.ts";
 import { AcpSession, loginProblem } from "../acp/session.ts";
 import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";
-import { claimProjectFolder, createChat, listChats, readChat } from "./chats.ts";
+import { claimProjectFolder, createChat, followChat, listChats, readChat } from "./chats.ts";
 import { keyFromKeychain, LOGIN, loginNeeds, refuseLoginPrompt } from "./login.ts";
 import { makeHome } from "./own-home.ts";
 import { gatePolicy } from "./policy.ts";
@@ -39,6 +39,7 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const policy = await gatePolicy(user, launch.env);
   const history = from?.fork ? await readChat(geminiFolder(launch.env), from.session) : undefined;
   const projectFolder = await claimProjectFolder(geminiFolder(launch.env), cwd);
+  if (from?.fork === false) await followChat(geminiFolder(launch.env), projectFolder, from.session);
 
   await using undo = new AsyncDisposableStack();
   const tools = serveTools(launch.home, opening);

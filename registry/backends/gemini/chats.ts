@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rename, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { namesIn } from "../../files.ts";
+import { look, namesIn, readText } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import { parseJson } from "../../text.ts";
 import { newestFirst } from "../acp/session.ts";
@@ -51,6 +51,18 @@ export function chatFiles(projectFolder: string, session = ""): string[] {
   return namesIn(chats)
     .filter((name) => name.startsWith("session-") && name.endsWith(`${session.slice(0, 8)}.jsonl`))
     .map((name) => join(chats, name));
+}
+
+/** Brings a conversation over from a project's folder that is gone, as one that has been renamed is. */
+export async function followChat(geminiFolder: string, projectFolder: string, session: string): Promise<void> {
+  if (chatFiles(projectFolder, session).length > 0) return;
+  for (const project of namesIn(join(geminiFolder, "tmp")).map((name) => join(geminiFolder, "tmp", name))) {
+    if (look(readText(join(project, OWNER_FILE)).trim())) continue;
+    for (const file of chatFiles(project, session)) {
+      await mkdir(join(projectFolder, "chats"), { recursive: true });
+      await rename(file, join(projectFolder, "chats", basename(file)));
+    }
+  }
 }
 
 /** Stores a conversation, empty or with another's history, and gives its id. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { look } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Opening } from "../contract.ts";
 import type { OpenCode } from "./process.ts";
@@ -12,10 +13,14 @@ export async function ensureFolder(host: OpenCode, sessionID: string, { cwd, fro
   const { directory, parentID } = SessionInfo.parse(await (await host.http("GET", path)).json());
   if (parentID) throw new Refusal(`${sessionID} is a subagent's conversation. Use ${parentID}.`);
   if (directory === cwd) return;
-  if (!from.fork) throw new Refusal(`The conversation ${sessionID} belongs to ${directory}. Spawn with that as cwd.`);
+  // A folder that is gone has been renamed, and its conversation follows.
+  if (!from.fork && look(directory))
+    throw new Refusal(`The conversation ${sessionID} belongs to ${directory}. Spawn with that as cwd.`);
   const move = { sessionID, destination: { directory: cwd }, moveChanges: false };
   const response = await host.http("POST", "/experimental/control-plane/move-session", move);
   if (response.ok) return;
+  if (!from.fork)
+    throw new Refusal(`OpenCode could not move ${sessionID} from ${directory} to ${cwd}. Rename the folder back.`);
   await host.http("DELETE", path);
   throw new Refusal(`OpenCode cannot fork from ${directory} to ${cwd}. Fork within one repository.`);
 }
