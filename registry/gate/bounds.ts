@@ -54,9 +54,9 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These are named as read-only, since they may lie in a temporary folder, which is writable.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
-  const never = real([home.root, ...caches.readOnly, ...gitFolders(projectRoot)]);
+  const never = real([home.root, ...caches.readOnly, ...(rules.ownRepository ? [] : gitFolders(projectRoot))]);
   // A worktree has a repository of its own. Git LFS writes to its store even for `git status`.
-  const ownGit = root === projectRoot ? undefined : gitFolderOf(root);
+  const ownGit = root === projectRoot && !rules.ownRepository ? undefined : gitFolderOf(root);
   const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(look);
   const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));

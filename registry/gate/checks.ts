@@ -19,7 +19,7 @@ const MOST_WORDS = 500;
 export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[], sandboxed: boolean): void {
   const { rules, root, projectRoot } = workplace;
   const { exclusive, sandbox } = rules;
-  const denylist = root === projectRoot ? rules.denylist : denylistInWorktree(rules, sandboxed);
+  const denylist = root === projectRoot && !rules.ownRepository ? rules.denylist : denylistInWorktree(rules, sandboxed);
   const others = spellings.filter(({ text }) => !allowsCommand(allowed, text));
   if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
     throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");

@@ -34,12 +34,13 @@ afterAll(() => box[Symbol.asyncDispose]());
 test("an agent starts from the user's present files, and its work is diffed, merged and undone here", async () => {
   world.write({ "a.txt": "edited\n", "new.txt": "untracked\n" });
   const work =
-    "echo more >> a.txt; mv old moved; ln -s a.txt link; echo run > run.sh; chmod +x run.sh; head -c 6000000 /dev/urandom > big";
+    "echo more >> a.txt; git mv old moved; git commit -qam Moved; ln -s a.txt link; echo run > run.sh; chmod +x run.sh; head -c 6000000 /dev/urandom > big";
   const look = `cat a.txt new.txt; git status --short; ls ${world.project}`;
   const result = await spawn("one", [shell(look), shell(work), write("src/d.txt", "d\n"), "Finished"], {
     verify: "test -s big",
   });
   expect(result).toMatchObject({ outcome: "completed", text: "Finished", machine: "box", checks: [{ exit_code: 0 }] });
+  expect(result.violations).toBeUndefined();
   expect(result.usage.input_tokens).toBe(400);
   expect(world.seen().results[0]).toMatch(/edited\\?n?\s*untracked\\?n?\s*ls: cannot access/);
   expect(result.changed_files).toEqual(["a.txt", "big", "link", "moved/c.txt", "old/c.txt", "run.sh", "src/d.txt"]);
