@@ -31,7 +31,8 @@ function clearHome(home: Home): string[] {
     // Removing each agent has removed its own files.
     [home.worktrees]: () => false,
     [join(home.root, "snapshots")]: () => false,
-    [join(home.root, "aside")]: (name) => /^[\da-f]{10}$/.test(name),
+    // What was set aside exists nowhere else.
+    [join(home.root, "aside")]: () => false,
     [home.content]: (name) => /^([\da-f]{40}|draft-.*)$/.test(name),
     [home.state]: (name) => STATE_FILES.test(name),
     [home.root]: () => false,
@@ -74,7 +75,7 @@ function render({ home, agents, removed, left = [] }: Removal, yes: boolean): st
     .map((agent) => [agent.project, agent.agent_id, yes && !agent.error ? "removed" : agent.state, describe(agent)]);
   const listing = rows.length ? table([["PROJECT", "AGENT", "STATE", "NOTE"], ...rows]) : "There are no agents.";
   if (!yes) {
-    return `${listing}\n\nNothing was changed. With --yes, every agent is stopped and removed, unmerged work is kept on branches, and deleg8's files in ${home} are deleted.`;
+    return `${listing}\n\nNothing was changed. With --yes, every agent is stopped and removed, unmerged work is kept on branches, and deleg8's files in ${home} are deleted. No turn can be undone afterwards.`;
   }
   if (!removed) {
     return `${listing}\n\nSome agents could not be removed, so ${home} was kept. Mend the errors, or move those agents' folders out of ${join(home, "worktrees")}, and run this again.`;
