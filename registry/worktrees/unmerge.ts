@@ -1,15 +1,23 @@
 import type { Rewrite } from "../changes/rewrite.ts";
-import { chooseTurn, planUndo, redo, type Undone, type UndoPlan, type UndoRequest, undo } from "../changes/undo.ts";
+import {
+  chooseTurn,
+  planUndo,
+  redo,
+  type Undone,
+  type UndoPlan,
+  type UndoRequest,
+  undo,
+  type WithoutEdit,
+} from "../changes/undo.ts";
 import { joined, pathsOf, reversed } from "../changes/versions.ts";
-import { type Path, toPath } from "../git/paths.ts";
+import { inWords, type Path, toPath } from "../git/paths.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
-import { filesIn, planEdits } from "./apply.ts";
+import { applyEdit, filesIn, planEdits } from "./apply.ts";
 import { betweenMerges, requireBranch } from "./checkout.ts";
-import { readListing, versionIn } from "./listing.ts";
-import { outcomeOf, saveRecord, unmerged } from "./work.ts";
+import { saveRecord, unmerged } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
 // `undo` and `redo` for an agent with a worktree, whose work may be in the user's files too.
@@ -39,22 +47,6 @@ function saveAsMerged({ store, key }: Worktree, record: WorktreeRecord, edits: E
   store.worktrees.markMerged(pieces);
 }
 
-/** Those of a worktree's edits that start from a version which the user's files have had from it. */
-async function fromMerged(
-  worktree: Worktree,
-  record: WorktreeRecord,
-  paths: Set<Path>,
-  edits: Edit[],
-): Promise<Edit[]> {
-  const candidates = filesIn(edits).filter(({ path }) => paths.has(path));
-  if (candidates.length === 0) return [];
-  const [listing, recorded] = [await readListing(worktree.checkout.kept, record.base.listing), outcomeOf(record.edits)];
-  const pending = new Set(pathsOf(joined(unmerged(worktree.store, record.edits))));
-  return candidates.filter(
-    ({ path, before }) => !pending.has(path) && before === (recorded.get(path) ?? versionIn(listing, path)),
-  );
-}
-
 /** With the worktree gone, only what was merged is left to take back. */
 async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: UndoRequest): Promise<Undone> {
   const journal = worktree.journal();
@@ -79,18 +71,37 @@ async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: 
   throw new Refusal(`There is nothing to undo: the worktree is gone, and your files hold none of that work.${kept}`);
 }
 
+/** Takes an edit out of a file that a sync has changed since. The newer lines stay, and untouched conflict markers go. */
+function withoutEdit({ tree }: Worktree, { edits }: WorktreeRecord): WithoutEdit {
+  const marked = new Map(edits.filter(({ tried }) => tried?.length).map((edit) => [edit.path, edit]));
+  return async (present, edit) => {
+    const conflict = marked.get(edit.path);
+    const first = conflict?.tried?.[0];
+    if (!first || conflict.after !== present) return applyEdit(tree, present, reversed(edit));
+    // Turns before this one are in the conflict too, and must stay.
+    return applyEdit(tree, conflict.before, { path: edit.path, before: first.before, after: edit.before });
+  };
+}
+
 /** What `undo` would do, and the part of that which it would do in the user's files too. */
 export async function planInWorktree(
   worktree: Worktree,
   request: UndoRequest,
 ): Promise<{ record: WorktreeRecord; plan: UndoPlan; edits: Edit[] }> {
-  const record = await worktree.record();
-  const plan = await planUndo(worktree.journal(), request);
-  return {
-    record,
-    plan,
-    edits: await fromMerged(worktree, record, mergedPaths(worktree, record, plan.turn), plan.edits),
-  };
+  const stored = await worktree.record();
+  const plan = await planUndo(worktree.journal(), request, withoutEdit(worktree, stored));
+  const paths = mergedPaths(worktree, stored, plan.turn);
+  const merged = filesIn(plan.edits).filter(({ path }) => paths.has(path));
+  if (merged.length === 0) return { record: stored, plan, edits: [] };
+  // The record alone does not show that an earlier undo took unmerged work back.
+  const { record } = await worktree.close();
+  const pending = new Set(pathsOf(joined(unmerged(worktree.store, record.edits))));
+  const mixed = pathsOf(merged).filter((path) => pending.has(path));
+  if (mixed.length === 0) return { record, plan, edits: merged };
+  throw new Refusal(
+    `Nothing was undone, because turn ${plan.turn} is merged and later work on these files is not: ${inWords(mixed)}. ` +
+      "Merge or undo that work first, or name the other files in files.",
+  );
 }
 
 export function undoInWorktree(worktree: Worktree, request: UndoRequest): Promise<Undone> {

@@ -124,3 +124,32 @@ test("of two merges at once, the second is checked with the first's work", async
   );
   expect(results.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected"]);
 });
+
+test("undo after a sync takes back each turn, and keeps the lines that the sync brought", async () => {
+  using world = site({ files: { a: lines() } });
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "one"]) });
+  await agent.merge();
+  await agent.turn({ a: lines([1, "one"], [5, "two"]) });
+  world.write({ a: lines([1, "one"], [15, "user"]) });
+  await agent.sync();
+  await expect(agent.undo({ turn: 1 })).rejects.toThrow("later work on these files is not: a.");
+  expect([await agent.undo(), agent.read("a"), await agent.diff()]).toEqual([["a"], world.read("a"), ""]);
+  await agent.undo();
+  expect([agent.read("a"), world.read("a")]).toEqual([lines([15, "user"]), lines([15, "user"])]);
+  await agent.undo({ redo: true });
+  await agent.undo({ redo: true });
+  await agent.merge();
+  expect(world.read("a")).toBe(lines([1, "one"], [5, "two"], [15, "user"]));
+});
+
+test("undo of the turn that a sync marked as a conflict leaves the user's lines and the earlier turn's", async () => {
+  using world = site({ files: { a: lines() } });
+  const agent = await world.inWorktree();
+  await agent.turn({ a: lines([1, "one"]) });
+  await agent.turn({ a: lines([1, "one"], [10, "two"]) });
+  world.write({ a: lines([10, "user"]) });
+  expect(await agent.sync()).toContain("conflict in: a");
+  await agent.undo();
+  expect([await agent.merge(), world.read("a")]).toEqual([["a"], lines([1, "one"], [10, "user"])]);
+});
