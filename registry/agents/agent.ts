@@ -193,8 +193,17 @@ export class Agent implements QueueOwner {
 
   changed(): void {
     const resting = this.connection.conversation && !this.run && !this.removed;
-    this.#idle.set(resting ? this.record.since + (this.config.release_ms ?? defaults.release_ms) : undefined);
+    this.#idle.set(resting ? this.record.since + this.#releaseMs() : undefined);
     this.#fleet.review(this);
+  }
+
+  /** One that has done its item makes way for those that wait, or a batch would hold a conversation for every item. */
+  #releaseMs(): number {
+    const { store, root } = this.#fleet;
+    const { spec, state, outcome } = this.record;
+    const isDone = state === "idle" && outcome && outcome !== "blocked";
+    if (isDone && spec.batch && store.batches.hasAny(root, spec.batch, "queued")) return 0;
+    return this.config.release_ms ?? defaults.release_ms;
   }
 
   commit(events: LifeEvent[], writes?: () => void): void {

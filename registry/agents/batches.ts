@@ -88,7 +88,9 @@ export class Batches {
     const { root, store } = this.fleet;
     if (batched) store.notices.deleteAbout(root, record.name, ["finished", "failed"]);
     if (alike && !batch.alike) store.notices.deleteAbout(root, batch.name, ["held"]);
-    if (batched && !store.batches.hasBusy(root, batch.name)) this.#tellEnd(batch.name, window);
+    const isOver = (): boolean =>
+      !(["queued", "running"] as const).some((state) => store.batches.hasAny(root, batch.name, state));
+    if (batched && isOver()) this.#tellEnd(batch.name, window);
   }
 
   /** Called while an agent is deleted from the store. A batch goes with its last agent. */

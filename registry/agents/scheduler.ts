@@ -65,15 +65,17 @@ export class Scheduler {
   #round(): void {
     this.#again = false;
     this.machines.startRound();
-    const fleets = [...this.fleets.values()];
-    const running = new Map(
-      fleets.map((fleet) => [fleet, fleet.busy.filter(({ run, record }) => run && !record.remote).length]),
-    );
-    const waiting = fleets.flatMap((fleet) =>
-      [...fleet.live.values()].flatMap((agent) =>
-        agent.run ? [] : agent.queue.waiting.slice(0, 1).map((turn) => ({ fleet, agent, turn })),
-      ),
-    );
+    const running = new Map<Fleet, number>();
+    const count = (fleet: Fleet, { record }: Agent): unknown =>
+      record.remote || running.set(fleet, (running.get(fleet) ?? 0) + 1);
+    const waiting: { fleet: Fleet; agent: Agent; turn: Turn }[] = [];
+    for (const fleet of this.fleets.values()) {
+      for (const agent of fleet.live.values()) {
+        const turn = agent.queue.waiting[0];
+        if (agent.run) count(fleet, agent);
+        else if (turn) waiting.push({ fleet, agent, turn });
+      }
+    }
     const readings = new Map<Fleet, Readings>();
     let wakeAt = Infinity;
     for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
@@ -88,7 +90,7 @@ export class Scheduler {
         agent.waitReason = reason;
         if (!reason && turn.launch) {
           agent.queue.start(turn, turn.launch);
-          if (!agent.record.remote) running.set(fleet, (running.get(fleet) ?? 0) + 1);
+          count(fleet, agent);
         }
       } catch (error) {
         log(`${agent.record.name}: ${messageOf(error)}`);
@@ -145,7 +147,7 @@ export class Scheduler {
 /** A limit from the config is for the project. The default comes from the machine's memory, which all projects share. */
 function noRoom(fleet: Fleet, running: Map<Fleet, number>): WaitReason | undefined {
   const { max_running } = fleet.config;
-  const count = max_running ? (running.get(fleet) ?? 0) : running.values().reduce((sum, each) => sum + each);
+  const count = max_running ? (running.get(fleet) ?? 0) : running.values().reduce((sum, each) => sum + each, 0);
   const most = max_running ?? defaults.max_running;
   return count >= most ? { why: `max_running ${most}` } : undefined;
 }

@@ -43,10 +43,9 @@ export class Supervisor {
 
   /** Whether exiting would lose anything: a process, a running turn, or the environment of a waiting one. */
   get needed(): boolean {
-    return this.agents.some(
-      ({ run, connection, turnsBlocked, queue }) =>
-        run || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch),
-    );
+    const isNeeded = ({ run, connection, turnsBlocked, queue }: Agent): unknown =>
+      run || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch);
+    return this.#fleets.values().some(({ live }) => live.values().some(isNeeded));
   }
 
   get notifying(): boolean {
@@ -109,17 +108,17 @@ export class Supervisor {
    */
   async enter(fleet: Fleet, caller: Caller): Promise<unknown> {
     fleet.env = caller.env;
-    const kept = fleet.config.keep_days;
+    const earlier = fleet.config;
     const problem = await loadConfig(fleet.root, caller.env).then(
       (config) => void Object.assign(fleet, { config }),
       (error: unknown) => error,
     );
-    if (fleet.config.keep_days !== kept)
+    if (fleet.config.keep_days !== earlier.keep_days)
       this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
     const isFirst = !fleet.attended;
     fleet.attended = true;
-    const waiting = [...fleet.live.values()].flatMap(({ queue }) => queue.waiting);
-    if (waiting.some(({ launch }) => !launch)) {
+    const lacksLaunch = fleet.live.values().some(({ queue }) => queue.waiting.some(({ launch }) => !launch));
+    if (lacksLaunch) {
       bringEnvironment(fleet, caller, false, problem);
       const offerToAll = (): void => {
         bringEnvironment(fleet, caller, true, problem);
@@ -127,7 +126,7 @@ export class Supervisor {
       };
       setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
     }
-    if (waiting.length || isFirst) this.#schedule();
+    if (lacksLaunch || isFirst || !Bun.deepEquals(fleet.config, earlier)) this.#schedule();
     if (!problem) await this.#reapers.get(fleet)?.sweep();
     return problem;
   }

@@ -52,7 +52,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   // An agent may be removed, with its turns, while the others are still waited for.
   const finished = new Map<string, TurnRecord | undefined>();
   const remember = (left: Agent[]): void => {
-    const names = new Set(left.map(({ record }) => record.name));
+    const names = new Set(left.map(({ record }) => record.name).filter((name) => watched.has(name)));
     for (const name of names) finished.delete(name);
     for (const name of watched.keys()) {
       const agent = !names.has(name) && !finished.has(name) && fleet.lookUp(name);

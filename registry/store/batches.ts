@@ -75,9 +75,10 @@ export class BatchRows extends Rows {
     return this.rows(sql, project, name);
   }
 
-  hasBusy(project: string, name: string): boolean {
-    const sql = `SELECT 1 FROM agents WHERE ${IN_BATCH} AND state IN ('queued', 'running') LIMIT 1`;
-    return this.parsed(sql, project, name).length > 0;
+  hasAny(project: string, name: string, state: State): boolean {
+    return (
+      this.column(`SELECT 1 FROM agents WHERE ${IN_BATCH} AND state = ?3 LIMIT 1`, project, name, state).length > 0
+    );
   }
 
   /** Gives whether it went. */

@@ -68,7 +68,7 @@ export class Queue {
 
   /** The running turn and the waiting ones. */
   get all(): Turn[] {
-    return this.run ? [this.run.turn, ...this.waiting] : [...this.waiting];
+    return this.run ? [this.run.turn].concat(this.waiting) : this.waiting.slice();
   }
 
   /** Urgent turns go first, the newest of them ahead; the others keep the order in which they were sent. */

@@ -172,3 +172,19 @@ test("a thousand are accepted, shown and stopped in as few characters as thirty,
   expect(size(started, waited, listed, stopped)).toBeLessThan(1000);
   first.release();
 });
+
+test("an agent that is done lets its conversation go while others wait, and a later message finds it again", async () => {
+  world.configure({ max_running: 1 });
+  const last = hold();
+  world.model.otherwise = (request) => (itemOf(request) === "item3" ? last(request) : "done");
+  await world.call("spawn", { agent_id: "lean", initial_prompt: BRIEF, each: numbered(3), background: true });
+  await last.reached;
+  expect([(await world.status("lean-item1")).pid, (await world.status("lean-item3")).pid]).toEqual([
+    undefined,
+    expect.any(Number),
+  ]);
+  last.release();
+  await world.call("wait", { agent_ids: ["lean"] });
+  await world.call("send", { agent_id: "lean-item1", message: "More" });
+  expect(world.seen().text).toContain("<<item1>>");
+});

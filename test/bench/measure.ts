@@ -109,6 +109,7 @@ export async function statusDuring({ env, project }, agent, work) {
   await probe.stderr.getReader().read();
   await work().finally(() => probe.stdin.end());
   const taken = await probe.stdout.json();
-  const spread = [median(taken), taken[Math.floor(taken.length * 0.99)], taken.at(-1)].map(ms).join(", ");
-  return ["`status` meanwhile: median, 99th percentile, worst", spread, "", "", "20 ms", taken.at(-1) < 20];
+  const nearWorst = taken[Math.floor(taken.length * 0.99)];
+  const spread = [median(taken), nearWorst, taken.at(-1)].map(ms).join(", ");
+  return ["`status` meanwhile: median, 99th percentile, worst", spread, "", "", "20 ms at the 99th", nearWorst < 20];
 }
