@@ -1,4 +1,5 @@
 import type { BackendEvent } from "../contract.ts";
+import { ReplyText } from "../reply-text.ts";
 import type { Blocks, StreamEvent, Tokens } from "./protocol.ts";
 
 /** The model's name on a message that Claude Code wrote itself, such as an error. */
@@ -15,10 +16,7 @@ export class Replies {
   /** Why the latest message ended. Nothing while it has not, or if it broke off. */
   #stopReason: string | undefined;
   #tokens: Tokens = {};
-  /** The text of the finished messages since the last tool call, and that of the latest message. */
-  #kept = "";
-  #latest = "";
-  #gap = "";
+  #text = new ReplyText((event) => this.emit(event));
 
   constructor(
     private readonly emit: (event: BackendEvent) => void,
@@ -35,7 +33,7 @@ export class Replies {
 
   piece({ type, message, delta, usage }: StreamEvent): void {
     if (message) this.#begin(message.id, true, message.usage);
-    if (delta?.text) this.#say(delta.text);
+    if (delta?.text) this.#text.say(delta.text);
     else this.emit({ type: "alive" });
     if (type !== "message_delta") return;
     this.#stopReason = delta?.stop_reason ?? undefined;
@@ -52,36 +50,23 @@ export class Replies {
       this.#stopReason = "end_turn";
       this.used(this.#tokens);
     }
-    for (const { text } of content) if (text && !this.#streamed) this.#say(text);
+    for (const { text } of content) if (!this.#streamed) this.#text.say(text);
     this.calls(content);
   }
 
   calls(content: Blocks): void {
     for (const { id, name, input } of content.filter(({ type }) => type === "tool_use")) {
       this.emit({ type: "tool_call", id, name, input });
-      this.#kept = this.#latest = this.#gap = "";
+      this.#text = new ReplyText(this.emit);
     }
   }
 
   #begin(id: string, streamed: boolean, tokens: Tokens = {}): void {
-    if (this.brokenOff && this.#latest) {
-      this.emit({ type: "restart" });
-      if (this.#kept) this.emit({ type: "text", text: this.#kept });
-    } else {
-      this.#kept += this.#latest;
-    }
     // A reply that reached its token limit goes on in the next message.
-    this.#gap = this.#kept && !this.atTokenLimit ? "\n\n" : "";
-    this.#latest = "";
+    this.#text.begin({ replaces: this.brokenOff, continues: this.atTokenLimit });
     this.#id = id;
     this.#streamed = streamed;
     this.#stopReason = undefined;
     this.#tokens = tokens;
-  }
-
-  #say(piece: string): void {
-    const text = this.#latest ? piece : this.#gap + piece;
-    this.#latest += text;
-    this.emit({ type: "text", text });
   }
 }

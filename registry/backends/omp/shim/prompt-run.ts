@@ -1,6 +1,7 @@
 import type { AgentSession, AgentSessionEvent } from "@oh-my-pi/pi-coding-agent";
 import type { BackendEvent, Prompt, TurnEnd } from "../../contract.ts";
 import { CUT_SHORT, failure, TOKEN_LIMIT } from "../../failures.ts";
+import { ReplyText } from "../../reply-text.ts";
 import { isPriced } from "./models.ts";
 import type { ProviderRefusal } from "./requests.ts";
 
@@ -20,10 +21,8 @@ export class PromptRun {
   readonly #steering = new Set<Promise<void>>();
   readonly #begun = Promise.withResolvers<void>();
   #last?: ModelReply;
-  /** The text of the finished replies since the last tool call. A steering message makes more than one. */
-  #said = "";
-  /** The text of the newest reply, so far. */
-  #saying = "";
+  /** A steering message makes it more than one message. */
+  #text = new ReplyText((event) => this.emit(event));
   #refusal?: ProviderRefusal;
   #stopping?: Promise<void>;
   #aborted = false;
@@ -83,11 +82,12 @@ export class PromptRun {
         this.#begun.resolve();
         break;
       case "message_start":
-        if (event.message.role === "assistant") this.#beginReply();
+        // After a reply that did not finish, omp asks for the same one again.
+        if (event.message.role === "assistant") this.#text.begin({ replaces: this.#last?.stopReason !== "stop" });
         break;
       case "message_update": {
         const update = event.assistantMessageEvent;
-        if (update.type === "text_delta") this.#say(update.delta);
+        if (update.type === "text_delta") this.#text.say(update.delta);
         else if (update.type.endsWith("_delta")) this.emit({ type: "alive" });
         break;
       }
@@ -95,8 +95,7 @@ export class PromptRun {
         if (event.message.role === "assistant") this.#endReply(event.message);
         break;
       case "tool_execution_start":
-        this.#said = "";
-        this.#saying = "";
+        this.#text = new ReplyText(this.emit);
         this.emit({ type: "tool_call", id: event.toolCallId, name: event.toolName, input: event.args });
         break;
       case "tool_execution_update":
@@ -109,24 +108,8 @@ export class PromptRun {
     }
   }
 
-  #beginReply(): void {
-    // After a reply that did not finish, omp asks for the same one again.
-    if (this.#saying && this.#last?.stopReason !== "stop") {
-      this.emit({ type: "restart" });
-      if (this.#said) this.emit({ type: "text", text: this.#said });
-    } else this.#said += this.#saying;
-    this.#saying = "";
-  }
-
-  #say(piece: string): void {
-    if (!piece) return;
-    const text = this.#said && !this.#saying ? `\n\n${piece}` : piece;
-    this.#saying += text;
-    this.emit({ type: "text", text });
-  }
-
   #endReply(reply: ModelReply): void {
-    if (!this.#saying) this.#say(textOf(reply.content));
+    if (!this.#text.latest) this.#text.say(textOf(reply.content));
     this.#last = reply;
     const { input, output, cacheRead, cacheWrite, cost } = reply.usage;
     if (input + output + cacheRead + cacheWrite === 0) return;
