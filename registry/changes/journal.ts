@@ -34,6 +34,8 @@ export type EndWrite = (shared?: boolean) => Promise<void>;
 interface Writing extends WriteOptions {
   entry: JournalEntry;
   writers: number;
+  /** More than one of the agent's calls has taken part. */
+  joined?: boolean;
 }
 
 /** A folder's rename ends thousands of writes together. Past this many, they let the daemon's other work through. */
@@ -139,6 +141,7 @@ export class Journal {
       const writing = begun ?? { ...options, entry: await this.#open(path, options), writers: 0 };
       writing.writers++;
       writing.arrives = options.arrives;
+      writing.joined = begun !== undefined;
       const all = this.#writing.getOrInsert(path, new Map()).set(this, writing);
       if (all.size > 1) for (const { entry } of all.values()) entry.author = "unattributed";
       return (shared) => {
@@ -244,7 +247,8 @@ export class Journal {
     const { entry, whole, arrives, fate } = writing;
     const stats = look(this.tree.file(entry.path));
     // A rename changes no content, so someone else has.
-    if (arrives && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives)) entry.author = "unattributed";
+    if (arrives && !writing.joined && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives))
+      entry.author = "unattributed";
     if (fate === "goes" && stats) this.tree.kept.unlink(entry.before, stats);
     // A large file may be written many times in a turn, so it is read once, when the entries are asked for.
     const later = stats && stats.size > SMALL && !stats.isDirectory() && !arrives && entry.author === "known";

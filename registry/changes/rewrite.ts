@@ -89,6 +89,7 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
     in: [],
     close: [],
   };
+  const filled = new Set(edits.flatMap(({ path, after }) => (after === ABSENT ? [] : foldersAbove(path))));
   let count = 0;
   const place = (): string => join(staging, `${count++}`);
   mkdirSync(staging, { mode: 0o700 });
@@ -100,7 +101,8 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       const was = permissionsOf(before);
       // A folder that its owner may not write to could neither be emptied nor filled.
       if ((was & 0o700) !== 0o700) steps.open.push({ act: "chmod", path: whole(path), was, mode: was | 0o700 });
-      if (!isFolder(after)) steps.remove.push({ act: "rmdir", path: whole(path), was: was | 0o700 });
+      if (!isFolder(after) && !filled.has(path))
+        steps.remove.push({ act: "rmdir", path: whole(path), was: was | 0o700 });
     } else if (before !== ABSENT) {
       const needed = lacking.get(before)?.length ?? 0;
       const moves = (moving.get(before)?.length ?? 0) < needed;

@@ -34,12 +34,17 @@ interface Effect extends Partial<WriteOptions> {
 
 const lookAt = (path: Path): Stats | undefined => look(Buffer.from(path, "latin1"));
 
+/** Git rewrites its index, if it may, even when it is only asked to show something. */
+function refreshesIndex({ thread, path }: HeldCall): boolean {
+  const showing = /^[^\0]*\0(-[cC]\0[^\0]*\0|--[^\0]*\0)*(status|diff|describe)\0/;
+  return path.endsWith("/index.lock") && showing.test(readText(`/proc/${thread}/cmdline`));
+}
+
 /** Programs try these in passing and do without them, so a refusal is no news. */
-function isIncidental({ act, thread, path }: HeldCall): boolean {
+function isIncidental({ act, path }: HeldCall): boolean {
   if (/\/(__pycache__|_tmp_\d+_[\da-f]+)(\/|$)/.test(path)) return true;
   // Git renews the time of an object that it borrows from the user's repository, or else writes its own.
-  if (act === "touch" && /\/objects\/(pack|[\da-f]{2})\/[^/]+$/.test(path)) return true;
-  return path.endsWith("/index.lock") && /\0(status|diff|describe)\0/.test(readText(`/proc/${thread}/cmdline`));
+  return act === "touch" && /\/objects\/(pack|[\da-f]{2})\/[^/]+$/.test(path);
 }
 
 /** Judges each write of an agent's commands as the watcher holds it, and records it in the journal. */
@@ -112,6 +117,8 @@ export class WatchedWrites implements Recorder, Judge {
     writeEnds.next(call);
     const { scope } = this.gate;
     if (call.act === "unreadable") return this.#refuse(call, "", "it came from a program that runs as another user");
+    // In a nested repository that would count as a change, and the user's next `git status` would stand in undo's way.
+    if (refreshesIndex(call)) return ERRNO.EACCES;
     const effects = await this.#effectsOf(call);
     for (const [at, effect] of effects.entries()) {
       if (at % 500 === 499) await singleFile();

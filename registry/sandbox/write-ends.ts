@@ -27,20 +27,16 @@ const EVENT: Partial<Record<HeldCall["act"], number>> = {
   chmod: ATTRIB,
 };
 
-interface Expected {
-  thread: number;
-  event: number;
-  /** The call has returned. Only an `open` is still expected then, until its file is closed. */
-  returned: boolean;
-}
-
 /** One agent's write to one path, from its first call until the last is carried out and the file is closed. */
 interface Pending {
   owner: object;
   /** Holds bytes, one to a character. */
   path: string;
   folder: number;
-  expected: Expected[];
+  /** The events that its calls have yet to cause. An event does not say whose it is, so these are only counted. */
+  expected: number[];
+  /** The threads whose calls may not have returned. */
+  calling: Set<number>;
   ends: EndWrite[];
   /** The threads that have opened the file, or moved it here while it was open. */
   openers: Set<number>;
@@ -52,6 +48,7 @@ interface Pending {
 }
 
 const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1);
+const isClose = (event: number): boolean => event === CLOSE_WRITE;
 const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
 /** Whether a thread has ended, or waits in a call of another kind. One that is running may be anywhere. */
@@ -89,12 +86,14 @@ export class WriteEnds {
     const earlier = this.#byThread.get(thread) ?? [];
     this.#byThread.delete(thread);
     for (const pending of earlier) {
-      pending.expected = pending.expected.filter((call) => call.thread !== thread || call.event === CLOSE_WRITE);
-      this.#settle(pending, (each) => each === thread);
+      pending.calling.delete(thread);
+      // What has caused no event by now has failed.
+      if (pending.calling.size === 0) pending.expected = pending.expected.filter(isClose);
+      this.#settle(pending);
     }
     // An earlier write to the same path may be over, and only waiting to be looked at.
     for (const owned of [...this.#byOwner.values()]) {
-      for (const pending of [owned.get(path), owned.get(from ?? "")]) if (pending) this.#settle(pending, hasMovedOn);
+      for (const pending of [owned.get(path), owned.get(from ?? "")]) if (pending) this.#settle(pending);
     }
   }
 
@@ -122,7 +121,7 @@ export class WriteEnds {
     const pending = this.#pending(owner, to, folderOf(isAlone ? to : from));
     pending.ends.push(end);
     for (const thread of [call.thread, ...(source?.openers ?? [])]) pending.openers.add(thread);
-    const opens = source?.expected.filter(({ event }) => event === CLOSE_WRITE).length || 1;
+    const opens = source?.expected.filter(isClose).length || 1;
     for (let count = 0; count < opens; count++) this.#await(pending, call, CLOSE_WRITE);
     if (source) this.#await(source, call, 0);
   }
@@ -131,7 +130,7 @@ export class WriteEnds {
   settle(owner: object, noneLeft = false): void {
     this.readEvents();
     for (const pending of [...(this.#byOwner.get(owner)?.values() ?? [])]) {
-      if (!noneLeft) this.#settle(pending, hasMovedOn);
+      if (!noneLeft) this.#settle(pending);
       else this.#end(pending);
     }
   }
@@ -148,14 +147,14 @@ export class WriteEnds {
           for (const owned of this.#byOwner.values()) for (const pending of owned.values()) touched.add(pending);
         }
         for (const pending of this.#byFolder.get(events.readInt32LE(at))?.get(name) ?? []) {
-          const explained = pending.expected.findIndex(({ event }) => event & mask);
+          const explained = pending.expected.findIndex((event) => event & mask);
           if (explained >= 0) pending.expected.splice(explained, 1);
           else if (mask & WRITES) pending.shared = true;
           touched.add(pending);
         }
       }
     }
-    for (const pending of touched) this.#settle(pending, hasMovedOn);
+    for (const pending of touched) this.#settle(pending);
   }
 
   /** If the user's inotify watches are used up, a write ends with its thread's next call, or with the command. */
@@ -164,14 +163,25 @@ export class WriteEnds {
       const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK;
       const folder = syscall("inotify_add_watch", this.inotify, cString(watched), events);
       const openers = new Set<number>();
-      const pending: Pending = { owner, path, folder, expected: [], ends: [], openers, shared: false, looks: 0 };
+      const pending: Pending = {
+        owner,
+        path,
+        folder,
+        expected: [],
+        calling: new Set(),
+        ends: [],
+        openers,
+        shared: false,
+        looks: 0,
+      };
       this.#byFolder.getOrInsert(folder, new Map()).getOrInsert(nameOf(path), new Set()).add(pending);
       return pending;
     });
   }
 
   #await(pending: Pending, { thread }: HeldCall, event: number): void {
-    pending.expected.push({ thread, event, returned: false });
+    pending.expected.push(event);
+    pending.calling.add(thread);
     this.#byThread.getOrInsert(thread, new Set()).add(pending);
     clearTimeout(pending.timer);
     Object.assign(pending, { looks: 0, timer: undefined, closedAt: undefined });
@@ -182,23 +192,23 @@ export class WriteEnds {
     const look = (): void => {
       pending.timer = undefined;
       this.readEvents();
-      this.#settle(pending, hasMovedOn);
+      this.#settle(pending);
     };
     pending.timer ??= setTimeout(look, Math.min(FIRST_LOOK_MS * 2 ** pending.looks++, LAST_LOOK_MS));
   }
 
-  #settle(pending: Pending, hasReturned: (thread: number) => boolean): void {
+  #settle(pending: Pending): void {
     if (this.#byOwner.get(pending.owner)?.get(pending.path) !== pending) return;
-    const state = this.#stateOf(pending, hasReturned);
+    const state = this.#stateOf(pending);
     if (state === "over") this.#end(pending);
     else if (state === "unsure") this.#lookLater(pending);
   }
 
-  #stateOf(pending: Pending, hasReturned: (thread: number) => boolean): "over" | "open" | "unsure" {
-    const { path, openers } = pending;
-    for (const call of pending.expected) call.returned ||= hasReturned(call.thread);
-    if (pending.expected.some(({ returned }) => !returned)) return "unsure";
-    const awaitsClose = pending.expected.some(({ event }) => event === CLOSE_WRITE);
+  #stateOf(pending: Pending): "over" | "open" | "unsure" {
+    const { path, openers, expected, calling } = pending;
+    for (const thread of calling) if (expected.length === 0 || hasMovedOn(thread)) calling.delete(thread);
+    if (calling.size > 0) return "unsure";
+    const awaitsClose = expected.some(isClose);
     if (openers.size === 0 || !(isOpenForWriting(path) ?? awaitsClose)) return "over";
     if (awaitsClose) return "open";
     pending.closedAt ??= performance.now();

@@ -170,3 +170,31 @@ test.each(sources)("by %s, a turn that ends while the store is full is undone on
   expect(await agent.undo({ files: ["a"] })).toMatchObject({ turn: 1, files: ["a"] });
   expect(world.read("a")).toBe("0");
 });
+
+test("an agent's processes that replace one file at the same time are one author", async () => {
+  await using world = project();
+  const [before, agent] = [world.state(), await world.agent()];
+  const writer = `perl -e 'for (1..200) { open F, ">", "t$$"; print F $_; close F; rename "t$$", "f" }'`;
+  expect(await agent.turn(`for _ in 1 2 3 4; do ${writer} & done; wait`)).toEqual(only("f"));
+  await agent.undo();
+  expect(world.state()).toEqual(before);
+});
+
+test("the user's file comes back into a folder that the agent made", async () => {
+  await using world = project();
+  const agent = await world.agent();
+  await agent.run("mkdir d");
+  world.write({ "d/mine": "user" });
+  await agent.run("rm d/mine");
+  await agent.endTurn();
+  await agent.undo();
+  expect(world.read("d/mine")).toBe("user");
+});
+
+test("git status in a nested repository changes nothing", async () => {
+  await using world = project();
+  world.shell("git init -q n; cd n; echo 1 > status; git add .; touch -d yesterday status");
+  const agent = await world.agent();
+  expect(await agent.turn("git -C n status; cd n; git diff")).toEqual(only());
+  expect((await agent.turn("cd n; echo 2 > status; git add status")).changed).toEqual(["n/.git/", "n/status"]);
+});
