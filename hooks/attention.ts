@@ -3,8 +3,8 @@ import { TAG_PREFIX } from "../registry/processes/tags.ts";
 import type { Need } from "../registry/schemas/results.ts";
 import { someOf } from "../registry/text.ts";
 import { findHome } from "../server/home.ts";
+import { bunProblem } from "../server/start/bun-version.ts";
 import { requireDependencies } from "../server/start/dependencies.ts";
-import { bunProblem } from "../server/start/version.ts";
 
 /** SessionStart: tells a new window, in one line, what still needs the user. It gives names, and no agent's words. */
 

@@ -1,4 +1,4 @@
-import { bunProblem } from "../server/start/version.ts";
+import { bunProblem } from "../server/start/bun-version.ts";
 
 /** PreToolUse: sends nameless subagent calls to deleg8. Whatever goes wrong here, the call goes ahead. */
 

@@ -1,5 +1,5 @@
-import { configFile, readSettings, userHome } from "../registry/config/files.ts";
 import { BUILT_IN, findProgram, fullPath, namedProgram } from "../registry/config/programs.ts";
+import { configFile, readSettings, userHome } from "../registry/config/settings-files.ts";
 import { findProject } from "../registry/git/project.ts";
 import type { Config } from "../registry/schemas/config.ts";
 import type { Env } from "../registry/schemas/home.ts";

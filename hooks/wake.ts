@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { findHome } from "../server/home.ts";
+import { bunProblem } from "../server/start/bun-version.ts";
 import { requireDependencies } from "../server/start/dependencies.ts";
-import { bunProblem } from "../server/start/version.ts";
 
 /** SessionStart and Stop: waits in the background for news of the window's agents, then wakes Claude by exiting 2. */
 

@@ -1,4 +1,4 @@
-import { bunProblem } from "../server/start/version.ts";
+import { bunProblem } from "../server/start/bun-version.ts";
 
 /** The skill or one of the commands is loading, so a `spawn` is likely. Its backend starts while Claude thinks. */
 

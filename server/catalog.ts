@@ -12,7 +12,7 @@ export interface Field {
   required?: string[];
 }
 
-export interface Entry extends Pick<Operation, "description" | "effect"> {
+export interface CatalogEntry extends Pick<Operation, "description" | "effect"> {
   tool?: { summary: string; positional: string[]; example: string };
   inputSchema: { type: "object"; properties: Record<string, Field>; required?: string[] };
 }
@@ -21,4 +21,4 @@ export interface Entry extends Pick<Operation, "description" | "effect"> {
  * The operations table as plain data, written by `bun run generate`. Clients read this and leave validation to the
  * daemon, which spares each start the loading of zod and the supervisor.
  */
-export const catalog = rows as Record<string, Entry>;
+export const catalog = rows as Record<string, CatalogEntry>;

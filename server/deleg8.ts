@@ -1,7 +1,7 @@
 #!/usr/bin/env -S bun --no-env-file --config=/dev/null --tsconfig-override=/dev/null
 import { messageOf, Refusal } from "../registry/refusal.ts";
+import { bunProblem } from "./start/bun-version.ts";
 import { requireDependencies } from "./start/dependencies.ts";
-import { bunProblem } from "./start/version.ts";
 
 try {
   const problem = bunProblem();

@@ -1,6 +1,6 @@
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { look } from "../files.ts";
-import { toPath } from "../git/paths.ts";
+import { toPath } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
 import type { AgentRecord, Place } from "../store/records.ts";
 import type { RewritePlan } from "../store/rewrites.ts";

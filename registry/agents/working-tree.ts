@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
 import { isRemote } from "../schemas/machines.ts";
 import { unseal } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
@@ -22,7 +22,7 @@ export async function prepareFiles(
     other.place.project.root === place.project.root ? other.place.key : [],
   );
   const readOnly = rules.sandbox === "read-only";
-  const breaksLinks = place.worktree && (await protectionsFor(rules, home, env)).watcher;
+  const breaksLinks = place.worktree && (await enforcementFor(rules, home, env)).watcher;
   const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unseal(setup, env) };
   const note = await workspace.prepare(steps, signal);
   if (note) record.note = [record.note, note].filter(Boolean).join("\n");

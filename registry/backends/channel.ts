@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
-import { LARGEST_MESSAGE } from "./frames.ts";
+import { LARGEST_MESSAGE } from "./json-lines.ts";
 
 export interface Channel {
   /** The socket's path, which a shim gets as `DELEG8_GATE` and passes to `ask`. */

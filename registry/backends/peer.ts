@@ -3,7 +3,7 @@ import { log } from "../log.ts";
 import type { Child } from "../processes/start.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { atMost } from "../waiting.ts";
-import { readFrames, writeFrame } from "./frames.ts";
+import { readMessages, writeMessage } from "./json-lines.ts";
 import { Liveness } from "./liveness.ts";
 
 const [METHOD_NOT_FOUND, INTERNAL_ERROR] = [-32601, -32603];
@@ -113,11 +113,11 @@ export class Peer {
   }
 
   #send(message: RpcMessage): void {
-    writeFrame(this.child, this.dialect.encode(message));
+    writeMessage(this.child, this.dialect.encode(message));
   }
 
   async #read(): Promise<void> {
-    for await (const sent of readFrames(this.child, this.handlers.printed)) {
+    for await (const sent of readMessages(this.child, this.handlers.printed)) {
       try {
         this.#receive(RpcMessage.parse(this.dialect.decode(sent)));
       } catch (error) {

@@ -1,7 +1,7 @@
 import type { Launch } from "./contract.ts";
 
 /** How long a process that hosts no conversation is kept for the next spawn. */
-const SPARE_MS = 60_000;
+const IDLE_MS = 60_000;
 
 export interface Poolable {
   readonly exited: Promise<unknown>;
@@ -46,7 +46,7 @@ export class Pool<H extends Poolable> {
       entry.expiry = setTimeout(() => {
         this.#forget(key, entry);
         void host.end();
-      }, SPARE_MS).unref();
+      }, IDLE_MS).unref();
     };
     return { host, release };
   }

@@ -1,4 +1,4 @@
-import type { Path } from "../git/paths.ts";
+import type { Path } from "../git/byte-paths.ts";
 import { paced, serially } from "../pace.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Journal } from "./journal.ts";

@@ -1,10 +1,10 @@
 import { basename, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { expandHome, userHome } from "../config/files.ts";
+import { expandHome, userHome } from "../config/settings-files.ts";
 import { look, readText } from "../files.ts";
-import { folderOf, foldersAbove, toPath, toText } from "../git/paths.ts";
+import { folderOf, foldersAbove, toPath, toText } from "../git/byte-paths.ts";
+import { gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
-import { gitIn } from "../git/run.ts";
 import { isWithin } from "../paths.ts";
 import type { Env, Home } from "../schemas/home.ts";
 

@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
 import { look } from "../files.ts";
-import { foldersAbove, type Path, sortedNames } from "../git/paths.ts";
+import { foldersAbove, type Path, sortedNames } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { paced, serially, singleFile } from "../pace.ts";
 import { messageOf } from "../refusal.ts";

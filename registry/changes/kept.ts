@@ -11,7 +11,7 @@ import {
 import { copyFile, open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { look, namesIn } from "../files.ts";
-import type { Git } from "../git/run.ts";
+import type { Git } from "../git/git.ts";
 import { paced } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";

@@ -1,6 +1,6 @@
 import { readdirSync, readlinkSync } from "node:fs";
 import { look } from "../files.ts";
-import type { Path } from "../git/paths.ts";
+import type { Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 
 // Only Linux shows these, and only for the user's own processes. The paths are absolute.

@@ -1,8 +1,8 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { look } from "../files.ts";
-import { toText } from "../git/paths.ts";
-import { asRecords, gitIn } from "../git/run.ts";
+import { toText } from "../git/byte-paths.ts";
+import { asRecords, gitIn } from "../git/git.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { someOf } from "../text.ts";
 import { namesOf } from "./journal.ts";

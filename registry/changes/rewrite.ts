@@ -2,7 +2,7 @@ import { chmodSync, constants, lstatSync, mkdirSync, readFileSync, symlinkSync }
 import { copyFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { look } from "../files.ts";
-import { foldersAbove, inWords, type Path, toPath, toText } from "../git/paths.ts";
+import { foldersAbove, inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { paced, serially } from "../pace.ts";
 import { isWithin, shown } from "../paths.ts";

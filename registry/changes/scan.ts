@@ -1,7 +1,7 @@
 import type { Stats } from "node:fs";
-import type { Path } from "../git/paths.ts";
+import type { Path } from "../git/byte-paths.ts";
+import { records } from "../git/git.ts";
 import { isCheckout } from "../git/project.ts";
-import { records } from "../git/run.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Seen } from "../store/snapshots.ts";
 import type { Kind } from "./ignores.ts";

@@ -1,9 +1,9 @@
 import { readdirSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { look } from "../files.ts";
-import { foldersAbove, onDisk, type Path, toText } from "../git/paths.ts";
+import { foldersAbove, onDisk, type Path, toText } from "../git/byte-paths.ts";
+import { type Git, gitIn } from "../git/git.ts";
 import { isCheckout } from "../git/project.ts";
-import { type Git, gitIn } from "../git/run.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";

@@ -1,4 +1,4 @@
-import { inWords, type Path, toPath } from "../git/paths.ts";
+import { inWords, type Path, toPath } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";

@@ -4,7 +4,7 @@ import { packageRoot } from "../processes/bun.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { reviewSchema } from "../schemas/review.ts";
-import { findFile, readSettings, userHome } from "./files.ts";
+import { findFile, readSettings, userHome } from "./settings-files.ts";
 
 interface Expert {
   prompt: string;

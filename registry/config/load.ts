@@ -3,7 +3,7 @@ import { Refusal } from "../refusal.ts";
 import { type Config, config } from "../schemas/config.ts";
 import type { Env } from "../schemas/home.ts";
 import { parse } from "../schemas/parse.ts";
-import { configFile, readSettings, userHome } from "./files.ts";
+import { configFile, readSettings, userHome } from "./settings-files.ts";
 import { keysNeedingTrust } from "./trust.ts";
 
 interface Parsed {

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { namesIn } from "../files.ts";
 import type { Env } from "../schemas/home.ts";
-import { resolvePath, userHome } from "./files.ts";
+import { resolvePath, userHome } from "./settings-files.ts";
 
 /** The built-in backends, in the order in which the first installed one is picked, each with a version that works. */
 export const INSTALL = {

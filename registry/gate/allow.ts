@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { expandHome } from "../config/files.ts";
+import { expandHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { isWithin, realPath } from "../paths.ts";

@@ -1,5 +1,5 @@
 import { isAbsolute, join } from "node:path";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import picomatch from "picomatch";
-import { expandHome } from "../config/files.ts";
+import { expandHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";

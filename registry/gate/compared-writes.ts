@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { Comparison, type Suspect } from "../changes/comparison.ts";
 import type { Journal } from "../changes/journal.ts";
 import { isFolder } from "../changes/versions.ts";
-import { toText } from "../git/paths.ts";
+import { toText } from "../git/byte-paths.ts";
 import { shown } from "../paths.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";

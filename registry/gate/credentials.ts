@@ -1,5 +1,5 @@
 import { isAbsolute, join } from "node:path";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from "node:path";
 import { look, namesIn, readText } from "../files.ts";
-import { gitIn, textRecords } from "../git/run.ts";
+import { gitIn, textRecords } from "../git/git.ts";
 import type { Env } from "../schemas/home.ts";
 import { learnEnvFile, redact } from "../secrets.ts";
 

@@ -1,7 +1,7 @@
 import { realPath } from "../paths.ts";
 import { endTagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import { mountsFor } from "./allow.ts";
 import { readCommand } from "./commands.ts";
@@ -148,7 +148,7 @@ export class AgentGate implements Gate, GateState {
 
   recording(): Promise<Recording> {
     const { rules, home, env, journal } = this.options;
-    this.#recording ??= protectionsFor(rules, home, env).then(async ({ sandbox, watcher }) => {
+    this.#recording ??= enforcementFor(rules, home, env).then(async ({ sandbox, watcher }) => {
       if (!watcher) return { sandbox, watcher, recorder: new ComparedWrites(this, journal, sandbox) };
       // The watcher's code calls into Linux as it loads.
       const { WatchedWrites } = await import("./watched-writes.ts");

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { readText } from "../files.ts";
 import { hostIn } from "../sandbox/hosts.ts";
 import type { Registry } from "../sandbox/registries.ts";

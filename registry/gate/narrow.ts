@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { walk } from "../changes/tree.ts";
 import { look } from "../files.ts";
-import { toText } from "../git/paths.ts";
+import { toText } from "../git/byte-paths.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { ANY_FOLDERS, type Glob, globsOf, type Segment } from "./globs.ts";

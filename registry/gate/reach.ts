@@ -2,7 +2,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { readText } from "../files.ts";
-import { toPath, toText } from "../git/paths.ts";
+import { toPath, toText } from "../git/byte-paths.ts";
 import { realPath } from "../paths.ts";
 import type { Tag } from "../processes/tags.ts";
 import type { Attempt, ReachLimits } from "../sandbox/attempts.ts";

@@ -3,7 +3,7 @@ import { cp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { EndWrite, Journal } from "../changes/journal.ts";
 import { ABSENT, isFolder } from "../changes/versions.ts";
-import { inWords, type Path, toText } from "../git/paths.ts";
+import { inWords, type Path, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";

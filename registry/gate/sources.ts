@@ -2,8 +2,8 @@ import { basename, join, relative } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { hasContent } from "../changes/versions.ts";
 import { namesIn, readText } from "../files.ts";
-import { toPath } from "../git/paths.ts";
-import { gitIn, textRecords } from "../git/run.ts";
+import { toPath } from "../git/byte-paths.ts";
+import { gitIn, textRecords } from "../git/git.ts";
 import {
   namesRegistries,
   questions,

@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import type { EndWrite, Journal } from "../changes/journal.ts";
 import { walk } from "../changes/tree.ts";
 import { look } from "../files.ts";
-import { toPath, toText } from "../git/paths.ts";
+import { toPath, toText } from "../git/byte-paths.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { meanings } from "./checks.ts";

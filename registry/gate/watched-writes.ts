@@ -3,7 +3,7 @@ import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
 import { SMALL } from "../changes/kept.ts";
 import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
-import { type Path, toPath, toText } from "../git/paths.ts";
+import { type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced, singleFile } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf } from "../refusal.ts";

@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
 import { paced } from "../pace.ts";
-import type { Path } from "./paths.ts";
+import type { Path } from "./byte-paths.ts";
 
 export interface IndexEntry {
   path: Path;

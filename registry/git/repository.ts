@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { paced } from "../pace.ts";
 import { succeeds } from "../waiting.ts";
-import type { Path } from "./paths.ts";
+import type { Path } from "./byte-paths.ts";
+import { type Git, records, textRecords } from "./git.ts";
 import { isCheckout } from "./project.ts";
-import { type Git, records, textRecords } from "./run.ts";
 
 export const SUBMODULE = "160000";
 

@@ -1,9 +1,9 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Env } from "../schemas/home.ts";
-import { foldersAbove, toPath } from "./paths.ts";
+import { foldersAbove, toPath } from "./byte-paths.ts";
+import { gitIn } from "./git.ts";
 import { findProject, isCheckout } from "./project.ts";
-import { gitIn } from "./run.ts";
 
 /** Whether the index has this very name, in any letter case: a file, a symlink or a submodule. */
 async function hasEntry(name: string, env: Env): Promise<boolean> {

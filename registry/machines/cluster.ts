@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { readSettings, resolvePath, userHome } from "../config/files.ts";
+import { readSettings, resolvePath, userHome } from "../config/settings-files.ts";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
@@ -7,7 +7,7 @@ import type { Kubernetes } from "../schemas/machines.ts";
 import { parse } from "../schemas/parse.ts";
 import { oneLine } from "../text.ts";
 import { Host, HostGone, type HostOwner } from "./host.ts";
-import { folderThere } from "./release.ts";
+import { folderThere } from "./send-release.ts";
 
 const LOOK_MS = 1000;
 const REQUEST_TIMEOUT = "--request-timeout=20s";
@@ -47,7 +47,7 @@ const listing = z.object({
     }),
   ),
 });
-type Item = z.infer<typeof listing>["items"][number];
+type ClusterObject = z.infer<typeof listing>["items"][number];
 
 /** One of deleg8's Jobs, which has one pod. */
 interface Job {
@@ -58,7 +58,7 @@ interface Job {
   problem?: string;
 }
 
-function problemOf({ status }: Item): string | undefined {
+function problemOf({ status }: ClusterObject): string | undefined {
   const unscheduled = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
   const states = [...status.initContainerStatuses, ...status.containerStatuses].map(({ state }) => state);
   const found =
@@ -194,7 +194,7 @@ export class Cluster {
   async #list(): Promise<void> {
     const text = await this.#run(["get", "jobs,pods", "--output=json", this.#selector]);
     const items = parse(listing, JSON.parse(text), "kubectl's answer").items;
-    const isOver = ({ metadata, status }: Item): boolean =>
+    const isOver = ({ metadata, status }: ClusterObject): boolean =>
       !!(metadata.deletionTimestamp || status.failed || status.succeeded) || /Succeeded|Failed/.test(`${status.phase}`);
     const alive = new Set<string>();
     for (const item of items.filter((item) => item.kind === "Job" && !isOver(item))) {

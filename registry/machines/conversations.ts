@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { isWithin } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 

@@ -2,7 +2,7 @@ import { appendFile, rm } from "node:fs/promises";
 import type { Kept } from "../changes/kept.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { ABSENT, isFolder, partsOf } from "../changes/versions.ts";
-import { toText } from "../git/paths.ts";
+import { toText } from "../git/byte-paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import { planEdits } from "../worktrees/apply.ts";

@@ -6,7 +6,7 @@ import type { Env } from "../schemas/home.ts";
 import { redact } from "../secrets.ts";
 import { oneLine } from "../text.ts";
 import { PING_MS, SILENCE_MS } from "./protocol.ts";
-import { archive, startScript } from "./release.ts";
+import { archive, startScript } from "./send-release.ts";
 
 const KEPT_ERRORS = 2000;
 /** Sending a release over a slow line takes this long at most. */

@@ -12,11 +12,11 @@ import { seal } from "../secrets.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import type { Turn } from "../turns/turn.ts";
+import { denylistOf, networkOf } from "./agent-rules.ts";
 import { type Call, settingOf } from "./call.ts";
 import { anotherModel } from "./choice.ts";
 import { readImages } from "./images.ts";
 import { newTurn, requireAbility } from "./messages.ts";
-import { denylistOf, networkOf } from "./rules.ts";
 
 /** Checks what `send` gives one agent, and hands it over. */
 

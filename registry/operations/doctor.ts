@@ -1,6 +1,6 @@
 import { adapterFor, backendNames, installedBackends, launchFor, type Setting } from "../backends/installed.ts";
-import { configFile, userHome } from "../config/files.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
+import { configFile, userHome } from "../config/settings-files.ts";
 import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
 import { describeNoSandbox, describeNoWatcher, describeUnconfined, probeMachine } from "../sandbox/probe.ts";
@@ -51,7 +51,7 @@ async function checkGit({ env, root }: Setting): Promise<Finding> {
 }
 
 /** Each is tried afresh, with a write that it must refuse. */
-async function checkProtections({ home, env, config }: Setting): Promise<Finding[]> {
+async function checkEnforcement({ home, env, config }: Setting): Promise<Finding[]> {
   const machine = await probeMachine(home, env);
   const isOff = config.watcher === false;
   const watching =
@@ -74,9 +74,9 @@ export async function doctor(call: Call): Promise<Diagnosis> {
   const { fleet, caller, configProblem } = call;
   const { env, folder } = caller;
   const setting = { config: fleet.config, env, home: fleet.home, root: fleet.root };
-  const [git, protections, machines, ...backends] = await Promise.all([
+  const [git, enforcement, machines, ...backends] = await Promise.all([
     checkGit(setting),
-    checkProtections(setting),
+    checkEnforcement(setting),
     Promise.all(checkMachines(call, setting)),
     ...backendNames(setting).map((name) => checkBackend(name, setting, folder)),
   ]);
@@ -84,7 +84,7 @@ export async function doctor(call: Call): Promise<Diagnosis> {
   const problem = configProblem ? messageOf(configProblem) : undefined;
   const checks = [
     git,
-    ...protections,
+    ...enforcement,
     verdict("config", problem, files.join(", ") || "none, so the defaults apply"),
     ...machines,
   ];

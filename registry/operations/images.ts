@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
-import { resolvePath } from "../config/files.ts";
+import { resolvePath } from "../config/settings-files.ts";
 import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";

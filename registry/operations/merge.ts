@@ -2,14 +2,14 @@ import type { Agent } from "../agents/agent.ts";
 import { runShell } from "../processes/shell.ts";
 import { newTag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import { redact, unseal } from "../secrets.ts";
 import { clip, duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { fitting } from "./batch-view.ts";
 import type { Call } from "./call.ts";
-import { filesView, whileResting } from "./files.ts";
+import { filesView, whileResting } from "./moving-work.ts";
 
 /** Other merges wait for a check, so it must end even where the agent has no `timeout_ms`. */
 const LONGEST_CHECK_MS = 3_600_000;
@@ -62,7 +62,7 @@ function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput)
     };
     const isChecked = verify && place.worktree;
     const files = await workspace.merge(
-      isChecked ? { run, breaksLinks: (await protectionsFor(rules, fleet.home, caller.env)).watcher } : undefined,
+      isChecked ? { run, breaksLinks: (await enforcementFor(rules, fleet.home, caller.env)).watcher } : undefined,
     );
     return filesView(call, agent_id, files, files.length === 0 ? "There was nothing to merge." : note);
   });

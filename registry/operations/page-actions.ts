@@ -18,7 +18,7 @@ import { undo } from "./undo.ts";
 
 /** The page's buttons. A dialog shows a plan, and the action then touches what the plan names or nothing. */
 
-interface Step {
+interface PageStep {
   plan: Omit<Plan, "stamp">;
   /** What else must stay the same until the user has answered. */
   depends?: unknown;
@@ -26,7 +26,7 @@ interface Step {
   run(input: ActInput): Promise<string>;
 }
 
-function endTurn(agent: Agent, turn: Turn | undefined): Step {
+function endTurn(agent: Agent, turn: Turn | undefined): PageStep {
   if (!turn) throw new Refusal("Nothing was stopped: that turn is no longer running or waiting.");
   const { queue } = agent;
   const { id, number } = turn.record;
@@ -44,7 +44,7 @@ function endTurn(agent: Agent, turn: Turn | undefined): Step {
   };
 }
 
-function remove(call: Call, { record, queue, run }: Agent): Step {
+function remove(call: Call, { record, queue, run }: Agent): PageStep {
   return {
     plan: { turn: run?.turn.record.number, waiting: queue.waiting.map(messageText) },
     depends: record.runs,
@@ -55,7 +55,7 @@ function remove(call: Call, { record, queue, run }: Agent): Step {
   };
 }
 
-async function mergeWork(call: Call, agent_id: string, workspace: Workspace): Promise<Step> {
+async function mergeWork(call: Call, agent_id: string, workspace: Workspace): Promise<PageStep> {
   const files = await workspace.planMerge();
   if (files.length === 0) throw new Refusal("There is nothing to merge.");
   return {
@@ -69,7 +69,7 @@ async function mergeWork(call: Call, agent_id: string, workspace: Workspace): Pr
   };
 }
 
-async function undoTurn(call: Call, { record }: Agent, workspace: Workspace): Promise<Step> {
+async function undoTurn(call: Call, { record }: Agent, workspace: Workspace): Promise<PageStep> {
   const { turn, files, merged, left, lost } = await workspace.planUndo();
   const earlier = turn < call.fleet.store.frames.last(record.key).turn;
   return {
@@ -81,7 +81,7 @@ async function undoTurn(call: Call, { record }: Agent, workspace: Workspace): Pr
   };
 }
 
-function redoTurn(call: Call, { record }: Agent): Step {
+function redoTurn(call: Call, { record }: Agent): PageStep {
   const { store, root } = call.fleet;
   const last = store.journal.lastUndo(record.key);
   if (!last) throw new Refusal("There is nothing to redo.");
@@ -97,7 +97,7 @@ function redoTurn(call: Call, { record }: Agent): Step {
   };
 }
 
-function stepFor(call: Call, agent: Agent, { action, turn }: PlanInput): Step | Promise<Step> {
+function stepFor(call: Call, agent: Agent, { action, turn }: PlanInput): PageStep | Promise<PageStep> {
   const { record, queue } = agent;
   if (action === "stop") return endTurn(agent, queue.all[0]);
   const named = queue.waiting.find((each) => each.record.id === turn);
@@ -110,7 +110,7 @@ function stepFor(call: Call, agent: Agent, { action, turn }: PlanInput): Step | 
   return action === "undo" ? undoTurn(call, agent, workspace) : mergeWork(call, record.name, workspace);
 }
 
-async function stamped(call: Call, input: PlanInput): Promise<Step & { stamp: string }> {
+async function stamped(call: Call, input: PlanInput): Promise<PageStep & { stamp: string }> {
   const agent = findByKey(call, input);
   const step = await stepFor(call, agent, input);
   return { ...step, stamp: Bun.hash(JSON.stringify([step.plan, step.depends, agent.record.runs])).toString(36) };

@@ -2,7 +2,7 @@ import { isAbsolute } from "node:path";
 import { removeAgent } from "../agents/remove.ts";
 import { BUILT_IN } from "../config/programs.ts";
 import { redactDiff } from "../gate/env-files.ts";
-import { toPath } from "../git/paths.ts";
+import { toPath } from "../git/byte-paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { type Reviewed, type ReviewInput, reviewAnswer, reviewSchema } from "../schemas/review.ts";

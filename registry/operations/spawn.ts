@@ -5,7 +5,7 @@ import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
@@ -51,7 +51,7 @@ export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
   }
   const warnings = [...notes, ...overlaps(call.fleet, agent.record)];
   if (turn) return answer(call, agent, turn, input.background ?? call.fleet.config.background, warnings);
-  const { warning: problem } = await protectionsFor(agent.record.spec.rules, call.fleet.home, call.caller.env);
+  const { warning: problem } = await enforcementFor(agent.record.spec.rules, call.fleet.home, call.caller.env);
   return agentView(call, agent, undefined, problem ? [...warnings, problem] : warnings);
 }
 

@@ -2,7 +2,7 @@ import { realpathSync, statSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor, launchOf, type Setting } from "../backends/installed.ts";
 import { loadExpert } from "../config/experts.ts";
-import { resolvePath } from "../config/files.ts";
+import { resolvePath } from "../config/settings-files.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
@@ -11,11 +11,11 @@ import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts"
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { NOTHING } from "../turns/usage.ts";
+import { rulesOf } from "./agent-rules.ts";
 import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
-import { rulesOf } from "./rules.ts";
 
 interface BuiltSpec {
   spec: Spec;

@@ -9,7 +9,7 @@ import type { AgentRecord } from "../store/records.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { fitting } from "./batch-view.ts";
 import type { Call } from "./call.ts";
-import { filesView, whileResting } from "./files.ts";
+import { filesView, whileResting } from "./moving-work.ts";
 import { compact, roomFor } from "./views.ts";
 
 /** Results name files from the top of the tree. An absolute path may lead into the agent's tree or the project. */

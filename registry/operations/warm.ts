@@ -1,9 +1,9 @@
 import { adapterFor, launchFor } from "../backends/installed.ts";
 import { learnEnvFiles } from "../gate/env-files.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
+import { rulesOf } from "./agent-rules.ts";
 import { type Call, settingOf } from "./call.ts";
 import { pickBackend } from "./choice.ts";
-import { rulesOf } from "./rules.ts";
 
 /** Does ahead of a `spawn` what its first turn would wait for. The backend's process then stays for a minute. */
 export async function warm(call: Call): Promise<Record<string, never>> {
@@ -13,7 +13,7 @@ export async function warm(call: Call): Promise<Record<string, never>> {
   const launch = launchFor(backend, setting);
   await Promise.all([
     adapterFor(backend).then((adapter) => adapter.warm?.(launch, call.caller.folder)),
-    protectionsFor(rulesOf({}, setting), home, env),
+    enforcementFor(rulesOf({}, setting), home, env),
     learnEnvFiles(root, env),
   ]);
   return {};

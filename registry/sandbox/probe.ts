@@ -131,7 +131,7 @@ export function describeUnconfined({ sandbox, watcher }: ProbeResult, rules?: Ru
 }
 
 /** `full-access` has neither: the watcher would keep `sudo` from working. */
-export async function protectionsFor(rules: Rules, home: Home, env: Env): Promise<Enforcement> {
+export async function enforcementFor(rules: Rules, home: Home, env: Env): Promise<Enforcement> {
   if (rules.sandbox === "full-access") return { watcher: false };
   const found = await knownResult(home, env);
   const machine = rules.watcher === false ? { ...found, watcher: false, watcherProblem: undefined } : found;

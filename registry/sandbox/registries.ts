@@ -1,5 +1,5 @@
 import { basename, join } from "node:path";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { readText } from "../files.ts";
 import { Memo } from "../memo.ts";
 import { tagged } from "../processes/tags.ts";

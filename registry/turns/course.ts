@@ -2,7 +2,7 @@ import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
-import { protectionsFor } from "../sandbox/probe.ts";
+import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { redact, unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
@@ -46,7 +46,7 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   const { result } = run.turn.record;
   const [prepared, { sandbox, watcher, warning }] = await Promise.all([
     agent.prepare(launch, run.signal),
-    protectionsFor(agent.record.spec.rules, launch.home, launch.env),
+    enforcementFor(agent.record.spec.rules, launch.home, launch.env),
   ]);
   result.warning = warning;
   await singleFile();

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { userHome } from "../config/files.ts";
+import { userHome } from "../config/settings-files.ts";
 import { hiddenPaths } from "../gate/credentials.ts";
 import type { Machines } from "../machines/machines.ts";
 import type { Address, Limits, Order } from "../machines/protocol.ts";

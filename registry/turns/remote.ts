@@ -1,5 +1,5 @@
 import type { TurnEnd } from "../backends/contract.ts";
-import { toText } from "../git/paths.ts";
+import { toText } from "../git/byte-paths.ts";
 import { conversationPin } from "../machines/conversations.ts";
 import { fetchFiles, mayArrive } from "../machines/fetch-files.ts";
 import { type Host, HostGone } from "../machines/host.ts";

@@ -3,7 +3,7 @@ import { mergeFile } from "../changes/merge-file.ts";
 import type { Rewrite } from "../changes/rewrite.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, isFolder, joined, modeOf, partsOf } from "../changes/versions.ts";
-import { foldersAbove, inWords, type Path } from "../git/paths.ts";
+import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";

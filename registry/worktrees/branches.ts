@@ -1,8 +1,8 @@
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, joined, pathsOf } from "../changes/versions.ts";
-import { inWords, onDisk, type Path, sortedNames, toText } from "../git/paths.ts";
+import { inWords, onDisk, type Path, sortedNames, toText } from "../git/byte-paths.ts";
+import type { Git } from "../git/git.ts";
 import { commitOf, isAncestor } from "../git/repository.ts";
-import type { Git } from "../git/run.ts";
 import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";

@@ -16,7 +16,7 @@ import { settledStamp } from "../changes/scan.ts";
 import type { Tree } from "../changes/tree.ts";
 import { hasContent, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
-import { folderOf, foldersAbove, inWords, onDisk, type Path, toText } from "../git/paths.ts";
+import { folderOf, foldersAbove, inWords, onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { commitOf, type Entries, entriesOf, SUBMODULE, uncommittedIn } from "../git/repository.ts";
 import { paced, serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";

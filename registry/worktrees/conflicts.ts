@@ -4,7 +4,7 @@ import { mergeFile } from "../changes/merge-file.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, joined, partsOf, pathsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
-import { type Path, toText } from "../git/paths.ts";
+import { type Path, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 

@@ -2,9 +2,9 @@ import { constants, existsSync, readFileSync, readlinkSync, rmSync, symlinkSync,
 import { copyFile, link, mkdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { look } from "../files.ts";
-import { foldersAbove } from "../git/paths.ts";
+import { foldersAbove } from "../git/byte-paths.ts";
+import { gitIn, textRecords } from "../git/git.ts";
 import { submodulesOf } from "../git/repository.ts";
-import { gitIn, textRecords } from "../git/run.ts";
 import { inParallel, paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";

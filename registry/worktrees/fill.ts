@@ -2,7 +2,7 @@ import { mkdir } from "node:fs/promises";
 import { rewrite } from "../changes/rewrite.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT } from "../changes/versions.ts";
-import { onDisk, type Path } from "../git/paths.ts";
+import { onDisk, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";

@@ -4,8 +4,8 @@ import type { Kept } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import { type Tree, walk } from "../changes/tree.ts";
 import { ABSENT } from "../changes/versions.ts";
-import { folderOf, type Path } from "../git/paths.ts";
-import { records } from "../git/run.ts";
+import { folderOf, type Path } from "../git/byte-paths.ts";
+import { records } from "../git/git.ts";
 import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 

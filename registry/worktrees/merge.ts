@@ -1,9 +1,9 @@
 import { namesOf } from "../changes/journal.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { reversed } from "../changes/versions.ts";
-import { inWords } from "../git/paths.ts";
+import { inWords } from "../git/byte-paths.ts";
+import { records } from "../git/git.ts";
 import { uncommittedIn } from "../git/repository.ts";
-import { records } from "../git/run.ts";
 import { log } from "../log.ts";
 import { serially } from "../pace.ts";
 import { messageOf, Refusal } from "../refusal.ts";

@@ -1,5 +1,5 @@
 import { pathsOf } from "../changes/versions.ts";
-import { inWords, type Path } from "../git/paths.ts";
+import { inWords, type Path } from "../git/byte-paths.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
 import { hasMarkers } from "./conflicts.ts";
 import { BEFORE } from "./git-folder.ts";

@@ -1,5 +1,5 @@
 import type { Tree } from "../changes/tree.ts";
-import type { Path } from "../git/paths.ts";
+import type { Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";

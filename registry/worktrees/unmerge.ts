@@ -10,7 +10,7 @@ import {
   type WithoutEdit,
 } from "../changes/undo.ts";
 import { joined, pathsOf, reversed } from "../changes/versions.ts";
-import { inWords, type Path, toPath } from "../git/paths.ts";
+import { inWords, type Path, toPath } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";

@@ -3,7 +3,7 @@ import type { Journal } from "../changes/journal.ts";
 import type { Fate } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, hasContent, joined, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
-import type { Path } from "../git/paths.ts";
+import type { Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Store } from "../store/store.ts";

@@ -4,7 +4,7 @@ import { journalPatch } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
 import { joined, pathsOf } from "../changes/versions.ts";
-import { inWords, toPath } from "../git/paths.ts";
+import { inWords, toPath } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
 import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";

@@ -5,7 +5,7 @@ import type { Fate } from "../changes/kept.ts";
 import { patchOf } from "../changes/patch.ts";
 import type { Tree } from "../changes/tree.ts";
 import { joined } from "../changes/versions.ts";
-import { onDisk, type Path } from "../git/paths.ts";
+import { onDisk, type Path } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { Refusal } from "../../registry/refusal.ts";
 import { limits, pastLimit } from "../../registry/schemas/limits.ts";
 import { shellQuote } from "../../registry/text.ts";
-import { catalog, type Entry } from "../catalog.ts";
+import { type CatalogEntry, catalog } from "../catalog.ts";
 import { argumentFor, optionsFor } from "./fields.ts";
 
 const PROMPTS = ["initial_prompt", "message"];
@@ -55,7 +55,7 @@ async function run(command: Command): Promise<void> {
 
 /** Makes each tool a subcommand. */
 export function addTools(program: Command): void {
-  for (const [name, { tool, description, inputSchema }] of Object.entries<Entry>(catalog)) {
+  for (const [name, { tool, description, inputSchema }] of Object.entries<CatalogEntry>(catalog)) {
     if (!tool) continue;
     const command = program.command(name).description(description).summary(tool.summary);
     for (const [field, schema] of Object.entries(inputSchema.properties)) {

@@ -1,5 +1,5 @@
 import { messageOf } from "../../registry/refusal.ts";
-import { bunProblem } from "../start/version.ts";
+import { bunProblem } from "../start/bun-version.ts";
 
 // Another machine's daemon starts this, through ssh or kubectl exec, in the folder that holds all of its things here.
 

@@ -1,4 +1,4 @@
-import { readFrames, writeFrame } from "../../registry/backends/frames.ts";
+import { readMessages, writeMessage } from "../../registry/backends/json-lines.ts";
 import { logTo } from "../../registry/log.ts";
 import { startProcess } from "../../registry/processes/start.ts";
 
@@ -10,7 +10,7 @@ function start([program, ...args], { project, env }, more = {}) {
   const child = startProcess([Bun.which(program, { PATH: env.PATH }), ...args], project, { ...env, ...more });
   const waiters = new Set();
   void (async () => {
-    for await (const frame of readFrames(child)) {
+    for await (const frame of readMessages(child)) {
       for (const waiter of waiters) if (waiter.test(frame) && waiters.delete(waiter)) waiter.resolve(frame);
     }
   })();
@@ -19,12 +19,12 @@ function start([program, ...args], { project, env }, more = {}) {
   async function request(method, params) {
     const id = ++lastId;
     const answer = next((frame) => frame.id === id && !frame.method);
-    writeFrame(child, { jsonrpc: "2.0", id, method, params });
+    writeMessage(child, { jsonrpc: "2.0", id, method, params });
     const { result, error } = await answer;
     if (error) throw new Error(`${program} ${method}: ${JSON.stringify(error)}`);
     return result;
   }
-  return { next, request, send: (frame) => writeFrame(child, frame), handle: { pid: child.pid, end: child.end } };
+  return { next, request, send: (frame) => writeMessage(child, frame), handle: { pid: child.pid, end: child.end } };
 }
 
 async function acp(argv, world, env) {

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
-import { readFrames } from "../../registry/backends/frames.ts";
+import { readMessages } from "../../registry/backends/json-lines.ts";
 import { limits } from "../../registry/schemas/limits.ts";
 import { hold } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
@@ -22,7 +22,7 @@ const call = async (name, input) => (await ask("tools/call", { name, arguments: 
 beforeAll(() => {
   server = Bun.spawn([...deleg8Command, "mcp"], { cwd: world.project, env: world.env, stdin: "pipe" });
   void (async () => {
-    for await (const frame of readFrames(server)) heard.push(frame);
+    for await (const frame of readMessages(server)) heard.push(frame);
   })();
 });
 afterAll(() => server.kill());

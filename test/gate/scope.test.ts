@@ -3,7 +3,7 @@ import { chmodSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync 
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { narrowedPlan } from "../../registry/gate/narrow.ts";
-import { protectionsFor } from "../../registry/sandbox/probe.ts";
+import { enforcementFor } from "../../registry/sandbox/probe.ts";
 import { seatbeltArguments } from "../../registry/sandbox/seatbelt.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
 import { defaultRules, gatedAgent, withoutSandbox } from "./gated-agent.ts";
@@ -246,7 +246,7 @@ test("the user's MCP tools need allow_tools below full-access", async () => {
 describe("without an OS sandbox", () => {
   test("the warning names the cause, what holds and the cure, while a bare PATH is no problem", async () => {
     using place = scratch({ git: false });
-    const warning = async (env, more) => (await protectionsFor({ ...defaultRules, ...more }, place.home, env)).warning;
+    const warning = async (env, more) => (await enforcementFor({ ...defaultRules, ...more }, place.home, env)).warning;
     expect(await warning(withoutSandbox(place))).toMatch(/uid map.*AppArmor.*watcher still holds/);
     expect(await warning(withoutSandbox(place), { watcher: false })).toContain("Only the gate applies");
     expect(await warning({ PATH: "/nowhere" })).toBeUndefined();

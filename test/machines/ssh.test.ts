@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "bun:test";
 import { existsSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { toPath } from "../../registry/git/paths.ts";
+import { toPath } from "../../registry/git/byte-paths.ts";
 import { mayArrive } from "../../registry/machines/fetch-files.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { eventually, isAlive } from "../support/scratch.ts";

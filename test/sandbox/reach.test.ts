@@ -4,7 +4,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Server } from "proxy-chain";
 import { redactDiff } from "../../registry/gate/env-files.ts";
-import { protectionsFor } from "../../registry/sandbox/probe.ts";
+import { enforcementFor } from "../../registry/sandbox/probe.ts";
 import { SEATBELT, seatbeltArguments } from "../../registry/sandbox/seatbelt.ts";
 import { redact } from "../../registry/secrets.ts";
 import { defaultRules, gatedAgent, withoutSandbox } from "../gate/gated-agent.ts";
@@ -245,7 +245,7 @@ namespaced(import.meta.path, "commands reach only what the rules allow", () => {
   test("what cannot be enforced is said", async () => {
     using place = scratch();
     const warning = async (rules) =>
-      (await protectionsFor({ ...defaultRules, ...rules }, place.home, place.env)).warning;
+      (await enforcementFor({ ...defaultRules, ...rules }, place.home, place.env)).warning;
     expect(await warning({})).toBeUndefined();
     expect(await warning({ watcher: false })).toMatch(/signal your processes.*any host/);
   });

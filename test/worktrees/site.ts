@@ -3,7 +3,7 @@ import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Comparison } from "../../registry/changes/comparison.ts";
 import { rollBackRewrites } from "../../registry/changes/rewrite.ts";
-import { toPath } from "../../registry/git/paths.ts";
+import { toPath } from "../../registry/git/byte-paths.ts";
 import { findProject } from "../../registry/git/project.ts";
 import { storeFile } from "../../registry/schemas/home.ts";
 import { Store } from "../../registry/store/store.ts";

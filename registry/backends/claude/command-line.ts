@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { userHome } from "../../config/files.ts";
+import { userHome } from "../../config/settings-files.ts";
 import { readText } from "../../files.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import type { Env } from "../../schemas/home.ts";

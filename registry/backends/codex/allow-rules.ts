@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { userHome } from "../../config/files.ts";
+import { userHome } from "../../config/settings-files.ts";
 import { namesIn, readText } from "../../files.ts";
 import { ancestors } from "../../paths.ts";
 import type { Env } from "../../schemas/home.ts";

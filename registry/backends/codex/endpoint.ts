@@ -1,6 +1,6 @@
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import type { Opening } from "../contract.ts";
-import { LARGEST_MESSAGE } from "../frames.ts";
+import { LARGEST_MESSAGE } from "../json-lines.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
 import { SERVER } from "./settings.ts";
 

@@ -7,7 +7,7 @@ import { Refusal } from "../../refusal.ts";
 import { parseJson } from "../../text.ts";
 import { newestFirst } from "../acp/session.ts";
 import type { StoredSession } from "../contract.ts";
-import { lines } from "../frames.ts";
+import { lines } from "../json-lines.ts";
 
 // Gemini CLI cannot list or fork conversations over ACP, so this works on its files: one JSON record a line, in
 // tmp/<project>/chats/session-<time>-<start of the id>.jsonl.

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { McpServerStdio } from "@agentclientprotocol/sdk/unstable";
 import { z } from "zod";
-import { userHome } from "../../config/files.ts";
+import { userHome } from "../../config/settings-files.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { LONGEST_TIMER_MS } from "../../schemas/limits.ts";

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { userHome } from "../../config/files.ts";
+import { userHome } from "../../config/settings-files.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
 import { Pool } from "../pool.ts";

@@ -9,7 +9,7 @@ import { messageOf, Refusal } from "../../refusal.ts";
 import { atMost } from "../../waiting.ts";
 import type { BackendEvent, Launch } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { readFrames } from "../frames.ts";
+import { readMessages } from "../json-lines.ts";
 import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
 import type { ShimMethods, ShimQuestion } from "./protocol.ts";
@@ -119,7 +119,7 @@ function shimOf(child: Child, connection: Promise<Socket[]>): Promise<Socket> {
   connection.then(([socket]) => resolve(socket as Socket), reject);
   void child.exited.then((reason) => reject(new Error(reason)));
   (async () => {
-    for await (const message of readFrames(child)) {
+    for await (const message of readMessages(child)) {
       if (Object(message).type !== "ready" || (await atMost(CONNECT_MS, connection))) continue;
       reject(new Error("deleg8's gate did not load, so nothing was run."));
     }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { userHome } from "../../config/files.ts";
+import { userHome } from "../../config/settings-files.ts";
 import { realHome } from "../../gate/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";

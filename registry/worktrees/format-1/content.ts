@@ -1,8 +1,8 @@
 import type { Tree } from "../../changes/tree.ts";
 import { ABSENT, hasContent, modeOf, partsOf, unread } from "../../changes/versions.ts";
-import type { Path } from "../../git/paths.ts";
+import type { Path } from "../../git/byte-paths.ts";
+import type { Git } from "../../git/git.ts";
 import { entriesOf } from "../../git/repository.ts";
-import type { Git } from "../../git/run.ts";
 import type { Edit, Version } from "../../schemas/edits.ts";
 import type { OldSnapshot } from "./old-files.ts";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { namesIn, readText } from "../../files.ts";
-import type { Path } from "../../git/paths.ts";
+import type { Path } from "../../git/byte-paths.ts";
 import type { Edit, Version } from "../../schemas/edits.ts";
 
 // What release 0.1.0 kept in `snapshots/`: a folder for each project, with a git folder, `layout`, `merged` and a folder

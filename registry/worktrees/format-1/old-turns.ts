@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { ABSENT, isFolder, modeOf } from "../../changes/versions.ts";
-import { foldersAbove, type Path } from "../../git/paths.ts";
-import { records } from "../../git/run.ts";
+import { foldersAbove, type Path } from "../../git/byte-paths.ts";
+import { records } from "../../git/git.ts";
 import { paced } from "../../pace.ts";
 import type { JournalEntry, Version } from "../../schemas/edits.ts";
 import type { Store } from "../../store/store.ts";

@@ -1,6 +1,6 @@
 import { ABSENT, hasContent, isUnread, partsOf } from "../../changes/versions.ts";
+import type { Git } from "../../git/git.ts";
 import { commitOf, entriesOf } from "../../git/repository.ts";
-import type { Git } from "../../git/run.ts";
 import { paced } from "../../pace.ts";
 import type { Version } from "../../schemas/edits.ts";
 import type { WorkEdit, WorktreeRecord } from "../../store/worktrees.ts";

@@ -10,10 +10,10 @@ import { call, change, NoAnswer } from "./api.ts";
 import { chosenAgent } from "./fleet-state.ts";
 import { Path } from "./parts.tsx";
 
-type Action = PlanInput["action"];
+type PageAction = PlanInput["action"];
 
 interface Question {
-  action: Action;
+  action: PageAction;
   /** The waiting message, for `withdraw`. */
   turn?: number;
   plans: { agent: AgentState; plan: Plan }[];
@@ -22,7 +22,7 @@ interface Question {
 const MOST_LISTED = 200;
 
 /** The button, the question, and what follows from it. */
-const WORDS: Record<Action, (name: string, plan: Plan) => [button: string, title: string, effect: string]> = {
+const WORDS: Record<PageAction, (name: string, plan: Plan) => [button: string, title: string, effect: string]> = {
   stop: (name, { turn }) =>
     turn
       ? ["Stop", `Stop turn ${turn} of ${name}?`, "It keeps its edits and its conversation."]
@@ -50,7 +50,7 @@ const WORDS: Record<Action, (name: string, plan: Plan) => [button: string, title
 const question = signal<Question>();
 
 /** Finds out what the action would touch, and asks the user about exactly that. */
-export async function ask(action: Action, agents: AgentState[], turn?: number): Promise<void> {
+export async function ask(action: PageAction, agents: AgentState[], turn?: number): Promise<void> {
   const chosen = chosenAgent.peek();
   const plans: Question["plans"] = [];
   for (const agent of agents) {

@@ -1,6 +1,6 @@
 import type { Setting } from "../backends/installed.ts";
 import { defaults } from "../config/defaults.ts";
-import { resolvePath } from "../config/files.ts";
+import { resolvePath } from "../config/settings-files.ts";
 import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
 import type { Config } from "../schemas/config.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";

@@ -23,7 +23,7 @@ export async function* lines(bytes: AsyncIterable<Uint8Array>, tooLong?: () => P
 }
 
 /** The JSON objects that a process prints, one a line. Any other line goes to `printed`, and then to the log. */
-export async function* readFrames(child: Child, printed?: (line: string) => void): AsyncGenerator<object> {
+export async function* readMessages(child: Child, printed?: (line: string) => void): AsyncGenerator<object> {
   const tooLong = (): Promise<void> => {
     log(`process ${child.pid} sent a message of over ${LARGEST_MESSAGE} bytes and was ended`);
     return child.end();
@@ -38,6 +38,6 @@ export async function* readFrames(child: Child, printed?: (line: string) => void
   }
 }
 
-export function writeFrame(child: Child, message: object): void {
+export function writeMessage(child: Child, message: object): void {
   child.write(`${JSON.stringify(message)}\n`);
 }

@@ -2,7 +2,7 @@ import { systemPath } from "../processes/path.ts";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { toText } from "./paths.ts";
+import { toText } from "./byte-paths.ts";
 
 const LONGEST_OUTPUT = 64 * 2 ** 20;
 /** The caller's other GIT_ variables point at some repository, index or program, which need not be the project's. */

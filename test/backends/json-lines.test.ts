@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { readFrames } from "../../registry/backends/frames.ts";
+import { readMessages } from "../../registry/backends/json-lines.ts";
 
 const FRAMES = [{ text: "line\u2028separator" }, { text: "漢字 and 🦆" }];
 const [first, second] = FRAMES.map((frame) => JSON.stringify(frame));
@@ -10,7 +10,7 @@ test("frames come through whole among plain text, wherever the reads split them"
   const property = fc.asyncProperty(fc.array(fc.nat(BYTES.length), { maxLength: 60, size: "max" }), async (cuts) => {
     const ends = [...cuts.toSorted((a, b) => a - b), BYTES.length];
     const stdout = ends.map((end, index) => BYTES.subarray(ends[index - 1] ?? 0, end));
-    expect(await Array.fromAsync(readFrames({ pid: 0, stdout }))).toEqual(FRAMES);
+    expect(await Array.fromAsync(readMessages({ pid: 0, stdout }))).toEqual(FRAMES);
   });
   await fc.assert(property, { seed: 1, numRuns: 10 });
 });
