@@ -15,6 +15,13 @@ export async function applyEdit(tree: Tree, present: Version, edit: Edit): Promi
   return isDeleted ? ABSENT : mergeFile(tree, present, edit);
 }
 
+/** Makes one file's edits in order. Gives nothing if any conflicts. */
+export async function applyEdits(tree: Tree, present: Version, edits: Edit[]): Promise<Version | undefined> {
+  let version: Version | undefined = present;
+  for (const edit of edits) if (version !== undefined) version = await applyEdit(tree, version, edit);
+  return version;
+}
+
 /** The removal of the folders that these edits empty or put a file in place of, other than `stays` and those around it. */
 function clearFolders(tree: Tree, edits: Edit[], stays: Path): Edit[] {
   const { leaving = [], arriving = [] } = Object.groupBy(edits, ({ after }) =>
@@ -69,8 +76,7 @@ export async function planEdits(
     async ([path, chain]) => {
       const present = await tree.versionAt(path);
       const file = isFolder(present) ? ABSENT : present;
-      let wanted: Version | undefined = file;
-      for (const edit of chain) if (wanted !== undefined) wanted = await applyEdit(tree, wanted, edit);
+      const wanted = await applyEdits(tree, file, chain);
       if (wanted === undefined) conflicts.push(path);
       else if (wanted !== file) edits.push({ path, before: present, after: wanted });
     },

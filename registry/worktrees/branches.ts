@@ -7,7 +7,7 @@ import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
-import { applyEdit } from "./apply.ts";
+import { applyEdits } from "./apply.ts";
 import { asInGit, DELEG8, makeCommit } from "./commits.ts";
 import { commitBase, othersWork } from "./git-folder.ts";
 import type { Listing } from "./listing.ts";
@@ -81,9 +81,7 @@ export async function commitWork(
 
   const versionAt = async (path: Path, committed: () => Promise<Version>): Promise<Version> => {
     const before = await committed();
-    let version: Version | undefined = before;
-    for (const edit of chains.get(path) ?? [])
-      if (version !== undefined) version = await applyEdit(checkout, version, edit);
+    const version = await applyEdits(checkout, before, chains.get(path) ?? []);
     if (version !== before) (version === undefined ? conflicts : changed).push(path);
     return version ?? before;
   };

@@ -10,7 +10,7 @@ import { isWithin } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { succeeds } from "../waiting.ts";
-import { removeFolder, system } from "./folders.ts";
+import { removeFolder, runFileTool } from "./folders.ts";
 import { inWorktree, type Roots, redirectText } from "./redirect.ts";
 
 /** What package managers install into a project, and what an editable install builds beside the source. */
@@ -64,7 +64,7 @@ function retarget(from: string, to: string, roots: Roots): void {
 async function redirect(sources: string[], roots: Roots): Promise<void> {
   const named = WITH_PATHS.flatMap((pattern) => ["-o", "-path", pattern]).slice(1);
   const tests = ["(", "-type", "l", "-o", "-type", "f", "-size", "-2048", "(", ...named, ")", ")"];
-  await paced((await system("find", ...sources, ...tests, "-print0")).split("\0").slice(0, -1), (from) => {
+  await paced((await runFileTool("find", ...sources, ...tests, "-print0")).split("\0").slice(0, -1), (from) => {
     const to = inWorktree(from, roots);
     const stats = look(to);
     if (!stats) return;
@@ -78,11 +78,11 @@ async function redirect(sources: string[], roots: Roots): Promise<void> {
 
 /** Tries the cheapest way first. Gives whether the copy is made of hard links. */
 async function copyCheaply(from: string, to: string, mayLink: boolean): Promise<boolean> {
-  if (process.platform === "darwin") return system("cp", "-Rpc", from, to).then(() => false);
-  const copy = (): Promise<boolean> => system("cp", "-a", "--reflink=auto", from, to).then(() => false);
+  if (process.platform === "darwin") return runFileTool("cp", "-Rpc", from, to).then(() => false);
+  const copy = (): Promise<boolean> => runFileTool("cp", "-a", "--reflink=auto", from, to).then(() => false);
   if (!mayLink) return copy();
   // Linux refuses a link to another user's file.
-  return system("cp", "-al", from, to).then(
+  return runFileTool("cp", "-al", from, to).then(
     () => true,
     () => removeFolder(to).then(copy),
   );
@@ -90,7 +90,7 @@ async function copyCheaply(from: string, to: string, mayLink: boolean): Promise<
 
 /** Whether hard links are possible between the two places, and clones are not. */
 async function onlyLinks(sources: string[], worktree: string): Promise<boolean> {
-  const sample = (await system("find", ...sources, "-type", "f", "-print0", "-quit")).slice(0, -1);
+  const sample = (await runFileTool("find", ...sources, "-type", "f", "-print0", "-quit")).slice(0, -1);
   const trial = join(worktree, `.${crypto.randomUUID()}`);
   try {
     return (
@@ -143,6 +143,6 @@ export async function breakLink(file: string): Promise<void> {
 export async function breakAllLinks(paths: string[], worktree: string): Promise<void> {
   const present = paths.map((path) => join(worktree, path)).filter(look);
   if (present.length === 0) return;
-  const shared = await system("find", ...present, "-type", "f", "-links", "+1", "-print0");
+  const shared = await runFileTool("find", ...present, "-type", "f", "-links", "+1", "-print0");
   await inParallel(shared.split("\0").slice(0, -1), breakLink);
 }

@@ -44,7 +44,7 @@ async function requireSettled({ checkout }: Worktree, edits: WorkEdit[]): Promis
  * If the user's files have moved on, gives the worktree the files that the merge would leave, for as long as `check` runs.
  * Gives the record to merge. What the check itself writes is left as open work.
  */
-async function tryOut(worktree: Worktree, closed: Closed, check: CheckMerge): Promise<WorktreeRecord> {
+async function checkCombined(worktree: Worktree, closed: Closed, check: CheckMerge): Promise<WorktreeRecord> {
   const { checkout } = worktree;
   const taken = await usersPresentFiles(worktree, closed);
   const combined = await rebase(checkout, closed.record, closed.listing, taken, []);
@@ -76,7 +76,7 @@ export function merge(worktree: Worktree, check?: CheckMerge): Promise<string[]>
     }
     await requireSettled(worktree, pending);
     const branch = await requireBranch(checkout, closed.record.base, pending);
-    const record = check ? await tryOut(worktree, closed, check) : closed.record;
+    const record = check ? await checkCombined(worktree, closed, check) : closed.record;
     return betweenMerges(checkout, async () => {
       const work = unmerged(store, record.edits);
       if (check) await requireBranch(checkout, record.base, work);

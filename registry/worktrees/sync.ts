@@ -25,7 +25,7 @@ export async function moveFiles(
 }
 
 /** Whether to take the user's present files as the base. */
-async function takesFiles(
+async function needsUsersFiles(
   worktree: Worktree,
   record: WorktreeRecord,
   others: (WorktreeRecord | undefined)[],
@@ -51,7 +51,7 @@ export async function sync(
 ): Promise<Edit[]> {
   const closed = await worktree.close();
   const { record, listing } = closed;
-  const taken = (await takesFiles(worktree, record, others, asked))
+  const taken = (await needsUsersFiles(worktree, record, others, asked))
     ? await usersPresentFiles(worktree, closed)
     : undefined;
   const incoming = others.flatMap((other) => other?.edits ?? []);

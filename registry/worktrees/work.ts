@@ -11,6 +11,8 @@ import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
 import { type BaseFile, eachSourceFile, hasStamp, type Listing, versionIn } from "./listing.ts";
 
 // A worktree's files are its base, then the edits in its record, then the open work: whatever else differs on the disk.
+// The base is the user's files as the worktree took them. To close the open work is to add it to the record as a piece,
+// the unit in which work is merged, so that what several worktrees hold reaches the user's files once.
 
 export function piecesOf(edits: WorkEdit[]): Set<string> {
   return new Set(edits.flatMap(({ pieces }) => pieces));

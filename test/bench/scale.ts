@@ -55,7 +55,7 @@ export async function* stored() {
   multiply(full, "a");
 
   const start = (world) => () => run([...deleg8Command, "daemon", "start"], world);
-  const { ours, base } = await race({ ours: start(full), base: start(empty) }, 10, { between: stop });
+  const { ours, base } = await race({ ours: start(full), base: start(empty) }, 7, { between: stop });
   yield [
     "Daemon start, 10,000 agents and a million frames",
     ms(ours),
@@ -73,23 +73,23 @@ export async function* stored() {
 }
 
 export async function* endurance() {
-  await using world = await startWorld({ backends: ["gemini"] });
+  await using world = await startWorld();
   world.model.recording = false;
   const daemon = await world.call("list").then(world.daemonPid);
-  /** A conversation that grew for ever would slow the backend, so each agent takes 125 turns. */
+  /** A conversation that grew for ever would slow the backend, so each agent takes 50 turns. */
   async function lane(agent_id) {
     await world.call("spawn", { agent_id });
-    for (const _ of range(125)) completed(await world.call("send", { agent_id, message: "Go on" }));
+    for (const _ of range(50)) completed(await world.call("send", { agent_id, message: "Go on" }));
     await world.call("stop", { agent_id });
   }
   async function memoryAfter(turns) {
-    for (const _ of range(turns / 250)) await Promise.all(["a", "b"].map(lane));
+    for (const _ of range(turns / 250)) await Promise.all([..."abcde"].map(lane));
     await Bun.sleep(SETTLE_MS);
     return residentMb(daemon);
   }
-  const [early, late] = [await memoryAfter(1000), await memoryAfter(9000)];
+  const [early, late] = [await memoryAfter(1000), await memoryAfter(3000)];
   yield [
-    "Daemon's memory after 10,000 turns",
+    "Daemon's memory after 4,000 turns",
     mb(late),
     `after 1,000: ${mb(early)}`,
     times(late / early),

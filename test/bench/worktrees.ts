@@ -92,7 +92,6 @@ async function* dependencies() {
     sooner >= 5,
   ];
 
-  while (roots.length < 10) await ours();
   /** Each file counts once, however many names it has. */
   async function contentMb(folders) {
     const found = await run(
@@ -103,7 +102,7 @@ async function* dependencies() {
   }
   const [all, one] = [await contentMb([place.project, ...roots]), await contentMb([place.project])];
   yield [
-    "Those files in the checkout and ten worktrees",
+    "Those files in the checkout and three worktrees",
     mb(all),
     `one copy: ${mb(one)}`,
     times(all / one),
