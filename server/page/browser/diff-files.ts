@@ -13,7 +13,7 @@ export interface DiffLine {
 export interface DiffFile {
   path: string;
   /** All that happened to it besides its lines. */
-  marks: string[];
+  labels: string[];
   lines: DiffLine[];
 }
 
@@ -45,7 +45,7 @@ function parsed(text: string): DiffFile {
       .filter((line, index) => line.kind !== "hunk" && !lines[index + 1]?.text.startsWith("No newline"))
       .map(({ crlf }) => crlf),
   );
-  const marks: Part[] = [
+  const labels: Part[] = [
     isCreate && "new",
     isDelete && "deleted",
     isRename && `renamed from ${from}`,
@@ -58,7 +58,7 @@ function parsed(text: string): DiffFile {
   ];
   return {
     path: isDelete ? from : to,
-    marks: marks.filter((mark) => typeof mark === "string"),
+    labels: labels.filter((label) => typeof label === "string"),
     lines: ends.size > 1 ? lines : lines.map((line) => ({ ...line, crlf: false })),
   };
 }
@@ -72,7 +72,7 @@ export function readFile(text: string): DiffFile {
     const path = header.split(" b/").at(-1) ?? "";
     return {
       path,
-      marks: [],
+      labels: [],
       lines: lines.map((line) => ({ kind: KINDS[line[0] ?? ""] ?? "hunk", text: line.slice(1) })),
     };
   }

@@ -60,12 +60,12 @@ interface FileProps {
   startsOpen: boolean;
 }
 
-function FileView({ agent, id, file: { path, marks, lines }, findings, startsOpen }: FileProps): VNode {
+function FileView({ agent, id, file: { path, labels, lines }, findings, startsOpen }: FileProps): VNode {
   const [added, removed] = ["added", "removed"].map((kind) => lines.filter((line) => line.kind === kind).length);
   const heading = (
     <>
       <Path path={path} />
-      {[...marks, findings.length ? counted(findings.length, "finding") : []].flat().map((mark) => (
+      {[...labels, findings.length ? counted(findings.length, "finding") : []].flat().map((mark) => (
         <span key={mark} class="tag">
           {mark}
         </span>
