@@ -65,9 +65,9 @@ function FileView({ agent, id, file: { path, labels, lines }, findings, startsOp
   const heading = (
     <>
       <Path path={path} />
-      {[...labels, findings.length ? counted(findings.length, "finding") : []].flat().map((mark) => (
-        <span key={mark} class="tag">
-          {mark}
+      {[...labels, findings.length ? counted(findings.length, "finding") : []].flat().map((label) => (
+        <span key={label} class="tag">
+          {label}
         </span>
       ))}
       <span class="counts">
