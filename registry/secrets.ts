@@ -2,10 +2,10 @@ import { parseEnv } from "node:util";
 import type { Env } from "./schemas/home.ts";
 
 const SECRET_NAME =
-  /KEY(?!BOARD|RING|MAP|TIMEOUT)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|(^|_)(AUTH|PASS|PAT|DSN)$/i;
+  /KEY(?!BOARD|RING|MAP|TIMEOUT)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|(^|_)(AUTH|PASS|PAT|DSN)$|_PWD$/i;
 /** Variables such as `GITHUB_TOKEN_FILE` say where a secret is, and their values occur in honest output. */
 const POINTER_NAME = /_(FILE|PATH|DIR|SOCK|URL)$|^GIT_CONFIG_KEY_/i;
-const URL_PASSWORD = /:\/\/[^/\s:@]*:([^/\s@]+)@/;
+export const URL_PASSWORD = /:\/\/[^/\s:@]*:([^/\s@]+)@/;
 const RANDOM = /(?=[A-Za-z]{0,19}\d)(?=\d{0,19}[A-Za-z])[A-Za-z\d]{20}/;
 /** Shorter values, such as `true`, would blank out ordinary words. */
 const SHORTEST = 8;
@@ -14,7 +14,7 @@ const SHORTEST = 8;
 let secrets: [value: string, standIn: string][] = [];
 
 export function isSecretName(name: string): boolean {
-  return SECRET_NAME.test(name) && !POINTER_NAME.test(name);
+  return (SECRET_NAME.test(name) && !POINTER_NAME.test(name)) || /WEBHOOK/i.test(name);
 }
 
 function secretsOf(env: Env): [name: string, secret: string][] {

@@ -4,13 +4,14 @@ import { expandHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
+import { covers, hostIn, isPrivate } from "../sandbox/hosts.ts";
 import { holdsSecret } from "../secrets.ts";
 import { allowsCommand } from "./allow.ts";
 import { realHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
-import { DEFAULT_DENYLIST, denylistInWorktree, excerpt, MAY_ALLOW } from "./rules.ts";
+import { DEFAULT_DENYLIST, denylistInWorktree, excerpt, MAY_ALLOW, PUBLISH } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 const LONGEST_PATH = 4096;
@@ -27,8 +28,12 @@ export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[
   for (const pattern of denylist) {
     const found = search(pattern, allowed?.denylist.includes(pattern) ? spellings : others);
     if (!found) continue;
+    const forbidden =
+      pattern === PUBLISH
+        ? "commands that change a package registry"
+        : "git commands that commit, push or discard uncommitted work";
     const why = DEFAULT_DENYLIST.includes(pattern)
-      ? "the denylist forbids git commands that commit, push or discard uncommitted work"
+      ? `the denylist forbids ${forbidden}`
       : `it matches the denylist pattern ${excerpt(pattern)}`;
     throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran. ${MAY_ALLOW}`);
   }
@@ -87,10 +92,16 @@ function checkNoSecret(subject: string, request = ""): void {
   if (holdsSecret(request)) throw new Refusal(`Refused ${subject}: its arguments hold a secret. Leave that out.`);
 }
 
-export function checkWeb({ workplace: { rules } }: Scope, request: string): void {
+export function checkWeb({ workplace: { rules }, allowed }: Scope, request: string): void {
   if (rules.network === "off")
     throw new Refusal(`Refused to read the web (${excerpt(request)}): network is off. send can replace network.`);
-  if (rules.sandbox !== "full-access") checkNoSecret(`to read the web (${excerpt(request)})`, request);
+  if (rules.sandbox === "full-access") return;
+  checkNoSecret(`to read the web (${excerpt(request)})`, request);
+  if (rules.network === "open") return;
+  const named = [...(rules.network ?? []), ...(allowed?.hosts ?? [])].flatMap((name) => hostIn(name) ?? []);
+  const hosts = request.match(/https?:\/\/[^\s"'<>\\]+/gi)?.flatMap((url) => hostIn(url) ?? []) ?? [];
+  const near = hosts.find((host) => isPrivate(host) && !named.some((pattern) => covers(pattern, host)));
+  if (near) throw new Refusal(`Refused to fetch from ${near}: it is on your own network, not the web. ${MAY_ALLOW}`);
 }
 
 /** Backends join and clean a server's name and a tool's in their own ways, so punctuation and case do not count. */

@@ -28,6 +28,7 @@ const BACKEND_LOGINS = [
 const CREDENTIALS = [
   ...BACKEND_LOGINS,
   "~/.ssh", "~/.gnupg", "$GNUPGHOME", "~/.env", "~/.netrc", "$NETRC", "~/.pypirc", "~/.gem/credentials",
+  "~/.pgpass", "~/.my.cnf", "~/.Xauthority", "$XAUTHORITY", "~/.bash_history", "~/.zsh_history",
   // Clouds
   "~/.aws", "$AWS_SHARED_CREDENTIALS_FILE", "$AWS_WEB_IDENTITY_TOKEN_FILE", "~/.azure", "$AZURE_CONFIG_DIR",
   "~/.config/gcloud", "$CLOUDSDK_CONFIG", "$GOOGLE_APPLICATION_CREDENTIALS", "~/.kube", "$KUBECONFIG", "~/.oci",

@@ -8,7 +8,7 @@ import type { Env } from "../schemas/home.ts";
 // The user's logins for package registries. Commands keep them, since installs need them.
 
 const LOGIN_VARIABLE =
-  /^((npm|pnpm|bun)_config_|YARN_NPM_AUTH|COREPACK_NPM_|CARGO_REGISTRIES_|UV_INDEX_|POETRY_HTTP_BASIC_|BUNDLE_\w+__|COMPOSER_AUTH$)/i;
+  /^((npm|pnpm|bun)_config_|YARN_NPM_AUTH|COREPACK_NPM_|CARGO_REGISTRIES_|(UV|PIP)_\w*INDEX|PIP_FIND_LINKS|YARN_\w*REGISTRY|POETRY_HTTP_BASIC_|BUNDLE_\w+__|COMPOSER_AUTH$)/i;
 
 /** Whether a package manager reads this variable by itself, or a login in its `settings` names it. */
 export function isLoginVariable(name: string, settings: string): boolean {

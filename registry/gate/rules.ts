@@ -8,6 +8,9 @@ import { regexOf } from "./patterns.ts";
 const MOST_ITEMS = 200;
 const MOST_GLOBS = 500;
 
+/** Commands keep the user's logins for package registries, so that they can install. */
+export const PUBLISH = String.raw`^(npm|pnpm|yarn( npm)?|bun|cargo|uv|poetry|pdm|deno|gem|twine) (-\S+ )*(publish|unpublish|deprecate|yank|upload|push|owner|dist-tag|token)( |$)`;
+
 /** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [
   String.raw`^git (push|commit|restore)($|[^\w-])`,
@@ -18,6 +21,7 @@ export const DEFAULT_DENYLIST: string[] = [
   String.raw`^git (switch|rm|checkout-index|worktree remove|submodule \w+) (.* )?(-[a-zA-Z]*f|--force|--discard)`,
   String.raw`^git read-tree (.* )?(-u|--reset)\b`,
   String.raw`^git (merge|rebase|pull|cherry-pick|revert|am) (.* )?--(abort|skip|autostash)\b`,
+  PUBLISH,
 ];
 
 /** The way out of a refusal, for the caller. */
@@ -31,7 +35,7 @@ const PUSH = String.raw`^git push($|[^\w-])`;
 export function denylistInWorktree({ denylist, sandbox }: Rules, sandboxed: boolean): string[] {
   if (!sandboxed || sandbox !== "workspace-write") return denylist;
   return denylist.flatMap((pattern) =>
-    pattern === DEFAULT_DENYLIST[0] ? PUSH : DEFAULT_DENYLIST.includes(pattern) ? [] : pattern,
+    pattern === DEFAULT_DENYLIST[0] ? PUSH : DEFAULT_DENYLIST.includes(pattern) && pattern !== PUBLISH ? [] : pattern,
   );
 }
 
@@ -106,7 +110,7 @@ export function describeRules(
     );
   } else if (hasDefaults) {
     lines.push(
-      "Others have uncommitted work here: no git commit, push, stash, checkout, restore, clean or reset --hard.",
+      "Others have uncommitted work here: no git commit, push, stash, checkout, restore, clean or reset --hard. Publish no package.",
     );
   }
   const denied = denylist.filter((pattern) => !hasDefaults || !DEFAULT_DENYLIST.includes(pattern));

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import { parseEnv } from "node:util";
 import picomatch from "picomatch";
 import { readText } from "../files.ts";
+import { hostIn, isLoopback } from "../sandbox/hosts.ts";
 import type { Env } from "../schemas/home.ts";
-import { isSecretName, learnSecrets } from "../secrets.ts";
+import { isSecretName, learnSecrets, URL_PASSWORD } from "../secrets.ts";
 import { parseJson } from "../text.ts";
 import type { Workplace } from "./bounds.ts";
 import { existing } from "./credentials.ts";
@@ -13,6 +14,11 @@ const WITHHOLD = join(import.meta.dir, "..", "sandbox", "withhold.sh");
 const ENV_FILES = ["~/.env", "~/.omp/.env", "~/.omp/agent/.env", "~/.codex/.env", "$CODEX_HOME/.env", "~/.gemini/.env"];
 const CLAUDE_SETTINGS = ["~/.claude/settings.json", "$CLAUDE_CONFIG_DIR/settings.json"];
 
+/** Tests need the password of a database on this machine, and an open network that of the user's proxy. */
+function opensAnotherMachine(name: string, value: string): boolean {
+  return URL_PASSWORD.test(value) && !/proxy$/i.test(name) && !isLoopback(hostIn(value) ?? "");
+}
+
 /** The names of the secret variables that a backend's process has: the caller's, and those that it loads by itself. */
 export function secretVariables(env: Env): string[] {
   const loaded: Env = Object.assign(
@@ -21,7 +27,8 @@ export function secretVariables(env: Env): string[] {
     ...existing(CLAUDE_SETTINGS, env).map((file) => Object(parseJson(readText(file).trim())).env),
   );
   learnSecrets(Object.fromEntries(Object.entries(loaded).map(([name, value]) => [name, String(value)])));
-  return Object.keys({ ...loaded, ...env }).filter(isSecretName);
+  const all = Object.entries({ ...loaded, ...env });
+  return all.flatMap(([name, value]) => (isSecretName(name) || opensAnotherMachine(name, value) ? name : []));
 }
 
 /** Of those, the ones that commands do not get. `settings` are the package managers'. */

@@ -2,6 +2,7 @@ import type { Setting } from "../backends/installed.ts";
 import { defaults } from "../config/defaults.ts";
 import { resolvePath } from "../config/settings-files.ts";
 import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
+import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { Rules } from "../schemas/rules.ts";
@@ -14,6 +15,8 @@ export function denylistOf({ denylist = [] }: Pick<SpawnInput, "denylist">, conf
 }
 
 export function networkOf({ network }: Pick<SpawnInput, "network">, config: Config): Rules["network"] {
+  if (config.network === "off" && network && network !== "off")
+    throw new Refusal("network: the config turns it off, and only the user can change that. Leave network out.");
   const areLists = Array.isArray(network) && Array.isArray(config.network);
   return areLists ? [...new Set([config.network ?? [], network].flat())] : (network ?? config.network);
 }
@@ -39,4 +42,17 @@ export function rulesOf(input: Partial<SpawnInput>, { config, root, env }: Setti
   };
   checkRules(rules);
   return rules;
+}
+
+const FROM_CONFIG_ALONE = ["writable", "allowTools", "hidden", "readable", "passEnv"] as const;
+
+/** What the user has changed in the config since an agent got its rules. Patterns are only ever added. */
+export function newInConfig(rules: Rules, setting: Setting): Partial<Rules> {
+  const now = rulesOf({}, setting);
+  const changed = FROM_CONFIG_ALONE.filter((key) => !Bun.deepEquals(now[key] ?? [], rules[key] ?? []));
+  const added = setting.config.denylist?.filter((pattern) => !rules.denylist.includes(pattern)) ?? [];
+  return {
+    ...Object.fromEntries(changed.map((key) => [key, now[key] ?? []])),
+    ...(added.length > 0 && { denylist: [...rules.denylist, ...added] }),
+  };
 }

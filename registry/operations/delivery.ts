@@ -12,7 +12,7 @@ import { seal } from "../secrets.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import type { Turn } from "../turns/turn.ts";
-import { denylistOf, networkOf } from "./agent-rules.ts";
+import { denylistOf, networkOf, newInConfig } from "./agent-rules.ts";
 import { type Call, settingOf } from "./call.ts";
 import { anotherModel } from "./choice.ts";
 import { readImages } from "./images.ts";
@@ -50,7 +50,11 @@ export async function checkMessage(
   if (images.length) requireAbility(spec.backend, adapter, "images", "images");
   if (input.mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
 
+  // Another machine has its own config, and a running turn keeps its rules.
+  const isNewTurn = input.message !== undefined && input.mode !== "steer";
+  const fromConfig = isNewTurn && !spec.machine ? newInConfig(spec.rules, setting) : {};
   const replaced = {
+    ...fromConfig,
     ...(input.own && { own: input.own }),
     ...(input.sandbox && { sandbox: input.sandbox }),
     ...(input.denylist && { denylist: denylistOf(input, config) }),
@@ -67,7 +71,7 @@ export async function checkMessage(
   return {
     launch,
     images,
-    change: changesAgent(input) ? change : undefined,
+    change: changesAgent(input) || Object.keys(fromConfig).length > 0 ? change : undefined,
     allow: input.allow && checkAllow(input.allow, bounds, config),
   };
 }

@@ -15,3 +15,9 @@ export function covers(pattern: string, host: string): boolean {
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/.test(host);
 }
+
+/** An address or a name that means something only on a home's, an office's or a cloud's own network. */
+export function isPrivate(host: string): boolean {
+  const address = /^(10|192\.168|172\.(1[6-9]|2\d|3[01])|169\.254|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.[\d.]+$/;
+  return address.test(host) || /^(f[cd]|fe[89ab])[\da-f]*:|^::ffff:|\.(local|internal|lan|home\.arpa)$/.test(host);
+}

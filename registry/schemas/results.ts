@@ -59,7 +59,7 @@ const agentDetails = z.object({
   resumed: z.int().describe("How often the turn went on by itself after a crash"),
   fallback: z.string().describe("That `fallback_model` took over, and why"),
   messages: strings.describe("What it sent with `msg`"),
-  changed_files: strings.describe("What the turn changed, from the journal"),
+  changed_files: strings.describe("The files that the turn changed"),
   inferred: z.literal(true).describe("Some of `changed_files` come from comparing the tree, and may be your own edits"),
   unattributed_files: strings.describe("Files that someone else wrote, or may have written, at the same time"),
   violations: strings.describe("Refused calls and writes, and files that were set aside"),
@@ -69,7 +69,7 @@ const agentDetails = z.object({
   ),
   total_usage: usage.describe("The same over all its turns"),
   note: z.string().describe("That nothing changed, or that a list was shortened"),
-  warnings: strings.describe("Overlapping scopes, or a missing OS sandbox"),
+  warnings: strings.describe("Overlapping scopes, or what this machine cannot enforce"),
 });
 
 const troubled = agentDetails
@@ -150,7 +150,7 @@ export const undone = files.extend({
     .array(z.object({ agent_id: z.string(), error: z.string() }))
     .optional()
     .describe("For a batch: the agents whose files stay as they are"),
-  left: strings.optional().describe("Inferred or unattributed changes, which stay unless `files` names them"),
+  left: strings.optional().describe("Changes that may be someone else's, which stay unless `files` names them"),
   not_restored: strings.optional().describe("Files whose earlier content was not kept"),
 });
 

@@ -11,7 +11,7 @@ export const allow = items.describe("Exact commands, paths, hosts or tools to le
 /** The config's keys for what commands can reach. `network` is an option of `spawn`, and so a key already. */
 export const reachKeys = {
   hidden: items.describe("More files and folders that agents may not read"),
-  readable: items.describe("Credential files and folders that agents may read after all. `~` opens them all"),
+  readable: items.describe("Credential files and folders that agents may read after all. `~` opens all in your home"),
   pass_env: items.describe("Variables with secret names that commands get after all. `*` matches any text"),
 };
 

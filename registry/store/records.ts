@@ -63,9 +63,7 @@ export interface Spec {
 }
 
 /** What `send` replaces in a `Spec`. An empty `verify` takes the check away. */
-export type Amendment = Partial<
-  Pick<Spec, "verify" | "choice" | "budget"> & Pick<Rules, "own" | "sandbox" | "denylist" | "network">
->;
+export type Amendment = Partial<Pick<Spec, "verify" | "choice" | "budget"> & Rules>;
 
 /** Where an agent's files are on another machine, and how much of its work is here. */
 export interface Remote {

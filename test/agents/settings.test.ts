@@ -49,3 +49,15 @@ test("an agent that waits for a lock is said to wait for its present holder", as
   holds.second.release();
   holds.third.release();
 });
+
+test("what the user changes in the config holds for an agent's next turn, and a call cannot turn the network back on", async () => {
+  world.write({ "private/plan": "for nobody" });
+  await world.spawn("one", "Hello.");
+  world.configure({ hidden: ["private"], denylist: ["^touch later"], network: "off" });
+  const { violations } = await world.send("one", world.script(shell("cat private/plan"), shell("touch later")));
+  expect(violations).toEqual([expect.stringContaining("private/plan"), expect.stringContaining("touch later")]);
+  expect(await world.refusal("send", { agent_id: "one", message: "Go", network: "open" })).toContain("only the user");
+  world.configure({});
+  await world.send("one", world.script(shell("cat private/plan")));
+  expect(world.seen().results.at(-1)).toContain("for nobody");
+});
