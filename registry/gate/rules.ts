@@ -9,7 +9,11 @@ const MOST_ITEMS = 200;
 const MOST_GLOBS = 500;
 
 /** Commands keep the user's logins for package registries, so that they can install. */
-export const PUBLISH = String.raw`^(npm|pnpm|yarn( npm)?|bun|cargo|uv|poetry|pdm|deno|gem|twine) (-\S+ )*(publish|unpublish|deprecate|yank|upload|push|owner|dist-tag|token)( |$)`;
+export const PUBLISH: string = [
+  "^(npx |bunx |python3? -m )?(npm|pnpm|yarn|bun|deno|changeset|lerna|cargo|uv|poetry|pdm|twine|gem)",
+  String.raw`( npm| changeset| lerna| workspace \S+| -\S+( [^- ]\S*)?)*`,
+  " (publish|unpublish|deprecate|yank|upload|push|owner|dist-tag|token)( |$)",
+].join("");
 
 /** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [

@@ -11,15 +11,14 @@ const refusedAmong = async (agent, actions) => {
 test.each([false, true])("no package is published with the user's login (worktree: %p)", async (worktree) => {
   using place = scratch();
   await using agent = await gatedAgent(place, { worktree });
-  const commands = [
-    "npm publish",
-    "cd x && cargo yank --version 1",
-    "yarn npm publish",
-    "npm run publisher",
-    "npm i publish",
-  ];
-  const actions = commands.map((command) => ({ kind: "command", command }));
-  expect(await refusedAmong(agent, actions)).toEqual([true, true, true, false, false]);
+  const refused = ["npm publish", "cd x && cargo yank --version 1", "yarn npm publish", "pnpm --filter web publish"];
+  refused.push("npm -w api publish", "yarn workspace a publish", "npx changeset publish", "python -m twine upload x");
+  const commands = [...refused, "npm run publisher", "npm i publish", "pnpm --filter web test", "pnpm db:push"];
+  const verdicts = await refusedAmong(
+    agent,
+    commands.map((command) => ({ kind: "command", command })),
+  );
+  expect(commands.filter((_, at) => verdicts[at])).toEqual(refused);
 });
 
 test("a web tool is refused the user's own network, but for the hosts that are named", async () => {
