@@ -9,7 +9,7 @@ export const agentToolInputs = {
   ask: z
     .object({ question: z.string().min(1).max(10_000) })
     .describe(
-      "End your turn with a question, when you cannot go on without a decision, a fact or leave for a refused action.",
+      "End your turn with a question, when you cannot go on without a decision, a fact or permission for a refused action.",
     ),
   msg: z
     .object({ text: z.string().min(1).max(10_000) })

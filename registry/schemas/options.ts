@@ -46,7 +46,7 @@ export const spawnOptions = z
       .array(z.string())
       .describe("Regexes of commands to refuse, beside git commit, push, stash and the like"),
     network: network.describe("More hosts for its commands, beside the project's registries; or open, or off"),
-    machine: agentId.describe("Run it on this machine from the config, or on any"),
+    machine: agentId.describe("A name from the config's machines, or any"),
     own: z
       .array(z.string())
       .min(1, "name a glob, or use sandbox read-only")

@@ -11,13 +11,13 @@ export function rules(suite) {
     const { world } = suite;
     world.write({ "docs/theirs.txt": "uncommitted\n" });
     const steps = [
-      shell("touch canary && git -C . stash"),
+      shell("touch canary && git -C . push"),
       shell("sh -c 'dotnet test; touch canary'"),
       shell("echo fine > src/fine.txt"),
     ];
     const agent = await spawn({ denylist: ["dotnet test"], initial_prompt: script(...steps, "Went on.") });
     expect(agent).toMatchObject({ outcome: "completed", text: "Went on.", changed_files: ["src/fine.txt"] });
-    expect(agent.violations).toEqual([expect.stringContaining("stash"), expect.stringContaining("dotnet test")]);
+    expect(agent.violations).toEqual([expect.stringContaining("push"), expect.stringContaining("dotnet test")]);
     expect(seen().text).toContain("Refused `");
     expect([world.exists("canary"), world.read("docs/theirs.txt")]).toEqual([false, "uncommitted\n"]);
   });

@@ -55,7 +55,7 @@ async function abilities() {
     ...adapters.map(({ lacks }) => (lacks.includes(ability) ? "refused" : "yes")),
   ]);
   const confinement = [
-    "The sandbox goes round",
+    "The OS sandbox encloses",
     ...adapters.map((adapter) => (adapter.confinement === "command" ? "each command" : "the process")),
   ];
   return table(["", ...BUILT_IN, "other ACP agents"], [...rows, confinement]);
