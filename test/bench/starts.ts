@@ -64,7 +64,7 @@ export async function* idle() {
   await Bun.sleep(QUIET_MS);
   const [baseMemory, baseWoken] = [residentMb(control.pid), wakeUps(control.pid) - start];
   control.kill();
-  yield ["Idle daemon, after a turn", mb(memory), `idle Bun: ${mb(baseMemory)}`, "", "70 MB", memory < 70];
+  yield ["Idle daemon, after a turn", mb(memory), `idle Bun: ${mb(baseMemory)}`, "", "61 MB", memory <= 61];
   yield [
     "Its wake-ups in 10 s",
     String(woken),

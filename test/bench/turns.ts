@@ -19,7 +19,7 @@ export async function* warm() {
     const { ours, base } = await race({ ours: send, base: () => alone.turn("Go on") }, 60, { warmUp: 15, between });
     await alone.end();
     const result = `${over(ours - base)}, ${times(ours / base)}`;
-    yield [`Warm \`send\` over MCP, ${backend}`, ms(ours), `bare: ${ms(base)}`, result, "+5 ms", ours - base <= 5];
+    yield [`Warm \`send\` over MCP, ${backend}`, ms(ours), `bare: ${ms(base)}`, result, "+4 ms", ours - base <= 4];
   }
 }
 

@@ -75,7 +75,8 @@ export async function* twenty() {
     return { time: await timed(work), memory: peak() };
   };
   const acpx = await acpxIn(world);
-  const session = (name, prompt) => acpx("sessions", "new", "--name", name).then(() => acpx("-s", name, prompt));
+  const session = (name, prompt) =>
+    acpx("sessions", "new", "--name", name).then(() => acpx("prompt", "-s", name, prompt));
   const base = await measure(() => all(session));
   for (const part of range(20)) await acpx("sessions", "close", `a${part}`);
   const { call } = await world.connect();
