@@ -2,6 +2,7 @@ import type { ServerNotification, ServerRequest } from "codex-protocol";
 import type { ThreadTokenUsage, UserInput } from "codex-protocol/v2";
 import { endTagged } from "../../processes/tags.ts";
 import { messageOf } from "../../refusal.ts";
+import { orUndo } from "../../waiting.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import type { Lease } from "../pool.ts";
@@ -38,14 +39,13 @@ export class CodexConversation implements Conversation, ThreadListener {
 
   static async open(lease: Lease<AppServer>, opening: Opening): Promise<Conversation> {
     const conversation = new CodexConversation(lease, opening);
-    try {
-      conversation.#providerKey = await providerKey(lease.host, opening.cwd);
-      await conversation.#thread.open();
-      return conversation;
-    } catch (error) {
-      await conversation.close();
-      throw error;
-    }
+    await orUndo(conversation.#initialize(lease.host), () => conversation.close());
+    return conversation;
+  }
+
+  async #initialize(host: AppServer): Promise<void> {
+    this.#providerKey = await providerKey(host, this.#opening.cwd);
+    await this.#thread.open();
   }
 
   private constructor(lease: Lease<AppServer>, opening: Opening) {

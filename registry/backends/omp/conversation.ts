@@ -1,5 +1,6 @@
 import { singleFile } from "../../pace.ts";
 import { messageOf } from "../../refusal.ts";
+import { orUndo } from "../../waiting.ts";
 import { Admissions } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
@@ -26,16 +27,14 @@ export class OmpConversation implements Conversation {
 
   static async open(lease: Lease<OmpHost>, opening: Opening): Promise<Conversation> {
     const self = new OmpConversation(lease, opening);
-    const { cwd, from, model, effort } = opening;
-    try {
-      const result = await lease.host.request("open", { ...self.#about, cwd, from, model, effort, tools: agentTools });
-      self.#adopt(result);
-      self.session = result.session;
-      return self;
-    } catch (error) {
-      await self.close();
-      throw error;
-    }
+    await orUndo(self.#initialize(opening), () => self.close());
+    return self;
+  }
+
+  async #initialize({ cwd, from, model, effort }: Opening): Promise<void> {
+    const result = await this.#host.request("open", { ...this.#about, cwd, from, model, effort, tools: agentTools });
+    this.#adopt(result);
+    this.session = result.session;
   }
 
   private constructor(
