@@ -1,7 +1,20 @@
 import { join } from "node:path";
 import { Store } from "../../registry/store/store.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
-import { completed, mb, ms, peakMb, race, range, residentMb, run, statusDuring, timed, times } from "./measure.ts";
+import {
+  completed,
+  mb,
+  ms,
+  peakMb,
+  race,
+  range,
+  ratioRow,
+  residentMb,
+  run,
+  statusDuring,
+  timed,
+  times,
+} from "./measure.ts";
 
 const TURN_MS = 2000;
 const AGENTS = 10_000;
@@ -55,15 +68,8 @@ export async function* stored() {
   multiply(full, "a");
 
   const start = (world) => () => run([...deleg8Command, "daemon", "start"], world);
-  const { ours, base } = await race({ ours: start(full), base: start(empty) }, 7, { between: stop });
-  yield [
-    "Daemon start, 10,000 agents and a million frames",
-    ms(ours),
-    `empty: ${ms(base)}`,
-    times(ours / base),
-    "1.1×",
-    ours / base <= 1.1,
-  ];
+  const starts = await race({ ours: start(full), base: start(empty) }, 7, { between: stop });
+  yield ratioRow("Daemon start, 10,000 agents and a million frames", starts, "empty", 1.1);
   const calls = {
     list: () => full.call("list"),
     status: (round) => full.call("status", { agent_id: `agent-${round * 97}` }),

@@ -2,7 +2,7 @@ import { appendFileSync, copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeFiles } from "../support/scratch.ts";
 import { site } from "../worktrees/site.ts";
-import { mb, ms, race, range, run, times } from "./measure.ts";
+import { mb, ms, race, range, ratioRow, run, times } from "./measure.ts";
 
 // The workspace is called directly, so that no backend's time hides its own.
 
@@ -21,14 +21,7 @@ async function* largeRepository() {
   copyFileSync(join(place.project, ".git", "index"), index);
   const git = async (args, project = place.project, more = {}) =>
     (await run(["git", ...args], { project, env: { ...place.env, ...more } })).trim();
-  const row = (work, { ours, base }) => [
-    work,
-    ms(ours),
-    `git: ${ms(base)}`,
-    times(ours / base),
-    "1.5×",
-    ours / base <= 1.5,
-  ];
+  const row = (work, taken) => ratioRow(work, taken, "git", 1.5);
 
   let own;
   async function create() {
