@@ -34,7 +34,7 @@ function multiply({ home, project }, name) {
       store.agents.save(copy);
       store.agents.save({ ...copy, shown: store.turns.add({ ...turn, agent: key, call: key }).id });
       for (const _ of range(FRAMES_EACH))
-        store.frames.append(key, 1, "text", { text: "A piece of a reply. ".repeat(5) });
+        store.frames.append(key, 1, { type: "text", text: "A piece of a reply. ".repeat(5) });
     }
   });
   store.close();
