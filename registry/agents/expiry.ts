@@ -1,9 +1,8 @@
 import { rm } from "node:fs/promises";
 import { keptIn } from "../changes/tree.ts";
 import { defaults } from "../config/defaults.ts";
-import { asideFolder } from "../gate/set-aside.ts";
 import type { Config } from "../schemas/config.ts";
-import type { Home } from "../schemas/home.ts";
+import { asideFolder, type Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import { forgetAgent } from "../worktrees/workspace.ts";
 

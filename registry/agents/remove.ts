@@ -44,14 +44,17 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   await agent.connection.close();
   // Files that were open until now are read while they are as the agent left them.
   await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
-  const branch = await agent.workspace(env).dispose();
+  const remains = await agent.workspace(env).dispose();
   const last = fleet.shownTurn(agent)?.result;
   const result = last && { ...last, text: clip(last.text, KEPT_REPLY) };
   await store.frames.clear(record.key);
   store.atomically(() => {
     store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
-    store.removed.add({ ...record, removed: { at: Date.now(), branch, result } }, Date.now() + keepMs(fleet.config));
+    store.removed.add(
+      { ...record, removed: { at: Date.now(), branch: remains.branch, result } },
+      Date.now() + keepMs(fleet.config),
+    );
     fleet.batches.left(record);
     store.snapshots.leave(record.key);
     store.notices.deleteAbout(fleet.root, record.name);
@@ -59,5 +62,5 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   agent.removed = true;
   freePort(record);
   await fleet.machines.remove(record, { config: fleet.config, env });
-  return { ...stoppedView(agent), branch, dropped: dropped || undefined };
+  return { ...stoppedView(agent), ...remains, dropped: dropped || undefined };
 }

@@ -15,10 +15,12 @@ export const PUBLISH: string = [
   " (publish|unpublish|deprecate|yank|upload|push|owner|dist-tag|token)( |$)",
 ].join("");
 
+const STASH = String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]|sh[^o]))`;
+
 /** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [
   String.raw`^git (push|commit|restore)($|[^\w-])`,
-  String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]|sh[^o]))`,
+  STASH,
   String.raw`^git checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
   "^git reset (.* )?--(ha|me|k)",
   String.raw`^git clean( (-[a-mo-zA-Z]+\W*|--|--[^d ]\S*|[^- ]\S*))*$`,
@@ -35,12 +37,15 @@ export const MAY_ASK = "If you cannot go on without it, call the ask tool.";
 
 const PUSH = String.raw`^git push($|[^\w-])`;
 
-/** A worktree has its own repository. Where nothing outside it can be written, git can harm others only by a push. */
-export function denylistInWorktree({ denylist, sandbox }: Rules, sandboxed: boolean): string[] {
+/**
+ * A worktree has its own repository. Where nothing outside it can be written, git can harm others only by a push. From
+ * another machine only files come back, so work that was stashed there would be lost.
+ */
+export function denylistInWorktree({ denylist, sandbox, ownRepository }: Rules, sandboxed: boolean): string[] {
   if (!sandboxed || sandbox !== "workspace-write") return denylist;
-  return denylist.flatMap((pattern) =>
-    pattern === DEFAULT_DENYLIST[0] ? PUSH : DEFAULT_DENYLIST.includes(pattern) && pattern !== PUBLISH ? [] : pattern,
-  );
+  const stays = (pattern: string): boolean =>
+    !DEFAULT_DENYLIST.includes(pattern) || pattern === PUBLISH || (pattern === STASH && !!ownRepository);
+  return denylist.flatMap((pattern) => (pattern === DEFAULT_DENYLIST[0] ? PUSH : stays(pattern) ? pattern : []));
 }
 
 export function excerpt(text: string): string {

@@ -6,12 +6,7 @@ import { ABSENT, isFolder } from "../changes/versions.ts";
 import { inWords, type Path, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
-import type { Home } from "../schemas/home.ts";
-
-/** Holds what was set aside for an agent, for as long as its journal is kept. */
-export function asideFolder(home: Home, agent: string): string {
-  return join(home.root, "aside", agent);
-}
+import { asideFolder } from "../schemas/home.ts";
 
 /**
  * Takes out of the tree the `strays` that are as the agent left them: new files outside its scope. One that someone

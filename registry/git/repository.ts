@@ -45,3 +45,9 @@ export async function submodulesOf(git: Git, root: string): Promise<string[]> {
 export function isAncestor(git: Git, commit: string, of: string): Promise<boolean> {
   return succeeds(git(["merge-base", "--is-ancestor", commit, of]));
 }
+
+/** Those of these objects that the repository does not have. */
+export async function lackingIn(git: Git, ids: string[]): Promise<string[]> {
+  const found = await git(["cat-file", "--batch-check="], { input: [...new Set(ids)].map((id) => `${id}\n`).join("") });
+  return [...found.matchAll(/^(\w+) missing$/gm)].map(([, id = ""]) => id);
+}

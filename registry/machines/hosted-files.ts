@@ -5,6 +5,7 @@ import type { Tree } from "../changes/tree.ts";
 import { look, namesIn, readText } from "../files.ts";
 import { foldersAbove, onDisk } from "../git/byte-paths.ts";
 import { asRecords, type Git, gitIn, records } from "../git/git.ts";
+import { lackingIn } from "../git/repository.ts";
 import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
@@ -76,11 +77,11 @@ export class HostedFiles {
     await this.init(placing);
     const git = gitIn(tree, this.env, { GIT_DIR: join(this.project(placing), ".git"), GIT_WORK_TREE: tree });
     const lists = [placing.before, placing.head, placing.files];
-    const lackingParts = await lacking(git, lists.flat());
+    const lackingParts = await lackingIn(git, lists.flat());
     if (lackingParts.length > 0) return lackingParts;
     const [before = "", head = "", files = ""] = await Promise.all(lists.map((list) => entriesIn(git, list)));
     const ids = records(before + head + files).map((entry) => entry.slice(7, 47));
-    const lackingFiles = await lacking(git, ids);
+    const lackingFiles = await lackingIn(git, ids);
     if (lackingFiles.length > 0) return lackingFiles;
 
     const draft = { GIT_INDEX_FILE: this.#own(placing, "draft") };
@@ -174,11 +175,6 @@ export class HostedFiles {
     const stats = foldersAbove(path).every((folder) => at(folder)?.isDirectory()) ? at(path) : undefined;
     return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;
   }
-}
-
-async function lacking(git: Git, ids: string[]): Promise<string[]> {
-  const found = await git(["cat-file", "--batch-check="], { input: [...new Set(ids)].map((id) => `${id}\n`).join("") });
-  return [...found.matchAll(/^(\w+) missing$/gm)].map(([, id = ""]) => id);
 }
 
 /** Git puts a line end before and after each part, and a part's records end with a NUL. */

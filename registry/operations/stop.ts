@@ -71,8 +71,8 @@ function folded(call: Call, stopped: Stopped[]): StoppedAgents {
   );
   if (byBatch.size === 0) return { agents: single };
   const notable = stopped.filter(({ batch, view }) => batch && (view.branch || view.error));
-  const { shown, more } = fitting(call, notable, ({ view: { agent_id, state, branch, error } }) =>
-    compact({ agent_id, state, branch, error }),
+  const { shown, more } = fitting(call, notable, ({ view: { agent_id, state, branch, other_branches, error } }) =>
+    compact({ agent_id, state, branch, other_branches, error }),
   );
   const counts = [...byBatch].map(([name, all]) => [name, all.filter(({ view }) => !view.error).length]);
   return { agents: [...single, ...shown], batches: Object.fromEntries(counts), ...compact({ more }) };

@@ -17,4 +17,9 @@ export function storeFile(home: Home): string {
   return `${home.state}/store.sqlite`;
 }
 
+/** Holds the files that were set aside for an agent, for as long as its journal is kept. */
+export function asideFolder(home: Home, key: string): string {
+  return `${home.root}/aside/${key}`;
+}
+
 export type Env = Record<string, string>;

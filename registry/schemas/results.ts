@@ -127,6 +127,11 @@ const stoppedAgent = z.object({
   backend: agentDetails.shape.backend.optional(),
   session_id: z.string().optional().describe("Give it to `spawn`, with `backend`, to pick the conversation up again"),
   branch: z.string().optional().describe("Holds the work that was not merged"),
+  other_branches: z.array(z.string()).optional().describe("Hold what else it had stashed, or left on its own branches"),
+  ignored_files: z
+    .string()
+    .optional()
+    .describe("The folder that holds, for `keep_days`, the ignored files that it wrote"),
   dropped: z.int().optional().describe("Queued messages that never ran"),
   error: z.string().optional().describe("Why it could not be removed"),
 });

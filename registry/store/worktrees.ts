@@ -60,6 +60,8 @@ export interface WorktreeRecord {
   staleHead: boolean;
   /** The branch that holds the work of a removed agent. */
   keptOn?: string;
+  /** The branches that hold its stashes and side branches. */
+  sideBranches?: string[];
 }
 
 export class WorktreeRows extends Rows {

@@ -120,6 +120,13 @@ async function branchWith(checkout: Tree, edits: WorkEdit[]): Promise<string | u
   return undefined;
 }
 
+/** The name of the branch for a removed agent's work. */
+export async function keptBranch({ git }: Tree, agent: string, key: string): Promise<string> {
+  // A branch named deleg8 leaves no room for branches under that name.
+  const separator = (await commitOf(git, "refs/heads/deleg8")) ? "-" : "/";
+  return `deleg8${separator}${agent.replace(/[^\w-]+/g, "-").slice(0, 60)}-${key}`;
+}
+
 /**
  * Gives a branch that holds the unmerged work of an agent that is being removed, and makes one if need be. It cannot
  * conflict, since it has all that the work rests on. Call it inside `kept.use()`.
@@ -145,9 +152,7 @@ export async function keepOnBranch(
   const versionAt = (path: Path): Version => files.get(path) ?? ABSENT;
   const message = `Unmerged work of ${agent}`;
   const commit = await makeCommit({ ...how, parent, paths: pathsOf(own), versionAt, message, identity: DELEG8 });
-  // A branch named deleg8 leaves no room for branches under that name.
-  const separator = (await commitOf(checkout.git, "refs/heads/deleg8")) ? "-" : "/";
-  const branch = `deleg8${separator}${agent.replace(/[^\w-]+/g, "-").slice(0, 60)}-${record.key}`;
+  const branch = await keptBranch(checkout, agent, record.key);
   for (const [git, made] of inSubmodules) await nameInSubmodule(git, branch, made);
   await checkout.git(["update-ref", `refs/heads/${branch}`, commit]);
   return branch;

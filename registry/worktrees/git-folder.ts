@@ -152,6 +152,9 @@ export async function moveHead(
     if (entry.startsWith(SUBMODULE)) return mkdir(onDisk(root, path), { recursive: true }).catch(() => {});
     return file || edited.has(path) || absent.push(path);
   });
+  // The agent's commits up to here have gone into its files, so a branch that it leaves at one needs no keeping.
+  if (existsSync(join(folder, "index")))
+    await succeeds(git(["update-ref", `refs/deleg8/left/${crypto.randomUUID()}`, "HEAD"]));
   for (const name of ["index.lock", "MERGE_HEAD"]) await rm(join(folder, name), { force: true });
   await writeWhole(join(folder, "index"), await indexOf(entries, all.length, statSync(root)));
   // A sparse checkout lacks them, and so does the worktree.

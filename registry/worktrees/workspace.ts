@@ -20,7 +20,7 @@ import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
 import { planInWorktree, redoInWorktree, undoInWorktree } from "./unmerge.ts";
 import { editPins, ownUnmerged, piecesOf, unmerged } from "./work.ts";
-import { Worktree } from "./worktree.ts";
+import { type Remains, Worktree } from "./worktree.ts";
 
 export interface WorkspaceOptions extends Place {
   home: Home;
@@ -172,10 +172,10 @@ export class Workspace {
     );
   }
 
-  /** Removes a worktree. Gives the branch that holds any unmerged work, also when repeated. The journal stays. */
-  async dispose(): Promise<string | undefined> {
+  /** Removes a worktree. Gives where its unmerged work is kept, also when repeated. The journal stays. */
+  async dispose(): Promise<Remains> {
     await upgradeAgent(this.#options, "removal");
-    return this.worktree?.remove(this.#options.agent);
+    return this.worktree?.remove(this.#options.agent) ?? {};
   }
 }
 

@@ -9,6 +9,7 @@ import { onDisk, type Path } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import type { StoppedAgent } from "../schemas/results.ts";
 import type { Store } from "../store/store.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
 import { keepOnBranch } from "./branches.ts";
@@ -16,6 +17,7 @@ import { betweenMerges, takeFiles } from "./checkout.ts";
 import { fill } from "./fill.ts";
 import { removeFolder } from "./folders.ts";
 import { baseRef, gitFolderOf, linkGitFolder, moveHead, resetIfDamaged, writeGitFile } from "./git-folder.ts";
+import { ignoredFolder, keepIgnoredFiles, keepSideCommits } from "./leftovers.ts";
 import { type Listing, readListing } from "./listing.ts";
 import type { Roots } from "./redirect.ts";
 import { basePins, openWork, ownUnmerged, saveRecord, withPiece } from "./work.ts";
@@ -25,6 +27,9 @@ export interface Closed {
   record: WorktreeRecord;
   listing: Listing;
 }
+
+/** Where all is kept that a removed worktree alone had. */
+export type Remains = Pick<StoppedAgent, "branch" | "other_branches" | "ignored_files">;
 
 /** An agent's own copy of the user's files. All that is known of it is in the store, so it outlives the daemon. */
 export class Worktree {
@@ -139,18 +144,18 @@ export class Worktree {
     });
   }
 
-  /** Gives the branch that holds the unmerged work. It may be repeated after a crash at any step. */
-  remove(agent: string): Promise<string | undefined> {
+  /** It may be repeated after a crash at any step, and gives the same. */
+  remove(agent: string): Promise<Remains> {
     const { key, root, checkout, env, store } = this;
     return this.exclusively(async () => {
       let record = store.worktrees.get(key);
-      if (record?.stage === "removed") return record.keptOn;
+      if (record?.stage === "removed") return this.#remains(record);
       if (record?.stage === "ready" && existsSync(root)) {
         const closed = await this.close();
-        record = {
-          ...closed.record,
-          keptOn: await keepOnBranch({ checkout, env, root, agent }, closed.record, closed.listing),
-        };
+        const from = { checkout, env, root, agent };
+        const keptOn = await keepOnBranch(from, closed.record, closed.listing);
+        record = { ...closed.record, keptOn, sideBranches: await keepSideCommits(from, key) };
+        await keepIgnoredFiles(this.journal(), record);
       }
       if (record) saveRecord(store, { ...record, stage: "removing" });
       await Promise.all([root, gitFolderOf(root)].map(removeFolder));
@@ -161,7 +166,17 @@ export class Worktree {
         store.journal.unpin(basePins(key));
       });
       checkout.kept.untidy = true;
-      return record?.keptOn;
+      return this.#remains(record);
     });
+  }
+
+  #remains(record: WorktreeRecord | undefined): Remains {
+    const [branch, ...others] = [record?.keptOn ?? [], record?.sideBranches ?? []].flat();
+    const folder = ignoredFolder(this.checkout.home, this.key);
+    return {
+      branch,
+      other_branches: others.length > 0 ? others : undefined,
+      ignored_files: existsSync(folder) ? folder : undefined,
+    };
   }
 }

@@ -131,12 +131,24 @@ function output(page: Output, { format, jq }: Record<string, unknown>): Rendered
 }
 
 function stopped(result: StoppedAgent | StoppedAgents): Rendered {
-  const each = ({ agent_id, state, error, backend, session_id, branch, dropped }: StoppedAgent): string =>
+  const each = ({
+    agent_id,
+    state,
+    error,
+    backend,
+    session_id,
+    branch,
+    other_branches,
+    ignored_files,
+    dropped,
+  }: StoppedAgent): string =>
     dotted(
       `${agent_id}: ${state ?? "removed"}`,
       error,
       session_id && `${backend} session ${session_id}`,
       branch && `unmerged work is on the branch ${branch}`,
+      other_branches && `more is on ${other_branches.join(", ")}`,
+      ignored_files && `its ignored files are in ${ignored_files}`,
       dropped && `${counted(dropped, "queued message")} dropped`,
     );
   const agents = "agents" in result ? result.agents : [result];

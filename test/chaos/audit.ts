@@ -64,7 +64,9 @@ export function auditMessages(world, story) {
 /** With every agent removed, each edit is in the user's files or on a branch, once, and no worktree is left. */
 export function auditFiles(world, story, usersFiles) {
   const branches = world.git("for-each-ref", "--format=%(refname)", "refs/heads/deleg8").split("\n").filter(Boolean);
-  const kept = new Set(branches.flatMap((branch) => world.git("ls-tree", "-r", "--name-only", branch).split("\n")));
+  // In its own worktree an agent may stash its files, and a stash holds the untracked ones in a parent.
+  const objects = branches.flatMap((branch) => world.git("rev-list", "--objects", branch).split("\n"));
+  const kept = new Set(objects.map((line) => line.split(" ")[1]));
   for (const message of story.messages.filter(({ wrote, mayBeUndone }) => wrote && !mayBeUndone)) {
     const file = fileOf(message);
     const whole = world.exists(file) ? world.read(file) === `${message.number}\n` : kept.has(file);

@@ -14,7 +14,7 @@ export function chaoticModel(story, detached) {
   const seconds = {
     locks: () => shell(LOCKED),
     detaches: () => shell(`setsid nohup ${detached} > /dev/null 2>&1 &`),
-    destroys: () => shell("git stash -u; git checkout -- .; git clean -fdq"),
+    destroys: () => shell("git stash -u && git checkout -- . && git clean -fdq"),
     tells: () => tool("msg", { text: "half way" }),
     stall: faulty("stall", new Promise(() => {})),
     fail: faulty("failure", { status: 401, error: "That key was revoked" }),

@@ -151,3 +151,46 @@ test.each([
   expect([await agent.commit("fix"), await agent.merge()]).toEqual([["a"], ["a"]]);
   expect(world.git("diff", "--name-only", "HEAD", "fix")).toBe("a");
 });
+
+describe("removal", () => {
+  test("keeps each stash, and each branch that did not lead to the files", async () => {
+    using world = site({ files: { a: lines() } });
+    world.git("branch", "users", world.git("commit-tree", "-m", "elsewhere", "-p", "HEAD", "HEAD^{tree}"));
+    const agent = await world.inWorktree();
+    await agent.turn("git switch -qc früh; echo 1 > first; git add .; git commit -qm first; git switch -q --detach @~");
+    await agent.turn("sed -i 's/line 1$/one/' a; git stash -q; echo 2 > second; git stash -qu");
+    const start = `deleg8/agent-${agent.settings.key}`;
+    const remains = { branch: `${start}-branch-früh`, other_branches: [`${start}-stash-0`, `${start}-stash-1`] };
+    expect(await agent.open().dispose()).toEqual(remains);
+    expect(await agent.open().dispose()).toEqual(remains);
+    expect(world.git("show", `${remains.branch}:first`)).toBe("1");
+    for (const stash of remains.other_branches) world.git("stash", "apply", stash);
+    expect([world.read("a"), world.read("second")]).toEqual([lines([1, "one"]), "2\n"]);
+    expect(world.leftovers()).toEqual([]);
+  });
+
+  test("keeps no branch whose work was merged, also after a sync", async () => {
+    using world = site({ files: { a: lines() } });
+    const agent = await world.inWorktree();
+    await agent.turn("git switch -qc fix; echo 1 > first; git add .; git commit -qm first");
+    world.write({ a: lines([10, "user"]) });
+    await agent.sync();
+    await agent.turn("git switch -qc more; git add .; git commit -qm second; git stash -q");
+    await agent.merge();
+    expect(await agent.open().dispose()).toEqual({});
+  });
+
+  test("keeps the ignored files that commands wrote, and no build output", async () => {
+    using world = site({ files: { ".gitignore": "data/\ndist/\n.env*\n" } });
+    world.write({ ".env": "A=1\n", ".env.test": "B=1\n" });
+    const agent = await world.inWorktree({ copy: [".env*"] });
+    const { journal } = agent.open();
+    await journal.startTurn(1);
+    const ends = await Promise.all(["data/runs.csv", ".env"].map((path) => journal.begin(path, { fate: "changes" })));
+    agent.shell("mkdir data dist; echo 1 > data/runs.csv; echo 2 > dist/app.js; echo C=1 >> .env");
+    for (const end of ends) await end();
+    const { branch, ignored_files } = await agent.open().dispose();
+    expect(branch).toBeUndefined();
+    expect(world.shell("grep -r '' . | sort", ignored_files)).toBe("./.env:A=1\n./.env:C=1\n./data/runs.csv:1");
+  });
+});

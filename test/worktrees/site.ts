@@ -82,7 +82,7 @@ export function site(options = {}) {
       undo: async (request) => (await open().undo(request)).files,
       merge: (run) => open().merge(run && { run }),
       commit: async (branch, message = "Work") => (await open().commit({ branch, message })).files,
-      dispose: () => open().dispose(),
+      dispose: async () => (await open().dispose()).branch,
     };
     return self;
   }

@@ -68,7 +68,7 @@ async function expectWhole(world) {
   expect(await world.agent("merged").merge()).toEqual([]);
   await world.agent("merged").undo();
   expect(world.read("text")).toBe(lines([5, "open"]));
-  for (const name of ["open", "second", "merged"]) expect(await world.agent(name).dispose()).toBeUndefined();
+  for (const name of ["open", "second", "merged"]) expect(await world.agent(name).dispose()).toEqual({});
   expect(world.git("for-each-ref", "refs/deleg8")).toBe("");
 }
 

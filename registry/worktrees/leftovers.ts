@@ -1,0 +1,79 @@
+import { existsSync, lstatSync } from "node:fs";
+import { cp, mkdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import type { Journal } from "../changes/journal.ts";
+import type { Tree } from "../changes/tree.ts";
+import { joined, pathsOf } from "../changes/versions.ts";
+import { folderOf, onDisk, toText } from "../git/byte-paths.ts";
+import { gitIn } from "../git/git.ts";
+import { gitFolders } from "../git/project.ts";
+import { lackingIn } from "../git/repository.ts";
+import { asideFolder, type Env, type Home } from "../schemas/home.ts";
+import type { WorktreeRecord } from "../store/worktrees.ts";
+import { keptBranch } from "./branches.ts";
+import { gitFolderOf } from "./git-folder.ts";
+
+// What an agent made in a worktree that is no part of its work, and that would go with the worktree.
+
+const lines = (output: string): string[] => output.split("\n").filter(Boolean);
+
+/** By name, the stashes and the branches whose commits exist nowhere else and never led to the worktree's files. */
+async function sideCommits(checkout: Tree, root: string, env: Env): Promise<[name: string, commit: string][]> {
+  const git = gitIn(root, env, { GIT_DIR: gitFolderOf(root) });
+  const refs = lines(
+    toText(await git(["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/stash"])),
+  );
+  const tips = refs.map((line) => line.split(" ") as [string, string]);
+  const lacking = new Set(
+    await lackingIn(
+      checkout.git,
+      tips.map(([commit]) => commit),
+    ),
+  );
+  const found: [string, string][] = [];
+  for (const [commit, ref] of tips.filter(([commit]) => lacking.has(commit))) {
+    const elsewhere = ["--not", "HEAD", "--remotes", "--glob=refs/deleg8"];
+    if (ref === "refs/stash") {
+      const stashes = lines(await git(["rev-list", "--walk-reflogs", ref]));
+      found.push(...stashes.map((stash, index): [string, string] => [`stash-${index}`, stash]));
+    } else if (await git(["rev-list", "-1", "--ignore-missing", commit, ...elsewhere]))
+      found.push([`branch-${ref.slice("refs/heads/".length)}`, commit]);
+  }
+  return found;
+}
+
+/** Makes each stash and side branch of a worktree's repository a branch of the user's. Gives their names. */
+export async function keepSideCommits(
+  { checkout, env, root, agent }: { checkout: Tree; env: Env; root: string; agent: string },
+  key: string,
+): Promise<string[]> {
+  // A repository that git cannot read, as when the project is gone, has nothing to give.
+  const commits = await sideCommits(checkout, root, env).catch(() => []);
+  if (commits.length === 0) return [];
+  const start = await keptBranch(checkout, agent, key);
+  const specs = commits.map(([name, commit]) => `+${commit}:refs/heads/${start}-${name}`);
+  const only = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules"];
+  const settings = ["protocol.version=2", "protocol.file.allow=always"].flatMap((setting) => ["-c", setting]);
+  await checkout.git([...settings, "fetch", ...only, gitFolderOf(root), ...specs]);
+  const [from, to] = [gitFolderOf(root), gitFolders(checkout.root)[1] ?? ""].map((folder) =>
+    join(folder, "lfs", "objects"),
+  ) as [string, string];
+  if (existsSync(from))
+    await cp(from, to, { recursive: true, force: false, filter: (file) => !lstatSync(file).isSymbolicLink() });
+  return commits.map(([name]) => `${start}-${name}`);
+}
+
+export function ignoredFolder(home: Home, key: string): string {
+  return join(asideFolder(home, key), "ignored");
+}
+
+/** Moves out the ignored files that the agent wrote, but for build output and dependencies. It may be repeated. */
+export async function keepIgnoredFiles(journal: Journal, { key, edits }: WorktreeRecord): Promise<void> {
+  const { tree } = journal;
+  const [folder, work] = [ignoredFolder(tree.home, key), new Set(pathsOf(edits))];
+  for (const path of pathsOf(joined(await journal.entries()))) {
+    if (work.has(path) || tree.look(path)?.isDirectory() !== false || (await tree.kindOf(path)) === "source") continue;
+    await mkdir(onDisk(folder, folderOf(path)), { recursive: true });
+    await rename(tree.file(path), onDisk(folder, path));
+  }
+}
