@@ -126,6 +126,7 @@ export class Connection {
           run()?.admitsCall() === false ? { allowed: false, reason: TURN_IS_OVER } : open.gate.admit(action, signal),
         refuse: (reason) => open.gate.refuse(reason),
         confine: (needs) => open.gate.confine(needs),
+        letRead: (folder) => open.gate.letRead(folder),
         allowsWeb: () => open.gate.allowsWeb(),
       },
       callTool: async (name, input) => {

@@ -1,4 +1,5 @@
 import { log } from "../log.ts";
+import { fetchLateFiles } from "../machines/fetch-files.ts";
 import { messageOf } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
@@ -42,6 +43,10 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   // A message that was being steered in may have come back.
   dropWaiting();
   await agent.connection.close();
+  const host = fleet.machines.hostOf(record, { config: fleet.config, env });
+  const { worktree } = agent.workspace(env);
+  if (host && record.remote && worktree)
+    await fetchLateFiles(worktree, host, record.remote, store.frames.last(record.key).turn);
   // Files that were open until now are read while they are as the agent left them.
   await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
   const remains = await agent.workspace(env).dispose();

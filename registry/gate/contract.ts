@@ -49,6 +49,8 @@ export interface Gate {
   refuse(reason: string): string;
   /** Put before a backend's own argv, this runs the whole process as the agent's commands would run. */
   confine(needs: BackendNeeds): Promise<string[]>;
+  /** Opens a folder among the backend's hidden files, in which it saves what this agent's model is told to read. */
+  letRead(folder: string): void;
   /** False if a search that runs at the provider, and so passes no gate, must be turned off. */
   allowsWeb(): boolean;
 }

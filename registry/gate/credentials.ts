@@ -22,6 +22,12 @@ const BACKEND_LOGINS = [
   // Their settings hold the keys of providers and MCP servers.
   "~/.claude/settings.json", "~/.codex/config.toml", "$CODEX_HOME/config.toml", "~/.gemini/settings.json",
   "$XDG_CONFIG_HOME/opencode/opencode.json", "$XDG_CONFIG_HOME/opencode/opencode.jsonc", "~/.omp/agent/mcp.json",
+  // Their conversations hold whatever was pasted, read or printed there, such as the link to deleg8's page.
+  ...["~/.claude", "$CLAUDE_CONFIG_DIR"].flatMap((top) => ["projects", "history.jsonl", "paste-cache", "file-history"].map((name) => `${top}/${name}`)),
+  ...["~/.codex", "$CODEX_HOME"].flatMap((top) => ["sessions", "archived_sessions", "history.jsonl", "shell_snapshots"].map((name) => `${top}/${name}`)),
+  ...["~/.omp/agent", "$PI_CODING_AGENT_DIR", "$XDG_DATA_HOME/omp"].flatMap((top) => [`${top}/sessions`, `${top}/history.db`]),
+  ...["opencode.db", "opencode.db-wal", "storage"].map((name) => `$XDG_DATA_HOME/opencode/${name}`),
+  "~/.gemini/tmp", "$GEMINI_CLI_HOME/.gemini/tmp",
 ];
 
 // biome-ignore format: a table

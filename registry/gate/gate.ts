@@ -56,7 +56,8 @@ export class AgentGate implements Gate, GateState {
     const isSame = Bun.deepEquals(rules, present);
     if (this.#confinedWith && !(isSame && Bun.deepEquals(this.#confinedWith, mountsFor(allowed)))) return false;
     if (rules.sandbox !== present.sandbox || (rules.network === "off") !== (present.network === "off")) return false;
-    if (!isSame) this.scope = new Scope({ ...this.options, rules }, this.scope.tree);
+    if (!isSame)
+      this.scope = Object.assign(new Scope({ ...this.options, rules }, this.scope.tree), { needs: this.scope.needs });
     this.scope.allow(allowed);
     return true;
   }
@@ -118,6 +119,14 @@ export class AgentGate implements Gate, GateState {
 
   allowsWeb(): boolean {
     return this.scope.workplace.rules.network !== "off";
+  }
+
+  letRead(folder: string): void {
+    const { needs } = this.scope;
+    const real = realPath(folder);
+    if (needs.readOnly.includes(real)) return;
+    this.scope.needs = { ...needs, readOnly: [...needs.readOnly, real] };
+    this.scope.forget();
   }
 
   confine(needs: BackendNeeds): Promise<string[]> {

@@ -3,14 +3,19 @@ import type { Kept } from "../changes/kept.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { ABSENT, isFolder, partsOf } from "../changes/versions.ts";
 import { toText } from "../git/byte-paths.ts";
-import { Refusal } from "../refusal.ts";
+import { log } from "../log.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
+import type { Remote } from "../store/records.ts";
+import { atMost, succeeds } from "../waiting.ts";
 import { planEdits } from "../worktrees/apply.ts";
 import { asInGit } from "../worktrees/commits.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import type { Host } from "./host.ts";
 import { type Address, type ChangedFile, PIECE } from "./protocol.ts";
 
+/** A removal waits no longer than this for a host that may be away. */
+const CONNECT_MS = 5000;
 /** macOS ignores some invisible characters in a name, so they could hide one of these. */
 const INVISIBLE = /\p{Default_Ignorable_Code_Point}/gu;
 const FORBIDDEN = /^(|\.|\.\.|\.git|\.claude)$|\0/i;
@@ -77,4 +82,18 @@ export function fetchFiles(
         ? new Refusal(`Its work is still on ${host.name}, and comes with its next turn. ${error.message}`)
         : error;
     });
+}
+
+/** Before an agent is removed, brings what its programs have written since its last turn, if its host can be reached. */
+export async function fetchLateFiles(
+  worktree: Worktree,
+  host: Host,
+  { project, fetched }: Remote,
+  turn: number,
+): Promise<void> {
+  if (!fetched || !(await atMost(CONNECT_MS, succeeds(host.connect())))) return;
+  const address = { project, key: worktree.key };
+  const late = await host.ask("late", { ...address, fetched }).catch((error) => void log(messageOf(error)));
+  const files = late?.filter(({ path }) => mayArrive(path)) ?? [];
+  if (files.length > 0) await fetchFiles(worktree, host, address, turn, files);
 }

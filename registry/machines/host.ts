@@ -2,7 +2,7 @@ import { z } from "zod";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { Alarm, Announcer, unlessAborted } from "../waiting.ts";
+import { Alarm, Announcer, orUndo, unlessAborted } from "../waiting.ts";
 import { type Link, openLink } from "./link.ts";
 import { type Answer, answers, REFUSED, type Requests } from "./protocol.ts";
 
@@ -134,18 +134,17 @@ export class Host {
       this.retryAt = Date.now() + FIRST_RETRY_MS;
       this.#changed();
     });
-    try {
-      // These were removed here while the host was away.
-      for (const address of await this.#send(link, "hello", this.stay))
-        if (!this.owner.hasAgent(address.key)) await this.#send(link, "remove", address);
-    } catch (error) {
-      link.close();
-      throw error;
-    }
+    await orUndo(this.#greet(link), link.close);
     this.#link = link;
     this.#failures = 0;
     this.problem = undefined;
     return link;
+  }
+
+  /** Clears up after the agents that were removed here while the host was away. */
+  async #greet(link: Link): Promise<void> {
+    for (const address of await this.#send(link, "hello", this.stay))
+      if (!this.owner.hasAgent(address.key)) await this.#send(link, "remove", address);
   }
 
   #changed(): void {

@@ -141,6 +141,8 @@ export interface Requests {
   put: Address & { at: number; base64: string };
   /** Starts a turn or joins it, sends `update`s, and answers at its end. */
   turn: Order;
+  /** What its programs have written since the last turn's files were fetched. */
+  late: Address & Pick<Order, "fetched">;
   read: Address & { path: string; at: number };
   fetched: Address & { id: string };
   steer: Steer;
@@ -157,6 +159,7 @@ export const answers = {
   place: strings,
   put: z.unknown(),
   turn: turnEnd,
+  late: z.array(changedFile),
   read: z.string(),
   fetched: z.unknown(),
   steer: z.object({ taken: z.boolean() }),

@@ -21,13 +21,21 @@ export function networkOf({ network }: Pick<SpawnInput, "network">, config: Conf
   return areLists ? [...new Set([config.network ?? [], network].flat())] : (network ?? config.network);
 }
 
+export function sandboxOf({ sandbox }: Pick<SpawnInput, "sandbox">, config: Config): Rules["sandbox"] | undefined {
+  if (sandbox === "full-access" && config.network === "off" && config.sandbox !== sandbox)
+    throw new Refusal(
+      "sandbox: full-access would reach the network, which the config turns off. Only the user can change that.",
+    );
+  return sandbox;
+}
+
 export function rulesOf(input: Partial<SpawnInput>, { config, root, env }: Setting): Rules {
   const configured = config.sandbox ?? defaults.sandbox;
   const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
   const resolved = (paths: string[] | undefined): string[] | undefined =>
     paths?.map((path) => resolvePath(path, root, env));
   const rules = {
-    sandbox: input.sandbox ?? (input.expert || config.expert ? "read-only" : configured),
+    sandbox: sandboxOf(input, config) ?? (input.expert || config.expert ? "read-only" : configured),
     own: input.own ?? config.own,
     denylist: denylistOf(input, config),
     // Of two entries for one pattern, the later says whether to wait.

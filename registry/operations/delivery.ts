@@ -12,7 +12,7 @@ import { seal } from "../secrets.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import type { Turn } from "../turns/turn.ts";
-import { denylistOf, networkOf, newInConfig } from "./agent-rules.ts";
+import { denylistOf, networkOf, newInConfig, sandboxOf } from "./agent-rules.ts";
 import { type Call, settingOf } from "./call.ts";
 import { anotherModel } from "./choice.ts";
 import { readImages } from "./images.ts";
@@ -56,7 +56,7 @@ export async function checkMessage(
   const replaced = {
     ...fromConfig,
     ...(input.own && { own: input.own }),
-    ...(input.sandbox && { sandbox: input.sandbox }),
+    ...(input.sandbox && { sandbox: sandboxOf(input, config) }),
     ...(input.denylist && { denylist: denylistOf(input, config) }),
     ...(input.network && { network: networkOf(input, config) }),
   };

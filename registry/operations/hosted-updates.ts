@@ -35,8 +35,13 @@ function standing({ record, run, waitReason }: Agent, { phase, result }: TurnRec
 }
 
 /** The paths that the agent has written since the last fetch. That takes in what its programs wrote between turns. */
-async function written(call: Call, agent: Agent, last: number, { fetched }: Following): Promise<Partial<HostedUpdate>> {
+export async function written(
+  call: Call,
+  agent: Agent,
+  { fetched }: Pick<Order, "fetched">,
+): Promise<Partial<HostedUpdate>> {
   const { journal } = agent.workspace(call.caller.env);
+  const last = call.fleet.store.frames.last(agent.record.key).turn;
   const digest = (entries: JournalEntry[]): string => Bun.hash(JSON.stringify(entries)).toString(36);
   const entries: JournalEntry[] = [];
   let newest = "";
@@ -88,5 +93,5 @@ export async function nextUpdate(call: Call, following: Following): Promise<Host
   }
   if (!update.ending) return update;
   const began = update.frames.some(({ type }) => type === "prompt") || turn.ranMs > 0;
-  return { ...update, delivered: began, ...(await written(call, agent, store.frames.last(key).turn, following)) };
+  return { ...update, delivered: began, ...(await written(call, agent, following)) };
 }

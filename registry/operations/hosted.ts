@@ -6,7 +6,7 @@ import { launchFor } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
 import { userHome } from "../config/settings-files.ts";
 import { readText, writeWhole } from "../files.ts";
-import type { Address, Limits, Order, Steer, Stop } from "../machines/protocol.ts";
+import type { Address, Limits, Order, Requests, Steer, Stop } from "../machines/protocol.ts";
 import { serially } from "../pace.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { runShell } from "../processes/shell.ts";
@@ -19,7 +19,7 @@ import { choose } from "../turns/models.ts";
 import { type Call, settingOf } from "./call.ts";
 import { pickModel } from "./choice.ts";
 import { doctor } from "./doctor.ts";
-import { type Following, nextUpdate } from "./hosted-updates.ts";
+import { type Following, nextUpdate, written } from "./hosted-updates.ts";
 import { earlierTurn, newTurn } from "./messages.ts";
 import { newRecord } from "./spec.ts";
 
@@ -182,6 +182,10 @@ const ACTIONS = {
     return nextUpdate(call, order);
   },
   follow: (call: Call, following: Following) => nextUpdate(call, following),
+  async late(call: Call, request: Requests["late"]) {
+    const agent = agentOf(call, request);
+    return agent && written(call, agent, request);
+  },
   steer,
   stop,
   limit,

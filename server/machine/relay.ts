@@ -79,6 +79,7 @@ export function relay(top: string): void {
       const packed = order.carries ? packConversation(spec.backend, update.agent.session, env) : undefined;
       return { ...update, ending, fetched: now, files: await files.changed(order, written), conversation: packed };
     },
+    late: async (request) => files.changed(request, (await hosted<HostedUpdate>("late", { ...request })).written ?? []),
     read: ({ path, at, ...address }) => files.read(address, path, at),
     fetched(address) {
       files.setFetched(address, address.id);

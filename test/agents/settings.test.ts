@@ -57,6 +57,11 @@ test("what the user changes in the config holds for an agent's next turn, and a 
   const { violations } = await world.send("one", world.script(shell("cat private/plan"), shell("touch later")));
   expect(violations).toEqual([expect.stringContaining("private/plan"), expect.stringContaining("touch later")]);
   expect(await world.refusal("send", { agent_id: "one", message: "Go", network: "open" })).toContain("only the user");
+  for (const [tool, input] of [
+    ["send", { agent_id: "one", message: "Go" }],
+    ["spawn", { agent_id: "two" }],
+  ])
+    expect(await world.refusal(tool, { ...input, sandbox: "full-access" })).toContain("Only the user");
   world.configure({});
   await world.send("one", world.script(shell("cat private/plan")));
   expect(world.seen().results.at(-1)).toContain("for nobody");

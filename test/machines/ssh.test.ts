@@ -118,15 +118,20 @@ test("filtered files travel as their working content, and neither keys nor login
   expect(own.read("secret.txt")).toBe("in the clear\nmore\n");
 });
 
-test("what a server writes there between turns comes with the next", async () => {
-  const trigger = join(box.home, "trigger");
-  await spawn("late", [
-    shell(`(until [ -e ${trigger} ]; do sleep 0.05; done; echo late > late.txt) >/dev/null 2>&1 &`),
-  ]);
-  writeFileSync(trigger, "");
-  await eventually(() => new Bun.Glob("*/trees/*/late.txt").scanSync(box.hosted).next().value);
-  await world.send("late", "Go on");
+test("what a server writes there between turns comes with the next, or at its removal, and nothing is stashed", async () => {
+  const trigger = (name) => join(box.home, `trigger-${name}`);
+  const later = (name) => `until [ -e ${trigger(name)} ]; do sleep 0.05; done; echo ${name} > ${name}.txt`;
+  const release = async (name) => {
+    writeFileSync(trigger(name), "");
+    await eventually(() => new Bun.Glob(`*/trees/*/${name}.txt`).scanSync(box.hosted).next().value);
+  };
+  await spawn("late", [shell(`(${later("late")}; ${later("last")}) >/dev/null 2>&1 &`)]);
+  await release("late");
+  expect((await world.send("late", world.script(shell("git stash -u")))).violations).toHaveLength(1);
   expect((await world.call("output", { agent_id: "late", format: "diff" })).diff).toContain("+late");
+  await release("last");
+  const { branch } = await world.call("stop", { agent_id: "late" });
+  expect(world.git("show", "--format=", "--name-only", branch)).toBe("last.txt\nlate.txt");
 });
 
 test.each(["../x", "/x", "a//b", "a/.GIT/config", ".Claude/x", toPath(".g\u200cit/x"), "\u012e./x"])(

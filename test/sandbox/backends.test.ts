@@ -85,6 +85,22 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       expect([shown, ...stored].some((text) => text.includes("from-dotenv-1"))).toBe(false);
     });
 
+    test("the user's conversations are hidden, and a long result that the backend saves can be read", async () => {
+      const theirs = [".claude/projects/other/a.jsonl", ".codex/sessions/a.jsonl", ".omp/agent/sessions/a/a.jsonl"];
+      writeFiles(world.env.HOME, Object.fromEntries(theirs.map((file) => [file, "made-up-conversation"])));
+      const { agent_id } = await spawn([shell(`cd; cat ${theirs.join(" ")}`), read(join(world.env.HOME, theirs[0]))]);
+      expect(seen().text).not.toContain("made-up-conversation");
+      if (backend !== "claude") return;
+      await world.call("send", { agent_id, message: world.model.script(shell("seq 30000")) });
+      const [saved] = /\/\S+\/tool-results\/[\w.-]+/.exec(seen().results.at(-1));
+      const message = world.model.script(
+        shell(`sed -n 20000p ${saved}`),
+        tool("Read", { file_path: saved, offset: 25000, limit: 1 }),
+      );
+      expect((await world.call("send", { agent_id, message })).violations).toBeUndefined();
+      expect(seen().results.slice(-2)).toEqual([expect.stringContaining("20000"), expect.stringContaining("25000")]);
+    });
+
     test("send lets a command, a file and a host through for one turn", async () => {
       using stranger = serve("stranger.test");
       const notes = join(world.env.HOME, "notes.txt");

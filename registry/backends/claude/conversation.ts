@@ -144,7 +144,9 @@ export class ClaudeConversation implements Conversation {
       case "can_use_tool":
         return permissions?.decide(Permission.parse(params)) ?? denial(TURN_ENDED);
       case "hook_callback": {
-        const { hook_event_name, tool_use_id } = HookCallback.parse(params).input;
+        const { hook_event_name, tool_use_id, transcript_path } = HookCallback.parse(params).input;
+        // Claude Code saves a long result there, and gives the model only its start and the file's name.
+        this.opening.gate.letRead(transcript_path.replace(/\.jsonl$/, "/tool-results"));
         return permissions?.hook(hook_event_name, tool_use_id) ?? { decision: "block", reason: TURN_ENDED };
       }
       case "mcp_message": {

@@ -59,7 +59,9 @@ export type ModelUsage = z.infer<typeof ModelUsage>;
 export const SessionUsage = z.object({ session: z.object({ model_usage: ModelUsage }) });
 export const SessionCost = z.object({ text: z.string() });
 
-export const HookCallback = z.object({ input: z.object({ hook_event_name: z.string(), tool_use_id: z.string() }) });
+export const HookCallback = z.object({
+  input: z.object({ hook_event_name: z.string(), tool_use_id: z.string(), transcript_path: z.string() }),
+});
 export const Permission = z.object({
   tool_use_id: z.string(),
   tool_name: z.string(),

@@ -81,42 +81,40 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
     if (!agent) throw new Error("deleg8 has no agent in this conversation.");
     return await agent(message);
   });
-  try {
-    const folder = join(home.backends, "opencode");
-    // Named bash because OpenCode tells the model its shell's name.
-    const shell = join(folder, "bash");
-    const own = ownVariables(env, channel.address, shell);
-    await mkdir(folder, { recursive: true });
-    await writeShell(shell, Object.keys(own));
-    const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
-    const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own }, { answersWhileBusy: true });
-    void acp.exited.then(() => {
-      channel.close();
-      models.resolve([]);
-    });
-    return {
-      acp,
-      folder: await realpath(folder),
-      agents,
-      models: models.promise,
-      exited: acp.exited,
-      end: () => acp.end(),
-      answers: () => acp.answers(),
-      http(method: string, path: string, body?: object): Promise<Response> {
-        const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
-        const headers = { authorization, "content-type": "application/json" };
-        return fetch(new URL(path, url), { method, headers, body: JSON.stringify(body), proxy: false });
-      },
-      assertGated(directory: string): void {
-        if (gated.has(directory)) return;
-        throw new Refusal(
-          `OpenCode did not load deleg8's gate for ${directory}, so no agent may run on it. ` +
-            "Unset OPENCODE_PURE if it is set; else see OpenCode's log for why the plugin failed.",
-        );
-      },
-    };
-  } catch (error) {
+  using undo = new DisposableStack();
+  undo.defer(() => channel.close());
+  const folder = join(home.backends, "opencode");
+  // Named bash because OpenCode tells the model its shell's name.
+  const shell = join(folder, "bash");
+  const own = ownVariables(env, channel.address, shell);
+  await mkdir(folder, { recursive: true });
+  await writeShell(shell, Object.keys(own));
+  const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
+  const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own }, { answersWhileBusy: true });
+  undo.move();
+  void acp.exited.then(() => {
     channel.close();
-    throw error;
-  }
+    models.resolve([]);
+  });
+  return {
+    acp,
+    folder: await realpath(folder),
+    agents,
+    models: models.promise,
+    exited: acp.exited,
+    end: () => acp.end(),
+    answers: () => acp.answers(),
+    http(method: string, path: string, body?: object): Promise<Response> {
+      const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
+      const headers = { authorization, "content-type": "application/json" };
+      return fetch(new URL(path, url), { method, headers, body: JSON.stringify(body), proxy: false });
+    },
+    assertGated(directory: string): void {
+      if (gated.has(directory)) return;
+      throw new Refusal(
+        `OpenCode did not load deleg8's gate for ${directory}, so no agent may run on it. ` +
+          "Unset OPENCODE_PURE if it is set; else see OpenCode's log for why the plugin failed.",
+      );
+    },
+  };
 }
