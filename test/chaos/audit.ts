@@ -8,7 +8,7 @@ import { USERS_FOLDER } from "./user.ts";
 
 const open = ({ home }) => openDatabase(join(home.state, "store.sqlite"));
 
-/** Removing an agent removes its turns, so triggers keep a copy of how each one went. */
+/** Removing an agent removes its turns, so triggers keep a copy of how each one went. One that has ended may be saved again. */
 export function watchTurns(world) {
   using database = open(world);
   database.run(`
@@ -19,7 +19,7 @@ export function watchTurns(world) {
     CREATE TRIGGER moved AFTER UPDATE ON turns BEGIN
       UPDATE audit SET delivered = delivered OR new.phase = 'delivered', result = new.record -> 'result',
         started = new.record ->> 'number',
-        ended = iif(new.phase = 'ended', unixepoch('subsec') * 1000, NULL) WHERE id = new.id;
+        ended = iif(new.phase = 'ended', ifnull(ended, unixepoch('subsec') * 1000), NULL) WHERE id = new.id;
     END`);
 }
 
