@@ -5,7 +5,7 @@ import { agentTools } from "../../registry/backends/agent-tools.ts";
 import { bunCommand } from "../../registry/processes/bun.ts";
 import { omp } from "../support/backends/omp.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
-import { eventually, pinnedPrograms, writeFiles } from "../support/scratch.ts";
+import { eventually, pinnedPrograms, runningWith, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
 /** Each of these leaves a file named `ran-…` in the project if omp runs it. */
@@ -272,6 +272,16 @@ describe("omp", () => {
     expect(world.read("src/long.txt")).toBe(text);
     expect(seen().results.at(-1)).toContain(`it's me in ${world.project}`);
     expect(seen().text).not.toMatch(/DELEG8_|bwrap/);
+  });
+
+  test("ends a command at its timeout with all that it started, and gives what it had printed", async () => {
+    const sleeper = `sleep 300.${process.pid}`;
+    await send(
+      name,
+      tool("bash", { command: `echo "$CI $PAGER" > /dev/stderr; setsid ${sleeper} & ${sleeper}`, timeout: 1 }),
+    );
+    expect(seen().results.at(-1)).toMatch(/true cat.*timed out after 1 /s);
+    await eventually(() => runningWith(sleeper).length === 0);
   });
 
   test("is refused a tool that the user's settings would ask a person about", async () => {

@@ -99,7 +99,8 @@ export class PromptRun {
         this.emit({ type: "tool_call", id: event.toolCallId, name: event.toolName, input: event.args });
         break;
       case "tool_execution_update":
-        this.emit({ type: "alive" });
+        // These come for a silent command too, so commands report for themselves.
+        if (event.toolName !== "bash") this.emit({ type: "alive" });
         break;
       case "tool_execution_end": {
         const { toolCallId: id, result, isError } = event;

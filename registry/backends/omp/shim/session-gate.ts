@@ -1,7 +1,8 @@
 import type { AgentSession, CustomTool, ExtensionAPI, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
 import { messageOf } from "../../../refusal.ts";
 import type { AgentTool } from "../../contract.ts";
-import { ask } from "./to-daemon.ts";
+import { Terminals } from "./terminals.ts";
+import { ask, report } from "./to-daemon.ts";
 import { type GatedCall, HARMLESS, RULES } from "./tools.ts";
 
 type ToolResult = Awaited<ReturnType<ToolDefinition["execute"]>>;
@@ -17,6 +18,7 @@ export const TOOL_NAMES: string[] = [...RULES.keys(), ...HARMLESS];
 export class SessionGate {
   #omp!: ExtensionAPI;
   #session!: AgentSession;
+  #terminals!: Terminals;
   #dropsMentions = false;
 
   constructor(
@@ -47,6 +49,7 @@ export class SessionGate {
   /** Rejects unless every tool that is left on passes the gate. */
   async install(session: AgentSession): Promise<void> {
     this.#session = session;
+    this.#terminals = new Terminals(session, () => report(this.conversation, { type: "alive" }));
     if (session.getToolByName("edit") && !session.getToolByName("edit")?.openArgStream) {
       throw new Error("deleg8 cannot tell which files this omp's edit tool would change.");
     }
@@ -106,7 +109,10 @@ export class SessionGate {
   async #run(signal: AbortSignal | undefined, work: (call: GatedCall) => Promise<ToolResult>): Promise<ToolResult> {
     const { conversation } = this;
     const id = crypto.randomUUID();
-    const done = async (): Promise<string | undefined> => (await ask({ method: "done", conversation, call: id })).text;
+    const done = async (): Promise<string | undefined> => {
+      this.#terminals.forget(id);
+      return (await ask({ method: "done", conversation, call: id })).text;
+    };
     const result = await work({
       cwd: this.#session.sessionManager.getCwd(),
       skills: this.#session.skills,
@@ -115,6 +121,7 @@ export class SessionGate {
         if (!admission.allowed) throw new Error(admission.reason);
         return admission.wrapper;
       },
+      lineFor: (command) => this.#terminals.admit(id, command),
       refuse: async (reason) => {
         throw new Error((await ask({ method: "refuse", conversation, reason })).text);
       },

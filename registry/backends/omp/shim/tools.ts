@@ -6,6 +6,7 @@ import type { Action } from "../../../gate/contract.ts";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
 import { movesIn } from "../../patch-headers.ts";
+import type { Admitted } from "./terminals.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
 export interface GatedCall {
@@ -14,6 +15,8 @@ export interface GatedCall {
   /** A second admission ends the first. Gives the wrapper for a command. */
   admit(action: Action): Promise<string[]>;
   refuse(reason: string): Promise<never>;
+  /** What omp's bash tool must be given to run this. */
+  lineFor(command: Admitted): string;
 }
 
 type ToolInput = Record<string, unknown>;
@@ -34,11 +37,6 @@ const WEB_SCHEMES = new Set(["issue", "pr"]);
 /** Linux takes 128 KiB for one argument or variable, and a character may take four bytes. */
 const PIECE = /[\s\S]{1,30000}/gu;
 const PREVIEW_MS = 60_000;
-
-/** omp rewrites its own URLs in a command line without regard to quoting, so none is left in one piece. */
-function quote(word: string): string {
-  return shellQuote(word).replaceAll(":/", ":''/");
-}
 
 /** omp tells the model that a command can name a skill's files like this. */
 function withSkillFolders(command: string, { skills }: GatedCall): string {
@@ -67,15 +65,17 @@ const web: ToolRule = async (input, call) => {
 const bash: ToolRule = async ({ command: typed, cwd: folder, env, timeout }, call) => {
   const cwd = resolveToCwd(String(folder || "."), call.cwd);
   // Set outside the wrapper, a variable such as LD_PRELOAD would act before the sandbox does.
-  const exports = Object.entries(env ?? {}).map(([name, value]) => `export ${quote(`${name}=${value}`)}\n`);
+  const exports = Object.entries(env ?? {}).map(([name, value]) => `export ${shellQuote(`${name}=${value}`)}\n`);
   const command = exports.join("") + withSkillFolders(String(typed), call);
   const wrapper = await call.admit({ kind: "command", command, cwd });
   const pieces = (command.match(PIECE) ?? [""]).map((piece, index) => [`DELEG8_COMMAND_${index}`, piece] as const);
   const names = pieces.map(([name]) => name);
   const script = `eval "unset ${names.join(" ")}; $${names.join("$")}"`;
-  // omp's shell takes its PATH from the user's start-up files, which know nothing of the caller's venv or nvm.
-  const variables = [["PATH", process.env.PATH ?? ""], ...pieces].map(([name, value]) => `${name}=${quote(value)}`);
-  return { command: [...variables, ...[...wrapper, "bash", "-c", script].map(quote)].join(" "), cwd, timeout };
+  return {
+    command: call.lineFor({ argv: [...wrapper, "bash", "-c", script], env: Object.fromEntries(pieces) }),
+    cwd,
+    timeout,
+  };
 };
 
 const write: ToolRule = async (input, call) => {
