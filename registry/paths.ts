@@ -1,4 +1,4 @@
-import { readlinkSync, realpathSync } from "node:fs";
+import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { look } from "./files.ts";
 import { Refusal } from "./refusal.ts";
@@ -39,6 +39,8 @@ function followLinks(path: string, cwd: string): string {
 
 /** Where a write to `path` would land. Unlike `realpath`, this follows links to files that do not exist yet. */
 export function realPath(path: string, cwd = "/"): string {
+  // Most paths exist, and the system then does in one call what takes one for each name here.
+  if (isAbsolute(path) && !path.includes("..") && existsSync(path)) return realpathSync.native(path);
   const real = followLinks(path, cwd);
   // On a disk that ignores letter case, only the system knows how the part that exists is spelled.
   const existing = [real, ...ancestors(real)].find(look) ?? "/";

@@ -123,9 +123,7 @@ export class AgentGate implements Gate, GateState {
 
   letRead(folder: string): void {
     const { needs } = this.scope;
-    const real = realPath(folder);
-    if (needs.readOnly.includes(real)) return;
-    this.scope.needs = { ...needs, readOnly: [...needs.readOnly, real] };
+    this.scope.needs = { ...needs, readOnly: [...needs.readOnly, realPath(folder)] };
     this.scope.forget();
   }
 

@@ -278,7 +278,10 @@ describe("omp", () => {
     const sleeper = `sleep 300.${process.pid}`;
     await send(
       name,
-      tool("bash", { command: `echo "$CI $PAGER" > /dev/stderr; setsid ${sleeper} & ${sleeper}`, timeout: 1 }),
+      tool("bash", {
+        command: `echo "$CI $BUN_JSC_forceRAMSize$PAGER" > /dev/stderr; setsid ${sleeper} & ${sleeper}`,
+        timeout: 1,
+      }),
     );
     expect(seen().results.at(-1)).toMatch(/true cat.*timed out after 1 /s);
     await eventually(() => runningWith(sleeper).length === 0);

@@ -51,6 +51,7 @@ export class ClaudeConversation implements Conversation {
   #exchange: Exchange | undefined;
   /** Where a subscription stands. Claude Code reports that only when it changes. */
   #limit: Limit | undefined;
+  #transcript: string | undefined;
   #gone: string | undefined;
   #closing = false;
 
@@ -146,7 +147,9 @@ export class ClaudeConversation implements Conversation {
       case "hook_callback": {
         const { hook_event_name, tool_use_id, transcript_path } = HookCallback.parse(params).input;
         // Claude Code saves a long result there, and gives the model only its start and the file's name.
-        this.opening.gate.letRead(transcript_path.replace(/\.jsonl$/, "/tool-results"));
+        if (transcript_path !== this.#transcript)
+          this.opening.gate.letRead(transcript_path.replace(/\.jsonl$/, "/tool-results"));
+        this.#transcript = transcript_path;
         return permissions?.hook(hook_event_name, tool_use_id) ?? { decision: "block", reason: TURN_ENDED };
       }
       case "mcp_message": {

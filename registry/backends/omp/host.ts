@@ -12,7 +12,7 @@ import { ModelUnavailable } from "../failures.ts";
 import { readMessages } from "../json-lines.ts";
 import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
-import type { ShimMethods, ShimQuestion } from "./protocol.ts";
+import { BUN_SETTINGS, type ShimMethods, type ShimQuestion } from "./protocol.ts";
 
 const START_MS = 120_000;
 /** The shim connects before omp says that it is ready, but the daemon may learn of the two in either order. */
@@ -62,8 +62,7 @@ export class OmpHost extends SharedProcess<OmpListener> {
     const neutral = join(launch.home.backends, "omp");
     await mkdir(neutral, { recursive: true, mode: 0o700 });
     const address = join(launch.home.sockets, `o${crypto.randomUUID().slice(0, 8)}`);
-    // Each running agent holds a request open, and Bun queues those past the 256th.
-    const env = { BUN_CONFIG_MAX_HTTP_REQUESTS: "4096", ...withDirectLoopback(launch.env), DELEG8_GATE: address };
+    const env = { ...BUN_SETTINGS, ...withDirectLoopback(launch.env), DELEG8_GATE: address };
     const server = createServer().listen(address);
     let child: Child | undefined;
     using _overdue = setTimeout(() => child?.end(), START_MS);

@@ -4,6 +4,13 @@ import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession, TurnEnd 
 
 // The daemon and the shim speak JSON-RPC over a socket. omp parses all that the shim imports, so zod stays out of here.
 
+/**
+ * How Bun is to run the shared process. The caller's own values come first, and commands get none of these.
+ * - Each running agent holds a request open, and Bun queues those past the 256th.
+ * - Bun lets garbage grow with the machine's memory. Told of less, it collects sooner. That sets no limit.
+ */
+export const BUN_SETTINGS = { BUN_CONFIG_MAX_HTTP_REQUESTS: "4096", BUN_JSC_forceRAMSize: `${2 ** 29}` };
+
 /** The model in use, or why the one that was asked for cannot be. */
 export type Chosen = { model: string } | { unavailable: string };
 

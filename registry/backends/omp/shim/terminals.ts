@@ -2,6 +2,7 @@ import type { AgentSession } from "@oh-my-pi/pi-coding-agent";
 import { buildNonInteractiveEnv } from "@oh-my-pi/pi-coding-agent/exec/non-interactive-env";
 import { Command } from "../../../processes/command.ts";
 import type { Env } from "../../../schemas/home.ts";
+import { BUN_SETTINGS } from "../protocol.ts";
 
 /** omp shows the model both ends of this, and saves the rest for it to read. */
 const KEPT_OUTPUT = 10_000_000;
@@ -27,6 +28,7 @@ export class Terminals {
         const admitted = this.#admitted.get(terminalId);
         if (!admitted) throw new Error("deleg8 has not admitted this command.");
         const env = { ...session.settings.getShellConfig().env, ...buildNonInteractiveEnv(admitted.env) };
+        for (const [name, value] of Object.entries(BUN_SETTINGS)) if (env[name] === value) delete env[name];
         const command = new Command(admitted.argv, { cwd, env, kept: KEPT_OUTPUT, onOutput: printed });
         // omp asks for all the output four times a second, to draw it.
         let isOver = false;
