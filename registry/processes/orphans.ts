@@ -2,9 +2,12 @@ import { readText } from "../files.ts";
 
 const LOOK_AGAIN_MS = 20;
 
+/** A program is listed as ended when its first thread has. It can be collected only once that is its last. */
+const ENDED = /^State:\tZ.*^Threads:\t1$/ms;
+
 function endedChildren(): number[] {
   const children = readText(`/proc/self/task/${process.pid}/children`).split(" ").filter(Boolean);
-  return children.filter((pid) => /\) Z /.test(readText(`/proc/${pid}/stat`))).map(Number);
+  return children.filter((pid) => ENDED.test(readText(`/proc/${pid}/status`))).map(Number);
 }
 
 /**
