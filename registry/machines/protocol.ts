@@ -172,5 +172,5 @@ export const answers = {
 
 export type Answer<Method extends keyof Requests> = z.infer<(typeof answers)[Method]>;
 
-/** The error code of a refusal. Any other means that the connection was lost. */
-export const REFUSED = 1;
+/** The error code of a refusal. Any other means that the connection was lost, and the library's own for that start at 1. */
+export const REFUSED = 400;
