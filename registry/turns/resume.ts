@@ -7,7 +7,7 @@ import { StartOverdue } from "./models.ts";
 import { afterCrash } from "./prompts.ts";
 
 /** A turn that brings its process down each time must not do so all night. */
-const MOST_RESUMES = 2;
+export const MOST_RESUMES = 2;
 
 /** A caller who waits for a turn is told of a crash, and decides. */
 function isUnattended({ resumes, awaited, window }: TurnRecord): boolean {

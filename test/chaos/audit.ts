@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isSecretName } from "../../registry/secrets.ts";
 import { openDatabase } from "../../registry/store/database.ts";
+import { MOST_RESUMES } from "../../registry/turns/resume.ts";
 import { fileOf } from "./model.ts";
 import { numbersIn } from "./story.ts";
 import { USERS_FOLDER } from "./user.ts";
@@ -29,14 +30,13 @@ export function auditMessages(world, story) {
   for (const message of story.messages) {
     const { text, agent, acknowledged, refused, seen, starts } = message;
     const [turn, ...more] = turns.get(message.number) ?? [];
-    story.require(
-      starts <= 1 + (JSON.parse(turn?.result ?? "{}").resumed ?? 0) && more.length === 0,
-      `ran twice: ${text}`,
-    );
+    const { outcome, ...result } = JSON.parse(turn?.result ?? "{}");
+    // A steered message stays in the conversation of the turn that took it, which may go on after a crash.
+    const resumed = /steered in/.test(result.error) ? MOST_RESUMES : (result.resumed ?? 0);
+    story.require(starts <= 1 + resumed && more.length === 0, `ran twice: ${text}`);
     story.require(turn || !acknowledged, `lost: ${text} was acknowledged and never stored`);
     story.require(!seen || !refused || /was removed before/.test(refused), `ran though refused: ${text}: ${refused}`);
     if (!turn) continue;
-    const { outcome, ...result } = JSON.parse(turn.result ?? "{}");
     const asked = story.enders.some(
       (ender) =>
         (ender.agent ?? agent) === agent &&
