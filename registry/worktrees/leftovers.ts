@@ -1,5 +1,5 @@
 import { existsSync, lstatSync } from "node:fs";
-import { cp, mkdir, rename } from "node:fs/promises";
+import { chmod, cp, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import type { Tree } from "../changes/tree.ts";
@@ -10,6 +10,7 @@ import { gitFolders } from "../git/project.ts";
 import { lackingIn } from "../git/repository.ts";
 import { asideFolder, type Env, type Home } from "../schemas/home.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
+import { succeeds } from "../waiting.ts";
 import { keptBranch } from "./branches.ts";
 import { gitFolderOf } from "./git-folder.ts";
 
@@ -74,6 +75,8 @@ export async function keepIgnoredFiles(journal: Journal, { key, edits }: Worktre
   for (const path of pathsOf(joined(await journal.entries()))) {
     if (work.has(path) || tree.look(path)?.isDirectory() !== false || (await tree.kindOf(path)) === "source") continue;
     await mkdir(onDisk(folder, folderOf(path)), { recursive: true });
+    // Nothing can be moved out of a folder that the agent has made read-only.
+    await succeeds(chmod(tree.file(folderOf(path)), 0o755));
     await rename(tree.file(path), onDisk(folder, path));
   }
 }

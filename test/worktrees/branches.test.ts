@@ -187,7 +187,7 @@ describe("removal", () => {
     const { journal } = agent.open();
     await journal.startTurn(1);
     const ends = await Promise.all(["data/runs.csv", ".env"].map((path) => journal.begin(path, { fate: "changes" })));
-    agent.shell("mkdir data dist; echo 1 > data/runs.csv; echo 2 > dist/app.js; echo C=1 >> .env");
+    agent.shell("mkdir data dist; echo 1 > data/runs.csv; echo 2 > dist/app.js; echo C=1 >> .env; chmod a-w data");
     for (const end of ends) await end();
     const { branch, ignored_files } = await agent.open().dispose();
     expect(branch).toBeUndefined();
