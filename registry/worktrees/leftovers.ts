@@ -31,8 +31,11 @@ async function sideCommits(checkout: Tree, root: string, env: Env): Promise<[nam
       tips.map(([commit]) => commit),
     ),
   );
+  // A removal that a crash cut may have copied a commit already.
+  const isOwn = (commit: string): boolean =>
+    lacking.has(commit) || existsSync(join(gitFolderOf(root), "objects", commit.slice(0, 2), commit.slice(2)));
   const found: [string, string][] = [];
-  for (const [commit, ref] of tips.filter(([commit]) => lacking.has(commit))) {
+  for (const [commit, ref] of tips.filter(([commit]) => isOwn(commit))) {
     const elsewhere = ["--not", "HEAD", "--remotes", "--glob=refs/deleg8"];
     if (ref === "refs/stash") {
       const stashes = lines(await git(["rev-list", "--walk-reflogs", ref]));

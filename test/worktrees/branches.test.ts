@@ -159,6 +159,8 @@ describe("removal", () => {
     const agent = await world.inWorktree();
     await agent.turn("git switch -qc früh; echo 1 > first; git add .; git commit -qm first; git switch -q --detach @~");
     await agent.turn("sed -i 's/line 1$/one/' a; git stash -q; echo 2 > second; git stash -qu");
+    // As after a removal that was cut: the commits are in the user's repository, and no branch holds them.
+    world.git("fetch", "-q", `${agent.root}.git`, "refs/stash", "früh");
     const start = `deleg8/agent-${agent.settings.key}`;
     const remains = { branch: `${start}-branch-früh`, other_branches: [`${start}-stash-0`, `${start}-stash-1`] };
     expect(await agent.open().dispose()).toEqual(remains);
