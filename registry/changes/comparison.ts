@@ -1,6 +1,7 @@
 import type { Path } from "../git/byte-paths.ts";
 import { paced, serially } from "../pace.ts";
 import type { Edit } from "../schemas/edits.ts";
+import { orUndo } from "../waiting.ts";
 import type { Journal } from "./journal.ts";
 import { editsBetween, type Snapshot, scan } from "./scan.ts";
 import type { Tree } from "./tree.ts";
@@ -55,10 +56,7 @@ export class Comparison {
 
   /** After a failure it stays a suspect, so that the next look still finds its edits. */
   #endOrRetry(suspect: Suspect): Promise<void> {
-    return this.#end(suspect).catch((error) => {
-      suspect.journal.retry(() => this.#end(suspect));
-      throw error;
-    });
+    return orUndo(this.#end(suspect), () => suspect.journal.retry(() => this.#end(suspect)));
   }
 
   async #end(suspect: Suspect): Promise<void> {

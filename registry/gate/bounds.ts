@@ -42,8 +42,14 @@ export function realHome(env: Env): string {
   return realPath(userHome(env));
 }
 
+/** Whether git there uses a repository of the agent's own: in a worktree, or in a copy made for another machine. */
+export function hasOwnRepository({ root, projectRoot, rules }: Workplace): boolean {
+  return root !== projectRoot || !!rules.ownRepository;
+}
+
 /** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
-export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace): WritePlan {
+export function fixedBounds(workplace: Workplace): WritePlan {
+  const { root, projectRoot, rules, home, env } = workplace;
   const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
   const temporary = real(
@@ -55,8 +61,8 @@ export function fixedBounds({ root, projectRoot, rules, home, env }: Workplace):
   // These are named as read-only, since they may lie in a temporary folder, which is writable.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
   const never = real([home.root, ...caches.readOnly, ...(rules.ownRepository ? [] : gitFolders(projectRoot))]);
-  // A worktree has a repository of its own. Git LFS writes to its store even for `git status`.
-  const ownGit = root === projectRoot && !rules.ownRepository ? undefined : gitFolderOf(root);
+  const ownGit = hasOwnRepository(workplace) ? gitFolderOf(root) : undefined;
+  // Git LFS writes to its store even for `git status`.
   const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(look);
   const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));

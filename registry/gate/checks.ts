@@ -7,7 +7,7 @@ import { Refusal } from "../refusal.ts";
 import { covers, hostIn, isPrivate } from "../sandbox/hosts.ts";
 import { holdsSecret } from "../secrets.ts";
 import { allowsCommand } from "./allow.ts";
-import { realHome } from "./bounds.ts";
+import { hasOwnRepository, realHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
@@ -18,9 +18,9 @@ const LONGEST_PATH = 4096;
 const MOST_WORDS = 500;
 
 export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[], sandboxed: boolean): void {
-  const { rules, root, projectRoot } = workplace;
+  const { rules } = workplace;
   const { exclusive, sandbox } = rules;
-  const denylist = root === projectRoot && !rules.ownRepository ? rules.denylist : denylistInWorktree(rules, sandboxed);
+  const denylist = hasOwnRepository(workplace) ? denylistInWorktree(rules, sandboxed) : rules.denylist;
   const others = spellings.filter(({ text }) => !allowsCommand(allowed, text));
   if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
     throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");

@@ -15,11 +15,12 @@ export const PUBLISH: string = [
   " (publish|unpublish|deprecate|yank|upload|push|owner|dist-tag|token)( |$)",
 ].join("");
 
+const PUSH_COMMIT_RESTORE = String.raw`^git (push|commit|restore)($|[^\w-])`;
 const STASH = String.raw`^git stash($|[^\w -]| ([^ls]|s[^h]|sh[^o]))`;
 
 /** Anchored, so that prose about git passes. Without lookahead, a harmless form is let through by spelling out the others. */
 export const DEFAULT_DENYLIST: string[] = [
-  String.raw`^git (push|commit|restore)($|[^\w-])`,
+  PUSH_COMMIT_RESTORE,
   STASH,
   String.raw`^git checkout (-[^b]|[^-]|-b .* (-f|--force)\b)`,
   "^git reset (.* )?--(ha|me|k)",
@@ -45,7 +46,7 @@ export function denylistInWorktree({ denylist, sandbox, ownRepository }: Rules, 
   if (!sandboxed || sandbox !== "workspace-write") return denylist;
   const stays = (pattern: string): boolean =>
     !DEFAULT_DENYLIST.includes(pattern) || pattern === PUBLISH || (pattern === STASH && !!ownRepository);
-  return denylist.flatMap((pattern) => (pattern === DEFAULT_DENYLIST[0] ? PUSH : stays(pattern) ? pattern : []));
+  return denylist.flatMap((pattern) => (pattern === PUSH_COMMIT_RESTORE ? PUSH : stays(pattern) ? pattern : []));
 }
 
 export function excerpt(text: string): string {

@@ -7,6 +7,8 @@ import { endTagged, findable, newTag, tagged } from "./tags.ts";
  * it there, since what the command leaves running may keep the pipe open.
  */
 const THROUGH_A_PIPE = `{ "$@"; printf '\\0%s %d\\n' "$0" $?; } 2>&1 | { trap '' TERM; command -p cat; }`;
+/** It runs outside any sandbox, so it is the system's own and reads no start-up file. `sh` would drop some variables. */
+const BASH = [Bun.which("bash", { PATH: systemPath({}) }) ?? "bash", "--norc", "-p"];
 const LONGEST_ENDING = 64;
 
 interface CommandOptions {
@@ -30,9 +32,7 @@ export class Command {
 
   constructor(argv: string[], options: CommandOptions) {
     const { cwd, env, stdin } = options;
-    // It runs outside any sandbox, so it is the system's own and reads no start-up file. `sh` would drop some variables.
-    const bash = [Bun.which("bash", { PATH: systemPath({}) }) ?? "bash", "--norc", "-p"];
-    const child = Bun.spawn([...findable(this.#tag), ...bash, "-c", THROUGH_A_PIPE, this.#tag, ...argv], {
+    const child = Bun.spawn([...findable(this.#tag), ...BASH, "-c", THROUGH_A_PIPE, this.#tag, ...argv], {
       cwd,
       env: { ...env, ...tagged(this.#tag) },
       stdio: [stdin ? Buffer.from(stdin) : "ignore", "pipe", "ignore"],
@@ -67,8 +67,12 @@ export class Command {
       code = this.#ending.exec(recent)?.[1] ?? "";
       if (code) exit(Number(code));
       else onOutput?.();
-      for (size += text.length; size - text.length - (this.#pieces[0]?.length ?? 0) > kept; this.isCut = true)
+      // The newest piece does not count, since it may hold no more than the exit code.
+      while (size - (this.#pieces[0]?.length ?? 0) > kept) {
         size -= this.#pieces.shift()?.length ?? 0;
+        this.isCut = true;
+      }
+      size += text.length;
     }
   }
 }

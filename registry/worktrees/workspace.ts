@@ -12,6 +12,7 @@ import type { Env, Home } from "../schemas/home.ts";
 import type { Place } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import type { WorkEdit } from "../store/worktrees.ts";
+import { orUndo } from "../waiting.ts";
 import { filesIn } from "./apply.ts";
 import { type CommitRequest, type Committed, commitWork } from "./branches.ts";
 import { upgradeAgent } from "./format-1/upgrade.ts";
@@ -83,10 +84,9 @@ export class Workspace {
     const worktree = this.worktree;
     if (!worktree) return;
     this.#requireGit("A worktree");
-    await worktree.create(like).catch(async (error) => {
+    await orUndo(worktree.create(like), async () => {
       await worktree.remove(this.#options.agent);
       forgetAgent(worktree.store, worktree.key);
-      throw error;
     });
   }
 
