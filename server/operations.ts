@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Call } from "../registry/operations/call.ts";
+import type { Call } from "../registry/agents/call.ts";
 import { models } from "../registry/operations/catalogues.ts";
 import { doctor } from "../registry/operations/doctor.ts";
 import { hosted } from "../registry/operations/hosted.ts";

@@ -1,3 +1,4 @@
+import { type Call, settingOf } from "../agents/call.ts";
 import type { Backend, Launch } from "../backends/contract.ts";
 import { adapterFor, installedBackends, launchFor } from "../backends/installed.ts";
 import { matchModels } from "../backends/model-names.ts";
@@ -6,8 +7,7 @@ import type { ModelsInput } from "../schemas/inputs.ts";
 import type { AgentList, ModelList } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { oneLine } from "../text.ts";
-import { type Call, settingOf } from "./call.ts";
-import { compact } from "./views.ts";
+import { compact } from "../views/agent.ts";
 
 /** What the backends themselves have on offer: models, and stored conversations. */
 

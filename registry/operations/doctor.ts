@@ -1,14 +1,14 @@
+import type { Call } from "../agents/call.ts";
 import { adapterFor, backendNames, installedBackends, launchFor, type Setting } from "../backends/installed.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
 import { configFile, userHome } from "../config/settings-files.ts";
 import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
+import { checkMachines } from "../requests/machines.ts";
 import { describeNoSandbox, describeNoWatcher, describeUnconfined, probeMachine } from "../sandbox/probe.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
-import type { Call } from "./call.ts";
-import { checkMachines } from "./machines.ts";
 
 const ANSWER_MS = 60_000;
 const OWN_LOGIN =

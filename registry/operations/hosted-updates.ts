@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { joined } from "../changes/versions.ts";
 import type { HostedUpdate, Order, Update } from "../machines/protocol.ts";
 import { Refusal } from "../refusal.ts";
 import type { JournalEntry } from "../schemas/edits.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { filesIn } from "../worktrees/apply.ts";
-import type { Call } from "./call.ts";
 
 /** News waits this long for more, unless the turn ends. */
 const GATHER_MS = 50;

@@ -1,6 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { Agent } from "../agents/agent.ts";
+import { type Call, settingOf } from "../agents/call.ts";
 import { removeAgent } from "../agents/remove.ts";
 import { launchFor } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
@@ -11,17 +12,16 @@ import { serially } from "../pace.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { runShell } from "../processes/shell.ts";
 import { Refusal } from "../refusal.ts";
+import { pickModel } from "../requests/choice.ts";
+import { earlierTurn, newTurn } from "../requests/messages.ts";
+import { newRecord } from "../requests/spec.ts";
 import type { Env } from "../schemas/home.ts";
 import { learnSecrets, unseal } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { choose } from "../turns/models.ts";
-import { type Call, settingOf } from "./call.ts";
-import { pickModel } from "./choice.ts";
 import { doctor } from "./doctor.ts";
 import { type Following, nextUpdate, written } from "./hosted-updates.ts";
-import { earlierTurn, newTurn } from "./messages.ts";
-import { newRecord } from "./spec.ts";
 
 // What this daemon does for the daemon of another machine, whose relay is the caller. Each action may be repeated.
 

@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { namesOf } from "../changes/journal.ts";
 import { redactDiff } from "../gate/env-files.ts";
 import { Refusal } from "../refusal.ts";
@@ -7,10 +8,9 @@ import type { Frame } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
 import type { Turn } from "../turns/turn.ts";
+import { agentView, clipFields } from "../views/agent.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
-import type { Call } from "./call.ts";
 import { whenChanged } from "./overview.ts";
-import { agentView, clipFields } from "./views.ts";
 
 /** One agent for the page, in portions that a browser can draw. Nothing here uses up a notice. */
 

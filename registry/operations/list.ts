@@ -1,5 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import { tally } from "../agents/batches.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { messageOf } from "../refusal.ts";
 import type { ListInput } from "../schemas/inputs.ts";
@@ -8,10 +9,9 @@ import { redact } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
-import type { Call } from "./call.ts";
+import { compact } from "../views/agent.ts";
 import { adoptable } from "./catalogues.ts";
 import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
-import { compact } from "./views.ts";
 
 const PAGE = 200;
 const TASK = 80;

@@ -1,15 +1,15 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { runShell } from "../processes/shell.ts";
 import { newTag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import { filesView, whileResting } from "../requests/moving-work.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import { redact, unseal } from "../secrets.ts";
 import { clip, duration } from "../text.ts";
+import { fitting } from "../views/batch.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
-import { fitting } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { filesView, whileResting } from "./moving-work.ts";
 
 /** Other merges wait for a check, so it must end even where the agent has no `timeout_ms`. */
 const LONGEST_CHECK_MS = 3_600_000;

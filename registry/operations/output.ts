@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { redactDiff } from "../gate/env-files.ts";
 import { Refusal } from "../refusal.ts";
@@ -6,12 +7,11 @@ import type { FollowInput, OutputInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Followed, Frame, Output, TurnSummary } from "../schemas/results.ts";
 import { clip } from "../text.ts";
-import { batchResults } from "./batch-output.ts";
-import type { Call } from "./call.ts";
-import { runJq } from "./jq.ts";
-import { markTold } from "./notices.ts";
-import { NOT_SUMMARISED, summarise } from "./summary.ts";
-import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "./views.ts";
+import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "../views/agent.ts";
+import { batchResults } from "../views/batch-output.ts";
+import { runJq } from "../views/jq.ts";
+import { markTold } from "../views/notices.ts";
+import { NOT_SUMMARISED, summarise } from "../views/summary.ts";
 
 /** Characters on a page for a model, and for a terminal or a page that follows. */
 const PAGE = 20_000;

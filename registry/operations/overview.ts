@@ -1,8 +1,8 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import type { Overview, OverviewInput, OverviewRow, Timeline, TimelineEvent, TimelineInput } from "../schemas/page.ts";
 import { toUsage } from "../turns/usage.ts";
-import type { Call } from "./call.ts";
 import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
 
 /** For viewers: the page, `watch` and the status line. Nothing here uses up a notice. */

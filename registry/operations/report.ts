@@ -1,12 +1,12 @@
+import type { Call } from "../agents/call.ts";
 import type { ReportInput } from "../schemas/inputs.ts";
 import type { Report, ReportRow } from "../schemas/results.ts";
 import { MOST_URGENT_FIRST } from "../store/needs.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
-import type { Call } from "./call.ts";
+import { compact } from "../views/agent.ts";
 import { everyAgent, removedRow, row } from "./status.ts";
-import { compact } from "./views.ts";
 
 const REPLY = 300;
 const FILES = 20;

@@ -1,21 +1,21 @@
 import { isAbsolute } from "node:path";
+import type { Call } from "../agents/call.ts";
 import { removeAgent } from "../agents/remove.ts";
 import { BUILT_IN } from "../config/programs.ts";
 import { redactDiff } from "../gate/env-files.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import { type Subject, subjectOf } from "../requests/review-subject.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { type Reviewed, type ReviewInput, reviewAnswer, reviewSchema } from "../schemas/review.ts";
 import { redact } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { clip } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
-import { callFor } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { mergeFindings, notFound, type Opinion } from "./findings.ts";
-import { type Subject, subjectOf } from "./review-subject.ts";
+import { progressLine } from "../views/agent.ts";
+import { callFor } from "../views/batch.ts";
+import { mergeFindings, notFound, type Opinion } from "../views/findings.ts";
 import { spawn } from "./spawn.ts";
-import { progressLine } from "./views.ts";
 
 const DIFF_LENGTH = 200_000;
 

@@ -1,11 +1,11 @@
+import type { Call } from "../agents/call.ts";
 import { Refusal } from "../refusal.ts";
+import { changesAgent, checkMessage, deliver, refuseIfUnfit } from "../requests/delivery.ts";
+import { answer, earlierTurn, refuseIfAgentWasRemoved } from "../requests/messages.ts";
+import { sendToBatch } from "../requests/send-batch.ts";
 import type { SendInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
-import type { Call } from "./call.ts";
-import { changesAgent, checkMessage, deliver, refuseIfUnfit } from "./delivery.ts";
-import { answer, earlierTurn, refuseIfAgentWasRemoved } from "./messages.ts";
-import { sendToBatch } from "./send-batch.ts";
-import { agentView } from "./views.ts";
+import { agentView } from "../views/agent.ts";
 
 export async function send(call: Call, input: SendInput): Promise<AgentView> {
   const { fleet } = call;

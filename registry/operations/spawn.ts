@@ -1,22 +1,22 @@
 import type { Agent } from "../agents/agent.ts";
+import { type Call, settingOf } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { clearNewWorktree } from "../agents/recovery.ts";
 import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
+import { answer, briefOf, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "../requests/messages.ts";
+import { holdingName } from "../requests/names.ts";
+import { spawnBatch } from "../requests/spawn-batch.ts";
+import { buildSpec, newRecord } from "../requests/spec.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
 import type { Turn } from "../turns/turn.ts";
+import { agentView } from "../views/agent.ts";
 import { unlessAborted } from "../waiting.ts";
-import { type Call, settingOf } from "./call.ts";
-import { answer, briefOf, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
-import { holdingName } from "./names.ts";
-import { spawnBatch } from "./spawn-batch.ts";
-import { buildSpec, newRecord } from "./spec.ts";
-import { agentView } from "./views.ts";
 
 const COMPARED_SCOPES = 200;
 const NAMED_OVERLAPS = 10;

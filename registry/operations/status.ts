@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import type { AgentInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
@@ -7,11 +8,10 @@ import { Needs } from "../store/needs.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
+import { agentView, compact, presentView } from "../views/agent.ts";
+import { batchView } from "../views/batch.ts";
+import { markTold } from "../views/notices.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
-import { batchView } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { markTold } from "./notices.ts";
-import { agentView, compact, presentView } from "./views.ts";
 
 const QUESTION = 600;
 const ERROR = 200;

@@ -1,17 +1,17 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
 import { inParallel } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
+import { unlessAway } from "../requests/machines.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
-import { fitting, stopTogether } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { unlessAway } from "./machines.ts";
-import { markTold } from "./notices.ts";
-import { compact } from "./views.ts";
+import { compact } from "../views/agent.ts";
+import { fitting, stopTogether } from "../views/batch.ts";
+import { markTold } from "../views/notices.ts";
 
 interface Stopped {
   view: StoppedAgent;

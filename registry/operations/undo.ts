@@ -1,16 +1,16 @@
 import { isAbsolute, normalize, relative } from "node:path";
+import type { Call } from "../agents/call.ts";
 import type { Undone } from "../changes/undo.ts";
 import { isWithin } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
+import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { UndoInput } from "../schemas/inputs.ts";
 import type { UndoResult } from "../schemas/results.ts";
 import { redact } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
+import { compact, roomFor } from "../views/agent.ts";
+import { fitting } from "../views/batch.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
-import { fitting } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { filesView, whileResting } from "./moving-work.ts";
-import { compact, roomFor } from "./views.ts";
 
 /** Results name files from the top of the tree. An absolute path may lead into the agent's tree or the project. */
 function fromTop(file: string, tops: string[]): string {

@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { removeAgent } from "../agents/remove.ts";
 import { messageOf } from "../refusal.ts";
+import { cleanMachines, unlessAway } from "../requests/machines.ts";
 import type { UninstallInput } from "../schemas/inputs.ts";
 import { state } from "../schemas/options.ts";
 import type { UninstalledAgent, UninstallResult } from "../schemas/results.ts";
-import type { Call } from "./call.ts";
-import { cleanMachines, unlessAway } from "./machines.ts";
 
 async function inspect(agent: Agent, { caller }: Call): Promise<Partial<UninstalledAgent>> {
   if (!agent.record.spec.place.worktree) return {};

@@ -1,15 +1,15 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { WaitInput } from "../schemas/inputs.ts";
 import type { AgentView, Waited } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
+import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits } from "../views/agent.ts";
+import { batchView } from "../views/batch.ts";
+import { isFor, markTold } from "../views/notices.ts";
 import { unlessAborted } from "../waiting.ts";
-import { batchView } from "./batch-view.ts";
-import type { Call } from "./call.ts";
-import { isFor, markTold } from "./notices.ts";
-import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits } from "./views.ts";
 
 /** The agents of one result share this many characters of replies, and this many file names. */
 const SHARED: ViewLimits = { text: 12_000, items: 120 };

@@ -1,10 +1,10 @@
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { hasEnded } from "../processes/ended.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { Woken } from "../schemas/results.ts";
 import type { Notice } from "../store/records.ts";
-import type { Call } from "./call.ts";
-import { isFor, markTold, take } from "./notices.ts";
+import { isFor, markTold, take } from "../views/notices.ts";
 
 /** While more may follow, notices are gathered until none has come for a moment, but no longer than the limit. */
 const QUIET_MS = 1500;

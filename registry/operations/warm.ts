@@ -1,9 +1,9 @@
+import { type Call, settingOf } from "../agents/call.ts";
 import { adapterFor, launchFor } from "../backends/installed.ts";
 import { learnEnvFiles } from "../gate/env-files.ts";
+import { pickBackend } from "../requests/choice.ts";
+import { rulesOf } from "../requests/rules.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
-import { rulesOf } from "./agent-rules.ts";
-import { type Call, settingOf } from "./call.ts";
-import { pickBackend } from "./choice.ts";
 
 /** Does ahead of a `spawn` what its first turn would wait for. The backend's process then stays for a minute. */
 export async function warm(call: Call): Promise<Record<string, never>> {

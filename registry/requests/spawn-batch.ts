@@ -1,3 +1,4 @@
+import { type Call, settingOf } from "../agents/call.ts";
 import { clearNewWorktree } from "../agents/recovery.ts";
 import type { Setting } from "../backends/installed.ts";
 import { checkRules } from "../gate/rules.ts";
@@ -10,9 +11,8 @@ import { redact, seal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import type { Spec } from "../store/records.ts";
 import { NOTHING } from "../turns/usage.ts";
+import { answerForBatch, callFor } from "../views/batch.ts";
 import { unlessAborted } from "../waiting.ts";
-import { answerForBatch, callFor } from "./batch-view.ts";
-import { type Call, settingOf } from "./call.ts";
 import { aboutItem, ITEM, inCommand, inGlob, inPath, inText, named } from "./items.ts";
 import { briefOf, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
 import { holdingName, refuseIfNameTaken } from "./names.ts";

@@ -1,6 +1,6 @@
 import type { Frame, TurnSummary } from "../schemas/results.ts";
 import { describeCall, oneLine } from "../text.ts";
-import { changesNote, compact, type ViewLimits } from "./views.ts";
+import { changesNote, compact, type ViewLimits } from "./agent.ts";
 
 /** The frames that a summary does without, which are also the large ones. */
 export const NOT_SUMMARISED: string[] = ["text", "restart", "tool_result", "lock", "task"];

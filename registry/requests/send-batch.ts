@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
@@ -10,8 +11,7 @@ import type { BatchRecord } from "../store/batches.ts";
 import { overBatchBudget } from "../turns/budget.ts";
 import { tryAgain } from "../turns/prompts.ts";
 import { labelOf, type Turn } from "../turns/turn.ts";
-import { answerForBatch, callFor } from "./batch-view.ts";
-import type { Call } from "./call.ts";
+import { answerForBatch, callFor } from "../views/batch.ts";
 import { type CheckedMessage, changesAgent, checkMessage, deliver, refuseIfUnfit } from "./delivery.ts";
 import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";

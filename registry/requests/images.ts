@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
+import type { Call } from "../agents/call.ts";
 import { resolvePath } from "../config/settings-files.ts";
 import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
-import type { Call } from "./call.ts";
 
 const SIGNATURES = {
   "image/png": /^\x89PNG/,

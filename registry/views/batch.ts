@@ -1,14 +1,14 @@
 import type { Agent } from "../agents/agent.ts";
 import { causeOf, tally } from "../agents/batches.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { AgentView, Outcome, Troubled } from "../schemas/results.ts";
 import type { BatchRecord, Member } from "../store/batches.ts";
 import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
-import type { Call } from "./call.ts";
+import { compact } from "./agent.ts";
 import { markTold } from "./notices.ts";
-import { compact } from "./views.ts";
 
 /** The details of a batch's agents get this many characters, whatever its size. */
 const DETAILS = 1600;

@@ -1,7 +1,7 @@
-import type { Fleet } from "../agents/fleet.ts";
-import type { Supervisor } from "../agents/supervisor.ts";
 import type { Setting } from "../backends/installed.ts";
 import type { Caller } from "../schemas/caller.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Supervisor } from "./supervisor.ts";
 
 /** One call of one operation. */
 export interface Call {

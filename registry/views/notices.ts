@@ -1,6 +1,6 @@
+import type { Call } from "../agents/call.ts";
 import { hasEnded } from "../processes/ended.ts";
 import type { Notice } from "../store/records.ts";
-import type { Call } from "./call.ts";
 
 const SHOWN = 20;
 

@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { stoppedView } from "../agents/remove.ts";
 import type { Setting } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
@@ -10,7 +11,6 @@ import { redact } from "../secrets.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
 import { sentVariables } from "../turns/remote-order.ts";
 import { findDependencies } from "../worktrees/dependencies.ts";
-import type { Call } from "./call.ts";
 
 // What `spawn`, `stop`, `doctor` and `uninstall` do about other machines.
 

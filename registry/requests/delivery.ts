@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import { type Call, settingOf } from "../agents/call.ts";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor, launchOf } from "../backends/installed.ts";
 import { checkAllow } from "../gate/allow.ts";
@@ -12,11 +13,10 @@ import { seal } from "../secrets.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import type { Turn } from "../turns/turn.ts";
-import { denylistOf, networkOf, newInConfig, sandboxOf } from "./agent-rules.ts";
-import { type Call, settingOf } from "./call.ts";
 import { anotherModel } from "./choice.ts";
 import { readImages } from "./images.ts";
 import { newTurn, requireAbility } from "./messages.ts";
+import { denylistOf, networkOf, newInConfig, sandboxOf } from "./rules.ts";
 
 /** Checks what `send` gives one agent, and hands it over. */
 

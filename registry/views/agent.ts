@@ -1,10 +1,10 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import type { AgentView, Check, Frame } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
-import type { Call } from "./call.ts";
 
 /** How much of a turn a result may show: characters of a text, and items of a list. */
 export interface ViewLimits {

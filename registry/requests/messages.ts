@@ -1,4 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Ability, Backend } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
@@ -7,10 +8,9 @@ import type { AgentView } from "../schemas/results.ts";
 import { seal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { emptyResult, type Turn } from "../turns/turn.ts";
-import type { Call } from "./call.ts";
+import { agentView, progressLine } from "../views/agent.ts";
+import { markTold } from "../views/notices.ts";
 import { readImages } from "./images.ts";
-import { markTold } from "./notices.ts";
-import { agentView, progressLine } from "./views.ts";
 
 /** What `spawn` and `send` share: taking a message in, and answering with its result. */
 

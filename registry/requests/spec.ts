@@ -1,4 +1,5 @@
 import { realpathSync, statSync } from "node:fs";
+import type { Call } from "../agents/call.ts";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor, launchOf, type Setting } from "../backends/installed.ts";
 import { loadExpert } from "../config/experts.ts";
@@ -11,11 +12,10 @@ import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts"
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { NOTHING } from "../turns/usage.ts";
-import { rulesOf } from "./agent-rules.ts";
-import type { Call } from "./call.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
+import { rulesOf } from "./rules.ts";
 
 interface BuiltSpec {
   spec: Spec;

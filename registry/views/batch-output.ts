@@ -1,8 +1,8 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import type { Output } from "../schemas/results.ts";
 import { clip } from "../text.ts";
-import type { Call } from "./call.ts";
-import { compact } from "./views.ts";
+import { compact } from "./agent.ts";
 
 /** One row for each of a batch's agents, from number `since` on, as far as `room` characters go. */
 export function batchResults(

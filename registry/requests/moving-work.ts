@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
+import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { Refusal } from "../refusal.ts";
 import type { Files } from "../schemas/results.ts";
+import { compact, roomFor } from "../views/agent.ts";
+import { markTold } from "../views/notices.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
-import type { Call } from "./call.ts";
-import { markTold } from "./notices.ts";
-import { compact, roomFor } from "./views.ts";
 
 /** Moves an agent's work, as `merge` and `undo` do, while it does none. */
 export async function whileResting<T>(

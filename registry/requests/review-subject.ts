@@ -1,12 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { look } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { type Git, gitIn, textRecords } from "../git/git.ts";
 import { Refusal } from "../refusal.ts";
 import type { ReviewInput } from "../schemas/review.ts";
-import type { Call } from "./call.ts";
 
 /** What is reviewed: the uncommitted changes, a branch, or an agent's work. */
 export interface Subject {
