@@ -10,7 +10,17 @@ import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
 import { redact, unseal } from "../secrets.ts";
-import type { AgentRecord, Amendment, Notice, Place, Spent, TurnRecord } from "../store/records.ts";
+import type {
+  AgentFacts,
+  AgentRecord,
+  Amendment,
+  Notice,
+  Place,
+  Spec,
+  Spent,
+  TurnProgress,
+  TurnRecord,
+} from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
@@ -234,6 +244,19 @@ export class Agent implements QueueOwner {
       }
     }
     this.changed();
+  }
+
+  /** This and the next two change only memory. The next `save` or `commit` stores the change. */
+  update(facts: AgentFacts): void {
+    Object.assign(this.record, facts);
+  }
+
+  updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "machine">>): void {
+    Object.assign(this.record.spec, change);
+  }
+
+  updateTurn(turn: TurnRecord, progress: TurnProgress): void {
+    Object.assign(turn, progress);
   }
 
   amend(change: Amendment): void {

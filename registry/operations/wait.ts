@@ -22,7 +22,7 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const signal = timeout_ms === undefined ? call.gone : AbortSignal.any([call.gone, AbortSignal.timeout(timeout_ms)]);
   const named = agent_ids?.length ? agent_ids : undefined;
   const spawning = await stillSpawning(fleet, named ?? [...fleet.spawning.keys()], signal);
-  const earlier = fleet.store.notices.of(fleet.root);
+  const earlier = fleet.store.notices.unreported(fleet.root);
   const busyNow = fleet.busy.map(
     ({ record, queue }) => (queue.all[0]?.record.batched && record.spec.batch) || record.name,
   );

@@ -85,4 +85,7 @@ export const MIGRATIONS: string[] = [
     piece TEXT NOT NULL, id TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, PRIMARY KEY (piece, id)
   ) WITHOUT ROWID;
   `,
+  `
+  ALTER TABLE notices ADD COLUMN mentioned INTEGER NOT NULL DEFAULT 0;
+  `,
 ];

@@ -129,6 +129,14 @@ export interface AgentRecord {
   tasks: Task[];
 }
 
+/** What a turn may find out about its agent, and have the agent record. */
+export type AgentFacts = Partial<
+  Pick<
+    AgentRecord,
+    "note" | "review" | "remote" | "carried" | "session" | "model" | "port" | "heard" | "briefed" | "tasks"
+  >
+>;
+
 export interface TurnResult {
   outcome?: Outcome;
   text: string;
@@ -201,6 +209,11 @@ export interface TurnRecord {
   retries: number;
   result: TurnResult;
 }
+
+/** What may change in a turn's record while it is open. Only its queue ends it. */
+export type TurnProgress = Partial<Omit<TurnRecord, "id" | "agent" | "call" | "window" | "phase" | "number">> & {
+  phase?: "queued" | "delivered";
+};
 
 export interface Notice {
   id: number;

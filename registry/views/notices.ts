@@ -14,17 +14,22 @@ export function isFor({ caller, fromAgent }: Call, notice: Notice): boolean {
   return !fromAgent && (notice.window.pid === caller.window.pid || isOrphan(notice));
 }
 
-/** Takes notices out of the store, so that each is told once. None is taken for a caller that has left. */
+/** Takes notices to mention, each only once. None is taken for a caller that has left. */
 export function take({ fleet, gone, fromAgent }: Call, wanted: (notice: Notice) => boolean): Notice[] {
   const notices = gone.aborted || fromAgent ? [] : fleet.store.notices.of(fleet.root).filter(wanted);
-  fleet.store.ifRoom(() => fleet.store.notices.delete(notices));
+  fleet.store.ifRoom(() => fleet.store.notices.markMentioned(notices));
   return notices;
 }
 
 /** The call's result covers these agents, so the caller needs no notice of them. */
 export function markTold(call: Call, names: string[]): void {
+  if (call.gone.aborted) return;
+  const { store, root } = call.fleet;
   const covered = new Set(names);
-  take(call, (notice) => covered.has(notice.agent) && notice.kind !== "removed" && isFor(call, notice));
+  const told = store.notices
+    .unreported(root)
+    .filter((notice) => covered.has(notice.agent) && notice.kind !== "removed" && isFor(call, notice));
+  store.ifRoom(() => store.notices.delete(told));
 }
 
 export function inBrief(notices: Notice[]): string[] {

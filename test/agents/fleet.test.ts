@@ -229,3 +229,13 @@ test("the command line succeeds for a turn left to queue, and fails for one that
     stderr: expect.stringContaining("is held"),
   });
 });
+
+test("a bare wait fails for a failure that an earlier call only mentioned, and does so once", async () => {
+  const failing = hold();
+  await world.cli(["spawn", "doomed", script(failing), "--background"]);
+  failing.release({ status: 401, error: "No key" });
+  expect(await eventually(async () => (await world.call("list")).notices)).toEqual([expect.stringContaining("No key")]);
+  expect((await world.call("list")).notices).toBeUndefined();
+  expect((await world.cli(["wait"])).code).toBe(1);
+  expect((await world.cli(["wait"])).code).toBe(0);
+});
