@@ -28,7 +28,7 @@ function followLinks(path: string, cwd: string): string {
   for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
     const next = join(real, name);
     if (next !== real && look(next)?.isSymbolicLink()) {
-      if (++links > MOST_LINKS) throw new Refusal(`${path} is a loop of symbolic links.`);
+      if (++links > MOST_LINKS) throw new Refusal("disk", `${path} is a loop of symbolic links.`, path);
       const target = readlinkSync(next);
       if (isAbsolute(target)) real = "/";
       pending.push(...target.split("/").reverse());

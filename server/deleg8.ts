@@ -5,7 +5,7 @@ import { requireDependencies } from "./start/dependencies.ts";
 
 try {
   const problem = bunProblem();
-  if (problem) throw new Refusal(problem);
+  if (problem) throw new Refusal("no_daemon", problem);
   requireDependencies();
 } catch (error) {
   console.error(messageOf(error));

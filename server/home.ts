@@ -30,7 +30,7 @@ export function makeHome(home: Home): void {
       if (folder !== home.root) chmodSync(folder, 0o700);
     }
   } catch (error) {
-    throw new Refusal(`${messageOf(error)}. Set DELEG8_HOME to a folder that you can write to.`);
+    throw new Refusal("disk", `${messageOf(error)}. Set DELEG8_HOME to a folder that you can write to.`);
   }
 }
 
@@ -38,7 +38,11 @@ export function makeHome(home: Home): void {
 export function controlSocket(home: Home): string {
   const folder = existsSync(home.sockets) && lstatSync(home.sockets);
   if (folder && (!folder.isDirectory() || folder.uid !== process.getuid?.())) {
-    throw new Refusal(`${home.sockets} is not a folder of yours. Remove it, or set another DELEG8_HOME.`);
+    throw new Refusal(
+      "disk",
+      `${home.sockets} is not a folder of yours. Remove it, or set another DELEG8_HOME.`,
+      home.sockets,
+    );
   }
   return join(home.sockets, "control");
 }

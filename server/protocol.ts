@@ -43,5 +43,5 @@ export const inherit = new RequestType<OpenLaunches, void, void>("inherit");
 export const status = new RequestType<object, DaemonStatus, void>("status");
 export const stop = new RequestType<{ force: boolean }, void, void>("stop");
 
-/** The error code of a refusal, whose message is for the user as it is. */
+/** The error code of a refusal, whose data is a `Problem`. Its message is for the user as it is. */
 export const REFUSED = 1;

@@ -159,7 +159,9 @@ export class Agent implements QueueOwner {
 
   /** A set-up command can take any time, and stopping must not wait for it. */
   stopWarmingUp(): void {
-    this.#warmingUp?.abort(new Refusal(`${this.record.name} was stopped while it started. Spawn it again.`));
+    this.#warmingUp?.abort(
+      new Refusal("removed", `${this.record.name} was stopped while it started. Spawn it again.`, this.record.name),
+    );
   }
 
   disconnect(): void {

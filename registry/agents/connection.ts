@@ -62,7 +62,7 @@ export class Connection {
       this.owner.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
       return this.#start(launch, cwd, signal).catch((second) => {
         throw second instanceof ModelUnavailable
-          ? new Refusal(`${error.message} fallback_model: ${second.message}`)
+          ? new Refusal("no_model", `${error.message} fallback_model: ${second.message}`)
           : second;
       });
     });
@@ -131,7 +131,7 @@ export class Connection {
       },
       callTool: async (name, input) => {
         const running = run();
-        if (!running?.admitsCall()) throw new Refusal(TURN_IS_OVER);
+        if (!running?.admitsCall()) throw new Refusal("cancelled", TURN_IS_OVER);
         return callAgentTool(running, open.gate, name, input);
       },
       emit: (event) => run()?.onEvent(event),

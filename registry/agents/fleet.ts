@@ -67,13 +67,13 @@ export class Fleet implements AgentServices {
     const agent = this.lookUp(name);
     if (agent) return agent;
     if (this.batches.get(name))
-      throw new Refusal(`${field}: ${name} is a batch. Name one of its agents; output lists them.`);
+      throw new Refusal("is_batch", `${field}: ${name} is a batch. Name one of its agents; output lists them.`, name);
     const reaped = this.store.notices
       .of(this.root)
       .find((notice) => notice.agent === name && notice.kind === "removed");
     const near = reaped ? `${reaped.text}.` : nearNames(name, this.store.agents.names(this.root));
     const hint = near || "Use list to see its agents, or spawn to start one.";
-    throw new Refusal(`${field}: there is no agent ${name} in ${this.root}. ${hint}`);
+    throw new Refusal("no_agent", `${field}: there is no agent ${name} in ${this.root}. ${hint}`, name);
   }
 
   /** The agents that these names stand for, each once. A batch's come in the order of its items. */

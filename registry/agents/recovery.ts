@@ -7,7 +7,7 @@ import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
 import { removeAgent } from "./remove.ts";
 
-const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. Use send to go on." } as const;
+const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. " } as const;
 /** The watchdog would otherwise start the daemon for ever, for a turn whose start brings it down. */
 const MOST_CUT_STARTS = 8;
 

@@ -120,7 +120,7 @@ export class Scheduler {
     const after = awaitPredecessors(fleet, agent, lookUp);
     if (after) return after;
     if (record.outcome === "blocked" && !turn.urgent)
-      return { why: "an answer to its question; use send", needsCaller: true, quiet: true };
+      return { why: "an answer to its question", needsCaller: true, quiet: true };
     if (this.closed) return { why: this.closed };
     if (agent.turnsBlocked) return { why: "another call to this agent" };
     if (!launch && launchProblem) return { why: launchProblem, needsCaller: true };

@@ -74,7 +74,7 @@ export class Supervisor {
       moveRecord(agent.record, from, root);
       agent.run?.stop({
         outcome: "interrupted",
-        error: "The project's folder was renamed. Use send to go on.",
+        error: "The project's folder was renamed.",
         deliberate: true,
       });
       agent.disconnect();
@@ -140,7 +140,7 @@ export class Supervisor {
   /** Cuts the running turns, and lets go of every process. Unless that is `deliberate`, it counts as a crash. */
   async shutDown(deliberate: boolean, callsAreDone: () => boolean): Promise<void> {
     this.closeQueue("the daemon is stopping");
-    const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on.", deliberate } as const;
+    const cut = { outcome: "interrupted", error: "The daemon was stopped.", deliberate } as const;
     await this.changes.until(() => {
       for (const agent of this.agents) {
         agent.stopWarmingUp();

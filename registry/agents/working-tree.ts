@@ -27,5 +27,6 @@ export async function prepareFiles(
   const note = await workspace.prepare(steps, signal);
   if (note) record.note = [record.note, note].filter(Boolean).join("\n");
   const { cwd } = workspace;
-  if (!existsSync(cwd)) throw new Refusal(`Its folder ${cwd} is gone. Bring that back and send again, or stop it.`);
+  if (!existsSync(cwd))
+    throw new Refusal("not_found", `Its folder ${cwd} is gone. Bring that back and send again, or stop it.`, cwd);
 }

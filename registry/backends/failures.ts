@@ -3,7 +3,11 @@ import { parseJson } from "../text.ts";
 import type { TurnEnd } from "./contract.ts";
 
 /** The backend cannot use the model that was asked for, so `fallback_model` may take over. */
-export class ModelUnavailable extends Refusal {}
+export class ModelUnavailable extends Refusal {
+  constructor(cause: string) {
+    super("no_model", cause);
+  }
+}
 
 export const CUT_SHORT = "The provider's stream ended before the reply was finished.";
 export const TOKEN_LIMIT = "The model reached its limit of tokens before the reply was finished.";

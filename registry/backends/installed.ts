@@ -59,14 +59,18 @@ export function launchFor(name: string, setting: Setting): Launch {
   const [program, ...args] = commandFor(name, setting);
   if (!program) {
     const known = backendNames(setting).join(", ");
-    throw new Refusal(`backend: there is no ${name}. Use one of ${known}, or add it to acp_agents in the config.`);
+    throw new Refusal(
+      "no_backend",
+      `backend: there is no ${name}. Use one of ${known}, or add it to acp_agents in the config.`,
+      name,
+    );
   }
   const path = findProgram(program, root, env);
   if (!path) {
     const wayOut = isBuiltIn(name)
       ? `Install it (${INSTALL[name]}), or give its path in ${name.toUpperCase()}_BIN or as ${name}_bin in the config.`
       : "Correct acp_agents in the config.";
-    throw new Refusal(`The program ${program} was not found, or cannot be run. ${wayOut}`);
+    throw new Refusal("no_backend", `The program ${program} was not found, or cannot be run. ${wayOut}`, program);
   }
   const command = [path, ...args];
   return { command, env, home, key: Bun.SHA256.hash(JSON.stringify([command, env]), "hex") };
@@ -92,5 +96,5 @@ export function defaultBackend(model: string | undefined, setting: Setting): str
     : undefined;
   const name = configured ?? withProviders ?? installed[0];
   if (name) return name;
-  throw new Refusal(`No backend is installed. Install one of: ${Object.values(INSTALL).join("; ")}.`);
+  throw new Refusal("no_backend", `No backend is installed. Install one of: ${Object.values(INSTALL).join("; ")}.`);
 }

@@ -110,7 +110,11 @@ function findModel(name: string, models: Model[]): Model | undefined {
   const found = candidates(name, models);
   if (found.length > 1) {
     const ids = found.map(({ id }) => id);
-    throw new Refusal(`The model name "${name}" is ambiguous. Name one of: ${someOf(ids, SHOWN_CANDIDATES)}.`);
+    throw new Refusal(
+      "no_model",
+      `The model name "${name}" is ambiguous. Name one of: ${someOf(ids, SHOWN_CANDIDATES)}.`,
+      name,
+    );
   }
   if (found[0] || FULL_SLUG.test(name)) return found[0];
   const near = models.length > 0 ? `Nearest: ${nearNames(name, models).join(", ")}` : "The backend lists none";
@@ -121,12 +125,13 @@ function checkEffort(effort: string, levels: string[], owner: string): string {
   const level = levels.find((known) => known.toLowerCase() === effort.toLowerCase());
   if (level) return level;
   const way = levels.length > 0 ? `Use one of: ${levels.join(", ")}` : "It has no levels, so leave effort out";
-  throw new Refusal(`${owner} has no effort "${effort}". ${way}.`);
+  throw new Refusal("no_model", `${owner} has no effort "${effort}". ${way}.`, effort);
 }
 
 /** Turns what a user typed into what the backend takes. A `#effort` suffix beats `effort`, which may be a default. */
 export function resolveModel(name: string | undefined, effort: string | undefined, models: Model[]): Choice {
-  if (name && name.length > LONGEST_NAME) throw new Refusal(`A model name may have ${LONGEST_NAME} characters.`);
+  if (name && name.length > LONGEST_NAME)
+    throw new Refusal("past_limit", `A model name may have ${LONGEST_NAME} characters.`);
   const [typed, ...suffix] = (name ?? "").split("#").map((part) => part.trim());
   const level = suffix.join("#") || effort?.trim() || undefined;
   if (!typed) {

@@ -32,9 +32,9 @@ const Details = z.object({ details: z.string() });
 export class Rejected extends Refusal {
   constructor(
     message: string,
-    readonly code: number,
+    readonly rpcCode: number,
   ) {
-    super(message);
+    super("backend_failed", message);
   }
 }
 
@@ -79,7 +79,7 @@ export class Peer {
       await atMost(LAST_FRAMES_MS, reading);
       // The sentence starts with the name of the program that was started, which may be the sandbox.
       const reason = how.replace(/^\S+/, () => name);
-      this.#gone = new Lost(reason);
+      this.#gone = new Lost("backend_failed", reason);
       handlers.lost?.(reason);
       for (const { reject } of this.#pending.values()) reject(this.#gone);
       return reason;

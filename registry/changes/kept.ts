@@ -147,7 +147,7 @@ export class Kept {
   async #add(size: number, write: (draft: string) => string | Promise<string>): Promise<string> {
     if (this.#bytes === undefined || this.#bytes + size > this.cap) await this.sweep();
     if ((this.#bytes ?? 0) + size > this.cap) {
-      throw new Refusal(`that would be ${pastLimit("keptBytes")}. Stop agents, or lower keep_days`);
+      throw new Refusal("past_limit", `that would be ${pastLimit("keptBytes")}. Stop agents, or lower keep_days`);
     }
     const draft = this.draft();
     try {

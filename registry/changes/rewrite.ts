@@ -218,7 +218,11 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
         }
       }
       const why = messageOf(error).replace(/\.$/, "");
-      throw new Refusal(`Nothing was changed. ${at ? `Could not write ${toText(at)}: ` : ""}${why}.`);
+      throw new Refusal(
+        "disk",
+        `Nothing was changed. ${at ? `Could not write ${toText(at)}: ` : ""}${why}.`,
+        at && toText(at),
+      );
     }
     for (const { tree, edits } of parts) for (const { path, after } of edits) tree.onEdit?.(path, after);
   };

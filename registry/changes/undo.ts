@@ -1,8 +1,9 @@
-import { inWords, type Path, toPath } from "../git/byte-paths.ts";
+import { inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
+import type { Code } from "../schemas/problems.ts";
 import { type Journal, namesOf } from "./journal.ts";
 import { mergeFile } from "./merge-file.ts";
 import { obtainable, type Rewrite, rewrite } from "./rewrite.ts";
@@ -59,17 +60,24 @@ export async function chooseTurn(
     const left = named ? [] : chains.map((chain) => chain.slice(0, safeFrom(chain))).filter(changesSomething);
     const unknown = named?.filter((name) => name && !entries.some(({ path }) => isWithin(path, name))) ?? [];
     if (unknown.length > 0)
-      throw new Refusal(`files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`);
+      throw new Refusal(
+        "invalid_input",
+        `files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`,
+        unknown.map(toText),
+      );
     if (taken.length > 0 || (left.length > 0 && !begun.has(turn))) return { turn, taken, left };
   }
   const which = asked === undefined ? "no turn of this agent has" : `turn ${asked} has no`;
   throw new Refusal(
+    "nothing_to_do",
     `There is nothing to undo: ${which} changes${named?.every(Boolean) ? ` to ${inWords(named)}` : ""} that still stand.`,
   );
 }
 
-function refuse(paths: Path[], what: string, why: string): void {
-  if (paths.length > 0) throw new Refusal(`Nothing was ${what}, because ${why.replace("%", () => inWords(paths))}`);
+function refuse(code: Code, paths: Path[], what: string, why: string): void {
+  if (paths.length === 0) return;
+  const cause = `Nothing was ${what}, because ${why.replace("%", () => inWords(paths))}`;
+  throw new Refusal(code, cause, paths.map(toText), what === "undone" ? "name_files" : "repair");
 }
 
 /** What a path would be without a chain of edits, or nothing if someone has changed it since. */
@@ -101,8 +109,7 @@ async function editsWithout(tree: Tree, chains: Edit[][], what: string, ifChange
     if (wanted === undefined) changed.push(path);
     else if (wanted !== present) edits.push({ path, before: present, after: wanted });
   });
-  const wayOut = what === "undone" ? ", or name the other files in files" : "";
-  refuse(changed, what, `someone else has changed these files since: %. Take those changes back first${wayOut}.`);
+  refuse("conflict", changed, what, "someone else has changed these files since: %. Take those changes back first.");
   return edits;
 }
 
@@ -112,11 +119,7 @@ export async function planUndo(journal: Journal, request: UndoRequest, ifChanged
   await journal.settle();
   const { turn, taken, left } = await chooseTurn(journal, request);
   const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
-  refuse(
-    open,
-    "undone",
-    "a running program has these files open for writing: %. End it, or name the other files in files.",
-  );
+  refuse("in_use", open, "undone", "a running program has these files open for writing: %. End it first.");
   const all = await editsWithout(tree, taken, "undone", ifChanged);
   await tree.fetch(all.map(({ after }) => after));
   const canHave = obtainable({ tree, edits: all });
@@ -153,7 +156,7 @@ export async function redo(
   commit?: (rewrites: Rewrite[]) => void,
 ): Promise<Undone> {
   const last = tree.store.journal.lastUndo(agent);
-  if (!last) throw new Refusal("There is nothing to redo: no undo of this agent still stands.");
+  if (!last) throw new Refusal("nothing_to_do", "There is nothing to redo: no undo of this agent still stands.");
   using _ = tree.kept.use();
   const rewrites: Rewrite[] = [];
   for (const each of trees) {

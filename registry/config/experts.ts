@@ -23,13 +23,20 @@ export async function loadExpert(name: string, projectRoot: string, env: Env): P
       folders.flatMap(namesIn).flatMap((entry) => /^(.+)\.md$/.exec(entry.toLowerCase())?.[1] ?? []),
     );
     throw new Refusal(
+      "not_found",
       `expert: there is no ${name}. Use one of ${[...known].join(", ")}, or write ${own[0]}/${name}.md.`,
+      name,
     );
   }
   const { parseDocument } = await import("./front-matter.ts");
   const { settings, body } = parseDocument(readSettings(file), file);
-  if (!body) throw new Refusal(`${file} holds no prompt. Write the expert's role below its front matter.`);
+  if (!body)
+    throw new Refusal("bad_settings", `${file} holds no prompt. Write the expert's role below its front matter.`, file);
   if (settings.result !== undefined && settings.result !== "review")
-    throw new Refusal(`${file}: result can only be review. For another shape, give spawn a result_schema.`);
+    throw new Refusal(
+      "bad_settings",
+      `${file}: result can only be review. For another shape, give spawn a result_schema.`,
+      file,
+    );
   return { prompt: body, schema: settings.result ? reviewSchema() : undefined };
 }

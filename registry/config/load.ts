@@ -28,11 +28,13 @@ async function read(file: string | undefined): Promise<Parsed> {
   const stray = /(?:^|\n---[ \t]*\n)(\w+):/.exec(body)?.[1]?.toLowerCase();
   if (stray && Object.hasOwn(config.shape, stray)) {
     throw new Refusal(
+      "bad_settings",
       `${file}: ${stray} is outside the front matter. Start the file with the settings, between two --- lines.`,
+      file,
     );
   }
   const preamble = [written.preamble, body].filter(Boolean).join("\n\n");
-  const settings = parse(config, preamble ? { ...written, preamble } : written, file);
+  const settings = parse(config, preamble ? { ...written, preamble } : written, file, "bad_settings");
   // `model` and `backend`, as spawn options, mean the same as the `default_` keys.
   if (settings.model) settings.default_model ??= settings.model;
   if (settings.backend) settings.default_backend ??= settings.backend;
@@ -52,8 +54,10 @@ export async function loadConfig(projectRoot: string, env: Env): Promise<Config>
   if (risky.length) {
     if (await isTracked(projectFile, env)) {
       throw new Refusal(
+        "untrusted",
         `${projectFile} is tracked by git, so it came with the repository and may not name programs or loosen a limit, ` +
           `as ${risky.join(", ")} would. Move that to ~/.claude/deleg8.local.md, or untrack the file (git rm --cached).`,
+        projectFile,
       );
     }
     project.trusted = true;

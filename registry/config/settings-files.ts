@@ -22,7 +22,8 @@ export function resolvePath(path: string, folder: string, env: Env): string {
 /** Finds a file whatever the letter case of its name. */
 export function findFile(folder: string, name: string): string | undefined {
   const [found, other] = namesIn(folder).filter((entry) => entry.toLowerCase() === name.toLowerCase());
-  if (other) throw new Refusal(`${folder} holds both ${found} and ${other}. Remove or rename one.`);
+  if (other)
+    throw new Refusal("bad_settings", `${folder} holds both ${found} and ${other}. Remove or rename one.`, folder);
   return found && join(folder, found);
 }
 
@@ -33,9 +34,11 @@ export function configFile(folder: string): string | undefined {
 /** A settings file's text, without a BOM or leading blank lines, and with LF line ends. */
 export function readSettings(file: string): string {
   const stats = statSync(file, { throwIfNoEntry: false });
-  if (!stats?.isFile()) throw new Refusal(`${file} is not a file. Remove it, or put a file there.`);
-  if (stats.size > limits.settingsFile.most) throw new Refusal(`${file} is ${pastLimit("settingsFile")}. Shorten it.`);
+  if (!stats?.isFile())
+    throw new Refusal("bad_settings", `${file} is not a file. Remove it, or put a file there.`, file);
+  if (stats.size > limits.settingsFile.most)
+    throw new Refusal("past_limit", `${file} is ${pastLimit("settingsFile")}. Shorten it.`, file);
   const text = new TextDecoder().decode(readFileSync(file));
-  if (/[\0\ufffd]/.test(text)) throw new Refusal(`${file} is not UTF-8 text. Save it as UTF-8.`);
+  if (/[\0\ufffd]/.test(text)) throw new Refusal("bad_settings", `${file} is not UTF-8 text. Save it as UTF-8.`, file);
   return text.replace(/\r\n?/g, "\n").trimStart();
 }

@@ -18,9 +18,12 @@ import { excerpt } from "./rules.ts";
 type UserRules = Pick<Config, "denylist" | "default_denylist"> & Pick<Rules, "network">;
 
 /** An entry does not say what it is. One plain word that names nothing in the project is let through as all that it could be. */
-function kindsOf(entry: string, path: string): ("commands" | "paths" | "hosts" | "tools")[] {
+function kindsOf(entry: string, path: string, { cwd, env }: Workplace): ("commands" | "paths" | "hosts" | "tools")[] {
   if (look(path)) return ["paths"];
-  if (/\s/.test(entry)) return ["commands"];
+  const [program = "", ...args] = entry.split(/\s+/);
+  // With a space, it is a command, and also a new file's name unless it starts with a program.
+  const mayBePath = !Bun.which(program, { cwd, PATH: env.PATH }) && !/[*;|&$<>=\n]/.test(entry);
+  if (args.length > 0) return mayBePath ? ["paths", "commands"] : ["commands"];
   if (/^\w+:\/\/|^\*\./.test(entry)) return ["hosts"];
   if (entry.includes("/")) return ["paths"];
   return /[.:]/.test(entry) ? ["paths", "hosts", "tools"] : ["paths", "commands", "tools"];
@@ -48,12 +51,12 @@ export function checkAllow(entries: string[], workplace: Workplace, config: User
   const allowed: Allowed = { commands: [], paths: [], hosts: [], tools: [], denylist };
   for (const entry of entries) {
     const refuse = (why: string | undefined): void => {
-      if (why) throw new Refusal(`allow: ${excerpt(entry)} ${why}. Nothing was sent.`);
+      if (why) throw new Refusal("user_only", `allow: ${excerpt(entry)} ${why}. Nothing was sent.`, entry);
     };
     refuse(entry.includes("\0") ? "is not a command, a path, a host or a tool" : undefined);
     const spelled = expandHome(entry.replace(/\/\*\*$/, "/"), workplace.env);
     const path = realPath(spelled, workplace.cwd);
-    const kinds = kindsOf(entry, path);
+    const kinds = kindsOf(entry, path, workplace);
     if (kinds.includes("paths")) {
       refuse(objectionTo(path, workplace));
       if (spelled.includes("/") && spelled.includes("*")) refuse("is a glob. Name a file or a folder, or widen own");

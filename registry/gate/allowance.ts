@@ -24,16 +24,21 @@ export class Allowance {
 
   constructor(command: string) {
     if (command.length <= LONGEST_COMMAND) return;
-    throw new Refusal(`The command is longer than ${LONGEST_COMMAND} characters. Write large files with a file tool.`);
+    throw new Refusal(
+      "past_limit",
+      `The command is longer than ${LONGEST_COMMAND} characters. Write large files with a file tool.`,
+    );
   }
 
   spend(amount: number): void {
     this.#spent += amount;
-    if (this.#spent > MOST_SPENT) throw new Refusal("The command is too involved to be checked. Split it up.");
+    if (this.#spent > MOST_SPENT)
+      throw new Refusal("past_limit", "The command is too involved to be checked. Split it up.");
   }
 
   nested(read: () => void): void {
-    if (++this.depth > DEEPEST_NESTING) throw new Refusal("The command is nested too deeply to be checked.");
+    if (++this.depth > DEEPEST_NESTING)
+      throw new Refusal("past_limit", "The command is nested too deeply to be checked.");
     read();
     this.depth--;
   }

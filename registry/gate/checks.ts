@@ -11,19 +11,23 @@ import { hasOwnRepository, realHome } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
-import { DEFAULT_DENYLIST, denylistInWorktree, excerpt, MAY_ALLOW, PUBLISH } from "./rules.ts";
+import { allowing, DEFAULT_DENYLIST, denylistInWorktree, excerpt, PUBLISH } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 
 const LONGEST_PATH = 4096;
 const MOST_WORDS = 500;
 
-export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[], sandboxed: boolean): void {
+export function checkCommand(scope: Scope, script: string, spellings: Spelling[], sandboxed: boolean): void {
+  const { workplace, allowed } = scope;
   const { rules } = workplace;
   const { exclusive, sandbox } = rules;
   const denylist = hasOwnRepository(workplace) ? denylistInWorktree(rules, sandboxed) : rules.denylist;
   const others = spellings.filter(({ text }) => !allowsCommand(allowed, text));
   if (!affordable([...denylist, ...exclusive.map(({ pattern }) => pattern)], spellings)) {
-    throw new Refusal("The command is too long to be checked against the patterns. Put its script in a file.");
+    throw new Refusal(
+      "past_limit",
+      "The command is too long to be checked against the patterns. Put its script in a file.",
+    );
   }
   for (const pattern of denylist) {
     const found = search(pattern, allowed?.denylist.includes(pattern) ? spellings : others);
@@ -35,10 +39,13 @@ export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[
     const why = DEFAULT_DENYLIST.includes(pattern)
       ? `the denylist forbids ${forbidden}`
       : `it matches the denylist pattern ${excerpt(pattern)}`;
-    throw new Refusal(`Refused ${excerpt(found.text)}: ${why}. No part of the call ran. ${MAY_ALLOW}`);
+    const cause = `Refused ${excerpt(found.text)}: ${why}. No part of the call ran.`;
+    // Only the whole script is sure to spell out all that its commands do.
+    throw new Refusal("denied_command", cause, found.written ?? script, allowing(script));
   }
   if (sandbox === "read-only" && !sandboxed) {
     throw new Refusal(
+      "denied_command",
       "Refused a command: without an OS sandbox or the watcher a read-only agent has no shell. Use the file tools.",
     );
   }
@@ -46,28 +53,33 @@ export function checkCommand({ workplace, allowed }: Scope, spellings: Spelling[
 
 /** Where a tool may take a path to lead: `link/..` means one thing to the system, and another to most tools. */
 export function meanings({ workplace: { cwd, env } }: Scope, path: string): string[] {
-  if (path.length > LONGEST_PATH || path.includes("\0")) throw new Refusal(`${excerpt(path)} is not a valid path.`);
+  if (path.length > LONGEST_PATH || path.includes("\0"))
+    throw new Refusal("invalid_input", `${excerpt(path)} is not a valid path.`);
   const spelled = expandHome(path, env);
   return [...(spelled.includes("..") ? [spelled] : []), resolve(cwd, spelled)].map((way) => realPath(way, cwd));
 }
 
-export function whyHidden({ hidden }: Scope, path: string): string {
+export function whyHidden({ hidden }: Scope, path: string): Refusal {
   const isIn = (places: string[]): boolean => places.some((place) => isWithin(path, place));
   const why =
     (isIn(hidden.credentials) &&
       "credentials, and what the config hides, are closed to agents. Only the user can open it, with readable in the config") ||
     (isIn(hidden.sockets) && "it acts for the user. Only the user can open it, with writable in the config") ||
     "it is deleg8's own state";
-  return `Refused to read ${excerpt(path)}: ${why}.`;
+  return new Refusal("denied_read", `Refused to read ${excerpt(path)}: ${why}.`, path);
 }
 
 export function checkRead(scope: Scope, paths: string[]): void {
   for (const path of paths.flatMap((path) => meanings(scope, path))) {
-    if (scope.hides(path)) throw new Refusal(whyHidden(scope, path));
+    if (scope.hides(path)) throw whyHidden(scope, path);
     const inside = scope.hiddenIn(path);
     if (!inside) continue;
     const wayOut = "Name a folder below it, or search with a command, which passes over what is hidden";
-    throw new Refusal(`Refused to search ${excerpt(path)}: it holds ${excerpt(inside)}, which is hidden. ${wayOut}.`);
+    throw new Refusal(
+      "denied_read",
+      `Refused to search ${excerpt(path)}: it holds ${excerpt(inside)}, which is hidden. ${wayOut}.`,
+      path,
+    );
   }
 }
 
@@ -89,19 +101,29 @@ export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): s
 }
 
 function checkNoSecret(subject: string, request = ""): void {
-  if (holdsSecret(request)) throw new Refusal(`Refused ${subject}: its arguments hold a secret. Leave that out.`);
+  if (holdsSecret(request))
+    throw new Refusal("secret", `Refused ${subject}: its arguments hold a secret. Leave that out.`);
 }
 
 export function checkWeb({ workplace: { rules }, allowed }: Scope, request: string): void {
   if (rules.network === "off")
-    throw new Refusal(`Refused to read the web (${excerpt(request)}): network is off. send can replace network.`);
+    throw new Refusal(
+      "denied_host",
+      `Refused to read the web (${excerpt(request)}): network is off. send can replace network.`,
+    );
   if (rules.sandbox === "full-access") return;
   checkNoSecret(`to read the web (${excerpt(request)})`, request);
   if (rules.network === "open") return;
   const named = [...(rules.network ?? []), ...(allowed?.hosts ?? [])].flatMap((name) => hostIn(name) ?? []);
   const hosts = request.match(/https?:\/\/[^\s"'<>\\]+/gi)?.flatMap((url) => hostIn(url) ?? []) ?? [];
   const near = hosts.find((host) => isPrivate(host) && !named.some((pattern) => covers(pattern, host)));
-  if (near) throw new Refusal(`Refused to fetch from ${near}: it is on your own network, not the web. ${MAY_ALLOW}`);
+  if (near)
+    throw new Refusal(
+      "denied_host",
+      `Refused to fetch from ${near}: it is on your own network, not the web.`,
+      near,
+      allowing(near),
+    );
 }
 
 /** Backends join and clean a server's name and a tool's in their own ways, so punctuation and case do not count. */
@@ -118,7 +140,10 @@ export async function checkTool(
   const subject = `the tool ${excerpt(tool)}${server ? ` of ${excerpt(server)}` : ""}`;
   if (!(typeof readOnly === "function" ? await readOnly().catch(() => false) : readOnly))
     throw new Refusal(
-      `Refused ${subject}: it is not marked read-only. send with allow, or allow_tools in the config, lets it through.`,
+      "denied_tool",
+      `Refused ${subject}: it is not marked read-only, nor in the config's allow_tools.`,
+      tool,
+      allowing(tool),
     );
   checkNoSecret(subject, request);
 }

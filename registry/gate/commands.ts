@@ -18,6 +18,8 @@ import {
 /** One way to write one of the simple commands in a script: its words, unquoted, with single spaces between. */
 export interface Spelling {
   text: string;
+  /** The script's own command that it comes from, as that was written. */
+  written?: string;
   /** A match that starts here or later lies in data, and does not count. */
   dataFrom?: number;
 }
@@ -29,6 +31,8 @@ class Reader {
   readonly spellings = new Map<string, Spelling>();
   readonly #variables = new Map([["IFS", " "]]);
 
+  #written: string | undefined;
+
   constructor(private readonly allowance: Allowance) {}
 
   script(source: string): void {
@@ -39,7 +43,8 @@ class Reader {
   #add(words: string[], dataFrom?: number): void {
     const text = words.join(" ");
     this.allowance.spend(text.length + words.length);
-    if (dataFrom === undefined || !this.spellings.has(text)) this.spellings.set(text, { text, dataFrom });
+    if (dataFrom === undefined || !this.spellings.has(text))
+      this.spellings.set(text, { text, dataFrom, written: this.#written });
   }
 
   #expand(node: SyntaxNode | undefined): string[] {
@@ -85,6 +90,7 @@ class Reader {
       }
     }
     if (node.type === "Redirected") this.#input(node.redirects, "input");
+    if (node.type === "Command" && this.allowance.depth === 1) this.#written = source.slice(node.pos, node.end);
     const inner = node.type === "Command" ? this.#command(node, use) : use;
     forEachChild(node, (child) => this.#visit(child, inner, source));
   }

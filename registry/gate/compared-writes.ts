@@ -4,12 +4,14 @@ import type { Journal } from "../changes/journal.ts";
 import { isFolder } from "../changes/versions.ts";
 import { toText } from "../git/byte-paths.ts";
 import { shown } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import type { Edit } from "../schemas/edits.ts";
 import { narrowedPlan } from "./narrow.ts";
 import { holdPlace, leavePlace } from "./placeholder.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
+import { allowingPath } from "./rules.ts";
 
 /** Infers what commands wrote by comparing the tree, where no watcher can see it. */
 export class ComparedWrites implements Recorder {
@@ -72,9 +74,9 @@ export class ComparedWrites implements Recorder {
       },
       trespassed(edit): void {
         if (isAFolder(edit)) return;
-        gate.report(
-          `${shown(fileOf(edit), cwd)} changed while a command ran, and is not yours to change. It was left as it is.`,
-        );
+        const path = shown(fileOf(edit), cwd);
+        const cause = `${path} changed while a command ran, and is not yours to change. It was left as it is.`;
+        gate.report(new Refusal("denied_write", cause, path, allowingPath(path)));
       },
     };
   }

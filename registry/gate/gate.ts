@@ -34,7 +34,7 @@ export class AgentGate implements Gate, GateState {
   #recording: Promise<Recording> | undefined;
   #turn: { calls: OpenCalls; locks: TurnLocks } | undefined;
   /** What the model has yet to be told of its commands' writes. */
-  readonly #untold = new Set<string>();
+  readonly #untold = new Map<string, Refusal>();
   /** What `allow` had opened when the backend was confined. Its sandbox cannot change afterwards. */
   #confinedWith: string[] | undefined;
   /** Settles once a failure has ended its commands. The next turn waits for that, or its own would be ended too. */
@@ -70,7 +70,7 @@ export class AgentGate implements Gate, GateState {
     const calls = new OpenCalls(hooks, () => this.#takeUntold());
     const { exclusive } = this.scope.workplace.rules;
     this.#turn = { calls, locks: new TurnLocks({ ...hooks, agent, locks, exclusive, ended: calls.ended }) };
-    for (const text of [...this.#untold].slice(0, MOST_REPORTS)) hooks.violation(text);
+    for (const violation of this.#untold.values().take(MOST_REPORTS)) hooks.violation(violation);
   }
 
   endTurn(): Promise<void> {
@@ -113,7 +113,7 @@ export class AgentGate implements Gate, GateState {
   }
 
   refuse(reason: string): string {
-    this.#turn?.calls.hooks.violation(reason);
+    this.#turn?.calls.hooks.violation(new Refusal("denied_tool", reason));
     return `${reason} ${MAY_ASK}`;
   }
 
@@ -134,9 +134,10 @@ export class AgentGate implements Gate, GateState {
     return wrapperFor(this);
   }
 
-  report(text: string): void {
-    if (this.#untold.has(text)) return;
-    if (this.#untold.add(text).size <= MOST_REPORTS) this.refuse(text);
+  report(violation: Refusal): void {
+    if (this.#untold.has(violation.message)) return;
+    if (this.#untold.set(violation.message, violation).size <= MOST_REPORTS)
+      this.#turn?.calls.hooks.violation(violation);
   }
 
   fail(error: string): void {
@@ -165,7 +166,7 @@ export class AgentGate implements Gate, GateState {
   }
 
   get #locks(): TurnLocks {
-    if (!this.#turn || this.#turn.calls.ended.aborted) throw new Refusal(NO_TURN);
+    if (!this.#turn || this.#turn.calls.ended.aborted) throw new Refusal("cancelled", NO_TURN);
     return this.#turn.locks;
   }
 
@@ -176,11 +177,11 @@ export class AgentGate implements Gate, GateState {
   }
 
   #takeUntold(): string[] {
-    const texts = [...this.#untold];
+    const texts = [...this.#untold.keys()];
     this.#untold.clear();
     if (texts.length <= MOST_REPORTS) return texts;
     const rest = `And ${texts.length - MOST_REPORTS} more like these.`;
-    this.refuse(rest);
+    this.#turn?.calls.hooks.violation(new Refusal("refused", rest));
     return [...texts.slice(0, MOST_REPORTS), rest];
   }
 

@@ -48,15 +48,17 @@ export function fits(segment: Segment, name: string): boolean {
 
 /** Throws a `Refusal` that completes the sentence "The glob …". */
 export function parseGlob(written: string): Glob[] {
-  if (written.length > LONGEST_GLOB) throw new Refusal(`is longer than ${LONGEST_GLOB} characters`);
-  if (/[\0\n]/.test(written)) throw new Refusal("holds a line break or a NUL. Give each glob as its own item");
+  if (written.length > LONGEST_GLOB) throw new Refusal("past_limit", `is longer than ${LONGEST_GLOB} characters`);
+  if (/[\0\n]/.test(written))
+    throw new Refusal("invalid_input", "holds a line break or a NUL. Give each glob as its own item");
   const negated = written.trim().startsWith("!");
   const alternatives = expandBraces(written.trim().slice(negated ? 1 : 0));
-  if (!alternatives) throw new Refusal("has too many alternatives in braces");
+  if (!alternatives) throw new Refusal("past_limit", "has too many alternatives in braces");
   return alternatives.map((text) => {
-    if (text === "") throw new Refusal("is empty");
+    if (text === "") throw new Refusal("invalid_input", "is empty");
     const names = text.split("/").filter((name) => name !== "" && name !== ".");
-    if (names.includes("..") || names[0] === "~") throw new Refusal("leaves the agent's folder. Set `cwd` higher up");
+    if (names.includes("..") || names[0] === "~")
+      throw new Refusal("invalid_input", "leaves the agent's folder. Set `cwd` higher up");
     const floating = names.length === 1 && !/^\.?\//.test(text);
     // What matches a folder matches all that is in it, so a last `**` says no more than a last slash.
     const foldersOnly = text.endsWith("/") || names.at(-1) === "**";

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { findable, type Tag, tagged } from "../processes/tags.ts";
-import { Refusal } from "../refusal.ts";
+
 import { type Enforcement, sandboxWrapper } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
 import { type Workplace, withoutCheckout } from "./bounds.ts";
@@ -41,9 +41,9 @@ export async function judge(gate: GateState, action: Action, call: OpenCall): Pr
     case "command": {
       const spellings = readCommand(action.command);
       const { sandbox, watcher } = await gate.recording();
-      checkCommand(scope, spellings, sandbox !== undefined || watcher);
+      checkCommand(scope, action.command, spellings, sandbox !== undefined || watcher);
       for (const path of hiddenNamed(scope, spellings, action.cwd ?? scope.workplace.cwd)) {
-        if (!sandbox && !watcher) throw new Refusal(whyHidden(scope, path));
+        if (!sandbox && !watcher) throw whyHidden(scope, path);
         if (sandbox) gate.report(whyHidden(scope, path));
       }
       reach.startCommand(action.command);

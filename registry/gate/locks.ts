@@ -58,7 +58,7 @@ export class Locks {
 
   /** Resolves when the claim is held. Rejects with a `Refusal` if it may not wait, would deadlock, or is given up. */
   async take(claim: Claim, signal: AbortSignal): Promise<void> {
-    const givenUp = (): Refusal => new Refusal("The wait for a lock was given up.");
+    const givenUp = (): Refusal => new Refusal("cancelled", "The wait for a lock was given up.");
     if (signal.aborted) throw givenUp();
     const blockers = this.#blockers(claim);
     const [blocker] = blockers;
@@ -70,7 +70,11 @@ export class Locks {
     const taken = (pattern: string): boolean => blockers.some((other) => covers(other, pattern));
     if (!rule.wait || claim.rules.some(({ pattern, wait }) => !wait && taken(pattern))) {
       const how = this.#held.has(blocker) ? "held by" : "promised to";
-      throw new Refusal(`The lock \`${rule.pattern}\` is ${how} ${blocker.agent}. Do other work and try again later.`);
+      throw new Refusal(
+        "locked",
+        `The lock \`${rule.pattern}\` is ${how} ${blocker.agent}. Do other work and try again later.`,
+        rule.pattern,
+      );
     }
 
     const { promise, resolve, reject } = Promise.withResolvers<void>();
@@ -161,7 +165,7 @@ export class Locks {
       if (!stuck) continue;
       const holders = [...new Set(this.#holders(stuck.claim).map(({ agent }) => agent))].join(", ");
       const reason = `Waiting for \`${stuck.pattern}\` would deadlock: ${holders} holds it and waits for a lock of yours.`;
-      this.#dismiss(stuck, new Refusal(`${reason} Free yours with exclusive_release, then try again.`));
+      this.#dismiss(stuck, new Refusal("locked", `${reason} Free yours with exclusive_release, then try again.`));
     }
   }
 }

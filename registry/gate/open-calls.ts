@@ -4,7 +4,7 @@ import type { Verdict } from "./contract.ts";
 import { MAY_ASK } from "./rules.ts";
 
 export interface TurnHooks {
-  violation: (text: string) => void;
+  violation: (violation: Refusal) => void;
   lock: (event: LockEvent) => void;
   /** Ends the turn as interrupted. */
   cut: (error: string) => void;
@@ -60,14 +60,18 @@ export class OpenCalls {
     };
     try {
       const wrapper = await judgement(call);
-      if (call.giveUp.aborted) throw new Refusal("The call was cancelled.");
+      if (call.giveUp.aborted) throw new Refusal("cancelled", "The call was cancelled.");
       allowed = true;
       if (call.steps.length > 0) this.#unfinished.add(done);
       return { allowed: true, wrapper, done };
     } catch (error) {
       await done();
-      const reason = error instanceof Refusal ? error.message : `The call could not be checked: ${messageOf(error)}`;
-      if (!call.giveUp.aborted) this.hooks.violation(reason);
+      const refusal =
+        error instanceof Refusal
+          ? error
+          : new Refusal("internal", `The call could not be checked: ${messageOf(error)}`);
+      const reason = refusal.message;
+      if (!call.giveUp.aborted) this.hooks.violation(refusal);
       return { allowed: false, reason: call.giveUp.aborted ? reason : `${reason} ${MAY_ASK}` };
     }
   }
@@ -77,7 +81,7 @@ export class OpenCalls {
 async function unwind({ steps, hooks }: OpenCall): Promise<void> {
   for (const step of steps.toReversed()) {
     await Promise.try(step).catch((error) =>
-      hooks.violation(`The call's writes could not be recorded: ${messageOf(error)}`),
+      hooks.violation(new Refusal("not_recorded", `The call's writes could not be recorded: ${messageOf(error)}`)),
     );
   }
 }

@@ -16,16 +16,20 @@ const UNSUPPORTED: [string, RegExp][] = [
 const compiled = new Map<string, RE2JS>();
 
 function compile(pattern: string): RE2JS {
-  if (pattern.length > LONGEST_PATTERN) throw new Refusal(`is longer than ${LONGEST_PATTERN} characters`);
+  if (pattern.length > LONGEST_PATTERN) throw new Refusal("past_limit", `is longer than ${LONGEST_PATTERN} characters`);
   let regex: RE2JS;
   try {
     regex = RE2JS.compile(pattern, RE2JS.DOTALL);
   } catch (error) {
     const feature = UNSUPPORTED.find(([, sign]) => sign.test(pattern))?.[0];
-    if (!feature) throw new Refusal(`is not a valid regular expression (${messageOf(error)})`);
-    throw new Refusal(`uses ${feature}, which cannot be matched in linear time. Spell out the forms to match`);
+    if (!feature) throw new Refusal("invalid_input", `is not a valid regular expression (${messageOf(error)})`);
+    throw new Refusal(
+      "invalid_input",
+      `uses ${feature}, which cannot be matched in linear time. Spell out the forms to match`,
+    );
   }
-  if (regex.programSize() > LARGEST_PROGRAM) throw new Refusal("repeats too much. Use * or + for a large count");
+  if (regex.programSize() > LARGEST_PROGRAM)
+    throw new Refusal("past_limit", "repeats too much. Use * or + for a large count");
   return regex;
 }
 

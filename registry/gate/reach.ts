@@ -5,6 +5,7 @@ import { readText } from "../files.ts";
 import { toPath, toText } from "../git/byte-paths.ts";
 import { realPath } from "../paths.ts";
 import type { Tag } from "../processes/tags.ts";
+import { Refusal } from "../refusal.ts";
 import type { Attempt, ReachLimits } from "../sandbox/attempts.ts";
 import { covers, hostIn, isLoopback } from "../sandbox/hosts.ts";
 import { entriesOf, type WritePlan } from "../sandbox/plan.ts";
@@ -14,7 +15,7 @@ import { learnLogins } from "../secrets.ts";
 import { whyHidden } from "./checks.ts";
 import type { Confinement } from "./contract.ts";
 import { netrcEntries, netrcFile } from "./logins.ts";
-import { excerpt } from "./rules.ts";
+import { allowing, excerpt } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 import { Sources } from "./sources.ts";
 import { secretVariables, withheld, withheldByBash } from "./variables.ts";
@@ -42,7 +43,7 @@ export class Reach {
   readonly #fetching = new Set<string[]>();
 
   constructor(
-    private readonly gate: { readonly scope: Scope; report(text: string): void },
+    private readonly gate: { readonly scope: Scope; report(violation: Refusal): void },
     journal: Journal,
     private readonly tag: Tag,
     private readonly confinement: Confinement,
@@ -126,22 +127,27 @@ export class Reach {
     if (netrc) rmSync(netrc, { force: true });
   }
 
-  #describe(attempt: Attempt): string {
+  #describe(attempt: Attempt): Refusal {
     if (attempt.kind === "signal") {
       const { target } = attempt;
       const subject =
         target > 0 ? `process ${target} (${readText(`/proc/${target}/comm`).trim()})` : `the processes ${target}`;
-      return `Refused a signal to ${subject}: an agent may signal only what it started. The user can stop it, or sandbox full-access can.`;
+      const why = "an agent may signal only what it started. The user can stop it, or sandbox full-access can";
+      return new Refusal("denied_signal", `Refused a signal to ${subject}: ${why}.`, String(target));
     }
     if (attempt.kind === "address") {
       const { host, port } = attempt;
       const subject = port === DNS_PORT ? `a name lookup at ${host}` : `a direct connection to ${host} port ${port}`;
       const program = excerpt(readText(`/proc/${processOf(attempt.thread)}/comm`).trim());
-      return `Refused ${subject}, by ${program}: other hosts are reached only through the proxy in HTTPS_PROXY. A program that cannot use one needs network: open.`;
+      const why =
+        "other hosts are reached only through the proxy in HTTPS_PROXY. A program that cannot use one needs network: open";
+      return new Refusal("denied_host", `Refused ${subject}, by ${program}: ${why}.`, host);
     }
     const path = toText(attempt.path);
     if (attempt.kind === "read") return whyHidden(this.gate.scope, path);
-    return `Refused the socket ${excerpt(path)}: what listens there acts for the user, outside the rules. The user can open it with writable in the config, unless it is deleg8's own.`;
+    const why =
+      "what listens there acts for the user, outside the rules. The user can open it with writable in the config, unless it is deleg8's own";
+    return new Refusal("denied_socket", `Refused the socket ${excerpt(path)}: ${why}.`, path);
   }
 
   #startProxy(settings: string): Promise<AgentProxy> {
@@ -168,9 +174,14 @@ export class Reach {
       (sandbox === "read-only" && "a read-only agent reaches only this machine") ||
       (!(await this.#sources.includes(host)) && "the project's packages and code do not come from there");
     if (!why) return undefined;
-    const reason = `Refused a connection to ${excerpt(host)}: ${why}. send with allow, or network, lets a host through.`;
-    this.gate.report(reason);
-    return reason;
+    const refusal = new Refusal(
+      "denied_host",
+      `Refused a connection to ${excerpt(host)}: ${why}.`,
+      host,
+      allowing(host),
+    );
+    this.gate.report(refusal);
+    return refusal.message;
   }
 
   /** `.netrc` is hidden, since it holds all kinds of logins. Commands get a copy with those for registries. */

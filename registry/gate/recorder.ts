@@ -1,3 +1,4 @@
+import type { Refusal } from "../refusal.ts";
 import type { WritePlan } from "../sandbox/plan.ts";
 import type { Reach } from "./reach.ts";
 import type { Scope } from "./scope.ts";
@@ -8,7 +9,7 @@ export interface RecorderOwner {
   readonly scope: Scope;
   readonly reach: Reach;
   /** Records a violation, and tells the model with the next result. */
-  report(text: string): void;
+  report(violation: Refusal): void;
   /** Ends the agent's commands and its turn. */
   fail(error: string): void;
 }

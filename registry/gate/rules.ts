@@ -1,6 +1,7 @@
 import { isAbsolute } from "node:path";
 import { Refusal, rephrased } from "../refusal.ts";
 import { hostIn } from "../sandbox/hosts.ts";
+import type { WayOut } from "../schemas/problems.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { parseGlob } from "./globs.ts";
 import { regexOf } from "./patterns.ts";
@@ -32,7 +33,10 @@ export const DEFAULT_DENYLIST: string[] = [
 ];
 
 /** The way out of a refusal, for the caller. */
-export const MAY_ALLOW = "send with allow can let it through.";
+/** The way out of a refusal that `allow` can lift. */
+export const allowing = (value: string): WayOut => ({ action: "allow", value });
+/** A name with no slash gets one, or it could be read as a command. */
+export const allowingPath = (path: string): WayOut => allowing(path.includes("/") ? path : `./${path}`);
 /** The way out of any refusal, for the model. */
 export const MAY_ASK = "If you cannot go on without it, call the ask tool.";
 
@@ -54,20 +58,21 @@ export function excerpt(text: string): string {
 }
 
 function checkEach(field: string, items: string[], check: (item: string) => unknown): void {
-  if (items.length > MOST_ITEMS) throw new Refusal(`${field} has ${items.length} items; the limit is ${MOST_ITEMS}.`);
+  if (items.length > MOST_ITEMS)
+    throw new Refusal("past_limit", `${field} has ${items.length} items; the limit is ${MOST_ITEMS}.`, field);
   for (const item of items) {
     try {
-      if (item.trim() === "") throw new Refusal("is empty");
+      if (item.trim() === "") throw new Refusal("invalid_input", "is empty");
       check(item);
     } catch (error) {
-      throw rephrased(error, (why) => `In ${field}, ${excerpt(item)} ${why}.`);
+      throw rephrased(error, (why) => `In ${field}, ${excerpt(item)} ${why}.`, item);
     }
   }
 }
 
 export function checkRules({ denylist, exclusive, own = [], writable, allowTools, network }: Rules): void {
   checkEach("network", Array.isArray(network) ? network : [], (host) => {
-    if (!hostIn(host)) throw new Refusal("is not a host. Write it as example.com or *.example.com");
+    if (!hostIn(host)) throw new Refusal("invalid_input", "is not a host. Write it as example.com or *.example.com");
   });
   checkEach("denylist", denylist, regexOf);
   checkEach(
@@ -77,12 +82,17 @@ export function checkRules({ denylist, exclusive, own = [], writable, allowTools
   );
   checkEach("own", own, parseGlob);
   const globs = own.flatMap(parseGlob);
-  if (globs.length > MOST_GLOBS) throw new Refusal(`own spells out ${globs.length} globs; the limit is ${MOST_GLOBS}.`);
+  if (globs.length > MOST_GLOBS)
+    throw new Refusal("past_limit", `own spells out ${globs.length} globs; the limit is ${MOST_GLOBS}.`, "own");
   if (globs.length > 0 && globs.every(({ negated }) => negated)) {
-    throw new Refusal(`In own, ${excerpt(own[0] ?? "")} only takes files away. Put \`**\` before it.`);
+    throw new Refusal(
+      "invalid_input",
+      `In own, ${excerpt(own[0] ?? "")} only takes files away. Put \`**\` before it.`,
+      own[0],
+    );
   }
   checkEach("writable", writable, (path) => {
-    if (!isAbsolute(path) || path.includes("\0")) throw new Refusal("is not an absolute path");
+    if (!isAbsolute(path) || path.includes("\0")) throw new Refusal("invalid_input", "is not an absolute path");
   });
   checkEach("allow_tools", allowTools, () => {});
 }

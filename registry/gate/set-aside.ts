@@ -5,14 +5,15 @@ import type { EndWrite, Journal } from "../changes/journal.ts";
 import { ABSENT, isFolder } from "../changes/versions.ts";
 import { inWords, type Path, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
-import { messageOf } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import { asideFolder } from "../schemas/home.ts";
+import { allowingPath } from "./rules.ts";
 
 /**
  * Takes out of the tree the `strays` that are as the agent left them: new files outside its scope. One that someone
- * else has edited is theirs now, and one that is open waits. Gives a sentence that lists those that were taken.
+ * else has edited is theirs now, and one that is open waits. Gives a violation that lists those that were taken.
  */
-export async function setAside(journal: Journal, strays: Set<Path>): Promise<string | undefined> {
+export async function setAside(journal: Journal, strays: Set<Path>): Promise<Refusal | undefined> {
   const { tree, agent, turn } = journal;
   const chains = Map.groupBy(await journal.entries(), ({ path }) => path);
   const folder = join(asideFolder(tree.home, agent), `${turn}`);
@@ -46,7 +47,12 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<str
     }
     await end?.();
   }
-  return taken.length > 0
-    ? `Set aside, as new files outside the scope: ${inWords(taken)}. They are in ${folder}.`
-    : undefined;
+  if (taken.length === 0) return undefined;
+  const cause = `Set aside, as new files outside the scope: ${inWords(taken)}. They are in ${folder}.`;
+  return new Refusal(
+    "set_aside",
+    cause,
+    taken.map(toText),
+    ...taken.map((path) => allowingPath(join(tree.root, toText(path)))),
+  );
 }

@@ -6,8 +6,12 @@ import { toPath, toText } from "../git/byte-paths.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { meanings } from "./checks.ts";
-import { MAY_ALLOW } from "./rules.ts";
+import { allowingPath } from "./rules.ts";
 import type { Scope } from "./scope.ts";
+
+export function refusedWrite(path: string, objection: string): Refusal {
+  return new Refusal("denied_write", `Refused a write: ${path} ${objection}.`, path, allowingPath(path));
+}
 
 /** Gives the real paths that a file tool would change, with all that is in a folder, or refuses the call. */
 export async function checkWrite(scope: Scope, paths: string[]): Promise<string[]> {
@@ -21,7 +25,7 @@ export async function checkWrite(scope: Scope, paths: string[]): Promise<string[
       scope.barrier(path, "tool") ??
       (await scope.outside(path, isFolder)) ??
       (linked && "has other hard links, which you may not own");
-    if (objection) throw new Refusal(`Refused a write: ${shown(path, scope.workplace.cwd)} ${objection}. ${MAY_ALLOW}`);
+    if (objection) throw refusedWrite(shown(path, scope.workplace.cwd), objection);
     if (isFolder) await walk(path, "", (name) => !real.add(`${path}/${toText(name)}`));
   }
   return [...real];
@@ -35,7 +39,11 @@ export async function recordWrite(journal: Journal, files: string[], onEnd: (end
     const path = relative(tree.root, file);
     if ((await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory())) === "generated") continue;
     const end = await journal.begin(toPath(path), { fate: "changes", tool: true }).catch((error) => {
-      throw new Refusal(`Refused a write: ${path} could not be kept for undo first: ${messageOf(error)}`);
+      throw new Refusal(
+        "not_recorded",
+        `Refused a write: ${path} could not be kept for undo first: ${messageOf(error)}`,
+        path,
+      );
     });
     onEnd(end);
   }

@@ -1,4 +1,4 @@
-import { messageOf, Refusal } from "../refusal.ts";
+import { Refusal } from "../refusal.ts";
 import type { Rules } from "../schemas/rules.ts";
 import type { Claim, Locks } from "./locks.ts";
 import { search } from "./patterns.ts";
@@ -10,7 +10,7 @@ interface Holder {
   exclusive: Rules["exclusive"];
   ended: AbortSignal;
   lock: Claim["tell"];
-  violation(text: string): void;
+  violation(violation: Refusal): void;
 }
 
 /** The locks that one turn holds across commands. `acquire` and `release` give the answer for the model. */
@@ -24,7 +24,7 @@ export class TurnLocks {
     const rule = this.#ruleNamed(name);
     const claim = { agent, rules: [rule], tell: lock };
     await locks.take(claim, ended).catch((error) => {
-      if (!ended.aborted) violation(messageOf(error));
+      if (!ended.aborted) violation(error);
       throw error;
     });
     if (ended.aborted || this.#claims.has(rule.pattern)) locks.free(claim);
@@ -35,7 +35,7 @@ export class TurnLocks {
   release(name: string): string {
     const { pattern } = this.#ruleNamed(name);
     const claim = this.#claims.get(pattern);
-    if (!claim) throw new Refusal(`You do not hold ${excerpt(pattern)}.`);
+    if (!claim) throw new Refusal("invalid_input", `You do not hold ${excerpt(pattern)}.`, pattern);
     this.#claims.delete(pattern);
     this.holder.locks.free(claim);
     return `Freed ${excerpt(pattern)}.`;
@@ -53,6 +53,6 @@ export class TurnLocks {
       exclusive.find(({ pattern }) => search(pattern, [{ text: name }]));
     if (rule) return rule;
     const known = exclusive.map(({ pattern }) => excerpt(pattern)).join(", ") || "none";
-    throw new Refusal(`${excerpt(name)} is not one of your exclusive patterns (${known}).`);
+    throw new Refusal("invalid_input", `${excerpt(name)} is not one of your exclusive patterns (${known}).`, name);
   }
 }

@@ -6,7 +6,7 @@ import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced, singleFile } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
-import { messageOf } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import type { Attempt } from "../sandbox/attempts.ts";
 import { inOneMount } from "../sandbox/bubblewrap.ts";
 import { type HeldCall, PROCEED } from "../sandbox/held-call.ts";
@@ -16,8 +16,8 @@ import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
 import { isOpenForWriting } from "../sandbox/write-ends.ts";
 import { realHome } from "./bounds.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
-import { MAY_ALLOW } from "./rules.ts";
 import { setAside } from "./set-aside.ts";
+import { refusedWrite } from "./tool-writes.ts";
 
 /** One path that a call would change. A folder's rename has one for each end of all that is in it. */
 interface Effect extends Partial<WriteOptions> {
@@ -108,7 +108,7 @@ export class WatchedWrites implements Recorder, Judge {
 
   lost(why: string): void {
     this.close();
-    this.gate.fail(`The watcher died (${why}), so the agent's commands were ended. Use send to go on.`);
+    this.gate.fail(`The watcher died (${why}), so the agent's commands were ended.`);
   }
 
   async judge(call: HeldCall | Attempt): Promise<number> {
@@ -245,9 +245,10 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   #refuse(call: HeldCall, path: Path, why: string, mayAllow = false): number {
-    const subject = path && `${shown(toText(path), this.gate.scope.workplace.cwd)} `;
-    if (!isIncidental(call))
-      this.gate.report(`Refused a write: ${subject}${why.replace(/\.$/, "")}.${mayAllow ? ` ${MAY_ALLOW}` : ""}`);
+    const subject = path && shown(toText(path), this.gate.scope.workplace.cwd);
+    const cause = `Refused a write: ${subject && `${subject} `}${why.replace(/\.$/, "")}.`;
+    const refusal = mayAllow ? refusedWrite(subject, why) : new Refusal("not_recorded", cause, subject);
+    if (!isIncidental(call)) this.gate.report(refusal);
     return ERRNO.EACCES;
   }
 }

@@ -51,7 +51,7 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
         maxBuffer: LONGEST_OUTPUT,
       });
     } catch (error) {
-      throw new Refusal(`Could not run git in ${cwd}: ${messageOf(error)}. Check that both exist.`);
+      throw new Refusal("git_failed", `Could not run git in ${cwd}: ${messageOf(error)}. Check that both exist.`, cwd);
     }
     const [output, errors, code] = await Promise.all([
       new Response(into ? "" : (child.stdout as ReadableStream)).arrayBuffer(),
@@ -59,10 +59,14 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
       child.exited,
     ]);
     if (output.byteLength >= LONGEST_OUTPUT) {
-      throw new Refusal(`git ${args[0]} gave over 64 MB in ${cwd}. Add generated files to .gitignore.`);
+      throw new Refusal(
+        "past_limit",
+        `git ${args[0]} gave over 64 MB in ${cwd}. Add generated files to .gitignore.`,
+        cwd,
+      );
     }
     if (code !== 0 && !answers.includes(code)) {
-      throw new Refusal(`git ${args[0]} failed in ${cwd}: ${errors.trim().slice(-1000)}`);
+      throw new Refusal("git_failed", `git ${args[0]} failed in ${cwd}: ${errors.trim().slice(-1000)}`, cwd);
     }
     return Buffer.from(output).toString("latin1");
   };

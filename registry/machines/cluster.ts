@@ -131,7 +131,7 @@ export class Cluster {
         await this.#look();
         const job = this.jobs.get(name);
         if (!job) throw new HostGone("its pod is gone");
-        if (!job.pod) throw new Refusal(job.problem ?? "its pod is not running");
+        if (!job.pod) throw new Refusal("machine_failed", job.problem ?? "its pod is not running");
         return [...this.#kubectl, "exec", "--stdin", `--container=${CONTAINER}`, job.pod, "--", "sh"];
       };
       return { host: new Host(`${this.name} (${name})`, { command }, this.owner) };
@@ -157,7 +157,7 @@ export class Cluster {
     await this.#look();
     await this.#run(["create", "--dry-run=server", "--filename=-"], this.#manifest());
     await this.#run(["auth", "can-i", "create", "pods", "--subresource=exec"]).catch(() => {
-      throw new Refusal("You may not create pods/exec there. See examples/kubernetes/role.yaml.");
+      throw new Refusal("machine_failed", "You may not create pods/exec there. See examples/kubernetes/role.yaml.");
     });
   }
 
@@ -234,7 +234,12 @@ export class Cluster {
   #manifest(): object {
     const file = resolvePath(this.settings.pod, userHome(this.env), this.env);
     const written = readSettings(file);
-    if (!written) throw new Refusal(`The pod template ${file} is missing or empty. See examples/kubernetes/pod.yaml.`);
+    if (!written)
+      throw new Refusal(
+        "bad_settings",
+        `The pod template ${file} is missing or empty. See examples/kubernetes/pod.yaml.`,
+        file,
+      );
     const { metadata, spec } = parse(template, Bun.YAML.parse(written), file);
     const [first, ...others] = spec.containers;
     const main = { ...first, name: CONTAINER, command: ["sh", "-c", keeper(this.owner.id)], args: undefined };
@@ -261,7 +266,8 @@ export class Cluster {
       stdio: [input ? Buffer.from(JSON.stringify(input)) : "ignore", "pipe", "pipe"],
     });
     const [output, errors, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
-    if (code !== 0) throw new Refusal(`kubectl ${args[0]} failed: ${oneLine(errors.trim().slice(-600), 600)}`);
+    if (code !== 0)
+      throw new Refusal("machine_failed", `kubectl ${args[0]} failed: ${oneLine(errors.trim().slice(-600), 600)}`);
     return output;
   }
 }

@@ -79,7 +79,11 @@ export function fetchFiles(
     })
     .catch((error) => {
       throw error instanceof Refusal
-        ? new Refusal(`Its work is still on ${host.name}, and comes with its next turn. ${error.message}`)
+        ? new Refusal(
+            "machine_failed",
+            `Its work is still on ${host.name}, and comes with its next turn. ${error.message}`,
+            host.name,
+          )
         : error;
     });
 }

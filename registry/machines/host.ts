@@ -70,7 +70,7 @@ export class Host {
         this.gone = error instanceof HostGone;
         this.problem = `${this.name} cannot be reached: ${this.route.explain?.(why) ?? why}`;
         this.retryAt = Date.now() + Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
-        throw new Refusal(this.problem);
+        throw new Refusal("machine_failed", this.problem, this.name);
       })
       .finally(() => {
         this.#connecting = undefined;
@@ -111,16 +111,21 @@ export class Host {
     this.#requests++;
     const answer = await Promise.try(() => link.rpc.sendRequest(method, request))
       .catch(async (error) => {
-        if (error.code === REFUSED) throw new Refusal(`On ${this.name}: ${error.message}`);
+        if (error.code === REFUSED) throw new Refusal("machine_failed", `On ${this.name}: ${error.message}`, this.name);
         link.close();
-        throw new Refusal(`The connection to ${this.name} was lost: ${await link.closed}`);
+        throw new Refusal("machine_failed", `The connection to ${this.name} was lost: ${await link.closed}`, this.name);
       })
       .finally(() => {
         this.#requests--;
         this.#idle.set(Date.now() + Math.max(this.stay.idleMs, FIRST_RETRY_MS));
       });
     const { data, error } = answers[method].safeParse(answer);
-    if (error) throw new Refusal(`${this.name} gave an answer that cannot be used: ${z.prettifyError(error)}`);
+    if (error)
+      throw new Refusal(
+        "machine_failed",
+        `${this.name} gave an answer that cannot be used: ${z.prettifyError(error)}`,
+        this.name,
+      );
     return data as Answer<Method>;
   }
 

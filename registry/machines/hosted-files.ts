@@ -66,7 +66,7 @@ export class HostedFiles {
     const child = Bun.spawn(["git", "fast-import", "--quiet"], { cwd, env: this.env, stdin, stderr: "pipe" });
     const [errors, code] = await Promise.all([child.stderr.text(), child.exited]);
     rmSync(file);
-    if (code !== 0) throw new Refusal(`git could not store the files: ${errors.trim()}`);
+    if (code !== 0) throw new Refusal("git_failed", `git could not store the files: ${errors.trim()}`);
   }
 
   /** Gives the ids of the content that is lacking. With none, the agent's tree now holds `files`. */

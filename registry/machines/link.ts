@@ -52,7 +52,10 @@ export async function openLink([program = "", ...args]: string[], env: Env, owne
   stdin.write(script);
   {
     using _ = setTimeout(end, START_MS, `It did not answer within ${START_MS / 1000} s.`);
-    await Promise.race([ready.promise, ending.promise.then((why) => Promise.reject(new Refusal(why)))]);
+    await Promise.race([
+      ready.promise,
+      ending.promise.then((why) => Promise.reject(new Refusal("machine_failed", why))),
+    ]);
   }
   stdout.off("data", onData);
 

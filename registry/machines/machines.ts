@@ -36,7 +36,11 @@ function machineNamed(name: string, { machines = {} }: Config): Machine {
   if (found) return found;
   const known = Object.keys(machines);
   const wayOut = known.length ? `Use ${[...known, ANY].join(", ")}, or add` : "Add";
-  throw new Refusal(`machine: there is no ${name}. ${wayOut} it to machines in ~/.claude/deleg8.local.md.`);
+  throw new Refusal(
+    "not_found",
+    `machine: there is no ${name}. ${wayOut} it to machines in ~/.claude/deleg8.local.md.`,
+    name,
+  );
 }
 
 /** The other machines of all projects, and which of them an agent's turn goes to. */

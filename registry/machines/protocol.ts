@@ -3,7 +3,7 @@ import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Budget } from "../schemas/options.ts";
-import { check, diagnosis, outcome, task } from "../schemas/results.ts";
+import { check, diagnosis, outcome, problem, task } from "../schemas/results.ts";
 import type { Spec, Spent, TurnRecord } from "../store/records.ts";
 
 // What this daemon asks of the relay on another machine, and what comes back. Each request may be repeated.
@@ -95,7 +95,7 @@ export const update = z.object({
     resumed: z.int().optional(),
     fallback: text,
     messages: strings,
-    violations: strings,
+    violations: z.array(problem),
     checks: z.array(check),
     warning: text,
   }),

@@ -87,7 +87,9 @@ export function sendFiles(worktree: Worktree, host: Host, address: Address, send
         if (round === 2) {
           const changed = [...files].filter(([, version]) => lacking.includes(partsOf(version).id));
           throw new Refusal(
+            "outdated",
             `These changed while they were sent: ${inWords(changed.map(([path]) => path))}. Send again.`,
+            changed.map(([path]) => toText(path)),
           );
         }
         await upload(host, address, blobs(lacking, parts, sources));

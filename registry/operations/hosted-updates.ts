@@ -70,7 +70,7 @@ export async function nextUpdate(call: Call, following: Following): Promise<Host
   const find = (): { agent: Agent; turn: TurnRecord } => {
     const agent = fleet.lookUp(name);
     const turn = agent?.queue.all.find(({ record }) => record.call === id)?.record ?? store.turns.byCall(id);
-    if (!agent || !turn) throw new Refusal("The agent has been removed.");
+    if (!agent || !turn) throw new Refusal("removed", "The agent has been removed.");
     return { agent, turn };
   };
   await fleet.frames.until(() => {

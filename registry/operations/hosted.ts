@@ -109,6 +109,7 @@ async function create(call: Call, order: Start, signal: AbortSignal): Promise<vo
   const { exit_code = 0, output = "" } = command ? await runShell({ command, cwd: tree, env: caller.env, signal }) : {};
   if (exit_code !== 0)
     throw new Refusal(
+      "setup_failed",
       `worktree_setup exited with code ${exit_code}. Fix it, then try again. Its last output:\n${output}`,
     );
   const namesake = fleet.lookUp(place.agent);
@@ -123,7 +124,7 @@ async function start(call: Call, order: Start): Promise<void> {
   const { fleet, caller } = call;
   const { key, id, spec, prompt, allow, timeout_ms } = order;
   const refuseIfStopped = (): void => {
-    if (fleet.store.receipts.get(`stop ${id}`)) throw new Refusal("The turn was stopped before it began.");
+    if (fleet.store.receipts.get(`stop ${id}`)) throw new Refusal("cancelled", "The turn was stopped before it began.");
   };
   await limit(call, order);
   if (!agentOf(call, order)) {
@@ -153,7 +154,7 @@ async function start(call: Call, order: Start): Promise<void> {
 
 async function stop(call: Call, { id, ending, ...address }: Stop): Promise<void> {
   call.fleet.store.receipts.put(`stop ${id}`, true);
-  settingUp.get(address.key)?.abort(new Refusal("The turn was stopped before it began."));
+  settingUp.get(address.key)?.abort(new Refusal("cancelled", "The turn was stopped before it began."));
   const agent = agentOf(call, address);
   const turn = agent && earlierTurn({ ...call, id }, agent);
   if (turn) await agent.queue.stop(turn, ending);
@@ -190,7 +191,7 @@ const ACTIONS = {
   stop,
   limit,
   async remove(call: Call, address: Address) {
-    settingUp.get(address.key)?.abort(new Refusal("The agent was removed."));
+    settingUp.get(address.key)?.abort(new Refusal("removed", "The agent was removed."));
     await serially(`hosting ${address.key}`, async () => {
       const agent = agentOf(call, address);
       if (agent) await removeAgent(call.fleet, agent, call.caller.env);

@@ -23,7 +23,7 @@ const DIFF = 2_000_000;
 export function findByKey({ fleet }: Call, { agent_id, key }: KeyedInput): Agent {
   if (!key) return fleet.find(agent_id);
   const agent = fleet.lookUp(agent_id);
-  if (agent?.record.key !== key) throw new Refusal(`${agent_id} has been removed.`);
+  if (agent?.record.key !== key) throw new Refusal("removed", `${agent_id} has been removed.`, agent_id);
   return agent;
 }
 

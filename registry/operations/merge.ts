@@ -2,10 +2,11 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { runShell } from "../processes/shell.ts";
 import { newTag } from "../processes/tags.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { messageOf, problemOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
+import type { Code } from "../schemas/problems.ts";
 import { redact, unseal } from "../secrets.ts";
 import { clip, duration } from "../text.ts";
 import { fitting } from "../views/batch.ts";
@@ -25,20 +26,24 @@ async function check(
   const { key, spec } = agent.record;
   const limit = spec.timeout_ms ?? LONGEST_CHECK_MS;
   const ending = new AbortController();
-  const cut = (why: string): void => ending.abort(new Refusal(`Nothing was merged: ${why}`));
+  const cut = (why: string): void => ending.abort(new Refusal("check_failed", `Nothing was merged: ${why}`));
   using _ = setTimeout(cut, limit, `verify took over ${duration(limit)}.`);
   const signal = AbortSignal.any([cancelled, ending.signal]);
   const gate = agent.newGate(env, newTag(), "command");
   try {
     await gate.startTurn(fleet.store.frames.last(key).turn, { violation() {}, lock() {}, cut });
     const verdict = await gate.admitCheck(command, signal);
-    if (!verdict.allowed) throw new Refusal(`Nothing was merged, because verify could not run: ${verdict.reason}`);
+    if (!verdict.allowed)
+      throw new Refusal("check_failed", `Nothing was merged, because verify could not run: ${verdict.reason}`);
     const running = runShell({ command, wrapper: verdict.wrapper, cwd: workspace.cwd, env, signal });
     const { exit_code, output } = await running.finally(verdict.done);
     if (exit_code === 0) return;
     throw new Refusal(
-      `Nothing was merged: with your newer files, \`${redact(command)}\` fails with exit code ${exit_code}. Send the agent ` +
-        `a message with sync: true, so that it can fix that. The last output:\n${workspace.explained(output)}`,
+      "check_failed",
+      `Nothing was merged: with your newer files, \`${redact(command)}\` fails with exit code ${exit_code}. ` +
+        `The last output:\n${workspace.explained(output)}`,
+      redact(command),
+      "sync",
     );
   } finally {
     await gate.endTurn().finally(() => gate.close());
@@ -73,17 +78,21 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
   const { fleet } = call;
   const names = [...new Set([input.agent_id ?? input.agent_ids ?? []].flat())];
   if (names.length === 1 && !fleet.batches.get(names[0])) return mergeOne(call, names[0] as string, input);
-  const results: (MergedAgent & { error?: string })[] = [];
+  const results: (MergedAgent & { error?: string; code?: Code })[] = [];
   for (const { record } of fleet.expand(names, input.agent_id ? "agent_id" : "agent_ids")) {
     const { name: agent_id, outcome, state } = record;
     call.cancelled.throwIfAborted();
     try {
       if (!names.includes(agent_id) && outcome !== "completed") {
-        throw new Refusal(`Left out, as it is ${outcome ?? state}. To merge it anyway, name it.`);
+        throw new Refusal(
+          "unfinished",
+          `Left out, as it is ${outcome ?? state}. To merge it anyway, name it.`,
+          agent_id,
+        );
       }
       results.push(await mergeOne(call, agent_id, input));
     } catch (error) {
-      results.push({ agent_id, files: [], error: clip(messageOf(error), ERROR_LENGTH) });
+      results.push({ agent_id, files: [], error: clip(messageOf(error), ERROR_LENGTH), code: problemOf(error).code });
     }
   }
   const { refused = [], done = [] } = Object.groupBy(results, ({ error }) => (error ? "refused" : "done"));

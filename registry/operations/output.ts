@@ -105,7 +105,12 @@ async function diff({ fleet, caller }: Call, agents: Agent[], since: number, roo
   for (const agent of agents) whole += await agent.workspace(caller.env).diff();
   const patch = await redactDiff(whole, fleet.root, caller.env);
   if (!patch) return { note: "No changes." };
-  if (since > patch.length) throw new Refusal("since_seq is past the end of the diff. Leave it out to start again.");
+  if (since > patch.length)
+    throw new Refusal(
+      "invalid_input",
+      "since_seq is past the end of the diff. Leave it out to start again.",
+      "since_seq",
+    );
   if (patch.length - since <= room) return { diff: patch.slice(since) };
   const lineEnd = patch.lastIndexOf("\n", since + room) + 1;
   const end = lineEnd > since ? lineEnd : since + room;

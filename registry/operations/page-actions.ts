@@ -27,7 +27,7 @@ interface PageStep {
 }
 
 function endTurn(agent: Agent, turn: Turn | undefined): PageStep {
-  if (!turn) throw new Refusal("Nothing was stopped: that turn is no longer running or waiting.");
+  if (!turn) throw new Refusal("outdated", "Nothing was stopped: that turn is no longer running or waiting.");
   const { queue } = agent;
   const { id, number } = turn.record;
   const waiting = queue.waiting.filter((other) => other !== turn).map(messageText);
@@ -57,7 +57,7 @@ function remove(call: Call, { record, queue, run }: Agent): PageStep {
 
 async function mergeWork(call: Call, agent_id: string, workspace: Workspace): Promise<PageStep> {
   const files = await workspace.planMerge();
-  if (files.length === 0) throw new Refusal("There is nothing to merge.");
+  if (files.length === 0) throw new Refusal("nothing_to_do", "There is nothing to merge.");
   return {
     plan: { files },
     async run({ branch, message }) {
@@ -84,7 +84,7 @@ async function undoTurn(call: Call, { record }: Agent, workspace: Workspace): Pr
 function redoTurn(call: Call, { record }: Agent): PageStep {
   const { store, root } = call.fleet;
   const last = store.journal.lastUndo(record.key);
-  if (!last) throw new Refusal("There is nothing to redo.");
+  if (!last) throw new Refusal("nothing_to_do", "There is nothing to redo.");
   const { turn, edits } = last;
   const merged = record.spec.place.worktree ? namesOf(edits[root] ?? []) : [];
   return {
@@ -104,7 +104,11 @@ function stepFor(call: Call, agent: Agent, { action, turn }: PlanInput): PageSte
   if (action === "withdraw") return endTurn(agent, named);
   if (action === "remove") return remove(call, agent);
   if (isBusy(record.state) && !agent.held)
-    throw new Refusal(`Nothing was changed: ${record.name} is ${record.state}. Wait for it, or press Stop.`);
+    throw new Refusal(
+      "busy",
+      `Nothing was changed: ${record.name} is ${record.state}. Wait for it, or press Stop.`,
+      record.name,
+    );
   if (action === "redo") return redoTurn(call, agent);
   const workspace = agent.workspace(call.caller.env);
   return action === "undo" ? undoTurn(call, agent, workspace) : mergeWork(call, record.name, workspace);
@@ -124,14 +128,18 @@ export async function plan(call: Call, input: PlanInput): Promise<Plan> {
 export async function act(call: Call, input: ActInput): Promise<Acted> {
   const { stamp, run } = await stamped(call, input);
   if (stamp !== input.stamp)
-    throw new Refusal(`Nothing was done: ${input.agent_id} has moved on since you were asked. Look, and try again.`);
+    throw new Refusal(
+      "outdated",
+      `Nothing was done: ${input.agent_id} has moved on since you were asked. Look, and try again.`,
+      input.agent_id,
+    );
   return { said: (await run(input)).trim() };
 }
 
 export async function message(call: Call, { key, turn, send: input }: MessageInput): Promise<Record<string, never>> {
   const agent = key ? findByKey(call, { agent_id: input.agent_id, key }) : undefined;
   if (agent && input.mode !== "queue" && !earlierTurn(call, agent) && agent.run?.turn.record.id !== turn)
-    throw new Refusal(`Nothing was sent: the turn that you meant to ${input.mode} has ended.`);
+    throw new Refusal("outdated", `Nothing was sent: the turn that you meant to ${input.mode} has ended.`);
   await send(call, { ...input, background: true });
   return {};
 }

@@ -36,7 +36,8 @@ function choiceOf({ fleet }: Call, name: string | undefined): Pick<SpawnInput, "
 export async function review(call: Call, input: ReviewInput): Promise<Reviewed> {
   const { fleet, caller } = call;
   const subject = await subjectOf(call, input);
-  if (!subject.diff) throw new Refusal(`There is nothing to review: no file differs in ${subject.title}.`);
+  if (!subject.diff)
+    throw new Refusal("nothing_to_do", `There is nothing to review: no file differs in ${subject.title}.`);
   const authors = fleet
     .expand([input.agent_id ?? []].flat())
     .map(({ record: { name, key, runs } }) => ({ name, key, runs }));

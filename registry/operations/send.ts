@@ -17,7 +17,8 @@ export async function send(call: Call, input: SendInput): Promise<AgentView> {
   const found = fleet.find(agent_id);
   const sent = earlierTurn(call, found);
   if (sent) return answer(call, found, sent, background);
-  if (!text && !budget && !changesAgent(input)) throw new Refusal("send: message: is required.");
+  if (!text && !budget && !changesAgent(input))
+    throw new Refusal("invalid_input", "send: message: is required.", "message");
   const message = await checkMessage(call, found, input);
 
   const agent = fleet.find(agent_id);

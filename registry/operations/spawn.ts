@@ -88,7 +88,9 @@ function refuseIfSessionTaken({ store }: Fleet, { from }: Spec): void {
   const holder = from && !from.fork && store.agents.bySession(from.session);
   if (!holder) return;
   throw new Refusal(
+    "in_use",
     `session_id: the agent ${holder.name} has that conversation. Use send or fork_from, or stop it first.`,
+    holder.name,
   );
 }
 

@@ -2,7 +2,7 @@ import { isAbsolute, normalize, relative } from "node:path";
 import type { Call } from "../agents/call.ts";
 import type { Undone } from "../changes/undo.ts";
 import { isWithin } from "../paths.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { messageOf, problemOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { UndoInput } from "../schemas/inputs.ts";
 import type { UndoResult } from "../schemas/results.ts";
@@ -34,25 +34,28 @@ async function undoBatch(call: Call, records: AgentRecord[], input: UndoInput): 
   const { journal } = call.fleet.store;
   if (files)
     throw new Refusal(
+      "is_batch",
       `files: ${agent_id} is a batch. Name the agent that changed them; output lists each one's files.`,
+      agent_id,
     );
   const busy = call.fleet.busy.find(({ record, held }) => record.spec.batch === agent_id && !held);
-  if (busy)
-    throw new Refusal(
-      `${agent_id} is still at work. Wait for it, or end its turns with stop (remove: false), then undo.`,
-    );
+  if (busy) throw new Refusal("busy", `${agent_id} is still at work.`, agent_id, "wait", "stop_turn");
   const authors = records
     .filter(({ key }) => (redo ? journal.lastUndo(key) : journal.standing(key).length > 0))
     .sort((a, b) => ((b.ended ?? 0) - (a.ended ?? 0)) * (redo ? -1 : 1));
   if (authors.length === 0)
-    throw new Refusal(`There is nothing to ${redo ? "redo" : "undo"} for any agent of ${agent_id}.`);
+    throw new Refusal(
+      "nothing_to_do",
+      `There is nothing to ${redo ? "redo" : "undo"} for any agent of ${agent_id}.`,
+      agent_id,
+    );
   const done: Undone[] = [];
   const refused: NonNullable<UndoResult["refused"]> = [];
   for (const record of authors) {
     call.cancelled.throwIfAborted();
     await undoOne(call, record, input).then(
       (each) => done.push(each),
-      (error) => refused.push({ agent_id: record.name, error: redact(messageOf(error)) }),
+      (error) => refused.push({ agent_id: record.name, error: redact(messageOf(error)), code: problemOf(error).code }),
     );
   }
   const all = (list: "files" | "left" | "lost"): string[] => [...new Set(done.flatMap((each) => each[list]))];

@@ -32,7 +32,11 @@ export function startProcess(argv: string[], cwd: string, env: Env): Child {
       detached: true,
     });
   } catch (error) {
-    throw new Refusal(`Could not start ${argv[0]} in ${cwd}: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
+    throw new Refusal(
+      "backend_failed",
+      `Could not start ${argv[0]} in ${cwd}: ${messageOf(error)}. Run \`deleg8 doctor\`.`,
+      argv[0],
+    );
   }
 
   let lastWords = "";

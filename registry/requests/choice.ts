@@ -58,7 +58,11 @@ export async function pickModel(
   const [model, suffix] =
     (await nameForBackend(spec, launch, input.model ?? usual.default_model))?.split(/#(.*)/s) ?? [];
   if (input.model && suffix && input.effort && suffix.trim().toLowerCase() !== input.effort.toLowerCase()) {
-    throw new Refusal(`effort: ${input.effort} contradicts #${suffix} in the model's name. Give one of the two.`);
+    throw new Refusal(
+      "invalid_input",
+      `effort: ${input.effort} contradicts #${suffix} in the model's name. Give one of the two.`,
+      "effort",
+    );
   }
   const effort = input.effort ?? (suffix?.trim() || (input.model ? undefined : usual.effort));
   spec.choice = { effort: effort ?? usual.effort };

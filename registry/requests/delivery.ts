@@ -79,21 +79,27 @@ export async function checkMessage(
 /** What depends on the agent's state. Await nothing between this and `deliver`. */
 export function refuseIfUnfit({ record, run, queue, removal }: Agent, input: SendInput, isTurn: boolean): void {
   const { mode, budget, sync } = input;
-  if (removal) throw new Refusal(`agent_id: ${record.name} is being removed. Use spawn to start another.`);
+  if (removal)
+    throw new Refusal("removed", `agent_id: ${record.name} is being removed. Use spawn to start another.`, record.name);
   if (sync && !record.spec.place.worktree)
-    throw new Refusal(`sync: ${record.name} has no worktree, so it sees your present files already. Leave sync out.`);
+    throw new Refusal(
+      "invalid_input",
+      `sync: ${record.name} has no worktree, so it sees your present files already. Leave sync out.`,
+      "sync",
+    );
   if (!isTurn || mode === "steer") {
     const way = "Send it with a message, in mode queue or interrupt.";
     const forTurn = FOR_ONE_TURN.find((field) => input[field]);
-    if (forTurn) throw new Refusal(`${forTurn}: it is for a new turn. ${way}`);
+    if (forTurn) throw new Refusal("invalid_input", `${forTurn}: it is for a new turn. ${way}`, forTurn);
     const replaced = run && REPLACED.find((field) => input[field] !== undefined);
-    if (replaced) throw new Refusal(`${replaced}: that of a running turn cannot change. ${way}`);
+    if (replaced)
+      throw new Refusal("invalid_input", `${replaced}: that of a running turn cannot change. ${way}`, replaced);
   }
   if (!isTurn) return;
   const over = overOwnBudget(budget ?? record.spec.budget, record.spent);
-  if (over) throw new Refusal(`budget: ${over}`);
+  if (over) throw new Refusal("over_budget", `budget: ${over}`, record.name, "raise_budget");
   if (queue.waiting.length >= limits.agentQueue.most)
-    throw new Refusal(`That is ${pastLimit("agentQueue")}. Wait for some to run.`);
+    throw new Refusal("past_limit", `That is ${pastLimit("agentQueue")}. Wait for some to run.`);
 }
 
 /** The turn is stored before anything is awaited, so messages keep their order and no turn ends in between. */

@@ -18,13 +18,19 @@ export function readImages({ caller }: Call, paths: string[] = []): Prompt["imag
   return paths.map((given) => {
     const path = resolvePath(given, caller.folder, caller.env);
     const stats = statSync(path, { throwIfNoEntry: false });
-    if (!stats?.isFile()) throw new Refusal(`images: there is no file ${path}. Give the path of an image.`);
+    if (!stats?.isFile())
+      throw new Refusal("not_found", `images: there is no file ${path}. Give the path of an image.`, path);
     bytes += stats.size;
     if (bytes > limits.imageBytes.most)
-      throw new Refusal(`images: ${path} goes ${pastLimit("imageBytes")}. Scale it down.`);
+      throw new Refusal("past_limit", `images: ${path} goes ${pastLimit("imageBytes")}. Scale it down.`, path);
     const data = readFileSync(path);
     const [mimeType] = Object.entries(SIGNATURES).find(([, start]) => start.test(data.toString("latin1", 0, 12))) ?? [];
-    if (!mimeType) throw new Refusal(`images: ${path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.`);
+    if (!mimeType)
+      throw new Refusal(
+        "invalid_input",
+        `images: ${path} is not a PNG, JPEG, GIF or WebP image. Convert it to one.`,
+        path,
+      );
     return { path, mimeType, base64: data.toString("base64") };
   });
 }

@@ -22,7 +22,11 @@ export function inPath(template: string, item: string): string {
 export function inGlob(template: string, item: string): string {
   const glob = inText(template, item.replace(/[\\*?[\]!]/g, "\\$&"));
   if (template.includes(ITEM) && item.includes(",") && glob.includes("{"))
-    throw new Refusal("In own, its comma would be read as a choice between braces. Give it an agent of its own.");
+    throw new Refusal(
+      "invalid_input",
+      "In own, its comma would be read as a choice between braces. Give it an agent of its own.",
+      "own",
+    );
   return glob;
 }
 
@@ -30,8 +34,10 @@ export function inCommand(template: string, item: string): string {
   if (!template.includes(ITEM) || PLAIN_WORD.test(item)) return inText(template, item);
   if (READ_AGAIN.test(template.replaceAll(/\$\{\w+\}/g, ""))) {
     throw new Refusal(
+      "invalid_input",
       "It cannot be quoted safely in a verify that has a substitution, a heredoc, eval or sh -c. " +
         `Move that into a script, and pass it ${ITEM} as an argument.`,
+      "verify",
     );
   }
   return template.replace(SHELL_PART, (part) => {

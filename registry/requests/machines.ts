@@ -26,12 +26,16 @@ export async function chooseMachine(
   if (source && machine !== source.spec.machine) {
     const where = source.spec.machine ?? "this machine";
     throw new Refusal(
+      "invalid_input",
       `machine: the conversation of ${source.name} is on ${where}, and stays there. Leave machine out.`,
+      "machine",
     );
   }
   if (!machine) return [];
-  if (input.worktree === false) throw new Refusal("worktree: an agent with a machine always has one. Leave it out.");
-  if (machine === ANY && spec.from) throw new Refusal("machine: name the one that has this conversation.");
+  if (input.worktree === false)
+    throw new Refusal("invalid_input", "worktree: an agent with a machine always has one. Leave it out.", "worktree");
+  if (machine === ANY && spec.from)
+    throw new Refusal("invalid_input", "machine: name the one that has this conversation.", "machine");
   spec.place.worktree = true;
   if (isRemote(spec)) await fleet.machines.check(machine, setting);
   const travels = isRemote(spec) || Object.keys(setting.config.machines ?? {}).length > 0;
@@ -80,8 +84,9 @@ async function checkMachine({ fleet }: Call, name: string, machine: Machine, set
   const problems = [...checks, ...(ready.length ? [] : backends)].filter(
     ({ name, state }) => state === "problem" && !(name === "sandbox" && hasWatcher),
   );
-  if (problems.length) throw new Refusal(problems.map(({ name, detail }) => `${name}: ${detail}`).join(" "));
-  if (ready.length === 0) throw new Refusal("No backend is installed there. Install one, and log in.");
+  if (problems.length)
+    throw new Refusal("machine_failed", problems.map(({ name, detail }) => `${name}: ${detail}`).join(" "));
+  if (ready.length === 0) throw new Refusal("no_backend", "No backend is installed there. Install one, and log in.");
   return `ready for ${ready.join(", ")}`;
 }
 

@@ -16,11 +16,12 @@ import { readImages } from "./images.ts";
 
 export function requireAbility(name: string, backend: Backend, ability: Ability, field: string): void {
   if (backend.lacks.includes(ability))
-    throw new Refusal(`${field}: ${name} cannot do this. Leave it out, or use another backend.`);
+    throw new Refusal("unsupported", `${field}: ${name} cannot do this. Leave it out, or use another backend.`, field);
 }
 
 export function briefOf(call: Call, { initial_prompt: text, images }: SpawnInput): Prompt | undefined {
-  if (images?.length && !text) throw new Refusal("images: they go with a message. Give an initial_prompt.");
+  if (images?.length && !text)
+    throw new Refusal("invalid_input", "images: they go with a message. Give an initial_prompt.", "images");
   const read = readImages(call, images ?? call.fleet.config.images);
   return text === undefined ? undefined : { text, images: read };
 }
@@ -48,7 +49,11 @@ export function newTurn(
 /** A call that is tried again must not give its message to a new agent of the same name. */
 export function refuseIfAgentWasRemoved({ id, fleet }: Call, name: string): void {
   if (fleet.store.receipts.get(id))
-    throw new Refusal(`${name} took this call, but was removed before it was answered. Use list to see what is left.`);
+    throw new Refusal(
+      "removed",
+      `${name} took this call, but was removed before it was answered. Use list to see what is left.`,
+      name,
+    );
 }
 
 /** The turn that this very call sent before its connection was lost. */

@@ -17,7 +17,7 @@ export async function whileResting<T>(
   const { name, state } = agent.record;
   // One held by its budget stays queued until a caller acts, and its work so far can be moved.
   if (isBusy(state) && !agent.held) {
-    throw new Refusal(`${name} is ${state}. Wait for it, or end its turn with stop (remove: false), then ${action}.`);
+    throw new Refusal("busy", `Cannot ${action} now: ${name} is ${state}.`, name, "wait", "stop_turn");
   }
   const moved = await agent.blockTurnsDuring(() => move(agent.workspace(call.caller.env)));
   markTold(call, [name]);

@@ -6,7 +6,9 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 export function refuseIfNameTaken(fleet: Fleet, name: string): void {
   if (!fleet.lookUp(name) && !fleet.batches.get(name) && !fleet.spawning.has(name)) return;
   throw new Refusal(
+    "name_taken",
     `agent_id: ${name} is taken in this project. Use send to go on with it, stop it first, or pick another name.`,
+    name,
   );
 }
 

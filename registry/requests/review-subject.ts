@@ -59,13 +59,17 @@ async function uncommitted(git: Git): Promise<Subject> {
 /** With no `base`: where the branch left the one that is checked out or, if it is that one, the main branch. */
 async function ofBranch(git: Git, branch: string, base: string | undefined): Promise<Subject> {
   const tip = await commitOf(git, branch);
-  if (!tip) throw new Refusal(`branch: there is no ${branch}. \`git branch -a\` lists them.`);
+  if (!tip) throw new Refusal("not_found", `branch: there is no ${branch}. \`git branch -a\` lists them.`, branch);
   const isCheckedOut = tip === (await commitOf(git, "HEAD"));
   const names = base ? [base] : isCheckedOut ? ["origin/HEAD", "main", "master"] : ["HEAD"];
   const other = (await Promise.all(names.map((name) => commitOf(git, name)))).find(Boolean);
   const start = other && (await git(["merge-base", other, tip], { answers: [1] })).trim();
   if (!start)
-    throw new Refusal(`base: ${branch} shares no commit with ${names.join(" or ")}. Name its base with --base.`);
+    throw new Refusal(
+      "invalid_input",
+      `base: ${branch} shares no commit with ${names.join(" or ")}. Name its base with --base.`,
+      "base",
+    );
   return {
     title: `the branch ${branch}`,
     where: `The files in your folder may differ from that branch. Read its own with \`git show ${tip}:PATH\`.`,
@@ -79,9 +83,13 @@ async function ofAgent({ fleet, caller }: Call, git: Git, name: string): Promise
   let diff = "";
   for (const agent of agents) {
     const { name, state, outcome, spec } = agent.record;
-    if (isBusy(state)) throw new Refusal(`${name} is ${state}. Wait for it, then review its work.`);
+    if (isBusy(state)) throw new Refusal("busy", `${name} is ${state}. Wait for it, then review its work.`, name);
     if (spec.place.worktree && outcome !== "completed")
-      throw new Refusal(`${name} has not completed. Use send to have it finish, then review its work.`);
+      throw new Refusal(
+        "unfinished",
+        `${name} has not completed. Use send to have it finish, then review its work.`,
+        name,
+      );
     diff += await agent.workspace(caller.env).diff();
   }
   return {
@@ -97,6 +105,10 @@ export async function subjectOf(call: Call, { agent_id, branch, base }: ReviewIn
   const git = gitIn(call.fleet.root, call.caller.env);
   if (agent_id) return ofAgent(call, git, agent_id);
   if (!look(join(call.fleet.root, ".git")))
-    throw new Refusal(`${call.fleet.root} is not in a git repository, so only an agent's work can be reviewed here.`);
+    throw new Refusal(
+      "no_repository",
+      `${call.fleet.root} is not in a git repository, so only an agent's work can be reviewed here.`,
+      call.fleet.root,
+    );
   return branch || base ? ofBranch(git, branch ?? "HEAD", base) : uncommitted(git);
 }

@@ -16,7 +16,11 @@ export function denylistOf({ denylist = [] }: Pick<SpawnInput, "denylist">, conf
 
 export function networkOf({ network }: Pick<SpawnInput, "network">, config: Config): Rules["network"] {
   if (config.network === "off" && network && network !== "off")
-    throw new Refusal("network: the config turns it off, and only the user can change that. Leave network out.");
+    throw new Refusal(
+      "user_only",
+      "network: the config turns it off, and only the user can change that. Leave network out.",
+      "network",
+    );
   const areLists = Array.isArray(network) && Array.isArray(config.network);
   return areLists ? [...new Set([config.network ?? [], network].flat())] : (network ?? config.network);
 }
@@ -24,7 +28,9 @@ export function networkOf({ network }: Pick<SpawnInput, "network">, config: Conf
 export function sandboxOf({ sandbox }: Pick<SpawnInput, "sandbox">, config: Config): Rules["sandbox"] | undefined {
   if (sandbox === "full-access" && config.network === "off" && config.sandbox !== sandbox)
     throw new Refusal(
+      "user_only",
       "sandbox: full-access would reach the network, which the config turns off. Only the user can change that.",
+      "sandbox",
     );
   return sandbox;
 }

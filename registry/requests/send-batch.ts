@@ -77,7 +77,11 @@ async function checkEach(call: Call, agents: Agent[], input: SendInput): Promise
   }
   const size = checked.size * JSON.stringify([input, images]).length;
   if (size <= limits.batchSize.most) return checked;
-  throw new Refusal(`message: that is ${pastLimit("batchSize")}. Put it in a file, and name the file.`);
+  throw new Refusal(
+    "past_limit",
+    `message: that is ${pastLimit("batchSize")}. Put it in a file, and name the file.`,
+    "message",
+  );
 }
 
 function refusedFor({ record }: Agent, error: unknown): unknown {
@@ -94,7 +98,7 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   const chosen = new Set(earlier ?? recipients(members, input).map(({ record }) => record.name));
   const budget = input.budget ?? batch.budget;
   const over = !earlier && overBatchBudget({ ...batch, budget });
-  if (over) throw new Refusal(`budget: ${over}`);
+  if (over) throw new Refusal("over_budget", `budget: ${over}`);
   const [first] = members;
   if (first && input.budget) await checkMessage(call, first, { ...forItem(first, input), budget });
   const concerned = members.filter((agent) => chosen.has(agent.record.name) || waitingTurns(agent).length > 0);

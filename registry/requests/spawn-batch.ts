@@ -63,7 +63,11 @@ function refuseIfTooLarge(items: string[], brief: Prompt | undefined, shared: Sp
   const each = JSON.stringify([brief, shared]).length;
   const size = items.reduce((sum, item) => sum + each + places * item.length, 0);
   if (size <= limits.batchSize.most) return;
-  throw new Refusal(`each: that is ${pastLimit("batchSize")}. Put what they share in a file, and name the file.`);
+  throw new Refusal(
+    "past_limit",
+    `each: that is ${pastLimit("batchSize")}. Put what they share in a file, and name the file.`,
+    "each",
+  );
 }
 
 /** Stores all of the agents or none. Gives what the caller should know of them. */
@@ -72,7 +76,12 @@ async function create(call: Call, input: SpawnInput, items: string[]): Promise<s
   const { store, root } = fleet;
   const setting = settingOf(call);
   const { agent_id: name, budget } = input;
-  if (input.session_id) throw new Refusal("session_id: only one agent can adopt a conversation. Leave each out.");
+  if (input.session_id)
+    throw new Refusal(
+      "invalid_input",
+      "session_id: only one agent can adopt a conversation. Leave each out.",
+      "session_id",
+    );
   const brief = briefOf(call, input);
   const cwd = input.cwd?.includes(ITEM) ? undefined : input.cwd;
   const built = await unlessAborted(buildSpec(call, { ...input, cwd }, setting), call.cancelled);

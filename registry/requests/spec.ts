@@ -33,7 +33,7 @@ export function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
   const configured = config.cwd ? resolvePath(config.cwd, root, caller.env) : caller.folder;
   const folder = input.cwd ? resolvePath(input.cwd, caller.folder, caller.env) : configured;
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
-    throw new Refusal(`cwd: there is no folder ${folder}. Create it, or name one that exists.`);
+    throw new Refusal("not_found", `cwd: there is no folder ${folder}. Create it, or name one that exists.`, folder);
   }
   const cwd = realpathSync(folder);
   return {
@@ -51,8 +51,13 @@ function predecessorsOf(
   names: string[] = [],
 ): Predecessor[] {
   if (names.includes(agent_id))
-    throw new Refusal(`after: ${agent_id} cannot wait for itself; that is a cycle. Take it out.`);
-  if (names.length && !initial_prompt) throw new Refusal("after: there is nothing to start. Give an initial_prompt.");
+    throw new Refusal(
+      "invalid_input",
+      `after: ${agent_id} cannot wait for itself; that is a cycle. Take it out.`,
+      "after",
+    );
+  if (names.length && !initial_prompt)
+    throw new Refusal("invalid_input", "after: there is nothing to start. Give an initial_prompt.", "after");
   // Only agents that exist can be named, so no longer cycle can form.
   return fleet.expand(names, "after").map(({ record }) => ({ place: record.spec.place }));
 }
@@ -60,10 +65,13 @@ function predecessorsOf(
 function forkSource({ fleet }: Call, name: string, backend: string | undefined): AgentRecord & { session: string } {
   const { record } = fleet.find(name, "fork_from");
   const { session, heard, spec } = record;
-  if (!session || !heard) throw new Refusal(`fork_from: ${name} has no conversation yet. Wait for its first reply.`);
+  if (!session || !heard)
+    throw new Refusal("unfinished", `fork_from: ${name} has no conversation yet. Wait for its first reply.`, name);
   if (backend && backend !== spec.backend) {
     throw new Refusal(
+      "unsupported",
       `fork_from: ${name} runs on ${spec.backend}, and a conversation cannot move to ${backend}. Leave backend out.`,
+      "fork_from",
     );
   }
   return { ...record, session };
@@ -74,7 +82,8 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   const { config, env, root } = setting;
   const options = { ...config, ...input };
   const sealed = (text: string | undefined): string | undefined => text && seal(text, env);
-  if (options.fork_from && options.session_id) throw new Refusal("Give fork_from or session_id, not both.");
+  if (options.fork_from && options.session_id)
+    throw new Refusal("invalid_input", "Give fork_from or session_id, not both.", "fork_from");
 
   const source = options.fork_from ? forkSource(call, options.fork_from, input.backend?.toLowerCase()) : undefined;
   const { backend, usual } = source

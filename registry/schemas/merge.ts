@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { agentId, agentIds, prompt, word } from "./options.ts";
+import { problem } from "./results.ts";
 
 export const mergeInput = z
   .strictObject({
@@ -23,7 +24,7 @@ const mergedAgent = z.object({
 
 export const merged = mergedAgent.partial().extend({
   agents: z
-    .array(mergedAgent.extend({ error: z.string().optional() }))
+    .array(mergedAgent.extend({ error: z.string().optional(), code: problem.shape.code.optional() }))
     .optional()
     .describe("In place of the rest, for several agents: the result of each, with an `error` if it was refused"),
 });

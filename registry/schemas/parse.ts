@@ -1,6 +1,7 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { Refusal } from "../refusal.ts";
+import type { Code } from "./problems.ts";
 
 /** A sentence that offers the names close to a mistyped one, or nothing if none is. */
 export function nearNames(typed: string, names: string[]): string {
@@ -28,11 +29,16 @@ function explain(issue: z.core.$ZodIssue, known: string[]): string {
 }
 
 /** Parses outside data, or refuses it by naming `source` and each bad field. */
-export function parse<Schema extends z.ZodObject>(schema: Schema, data: unknown, source: string): z.output<Schema> {
+export function parse<Schema extends z.ZodObject>(
+  schema: Schema,
+  data: unknown,
+  source: string,
+  code: Code = "invalid_input",
+): z.output<Schema> {
   const parsed = schema.safeParse(data, { error: ({ input }) => (input === undefined ? "is required" : undefined) });
   if (parsed.success) return parsed.data;
   const byField = Map.groupBy(parsed.error.issues, ({ path }) => z.core.toDotPath(path));
   const firsts = [...byField.values()].flatMap((issues) => issues.slice(0, 1));
   const problems = firsts.slice(0, 5).map((issue) => explain(issue, Object.keys(schema.shape)));
-  throw new Refusal(`${source}: ${problems.join(" ")}`);
+  throw new Refusal(code, `${source}: ${problems.join(" ")}`, [...byField.keys()].find(Boolean));
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { state } from "./options.ts";
+import { ACTIONS, CODES, type Code, type Problem } from "./problems.ts";
 
 const strings = z.array(z.string());
 
@@ -26,6 +27,13 @@ export const task = z.object({
   label: z.string(),
   status: z.string(),
   note: z.string().optional(),
+});
+const code = z.enum(Object.keys(CODES) as Code[]);
+export const problem = z.object({
+  code,
+  cause: z.string(),
+  subject: z.union([z.string(), strings]).optional(),
+  ways_out: z.array(z.object({ action: z.enum(ACTIONS), value: z.string().optional() })),
 });
 const lock = z.object({ pattern: z.string(), holder: z.string(), waiting: strings });
 
@@ -56,6 +64,7 @@ const agentDetails = z.object({
   data: z.unknown().describe("Its answer, which fits `result_schema`"),
   question: z.string().describe("What a `blocked` agent asks; `send` answers"),
   error: z.string().describe("Why the turn did not complete"),
+  code: code.describe("The same as a [code](#refusals)"),
   resumed: z.int().describe("How often the turn went on by itself after a crash"),
   fallback: z.string().describe("That `fallback_model` took over, and why"),
   messages: strings.describe("What it sent with `msg`"),
@@ -63,6 +72,9 @@ const agentDetails = z.object({
   inferred: z.literal(true).describe("Some of `changed_files` come from comparing the tree, and may be your own edits"),
   unattributed_files: strings.describe("Files that someone else wrote, or may have written, at the same time"),
   violations: strings.describe("Refused calls and writes, and files that were set aside"),
+  refusals: z
+    .array(problem.partial({ cause: true, ways_out: true }))
+    .describe("The same as [data](#refusals), in the same order"),
   checks: z.array(check).describe("The last run of `verify`"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
@@ -152,7 +164,7 @@ export const files = z.object({
 export const undone = files.extend({
   turn: z.int().optional().describe("The turn that was taken back, or brought back"),
   refused: z
-    .array(z.object({ agent_id: z.string(), error: z.string() }))
+    .array(z.object({ agent_id: z.string(), error: z.string(), code }))
     .optional()
     .describe("For a batch: the agents whose files stay as they are"),
   left: strings.optional().describe("Changes that may be someone else's, which stay unless `files` names them"),
@@ -167,7 +179,8 @@ export interface LockEvent {
 
 export type FrameBody =
   | { type: "prompt"; text: string; images: string[] }
-  | { type: "text" | "steer" | "msg" | "violation" | "fallback" | "question" | "resumed"; text: string }
+  | { type: "text" | "steer" | "msg" | "fallback" | "question" | "resumed"; text: string }
+  | ({ type: "violation"; text: string } & Partial<Problem>)
   | { type: "allow"; allowed: string[]; text: string }
   | { type: "restart" }
   | { type: "tool_call"; id: string; name: string; input: unknown }

@@ -12,8 +12,10 @@ export function openDatabase(file: string, migrations: string[] = MIGRATIONS): D
     const version = Number(database.query("PRAGMA user_version").values()[0]?.[0]);
     if (version > migrations.length) {
       throw new Refusal(
+        "disk",
         `The store ${file} has format ${version}, from a newer deleg8; this one reads up to ${migrations.length}. ` +
           "It was not changed. Update deleg8.",
+        file,
       );
     }
     database.run("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
@@ -36,12 +38,16 @@ export function explained(error: unknown, file: string): unknown {
   if (!(error instanceof SQLiteError)) return error;
   if (/CORRUPT|NOTADB/.test(error.code ?? "")) {
     return new Refusal(
+      "disk",
       `The store ${file} is damaged (${messageOf(error)}) and has been kept as it is. Run \`deleg8 daemon stop --force\` ` +
         "and move it away to start afresh; `deleg8 list --adoptable` then finds the agents' conversations.",
+      file,
     );
   }
   if (!/FULL|IOERR|READONLY|CANTOPEN/.test(error.code ?? "")) return error;
   return new Refusal(
+    "disk",
     `The store ${file} cannot be written (${messageOf(error)}). If its disk is full, free some space and try again.`,
+    file,
   );
 }

@@ -87,5 +87,11 @@ export const MIGRATIONS: string[] = [
   `,
   `
   ALTER TABLE notices ADD COLUMN mentioned INTEGER NOT NULL DEFAULT 0;
+  UPDATE turns SET record = json_set(record, '$.result.violations', json((
+    SELECT json_group_array(json_object('code', 'refused', 'cause', value, 'ways_out', json_array()))
+    FROM json_each(record, '$.result.violations')
+  )));
+  UPDATE turns SET record = json_set(record, '$.result.error', rtrim(replace(record ->> '$.result.error', 'Use send to go on.', ''), ' ' || char(10)))
+    WHERE record ->> '$.result.error' IS NOT NULL;
   `,
 ];

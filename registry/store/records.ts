@@ -3,6 +3,7 @@ import type { Window } from "../schemas/caller.ts";
 import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
+import type { Problem } from "../schemas/problems.ts";
 import type { Check, Outcome, Task } from "../schemas/results.ts";
 import type { MergedFinding, Reviewed } from "../schemas/review.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
@@ -140,7 +141,9 @@ export type AgentFacts = Partial<
 export interface TurnResult {
   outcome?: Outcome;
   text: string;
+  /** The cause alone. */
   error?: string;
+  problem?: Omit<Problem, "cause">;
   question?: string;
   /** The answer that fits `result_schema`. */
   data?: unknown;
@@ -151,7 +154,7 @@ export interface TurnResult {
   changed: string[];
   unattributed: string[];
   inferred?: true;
-  violations: string[];
+  violations: Problem[];
   checks: Check[];
   spent: Spent;
   warning?: string;

@@ -21,12 +21,12 @@ async function problemsOf(schema: object, data: unknown, signal?: AbortSignal): 
   const [output, errors, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   if (code === 0) return JSON.parse(output);
   const why = child.signalCode ? `it went ${pastLimit("schemaTime")}` : oneLine(errors, 400);
-  throw new Refusal(`result_schema: ${why}. Correct or simplify the schema.`);
+  throw new Refusal("invalid_input", `result_schema: ${why}. Correct or simplify the schema.`, "result_schema");
 }
 
 export async function checkResultSchema(schema: object): Promise<void> {
   if (JSON.stringify(schema).length > limits.schema.most)
-    throw new Refusal(`result_schema: that is ${pastLimit("schema")}. Simplify it.`);
+    throw new Refusal("past_limit", `result_schema: that is ${pastLimit("schema")}. Simplify it.`, "result_schema");
   await problemsOf(schema, undefined);
 }
 

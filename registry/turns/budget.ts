@@ -19,7 +19,7 @@ function usedUp(budget: Budget | undefined, spent: Spent): string | undefined {
 
 export function overOwnBudget(budget: Budget | undefined, spent: Spent): string | undefined {
   const used = usedUp(budget, spent);
-  return used && `The agent has used ${used}. Raise it with send's budget, and give a message to go on.`;
+  return used && `The agent has used ${used}.`;
 }
 
 export function overBatchBudget({ name, budget, spent }: BatchRecord): string | undefined {
@@ -52,7 +52,9 @@ export async function requirePriced(
   const models = await modelsOf(spec, launch);
   if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
   throw new Refusal(
+    "no_model",
     `${field}.usd cannot be measured: ${spec.backend} has no price for ${model ?? "its models"}. ` +
       `Use ${field}.tokens, or a model that has a price.`,
+    model,
   );
 }

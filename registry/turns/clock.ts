@@ -72,7 +72,7 @@ export class Clock {
       const why = capped
         ? `The turn ran past its timeout_ms of ${timeoutMs}`
         : `No sign of life for ${duration(silenceMs)}`;
-      timeOut(`${why}. Use send to go on${capped ? ", with a larger one" : ""}.`);
+      timeOut(`${why}.`);
       return;
     }
     if (now >= stallsAt && !this.stalled) {

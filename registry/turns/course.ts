@@ -1,7 +1,7 @@
 import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
-import { messageOf } from "../refusal.ts";
+
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { redact, unseal } from "../secrets.ts";
@@ -14,7 +14,7 @@ import { allowedNow, briefing, carryOn, failedCheck, unfitAnswer } from "./promp
 import type { QuotaRefusal } from "./quota.ts";
 import { resumingPrompt } from "./resume.ts";
 import type { Prepared, Run } from "./run.ts";
-import { type Ending, readChanges } from "./turn.ts";
+import { type Ending, failure, readChanges } from "./turn.ts";
 import { verify } from "./verify.ts";
 
 const CHECK_RETRIES = 3;
@@ -30,7 +30,7 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   const { turn, clock } = run;
   const ending = await prepareAndConverse(run).catch((error): Ending => {
     if (turn.record.phase === "queued" && !run.stopped) turn.startError = error;
-    return { outcome: "failed", error: messageOf(error) };
+    return failure(error);
   });
   clock.pause();
   run.transcript.endReply();
@@ -54,7 +54,7 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
 
   const { gate, workspace } = prepared;
   const hooks: TurnHooks = {
-    violation: (text) => run.violation(text),
+    violation: (violation) => run.violation(violation),
     lock: (event) => run.lock(event),
     cut: (error) => run.stop({ outcome: "interrupted", error }),
   };
@@ -120,7 +120,7 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
     if (answer && "problems" in answer) {
       if (unfit++ === ANSWER_RETRIES) {
         const error = `The answer still does not fit result_schema after ${ANSWER_RETRIES} more tries`;
-        return withWayOut({ outcome: "failed", error: `${error}: ${answer.problems.join("; ")}.` });
+        return { outcome: "failed", error: `${error}: ${answer.problems.join("; ")}.` };
       }
       prompt = unfitAnswer(answer.problems);
       continue;
@@ -138,12 +138,9 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
   }
 }
 
-/** A backend's error names only the cause, so this adds what the caller can do. */
 function withWayOut(end: TurnEnd): Ending {
-  if (!("error" in end)) return end;
-  const refused = end.outcome === "failed" && end.cause === "refused";
-  const first = refused ? "Check the provider's login, credit and model name, then use" : "Use";
-  return { outcome: end.outcome, error: `${end.error.trimEnd()}\n${first} send to go on.` };
+  if (end.outcome !== "failed" || end.cause !== "refused") return end;
+  return { outcome: end.outcome, error: `${end.error.trimEnd()}\nCheck the provider's login, credit and model name.` };
 }
 
 async function switchModel(run: Run, conversation: Conversation, why: string): Promise<void> {

@@ -18,7 +18,7 @@ export class StartOverdue extends Refusal {}
 export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals: AbortSignal[]): Promise<T> {
   const overdue = new AbortController();
   const why = `${spec.backend} did not start within ${START_MS / 1000} s. See \`deleg8 daemon logs\`.`;
-  using _timer = setTimeout(() => overdue.abort(new StartOverdue(why)), START_MS);
+  using _timer = setTimeout(() => overdue.abort(new StartOverdue("backend_failed", why)), START_MS);
   return await unlessAborted(start, AbortSignal.any([overdue.signal, ...signals]));
 }
 

@@ -1,7 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { log } from "../log.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import { redact, seal } from "../secrets.ts";
+import { redact, redactAll, seal } from "../secrets.ts";
 import type { AgentRecord, Amendment, Notice, TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { clip, oneLine } from "../text.ts";
@@ -137,7 +137,7 @@ export class Queue {
     for (const { record } of steered) record.result = emptyResult();
     this.end(steered, STEERED_AND_CUT, "drop", false);
     noteCrash(store.frames, record, turn.record);
-    const text = redact(ending.error ?? "").replace(/\s*Use send to go on\.$/, "");
+    const text = redact(ending.error ?? "");
     store.ifRoom(() => store.frames.append(record.key, turn.record.number ?? 0, { type: "resumed", text }));
     turn.record.urgent = true;
     this.#putBack(turn, ["cut", "message"]);
@@ -163,7 +163,7 @@ export class Queue {
     if (outcome !== "blocked") result.question = undefined;
     const { question, data } = result;
     for (const turn of all) {
-      Object.assign(turn.result, { outcome, error });
+      Object.assign(turn.result, { outcome, error, problem: redactAll(ending.problem) });
       Object.assign(turn, { phase: "ended", prompt: plain("") });
     }
     if (show) Object.assign(record, { shown: id, outcome, question, ended: Date.now() });

@@ -118,10 +118,11 @@ export class RemoteTurn {
     if (!end) throw new HostGone(`${this.#host.name} no longer has its files`);
     this.#take(end);
     await this.#fetch(worktree, end);
-    if (!end.delivered && end.ending.error && !run.stopped) run.turn.startError = new Refusal(end.ending.error);
+    if (!end.delivered && end.ending.error && !run.stopped)
+      run.turn.startError = new Refusal("machine_failed", end.ending.error);
     const { outcome, error } = end.ending;
     if (outcome === "over_budget")
-      return { outcome, error: `It used the share of the budget that ${this.#host.name} had. Use send to go on.` };
+      return { outcome, error: `It used the share of the budget that ${this.#host.name}  had.` };
     // The daemon there has gone on after crashes as often as it may, so the turn must not wait again here.
     if (outcome === "interrupted") record.phase = "delivered";
     return { outcome, error, deliberate: true };
@@ -132,8 +133,10 @@ export class RemoteTurn {
     const { record } = run.turn;
     const { taken = [], refused = [] } = Object.groupBy(files, ({ path }) => (mayArrive(path) ? "taken" : "refused"));
     if (taken.length > 0) await fetchFiles(worktree, this.#host, this.#address, record.number ?? 0, taken);
-    if (refused.length > 0)
-      run.violation(`Not fetched from ${this.#host.name}: ${someOf(refused.map(({ path }) => toText(path)))}`);
+    if (refused.length > 0) {
+      const paths = refused.map(({ path }) => toText(path));
+      run.violation(new Refusal("denied_write", `Not fetched from ${this.#host.name}: ${someOf(paths)}`, paths));
+    }
     await readChanges(worktree.journal(), record);
     Object.assign(this.#remote, { fetched, files: stampOfFiles(worktree) });
     const { kept, store } = worktree.checkout;
@@ -248,7 +251,7 @@ export class RemoteTurn {
         why: `${why} It started again from the files of its last turn.`,
         times: (record.lost?.times ?? 0) + 1,
       };
-      if (record.lost.times > MOST_LOSSES) return { outcome: "failed", error: `${why} Use send to go on.` };
+      if (record.lost.times > MOST_LOSSES) return { outcome: "failed", error: why };
       transcript.note({ type: "resumed", text: why });
     }
     record.phase = "queued";

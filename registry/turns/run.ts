@@ -2,19 +2,19 @@ import type { BackendEvent, Conversation, Launch, TurnEnd } from "../backends/co
 import { defaults } from "../config/defaults.ts";
 import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
-import { messageOf } from "../refusal.ts";
+import { messageOf, problemOf, type Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactAll } from "../secrets.ts";
 import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { Clock } from "./clock.ts";
 import { plain } from "./prompts.ts";
 import { Transcript } from "./transcript.ts";
-import type { Ending, Turn } from "./turn.ts";
+import { type Ending, failure, type Turn } from "./turn.ts";
 import { toSpent } from "./usage.ts";
 
 /** How long a backend has to end a turn when asked, before its conversation is closed. */
@@ -171,10 +171,11 @@ export class Run {
     this.clock.alive(this.transcript.inTool);
   }
 
-  violation(text: string): void {
+  violation(refusal: Refusal): void {
     const { violations } = this.turn.record.result;
-    if (violations.length < KEPT_VIOLATIONS) violations.push(redact(text));
-    this.record({ type: "violation", text });
+    const problem = redactAll(problemOf(refusal));
+    if (violations.length < KEPT_VIOLATIONS) violations.push(problem);
+    this.record({ type: "violation", text: refusal.message, ...problem });
     this.clock.alive();
   }
 
@@ -209,6 +210,6 @@ export class Run {
 
   #fail(error: unknown): void {
     if (!this.stopped) log(`${this.agent.record.name}: ${messageOf(error)}`);
-    this.stop({ outcome: "failed", error: messageOf(error) });
+    this.stop(failure(error));
   }
 }

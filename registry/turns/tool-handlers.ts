@@ -36,14 +36,15 @@ export async function callAgentTool(run: Run, gate: AgentGate, name: string, inp
     }
     case "task_create": {
       if (tasks.length >= limits.tasks.most)
-        throw new Refusal(`That is ${pastLimit("tasks")}. Reuse one with task_update.`);
+        throw new Refusal("past_limit", `That is ${pastLimit("tasks")}. Reuse one with task_update.`);
       const fields = redactAll(parse(agentToolInputs.task_create, input, name));
       return saveTask(run, { task_id: String(tasks.length + 1), status: "pending", ...fields });
     }
     case "task_update": {
       const { task_id, status, note } = redactAll(parse(agentToolInputs.task_update, input, name));
       const task = tasks.find((known) => known.task_id === task_id);
-      if (!task) throw new Refusal(`There is no task ${task_id}. Use an id that task_create returned.`);
+      if (!task)
+        throw new Refusal("not_found", `There is no task ${task_id}. Use an id that task_create returned.`, task_id);
       return saveTask(run, { ...task, status: status ?? task.status, note: note ?? task.note });
     }
     case "exclusive_acquire":
@@ -51,6 +52,6 @@ export async function callAgentTool(run: Run, gate: AgentGate, name: string, inp
     case "exclusive_release":
       return gate.release(parse(agentToolInputs.exclusive_release, input, name).pattern);
     default:
-      throw new Refusal(`There is no tool ${name}.`);
+      throw new Refusal("not_found", `There is no tool ${name}.`, name);
   }
 }

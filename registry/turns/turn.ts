@@ -1,5 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { changedFiles, type Journal } from "../changes/journal.ts";
+import { problemOf } from "../refusal.ts";
+import type { Problem } from "../schemas/problems.ts";
 import type { Outcome } from "../schemas/results.ts";
 import type { TurnRecord, TurnResult } from "../store/records.ts";
 import { NOTHING } from "./usage.ts";
@@ -34,9 +36,24 @@ export interface WaitReason {
 
 export interface Ending {
   outcome: Outcome;
+  /** The cause alone. Each front end adds the ways out. */
   error?: string;
+  /** Of the refusal that ended it, if one did. */
+  problem?: Omit<Problem, "cause">;
   /** It was `interrupted` on purpose, so it does not go on by itself. */
   deliberate?: boolean;
+}
+
+export function failure(error: unknown): Ending {
+  const { cause, ...problem } = problemOf(error);
+  return { outcome: "failed", error: cause, problem };
+}
+
+/** Why a turn did not complete, as data. Unless a refusal ended it, its outcome says what can be done. */
+export function problemIn({ outcome, error, problem }: Partial<Ending>): Problem | undefined {
+  if (!error || !outcome || outcome === "completed" || outcome === "blocked") return undefined;
+  const action = outcome === "over_budget" ? "raise_budget" : "send";
+  return { code: outcome, ways_out: [{ action }], ...problem, cause: error };
 }
 
 /** Without it, a stored label would let someone test guesses at the environment. */

@@ -1,9 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
+import { worded } from "../schemas/problems.ts";
 import type { AgentView, Check, Frame } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
+import { problemIn } from "../turns/turn.ts";
 import { toUsage } from "../turns/usage.ts";
 
 /** How much of a turn a result may show: characters of a text, and items of a list. */
@@ -69,10 +71,23 @@ export function changesNote(outcome: string | undefined, changed: string[]): str
 
 export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partial<AgentView> {
   if (!turn) return {};
-  const { outcome, text, error, fallback, messages, changed, unattributed, violations, checks } = turn.result;
+  const { outcome, text, fallback, messages, changed, unattributed, violations, checks } = turn.result;
   const { data, question, resumed } = turn.result;
   const dataFits = data === undefined || JSON.stringify(data).length <= room.text;
-  const lists = { changed_files: changed, unattributed_files: unattributed, violations };
+  const lists = {
+    changed_files: changed,
+    unattributed_files: unattributed,
+    violations: violations.map((each) => worded(each)),
+  };
+  const problem = problemIn(turn.result);
+  // An orchestrator has read the rest in `violations`.
+  const refusals =
+    room === WHOLE
+      ? violations
+      : violations.map(({ code, subject }) => ({
+          code,
+          subject: typeof subject === "string" ? clip(subject, DIGEST.text) : subject?.slice(0, room.items),
+        }));
   const cut = Object.entries(lists).flatMap(([name, { length }]) => (length > room.items ? `${length} ${name}` : []));
   const rest = `read it all with output format=raw since_seq=${turn.since_seq ?? 0}`;
   const brief = ({ output = "", ...check }: Check): Check =>
@@ -86,11 +101,13 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     // Half of a JSON value is of no use, so one that does not fit is left out.
     data: dataFits ? data : undefined,
     question,
-    error,
+    error: problem && worded(problem),
+    code: problem?.code,
     resumed,
     fallback,
     messages: messages.slice(-room.items).map((message) => clip(message, Math.max(room.text, DIGEST.text))),
     ...Object.fromEntries(Object.entries(lists).map(([name, list]) => [name, list.slice(0, room.items)])),
+    refusals: refusals.slice(0, room.items),
     inferred: turn.result.inferred,
     checks: checks.map(brief),
     note: [

@@ -56,7 +56,7 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
     question: result?.question && oneLine(result.question, 2 * LINE),
     error: result?.error && !result.question ? oneLine(causeOf(result), 2 * LINE) : undefined,
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
-    violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation, LINE)),
+    violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation.cause, LINE)),
   });
 }
 

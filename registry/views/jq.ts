@@ -23,11 +23,21 @@ export async function runJq(filter: string, input: unknown, gone: AbortSignal): 
   const [output, errors, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   if (code === 0) return output;
   if (child.signalCode)
-    throw new Refusal(`jq: the filter was ended, ${pastLimit("jqTime")}. Simplify it, or narrow it with since_seq.`);
+    throw new Refusal(
+      "past_limit",
+      `jq: the filter was ended, ${pastLimit("jqTime")}. Simplify it, or narrow it with since_seq.`,
+      "jq",
+    );
   if (/cannot allocate|Aborted|out of memory/i.test(errors)) {
-    throw new Refusal(`jq: the filter went ${pastLimit("jqMemory")}. Simplify it, or narrow it with since_seq.`);
+    throw new Refusal(
+      "past_limit",
+      `jq: the filter went ${pastLimit("jqMemory")}. Simplify it, or narrow it with since_seq.`,
+      "jq",
+    );
   }
   throw new Refusal(
+    "invalid_input",
     `${oneLine(errors, 400)}. Correct the jq filter. Its input is ${Array.isArray(input) ? "an array, of frames or of a batch's results" : "this format's result"}.`,
+    "jq",
   );
 }

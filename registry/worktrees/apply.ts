@@ -3,11 +3,12 @@ import { mergeFile } from "../changes/merge-file.ts";
 import type { Rewrite } from "../changes/rewrite.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, isFolder, joined, modeOf, partsOf } from "../changes/versions.ts";
-import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
+import { foldersAbove, inWords, type Path, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
+import type { WayOut } from "../schemas/problems.ts";
 
 /** Like `mergeFile`, but a change of mode alone does not stand in the way of a deletion. */
 export async function applyEdit(tree: Tree, present: Version, edit: Edit): Promise<Version | undefined> {
@@ -34,7 +35,8 @@ function clearFolders(tree: Tree, edits: Edit[], stays: Path): Edit[] {
   const remove = (path: Path): void => {
     const stats = tree.look(path);
     if (!stats || gone.has(path)) return;
-    if (!stats.isDirectory()) throw new Refusal(`Nothing was changed, because ${inWords([path])} is in the way.`);
+    if (!stats.isDirectory())
+      throw new Refusal("conflict", `Nothing was changed, because ${inWords([path])} is in the way.`, [toText(path)]);
     namesIn(path).forEach(remove);
     gone.add(path);
     removals.push({ path, before: modeOf(stats), after: ABSENT });
@@ -68,6 +70,7 @@ export async function planEdits(
   work: Edit[],
   stays: Path,
   refusal: (files: string) => string,
+  ...ways: WayOut["action"][]
 ): Promise<Rewrite> {
   const edits: Edit[] = [];
   const conflicts: Path[] = [];
@@ -81,7 +84,7 @@ export async function planEdits(
       else if (wanted !== file) edits.push({ path, before: present, after: wanted });
     },
   );
-  if (conflicts.length > 0) throw new Refusal(refusal(inWords(conflicts)));
+  if (conflicts.length > 0) throw new Refusal("conflict", refusal(inWords(conflicts)), conflicts.map(toText), ...ways);
   return { tree, edits: [...withNewFolders(tree, edits), ...clearFolders(tree, edits, stays)] };
 }
 

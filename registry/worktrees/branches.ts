@@ -39,10 +39,16 @@ async function requireFreeBranch(git: Git, branch: string): Promise<void> {
     () => false,
   );
   if (!isValid)
-    throw new Refusal(`branch: git does not accept ${JSON.stringify(branch)} as a name. Try one like fix/login.`);
+    throw new Refusal(
+      "invalid_input",
+      `branch: git does not accept ${JSON.stringify(branch)} as a name. Try one like fix/login.`,
+      branch,
+    );
   if (!toText(await git(["worktree", "list", "--porcelain"])).includes(`\nbranch refs/heads/${branch}\n`)) return;
   throw new Refusal(
+    "other_branch",
     `branch: ${branch} is checked out, and its files would fall behind a commit. Name another, or merge without branch.`,
+    branch,
   );
 }
 
@@ -54,7 +60,10 @@ async function usersIdentity(git: Git, caller: Env): Promise<Env> {
     const said = await git(["var", `${role}_IDENT`], { env }).catch(() => "");
     const [, name, email] = /^(.*) <(.*)>/.exec(toText(said)) ?? [];
     if (!name)
-      throw new Refusal("Git does not know your name. Set user.name and user.email with `git config`, then try again.");
+      throw new Refusal(
+        "git_failed",
+        "Git does not know your name. Set user.name and user.email with `git config`, then try again.",
+      );
     Object.assign(identity, { [`${role}_NAME`]: name, [`${role}_EMAIL`]: email });
   }
   return identity;
@@ -91,8 +100,10 @@ export async function commitWork(
   });
   if (conflicts.length > 0) {
     throw new Refusal(
+      "conflict",
       `Nothing was committed, because the work depends on edits that ${tip ? branch : "your HEAD"} lacks, or conflicts with ` +
         `it, in: ${inWords(conflicts)}. Commit your own edits to those files first, or merge without branch.`,
+      conflicts.map(toText),
     );
   }
   if (changed.length === 0 || commit === parent) return { files: [], commit: tip };

@@ -64,8 +64,11 @@ export async function requireBranch(checkout: Tree, base: Base, edits: Edit[]): 
     name ? `branch ${name}` : "a detached HEAD",
   );
   throw new Refusal(
+    "other_branch",
     `Nothing was changed: the agent started from ${was}, and the checkout is now on ${is}. Switch back and try again, ` +
-      `or move the agent here by a send with sync: true.${edits.length > 0 ? ` The files concerned: ${inWords(pathsOf(edits))}.` : ""}`,
+      `or move the agent here by a sync.${edits.length > 0 ? ` The files concerned: ${inWords(pathsOf(edits))}.` : ""}`,
+    base.branch,
+    "sync",
   );
 }
 
@@ -91,6 +94,7 @@ async function usersFiles(checkout: Tree, committed: Entries): Promise<{ files: 
     return { files, untracked: pathsOf(untracked) };
   const largest = pathsOf(untracked.sort((a, b) => b.stats.size - a.stats.size)).map(toText);
   throw new Refusal(
+    "past_limit",
     `Nothing was changed: a worktree takes up to ${MOST_UNTRACKED_GB} GB of files that are neither committed nor ignored, and you ` +
       `have more. The largest are ${someOf(largest, 5)}. Add data to .gitignore or .git/info/exclude, and name it in ` +
       "worktree_copy if agents need it.",

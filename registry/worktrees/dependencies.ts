@@ -125,7 +125,7 @@ export async function shareDependencies(paths: string[], roots: Roots, mayLink: 
     });
     await redirect(sources, roots);
   } catch (error) {
-    throw new Refusal(`Could not give the worktree your installed dependencies: ${messageOf(error)}`);
+    throw new Refusal("setup_failed", `Could not give the worktree your installed dependencies: ${messageOf(error)}`);
   }
   return linked;
 }

@@ -1,7 +1,7 @@
 import { namesOf } from "../changes/journal.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { reversed } from "../changes/versions.ts";
-import { inWords } from "../git/byte-paths.ts";
+import { inWords, toText } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { uncommittedIn } from "../git/repository.ts";
 import { log } from "../log.ts";
@@ -26,17 +26,16 @@ export interface CheckMerge {
 }
 
 function conflictIn(files: string): string {
-  return (
-    `Nothing was merged, because your files and the agent's conflict in: ${files}. ` +
-    "Send it a message with sync: true, which marks the conflicts for it to settle, and then merge again."
-  );
+  return `Nothing was merged, because your files and the agent's conflict in: ${files}. A sync marks the conflicts for it to settle.`;
 }
 
 async function requireSettled({ checkout }: Worktree, edits: WorkEdit[]): Promise<void> {
   const marked = await stillMarked(checkout.kept, edits);
   if (marked.length === 0) return;
   throw new Refusal(
+    "conflict",
     `Nothing was changed, because conflict markers remain in: ${inWords(marked)}. Have the agent settle them.`,
+    marked.map(toText),
   );
 }
 
@@ -48,7 +47,8 @@ async function checkCombined(worktree: Worktree, closed: Closed, check: CheckMer
   const { checkout } = worktree;
   const taken = await usersPresentFiles(worktree, closed);
   const combined = await rebase(checkout, closed.record, closed.listing, taken, []);
-  if (combined.conflicts.length > 0) throw new Refusal(conflictIn(inWords(combined.conflicts)));
+  if (combined.conflicts.length > 0)
+    throw new Refusal("conflict", conflictIn(inWords(combined.conflicts)), combined.conflicts.map(toText), "sync");
   if (combined.edits.length === 0) return closed.record;
   // A crash from here on leaves the worktree synced, which loses nothing.
   await moveFiles(worktree, combined.edits, combined.record, taken.pins);
@@ -80,7 +80,7 @@ export function merge(worktree: Worktree, check?: CheckMerge): Promise<string[]>
     return betweenMerges(checkout, async () => {
       const work = unmerged(store, record.edits);
       if (check) await requireBranch(checkout, record.base, work);
-      const plan = await planEdits(checkout, work, folder, conflictIn);
+      const plan = await planEdits(checkout, work, folder, conflictIn, "sync");
       await rewrite([plan], key, () => {
         saveRecord(store, { ...record, base: { ...record.base, branch } });
         store.worktrees.markMerged(piecesOf(work));

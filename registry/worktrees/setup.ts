@@ -67,8 +67,10 @@ async function runSetup(command: string, root: string, env: Env, signal: AbortSi
   const { exit_code, output } = await runShell({ command, cwd: root, env, signal });
   if (exit_code === 0) return;
   throw new Refusal(
+    "setup_failed",
     `The worktree's set-up command \`${command}\` exited with code ${exit_code}. Fix worktree_setup in the config, ` +
       `then try again. Its last output:\n${output}`,
+    command,
   );
 }
 

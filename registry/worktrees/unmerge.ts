@@ -10,7 +10,7 @@ import {
   type WithoutEdit,
 } from "../changes/undo.ts";
 import { joined, pathsOf, reversed } from "../changes/versions.ts";
-import { inWords, type Path, toPath } from "../git/byte-paths.ts";
+import { inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
@@ -31,9 +31,8 @@ function mergedPaths({ store }: Worktree, { pieces }: WorktreeRecord, turn: numb
 async function planInCheckout({ checkout, folder }: Worktree, record: WorktreeRecord, edits: Edit[]): Promise<Rewrite> {
   if (edits.length > 0) await requireBranch(checkout, record.base, edits);
   const refusal = (files: string): string =>
-    `Nothing was undone, because the merged work has since been changed in your files: ${files}. ` +
-    "Take those changes back first, or name the other files in files.";
-  return planEdits(checkout, edits, folder, refusal);
+    `Nothing was undone, because the merged work has since been changed in your files: ${files}. Take those changes back first.`;
+  return planEdits(checkout, edits, folder, refusal, "name_files");
 }
 
 /** Stores edits that are being made to both the worktree and the user's files. */
@@ -68,7 +67,10 @@ async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: 
     return undo(journal, plan, [part], () => saveAsMerged(worktree, record, edits));
   }
   const kept = record.keptOn ? ` Its unmerged work is on the branch ${record.keptOn}.` : "";
-  throw new Refusal(`There is nothing to undo: the worktree is gone, and your files hold none of that work.${kept}`);
+  throw new Refusal(
+    "nothing_to_do",
+    `There is nothing to undo: the worktree is gone, and your files hold none of that work.${kept}`,
+  );
 }
 
 /** Takes an edit out of a file that a sync has changed since. The newer lines stay, and untouched conflict markers go. */
@@ -99,8 +101,11 @@ export async function planInWorktree(
   const mixed = pathsOf(merged).filter((path) => pending.has(path));
   if (mixed.length === 0) return { record, plan, edits: merged };
   throw new Refusal(
+    "conflict",
     `Nothing was undone, because turn ${plan.turn} is merged and later work on these files is not: ${inWords(mixed)}. ` +
-      "Merge or undo that work first, or name the other files in files.",
+      "Merge or undo that work first.",
+    mixed.map(toText),
+    "name_files",
   );
 }
 
@@ -126,7 +131,7 @@ export function redoInWorktree(worktree: Worktree): Promise<Undone> {
     const inCheckout = filesIn(last?.edits[checkout.root] ?? []);
     if (inCheckout.length > 0) await requireBranch(checkout, record.base, inCheckout);
     else if (last && isRemoved)
-      throw new Refusal("There is nothing to redo: the last undo was in the worktree, which is gone.");
+      throw new Refusal("nothing_to_do", "There is nothing to redo: the last undo was in the worktree, which is gone.");
     const paths = new Set(pathsOf(inCheckout));
     const again = filesIn(last?.edits[worktree.root] ?? inCheckout)
       .filter(({ path }) => paths.has(path))

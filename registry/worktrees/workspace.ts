@@ -4,7 +4,7 @@ import { journalPatch } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
 import { joined, pathsOf } from "../changes/versions.ts";
-import { inWords, toPath } from "../git/byte-paths.ts";
+import { inWords, toPath, toText } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
 import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
@@ -72,7 +72,9 @@ export class Workspace {
     const { project } = this.#options;
     if (project.git) return;
     throw new Refusal(
+      "no_repository",
       `${feature} needs a git repository, and ${project.root} is not in one. Run \`git init\` there first.`,
+      project.root,
     );
   }
 
@@ -153,7 +155,9 @@ export class Workspace {
     const worktree = await this.#open();
     if (worktree) return merge(worktree, check);
     throw new Refusal(
+      "invalid_input",
       `${this.#options.agent} has no worktree, so its work is in your files already. To commit it alone, name a branch.`,
+      "branch",
     );
   }
 
@@ -192,7 +196,9 @@ async function workInCheckout(journal: Journal): Promise<WorkEdit[]> {
   }
   if (doubtful.length > 0) {
     throw new Refusal(
+      "unattributed",
       `Nothing was committed, because someone else may have written these too: ${inWords(doubtful)}. Commit by hand.`,
+      doubtful.map(toText),
     );
   }
   // A huge file is not kept while it is on the disk.

@@ -72,7 +72,11 @@ export class Worktree {
   async record(): Promise<WorktreeRecord> {
     const record = this.store.worktrees.get(this.key);
     if (!this.isPresent(record))
-      throw new Refusal(`The worktree ${this.root} is gone. Stop this agent and spawn another.`);
+      throw new Refusal(
+        "not_found",
+        `The worktree ${this.root} is gone. Stop this agent and spawn another.`,
+        this.root,
+      );
     if (record.isEmpty) return fill(this, record).then(() => this.record());
     if (record.project === this.checkout.root) return record;
     await linkGitFolder(this.checkout, this.root);

@@ -53,7 +53,11 @@ function narrator(): (frame: Frame) => string {
 export async function follow(input: Record<string, unknown>, json: boolean): Promise<void> {
   const { agent_id, format, jq } = input;
   if (jq || (format && format !== "raw"))
-    throw new Refusal("--follow streams the transcript, so it takes no --jq, and of the formats only raw.");
+    throw new Refusal(
+      "invalid_input",
+      "--follow streams the transcript, so it takes no --jq, and of the formats only raw.",
+      "follow",
+    );
   const show = json || format ? (frame: Frame): string => `${JSON.stringify(frame)}\n` : narrator();
   const client = new Client({ whole: true });
   for (let { since_seq } = input; ; ) {

@@ -34,7 +34,11 @@ export function sinceOf(text: string, now: number = Date.now()): number {
   // A date with no time would be read as UTC.
   const date = /^\d{4}-\d\d-\d\d/.test(text) ? Date.parse(text.length === 10 ? `${text}T00:00` : text) : Number.NaN;
   if (date >= 0) return date;
-  throw new Refusal(`--since: ${text} is not a time. Write it as 12h, 3d, 22:00, 2027-01-31 or 2027-01-31T22:00.`);
+  throw new Refusal(
+    "invalid_input",
+    `--since: ${text} is not a time. Write it as 12h, 3d, 22:00, 2027-01-31 or 2027-01-31T22:00.`,
+    "since",
+  );
 }
 
 /** Agents' words must not become links, images, tags or headings. */

@@ -18,7 +18,7 @@ async function readStdin(): Promise<string> {
   for await (const chunk of Bun.stdin.stream()) {
     size += chunk.length;
     if (size > limits.prompt.most * BYTES_PER_CHARACTER)
-      throw new Refusal(`The input is ${pastLimit("prompt")}. Name a file instead.`);
+      throw new Refusal("past_limit", `The input is ${pastLimit("prompt")}. Name a file instead.`);
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));
@@ -30,7 +30,11 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
   if (prompt && command.args.length > positional.length) {
     const [name, ...words] = command.args;
     const quoted = shellQuote(words.join(" "));
-    throw new Refusal(`${prompt} must be one argument, so quote it: deleg8 ${command.name()} ${name} ${quoted}`);
+    throw new Refusal(
+      "invalid_input",
+      `${prompt} must be one argument, so quote it: deleg8 ${command.name()} ${name} ${quoted}`,
+      prompt,
+    );
   }
   const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
   const input = Object.fromEntries([
@@ -40,7 +44,11 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
   const promptIsPiped = prompt && input[prompt] === "-";
   if (Bun.deepEquals(input.each, ["-"])) {
     if (promptIsPiped)
-      throw new Refusal("Stdin can hold only one of the brief and the items. Give the other as arguments.");
+      throw new Refusal(
+        "invalid_input",
+        "Stdin can hold only one of the brief and the items. Give the other as arguments.",
+        "each",
+      );
     input.each = (await readStdin()).split(/\r\n?|\n/).filter((line) => line.trim());
   }
   if (promptIsPiped) input[prompt] = await readStdin();

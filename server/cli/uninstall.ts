@@ -59,7 +59,8 @@ async function uninstall(yes: boolean): Promise<Removal> {
   await stopDaemon(false);
   const { takeLock } = await import("../lock.ts");
   using lock = used ? takeLock(home) : null;
-  if (lock === undefined) throw new Refusal("A client has started the daemon again. Close it, and run this once more.");
+  if (lock === undefined)
+    throw new Refusal("busy", "A client has started the daemon again. Close it, and run this once more.");
   return { home: home.root, agents, removed: true, left: clearHome(home) };
 }
 

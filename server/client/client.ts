@@ -33,7 +33,11 @@ export interface CallOptions {
   onProgress?(text: string): void;
 }
 
-export class NoDaemon extends Refusal {}
+export class NoDaemon extends Refusal {
+  constructor(cause: string) {
+    super("no_daemon", cause);
+  }
+}
 
 /** For `catch`: a daemon that is not running gives nothing, and other errors go on. */
 export function ifNoDaemon(error: unknown): undefined {
@@ -54,7 +58,11 @@ export class Client {
   async call<Result = protocol.Result>(operation: string, input: unknown, options: CallOptions = {}): Promise<Result> {
     // Refused here, since even reading it would hold up the daemon.
     if (JSON.stringify(input ?? {}).length > limits.request.most)
-      throw new Refusal(`${operation}: that is ${pastLimit("request")}. Put the text in a file and name the file.`);
+      throw new Refusal(
+        "past_limit",
+        `${operation}: that is ${pastLimit("request")}. Put the text in a file and name the file.`,
+        operation,
+      );
     const id = options.id ?? crypto.randomUUID();
     const source = new CancellationTokenSource();
     using _cancelling = options.signal && addAbortListener(options.signal, () => source.cancel());
@@ -71,12 +79,14 @@ export class Client {
           using _listener = options.leave && addAbortListener(options.leave, leave);
           return (await answer) as Result;
         } catch (error) {
-          if (error instanceof ResponseError && error.code === protocol.REFUSED) throw new Refusal(error.message);
+          if (error instanceof ResponseError && error.code === protocol.REFUSED)
+            throw error.data ? Refusal.from(error.data) : new Refusal("refused", error.message);
           await this.#lost(connection);
           if (this.#stopped.has(connection))
             throw new NoDaemon("The daemon was stopped. Nothing is lost: call status or send to go on.");
           if (tries === MOST_TRIES || !repeatable) {
             throw new Refusal(
+              "no_daemon",
               `The daemon ended during ${operation}. Look at the agent's status and files before trying again.`,
             );
           }

@@ -56,7 +56,7 @@ async function startDaemon(home: Home, { command }: Release): Promise<void> {
   const problem = report || (await daemon.stderr.text()).trim();
   await Promise.all([reader.cancel(), report && daemon.stderr.cancel()]);
   if (problem && problem !== "ready" && problem !== "taken")
-    throw new Refusal(`The daemon could not start. ${problem}`);
+    throw new Refusal("no_daemon", `The daemon could not start. ${problem}`);
 }
 
 /** A connection to the daemon, which is started from `release` if none is running. */
@@ -66,5 +66,5 @@ export async function connect(home: Home, release: Release): Promise<MessageConn
     if (connection) return connection;
     await (tries % TRIES === 0 ? startDaemon(home, release) : Bun.sleep(TRY_MS));
   }
-  throw new Refusal(`The daemon did not answer within ${START_MS / 1000} s. See ${logFile(home)}.`);
+  throw new Refusal("no_daemon", `The daemon did not answer within ${START_MS / 1000} s. See ${logFile(home)}.`);
 }

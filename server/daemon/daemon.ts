@@ -91,6 +91,7 @@ export class Daemon {
     const { running } = this.status();
     if (running && !force) {
       throw new Refusal(
+        "busy",
         `${running} turn(s) are running. Wait for them, or add --force to cut them; send then resumes each.`,
       );
     }

@@ -7,10 +7,11 @@ import { agentEnvironment } from "../../registry/config/environment.ts";
 import { findProject } from "../../registry/git/project.ts";
 import { log } from "../../registry/log.ts";
 import { daemonTag, findTagged } from "../../registry/processes/tags.ts";
-import { messageOf, Refusal } from "../../registry/refusal.ts";
+import { messageOf, problemOf, Refusal } from "../../registry/refusal.ts";
 import { type Caller, caller as callerSchema } from "../../registry/schemas/caller.ts";
 import { parse } from "../../registry/schemas/parse.ts";
-import { learnSecrets, redact } from "../../registry/secrets.ts";
+import type { Problem } from "../../registry/schemas/problems.ts";
+import { learnSecrets, redact, redactAll } from "../../registry/secrets.ts";
 import { explained } from "../../registry/store/database.ts";
 import { inBrief, isOrphan, take } from "../../registry/views/notices.ts";
 import { atMost } from "../../registry/waiting.ts";
@@ -92,17 +93,20 @@ export class Session {
       return await work();
     } catch (thrown) {
       const error = explained(thrown, this.daemon.supervisor.store.file);
-      if (error instanceof Refusal) throw new ResponseError(protocol.REFUSED, redact(error.message));
+      if (error instanceof Refusal) throw refused(error);
       if (this.daemon.leaving) return NO_ANSWER;
       log(error instanceof Error ? `${error.stack}` : String(error));
-      throw new ResponseError(protocol.REFUSED, `${redact(messageOf(error))}. \`deleg8 daemon logs\` has the details.`);
+      throw refused(new Refusal("internal", `${messageOf(error)}. \`deleg8 daemon logs\` has the details.`));
     }
   }
 
   /** A backend may load deleg8 as one of the user's MCP servers, and its agent could then start others with no rules. */
   async #refuseAgents(): Promise<void> {
     if (await this.#fromAgent())
-      throw new Refusal("An agent may not manage agents. Put it to your orchestrator, with ask or in your reply.");
+      throw new Refusal(
+        "from_agent",
+        "An agent may not manage agents. Put it to your orchestrator, with ask or in your reply.",
+      );
   }
 
   #fromAgent(): Promise<boolean> {
@@ -113,7 +117,7 @@ export class Session {
   async #call({ operation: name, input, id }: protocol.Request, token: CancellationToken): Promise<protocol.Result> {
     const operation = Object.hasOwn(operations, name) ? operations[name] : undefined;
     if (!operation || !this.#caller)
-      throw new Refusal(`This daemon has no operation ${name}. See \`deleg8 daemon status\`.`);
+      throw new Refusal("not_found", `This daemon has no operation ${name}. See \`deleg8 daemon status\`.`, name);
     const parsed = parse(operation.input, input, name);
     const { supervisor } = this.daemon;
     const caller = { ...this.#caller, folder: realFolder(this.#caller.folder) };
@@ -124,7 +128,7 @@ export class Session {
     const leave = (): void => lose.abort();
     this.#closed.signal.addEventListener("abort", leave);
     const abort = (): void => {
-      cancel.abort(new Refusal("The call was cancelled before anything was started."));
+      cancel.abort(new Refusal("cancelled", "The call was cancelled before anything was started."));
       leave();
     };
     token.onCancellationRequested(abort);
@@ -177,10 +181,18 @@ async function once(operation: Operation, call: Call, input: Record<string, unkn
   return result;
 }
 
+function refused(refusal: Refusal): ResponseError<Problem> {
+  return new ResponseError(protocol.REFUSED, redact(refusal.message), redactAll(problemOf(refusal)));
+}
+
 function realFolder(folder: string): string {
   try {
     return realpathSync(folder);
   } catch {
-    throw new Refusal(`The project folder ${folder} does not exist. Start deleg8 in a project, or correct DELEG8_CWD.`);
+    throw new Refusal(
+      "not_found",
+      `The project folder ${folder} does not exist. Start deleg8 in a project, or correct DELEG8_CWD.`,
+      folder,
+    );
   }
 }

@@ -95,6 +95,6 @@ export async function servePage(clients: Clients, port: number): Promise<string>
     });
     return `${server.url}?token=${token}`;
   } catch (error) {
-    throw new Refusal(`--port: ${messageOf(error)} Choose another, or leave it out.`);
+    throw new Refusal("in_use", `--port: ${messageOf(error)} Choose another, or leave it out.`, "port");
   }
 }

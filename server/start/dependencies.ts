@@ -42,6 +42,7 @@ export function requireDependencies(): void {
     // The rename fails when another window has been quicker.
     if (!areInstalled()) {
       throw new Refusal(
+        "no_daemon",
         `deleg8 could not install its dependencies: ${messageOf(error)}\nRun \`bun install\` in ${packageRoot}.`,
       );
     }

@@ -68,7 +68,7 @@ export async function gatedAgent(place, options = {}) {
       gate.startTurn(
         ++turns,
         {
-          violation: (text) => self.violations.push(text),
+          violation: ({ message }) => self.violations.push(message),
           lock: (event) => self.lockEvents.push(event),
           cut: (error) => self.cuts.push(error),
         },

@@ -204,7 +204,7 @@ test("a new file outside the scope may be used, and what is left of it is set as
   place.write({ taken: "the user's now" });
   await agent.gate.admitCheck("true");
   expect(["left", "other", "taken", "new/deep/x"].filter(place.exists)).toEqual(["taken", "new/deep/x"]);
-  const [, folder] = /outside the scope: left, other\/left\. They are in (.*)\.$/.exec(agent.violations.join());
+  const [, folder] = /outside the scope: left, other\/left\. They are in (\S*)\. /.exec(agent.violations.join());
   expect(readFileSync(join(folder, "left"), "utf8")).toBe("x\ny\n");
   expect((await agent.endTurn()).changed).toEqual(["env/.gitignore", "env/pyvenv.cfg", "new/deep/x", "taken"]);
 });

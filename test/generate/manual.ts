@@ -4,6 +4,7 @@ import { adapterFor } from "../../registry/backends/installed.ts";
 import { BUILT_IN } from "../../registry/config/programs.ts";
 import { configKeys } from "../../registry/schemas/config.ts";
 import { limits } from "../../registry/schemas/limits.ts";
+import { CODES } from "../../registry/schemas/problems.ts";
 import { agent, output } from "../../registry/schemas/results.ts";
 import { operations } from "../../server/operations.ts";
 
@@ -84,4 +85,9 @@ export const sections = {
       Object.values(limits).map(({ most, of }) => [most.toLocaleString("en"), of]),
     ),
   abilities,
+  codes: () =>
+    table(
+      ["Code", "Meaning"],
+      Object.entries(CODES).map(([name, [meaning]]) => [code(name), meaning]),
+    ),
 };

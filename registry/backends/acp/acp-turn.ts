@@ -149,7 +149,7 @@ function outputOf({ content, rawOutput }: ToolCallUpdate): string {
 function endOfError(error: unknown): TurnEnd {
   if (error instanceof Lost) return { outcome: "interrupted", error: error.message };
   if (!(error instanceof Rejected)) return failure(messageOf(error));
-  if (error.code === AUTH_REQUIRED) return failure(error.message, 401);
+  if (error.rpcCode === AUTH_REQUIRED) return failure(error.message, 401);
   // Some programs give the provider's HTTP status as the code.
-  return failure(error.message, error.code >= 400 && error.code < 600 ? error.code : undefined);
+  return failure(error.message, error.rpcCode >= 400 && error.rpcCode < 600 ? error.rpcCode : undefined);
 }

@@ -116,6 +116,7 @@ export function acpAgent(name: string): Backend {
       open(name, login, launch, opening).catch((error) => {
         if (!(error instanceof Lost)) throw error;
         throw new Refusal(
+          "backend_failed",
           `${error.message}\nIf it must write to folders of its own, list them as writable in the config.`,
         );
       }),

@@ -45,7 +45,11 @@ export class AcpHost extends SharedProcess<SessionListener> {
     const host = new AcpHost(name, startProcess(argv, cwd, withDirectLoopback(env)), printed);
     const greeting = Promise.race([host.call("initialize", HELLO), stuck.promise]).then((answer) => {
       if (answer.protocolVersion === HELLO.protocolVersion) return answer;
-      throw new Refusal(`${name} does not speak version ${HELLO.protocolVersion} of ACP. Check its command line.`);
+      throw new Refusal(
+        "backend_failed",
+        `${name} does not speak version ${HELLO.protocolVersion} of ACP. Check its command line.`,
+        name,
+      );
     });
     host.capabilities = (await orUndo(greeting, () => host.end())).agentCapabilities ?? {};
     // ACP has no ping, and a method that a program does not know would fill the log with its complaints.
@@ -83,7 +87,11 @@ export class AcpHost extends SharedProcess<SessionListener> {
   ): Promise<AcpAnswers[M]> {
     const answer = await atMost(patienceMs, this.request(method, params));
     if (answer !== undefined) return answer;
-    throw new Refusal(`${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`);
+    throw new Refusal(
+      "backend_failed",
+      `${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`,
+      this.name,
+    );
   }
 
   [Symbol.asyncDispose](): Promise<void> {

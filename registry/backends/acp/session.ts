@@ -32,18 +32,22 @@ export class AcpSession {
     { login, mcpServers = [] }: { login: string; mcpServers?: McpServerStdio[] },
   ): Promise<AcpSession> {
     if (from?.fork === false && host.listeners.has(from.session)) {
-      throw new Refusal(`Another agent is using the conversation ${from.session}. Stop it, or use fork_from.`);
+      throw new Refusal(
+        "in_use",
+        `Another agent is using the conversation ${from.session}. Stop it, or use fork_from.`,
+        from.session,
+      );
     }
     const state: SessionState = await host
       .call(openingMethod(host, from), { cwd, mcpServers, sessionId: from?.session })
       .catch((error) => {
         if (!(error instanceof Rejected)) throw error;
-        if (error.code === AUTH_REQUIRED) throw new LoggedOut(`${host.name}: ${error.message} ${login}`);
+        if (error.rpcCode === AUTH_REQUIRED) throw new LoggedOut(`${host.name}: ${error.message} ${login}`);
         const wanted = from ? `open the conversation ${from.session}` : "start a conversation";
-        throw new Refusal(`${host.name} could not ${wanted} in ${cwd}: ${error.message}`);
+        throw new Refusal("backend_failed", `${host.name} could not ${wanted} in ${cwd}: ${error.message}`, host.name);
       });
     const id = from?.fork === false ? from.session : state.sessionId;
-    if (!id) throw new Refusal(`${host.name} gave its conversation no id.`);
+    if (!id) throw new Refusal("backend_failed", `${host.name} gave its conversation no id.`, host.name);
     return new AcpSession(host, id, state);
   }
 
@@ -125,17 +129,18 @@ function openingMethod(
   const { fork, resume } = capabilities.sessionCapabilities ?? {};
   if (from.fork) {
     if (fork) return "session/fork";
-    throw new Refusal(`${name} cannot fork a conversation. Spawn without fork_from.`);
+    throw new Refusal("unsupported", `${name} cannot fork a conversation. Spawn without fork_from.`, name);
   }
   // Loading also replays the history, which nobody here needs.
   if (resume) return "session/resume";
   if (capabilities.loadSession) return "session/load";
-  throw new Refusal(`${name} cannot resume a conversation. Spawn a new agent.`);
+  throw new Refusal("unsupported", `${name} cannot resume a conversation. Spawn a new agent.`, name);
 }
 
 /** The conversations begun in a folder, newest first. */
 export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSession[]> {
-  if (!host.capabilities.sessionCapabilities?.list) throw new Refusal(`${host.name} cannot list its sessions.`);
+  if (!host.capabilities.sessionCapabilities?.list)
+    throw new Refusal("unsupported", `${host.name} cannot list its sessions.`, host.name);
   const found: StoredSession[] = [];
   const cursors = new Set<string | undefined>();
   for (let cursor: string | undefined; !cursors.has(cursor); ) {

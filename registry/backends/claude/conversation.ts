@@ -58,7 +58,11 @@ export class ClaudeConversation implements Conversation {
   static async open(launch: Launch, opening: Opening): Promise<Conversation> {
     // `--resume` also takes a title, and the conversation's id would then be unknown.
     if (opening.from && !z.guid().safeParse(opening.from.session).success)
-      throw new Refusal(`Claude Code has no conversation ${opening.from.session}. Use list with adoptable.`);
+      throw new Refusal(
+        "not_found",
+        `Claude Code has no conversation ${opening.from.session}. Use list with adoptable.`,
+        opening.from.session,
+      );
     const conversation = new ClaudeConversation(launch, opening);
     await orUndo(conversation.#initialize(), () => conversation.close());
     return conversation;
@@ -124,7 +128,7 @@ export class ClaudeConversation implements Conversation {
   async #initialize(): Promise<void> {
     const hello = { hooks: HOOKS, sdkMcpServers: [SERVER] };
     const { hooks_applied } = await this.#peer.ask("initialize", hello, Initialized.parse);
-    if (!hooks_applied) throw new Refusal(NO_GATE);
+    if (!hooks_applied) throw new Refusal("no_gate", NO_GATE);
     this.#peer.ping = ["get_session_cost", {}];
     await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
   }

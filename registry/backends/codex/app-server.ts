@@ -45,7 +45,10 @@ export class AppServer extends SharedProcess<ThreadListener> {
       server.hooks = (await server.listHooks({ cwds: ["/"] })).filter(isGateHook);
     } catch (error) {
       await server.end();
-      throw new Refusal(`Codex's app-server did not start: ${messageOf(error)}. Run \`deleg8 doctor\`.`);
+      throw new Refusal(
+        "backend_failed",
+        `Codex's app-server did not start: ${messageOf(error)}. Run \`deleg8 doctor\`.`,
+      );
     }
     return server;
   }
@@ -90,7 +93,8 @@ export class AppServer extends SharedProcess<ThreadListener> {
     return this.ask(method, params, (result) => {
       const opened = result as ThreadStartResponse;
       const { id } = opened.thread;
-      if (this.listeners.has(id)) throw new Refusal(`Another agent has the conversation ${id}. Use fork_from.`);
+      if (this.listeners.has(id))
+        throw new Refusal("in_use", `Another agent has the conversation ${id}. Use fork_from.`, id);
       this.listeners.set(id, listener);
       return opened;
     });

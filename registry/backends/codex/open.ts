@@ -53,7 +53,7 @@ export async function proveGate(
     (!(asks && opened.approvalsReviewer === APPROVALS.approvalsReviewer) && "will not leave approvals to deleg8");
   if (problem) {
     const wayOut = "Update Codex, check that its managed requirements allow this, or use another backend.";
-    throw new Refusal(`Codex ${problem}, so no rule would hold and the agent was not started. ${wayOut}`);
+    throw new Refusal("no_gate", `Codex ${problem}, so no rule would hold and the agent was not started. ${wayOut}`);
   }
   // A hook of the user's can rewrite a command after deleg8's has. deleg8 catches that when Codex asks for approval,
   // but under an allow rule Codex does not ask.
@@ -61,8 +61,10 @@ export async function proveGate(
   const rules = usersHook && fileWithAllowRule(server.env, cwd);
   if (rules) {
     throw new Refusal(
+      "no_gate",
       `The PreToolUse hook in ${usersHook.sourcePath} could take a command out of the sandbox, and the allow rules in ${rules} ` +
         "would let it run. Turn that hook off, remove those rules, or use another backend.",
+      usersHook.sourcePath,
     );
   }
 }

@@ -85,7 +85,7 @@ export async function readChat(geminiFolder: string, session: string): Promise<s
       if ((await summarise(file))?.session_id === session) return await readFile(file, "utf8");
     }
   }
-  throw new Refusal(`gemini has no conversation ${session} with a message in it.`);
+  throw new Refusal("not_found", `gemini has no conversation ${session} with a message in it.`, session);
 }
 
 export async function listChats(geminiFolder: string, cwd: string): Promise<StoredSession[]> {

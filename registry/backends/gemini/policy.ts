@@ -56,7 +56,9 @@ function carriedOver(rule: Rule): Rule {
 export async function gatePolicy(settings: Settings, env: Env): Promise<string> {
   if ((await policyFiles(SYSTEM_POLICIES)).length > 0) {
     throw new Refusal(
+      "no_gate",
       `Gemini CLI ignores deleg8's gate while ${SYSTEM_POLICIES} holds policies. Use another backend on this machine.`,
+      SYSTEM_POLICIES,
     );
   }
   const rule = [

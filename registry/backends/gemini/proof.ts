@@ -51,6 +51,7 @@ async function tryPolicy(launch: Launch, policy: string): Promise<void> {
   await host.call("session/prompt", { sessionId, prompt: [{ type: "text", text: "List the folder." }] });
   if (statuses.has("pending") && !statuses.has("in_progress")) return;
   throw new Refusal(
+    "no_gate",
     `${launch.command[0]} did not ask before a command, as deleg8's policy demands, so no agent may run on it. ` +
       "Check the policies in ~/.gemini/policies, or use another version of Gemini CLI.",
   );

@@ -42,7 +42,11 @@ export async function readUserFile<T>(
   try {
     return schema.parse(format(await readFile(file, "utf8")));
   } catch (error) {
-    throw new Refusal(`Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`);
+    throw new Refusal(
+      "bad_settings",
+      `Fix ${file}: ${error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error)}`,
+      file,
+    );
   }
 }
 

@@ -80,7 +80,7 @@ export class OmpHost extends SharedProcess<OmpListener> {
       }
       // Bun prints the minified code round an error before the error itself.
       const reason = /^error: .*/m.exec(messageOf(error))?.[0] ?? messageOf(error);
-      throw new Refusal(`omp did not start: ${reason}\nRun \`deleg8 doctor\`.`);
+      throw new Refusal("backend_failed", `omp did not start: ${reason}\nRun \`deleg8 doctor\`.`);
     } finally {
       // This removes the socket's file, so nothing that an agent starts can connect.
       server.close();

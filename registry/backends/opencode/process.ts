@@ -35,7 +35,10 @@ function ownVariables(env: Env, address: string, shell: string): Env {
   try {
     inline = InlineConfig.parse(Bun.JSONC.parse(env.OPENCODE_CONFIG_CONTENT || "{}"));
   } catch {
-    throw new Refusal("OPENCODE_CONFIG_CONTENT is not a JSON object, so deleg8 cannot add its gate. Fix or unset it.");
+    throw new Refusal(
+      "bad_settings",
+      "OPENCODE_CONFIG_CONTENT is not a JSON object, so deleg8 cannot add its gate. Fix or unset it.",
+    );
   }
   // Last, so that the gate judges a call as the user's plugins have left it.
   inline.plugin.push(pathToFileURL(join(import.meta.dir, "shim.ts")).href);
@@ -112,8 +115,10 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
     assertGated(directory: string): void {
       if (gated.has(directory)) return;
       throw new Refusal(
+        "no_gate",
         `OpenCode did not load deleg8's gate for ${directory}, so no agent may run on it. ` +
           "Unset OPENCODE_PURE if it is set; else see OpenCode's log for why the plugin failed.",
+        directory,
       );
     },
   };

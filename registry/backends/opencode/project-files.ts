@@ -41,8 +41,10 @@ export function refusePlugins(cwd: string, userHome: string): void {
     ];
     if (found.length === 0) continue;
     throw new Refusal(
+      "untrusted",
       `OpenCode would run this repository's plugins outside the gate (${found.join(", ")} in ${folder}). ` +
         "Move those that you trust to ~/.config/opencode, or use another backend.",
+      found,
     );
   }
 }

@@ -129,6 +129,8 @@ export async function upgradeAgent(options: DaemonState & Place, purpose?: "remo
     return rm(join(folder, "agents", key), { recursive: true });
   }
   throw new Refusal(
+    "not_found",
     `The record of ${agent}'s work needs the project ${project.root}, which is missing. Put it back and try again.`,
+    project.root,
   );
 }
