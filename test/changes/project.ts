@@ -3,8 +3,8 @@ import { gatedAgent } from "../gate/gated-agent.ts";
 import { scratch } from "../support/scratch.ts";
 
 /** A scratch project with a user who has a shell, and agents behind real gates. */
-export function project(options = {}, rules = {}) {
-  const place = scratch(options);
+export function project(options = {}, { ignoreCase, ...rules } = {}) {
+  const place = scratch({ ignoreCase, ...options });
   const agents = [];
   const shell = (script) =>
     execFileSync("bash", ["-ec", script], {
@@ -32,10 +32,11 @@ export function project(options = {}, rules = {}) {
   };
 }
 
-/** The two ways in which commands' writes are found. */
+/** The two ways in which commands' writes are found, and the second as on a Mac. */
 export const sources = [
   ["the watcher", {}],
   ["comparison", { watcher: false }],
+  ["comparison on a disk that ignores case", { watcher: false, ignoreCase: true }],
 ];
 
 export const only = (...changed) => ({ changed, unattributed: [], inferred: false });

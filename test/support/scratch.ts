@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { packageRoot } from "../../registry/processes/bun.ts";
 import { findHome } from "../../server/home.ts";
+import { foldingDisk } from "./folding-disk.ts";
 
 export { packageRoot };
 export const pinnedPrograms = join(packageRoot, "test", "node_modules", ".bin");
@@ -18,8 +19,16 @@ export function writeFiles(folder, files) {
   }
 }
 
-/** A throw-away user: a home, a deleg8 home, an environment with no real keys, and a project with `files` committed. */
-export function scratch({ files = { "README.md": "# scratch\n" }, git = true, under = SCRATCH } = {}) {
+/**
+ * A throw-away user: a home, a deleg8 home, an environment with no real keys, and a project with `files` committed.
+ * `ignoreCase`, or `IGNORE_CASE=1` for a whole run, puts it all on a disk like a Mac's.
+ */
+export function scratch({
+  files = { "README.md": "# scratch\n" },
+  git = true,
+  ignoreCase = Boolean(process.env.IGNORE_CASE),
+  under = ignoreCase ? foldingDisk(SCRATCH) : SCRATCH,
+} = {}) {
   mkdirSync(under, { recursive: true });
   const root = realpathSync(mkdtempSync(join(under, "w")));
   const project = join(root, "project");
