@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { TAG_PREFIX } from "../registry/processes/tags.ts";
 import type { Need } from "../registry/schemas/results.ts";
 import { someOf } from "../registry/text.ts";
-import { findHome } from "../server/home.ts";
+import { findHome, projectFolder } from "../server/home.ts";
 import { bunProblem } from "../server/start/bun-version.ts";
 import { requireDependencies } from "../server/start/dependencies.ts";
 
@@ -21,7 +21,7 @@ async function line(): Promise<string | undefined> {
   if (isAgent || !existsSync(findHome().state) || bunProblem()) return undefined;
   requireDependencies();
   const { whatNeedsUser } = await import("../server/client/attention.ts");
-  const needs = await whatNeedsUser(process.env.CLAUDE_PROJECT_DIR || undefined);
+  const needs = await whatNeedsUser(projectFolder(process.env.CLAUDE_PROJECT_DIR));
   const parts = [...Map.groupBy(needs, ({ need }) => need)].map(
     ([need, agents]) =>
       `${agents.length} ${WORDS[need]} (${someOf([...new Set(agents.map(({ name }) => name))], NAMED)})`,

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { findHome } from "../server/home.ts";
+import { findHome, projectFolder } from "../server/home.ts";
 import { bunProblem } from "../server/start/bun-version.ts";
 import { requireDependencies } from "../server/start/dependencies.ts";
 
@@ -22,7 +22,7 @@ async function news(): Promise<string[]> {
   if (!existsSync(findHome().state) || bunProblem() || !(await canBeWoken())) return [];
   requireDependencies();
   const { awaitNotices } = await import("../server/client/notices.ts");
-  return awaitNotices(process.env.CLAUDE_PROJECT_DIR || undefined);
+  return awaitNotices(projectFolder(process.env.CLAUDE_PROJECT_DIR));
 }
 
 /** As JSON strings without angle brackets, agents' words cannot pass for the end of the notice or for a tag. */

@@ -1,5 +1,7 @@
 import rows from "./catalog.json";
-import type { Operation } from "./operations.ts";
+import type { Tool, ToolName } from "./operations.ts";
+
+export type { HasDryRun, InputOf, OperationName, ResultOf, ToolName } from "./operations.ts";
 
 export interface Field {
   type?: string;
@@ -12,13 +14,14 @@ export interface Field {
   required?: string[];
 }
 
-export interface CatalogEntry extends Pick<Operation, "description" | "effect"> {
-  tool?: { summary: string; positional: string[]; example: string };
+export interface CatalogEntry extends Pick<Tool, "description" | "effect" | "tool"> {
   inputSchema: { type: "object"; properties: Record<string, Field>; required?: string[] };
 }
 
 /**
- * The operations table as plain data, written by `bun run generate`. Clients read this and leave validation to the
+ * The table of tools as plain data, written by `bun run generate`. Clients read this and leave validation to the
  * daemon, which spares each start the loading of zod and the supervisor.
  */
-export const catalog = rows as Record<string, CatalogEntry>;
+export const catalog = rows as Record<ToolName, CatalogEntry>;
+export const toolNames = Object.keys(catalog) as ToolName[];
+export const isTool = (name: string): name is ToolName => Object.hasOwn(catalog, name);

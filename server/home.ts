@@ -22,6 +22,11 @@ export function findHome(env: NodeJS.ProcessEnv = process.env): Home {
   };
 }
 
+/** The folder whose project a front end is for. */
+export function projectFolder(otherwise?: string): string {
+  return process.env.DELEG8_CWD || otherwise || ".";
+}
+
 /** Makes the folders, open to their user alone. The root may be one that the user chose, so its mode is left. */
 export function makeHome(home: Home): void {
   try {

@@ -1,3 +1,4 @@
+import type { ToolName } from "./catalog.ts";
 import { catalog } from "./catalog.ts";
 import type { CallOptions } from "./client/client.ts";
 import type { Result } from "./protocol.ts";
@@ -16,8 +17,8 @@ export class Timeouts {
   readonly #untold = new Map<string, { id: string; notice: string }>();
 
   /** A call that repeats one of those joins it, so that its message does not run twice. */
-  optionsFor(name: string, input: Record<string, unknown>, cancelled: AbortSignal): CallOptions {
-    if (catalog[name]?.effect !== "starts") return { signal: cancelled };
+  optionsFor(name: ToolName, input: Record<string, unknown>, cancelled: AbortSignal): CallOptions {
+    if (catalog[name].effect !== "starts") return { signal: cancelled };
     const key = JSON.stringify([name, input]);
     const id = this.#untold.get(key)?.id ?? crypto.randomUUID();
     this.#untold.delete(key);

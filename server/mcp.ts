@@ -13,8 +13,9 @@ import {
 import { version } from "../package.json";
 import { TAG_PREFIX } from "../registry/processes/tags.ts";
 import { messageOf } from "../registry/refusal.ts";
-import { type CatalogEntry, catalog } from "./catalog.ts";
+import { type CatalogEntry, catalog, isTool, toolNames } from "./catalog.ts";
 import type { Client } from "./client/client.ts";
+import { projectFolder } from "./home.ts";
 import { Timeouts } from "./mcp-timeouts.ts";
 
 const PROGRESS_MS = 5000;
@@ -35,12 +36,13 @@ const ANNOTATIONS: Record<CatalogEntry["effect"], ToolAnnotations> = {
   reads: { readOnlyHint: true, openWorldHint: false },
   starts: { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: true },
   changes: { readOnlyHint: false, destructiveHint: true, idempotentHint: true, openWorldHint: false },
-  "changes again": { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: false },
+  "changes each time": { readOnlyHint: false, destructiveHint: true, idempotentHint: false, openWorldHint: false },
 };
 
-const tools: Tool[] = Object.entries(catalog).flatMap(([name, { tool, description, inputSchema, effect }]) =>
-  tool ? [{ name, description, inputSchema, annotations: ANNOTATIONS[effect] }] : [],
-);
+const tools = toolNames.map((name): Tool => {
+  const { description, inputSchema, effect } = catalog[name];
+  return { name, description, inputSchema, annotations: ANNOTATIONS[effect] };
+});
 
 export async function serveMcp(): Promise<void> {
   // A backend starts the user's MCP servers for its agent, who may not manage agents and so is offered nothing.
@@ -51,8 +53,8 @@ export async function serveMcp(): Promise<void> {
   let client: Promise<Client> | undefined;
   const newClient = async (): Promise<Client> =>
     new (await import("./client/client.ts")).Client({
-      whole: false,
-      folder: process.env.CLAUDE_PROJECT_DIR || undefined,
+      folder: projectFolder(process.env.CLAUDE_PROJECT_DIR),
+      showsNotices: true,
     });
   const timeouts = new Timeouts();
 
@@ -60,12 +62,9 @@ export async function serveMcp(): Promise<void> {
   server.setRequestHandler(
     CallToolRequestSchema,
     async ({ params }, { signal, sendNotification }): Promise<CallToolResult> => {
-      if (!tools.some(({ name }) => name === params.name)) {
-        throw new McpError(
-          ErrorCode.InvalidParams,
-          `There is no tool ${params.name}. Use one of ${tools.map(({ name }) => name).join(", ")}.`,
-        );
-      }
+      const { name, arguments: input = {} } = params;
+      if (!isTool(name))
+        throw new McpError(ErrorCode.InvalidParams, `There is no tool ${name}. Use one of ${toolNames.join(", ")}.`);
       const progressToken = params._meta?.progressToken;
       const report = { progress: 0, message: "working" };
       const reporter = setInterval(() => {
@@ -76,9 +75,8 @@ export async function serveMcp(): Promise<void> {
       try {
         client ??= newClient();
         const onProgress = (message: string): unknown => Object.assign(report, { message });
-        const input = params.arguments ?? {};
-        const options = { ...timeouts.optionsFor(params.name, input, signal), onProgress };
-        const answer = await (await client).call(params.name, input, options);
+        const options = { ...timeouts.optionsFor(name, input, signal), onProgress };
+        const answer = await (await client).call(name, input, options);
         const result = signal.aborted ? answer : timeouts.tell(answer);
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: result };
       } catch (error) {

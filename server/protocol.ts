@@ -1,5 +1,5 @@
 import { NotificationType, RequestType } from "vscode-jsonrpc/node";
-import type { OpenLaunches } from "../registry/agents/launches.ts";
+import type { Launch } from "../registry/backends/contract.ts";
 import type { Caller } from "../registry/schemas/caller.ts";
 
 /** What clients and the daemon say on the control socket. Releases meet here, so these methods only ever gain fields. */
@@ -16,6 +16,8 @@ export interface Request {
   input: unknown;
   /** Stays the same when the call is tried again. */
   id: string;
+  /** The caller chose the id, and may repeat the call long after it was answered. */
+  keep?: boolean;
 }
 
 /** Any result may carry `notices`: what happened while the window that started the work was gone. */
@@ -31,7 +33,7 @@ export interface DaemonStatus {
   successor?: string;
 }
 
-export const hello = new NotificationType<Caller & { release: Release }>("hello");
+export const hello = new NotificationType<Caller & { release: Release; showsNotices?: boolean }>("hello");
 export const call = new RequestType<Request, Result, void>("call");
 /** The caller no longer waits for this call. Its turn goes on. */
 export const leave = new NotificationType<{ id: string }>("leave");
@@ -39,7 +41,7 @@ export const progress = new NotificationType<{ id: string; text: string }>("prog
 /** The daemon is leaving on purpose. A connection that closes without it means a crash. */
 export const goodbye = new NotificationType<{ stopped: boolean; successor?: Release }>("goodbye");
 /** From a daemon, or its watchdog, to its successor. */
-export const inherit = new RequestType<OpenLaunches, void, void>("inherit");
+export const inherit = new RequestType<Record<string, Omit<Launch, "home">>, void, void>("inherit");
 export const status = new RequestType<object, DaemonStatus, void>("status");
 export const stop = new RequestType<{ force: boolean }, void, void>("stop");
 

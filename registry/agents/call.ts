@@ -7,6 +7,8 @@ import type { Supervisor } from "./supervisor.ts";
 export interface Call {
   /** The client keeps it when it tries the call again after a lost connection. */
   id: string;
+  /** The id of the turn that the caller means, if it named one. */
+  turn?: number;
   caller: Caller;
   supervisor: Supervisor;
   fleet: Fleet;

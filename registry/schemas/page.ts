@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { agentInput, sendInput } from "./inputs.ts";
-import { prompt, state, word } from "./options.ts";
+import { agentInput } from "./inputs.ts";
+import { state } from "./options.ts";
 import { agent, frame, outcome, usage } from "./results.ts";
 import { reviewed } from "./review.ts";
 
@@ -76,37 +76,6 @@ export const inspected = z.object({ details, frames: z.array(frame), version: z.
 
 export const patch = z.object({ diff: z.string(), notes: strings });
 
-/** `turn` is the one that a message is to steer or interrupt. A batch has no `key`. */
-export const messageInput = z.strictObject({ key: z.string().optional(), turn: z.int().optional(), send: sendInput });
-
-export const planInput = keyedInput.extend({
-  action: z.enum(["stop", "withdraw", "remove", "merge", "commit", "undo", "redo"]),
-  /** For `withdraw`: the waiting message. */
-  turn: z.int().optional(),
-});
-
-/** What an action would touch. */
-export const plan = z.object({
-  /** The turn's number, if it has begun. */
-  turn: z.int().optional(),
-  /** The turn is not the last that ran. */
-  earlier: z.boolean().optional(),
-  /** The message of a turn that has not begun. */
-  message: z.string().optional(),
-  files: strings.optional(),
-  /** Those of the files that change in the user's checkout as well as in the worktree. */
-  merged: strings.optional(),
-  /** Files that stay as they are. */
-  left: strings.optional(),
-  /** The other messages that wait. */
-  waiting: strings.optional(),
-  /** `act` goes ahead only while a new plan has the same stamp. */
-  stamp: z.string(),
-});
-
-export const actInput = planInput.extend({ stamp: z.string(), branch: word.optional(), message: prompt.optional() });
-export const acted = z.object({ said: z.string() });
-
 export type OverviewInput = z.infer<typeof overviewInput>;
 export type OverviewRow = z.infer<typeof overviewRow>;
 export type Overview = z.infer<typeof overview>;
@@ -118,8 +87,3 @@ export type InspectInput = z.infer<typeof inspectInput>;
 export type Details = z.infer<typeof details>;
 export type Inspected = z.infer<typeof inspected>;
 export type Patch = z.infer<typeof patch>;
-export type PlanInput = z.infer<typeof planInput>;
-export type Plan = z.infer<typeof plan>;
-export type ActInput = z.infer<typeof actInput>;
-export type Acted = z.infer<typeof acted>;
-export type MessageInput = z.infer<typeof messageInput>;

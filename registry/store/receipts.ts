@@ -1,7 +1,7 @@
 import { Rows } from "./rows.ts";
 
-/** A client tries again as soon as a daemon is back, unless its machine sleeps. */
-const KEPT_MS = 24 * 3_600_000;
+/** A script that names its calls may be run again long after it was killed. */
+const KEPT_MS = 30 * 24 * 3_600_000;
 
 /** What calls have done, by their ids, so that one that is tried again after a crash does not do it twice. */
 export class ReceiptRows extends Rows {
@@ -15,6 +15,10 @@ export class ReceiptRows extends Rows {
     const sql = `REPLACE INTO receipts SELECT call, ?2, 'true' FROM
            (SELECT call FROM turns WHERE agent = ?1 UNION SELECT record ->> 'call' FROM agents WHERE key = ?1)`;
     this.run(sql, agent, Date.now());
+  }
+
+  delete(call: string): void {
+    this.run("DELETE FROM receipts WHERE call = ?", call);
   }
 
   get<Value>(call: string): Value | undefined {

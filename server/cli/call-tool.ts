@@ -1,7 +1,7 @@
-import type { AgentView, Waited } from "../../registry/schemas/results.ts";
-import { catalog } from "../catalog.ts";
-import { Client } from "../client/client.ts";
-import type { Result } from "../protocol.ts";
+import type { AgentView, StoppedAgent, StoppedAgents } from "../../registry/schemas/results.ts";
+import type { InputOf, OperationName, ResultOf, ToolName } from "../catalog.ts";
+import { catalog, isTool } from "../catalog.ts";
+import { type Answer, Client } from "../client/client.ts";
 import { labelled, lines } from "./facts.ts";
 import { renderers } from "./render.ts";
 import { print, remark, showProgress } from "./terminal.ts";
@@ -9,16 +9,21 @@ import { print, remark, showProgress } from "./terminal.ts";
 /** What shells report for a command that SIGINT ended. */
 const INTERRUPTED = 130;
 
+const unfinished = ({ outcome }: AgentView): boolean => outcome !== undefined && outcome !== "completed";
+const turnFailed = (agent: AgentView): boolean => unfinished(agent) || agent.error !== undefined;
+const notStopped = (result: StoppedAgent | StoppedAgents): boolean =>
+  ("agents" in result ? result.agents : [result]).some(({ error }) => error);
+
 /** Whether a turn that the command waited for did not complete, or something could not be done. */
-function fellShort(name: string, input: Record<string, unknown>, result: Result): boolean {
-  const unfinished = ({ outcome }: AgentView): boolean => outcome !== undefined && outcome !== "completed";
-  if (name === "wait") return (result as Waited).reason !== "finished" || (result as Waited).agents.some(unfinished);
-  if (["stop", "prune", "merge"].includes(name))
-    return [(result.agents ?? result) as AgentView].flat().some(({ error }) => error);
-  if (name === "undo") return result.refused !== undefined;
-  if (catalog[name]?.effect !== "starts" || !(input.initial_prompt ?? input.message ?? result.counts)) return false;
-  return unfinished(result as AgentView) || result.error !== undefined;
-}
+const fellShort: { [Name in ToolName]?: (result: ResultOf<Name>, input: InputOf<Name>) => boolean } = {
+  spawn: (agent, { initial_prompt }) => Boolean(initial_prompt ?? agent.counts) && turnFailed(agent),
+  send: (agent, { message }) => Boolean(message ?? agent.counts) && turnFailed(agent),
+  wait: ({ reason, agents }) => reason !== "finished" || agents.some(unfinished),
+  stop: notStopped,
+  prune: notStopped,
+  merge: ({ agents = [] }) => agents.some(({ error }) => error),
+  undo: ({ refused }) => refused !== undefined,
+};
 
 /** The first Ctrl-C cancels the call, which aborts its turn, and a second one ends the command. */
 function cancelOnInterrupt(): AbortSignal {
@@ -31,18 +36,18 @@ function cancelOnInterrupt(): AbortSignal {
   return interrupt.signal;
 }
 
-export function cancellableCall<Answer = Result>(name: string, input: Record<string, unknown>): Promise<Answer> {
+export function cancellableCall<Name extends OperationName>(name: Name, input: InputOf<Name>): Promise<Answer<Name>> {
   // Leaving a call that only reads cancels nothing.
-  const signal = catalog[name]?.effect === "reads" ? undefined : cancelOnInterrupt();
-  return new Client({ whole: true })
-    .call<Answer>(name, input, { signal, onProgress: showProgress })
+  const signal = isTool(name) && catalog[name].effect === "reads" ? undefined : cancelOnInterrupt();
+  return new Client({ whole: true, showsNotices: true })
+    .call(name, input, { signal, onProgress: showProgress })
     .finally(() => showProgress(""));
 }
 
-export async function callTool(name: string, input: Record<string, unknown>, json: boolean): Promise<void> {
+export async function callTool<Name extends ToolName>(name: Name, input: InputOf<Name>, json: boolean): Promise<void> {
   const result = await cancellableCall(name, input);
-  const rendered = json ? undefined : renderers[name]?.(result as never, input);
+  const rendered = json ? undefined : renderers[name](result, input);
   await print(rendered?.out ?? JSON.stringify(result));
   if (rendered) await remark(lines(rendered.about, labelled("meanwhile", result.notices)));
-  if (fellShort(name, input, result)) process.exitCode ||= 1;
+  if (fellShort[name]?.(result, input)) process.exitCode ||= 1;
 }

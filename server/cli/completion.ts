@@ -4,7 +4,7 @@ import { findProject } from "../../registry/git/project.ts";
 import { storeFile } from "../../registry/schemas/home.ts";
 import { AgentRows } from "../../registry/store/agents.ts";
 import { BatchRows } from "../../registry/store/batches.ts";
-import { findHome } from "../home.ts";
+import { findHome, projectFolder } from "../home.ts";
 
 /** Each script hands the words so far to `deleg8 complete`, and offers files where that has nothing. */
 export const scripts: Record<string, string> = {
@@ -34,7 +34,7 @@ const AGENT_OPTIONS = ["--after", "--fork-from"];
 function agentNames(): string[] {
   try {
     using store = new Database(storeFile(findHome()), { readonly: true });
-    const { root } = findProject(process.env.DELEG8_CWD || ".");
+    const { root } = findProject(projectFolder());
     return [...new BatchRows(store).names(root), ...new AgentRows(store).names(root)];
   } catch {
     return [];

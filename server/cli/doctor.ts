@@ -11,7 +11,7 @@ async function diagnose(): Promise<Diagnosis> {
   const bun: Finding = { name: "bun", state: "ok", version: Bun.version, path: process.execPath };
   const own = { name: "deleg8", version: release.version, path: client.home.root };
   try {
-    const found = await client.call<Diagnosis>("doctor", {});
+    const found = await client.call("doctor", {});
     return { ...found, checks: [{ ...own, state: "ok" }, bun, ...found.checks] };
   } catch (error) {
     return { ready: false, backends: [], checks: [{ ...own, state: "problem", detail: messageOf(error) }, bun] };

@@ -1,7 +1,7 @@
 import { Refusal } from "../../registry/refusal.ts";
-import type { Inspected } from "../../registry/schemas/page.ts";
-import type { Followed, Frame } from "../../registry/schemas/results.ts";
+import type { Frame } from "../../registry/schemas/results.ts";
 import { describeCall, oneLine } from "../../registry/text.ts";
+import type { InputOf } from "../catalog.ts";
 import { Client } from "../client/client.ts";
 import { checkText, evidence, lines, taskText } from "./facts.ts";
 import { printPiece } from "./terminal.ts";
@@ -50,8 +50,7 @@ function narrator(): (frame: Frame) => string {
 }
 
 /** `deleg8 output ID --follow`. Leaving it leaves the agent at work. */
-export async function follow(input: Record<string, unknown>, json: boolean): Promise<void> {
-  const { agent_id, format, jq } = input;
+export async function follow({ agent_id, format, jq, since_seq }: InputOf<"output">, json: boolean): Promise<void> {
   if (jq || (format && format !== "raw"))
     throw new Refusal(
       "invalid_input",
@@ -60,13 +59,8 @@ export async function follow(input: Record<string, unknown>, json: boolean): Pro
     );
   const show = json || format ? (frame: Frame): string => `${JSON.stringify(frame)}\n` : narrator();
   const client = new Client({ whole: true });
-  for (let { since_seq } = input; ; ) {
-    const { frames } = await client.call<Followed>("follow", { agent_id, since_seq });
-    if (frames.length === 0) break;
-    await printPiece(frames.map(show).join(""));
-    since_seq = frames.at(-1)?.seq;
-  }
+  for await (const frames of client.follow({ agent_id, since_seq })) await printPiece(frames.map(show).join(""));
   // A turn that was called off before it began has an outcome and no frames.
-  const { agent } = (await client.call<Inspected>("inspect", { agent_id, before: 0 })).details;
+  const { agent } = (await client.call("inspect", { agent_id, before: 0 })).details;
   if (agent.outcome && agent.outcome !== "completed") process.exitCode = 1;
 }

@@ -1,16 +1,6 @@
-import type { Merged } from "../../registry/schemas/merge.ts";
-import type {
-  AgentList,
-  AgentView,
-  ModelList,
-  Output,
-  StoppedAgent,
-  StoppedAgents,
-  TurnSummary,
-  UndoResult,
-  Waited,
-} from "../../registry/schemas/results.ts";
+import type { AgentView, StoppedAgent, TurnSummary } from "../../registry/schemas/results.ts";
 import { duration, oneLine } from "../../registry/text.ts";
+import type { InputOf, ResultOf, ToolName } from "../catalog.ts";
 import { evidence, facts, labelled, lines, timedNow } from "./facts.ts";
 import { table } from "./terminal.ts";
 import { counted, dotted, harmless, usageText } from "./words.ts";
@@ -29,7 +19,7 @@ const said = (agent: Partial<AgentView>): string =>
   lines(agent.text && `\n${agent.text}`, "data" in agent && `data: ${JSON.stringify(agent.data)}`);
 const whole = (agent: AgentView): string => lines(facts(agent), said(agent));
 
-function merged({ files, commit, note, agents }: Merged): Rendered {
+function merged({ files, commit, note, agents }: ResultOf<"merge">): Rendered {
   if (!agents) return { out: lines(files), about: lines(commit && `commit ${commit}`, note) };
   const about = agents.map(
     (each) => `${each.agent_id}: ${each.error ?? dotted(counted(each.files.length, "file"), each.note)}`,
@@ -37,7 +27,7 @@ function merged({ files, commit, note, agents }: Merged): Rendered {
   return { out: lines(agents.flatMap(({ files }) => files)), about: lines(about, note) };
 }
 
-const undone = ({ files, turn, left, not_restored, refused, note }: UndoResult): Rendered => ({
+const undone = ({ files, turn, left, not_restored, refused, note }: ResultOf<"undo">): Rendered => ({
   out: lines(files),
   about: lines(
     turn && `turn ${turn}`,
@@ -62,8 +52,8 @@ function status(agent: AgentView): Rendered {
 }
 
 function list(
-  { agents, more, usage, usage_today, sessions = [], warnings }: AgentList,
-  { attention }: Record<string, unknown>,
+  { agents, more, usage, usage_today, sessions = [], warnings }: ResultOf<"list">,
+  { attention }: InputOf<"list">,
 ): Rendered {
   const agentRows = agents.map((agent) => {
     const { agent_id, state, outcome, backend, model } = agent;
@@ -112,7 +102,7 @@ function turnSummary(turn: TurnSummary): string {
   );
 }
 
-function outputText(page: Output): string {
+function outputText(page: ResultOf<"output">): string {
   if ("result" in page) return typeof page.result === "string" ? page.result : JSON.stringify(page.result, null, 2);
   if (page.results) return page.results.map(whole).join("\n\n");
   if (page.frames) return lines(page.frames.map((frame) => JSON.stringify(frame)));
@@ -120,17 +110,17 @@ function outputText(page: Output): string {
   return whole(page);
 }
 
-function diff({ diff: out = "", note }: Output): Rendered {
+function diff({ diff: out = "", note }: ResultOf<"output">): Rendered {
   const altered = "Control characters are shown as text, so this will not apply. --json has the exact diff.";
   return { out, about: lines(note, harmless(out) !== out && altered) };
 }
 
-function output(page: Output, { format, jq }: Record<string, unknown>): Rendered {
+function output(page: ResultOf<"output">, { format, jq }: InputOf<"output">): Rendered {
   if (format === "diff" && !jq) return diff(page);
   return { out: outputText(page), about: lines(page.next_seq && `There is more: add --since-seq ${page.next_seq}`) };
 }
 
-function stopped(result: StoppedAgent | StoppedAgents): Rendered {
+function stopped(result: ResultOf<"stop">): Rendered {
   const each = ({
     agent_id,
     state,
@@ -161,11 +151,11 @@ function stopped(result: StoppedAgent | StoppedAgents): Rendered {
   };
 }
 
-function wait({ agents, reason, busy, usage }: Waited): Rendered {
+function wait({ agents, reason, busy, usage }: ResultOf<"wait">): Rendered {
   return { out: agents.map(whole).join("\n\n"), about: dotted(reason, busy && `${busy} still busy`, usageText(usage)) };
 }
 
-function models({ models, more, warnings }: ModelList): Rendered {
+function models({ models, more, warnings }: ResultOf<"models">): Rendered {
   const rows = models.map(({ backend, id, efforts }) => [backend, id, efforts?.join(" ")]);
   return {
     out: table([["BACKEND", "MODEL", "EFFORTS"], ...rows]),
@@ -177,7 +167,7 @@ function models({ models, more, warnings }: ModelList): Rendered {
   };
 }
 
-export const renderers: Record<string, (result: never, input: Record<string, unknown>) => Rendered> = {
+export const renderers: { [Name in ToolName]: (result: ResultOf<Name>, input: InputOf<Name>) => Rendered } = {
   spawn: reply,
   send: reply,
   wait,

@@ -153,6 +153,6 @@ function reportText({ project, since, agents, usage }: Report): string {
 
 export async function report({ since, json }: { since?: string; json?: boolean }): Promise<void> {
   const input = { since: since === undefined ? undefined : sinceOf(since) };
-  const result = await new Client({ whole: true }).call<Report>("report", input);
+  const result = await new Client({ whole: true }).call("report", input);
   await print(json ? JSON.stringify(result) : reportText(result));
 }

@@ -1,4 +1,5 @@
 import type { MergedFinding, Reviewed } from "../../registry/schemas/review.ts";
+import type { InputOf } from "../catalog.ts";
 import { cancellableCall } from "./call-tool.ts";
 import { lines } from "./facts.ts";
 import { print, remark } from "./terminal.ts";
@@ -22,10 +23,10 @@ function reviewText({ verdict, subject, findings, reviewers }: Reviewed): string
   return [head, ...findings.map(findingText)].join("\n\n");
 }
 
-export async function review(input: Record<string, unknown>, json: boolean): Promise<void> {
+export async function review(input: InputOf<"review">, json: boolean): Promise<void> {
   // A review that could not be made must not pass for one that asks for changes.
   process.exitCode = EXIT_CODES.incomplete;
-  const result = await cancellableCall<Reviewed>("review", input);
+  const result = await cancellableCall("review", input);
   await print(json ? JSON.stringify(result) : reviewText(result));
   if (!json) await remark(usageText(result.usage));
   if (process.exitCode === EXIT_CODES.incomplete) process.exitCode = EXIT_CODES[result.verdict];

@@ -2,6 +2,7 @@ import type { Overview } from "../../registry/schemas/page.ts";
 import { oneLine } from "../../registry/text.ts";
 import { atMost } from "../../registry/waiting.ts";
 import { Client, ifNoDaemon } from "../client/client.ts";
+import { projectFolder } from "../home.ts";
 import { print } from "./terminal.ts";
 import { dotted, fleetText, nowText } from "./words.ts";
 
@@ -25,8 +26,8 @@ function summary(view: Overview): string {
 }
 
 export async function statusline(): Promise<void> {
-  const client = new Client({ whole: false, passive: true, folder: await claudesFolder() });
-  const line = client.call<Overview>("overview", { most: MOST_AGENTS }).then(summary, ifNoDaemon);
+  const client = new Client({ passive: true, folder: projectFolder(await claudesFolder()) });
+  const line = client.call("overview", { most: MOST_AGENTS }).then(summary, ifNoDaemon);
   const late = Bun.sleep(PATIENCE_MS).then(() => "the daemon does not answer");
   await print(`deleg8: ${(await Promise.race([line, late])) ?? "nothing running"}`);
 }

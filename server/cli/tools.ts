@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import { Refusal } from "../../registry/refusal.ts";
 import { limits, pastLimit } from "../../registry/schemas/limits.ts";
 import { shellQuote } from "../../registry/text.ts";
-import { type CatalogEntry, catalog } from "../catalog.ts";
+import type { InputOf, ToolName } from "../catalog.ts";
+import { catalog, toolNames } from "../catalog.ts";
 import { argumentFor, optionsFor } from "./fields.ts";
 
 const PROMPTS = ["initial_prompt", "message"];
@@ -49,22 +50,25 @@ async function inputOf(command: Command): Promise<Record<string, unknown>> {
         "Stdin can hold only one of the brief and the items. Give the other as arguments.",
         "each",
       );
-    input.each = (await readStdin()).split(/\r\n?|\n/).filter((line) => line.trim());
+    input.each = (await readStdin())
+      .split(/\r\n?|\n/)
+      .map((line) => line.trim())
+      .filter(Boolean);
   }
   if (promptIsPiped) input[prompt] = await readStdin();
   return input;
 }
 
-async function run(command: Command): Promise<void> {
+async function run(name: ToolName, command: Command): Promise<void> {
   const { json, follow, ...input } = await inputOf(command);
-  if (follow) await (await import("./follow.ts")).follow(input, json === true);
-  else await (await import("./call-tool.ts")).callTool(command.name(), input, json === true);
+  if (follow) await (await import("./follow.ts")).follow(input as InputOf<"output">, json === true);
+  else await (await import("./call-tool.ts")).callTool(name, input, json === true);
 }
 
 /** Makes each tool a subcommand. */
 export function addTools(program: Command): void {
-  for (const [name, { tool, description, inputSchema }] of Object.entries<CatalogEntry>(catalog)) {
-    if (!tool) continue;
+  for (const name of toolNames) {
+    const { tool, description, inputSchema } = catalog[name];
     const command = program.command(name).description(description).summary(tool.summary);
     for (const [field, schema] of Object.entries(inputSchema.properties)) {
       if (!tool.positional.includes(field)) {
@@ -80,7 +84,7 @@ export function addTools(program: Command): void {
       if (isPrompt) command.allowExcessArguments();
     }
     if (name === "output") command.option("-f, --follow", "Stream the transcript until the agent has finished");
-    command.option("--json", "Print the result as JSON").action(() => run(command));
+    command.option("--json", "Print the result as JSON").action(() => run(name, command));
     withExample(command, tool.example);
   }
 }

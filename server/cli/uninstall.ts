@@ -49,11 +49,10 @@ function clearHome(home: Home): string[] {
 
 async function uninstall(yes: boolean): Promise<Removal> {
   // A call resumes its project's waiting turns and reaps its agents, so this one comes from no project.
-  delete process.env.DELEG8_CWD;
   const client = new Client({ whole: true, folder: "/" });
   const { home } = client;
   const used = existsSync(storeFile(home));
-  const { agents } = used ? await client.call<UninstallResult>("uninstall", { yes }) : { agents: [] };
+  const { agents } = used ? await client.call("uninstall", { yes }) : { agents: [] };
   if (!yes || agents.some(({ error }) => error)) return { home: home.root, agents, removed: false };
 
   await stopDaemon(false);

@@ -5,7 +5,7 @@ import { Client } from "../client/client.ts";
  * never does, so a view that is left open does not undo `deleg8 daemon stop`.
  */
 export async function viewer(): Promise<{ acting: Client; looking: Client }> {
-  const acting = new Client({ whole: false });
+  const acting = new Client({ whole: true });
   await acting.call("attend", {});
-  return { acting, looking: new Client({ whole: false, passive: true }) };
+  return { acting, looking: new Client({ passive: true }) };
 }

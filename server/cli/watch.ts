@@ -11,7 +11,7 @@ const MOST_AGENTS = 1000;
 const TICK_MS = 1000;
 
 function next(client: Client, after: Overview | undefined): Promise<Overview> {
-  return client.call<Overview>("overview", { seen: after?.version, most: MOST_AGENTS });
+  return client.call("overview", { seen: after?.version, most: MOST_AGENTS });
 }
 
 const doing = (agent: OverviewRow): string => nowText(agent) || (agent.outcome ?? "");

@@ -7,9 +7,9 @@ import { takeLock } from "../lock.ts";
 import { Client, ifNoDaemon } from "./client.ts";
 
 /** Asks the daemon or, with none running, the store. Never starts the daemon, and uses up no notice. */
-export async function whatNeedsUser(folder = "."): Promise<Attention["agents"]> {
-  const client = new Client({ whole: false, folder, passive: true });
-  const answer = await client.call<Attention>("attention", {}).catch(ifNoDaemon);
+export async function whatNeedsUser(folder: string): Promise<Attention["agents"]> {
+  const client = new Client({ folder, passive: true });
+  const answer = await client.call("attention", {}).catch(ifNoDaemon);
   if (answer) return answer.agents;
   const file = storeFile(client.home);
   if (!existsSync(file)) return [];
@@ -19,7 +19,7 @@ export async function whatNeedsUser(folder = "."): Promise<Attention["agents"]> 
   if (!lock) return [];
   const store = new Store(file);
   try {
-    return new Needs(store, hasUnmergedWork).names(findProject(process.env.DELEG8_CWD || folder).root).agents;
+    return new Needs(store, hasUnmergedWork).names(findProject(folder).root).agents;
   } finally {
     store.close();
   }

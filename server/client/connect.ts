@@ -18,6 +18,8 @@ const TRY_MS = 20;
 /** Agents run in their callers' environments, so the daemon gets none of its starter's keys. */
 const DAEMONS_OWN = ["HOME", "PATH", "TZ", "TMPDIR", "DELEG8_LINGER_MS"];
 
+export type Connection = MessageConnection & { socket: Socket };
+
 /** The caller still has to `listen`. */
 export function overSocket(socket: Socket): MessageConnection {
   const reader = new SocketMessageReader(socket);
@@ -30,7 +32,7 @@ export function overSocket(socket: Socket): MessageConnection {
 }
 
 /** A connection to the daemon that is running, if one is. */
-export async function reach(home: Home): Promise<MessageConnection | undefined> {
+export async function reach(home: Home): Promise<Connection | undefined> {
   const socket = createConnection(controlSocket(home));
   try {
     await once(socket, "connect");
@@ -39,7 +41,7 @@ export async function reach(home: Home): Promise<MessageConnection | undefined> 
   }
   const connection = overSocket(socket);
   connection.listen();
-  return connection;
+  return Object.assign(connection, { socket });
 }
 
 async function startDaemon(home: Home, { command }: Release): Promise<void> {
@@ -60,7 +62,7 @@ async function startDaemon(home: Home, { command }: Release): Promise<void> {
 }
 
 /** A connection to the daemon, which is started from `release` if none is running. */
-export async function connect(home: Home, release: Release): Promise<MessageConnection> {
+export async function connect(home: Home, release: Release): Promise<Connection> {
   for (let tries = 0, deadline = Date.now() + START_MS; Date.now() < deadline; tries++) {
     const connection = await reach(home);
     if (connection) return connection;

@@ -3,7 +3,6 @@ import { findProject } from "../../registry/git/project.ts";
 import { hasEnded } from "../../registry/processes/ended.ts";
 import type { Window } from "../../registry/schemas/caller.ts";
 import { type Home, storeFile } from "../../registry/schemas/home.ts";
-import type { Woken } from "../../registry/schemas/results.ts";
 import { Store } from "../../registry/store/store.ts";
 import { takeLock } from "../lock.ts";
 import { Client, NoDaemon } from "./client.ts";
@@ -34,14 +33,14 @@ function takeStored(home: Home, project: string): string[] | undefined {
 }
 
 /** The next notices for this process's parent, or none if it has nothing under way. Never starts the daemon. */
-export async function awaitNotices(folder = "."): Promise<string[]> {
-  const client = new Client({ whole: false, folder, passive: true });
-  const { root } = findProject(process.env.DELEG8_CWD || folder);
+export async function awaitNotices(folder: string): Promise<string[]> {
+  const client = new Client({ folder, passive: true });
+  const { root } = findProject(folder);
   for (let tries = 0; tries < TRIES; tries++) {
     try {
       await client.connection();
       tries = 0;
-      return (await client.call<Woken>("wake", {})).notices;
+      return (await client.call("wake", {})).notices;
     } catch (error) {
       if (!(error instanceof NoDaemon)) throw error;
     }

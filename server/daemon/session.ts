@@ -6,18 +6,22 @@ import type { Supervisor } from "../../registry/agents/supervisor.ts";
 import { agentEnvironment } from "../../registry/config/environment.ts";
 import { findProject } from "../../registry/git/project.ts";
 import { log } from "../../registry/log.ts";
+import { refuseIfMovedOn } from "../../registry/operations/plans.ts";
 import { daemonTag, findTagged } from "../../registry/processes/tags.ts";
 import { messageOf, problemOf, Refusal } from "../../registry/refusal.ts";
 import { type Caller, caller as callerSchema } from "../../registry/schemas/caller.ts";
 import { parse } from "../../registry/schemas/parse.ts";
+import { type Conditions, conditions } from "../../registry/schemas/plans.ts";
 import type { Problem } from "../../registry/schemas/problems.ts";
 import { learnSecrets, redact, redactAll } from "../../registry/secrets.ts";
 import { explained } from "../../registry/store/database.ts";
 import { inBrief, isOrphan, take } from "../../registry/views/notices.ts";
 import { atMost } from "../../registry/waiting.ts";
 import { overSocket } from "../client/connect.ts";
-import { type Operation, operations } from "../operations.ts";
+import { type Operation, type OperationName, operations, type ParsedInputOf, tools } from "../operations.ts";
 import * as protocol from "../protocol.ts";
+import { dryRuns, handlers } from "./handlers.ts";
+import { once } from "./repeats.ts";
 
 const PROGRESS_MS = 1000;
 const FAREWELL_MS = 1000;
@@ -26,7 +30,7 @@ const NO_ANSWER = new Promise<never>(() => {});
 
 interface CallInProgress {
   id: string;
-  operation: Operation;
+  effect: Operation["effect"];
   /** Stops waiting for it, and cancels nothing. */
   leave(): void;
   call?: Call;
@@ -48,6 +52,7 @@ export class Session {
   readonly #connection: MessageConnection;
   readonly #closed = new AbortController();
   #caller?: Caller;
+  #showsNotices = true;
   #isAgent?: Promise<boolean>;
 
   constructor(
@@ -57,7 +62,8 @@ export class Session {
     const connection = overSocket(socket);
     this.#connection = connection;
     socket.on("close", () => this.#closed.abort());
-    connection.onNotification(protocol.hello, ({ release, ...rest }) => {
+    connection.onNotification(protocol.hello, ({ release, showsNotices = true, ...rest }) => {
+      this.#showsNotices = showsNotices;
       const caller = parse(callerSchema, rest, "hello");
       learnSecrets(caller.env);
       this.#caller = { ...caller, env: agentEnvironment(caller.env) };
@@ -77,7 +83,7 @@ export class Session {
 
   /** Whether a call is part-way through a change, as opposed to reading or waiting for a turn. */
   get changing(): boolean {
-    return [...this.calls].some(({ operation, call }) => operation.effect !== "reads" && !call?.progress);
+    return [...this.calls].some(({ effect, call }) => effect !== "reads" && !call?.progress);
   }
 
   async close(farewell: { stopped: boolean; successor?: protocol.Release }): Promise<void> {
@@ -114,11 +120,14 @@ export class Session {
     return this.#isAgent;
   }
 
-  async #call({ operation: name, input, id }: protocol.Request, token: CancellationToken): Promise<protocol.Result> {
-    const operation = Object.hasOwn(operations, name) ? operations[name] : undefined;
-    if (!operation || !this.#caller)
+  async #call(request: protocol.Request, token: CancellationToken): Promise<protocol.Result> {
+    const { operation: name, id } = request;
+    if (!isOperation(name) || !this.#caller)
       throw new Refusal("not_found", `This daemon has no operation ${name}. See \`deleg8 daemon status\`.`, name);
-    const parsed = parse(operation.input, input, name);
+    const { dry_run, expect, ...rest } = Object(request.input);
+    const given = parse(conditions, { dry_run, expect }, name);
+    const input = parse(operations[name].input, rest, name);
+    const effect = given.dry_run ? "reads" : operations[name].effect;
     const { supervisor } = this.daemon;
     const caller = { ...this.#caller, folder: realFolder(this.#caller.folder) };
     const fleet = supervisor.fleetAt(findProject(caller.folder).root);
@@ -134,7 +143,7 @@ export class Session {
     token.onCancellationRequested(abort);
     if (token.isCancellationRequested) abort();
     if (this.#closed.signal.aborted) leave();
-    const entry: CallInProgress = { id, operation, leave };
+    const entry: CallInProgress = { id, effect, leave };
     const reporter = setInterval(() => {
       const text = !lose.signal.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
       if (text) this.#connection.sendNotification(protocol.progress, { id, text }).catch(() => {});
@@ -143,13 +152,14 @@ export class Session {
     this.calls.add(entry);
     supervisor.changes.announce();
     try {
-      if (operation.effect !== "reads") await this.#refuseAgents();
+      if (effect !== "reads") await this.#refuseAgents();
       const configProblem = await supervisor.enter(fleet, caller);
       // Finding out means reading the process table, so it is skipped when the call cannot meet a notice.
       const mayMeetNotices = name === "wait" || name === "wake" || fleet.store.notices.of(fleet.root).length > 0;
       const fromAgent = mayMeetNotices && (await this.#fromAgent());
-      entry.call = {
+      const call: Call = {
         id,
+        turn: given.expect?.turn,
         caller,
         supervisor,
         fleet,
@@ -158,8 +168,9 @@ export class Session {
         cancelled: cancel.signal,
         gone: lose.signal,
       };
-      const result = await once(operation, entry.call, parsed);
-      const notices = operation.tool ? inBrief(take(entry.call, isOrphan)) : [];
+      entry.call = call;
+      const result = await once(call, { ...request, input }, effect, () => run(name, call, input, given));
+      const notices = name in tools && this.#showsNotices ? inBrief(take(call, isOrphan)) : [];
       return notices.length ? { ...result, notices } : result;
     } finally {
       clearInterval(reporter);
@@ -170,16 +181,30 @@ export class Session {
   }
 }
 
-/** A change that was made but never answered gives the same answer when it is tried again. */
-async function once(operation: Operation, call: Call, input: Record<string, unknown>): Promise<protocol.Result> {
-  const { store } = call.fleet;
-  const remembered = operation.effect === "changes";
-  const earlier = remembered && store.receipts.get<protocol.Result>(call.id);
-  if (earlier) return earlier;
-  const result = (await operation.run(call, input)) as protocol.Result;
-  if (remembered) store.ifRoom(() => store.receipts.put(call.id, result));
-  return result;
+/** Runs the call if what its caller expects still holds, or else only its dry run. */
+async function run<Name extends OperationName>(
+  name: Name,
+  call: Call,
+  input: ParsedInputOf<Name>,
+  { dry_run, expect: { key, turn, version } = {} }: Conditions,
+): Promise<protocol.Result> {
+  if (key || turn) refuseIfMovedOn(call, Object(input).agent_id, key);
+  if (dry_run || version !== undefined) {
+    const plan = await dryRuns[name]?.(call, input);
+    if (!plan)
+      throw new Refusal(
+        "invalid_input",
+        `${name} has no dry run. These have one: ${Object.keys(dryRuns).join(", ")}.`,
+        "dry_run",
+      );
+    if (dry_run) return { ...plan };
+    if (plan.version !== version)
+      throw new Refusal("outdated", "Nothing was done: the agent has moved on since you looked. Look, and try again.");
+  }
+  return handlers[name](call, input);
 }
+
+const isOperation = (name: string): name is OperationName => Object.hasOwn(operations, name);
 
 function refused(refusal: Refusal): ResponseError<Problem> {
   return new ResponseError(protocol.REFUSED, redact(refusal.message), redactAll(problemOf(refusal)));

@@ -5,9 +5,11 @@ import { messageOf, Refusal } from "../../registry/refusal.ts";
 import { parse } from "../../registry/schemas/parse.ts";
 import { type Client, NoDaemon } from "../client/client.ts";
 
-const LOOKS = ["ping", "overview", "timeline", "inspect", "patch", "page plan"] as const;
-const ACTS = ["attend", "page send", "page act"] as const;
-const request = z.strictObject({ operation: z.enum([...LOOKS, ...ACTS]), input: z.unknown(), id: z.uuid().optional() });
+const request = z.strictObject({
+  operation: z.enum(["overview", "timeline", "inspect", "patch", "attend", "send", "stop", "merge", "undo"]),
+  input: z.looseObject({}),
+  id: z.uuid().optional(),
+});
 const SHEETS = ["base.css", "fleet.css", "pane.css"];
 
 const HEADERS = {
@@ -46,10 +48,10 @@ function whyRefused(http: Request, port: number, token: string): string | undefi
 async function call(http: Request, { acting, looking }: Clients): Promise<Response> {
   try {
     const { operation, input, id } = parse(request, await http.json(), "request");
-    // Closing a tab cancels the calls that only read, and never a turn.
-    const result = LOOKS.some((look) => look === operation)
-      ? await looking.call(operation === "ping" ? "attend" : operation, input, { signal: http.signal })
-      : await acting.call(operation, input, { id });
+    // Only a call with an id may start the daemon. Closing a tab cancels the others, and so never a turn.
+    const result = await (id
+      ? acting.call(operation, input, { id })
+      : looking.call(operation, input, { signal: http.signal }));
     return respond(200, JSON.stringify(result), "application/json");
   } catch (error) {
     return respond(error instanceof NoDaemon ? 503 : 400, messageOf(error));

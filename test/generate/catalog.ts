@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { operations } from "../../server/operations.ts";
+import { tools } from "../../server/operations.ts";
 
 /** Bounds, patterns and unknown keys are left to the daemon's errors, which say more in less of the orchestrator's context. */
 const LEFT_OUT = new Set([
@@ -22,7 +22,7 @@ function inputSchema(input) {
 }
 
 export function catalogText() {
-  const rows = Object.entries(operations).map(([name, { description, effect, tool, input }]) => {
+  const rows = Object.entries(tools).map(([name, { description, effect, tool, input }]) => {
     const entry = { description, effect, tool, inputSchema: inputSchema(input) };
     return `  ${JSON.stringify(name)}: ${JSON.stringify(entry)}`;
   });

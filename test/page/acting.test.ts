@@ -129,7 +129,7 @@ test("a message whose answer is lost runs once, however often it is sent", async
   await spawn("once", "Hello");
   const page = await ui.open();
   await page.route(/call/, async (route) => {
-    if (route.request().postDataJSON().operation !== "page send") return route.continue();
+    if (route.request().postDataJSON().operation !== "send") return route.continue();
     await route.fetch({ headers: { origin: ui.url.origin } });
     await route.abort();
   });

@@ -1,7 +1,8 @@
 import { batch, computed, type Signal, signal } from "@preact/signals";
 import { messageOf } from "../../../registry/refusal.ts";
-import type { Details, Inspected, OverviewRow, Patch, TimelineEvent } from "../../../registry/schemas/page.ts";
+import type { Details, OverviewRow, Patch, TimelineEvent } from "../../../registry/schemas/page.ts";
 import type { Frame } from "../../../registry/schemas/results.ts";
+import type { InputOf } from "../../catalog.ts";
 import { call, change, NoAnswer } from "./api.ts";
 import { lastTurnMs, spansOf } from "./spans.ts";
 import { pageWords } from "./wording.ts";
@@ -31,7 +32,7 @@ export class AgentState {
   readonly frames = signal<Frame[]>([]);
   readonly patch = signal<Patch>();
   readonly draft = signal<Draft>({ text: "" });
-  readonly mode = computed(() => {
+  readonly mode = computed((): InputOf<"send">["mode"] => {
     const { mode } = this.draft.value;
     const { state, turn } = this.row.value;
     return mode && state === "running" && mode.turn === turn ? mode.name : "queue";
@@ -45,7 +46,7 @@ export class AgentState {
   /** The reader is at the transcript's end. */
   following = true;
   /** The last message to which no answer came. Sent again under its id, it cannot run twice. */
-  #unanswered?: { id: string; draft: Draft; input: object };
+  #unanswered?: { id: string; draft: Draft; mode: InputOf<"send">["mode"] };
 
   constructor(
     row: OverviewRow,
@@ -76,7 +77,7 @@ export class AgentState {
   async follow(signal: AbortSignal): Promise<void> {
     for (let seen: string | undefined; ; ) {
       const input = { ...this.address, seen, after: this.frames.peek().at(-1)?.seq };
-      const { details, frames, version }: Inspected = await call("inspect", input, { signal });
+      const { details, frames, version } = await call("inspect", input, { signal });
       seen = version;
       batch(() => {
         this.details.value = details;
@@ -96,23 +97,29 @@ export class AgentState {
 
   async fillGap(before: number): Promise<void> {
     const after = this.frames.peek().findLast(({ seq }) => seq < before)?.seq;
-    const { frames } = await call<Inspected>("inspect", { ...this.address, after, before });
+    const { frames } = await call("inspect", { ...this.address, after, before });
     const all = new Map([...this.frames.peek(), ...frames].map((frame) => [frame.seq, frame]));
     this.frames.value = [...all.values()].sort((a, b) => a.seq - b.seq);
   }
 
   async readDiff(signal: AbortSignal): Promise<void> {
-    this.patch.value = await call<Patch>("patch", this.address, { signal });
+    this.patch.value = await call("patch", this.address, { signal });
   }
 
   async send(): Promise<void> {
     const draft = this.draft.peek();
     if (this.sending.peek() || !draft.text.trim()) return;
-    const attempt = this.#unanswered?.draft === draft ? this.#unanswered : this.#attempt(draft);
+    const attempt =
+      this.#unanswered?.draft === draft ? this.#unanswered : { id: crypto.randomUUID(), draft, mode: this.mode.peek() };
+    const { id, mode } = attempt;
+    const { text: message, allow, sync, usd } = draft;
+    const { agent_id, key } = this.address;
+    const extras = { allow: allow?.length ? allow : undefined, sync, budget: usd ? { usd: Number(usd) } : undefined };
+    const turn = mode === "queue" ? undefined : draft.mode?.turn;
     this.sending.value = true;
     this.said.value = undefined;
     try {
-      await change("page send", attempt.input, attempt.id);
+      await change("send", { agent_id, message, mode, background: true, ...extras }, { key, turn }, id);
       this.draft.value = { text: "" };
       this.following = true;
     } catch (error) {
@@ -121,20 +128,5 @@ export class AgentState {
       this.refuse(error instanceof NoAnswer ? unknown : error);
     }
     this.sending.value = false;
-  }
-
-  #attempt(draft: Draft): { id: string; draft: Draft; input: object } {
-    const { text, allow, sync, usd } = draft;
-    const { agent_id, key } = this.address;
-    const budget = usd ? { usd: Number(usd) } : undefined;
-    const send = {
-      agent_id,
-      message: text,
-      mode: this.mode.peek(),
-      allow: allow?.length ? allow : undefined,
-      sync,
-      budget,
-    };
-    return { id: crypto.randomUUID(), draft, input: { key, turn: draft.mode?.turn, send } };
   }
 }

@@ -1,3 +1,5 @@
+import type { Expected, Plan } from "../../../registry/schemas/plans.ts";
+import type { HasDryRun, InputOf, OperationName, ResultOf } from "../../catalog.ts";
 import { harmless } from "../../cli/words.ts";
 
 export class DaemonAway extends Error {}
@@ -13,11 +15,16 @@ interface Options {
   signal?: AbortSignal;
   /** A second call with the same id joins the first, and does not do its work again. */
   id?: string;
+  expect?: Expected;
 }
 
 /** Calls one of the daemon's operations, through the command that serves the page. */
-export async function call<Result>(operation: string, input: object, { signal, id }: Options = {}): Promise<Result> {
-  const body = JSON.stringify({ operation, input, id });
+async function request<Result>(
+  operation: string,
+  input: object,
+  { signal, id, expect }: Options = {},
+): Promise<Result> {
+  const body = JSON.stringify({ operation, input: { ...input, expect }, id });
   const [status, text] = await fetch(`call${location.search}`, { method: "POST", body, signal })
     .then(async (response) => [response.status, await response.text()] as const)
     .catch(() =>
@@ -29,11 +36,26 @@ export async function call<Result>(operation: string, input: object, { signal, i
   return JSON.parse(text, (_, value) => (typeof value === "string" ? harmless(value) : value));
 }
 
+export const call: <Name extends OperationName>(
+  name: Name,
+  input: InputOf<Name>,
+  options?: Options,
+) => Promise<ResultOf<Name>> = request;
+
+export function dryRun<Name extends HasDryRun>(name: Name, input: InputOf<Name>, expect: Expected): Promise<Plan> {
+  return request(name, { ...input, dry_run: true }, { expect });
+}
+
 /** For a call that changes something. If its answer is lost, it asks again under the same id. */
-export async function change<Result>(operation: string, input: object, id: string): Promise<Result> {
+export async function change<Name extends OperationName>(
+  name: Name,
+  input: InputOf<Name>,
+  expect?: Expected,
+  id: string = crypto.randomUUID(),
+): Promise<ResultOf<Name>> {
   for (let tries = 1; ; tries++) {
     try {
-      return await call(operation, input, { id });
+      return await call(name, input, { id, expect });
     } catch (error) {
       if (!(error instanceof NoAnswer) || tries === TRIES) throw error;
       await pause(RETRY_MS);

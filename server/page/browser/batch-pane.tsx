@@ -23,7 +23,7 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
   } = Object.groupBy(members, ({ row }) => row.value.needs ?? "");
   const reasons = Map.groupBy([...question, ...failed, ...held], (agent) => wordsOf(agent).news);
   const retry = (): Promise<void> =>
-    change("page send", { send: { agent_id: name } }, crypto.randomUUID())
+    change("send", { agent_id: name, background: true })
       .then(
         () => "",
         (error) => pageWords(messageOf(error)),
@@ -67,12 +67,12 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
           <b>Asked, of {members[0]?.address.agent_id}</b>
           <p>{members[0]?.row.value.task}</p>
         </div>
-        {[...reasons].slice(0, MOST_REASONS).map(([why, [first, ...alike]]) => (
+        {[...reasons].slice(0, MOST_REASONS).map(([why, [first, ...others]]) => (
           <div key={why} class={`callout ${first?.row.value.needs === "failed" ? "bad" : "waiting"}`}>
             <span>{why}</span>
             <button type="button" onClick={() => choose(first?.key)}>
               {first?.address.agent_id}
-              {alike.length > 0 && ` and ${alike.length} more`}
+              {others.length > 0 && ` and ${others.length} more`}
             </button>
           </div>
         ))}

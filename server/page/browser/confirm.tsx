@@ -2,15 +2,16 @@ import { signal } from "@preact/signals";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../../../registry/refusal.ts";
-import type { Acted, Plan, PlanInput } from "../../../registry/schemas/page.ts";
+import type { Plan } from "../../../registry/schemas/plans.ts";
 import { oneLine } from "../../../registry/text.ts";
 import { counted } from "../../cli/words.ts";
+import { ACTIONS } from "./actions.ts";
 import type { AgentState } from "./agent-state.ts";
-import { call, change, NoAnswer } from "./api.ts";
+import { NoAnswer } from "./api.ts";
 import { chosenAgent } from "./fleet-state.ts";
 import { Path } from "./parts.tsx";
 
-type PageAction = PlanInput["action"];
+type PageAction = keyof typeof ACTIONS;
 
 interface Question {
   action: PageAction;
@@ -21,32 +22,6 @@ interface Question {
 
 const MOST_LISTED = 200;
 
-/** The button, the question, and what follows from it. */
-const WORDS: Record<PageAction, (name: string, plan: Plan) => [button: string, title: string, effect: string]> = {
-  stop: (name, { turn }) =>
-    turn
-      ? ["Stop", `Stop turn ${turn} of ${name}?`, "It keeps its edits and its conversation."]
-      : ["Stop", `Call off the waiting turn of ${name}?`, "This message will not run."],
-  withdraw: (name) => ["Withdraw", `Withdraw this message to ${name}?`, "It will not run."],
-  remove: (name, { turn }) => [
-    "Remove",
-    turn ? `Stop turn ${turn} of ${name}, and remove it?` : `Remove ${name}?`,
-    "Its transcript goes. Its edits stay, and unmerged work is kept on a branch.",
-  ],
-  merge: (name) => ["Merge", `Merge the work of ${name}?`, "It comes into your files, uncommitted."],
-  commit: (name) => [
-    "Commit",
-    `Merge the work of ${name} to a branch?`,
-    "Your files stay as they are, and nothing is pushed.",
-  ],
-  undo: (name, { turn, earlier }) => [
-    "Undo",
-    `Undo turn ${turn} of ${name}?`,
-    `${earlier ? "That is not its last turn: no later one has changes to take back. " : ""}Redo brings it back.`,
-  ],
-  redo: (name, { turn }) => ["Redo", `Bring back turn ${turn} of ${name}?`, "This takes the last undo back."],
-};
-
 const question = signal<Question>();
 
 /** Finds out what the action would touch, and asks the user about exactly that. */
@@ -55,7 +30,7 @@ export async function ask(action: PageAction, agents: AgentState[], turn?: numbe
   const plans: Question["plans"] = [];
   for (const agent of agents) {
     agent.said.value = undefined;
-    await call<Plan>("page plan", { ...agent.address, action, turn }).then(
+    await ACTIONS[action].plan(agent.address.agent_id, { key: agent.key, turn }).then(
       (plan) => plans.push({ agent, plan }),
       (error) => agent.refuse(error),
     );
@@ -67,8 +42,8 @@ async function carryOut({ action, turn, plans }: Question, fields: object): Prom
   for (const { agent, plan } of plans) {
     agent.said.value = { text: "Working on it…" };
     try {
-      const input = { ...agent.address, action, turn, stamp: plan.stamp, ...fields };
-      agent.said.value = { text: (await change<Acted>("page act", input, crypto.randomUUID())).said };
+      const { agent_id, key } = agent.address;
+      agent.said.value = { text: await ACTIONS[action].run(agent_id, { key, turn }, plan, fields) };
     } catch (error) {
       agent.refuse(
         error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : messageOf(error),
@@ -103,7 +78,7 @@ function Dialog({ asked }: { asked: Question }): VNode {
   const [{ agent, plan }] = plans as [Question["plans"][number]];
   const { agent_id, batch, task = "" } = agent.row.peek();
   const isOne = plans.length === 1;
-  const [button, title, effect] = WORDS[action](isOne ? agent_id : `${plans.length} agents of ${batch}`, plan);
+  const [title, effect] = ACTIONS[action].ask(isOne ? agent_id : `${plans.length} agents of ${batch}`, plan);
   const all = (list: "files" | "merged" | "left" | "waiting"): string[] =>
     plans.flatMap(({ plan }) => plan[list] ?? []);
   const merged = new Set(all("merged"));
@@ -158,7 +133,7 @@ function Dialog({ asked }: { asked: Question }): VNode {
             Cancel
           </button>
           <button type="submit" class="primary">
-            {button}
+            {ACTIONS[action].button}
           </button>
         </footer>
       </form>

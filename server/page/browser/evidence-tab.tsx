@@ -23,10 +23,10 @@ function Group({ title, items = [] }: { title: string; items?: ComponentChild[] 
 export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
   if (!agent.details.value) return null;
   const { agent: view, undone, worktree, can } = agent.details.value;
-  const fate = view.state === "running" || !worktree ? "" : can.merge ? "unmerged" : "merged";
+  const mergeState = view.state === "running" || !worktree ? "" : can.merge ? "unmerged" : "merged";
   const files = view.changed_files?.map((file) => (
     <span key={file}>
-      <Path path={file} /> <span class="tag">{undone.includes(file) ? "undone" : fate}</span>
+      <Path path={file} /> <span class="tag">{undone.includes(file) ? "undone" : mergeState}</span>
     </span>
   ));
   const tasks = view.tasks?.map(({ label, status, note }) => dotted(label, spaced(status), note));

@@ -1,6 +1,5 @@
 import { computed, effect, signal } from "@preact/signals";
 import { messageOf } from "../../../registry/refusal.ts";
-import type { Overview, Timeline } from "../../../registry/schemas/page.ts";
 import { call, DaemonAway, pause } from "./api.ts";
 import { chosenAgent, takeIn } from "./fleet-state.ts";
 
@@ -27,7 +26,7 @@ export const trouble = computed(() => {
 /** From this call on, `deleg8 ui` also starts the daemon again after a crash. */
 export async function startDaemon(): Promise<void> {
   startFailure.value = "";
-  await call("attend", {}).catch((error) => {
+  await call("attend", {}, { id: crypto.randomUUID() }).catch((error) => {
     startFailure.value = messageOf(error);
   });
 }
@@ -45,8 +44,8 @@ let newestEvent = 0;
 async function followFleet(signal: AbortSignal): Promise<void> {
   try {
     for (let seen: string | undefined; ; ) {
-      const view: Overview = await call("overview", { seen, most: MOST_AGENTS, whole: true }, { signal });
-      const { moments } = await call<Timeline>("timeline", { since: newestEvent }, { signal });
+      const view = await call("overview", { seen, most: MOST_AGENTS, whole: true }, { signal });
+      const { moments } = await call("timeline", { since: newestEvent }, { signal });
       newestEvent = moments.at(-1)?.at ?? newestEvent;
       takeIn(view, moments);
       seen = view.version;
@@ -63,7 +62,7 @@ async function listen(signal: AbortSignal): Promise<void> {
   const alarm = setTimeout(() => {
     silent.value = true;
   }, SILENT_MS);
-  await call("ping", {}, { signal }).finally(() => clearTimeout(alarm));
+  await call("attend", {}, { signal }).finally(() => clearTimeout(alarm));
   silent.value = false;
   now.value = Date.now();
 }

@@ -1,0 +1,99 @@
+import type { Expected, Plan } from "../../../registry/schemas/plans.ts";
+import type { HasDryRun, InputOf, ResultOf } from "../../catalog.ts";
+import { counted } from "../../cli/words.ts";
+import { change, dryRun } from "./api.ts";
+
+/** The buttons that ask first. Each is one tool: its dry run fills the dialog, and its version guards the real call. */
+
+interface Action {
+  button: string;
+  /** The question, and what follows from it. */
+  ask(name: string, plan: Plan): [title: string, effect: string];
+  plan(agent_id: string, expect: Expected): Promise<Plan>;
+  /** Gives what happened, in words. `fields` are those of the dialog's form. */
+  run(agent_id: string, expect: Expected, plan: Plan, fields: object): Promise<string>;
+}
+
+function calling<Name extends HasDryRun>(
+  tool: Name,
+  input: Omit<InputOf<Name>, "agent_id">,
+  tell: (result: ResultOf<Name>, plan: Plan, fields: { branch?: string }) => string,
+): Pick<Action, "plan" | "run"> {
+  const inputFor = (agent_id: string, fields = {}): InputOf<Name> =>
+    ({ ...input, ...fields, agent_id }) as InputOf<Name>;
+  return {
+    plan: (agent_id, expect) => dryRun(tool, inputFor(agent_id), expect),
+    run: async (agent_id, expect, plan, fields) =>
+      tell(await change(tool, inputFor(agent_id, fields), { ...expect, version: plan.version }), plan, fields),
+  };
+}
+
+const endTurn = calling("stop", { remove: false }, (result, { turn, waiting }) => {
+  if ("outcome" in result && result.outcome !== "aborted")
+    return `Nothing was stopped: the turn had just ended, as ${result.outcome}.`;
+  if (!turn) return "The message was withdrawn, and never ran.";
+  return `Turn ${turn} was stopped.${waiting?.length ? " The next message goes ahead." : ""}`;
+});
+
+const merge = calling("merge", {}, ({ files = [], commit, note = "" }, _plan, { branch }) => {
+  if (files.length === 0) return note;
+  const what = counted(files.length, "file");
+  return commit ? `Committed ${what} to ${branch}, as ${commit.slice(0, 10)}.` : `Merged ${what}. ${note}`.trim();
+});
+
+export const ACTIONS = {
+  stop: {
+    button: "Stop",
+    ask: (name, { turn }) =>
+      turn
+        ? [`Stop turn ${turn} of ${name}?`, "It keeps its edits and its conversation."]
+        : [`Call off the waiting turn of ${name}?`, "This message will not run."],
+    ...endTurn,
+  },
+  withdraw: {
+    button: "Withdraw",
+    ask: (name) => [`Withdraw this message to ${name}?`, "It will not run."],
+    ...endTurn,
+  },
+  remove: {
+    button: "Remove",
+    ask: (name, { turn }) => [
+      turn ? `Stop turn ${turn} of ${name}, and remove it?` : `Remove ${name}?`,
+      "Its transcript goes. Its edits stay, and unmerged work is kept on a branch.",
+    ],
+    ...calling("stop", {}, (result) =>
+      "dropped" in result && result.dropped
+        ? `Removed. ${counted(result.dropped, "waiting message")} never ran.`
+        : "Removed.",
+    ),
+  },
+  merge: {
+    button: "Merge",
+    ask: (name) => [`Merge the work of ${name}?`, "It comes into your files, uncommitted."],
+    ...merge,
+  },
+  commit: {
+    button: "Commit",
+    ask: (name) => [`Merge the work of ${name} to a branch?`, "Your files stay as they are, and nothing is pushed."],
+    ...merge,
+  },
+  undo: {
+    button: "Undo",
+    ask: (name, { turn, earlier }) => [
+      `Undo turn ${turn} of ${name}?`,
+      `${earlier ? "That is not its last turn: no later one has changes to take back. " : ""}Redo brings it back.`,
+    ],
+    ...calling("undo", {}, ({ turn, files }) =>
+      files.length ? `Undid turn ${turn}: ${counted(files.length, "file")}.` : "Nothing was changed.",
+    ),
+  },
+  redo: {
+    button: "Redo",
+    ask: (name, { turn }) => [`Bring back turn ${turn} of ${name}?`, "This takes the last undo back."],
+    ...calling(
+      "undo",
+      { redo: true },
+      ({ turn, files }) => `Brought turn ${turn} back: ${counted(files.length, "file")}.`,
+    ),
+  },
+} satisfies Record<string, Action>;
