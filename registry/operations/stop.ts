@@ -22,7 +22,7 @@ async function endTurn(call: Call, agent: Agent): Promise<StoppedAgent> {
   const { store } = call.fleet;
   // Tried again after a crash, the call must not end the next turn as well.
   const receipt = `${call.id} ${agent.record.key}`;
-  const id = store.receipts.get<number>(receipt) ?? agent.queue.all[0]?.record.id ?? 0;
+  const id = store.receipts.get<number>(receipt) ?? call.turn ?? agent.queue.all[0]?.record.id ?? 0;
   store.ifRoom(() => store.receipts.put(receipt, id));
   const turn = agent.queue.all.find(({ record }) => record.id === id);
   if (turn) await agent.queue.stop(turn, STOPPED);

@@ -4,6 +4,7 @@ export const CODES = {
   past_limit: ["Something is larger, or takes longer, than a limit allows", "correct"],
   no_agent: ["The project has no agent of that name", "correct"],
   name_taken: ["An agent or a batch already has that name", "correct"],
+  id_taken: ["An earlier call with other input has that `id`", "correct"],
   is_batch: ["The name is a batch's, and one agent is needed", "correct"],
   removed: ["The agent has been removed, or is being removed", "correct"],
   busy: ["An agent is still at work", "wait"],

@@ -16,6 +16,7 @@ import { serially } from "../../registry/pace.ts";
 import { messageOf } from "../../registry/refusal.ts";
 import type { Env } from "../../registry/schemas/home.ts";
 import { removeFolder } from "../../registry/worktrees/folders.ts";
+import type { InputOf } from "../catalog.ts";
 import { Client } from "../client/client.ts";
 import { reach } from "../client/connect.ts";
 import { findHome } from "../home.ts";
@@ -31,8 +32,10 @@ export function relay(top: string): void {
   const clients = new Map<string, Client>();
   const client = (folder: string): Client =>
     clients.getOrInsertComputed(folder, () => new Client({ whole: true, folder }));
-  const hosted = <Result>(action: string, request: Address & Record<string, unknown>): Promise<Result> =>
-    client(files.project(request)).call<Result>("hosted", { action, ...request });
+  const hosted = <Result>(
+    action: InputOf<"hosted">["action"],
+    request: Address & Record<string, unknown>,
+  ): Promise<Result> => client(files.project(request)).call("hosted", { action, ...request }) as Promise<Result>;
 
   let stay: Requests["hello"] | undefined;
   /** A pod's main process reads this. It is always written ahead, since the relay may be killed at any moment. */
