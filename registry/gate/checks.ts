@@ -83,17 +83,22 @@ export function checkRead(scope: Scope, paths: string[]): void {
   }
 }
 
-/** The hidden files that a command plainly names. An OS sandbox refuses them without telling anyone. */
-export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): string[] {
+/** The words of some commands, each taken for a path. */
+export function pathsNamed(scope: Scope, commands: string[], cwd: string): string[] {
   const home = realHome(scope.workplace.env);
-  const isProse = (text: string): boolean => /^(echo|printf|git commit) /.test(text);
-  const words = spellings.flatMap(({ text }) => (isProse(text) ? [] : text.split(/[\s=@"'(),]+/, MOST_WORDS)));
-  const paths = [...new Set(words)].slice(0, MOST_WORDS).map((word) =>
+  const words = commands.flatMap((text) => text.replace(/(?<=HOME\}?)"/g, "").split(/[\s=@"'(),;<>|&]+/, MOST_WORDS));
+  return [...new Set(words)].slice(0, MOST_WORDS).map((word) =>
     resolve(
       cwd,
       word.replace(/^(~|\$HOME|\$\{HOME\})(?=\/)/, () => home),
     ),
   );
+}
+
+/** The hidden files that a command plainly names. An OS sandbox refuses them without telling anyone. */
+export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): string[] {
+  const commands = spellings.map(({ text }) => text).filter((text) => !/^(echo|printf|git commit) /.test(text));
+  const paths = pathsNamed(scope, commands, cwd);
   const places = [...scope.hidden.credentials, ...scope.hidden.sockets];
   const isHidden = (path: string): boolean =>
     places.some((place) => isWithin(path, place) && look(place)) && scope.hides(path);

@@ -7,7 +7,7 @@ import { type Access, accessIn, entriesOf, opening, type WritePlan } from "../sa
 import type { Allowed } from "../schemas/rules.ts";
 import { breakLink } from "../worktrees/dependencies.ts";
 import { allowedWrites } from "./allow.ts";
-import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
+import { fixedBounds, RESERVED, realHome, reservedPaths, type Workplace } from "./bounds.ts";
 import type { BackendNeeds } from "./contract.ts";
 import { hiddenPaths } from "./credentials.ts";
 
@@ -21,6 +21,8 @@ export class FileAccess {
   allowed: Allowed | undefined;
   /** Files in deleg8's own folders that its commands may read. */
   readable: string[] = [];
+  /** The paths that this turn's commands have spelled out. */
+  readonly named = new Set<string>();
   #hidden: ReturnType<typeof hiddenPaths> | undefined;
   #opened: Pick<WritePlan, "writable" | "readOnly"> = { writable: [], readOnly: [] };
   #fixed: WritePlan | undefined;
@@ -34,6 +36,7 @@ export class FileAccess {
   /** Call for each turn. The user may have logged in somewhere since the last, so credentials are looked for again. */
   allow(allowed: Allowed | undefined): void {
     this.allowed = allowed;
+    this.named.clear();
     this.#opened = allowedWrites(allowed, this.workplace);
     this.#hidden = undefined;
     this.#entries = undefined;
@@ -109,6 +112,16 @@ export class FileAccess {
     if (accessIn(this.#plannedPaths, path) === "writable") return undefined;
     if (this.#fixed?.prefixes?.some((prefix) => path.startsWith(prefix))) return undefined;
     return rules.sandbox === "read-only" ? "may not change: you are read-only" : "is outside what you may write";
+  }
+
+  /** Whether a write here is a program's own business in the home, such as its telemetry, and not the model's idea. */
+  isHousekeeping(path: string): boolean {
+    const { root, projectRoot, env } = this.workplace;
+    const home = realHome(env);
+    if (!isWithin(path, home) || isWithin(path, root) || isWithin(path, projectRoot)) return false;
+    return !this.named
+      .values()
+      .some((named) => isWithin(named, path) || (isWithin(path, named) && !isWithin(home, named)));
   }
 
   /** A worktree's dependencies are hard links to the user's, so a file is made its own before it changes. */

@@ -1,11 +1,10 @@
 import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { findable, type Tag, tagged } from "../processes/tags.ts";
-
 import { type Enforcement, sandboxWrapper } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
 import { type Workplace, withoutCheckout } from "./bounds.ts";
-import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, whyHidden } from "./checks.ts";
+import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, pathsNamed, whyHidden } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
 import type { Action, Confinement } from "./contract.ts";
 import { learnEnvFiles, learnIfEnvFile } from "./env-files.ts";
@@ -42,7 +41,9 @@ export async function judge(gate: GateState, action: Action, call: OpenCall): Pr
       const spellings = readCommand(action.command);
       const { sandbox, watcher } = await gate.recording();
       checkCommand(scope, action.command, spellings, sandbox !== undefined || watcher);
-      for (const path of hiddenNamed(scope, spellings, action.cwd ?? scope.workplace.cwd)) {
+      const cwd = action.cwd ?? scope.workplace.cwd;
+      for (const path of pathsNamed(scope, [action.command], cwd)) scope.named.add(path);
+      for (const path of hiddenNamed(scope, spellings, cwd)) {
         if (!sandbox && !watcher) throw whyHidden(scope, path);
         if (sandbox) gate.report(whyHidden(scope, path));
       }

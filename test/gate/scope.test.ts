@@ -228,6 +228,14 @@ test("a flood of refused writes is counted, and git's and Python's incidental on
   expect(reader.violations).toHaveLength(21);
 });
 
+test("a refused write in the home is news only if the command names the path", async () => {
+  using place = scratch({ files: { "tool.sh": "mkdir -p ~/.config/tool/telemetry" } });
+  await using agent = await gatedAgent(place, { env: withoutSandbox(place) });
+  expect(await agent.run("sh tool.sh")).toMatchObject({ code: 1, note: undefined });
+  expect(agent.violations).toEqual([]);
+  expect((await agent.run('echo x >"$HOME"/.toolrc')).note).toContain(".toolrc is outside what you may write");
+});
+
 test("the user's MCP tools need allow_tools below full-access", async () => {
   using place = scratch();
   const usable = async (rules, tool, server) => {
