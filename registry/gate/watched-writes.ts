@@ -248,7 +248,7 @@ export class WatchedWrites implements Recorder, Judge {
     const subject = path && shown(toText(path), this.gate.scope.workplace.cwd);
     const cause = `Refused a write: ${subject && `${subject} `}${why.replace(/\.$/, "")}.`;
     const refusal = mayAllow ? refusedWrite(subject, why) : new Refusal("not_recorded", cause, subject);
-    if (!isIncidental(call)) this.gate.report(refusal);
+    if (!isIncidental(call) && !this.gate.scope.isHousekeeping(toText(path))) this.gate.report(refusal);
     return ERRNO.EACCES;
   }
 }
