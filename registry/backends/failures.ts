@@ -11,7 +11,10 @@ export class ModelUnavailable extends Refusal {
 
 export const CUT_SHORT = "The provider's stream ended before the reply was finished.";
 export const TOKEN_LIMIT = "The model reached its limit of tokens before the reply was finished.";
-
+export const NO_REPLY =
+  "The model neither said nor did anything. Its reply may have been blocked, or the provider's address may answer " +
+  "with something else, such as a login page.";
+export const NOT_A_REPLY = "The provider's address answered with no reply of a model, as a login page does.";
 export const CANCELLED_ITSELF = "The backend cancelled the turn by itself, as it may when it gets a signal.";
 
 export type Failure = Extract<TurnEnd, { outcome: "failed" }>;

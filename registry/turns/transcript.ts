@@ -23,6 +23,7 @@ export class Transcript {
   /** What to say while a call waits for a lock. */
   lockWait?: string;
   readonly #calls = new Map<string, string>();
+  #calledTool = false;
   #unstored = "";
   #newReply = true;
   #size = 0;
@@ -35,6 +36,11 @@ export class Transcript {
 
   get inTool(): boolean {
     return this.#calls.size > 0;
+  }
+
+  /** Whether the latest prompt got no answer, or the run has nothing to show: no tool call, and no text that stands. */
+  get silent(): boolean {
+    return !this.answered || (!this.#calledTool && this.result.text.trim() === "");
   }
 
   /** Sets what the agent is doing. By default that is its wait for a lock, its open tool call, or the model. */
@@ -55,6 +61,7 @@ export class Transcript {
       this.doing("replying");
       return;
     }
+    this.#calledTool = true;
     const body = redactAll(event);
     this.#add(body);
     if (body.type === "tool_call") this.#calls.set(event.id, describeCall(body.name, body.input));

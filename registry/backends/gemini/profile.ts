@@ -36,7 +36,6 @@ export class GeminiProfile implements Profile {
   readonly login = LOGIN;
   readonly #permissions: AcpPermissions;
   #meter?: UsageMeter;
-  #silent = true;
   /** What came last. Only a reply that the provider finished is followed by its usage. */
   #last?: "text" | "tool" | "usage";
 
@@ -76,11 +75,9 @@ export class GeminiProfile implements Profile {
         return retry || update._meta?.retry ? undefined : update;
       }
       case "agent_message_chunk":
-        this.#silent = false;
         this.#last = "text";
         return update;
       case "tool_call": {
-        this.#silent = false;
         this.#last = "tool";
         this.#meter?.read();
         // Gemini CLI sends neither the tool's name nor its input. The id starts with the name, and a title is the command.
@@ -107,8 +104,7 @@ export class GeminiProfile implements Profile {
     this.#meter?.settle(undefined);
     const full = (this.#meter?.lastOutput ?? 0) >= FULL_REPLY;
     const reason = takeFinishReason(this.files.recording) ?? (full ? "MAX_TOKENS" : "STOP");
-    const [silent, whole] = [this.#silent, this.#last === "usage"];
-    this.#silent = true;
+    const unfinished = this.#last === "text" || this.#last === "tool";
     this.#last = undefined;
     // Google counts each model's quota apart, whether or not its message says so.
     if (end.outcome === "failed" && end.cause === "quota") return { ...end, modelOnly: true };
@@ -116,7 +112,6 @@ export class GeminiProfile implements Profile {
     // Gemini CLI ends a turn as usual when the reply was blocked, malformed or cut short.
     if (reason === "MAX_TOKENS") return failure(TOKEN_LIMIT);
     if (reason !== "STOP") return failure(`The provider ended the reply with ${reason}.`);
-    if (silent) return failure("The model gave no reply, or its reply was blocked.");
-    return whole ? end : failure(CUT_SHORT);
+    return unfinished ? failure(CUT_SHORT) : end;
   }
 }

@@ -10,7 +10,7 @@ import { wires } from "./wires.ts";
  * A reply:   { text, pieces, calls: [{ shell } | { write, content } | { tool, input }], tokens: { input, output, cached } }
  *            with `cut: true` the stream ends after the text, with `error` an error event follows the text, and with
  *            `limit: true` the reply ends at the model's limit of tokens. `input` leaves out the `cached` tokens;
- *            or { status, error, type, headers } for an HTTP failure
+ *            or { status, error, type, headers } for an HTTP failure; or { page } for a web page in place of a reply
  * A request: { model, effort, key, tools, prompt (the newest user message), results (tool results, oldest first),
  *              images (a count), text (the whole body) }
  */
@@ -28,7 +28,7 @@ export function startModel() {
     const last = script?.steps.at(-1);
     const step =
       script?.steps[script.next++] ??
-      (last?.status || last?.error || last?.cut || last?.limit ? last : model.otherwise);
+      (last?.status || last?.error || last?.cut || last?.limit || last?.page ? last : model.otherwise);
     return typeof step === "function" ? await step(request) : step;
   }
 
@@ -47,6 +47,7 @@ export function startModel() {
       const request = { ...read, prompt: userMessages.at(-1) ?? "", text };
       const step = await replyTo(request, userMessages);
       const reply = typeof step === "string" ? { text: step } : step;
+      if (reply.page) return new Response(reply.page, { headers: { "content-type": "text/html" } });
       if (reply.status) return Response.json(wire.error(reply), { status: reply.status, headers: reply.headers });
       const whole = { calls: [], tokens: { input: 100, output: 10 }, ...reply, pieces: split(reply) };
       return wire.respond(whole, body, url);

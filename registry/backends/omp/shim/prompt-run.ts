@@ -1,6 +1,6 @@
 import type { AgentSession, AgentSessionEvent } from "@oh-my-pi/pi-coding-agent";
 import type { BackendEvent, Prompt, TurnEnd } from "../../contract.ts";
-import { CUT_SHORT, failure, TOKEN_LIMIT } from "../../failures.ts";
+import { CUT_SHORT, failure, NOT_A_REPLY, TOKEN_LIMIT } from "../../failures.ts";
 import { ReplyText } from "../../reply-text.ts";
 import { isPriced } from "./models.ts";
 import type { ProviderRefusal } from "./requests.ts";
@@ -144,7 +144,9 @@ export class PromptRun {
     if (this.#aborted) return { outcome: "aborted" };
     if (this.#refusal?.lasting) return this.#refusal.failure;
     if (!this.#last) return failure("omp ended the turn without calling the model.");
-    const { stopReason, errorMessage, errorStatus } = this.#last;
+    const { stopReason, errorMessage, errorStatus, content, usage } = this.#last;
+    // omp takes any answer of 200 for a reply. A model's reply, even an empty one, says what it used.
+    if (stopReason === "stop" && content.length === 0 && usage.totalTokens === 0) return failure(NOT_A_REPLY);
     if (stopReason === "stop") return { outcome: "completed" };
     if (stopReason === "length") return failure(TOKEN_LIMIT);
     if (this.#refusal && this.#refusal.status === errorStatus) return this.#refusal.failure;
