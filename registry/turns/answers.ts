@@ -3,7 +3,7 @@ import { bunCommand } from "../processes/bun.ts";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
-import { oneLine } from "../text.ts";
+import { oneLine, parseJson } from "../text.ts";
 
 /** With `result_schema`, an agent ends its reply with JSON. That needs no tool, so it works on any backend. */
 
@@ -30,19 +30,55 @@ export async function checkResultSchema(schema: object): Promise<void> {
   await problemsOf(schema, undefined);
 }
 
-/** The reply's last fenced block, or else all of it, and what is left around that. */
-function split(reply: string): { json: string; prose: string } {
+interface Parts {
+  json: string;
+  prose: string;
+}
+
+/** The reply's last fenced block, and what is left around it. */
+function lastFenced(reply: string): Parts | undefined {
   const lines = reply.split("\n");
   const isFence = (line: string): boolean => line.trimStart().startsWith("```");
   const close = lines.findLastIndex(isFence);
   const open = lines.slice(0, Math.max(close, 0)).findLastIndex(isFence);
-  if (open < 0) return { json: reply, prose: "" };
+  if (open < 0) return undefined;
   const prose = lines.toSpliced(open, close - open + 1).join("\n");
   return { json: lines.slice(open + 1, close).join("\n"), prose: prose.trim() };
 }
 
+/** The object or array that ends the reply, or else its last line, and the prose before that. */
+function lastUnfenced(reply: string): Parts | undefined {
+  const text = reply.trimEnd().replace(/(?<=[}\]])\.$/, "");
+  const start = /[}\]]$/.test(text) ? openingBracket(text) : text.lastIndexOf("\n") + 1;
+  const prose = text.slice(0, start);
+  // Neither `items[0]` nor the last part of an answer that lacks a closing bracket is an answer.
+  const isPart = /[^\s:]$/.test(prose) || prose.split(/[{[]/).length > prose.split(/[}\]]/).length;
+  return isPart ? undefined : { json: text.slice(start), prose: prose.trim() };
+}
+
+/** Where the bracket that ends `text` was opened. It reads backwards, since quotes in prose need not come in pairs. */
+function openingBracket(text: string): number {
+  let depth = 0;
+  let inString = false;
+  for (let at = text.length - 1; at > 0; at--) {
+    const character = text.charAt(at);
+    // Within a string every quote is escaped, and the one that opens it never follows a backslash.
+    if (character === '"') inString = !inString || text[at - 1] === "\\";
+    else if (!inString && "}]".includes(character)) depth++;
+    else if (!inString && "{[".includes(character) && --depth === 0) return at;
+  }
+  return 0;
+}
+
+/** Where no part of the reply is valid JSON, this gives the part whose fault the model should hear about. */
+export function splitReply(reply: string): Parts {
+  const fenced = lastFenced(reply);
+  const valid = [fenced, lastUnfenced(reply)].find((parts) => parts && parseJson(parts.json) !== undefined);
+  return valid ?? fenced ?? { json: reply, prose: "" };
+}
+
 export async function readAnswer(reply: string, schema: object, signal: AbortSignal): Promise<ReadAnswer> {
-  const { json, prose } = split(reply);
+  const { json, prose } = splitReply(reply);
   if (json.length > limits.answer.most) return { problems: [`the answer is ${pastLimit("answer")}`] };
   let data: unknown;
   try {
