@@ -1,4 +1,5 @@
 import type { Conversation, TurnEnd } from "../backends/contract.ts";
+import { NO_REPLY } from "../backends/failures.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
 
@@ -115,6 +116,7 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
     }
     if (end.outcome !== "completed") return withWayOut(end);
     if (run.stopped) return end;
+    if (transcript.silent) return withWayOut({ outcome: "failed", error: NO_REPLY });
 
     const answer = spec.result_schema && (await readAnswer(result.text, spec.result_schema, run.signal));
     if (answer && "problems" in answer) {

@@ -25,6 +25,7 @@ const MODEL_USED_UP = {
     "x-codex-model-primary-reset-at": String(Math.round(Date.now() / 1000) + 50_400),
   },
 };
+const LOGIN_PAGE = { page: "<!doctype html>\n<title>Sign in</title>\n<form>Sign in to the guest network</form>\n" };
 
 /** What real providers and real users' machines do to a backend. */
 export function providers(suite) {
@@ -34,6 +35,17 @@ export function providers(suite) {
     const agent = await spawn({ initial_prompt: script(shell("true"), { text: "The first half", limit: true }) });
     expect(agent).toMatchObject({ outcome: "failed", error: expect.stringContaining("limit of tokens") });
     expect(await send(agent, script("The rest."))).toMatchObject({ outcome: "completed", text: "The rest." });
+  });
+
+  test.each([
+    ["a login page", [LOGIN_PAGE]],
+    ["a login page after a command", [shell("true"), LOGIN_PAGE]],
+    ["an empty reply", Array(20).fill("")],
+    ["a reply of white space", Array(20).fill(" \n")],
+  ])("%s fails the turn, though verify would pass", async (_, steps) => {
+    const agent = await spawn({ initial_prompt: script(...steps), verify: "true" });
+    expect(agent).toMatchObject({ outcome: "failed", error: expect.stringContaining("send to go on") });
+    expect(await send(agent, script("Back."))).toMatchObject({ outcome: "completed", text: "Back." });
   });
 
   test.each([
