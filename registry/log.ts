@@ -1,4 +1,4 @@
-import { redact } from "./secrets.ts";
+import { redactError } from "./secrets.ts";
 
 const LONGEST_ENTRY = 4000;
 
@@ -10,5 +10,5 @@ export function logTo(writer: (line: string) => void): void {
 
 /** Adds an entry to the log that `deleg8 daemon logs` shows. */
 export function log(message: string): void {
-  write(`${new Date().toISOString()} ${redact(message).slice(0, LONGEST_ENTRY).trimEnd()}`);
+  write(`${new Date().toISOString()} ${redactError(message).slice(0, LONGEST_ENTRY).trimEnd()}`);
 }

@@ -9,7 +9,7 @@ import { messageOf, Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
-import { redact, unseal } from "../secrets.ts";
+import { secretsOf, unseal } from "../secrets.ts";
 import type {
   AgentFacts,
   AgentRecord,
@@ -193,7 +193,7 @@ export class Agent implements QueueOwner {
     // An answer goes before the messages that were sent without knowing of the question.
     const answers = record.outcome === "blocked" && !queue.waiting[0]?.record.urgent;
     const fields = { ...message, urgent: message.urgent || answers, label: labelOf(launch) };
-    record.task ??= oneLine(redact(unseal(message.prompt.text, {})), TASK_LENGTH);
+    record.task ??= oneLine(secretsOf(record.project).redact(unseal(message.prompt.text, {})), TASK_LENGTH);
     record.created ??= Date.now();
     const turn: Turn = { record: { ...fields, id: 0 }, launch, joined: [] };
     this.commit(["message"], () => {

@@ -4,6 +4,7 @@ import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import { nearNames } from "../schemas/parse.ts";
+import { type Secrets, secretsOf } from "../secrets.ts";
 import type { AgentRecord, Place, Spent, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { overDailyBudget } from "../turns/budget.ts";
@@ -46,6 +47,10 @@ export class Fleet implements AgentServices {
     readonly machines: Machines,
     private readonly onChange: (someResting: boolean) => void,
   ) {}
+
+  get secrets(): Secrets {
+    return secretsOf(this.root);
+  }
 
   get busy(): Agent[] {
     return [...this.live.values()].filter(({ record }) => isBusy(record.state));

@@ -1,9 +1,8 @@
 import type { Launch } from "../backends/contract.ts";
 import { launchOf } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
-import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
-import { learnSecrets, redact } from "../secrets.ts";
+import { redactError, secretsOf } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
 import type { Fleet } from "./fleet.ts";
 
@@ -29,7 +28,7 @@ export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Pro
     const config = await loadConfig(fleet.root, env).catch(() => fleet.config);
     if (!fleet.attended) Object.assign(fleet, { config, env, attended: true });
   }
-  for (const { env } of new Set(Object.values(launches))) learnSecrets(env);
+  for (const { env } of new Set(Object.values(launches))) secretsOf(fleet.root).learnEnv(env);
   for (const turn of fleet.live.values().flatMap(({ queue }) => queue.waiting)) {
     const launch = launches[nameOf(turn.record)];
     if (launch) turn.launch = { ...launch, home: fleet.home };
@@ -49,7 +48,7 @@ export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: 
           launchOf(spec, { ...fleet, env }),
         );
       } catch (error) {
-        turn.launchProblem = redact(messageOf(error));
+        turn.launchProblem = redactError(error);
         break;
       }
     }

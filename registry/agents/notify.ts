@@ -5,6 +5,7 @@ import { messageOf } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Outcome } from "../schemas/results.ts";
+import { secretsOf } from "../secrets.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 
@@ -70,7 +71,14 @@ export class Notifier {
     const stdin = `${JSON.stringify({ ...event, project: root })}\n`;
     const run = async (): Promise<void> => {
       const signal = AbortSignal.timeout(COMMAND_MS);
-      const { exit_code, output } = await runShell({ command, cwd: root, env, stdin, signal });
+      const { exit_code, output } = await runShell({
+        command,
+        cwd: root,
+        env,
+        stdin,
+        signal,
+        secrets: secretsOf(root),
+      });
       if (exit_code) throw new Error(`exit code ${exit_code}: ${oneLine(output, 300)}`);
     };
     this.pending++;

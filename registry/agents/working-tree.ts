@@ -3,7 +3,7 @@ import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import { isRemote } from "../schemas/machines.ts";
-import { unseal } from "../secrets.ts";
+import { unsealCommand } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 
@@ -23,7 +23,7 @@ export async function prepareFiles(
   );
   const readOnly = rules.sandbox === "read-only";
   const breaksLinks = place.worktree && (await enforcementFor(rules, home, env)).watcher;
-  const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unseal(setup, env) };
+  const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unsealCommand(setup, env) };
   const note = await workspace.prepare(steps, signal);
   if (note) record.note = [record.note, note].filter(Boolean).join("\n");
   const { cwd } = workspace;

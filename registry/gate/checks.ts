@@ -5,9 +5,9 @@ import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { covers, hostIn, isPrivate } from "../sandbox/hosts.ts";
-import { holdsSecret } from "../secrets.ts";
+import { secretsOf } from "../secrets.ts";
 import { allowsCommand } from "./allow.ts";
-import { hasOwnRepository, realHome } from "./bounds.ts";
+import { hasOwnRepository, realHome, type Workplace } from "./bounds.ts";
 import type { Spelling } from "./commands.ts";
 import type { Action } from "./contract.ts";
 import { affordable, search } from "./patterns.ts";
@@ -105,19 +105,20 @@ export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): s
   return [...new Set(paths.filter(isHidden))];
 }
 
-function checkNoSecret(subject: string, request = ""): void {
-  if (holdsSecret(request))
+function checkNoSecret({ projectRoot }: Workplace, subject: string, request = ""): void {
+  if (secretsOf(projectRoot).occurIn(request))
     throw new Refusal("secret", `Refused ${subject}: its arguments hold a secret. Leave that out.`);
 }
 
-export function checkWeb({ workplace: { rules }, allowed }: Scope, request: string): void {
+export function checkWeb({ workplace, allowed }: Scope, request: string): void {
+  const { rules } = workplace;
   if (rules.network === "off")
     throw new Refusal(
       "denied_host",
       `Refused to read the web (${excerpt(request)}): network is off. send can replace network.`,
     );
   if (rules.sandbox === "full-access") return;
-  checkNoSecret(`to read the web (${excerpt(request)})`, request);
+  checkNoSecret(workplace, `to read the web (${excerpt(request)})`, request);
   if (rules.network === "open") return;
   const named = [...(rules.network ?? []), ...(allowed?.hosts ?? [])].flatMap((name) => hostIn(name) ?? []);
   const hosts = request.match(/https?:\/\/[^\s"'<>\\]+/gi)?.flatMap((url) => hostIn(url) ?? []) ?? [];
@@ -150,5 +151,5 @@ export async function checkTool(
       tool,
       allowing(tool),
     );
-  checkNoSecret(subject, request);
+  checkNoSecret(workplace, subject, request);
 }

@@ -20,6 +20,7 @@ import { type Judgement, OpenCalls, type TurnHooks } from "./open-calls.ts";
 import { Reach } from "./reach.ts";
 import { MAY_ASK } from "./rules.ts";
 import { Scope } from "./scope.ts";
+import { noteLastCommit } from "./secret-files.ts";
 import { TurnLocks } from "./turn-locks.ts";
 
 const NO_TURN = "No turn is running, so nothing may run.";
@@ -40,6 +41,7 @@ export class AgentGate implements Gate, GateState {
   /** Settles once a failure has ended its commands. The next turn waits for that, or its own would be ended too. */
   #failing: Promise<void> | undefined;
   #ended: Promise<void> = Promise.resolve();
+  readonly #started: Promise<void>;
 
   constructor(options: GateOptions) {
     const [cwd, root, projectRoot] = [realPath(options.cwd), realPath(options.root), realPath(options.projectRoot)];
@@ -47,6 +49,7 @@ export class AgentGate implements Gate, GateState {
     this.scope = new Scope(this.options, options.journal.tree);
     this.reach = new Reach(this, options.journal, options.tag, options.confinement);
     // Begun now, so that it is done while the backend starts. The first call waits for it.
+    this.#started = noteLastCommit(projectRoot, options.env);
     learnProjectSecrets(this.options).catch(() => {});
   }
 
@@ -66,7 +69,7 @@ export class AgentGate implements Gate, GateState {
   async startTurn(turn: number, hooks: TurnHooks, allowed?: Allowed): Promise<void> {
     const { agent, locks, journal } = this.options;
     this.scope.allow(allowed);
-    await Promise.all([journal.startTurn(turn), this.#failing]);
+    await Promise.all([journal.startTurn(turn), this.#failing, this.#started]);
     const calls = new OpenCalls(hooks, () => this.#takeUntold());
     const { exclusive } = this.scope.workplace.rules;
     this.#turn = { calls, locks: new TurnLocks({ ...hooks, agent, locks, exclusive, ended: calls.ended }) };

@@ -7,11 +7,11 @@ import { type Workplace, withoutCheckout } from "./bounds.ts";
 import { checkCommand, checkRead, checkTool, checkWeb, hiddenNamed, pathsNamed, whyHidden } from "./checks.ts";
 import { readCommand, type Spelling } from "./commands.ts";
 import type { Action, Confinement } from "./contract.ts";
-import { learnEnvFiles, learnIfEnvFile } from "./env-files.ts";
 import type { Locks } from "./locks.ts";
 import type { OpenCall } from "./open-calls.ts";
 import { search } from "./patterns.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
+import { learnIfSettings, learnSecretFiles } from "./secret-files.ts";
 import { checkWrite, recordWrite } from "./tool-writes.ts";
 
 export interface GateOptions extends Workplace {
@@ -59,12 +59,14 @@ export async function judge(gate: GateState, action: Action, call: OpenCall): Pr
       return [];
     case "read":
       checkRead(scope, action.paths);
-      for (const path of action.paths) learnIfEnvFile(resolve(scope.workplace.cwd, path));
+      for (const path of action.paths) learnIfSettings(options.projectRoot, resolve(scope.workplace.cwd, path));
       return [];
     case "write": {
       scope.forget();
       const paths = await checkWrite(scope, action.paths);
-      call.steps.push(() => paths.forEach(learnIfEnvFile));
+      call.steps.push(() => {
+        for (const path of paths) learnIfSettings(options.projectRoot, path);
+      });
       // A backend that runs under the watcher has its file tools seen there.
       const recording = options.confinement === "conversation" ? await gate.recording() : undefined;
       if (recording?.watcher) call.steps.push(await recording.recorder.startCommand());
@@ -95,7 +97,7 @@ export async function startCommand(
 }
 
 export function learnProjectSecrets({ projectRoot, root, cwd, env }: Workplace): Promise<void> {
-  return learnEnvFiles(projectRoot, env, root, cwd);
+  return learnSecretFiles(projectRoot, env, root, cwd);
 }
 
 /** What goes before a command's own argv: its environment, the OS sandbox and the watcher. */

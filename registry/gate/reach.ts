@@ -11,7 +11,8 @@ import { covers, hostIn, isLoopback } from "../sandbox/hosts.ts";
 import { entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { AgentProxy, usersProxy } from "../sandbox/proxy.ts";
 import type { Env } from "../schemas/home.ts";
-import { learnLogins } from "../secrets.ts";
+import { secretsInSettings } from "../secret-values.ts";
+import { secretsOf } from "../secrets.ts";
 import { whyHidden } from "./checks.ts";
 import type { Confinement } from "./contract.ts";
 import { netrcEntries, netrcFile } from "./logins.ts";
@@ -76,7 +77,7 @@ export class Reach {
     const { workplace, needs } = this.gate.scope;
     const settings = await this.#sources.settings();
     if (workplace.rules.sandbox === "full-access") return { unset: [], set: {}, readable: [] };
-    this.#secrets ??= secretVariables(workplace.env);
+    this.#secrets ??= secretVariables(workplace);
     this.#netrc ??= this.#copyNetrc();
     const [names, netrc] = [
       withheld([...this.#secrets, ...(needs.secrets ?? [])], workplace, settings),
@@ -186,10 +187,10 @@ export class Reach {
 
   /** `.netrc` is hidden, since it holds all kinds of logins. Commands get a copy with those for registries. */
   async #copyNetrc(): Promise<string | undefined> {
-    const { env, home } = this.gate.scope.workplace;
+    const { env, home, projectRoot } = this.gate.scope.workplace;
     const lines: string[] = [];
     for (const { host, machine, login, password } of netrcEntries(env)) {
-      learnLogins(`password=${password}`);
+      secretsOf(projectRoot).learn(secretsInSettings(`password=${password}`));
       if (await this.#sources.isRegistry(host)) lines.push(`machine ${machine} login ${login} password ${password}\n`);
     }
     if (lines.length === 0 || !this.gate.scope.hides(realPath(netrcFile(env)))) return undefined;

@@ -13,7 +13,8 @@ import {
   usersRegistries,
   usersSettings,
 } from "../sandbox/registries.ts";
-import { learnLogins } from "../secrets.ts";
+import { secretsInSettings } from "../secret-values.ts";
+import { secretsOf } from "../secrets.ts";
 import { parseJson } from "../text.ts";
 import type { Workplace } from "./bounds.ts";
 import { loginFor } from "./logins.ts";
@@ -56,7 +57,7 @@ export class Sources {
   settings(): Promise<string> {
     this.#settings ??= this.#originals(this.#inTopFolders(() => PROJECT_SETTINGS)).then((files) => {
       const texts = [...files.values(), ...usersSettings(this.workplace.env).map(readText)].join("\n");
-      learnLogins(texts);
+      secretsOf(this.workplace.projectRoot).learn(secretsInSettings(texts));
       return texts;
     });
     return this.#settings;

@@ -4,7 +4,8 @@ import picomatch from "picomatch";
 import { readText } from "../files.ts";
 import { hostIn, isLoopback } from "../sandbox/hosts.ts";
 import type { Env } from "../schemas/home.ts";
-import { isSecretName, learnSecrets, URL_PASSWORD } from "../secrets.ts";
+import { isSecretName, URL_PASSWORD } from "../secret-values.ts";
+import { secretsOf } from "../secrets.ts";
 import { parseJson } from "../text.ts";
 import type { Workplace } from "./bounds.ts";
 import { existing } from "./credentials.ts";
@@ -20,13 +21,15 @@ function opensAnotherMachine(name: string, value: string): boolean {
 }
 
 /** The names of the secret variables that a backend's process has: the caller's, and those that it loads by itself. */
-export function secretVariables(env: Env): string[] {
+export function secretVariables({ env, projectRoot }: Workplace): string[] {
   const loaded: Env = Object.assign(
     {},
     ...existing(ENV_FILES, env).map((file) => parseEnv(readText(file))),
     ...existing(CLAUDE_SETTINGS, env).map((file) => Object(parseJson(readText(file).trim())).env),
   );
-  learnSecrets(Object.fromEntries(Object.entries(loaded).map(([name, value]) => [name, String(value)])));
+  secretsOf(projectRoot).learnEnv(
+    Object.fromEntries(Object.entries(loaded).map(([name, value]) => [name, String(value)])),
+  );
   const all = Object.entries({ ...loaded, ...env });
   return all.flatMap(([name, value]) => (isSecretName(name) || opensAnotherMachine(name, value) ? name : []));
 }

@@ -3,7 +3,7 @@ import type { MessageConnection } from "vscode-jsonrpc/node";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import { oneLine } from "../text.ts";
 import { PING_MS, SILENCE_MS } from "./protocol.ts";
 import { archive, startScript } from "./send-release.ts";
@@ -32,7 +32,7 @@ export async function openLink([program = "", ...args]: string[], env: Env, owne
   stdin.on("error", () => {});
   const ending = Promise.withResolvers<string>();
   const end = (why: string): void => {
-    ending.resolve(oneLine(redact(why), 600));
+    ending.resolve(oneLine(redactError(why), 600));
     child.kill();
   };
   child.on("error", (error) => end(`${messageOf(error)}. Install ${program} on this machine.`));

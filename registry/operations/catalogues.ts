@@ -2,10 +2,9 @@ import { type Call, settingOf } from "../agents/call.ts";
 import type { Backend, Launch } from "../backends/contract.ts";
 import { adapterFor, installedBackends, launchFor } from "../backends/installed.ts";
 import { matchModels } from "../backends/model-names.ts";
-import { messageOf } from "../refusal.ts";
 import type { ModelsInput } from "../schemas/inputs.ts";
 import type { AgentList, ModelList } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import { oneLine } from "../text.ts";
 import { compact } from "../views/agent.ts";
 
@@ -28,7 +27,7 @@ async function askBackends<Item>(
       return (await question(await adapterFor(backend), launch)).map((item) => ({ backend, ...item }));
     } catch (error) {
       if (only) throw error;
-      warnings.push(`${backend}: ${redact(messageOf(error))}`);
+      warnings.push(`${backend}: ${redactError(error)}`);
       return [];
     }
   });
@@ -54,7 +53,10 @@ export async function adoptable(call: Call): Promise<Pick<AgentList, "sessions" 
     const free = all
       .filter(({ session_id }) => !held.has(session_id))
       .slice(0, call.caller.whole ? Infinity : SHOWN_SESSIONS);
-    return free.map((session) => ({ ...session, title: session.title && oneLine(redact(session.title), 100) }));
+    return free.map((session) => ({
+      ...session,
+      title: session.title && oneLine(call.fleet.secrets.redact(session.title), 100),
+    }));
   });
   return { sessions: items, warnings };
 }

@@ -7,7 +7,7 @@ import { messageOf } from "../refusal.ts";
 import { checkMachines } from "../requests/machines.ts";
 import { describeNoSandbox, describeNoWatcher, describeUnconfined, probeMachine } from "../sandbox/probe.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 
 const ANSWER_MS = 60_000;
@@ -22,7 +22,7 @@ function inTime<T>(answer: Promise<T>): Promise<T> {
 }
 
 function verdict(name: string, problem: string | undefined, detail?: string): Finding {
-  return problem ? { name, state: "problem", detail: redact(problem) } : { name, state: "ok", detail };
+  return problem ? { name, state: "problem", detail: redactError(problem) } : { name, state: "ok", detail };
 }
 
 async function checkBackend(name: string, setting: Setting, folder: string): Promise<Finding> {

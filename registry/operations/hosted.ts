@@ -16,7 +16,7 @@ import { pickModel } from "../requests/choice.ts";
 import { earlierTurn, newTurn } from "../requests/messages.ts";
 import { newRecord } from "../requests/spec.ts";
 import type { Env } from "../schemas/home.ts";
-import { learnSecrets, unseal } from "../secrets.ts";
+import { secretsOf, unseal, unsealCommand } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { choose } from "../turns/models.ts";
@@ -41,7 +41,7 @@ function agentOf({ fleet }: Call, { key }: Address): Agent | undefined {
 }
 
 function withVariables(call: Call, env: Env): Call {
-  learnSecrets(env);
+  call.fleet.secrets.learnEnv(env);
   return { ...call, caller: { ...call.caller, env: { ...call.caller.env, ...env } } };
 }
 
@@ -105,8 +105,10 @@ async function create(call: Call, order: Start, signal: AbortSignal): Promise<vo
   const fallback = await pickModel(spec, launch, asked, {}, signal);
   await requirePriced(fleet.config, spec, spec.choice.model, launch);
   await mkdir(cwd, { recursive: true });
-  const command = spec.setup && unseal(spec.setup, caller.env);
-  const { exit_code = 0, output = "" } = command ? await runShell({ command, cwd: tree, env: caller.env, signal }) : {};
+  const command = spec.setup && unsealCommand(spec.setup, caller.env);
+  const { exit_code = 0, output = "" } = command
+    ? await runShell({ command, cwd: tree, env: caller.env, signal, secrets: secretsOf(tree).learnEnv(caller.env) })
+    : {};
   if (exit_code !== 0)
     throw new Refusal(
       "setup_failed",

@@ -1,11 +1,11 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { namesOf } from "../changes/journal.ts";
-import { redactDiff } from "../gate/env-files.ts";
+import { redactDiff } from "../gate/secret-files.ts";
 import { Refusal } from "../refusal.ts";
 import type { Details, Inspected, InspectInput, KeyedInput, Patch } from "../schemas/page.ts";
 import type { Frame } from "../schemas/results.ts";
-import { redact, unseal } from "../secrets.ts";
+import { redactError, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
 import type { Turn } from "../turns/turn.ts";
 import { agentView, clipFields } from "../views/agent.ts";
@@ -28,7 +28,7 @@ export function findByKey({ fleet }: Call, { agent_id, key }: KeyedInput): Agent
 }
 
 export function messageText({ record }: Turn): string {
-  return clip(redact(unseal(record.prompt.text, {})), MESSAGE);
+  return clip(redactError(unseal(record.prompt.text, {})), MESSAGE);
 }
 
 /** The newest frames between the two, so that a viewer skips a flood and does not fall behind it. */
@@ -83,7 +83,11 @@ export async function inspect(call: Call, input: InspectInput): Promise<Inspecte
 
 export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   const agent = findByKey(call, input);
-  const whole = await redactDiff(await agent.workspace(call.caller.env).diff(), call.fleet.root, call.caller.env);
+  const whole = await redactDiff(
+    await agent.workspace(call.caller.env).diff(),
+    agent.record.spec.place.project.root,
+    call.caller.env,
+  );
   // Notes on what was left out stand before the first file.
   const start = `${whole}\ndiff --git `.search(/^diff --git /m);
   const notes = whole.slice(0, start).split("\n").filter(Boolean);

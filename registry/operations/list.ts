@@ -2,10 +2,9 @@ import type { Agent } from "../agents/agent.ts";
 import { tally } from "../agents/batches.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { messageOf } from "../refusal.ts";
 import type { ListInput } from "../schemas/inputs.ts";
 import type { AgentList, AgentView } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
@@ -80,7 +79,7 @@ export async function list(call: Call, input: ListInput): Promise<AgentList> {
     more: Math.max(rows.length + unread - input.skip - agents.length, 0) || undefined,
     usage: toUsage(store.agents.spent(root)),
     usage_today: fleet.config.daily_budget && toUsage(store.spending.lastDay(root)),
-    warnings: call.configProblem ? [redact(messageOf(call.configProblem))] : [],
+    warnings: call.configProblem ? [redactError(call.configProblem)] : [],
     ...(input.adoptable ? await adoptable(call) : {}),
   };
   return { agents, ...compact(extras) };

@@ -7,7 +7,7 @@ import { filesView, whileResting } from "../requests/moving-work.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import type { Code } from "../schemas/problems.ts";
-import { redact, unseal } from "../secrets.ts";
+import { secretsOf, unsealCommand } from "../secrets.ts";
 import { clip, duration } from "../text.ts";
 import { fitting } from "../views/batch.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
@@ -24,6 +24,7 @@ async function check(
   command: string,
 ): Promise<void> {
   const { key, spec } = agent.record;
+  const secrets = secretsOf(spec.place.project.root);
   const limit = spec.timeout_ms ?? LONGEST_CHECK_MS;
   const ending = new AbortController();
   const cut = (why: string): void => ending.abort(new Refusal("check_failed", `Nothing was merged: ${why}`));
@@ -35,14 +36,14 @@ async function check(
     const verdict = await gate.admitCheck(command, signal);
     if (!verdict.allowed)
       throw new Refusal("check_failed", `Nothing was merged, because verify could not run: ${verdict.reason}`);
-    const running = runShell({ command, wrapper: verdict.wrapper, cwd: workspace.cwd, env, signal });
+    const running = runShell({ command, wrapper: verdict.wrapper, cwd: workspace.cwd, env, signal, secrets });
     const { exit_code, output } = await running.finally(verdict.done);
     if (exit_code === 0) return;
     throw new Refusal(
       "check_failed",
-      `Nothing was merged: with your newer files, \`${redact(command)}\` fails with exit code ${exit_code}. ` +
+      `Nothing was merged: with your newer files, \`${secrets.redact(command)}\` fails with exit code ${exit_code}. ` +
         `The last output:\n${workspace.explained(output)}`,
-      redact(command),
+      secrets.redact(command),
       "sync",
     );
   } finally {
@@ -62,7 +63,7 @@ function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput)
     }
     let note = "";
     const run = async (): Promise<void> => {
-      await check(call, agent, workspace, unseal(verify ?? "", caller.env));
+      await check(call, agent, workspace, unsealCommand(verify ?? "", caller.env));
       note = "verify passed together with your newer files.";
     };
     const isChecked = verify && place.worktree;

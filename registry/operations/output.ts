@@ -1,7 +1,7 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
-import { redactDiff } from "../gate/env-files.ts";
+import { redactDiff, unappliable } from "../gate/secret-files.ts";
 import { Refusal } from "../refusal.ts";
 import type { FollowInput, OutputInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
@@ -99,12 +99,20 @@ async function frames(
   return { frames: page };
 }
 
-/** A diff is paged by characters, at line ends. */
 async function diff({ fleet, caller }: Call, agents: Agent[], since: number, room: number): Promise<OutputPage> {
   let whole = "";
   for (const agent of agents) whole += await agent.workspace(caller.env).diff();
-  const patch = await redactDiff(whole, fleet.root, caller.env);
-  if (!patch) return { note: "No changes." };
+  if (!whole) return { note: "No changes." };
+  const shown = await redactDiff(whole, agents[0]?.record.spec.place.project.root ?? fleet.root, caller.env);
+  if (shown === whole) return pageOfDiff(whole, since, room);
+  const page = pageOfDiff(unappliable(whole, shown), since, room);
+  const why =
+    "A secret was redacted from the lines marked !, so this patch does not apply. merge brings the real files.";
+  return { ...page, redacted: true, note: [why, page.note].filter(Boolean).join(" ") };
+}
+
+/** A diff is paged by characters, at line ends. */
+function pageOfDiff(patch: string, since: number, room: number): OutputPage {
   if (since > patch.length)
     throw new Refusal(
       "invalid_input",

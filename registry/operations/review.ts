@@ -2,13 +2,13 @@ import { isAbsolute } from "node:path";
 import type { Call } from "../agents/call.ts";
 import { removeAgent } from "../agents/remove.ts";
 import { BUILT_IN } from "../config/programs.ts";
-import { redactDiff } from "../gate/env-files.ts";
+import { redactDiff } from "../gate/secret-files.ts";
 import { toPath } from "../git/byte-paths.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { Refusal } from "../refusal.ts";
 import { type Subject, subjectOf } from "../requests/review-subject.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { type Reviewed, type ReviewInput, reviewAnswer, reviewSchema } from "../schemas/review.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { clip } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
@@ -65,7 +65,7 @@ export async function review(call: Call, input: ReviewInput): Promise<Reviewed> 
     models.map(async (model, index) => {
       const agent_id = names[index] as string;
       const asked = { ...shared, ...choiceOf(call, model), agent_id };
-      const view = await spawn(callFor(call, agent_id), asked).catch((error) => ({ error: redact(messageOf(error)) }));
+      const view = await spawn(callFor(call, agent_id), asked).catch((error) => ({ error: redactError(error) }));
       const answer = "data" in view && view.outcome === "completed" ? reviewAnswer.parse(view.data) : undefined;
       const name = model ?? ("model" in view && (view.model ?? view.backend)) ?? "";
       const error = answer ? undefined : ("question" in view && view.question) || view.error || "It gave no verdict.";

@@ -2,12 +2,11 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
 import { inParallel } from "../pace.ts";
-import { messageOf } from "../refusal.ts";
 import { unlessAway } from "../requests/machines.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
 import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { compact } from "../views/agent.ts";
 import { fitting, stopTogether } from "../views/batch.ts";
@@ -97,6 +96,6 @@ async function removeResting(
 /** One agent that cannot be stopped does not keep the others from it. */
 function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<Stopped> {
   return stopping
-    .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: redact(messageOf(error)) }))
+    .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: redactError(error) }))
     .then((view) => ({ view: compact(view), batch: agent.record.spec.batch }));
 }

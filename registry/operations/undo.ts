@@ -2,11 +2,11 @@ import { isAbsolute, normalize, relative } from "node:path";
 import type { Call } from "../agents/call.ts";
 import type { Undone } from "../changes/undo.ts";
 import { isWithin } from "../paths.ts";
-import { messageOf, problemOf, Refusal } from "../refusal.ts";
+import { problemOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { UndoInput } from "../schemas/inputs.ts";
 import type { UndoResult } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { compact, roomFor } from "../views/agent.ts";
 import { fitting } from "../views/batch.ts";
@@ -55,7 +55,7 @@ async function undoBatch(call: Call, records: AgentRecord[], input: UndoInput): 
     call.cancelled.throwIfAborted();
     await undoOne(call, record, input).then(
       (each) => done.push(each),
-      (error) => refused.push({ agent_id: record.name, error: redact(messageOf(error)), code: problemOf(error).code }),
+      (error) => refused.push({ agent_id: record.name, error: redactError(error), code: problemOf(error).code }),
     );
   }
   const all = (list: "files" | "left" | "lost"): string[] => [...new Set(done.flatMap((each) => each[list]))];

@@ -1,6 +1,6 @@
 import { type Call, settingOf } from "../agents/call.ts";
 import { adapterFor, launchFor } from "../backends/installed.ts";
-import { learnEnvFiles } from "../gate/env-files.ts";
+import { learnSecretFiles } from "../gate/secret-files.ts";
 import { pickBackend } from "../requests/choice.ts";
 import { rulesOf } from "../requests/rules.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
@@ -14,7 +14,7 @@ export async function warm(call: Call): Promise<Record<string, never>> {
   await Promise.all([
     adapterFor(backend).then((adapter) => adapter.warm?.(launch, call.caller.folder)),
     enforcementFor(rulesOf({}, setting), home, env),
-    learnEnvFiles(root, env),
+    learnSecretFiles(root, env),
   ]);
   return {};
 }

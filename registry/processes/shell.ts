@@ -1,5 +1,5 @@
 import type { Env } from "../schemas/home.ts";
-import { redact } from "../secrets.ts";
+import type { Secrets } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import { Command } from "./command.ts";
 
@@ -14,15 +14,17 @@ interface ShellRun {
   cwd: string;
   env: Env;
   signal: AbortSignal;
+  /** Taken out of its output. */
+  secrets: Secrets;
   stdin?: string;
   onOutput?(): void;
 }
 
 /** Runs a command of the orchestrator's or the user's, ends whatever it left running, and gives its last output. */
 export async function runShell(run: ShellRun): Promise<{ exit_code: number; output: string }> {
-  const { command, wrapper = [], cwd, env, signal, stdin, onOutput } = run;
+  const { command, wrapper = [], cwd, env, signal, secrets, stdin, onOutput } = run;
   signal.throwIfAborted();
   const running = new Command([...wrapper, "bash", "-c", command], { cwd, env, stdin, kept: READ_OUTPUT, onOutput });
   const exit_code = await unlessAborted(running.exited, signal).finally(() => running.end());
-  return { exit_code, output: redact(running.output).slice(-KEPT_OUTPUT).trim().toWellFormed() };
+  return { exit_code, output: secrets.redact(running.output).slice(-KEPT_OUTPUT).trim().toWellFormed() };
 }

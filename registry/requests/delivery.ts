@@ -9,7 +9,6 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Allowed } from "../schemas/rules.ts";
-import { seal } from "../secrets.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import type { Turn } from "../turns/turn.ts";
@@ -67,7 +66,11 @@ export async function checkMessage(
   if (input.budget || choice) await requirePriced(config, { ...spec, budget }, choice ? choice.model : model, launch);
   const { cwd, root } = agent.workspace(env);
   const bounds = { cwd, root, projectRoot: spec.place.project.root, rules, home, env };
-  const change = { ...replaced, choice: choice || undefined, verify: input.verify && seal(input.verify, env) };
+  const change = {
+    ...replaced,
+    choice: choice || undefined,
+    verify: input.verify && call.fleet.secrets.seal(input.verify, env),
+  };
   return {
     launch,
     images,

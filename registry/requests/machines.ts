@@ -7,7 +7,7 @@ import { messageOf, Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { ANY, isRemote, type Machine } from "../schemas/machines.ts";
 import type { Finding, StoppedAgent, UninstalledAgent } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { AgentRecord, Spec } from "../store/records.ts";
 import { sentVariables } from "../turns/remote-order.ts";
 import { findDependencies } from "../worktrees/dependencies.ts";
@@ -95,7 +95,7 @@ export function checkMachines(call: Call, setting: Setting): Promise<Finding>[] 
     const name = `machine ${machine}`;
     return checkMachine(call, machine, settings, setting).then(
       (detail) => ({ name, state: "ok", detail }),
-      (error) => ({ name, state: "problem", detail: redact(messageOf(error)) }),
+      (error) => ({ name, state: "problem", detail: redactError(error) }),
     );
   });
 }

@@ -5,7 +5,6 @@ import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
-import { seal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { emptyResult, type Turn } from "../turns/turn.ts";
 import { agentView, progressLine } from "../views/agent.ts";
@@ -27,7 +26,7 @@ export function briefOf(call: Call, { initial_prompt: text, images }: SpawnInput
 }
 
 export function newTurn(
-  { id, caller }: Call,
+  { id, caller, fleet }: Call,
   agent: Agent,
   { text, images }: Prompt,
   options: Partial<TurnRecord>,
@@ -38,7 +37,7 @@ export function newTurn(
     window: caller.window,
     phase: "queued",
     urgent: false,
-    prompt: { text: seal(text, caller.env), images },
+    prompt: { text: fleet.secrets.seal(text, caller.env), images },
     ranMs: 0,
     retries: 0,
     result: emptyResult(),

@@ -6,7 +6,7 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { SendInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
-import { seal, unseal } from "../secrets.ts";
+import { unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import { overBatchBudget } from "../turns/budget.ts";
 import { tryAgain } from "../turns/prompts.ts";
@@ -56,12 +56,17 @@ function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefi
 const waitingTurns = ({ queue }: Agent): Turn[] => queue.waiting.filter(({ record }) => record.batched);
 
 /** What mends the failed agents is for those that have yet to start too: new keys, new rules, and the message. */
-function mendWaiting({ caller }: Call, agent: Agent, { launch }: CheckedMessage, text: string | undefined): void {
+function mendWaiting(
+  { caller, fleet }: Call,
+  agent: Agent,
+  { launch }: CheckedMessage,
+  text: string | undefined,
+): void {
   for (const turn of waitingTurns(agent)) {
     const { prompt } = turn.record;
     turn.launch = launch;
     turn.record.label = labelOf(launch);
-    if (text) turn.record.prompt = { ...prompt, text: `${prompt.text}\n\n${seal(text, caller.env)}` };
+    if (text) turn.record.prompt = { ...prompt, text: `${prompt.text}\n\n${fleet.secrets.seal(text, caller.env)}` };
     agent.save(turn.record);
   }
 }
@@ -119,7 +124,7 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   const begin = (): void => {
     store.receipts.put(call.id, [...chosen]);
     store.notices.deleteAbout(root, name);
-    if (input.message) store.batches.saveFollowUp(root, name, seal(input.message, call.caller.env));
+    if (input.message) store.batches.saveFollowUp(root, name, call.fleet.secrets.seal(input.message, call.caller.env));
     fleet.batches.save({ ...(fleet.batches.get(name) ?? batch), budget, alike: { error: "", count: 0 } });
     for (const agent of agents)
       mendWaiting(call, agent, messageFor(agent), sent.has(agent) ? undefined : forItem(agent, input).message);

@@ -7,7 +7,6 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
-import { redact, seal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import type { Spec } from "../store/records.ts";
 import { NOTHING } from "../turns/usage.ts";
@@ -49,7 +48,7 @@ function plan(call: Call, input: SpawnInput, items: string[], shared: Spec, { co
       const place = cwd ? placeOf(call, { ...input, cwd }) : spec.place;
       spec.place = { ...place, key: newKey(), agent: name, worktree: shared.place.worktree };
       spec.rules.own = own?.map((glob) => inGlob(glob, item));
-      spec.verify = verify && seal(inCommand(verify, item), env);
+      spec.verify = verify && call.fleet.secrets.seal(inCommand(verify, item), env);
       checkRules({ ...spec.rules, denylist: [], exclusive: [] });
       return { item, spec };
     } catch (error) {
@@ -104,11 +103,11 @@ async function create(call: Call, input: SpawnInput, items: string[]): Promise<s
     refuseTakenNames();
     const agents = store.atomically(() => {
       const batch = { name, call: call.id, budget, spent: NOTHING, alike: { error: "", count: 0 } };
-      store.batches.add(root, batch, brief && { ...brief, text: seal(brief.text, setting.env) });
+      store.batches.add(root, batch, brief && { ...brief, text: call.fleet.secrets.seal(brief.text, setting.env) });
       store.receipts.put(call.id, true);
       return planned.map(({ item, spec }) => {
         const own = callFor(call, spec.place.key);
-        const agent = fleet.agent({ ...newRecord(own, spec), item: redact(item) });
+        const agent = fleet.agent({ ...newRecord(own, spec), item: fleet.secrets.redact(item) });
         agent.fallback = built.fallback;
         const prompt = brief && { ...brief, text: inText(brief.text, item) };
         if (prompt) agent.accept(newTurn(own, agent, prompt, { batched: true }), built.launch);

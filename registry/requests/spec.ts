@@ -7,7 +7,6 @@ import { resolvePath } from "../config/settings-files.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
-import { seal } from "../secrets.ts";
 import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
@@ -81,7 +80,7 @@ function forkSource({ fleet }: Call, name: string, backend: string | undefined):
 export async function buildSpec(call: Call, input: SpawnInput, setting: Setting): Promise<BuiltSpec> {
   const { config, env, root } = setting;
   const options = { ...config, ...input };
-  const sealed = (text: string | undefined): string | undefined => text && seal(text, env);
+  const sealed = (text: string | undefined): string | undefined => text && call.fleet.secrets.seal(text, env);
   if (options.fork_from && options.session_id)
     throw new Refusal("invalid_input", "Give fork_from or session_id, not both.", "fork_from");
 
@@ -106,7 +105,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
     machine,
-    preamble: seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
+    preamble: call.fleet.secrets.seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
     rules: rulesOf(input, setting),
     verify: sealed(options.verify) || undefined,
     result_schema: input.result_schema ?? expert?.schema,

@@ -62,6 +62,7 @@ const agentDetails = z.object({
   outcome: outcome.describe("How its last turn ended. Only `completed` is success"),
   text: z.string().describe("The turn's last reply: the agent's claim"),
   data: z.unknown().describe("Its answer, which fits `result_schema`"),
+  redacted: z.literal(true).describe("A secret was taken out of `data` or `diff`, so it is not what the agent made"),
   question: z.string().describe("What a `blocked` agent asks; `send` answers"),
   error: z.string().describe("Why the turn did not complete"),
   code: code.describe("The same as a [code](#refusals)"),

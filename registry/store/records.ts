@@ -147,6 +147,8 @@ export interface TurnResult {
   question?: string;
   /** The answer that fits `result_schema`. */
   data?: unknown;
+  /** A secret was taken out of `data`. */
+  redacted?: true;
   /** How many times the turn has gone on after a crash. */
   resumed?: number;
   fallback?: string;

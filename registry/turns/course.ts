@@ -2,10 +2,9 @@ import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import { NO_REPLY } from "../backends/failures.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
-
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import { redact, unseal } from "../secrets.ts";
+import { unseal, unsealCommand } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import { readAnswer } from "./answers.ts";
 import { requirePriced } from "./budget.ts";
@@ -112,13 +111,13 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
         continue;
       }
       if (end.cause === "quota")
-        return { prompt, error: redact(end.error), resetsAt: end.resetsAt, modelOnly: end.modelOnly };
+        return { prompt, error: run.secrets.redact(end.error), resetsAt: end.resetsAt, modelOnly: end.modelOnly };
     }
     if (end.outcome !== "completed") return withWayOut(end);
     if (run.stopped) return end;
     if (transcript.silent) return withWayOut({ outcome: "failed", error: NO_REPLY });
 
-    const answer = spec.result_schema && (await readAnswer(result.text, spec.result_schema, run.signal));
+    const answer = spec.result_schema && (await readAnswer(transcript.reply, spec.result_schema, run.signal));
     if (answer && "problems" in answer) {
       if (unfit++ === ANSWER_RETRIES) {
         const error = `The answer still does not fit result_schema after ${ANSWER_RETRIES} more tries`;
@@ -128,9 +127,9 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
       continue;
     }
 
-    const check = spec.verify && (await verify(run, prepared, self, unseal(spec.verify, launch.env)));
+    const check = spec.verify && (await verify(run, prepared, self, unsealCommand(spec.verify, launch.env)));
     if (!check || check.exit_code === 0) {
-      if (answer && !run.stopped) Object.assign(result, { data: answer.data, text: answer.prose });
+      if (answer && !run.stopped) run.answer(answer.data, answer.prose);
       return end;
     }
     if (turn.record.retries++ === CHECK_RETRIES) {

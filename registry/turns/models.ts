@@ -5,7 +5,7 @@ import { resolveModel } from "../backends/model-names.ts";
 import { Refusal } from "../refusal.ts";
 import type { Choice } from "../schemas/conversation.ts";
 import { isRemote } from "../schemas/machines.ts";
-import { redact } from "../secrets.ts";
+import { redactError } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { unlessAborted } from "../waiting.ts";
@@ -51,7 +51,7 @@ export async function fallBack(
 ): Promise<string> {
   spec.choice = await unlessAborted(choose(spec, launch, spec.fallback), signal);
   spec.fallback = undefined;
-  return `${spec.choice.model} took over from ${failed ?? "the default model"}: ${oneLine(redact(why), 300)}`;
+  return `${spec.choice.model} took over from ${failed ?? "the default model"}: ${oneLine(redactError(why), 300)}`;
 }
 
 export function mayFallBack(spec: Spec, error: unknown): error is ModelUnavailable {

@@ -1,7 +1,7 @@
 import type { Launch } from "../backends/contract.ts";
 import { log } from "../log.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import { redact, redactAll, seal } from "../secrets.ts";
+import { secretsOf } from "../secrets.ts";
 import type { AgentRecord, Amendment, Notice, TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { clip, oneLine } from "../text.ts";
@@ -137,7 +137,7 @@ export class Queue {
     for (const { record } of steered) record.result = emptyResult();
     this.end(steered, STEERED_AND_CUT, "drop", false);
     noteCrash(store.frames, record, turn.record);
-    const text = redact(ending.error ?? "");
+    const text = secretsOf(record.spec.place.project.root).redact(ending.error ?? "");
     store.ifRoom(() => store.frames.append(record.key, turn.record.number ?? 0, { type: "resumed", text }));
     turn.record.urgent = true;
     this.#putBack(turn, ["cut", "message"]);
@@ -159,11 +159,12 @@ export class Queue {
     const [first] = all;
     const { id, result, number } = first;
     const { outcome } = ending;
-    const error = ending.error && clip(redact(ending.error), KEPT_ERROR);
+    const { error: cause, problem } = secretsOf(record.spec.place.project.root).redactAll(ending);
+    const error = cause && clip(cause, KEPT_ERROR);
     if (outcome !== "blocked") result.question = undefined;
     const { question, data } = result;
     for (const turn of all) {
-      Object.assign(turn.result, { outcome, error, problem: redactAll(ending.problem) });
+      Object.assign(turn.result, { outcome, error, problem });
       Object.assign(turn, { phase: "ended", prompt: plain("") });
     }
     if (show) Object.assign(record, { shown: id, outcome, question, ended: Date.now() });
@@ -193,13 +194,13 @@ export class Queue {
     }
   }
 
-  #awaitQuota({ turn, launch, transcript }: Run, { prompt, ...refusal }: OutOfQuota): void {
+  #awaitQuota({ turn, launch, transcript, secrets }: Run, { prompt, ...refusal }: OutOfQuota): void {
     const { error, until } = this.services.quotas.hit(this.owner.record, launch, refusal);
     transcript.note({ type: "quota", error, until });
     Object.assign(turn.record, {
       urgent: true,
       crash: undefined,
-      prompt: { ...prompt, text: seal(prompt.text, launch.env) },
+      prompt: { ...prompt, text: secrets.seal(prompt.text, launch.env) },
     });
     this.#putBack(turn, ["finish", "message"]);
   }

@@ -1,5 +1,5 @@
 import type { Launch } from "../backends/contract.ts";
-import { isSecretName } from "../secrets.ts";
+import { isSecretName } from "../secret-values.ts";
 import type { AgentRecord } from "../store/records.ts";
 
 const FIRST_WAIT_MS = 2000;

@@ -9,7 +9,6 @@ import { messageOf, Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { parse } from "../schemas/parse.ts";
 import type { FrameBody } from "../schemas/results.ts";
-import { redactAll, seal } from "../secrets.ts";
 import type { Remote, Spent } from "../store/records.ts";
 import { oneLine, someOf } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
@@ -168,7 +167,7 @@ export class RemoteTurn {
   #take(sent: Update): void {
     const { agent, turn, clock } = this.run;
     const { record } = turn;
-    const { frames, delivered, activity, stalled, result, spec, agent: there } = redactAll(sent);
+    const { frames, delivered, activity, stalled, result, spec, agent: there } = this.run.secrets.redactAll(sent);
     const { spent, ...facts } = there;
     const fresh = frames.filter(({ seq }) => seq > this.#remote.seen);
     Object.assign(agent.record, facts);
@@ -216,7 +215,7 @@ export class RemoteTurn {
     const request = {
       ...this.#address,
       id: crypto.randomUUID(),
-      prompt: { text: seal(text, this.run.launch.env), images },
+      prompt: { text: this.run.secrets.seal(text, this.run.launch.env), images },
     };
     // Its answer may come after the turn's end.
     const { taken } = await this.#host.persist(() => this.#host.ask("steer", request), this.run.signal);

@@ -7,7 +7,7 @@ import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
-import { redactAll } from "../secrets.ts";
+import { type Secrets, secretsOf } from "../secrets.ts";
 import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
@@ -58,6 +58,7 @@ export interface RunOwner {
 export class Run {
   readonly transcript: Transcript;
   readonly clock: Clock;
+  readonly secrets: Secrets;
   /** Set once the turn has been told to end. It decides the outcome, whatever the backend then reports. */
   stopped?: Ending;
   readonly #controller = new AbortController();
@@ -72,7 +73,8 @@ export class Run {
     readonly launch: Launch,
   ) {
     const { config } = agent;
-    this.transcript = new Transcript(turn.record.result, {
+    this.secrets = secretsOf(agent.record.spec.place.project.root).learnEnv(launch.env);
+    this.transcript = new Transcript(turn.record.result, this.secrets, {
       store: (body) => agent.addFrame(turn.record, body),
       fail: (error) => this.#fail(error),
     });
@@ -157,6 +159,12 @@ export class Run {
     this.#overdue = setTimeout(() => this.agent.disconnect(), ABORT_MS);
   }
 
+  /** Takes the answer that fits `result_schema` as the turn's result. */
+  answer(given: unknown, prose: string): void {
+    const [data, text] = this.secrets.redactAll([given, prose]);
+    Object.assign(this.turn.record.result, { data, text }, !Bun.deepEquals(data, given) && { redacted: true });
+  }
+
   /** Stores a frame, and the result so far, which is what the turn shows if a crash cuts it. */
   record(body: FrameBody): void {
     this.transcript.note(body);
@@ -173,7 +181,7 @@ export class Run {
 
   violation(refusal: Refusal): void {
     const { violations } = this.turn.record.result;
-    const problem = redactAll(problemOf(refusal));
+    const problem = this.secrets.redactAll(problemOf(refusal));
     if (violations.length < KEPT_VIOLATIONS) violations.push(problem);
     this.record({ type: "violation", text: refusal.message, ...problem });
     this.clock.alive();

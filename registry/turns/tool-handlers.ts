@@ -4,7 +4,6 @@ import { Refusal } from "../refusal.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import { parse } from "../schemas/parse.ts";
 import type { Task } from "../schemas/results.ts";
-import { redactAll } from "../secrets.ts";
 import { oneLine } from "../text.ts";
 import type { Run } from "./run.ts";
 
@@ -21,13 +20,13 @@ export async function callAgentTool(run: Run, gate: AgentGate, name: string, inp
   const { tasks } = run.agent.record;
   switch (name) {
     case "ask": {
-      const { question } = redactAll(parse(agentToolInputs.ask, input, name));
+      const { question } = run.secrets.redactAll(parse(agentToolInputs.ask, input, name));
       run.turn.record.result.question = question;
       run.record({ type: "question", text: question });
       return "Your question has been sent. End your turn now, with no more tool calls. The answer is your next message.";
     }
     case "msg": {
-      const { text } = redactAll(parse(agentToolInputs.msg, input, name));
+      const { text } = run.secrets.redactAll(parse(agentToolInputs.msg, input, name));
       const { result } = run.turn.record;
       result.messages = [...result.messages, text].slice(-KEPT_MESSAGES);
       run.record({ type: "msg", text });
@@ -37,11 +36,11 @@ export async function callAgentTool(run: Run, gate: AgentGate, name: string, inp
     case "task_create": {
       if (tasks.length >= limits.tasks.most)
         throw new Refusal("past_limit", `That is ${pastLimit("tasks")}. Reuse one with task_update.`);
-      const fields = redactAll(parse(agentToolInputs.task_create, input, name));
+      const fields = run.secrets.redactAll(parse(agentToolInputs.task_create, input, name));
       return saveTask(run, { task_id: String(tasks.length + 1), status: "pending", ...fields });
     }
     case "task_update": {
-      const { task_id, status, note } = redactAll(parse(agentToolInputs.task_update, input, name));
+      const { task_id, status, note } = run.secrets.redactAll(parse(agentToolInputs.task_update, input, name));
       const task = tasks.find((known) => known.task_id === task_id);
       if (!task)
         throw new Refusal("not_found", `There is no task ${task_id}. Use an id that task_create returned.`, task_id);

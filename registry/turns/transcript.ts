@@ -1,7 +1,7 @@
 import type { BackendEvent } from "../backends/contract.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { FrameBody } from "../schemas/results.ts";
-import { redact, redactAll, unfinishedSecret } from "../secrets.ts";
+import type { Secrets } from "../secrets.ts";
 import type { TurnResult } from "../store/records.ts";
 import { describeCall } from "../text.ts";
 
@@ -22,6 +22,8 @@ export class Transcript {
   answered = false;
   /** What to say while a call waits for a lock. */
   lockWait?: string;
+  /** The last reply as the model wrote it, secrets and all. It is never stored. */
+  reply = "";
   readonly #calls = new Map<string, string>();
   #calledTool = false;
   #unstored = "";
@@ -31,6 +33,7 @@ export class Transcript {
 
   constructor(
     private readonly result: TurnResult,
+    private readonly secrets: Secrets,
     private readonly sink: TranscriptSink,
   ) {}
 
@@ -56,13 +59,14 @@ export class Transcript {
     this.answered = true;
     if (event.type === "text") {
       // Pieces are gathered, so that storage grows with the reply's length and not with the number of its pieces.
+      this.reply = this.#newReply && !this.#unstored ? event.text : this.reply + event.text;
       this.#unstored += event.text;
-      this.#timer ??= setTimeout(() => this.#flush(unfinishedSecret(this.#unstored)), FLUSH_MS);
+      this.#timer ??= setTimeout(() => this.#flush(this.secrets.unfinishedIn(this.#unstored)), FLUSH_MS);
       this.doing("replying");
       return;
     }
     this.#calledTool = true;
-    const body = redactAll(event);
+    const body = this.secrets.redactAll(event);
     this.#add(body);
     if (body.type === "tool_call") this.#calls.set(event.id, describeCall(body.name, body.input));
     else this.#calls.delete(event.id);
@@ -72,7 +76,7 @@ export class Transcript {
 
   /** Stores a frame that deleg8 itself has to add. */
   note(body: FrameBody): void {
-    this.#add(redactAll(body));
+    this.#add(this.secrets.redactAll(body));
   }
 
   /** The text so far is one whole message. The turn's reply is the last of them. */
@@ -86,13 +90,14 @@ export class Transcript {
     if (this.#newReply && !this.#unstored) return;
     this.#unstored = "";
     this.result.text = "";
+    this.reply = "";
     this.endReply();
     this.#store({ type: "restart" });
     this.doing();
   }
 
   #add(body: FrameBody): void {
-    this.#flush(body.type.startsWith("tool_") ? 0 : unfinishedSecret(this.#unstored));
+    this.#flush(body.type.startsWith("tool_") ? 0 : this.secrets.unfinishedIn(this.#unstored));
     this.#store(body);
   }
 
@@ -101,8 +106,8 @@ export class Transcript {
     this.#timer = undefined;
     if (this.#unstored.length === heldBack) return;
     // Redacting first keeps a whole secret from being split where its end looks like the start of another.
-    const redacted = redact(this.#unstored);
-    const text = redacted.slice(0, redacted.length - (heldBack && unfinishedSecret(redacted)));
+    const redacted = this.secrets.redact(this.#unstored);
+    const text = redacted.slice(0, redacted.length - (heldBack && this.secrets.unfinishedIn(redacted)));
     this.#unstored = redacted.slice(text.length);
     this.result.text = this.#newReply ? text : this.result.text + text;
     this.#newReply = false;

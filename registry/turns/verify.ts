@@ -1,6 +1,5 @@
 import { runShell } from "../processes/shell.ts";
 import type { Check } from "../schemas/results.ts";
-import { redact } from "../secrets.ts";
 import type { Neighbour } from "./neighbours.ts";
 import type { Prepared, Run } from "./run.ts";
 
@@ -21,10 +20,10 @@ export async function verify(run: Run, prepared: Prepared, self: Neighbour, comm
 }
 
 async function runCheck(run: Run, { gate, workspace }: Prepared, command: string): Promise<Check> {
-  const { launch, transcript, clock, signal, turn } = run;
+  const { launch, transcript, clock, signal, turn, secrets } = run;
   const verdict = await gate.admitCheck(command, signal);
   if (!verdict.allowed) throw new Error(`verify could not run: ${verdict.reason}`);
-  transcript.doing(`verify ${redact(command)}`);
+  transcript.doing(`verify ${secrets.redact(command)}`);
   clock.alive(true);
   const onOutput = (): void => clock.alive();
   const running = runShell({
@@ -33,10 +32,15 @@ async function runCheck(run: Run, { gate, workspace }: Prepared, command: string
     cwd: workspace.cwd,
     env: launch.env,
     signal,
+    secrets,
     onOutput,
   });
   const { exit_code, output } = await running.finally(verdict.done);
-  const check = { command: redact(command), exit_code, output: exit_code === 0 ? output : workspace.explained(output) };
+  const check = {
+    command: secrets.redact(command),
+    exit_code,
+    output: exit_code === 0 ? output : workspace.explained(output),
+  };
   turn.record.result.checks = [check];
   run.record({ type: "check", ...check });
   clock.alive(false);

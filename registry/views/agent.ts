@@ -100,6 +100,7 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     text: clip(text, room.text, rest),
     // Half of a JSON value is of no use, so one that does not fit is left out.
     data: dataFits ? data : undefined,
+    redacted: turn.result.redacted,
     question,
     error: problem && worded(problem),
     code: problem?.code,
@@ -111,6 +112,7 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     inferred: turn.result.inferred,
     checks: checks.map(brief),
     note: [
+      turn.result.redacted && "A secret was redacted from its data.",
       !dataFits && "Its data is too long to show; read it with output and jq=.data.",
       cut.length
         ? `Shortened from ${cut.join(" and ")}; output format=raw has all.`

@@ -8,6 +8,7 @@ import { runShell } from "../processes/shell.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
+import { secretsOf } from "../secrets.ts";
 import { breakAllLinks, findDependencies, shareDependencies } from "./dependencies.ts";
 import { readListing } from "./listing.ts";
 import { redirectedVariables } from "./redirect.ts";
@@ -63,8 +64,9 @@ async function copyIgnored(checkout: Tree, worktree: Tree, patterns: string[]): 
   }
 }
 
-async function runSetup(command: string, root: string, env: Env, signal: AbortSignal): Promise<void> {
-  const { exit_code, output } = await runShell({ command, cwd: root, env, signal });
+async function runSetup(command: string, { root, checkout }: Worktree, env: Env, signal: AbortSignal): Promise<void> {
+  const secrets = secretsOf(checkout.root).learnEnv(env);
+  const { exit_code, output } = await runShell({ command, cwd: root, env, signal, secrets });
   if (exit_code === 0) return;
   throw new Refusal(
     "setup_failed",
@@ -84,7 +86,7 @@ export async function setUp(
   // Nothing breaks links for the set-up command, which runs outside the sandbox.
   await share(worktree, !!breaksLinks && !setup);
   await copyIgnored(checkout, worktree.tree, copy);
-  if (setup) await runSetup(setup, root, { ...env, ...redirectedVariables(env, worktree.roots) }, signal);
+  if (setup) await runSetup(setup, worktree, { ...env, ...redirectedVariables(env, worktree.roots) }, signal);
   const record = await worktree.record();
   const listing = setup || copy.length > 0 ? await readListing(checkout.kept, record.base.listing) : undefined;
   const made = listing ? await openWork(worktree.journal(), record, listing, "stays") : [];

@@ -8,12 +8,12 @@ import { findProject } from "../../registry/git/project.ts";
 import { log } from "../../registry/log.ts";
 import { refuseIfMovedOn } from "../../registry/operations/plans.ts";
 import { daemonTag, findTagged } from "../../registry/processes/tags.ts";
-import { messageOf, problemOf, Refusal } from "../../registry/refusal.ts";
+import { messageOf, Refusal } from "../../registry/refusal.ts";
 import { type Caller, caller as callerSchema } from "../../registry/schemas/caller.ts";
 import { parse } from "../../registry/schemas/parse.ts";
 import { type Conditions, conditions } from "../../registry/schemas/plans.ts";
 import type { Problem } from "../../registry/schemas/problems.ts";
-import { learnSecrets, redact, redactAll } from "../../registry/secrets.ts";
+import { redactError, redactProblem } from "../../registry/secrets.ts";
 import { explained } from "../../registry/store/database.ts";
 import { inBrief, isOrphan, take } from "../../registry/views/notices.ts";
 import { atMost } from "../../registry/waiting.ts";
@@ -65,7 +65,6 @@ export class Session {
     connection.onNotification(protocol.hello, ({ release, showsNotices = true, ...rest }) => {
       this.#showsNotices = showsNotices;
       const caller = parse(callerSchema, rest, "hello");
-      learnSecrets(caller.env);
       this.#caller = { ...caller, env: agentEnvironment(caller.env) };
       daemon.meet(release);
     });
@@ -131,6 +130,7 @@ export class Session {
     const { supervisor } = this.daemon;
     const caller = { ...this.#caller, folder: realFolder(this.#caller.folder) };
     const fleet = supervisor.fleetAt(findProject(caller.folder).root);
+    fleet.secrets.learnEnv(caller.env);
 
     const cancel = new AbortController();
     const lose = new AbortController();
@@ -207,7 +207,7 @@ async function run<Name extends OperationName>(
 const isOperation = (name: string): name is OperationName => Object.hasOwn(operations, name);
 
 function refused(refusal: Refusal): ResponseError<Problem> {
-  return new ResponseError(protocol.REFUSED, redact(refusal.message), redactAll(problemOf(refusal)));
+  return new ResponseError(protocol.REFUSED, redactError(refusal), redactProblem(refusal));
 }
 
 function realFolder(folder: string): string {

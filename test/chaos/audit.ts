@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isSecretName } from "../../registry/secrets.ts";
+import { isSecretName } from "../../registry/secret-values.ts";
 import { openDatabase } from "../../registry/store/database.ts";
 import { MOST_RESUMES } from "../../registry/turns/resume.ts";
 import { fileOf } from "./model.ts";

@@ -4,6 +4,7 @@ import { runShell } from "../../registry/processes/shell.ts";
 import { startProcess } from "../../registry/processes/start.ts";
 import { system } from "../../registry/processes/table.ts";
 import { endTagged, findTagged, newTag, tagging } from "../../registry/processes/tags.ts";
+import { secretsOf } from "../../registry/secrets.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
 
 /** What macOS runs, with the real ps and lsof. Here that ps shows no environment, as there for system programs. */
@@ -56,7 +57,13 @@ test("what a backend or a check leaves running ends with it", async () => {
   expect(await backend.exited).toBe("sh exited with code 0");
   await eventually(() => !isAlive(server), 10_000);
 
-  const check = await runShell({ command: `${DAEMON}; exit 3`, cwd: "/", env, signal: new AbortController().signal });
+  const check = await runShell({
+    command: `${DAEMON}; exit 3`,
+    cwd: "/",
+    env,
+    secrets: secretsOf("/"),
+    signal: new AbortController().signal,
+  });
   expect(check).toEqual({ exit_code: 3, output: expect.stringMatching(/^\d+$/) });
   expect(isAlive(Number(check.output))).toBe(false);
 });

@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "bun:test";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { redact } from "../../registry/secrets.ts";
+import { secretsOf } from "../../registry/secrets.ts";
 import { gatedAgent } from "../gate/gated-agent.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
 import { namespaced } from "./namespace.ts";
@@ -80,6 +80,6 @@ namespaced(import.meta.path, "with no config, package managers install from a pr
 
     const logins = (await agent.run('cat ~/.npmrc ~/.netrc "$NETRC" ~/.cargo/credentials.toml')).output;
     expect(logins).not.toContain("for-the-forge");
-    if (name !== "uv" && !env?.NPM_TOKEN) expect(redact(logins)).toContain("[redacted ");
+    if (name !== "uv" && !env?.NPM_TOKEN) expect(secretsOf(place.project).redact(logins)).toContain("[redacted ");
   });
 });
