@@ -1,6 +1,6 @@
 import { afterEach, beforeAll, expect, test } from "bun:test";
 import { existsSync, readFileSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { claude as fixture } from "../support/backends/claude.ts";
 import { claude, installPlugin } from "../support/claude.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
@@ -118,6 +118,23 @@ test("commands get neither the login nor the way to other sessions, and the mode
   );
   expect(seen().results).toEqual(["[] it's 42 !x"]);
   expect(seen().text).not.toContain("DELEG8_TAG");
+});
+
+test.each([
+  ["/bin/bash", ""],
+  ["/bin/bash", "exit"],
+  [Bun.which("zsh"), ""],
+])("commands get no key that only the start-up files of %s export, which end with '%s'", async (SHELL, last) => {
+  const files = [".bashrc", ".profile", ".zshenv", ".zprofile", ".zshrc"];
+  const exporting = (file) => `export ONLY_${file.slice(1)}_KEY=from-start-up\n${file.endsWith("rc") ? last : ""}\n`;
+  writeFiles(world.env.HOME, Object.fromEntries(files.map((file) => [file, exporting(file)])));
+  const { call } = await world.connect({ env: { SHELL, CALLERS: "kept" } });
+  await call("spawn", { agent_id: "a", initial_prompt: script(shell("env")) });
+  for (const file of files) rmSync(join(world.env.HOME, file));
+  const [variables] = seen().results;
+  expect(variables).not.toContain("from-start-up");
+  expect(variables).toContain("CALLERS=kept");
+  expect(variables).toContain(`SHELL=${Bun.which(basename(SHELL))}`);
 });
 
 test("a message steered into the model's last step is answered in the same turn", async () => {

@@ -1,4 +1,5 @@
 import { Memo } from "../../memo.ts";
+import { messageOf } from "../../refusal.ts";
 import type { Backend, Launch, Model } from "../contract.ts";
 import { Peer } from "../peer.ts";
 import { startClaude } from "./command-line.ts";
@@ -13,8 +14,15 @@ const LIST_KEPT_MS = 10 * 60_000;
 const lists = new Memo<Model[]>(LIST_KEPT_MS);
 
 /** What Claude Code says of itself and its user. */
-async function introduction(launch: Launch): Promise<Initialized> {
-  const child = startClaude(launch, "/", ["--strict-mcp-config", "--no-session-persistence"]);
+function introduction(launch: Launch): Promise<Initialized> {
+  // The flag saves starting the user's MCP servers, but Claude Code exits at it where a company manages those.
+  return initializeOnce(launch, ["--strict-mcp-config"]).catch((error) =>
+    messageOf(error).includes("--strict-mcp-config") ? initializeOnce(launch, []) : Promise.reject(error),
+  );
+}
+
+async function initializeOnce(launch: Launch, flags: string[]): Promise<Initialized> {
+  const child = startClaude(launch, "/", [...flags, "--no-session-persistence"]);
   using _overdue = setTimeout(child.end, ANSWER_MS);
   const peer = new Peer("claude", child, {}, control);
   return await peer.ask("initialize", {}, Initialized.parse).finally(() => void child.end());

@@ -48,15 +48,24 @@ function pluginNames(env: Env): string[] {
   return Object.keys({ ...read("settings.json").enabledPlugins, ...read("plugins/installed_plugins.json").plugins });
 }
 
+/**
+ * Claude Code starts each command in the user's shell, whose start-up files would export keys that the gate has never
+ * seen, and so cannot withhold. A user of zsh keeps it, since Claude Code refuses some commands in macOS's old bash.
+ */
+function shellFor(env: Env): string {
+  const usesZsh = env.SHELL?.endsWith("zsh") && Bun.which("zsh", { PATH: env.PATH });
+  return join(import.meta.dir, "shells", usesZsh ? "zsh" : "bash");
+}
+
 /** Hooks and plugins, deleg8's own among them, act where the gate cannot see. A hook can also approve a call. */
 function settings(env: Env): object {
   return {
     // The `env` of the user's settings outranks the environment.
-    env: SWITCHES,
+    env: { ...SWITCHES, CLAUDE_CODE_SHELL: shellFor(env) },
     disableAllHooks: true,
     disableSkillShellExecution: true,
     enabledPlugins: Object.fromEntries(pluginNames(env).map((name) => [name, false])),
-    // deleg8 has its own, and on macOS sandboxes do not nest.
+    // deleg8 has its own, which cannot start inside this one.
     sandbox: { enabled: false },
     // Should deleg8's hook not run, these still outrank the user's allow rules.
     permissions: { ask: ["Bash", "Edit", "Write", "NotebookEdit"] },

@@ -12,7 +12,6 @@ import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
 import { ClaudePermissions, denial, HOOKS } from "./permissions.ts";
 import {
-  Applied,
   ClaudeReport,
   control,
   HookCallback,
@@ -20,6 +19,7 @@ import {
   type Limit,
   McpTools,
   Permission,
+  SettingsInUse,
 } from "./protocol.ts";
 import { SERVER } from "./tools.ts";
 
@@ -27,6 +27,9 @@ const McpMessage = z.object({ message: McpRequest });
 const NO_GATE =
   "Claude Code has not loaded deleg8's hooks, so no rule would hold and the agent was not started. " +
   "Run `claude update`, check that its managed settings allow hooks, or use another backend.";
+const FORCED_SANDBOX =
+  "Claude Code's managed settings keep every command in its own sandbox, where deleg8's cannot start. " +
+  "Use another backend, or ask your administrator to set sandbox.allowUnsandboxedCommands.";
 
 function argumentsFor({ model, effort, from }: Opening, session: string): string[] {
   return [
@@ -114,7 +117,7 @@ export class ClaudeConversation implements Conversation {
       .ask("set_model", { model })
       .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
     await this.#peer.ask("apply_flag_settings", { settings: { effortLevel: effort ?? null } });
-    await this.#learnModel();
+    await this.#readSettings();
   }
 
   async close(): Promise<void> {
@@ -130,11 +133,14 @@ export class ClaudeConversation implements Conversation {
     const { hooks_applied } = await this.#peer.ask("initialize", hello, Initialized.parse);
     if (!hooks_applied) throw new Refusal("no_gate", NO_GATE);
     this.#peer.ping = ["get_session_cost", {}];
-    await Promise.all([this.#learnModel(), this.opening.from && this.#meter.skipHistory()]);
+    await Promise.all([this.#readSettings(), this.opening.from && this.#meter.skipHistory()]);
   }
 
-  async #learnModel(): Promise<void> {
-    this.model = (await this.#peer.ask("get_settings", {}, Applied.parse)).applied.model;
+  async #readSettings(): Promise<void> {
+    const { applied, effective } = await this.#peer.ask("get_settings", {}, SettingsInUse.parse);
+    const { enabled, allowUnsandboxedCommands } = effective.sandbox ?? {};
+    if (enabled && allowUnsandboxedCommands === false) throw new Refusal("bad_settings", FORCED_SANDBOX);
+    this.model = applied.model;
   }
 
   #hear(message: unknown): void {

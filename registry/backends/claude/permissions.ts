@@ -44,7 +44,9 @@ export class ClaudePermissions {
     const tag = newTag();
     this.#commands.set(id, tag);
     const command = wrapped(reading.command, [...tagging(tag), ...admission.wrapper]);
-    return { behavior: "allow", updatedInput: { ...input, command } };
+    // A company can keep Claude Code's own sandbox on, and deleg8's cannot start in there. Claude Code honours this
+    // only where the company lets the user approve commands outside it.
+    return { behavior: "allow", updatedInput: { ...input, command, dangerouslyDisableSandbox: true } };
   }
 
   async hook(hookEventName: string, id: string): Promise<object> {

@@ -43,7 +43,13 @@ export const Initialized = z.object({
 });
 export type Initialized = z.infer<typeof Initialized>;
 
-export const Applied = z.object({ applied: z.object({ model: z.string() }) });
+/** The answer to `get_settings`. A company's settings outrank deleg8's in `effective`. */
+export const SettingsInUse = z.object({
+  applied: z.object({ model: z.string() }),
+  effective: z.object({
+    sandbox: z.object({ enabled: z.boolean(), allowUnsandboxedCommands: z.boolean() }).partial().optional(),
+  }),
+});
 /** By model, for the whole conversation: earlier processes, summaries and skills that run apart are included. */
 const ModelUsage = z.record(
   z.string(),
