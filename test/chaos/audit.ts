@@ -87,6 +87,6 @@ export function auditSecrets({ home, env }, story) {
 }
 
 export function auditLog(file, story) {
-  for (const [line] of readFileSync(file, "utf8").matchAll(/(uncaughtException|unhandledRejection|while leaving).*/g))
+  for (const [line] of readFileSync(file, "utf8").matchAll(/unexpected error.*/g))
     story.require(false, `the daemon logged ${line}`);
 }
