@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+// The demo runs omp, which this import tells test/quick/files.ts.
+import "../support/backends/omp.ts";
 import { packageRoot, scratch } from "../support/scratch.ts";
 
 test("the demo says that its model is scripted, and shows a follow-up, a refusal, a question, an undo, a batch and a lock", async () => {

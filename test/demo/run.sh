@@ -11,7 +11,7 @@ command -v git >/dev/null || { echo "The demo needs git. Install it, and run thi
 sh server/deleg8.sh --version >/dev/null
 if [ ! -e test/node_modules/.bin/omp ]; then
   echo "Installing omp in test/demo/node_modules"
-  version=$(bun -p 'require("./test/package.json").dependencies["@oh-my-pi/pi-coding-agent"]')
+  version=$(bun -p 'require("./test/package.json").devDependencies["@oh-my-pi/pi-coding-agent"]')
   platform=$(bun -p 'process.platform + "-" + process.arch')
   # Of omp's optional packages it needs only its native build. The others, and its peers, take 700 MB.
   (cd test/demo && bun add --no-save --omit=optional --omit=peer --ignore-scripts --no-summary \
