@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../../.." && pwd)
 [ "$(id -u)" = 0 ] || { echo "The cluster suite needs root, to give the cluster ids that no user has." >&2; exit 1; }
 . "$root/test/setup.sh"
 from_debian containerd:containerd runc:runc /usr/lib/cni/loopback:containernetworking-plugins busybox:busybox-static
-from_conda kubernetes kube-apiserver:kubernetes-server=1.34.3 kubectl-convert:kubernetes-client=1.34.3 etcd:etcd
+from_conda kubernetes kube-apiserver:kubernetes-server=1.34.3 kubectl-convert:kubernetes-client=1.34.3 etcd:etcd=3.4.16
 require_all
 
 # Root in the cluster is this id outside it, so that the cluster can change nothing of the machine's.
