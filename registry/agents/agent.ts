@@ -1,3 +1,7 @@
+import { join } from "node:path";
+import { realPath } from "../paths.ts";
+import type { Predecessor } from "../store/dependencies.ts";
+import { whereWorkIs } from "../turns/prompts.ts";
 import type { Launch } from "../backends/contract.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
@@ -34,6 +38,7 @@ import { amended } from "./amendments.ts";
 import { Connection } from "./connection.ts";
 import { followLateWrites } from "./late-writes.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
+import { moveRecord } from "./renames.ts";
 import { takePort } from "./ports.ts";
 import { prepareFiles } from "./working-tree.ts";
 
@@ -57,7 +62,8 @@ export interface AgentServices extends QueueServices {
 export class Agent implements QueueOwner {
   readonly queue: Queue;
   readonly connection: Connection = new Connection(this);
-  waitReason?: WaitReason;
+  /** Set by the scheduler. Agents in one line of the ready queue share it. */
+  waitsWith: { readonly reason?: WaitReason } = {};
   fallback?: string;
   /** Turns whose change could not be stored, as on a full disk. They go with the next commit. */
   unsaved: TurnRecord[] = [];
@@ -66,6 +72,7 @@ export class Agent implements QueueOwner {
   removed = false;
   readonly #fleet: AgentServices;
   #warmingUp?: AbortController;
+  #holdTold = false;
   #blockers = 0;
   #lastBlocker: Promise<unknown> = Promise.resolve();
   #workspace?: { env: Env; cwd: string; workspace: Workspace };
@@ -87,6 +94,10 @@ export class Agent implements QueueOwner {
     return this.queue.run;
   }
 
+  get waitReason(): WaitReason | undefined {
+    return this.waitsWith.reason;
+  }
+
   /** Its next turn cannot start until a caller acts. */
   get held(): boolean {
     return !this.run && this.waitReason?.needsCaller === true;
@@ -106,6 +117,27 @@ export class Agent implements QueueOwner {
     if (this.#workspace?.env !== env || this.#workspace.cwd !== place.cwd)
       this.#workspace = { env, cwd: place.cwd, workspace: this.#fleet.workspace(place, env) };
     return this.#workspace.workspace;
+  }
+
+  /** The agents that it comes `after`, until it has been told their reports. */
+  predecessors(): Predecessor[] {
+    return this.#fleet.store.dependencies.predecessorsOf(this.record.key);
+  }
+
+  reports(): string[] {
+    const { place } = this.record.spec;
+    const worktrees = realPath(this.#fleet.home.worktrees);
+    return this.predecessors().map(({ key, project, worktree, report }) => {
+      const isElsewhere = worktree && (!place.worktree || project !== place.project.root);
+      return [report, isElsewhere && whereWorkIs(join(worktrees, key))].filter(Boolean).join("\n");
+    });
+  }
+
+  /** The model has seen its briefing. A later one, after a change of rules, does not repeat the reports. */
+  markBriefed(): void {
+    const { store } = this.#fleet;
+    this.update({ briefed: true });
+    store.ifRoom(() => store.dependencies.release(this.record.key));
   }
 
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate {
@@ -167,6 +199,13 @@ export class Agent implements QueueOwner {
   disconnect(): void {
     const closing = this.connection.close();
     void this.blockTurnsDuring(() => closing);
+  }
+
+  projectMoved(from: string, to: string): void {
+    Object.assign(this.record, moveRecord(this.record, from, to));
+    const error = "The project's folder was renamed.";
+    this.run?.stop({ outcome: "interrupted", error, deliberate: true });
+    this.disconnect();
   }
 
   processLost(why: string): void {
@@ -299,6 +338,17 @@ export class Agent implements QueueOwner {
     const size = store.atomically(() => store.frames.append(this.record.key, turn.number ?? 0, body));
     frames.announce();
     return size;
+  }
+
+  /** Tells the sender of its next turn, once, that the turn is held or must wait for long. */
+  notifyOfWait(): void {
+    const { waitReason: reason, held } = this;
+    const [turn] = this.queue.waiting;
+    if (turn && held && !reason?.quiet && !this.#holdTold) this.notify(turn.record, "held", `is held: ${reason?.why}`);
+    this.#holdTold = held;
+    if (!turn || !reason?.long || turn.longWaitTold) return;
+    this.notify(turn.record, "stalled", `waits for ${reason.why}`);
+    turn.longWaitTold = true;
   }
 
   notify({ window, batched, phase }: TurnRecord, kind: Notice["kind"], text: string): void {

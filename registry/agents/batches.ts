@@ -1,5 +1,5 @@
 import type { Window } from "../schemas/caller.ts";
-import type { BatchRecord, Member } from "../store/batches.ts";
+import type { BatchRecord, Failure, Member } from "../store/batches.ts";
 import type { AgentRecord, Spent, TurnRecord, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { oneLine } from "../text.ts";
@@ -8,7 +8,7 @@ import type { WaitReason } from "../turns/turn.ts";
 import { add } from "../turns/usage.ts";
 import { isBusy } from "./lifecycle.ts";
 
-/** When this many turns are the first to end, and all fail alike, the fault is hardly in the items. */
+/** When this many turns are the first to end, and all fail in the same way, the fault is not in the items. */
 const FAILURES_THAT_HOLD = 3;
 const OUTPUT_END = 200;
 
@@ -18,49 +18,52 @@ export function tally(members: Pick<Member, "state" | "outcome">[]): Record<stri
   return Object.fromEntries([...groups].map(([name, { length }]) => [name, length]));
 }
 
-/** Why a turn failed. A check's error names only the command, so the end of its output goes with it. */
-export function causeOf({ error = "", checks }: TurnResult): string {
-  const output = checks.findLast(({ exit_code }) => exit_code !== 0)?.output?.trim();
+export function failureOf({ name, item = name }: AgentRecord, { error = "", checks }: TurnResult): Failure {
+  return { names: [name, item], error, output: checks.findLast(({ exit_code }) => exit_code !== 0)?.output?.trim() };
+}
+
+/** A check's error names only the command, so the end of its output goes with it. */
+export function describeFailure({ error, output }: Omit<Failure, "names">): string {
   return output ? `${error} Output: ${output.slice(-OUTPUT_END)}` : error;
 }
 
-/** A cause without what differs from one item to the next: names, keys, request ids and times. */
-function gist(result: TurnResult, { name, item = name }: AgentRecord): string {
-  const own = new RegExp(`(?<!\\w)(${[name, item].map(RegExp.escape).join("|")})(?!\\w)`, "g");
-  const general = (text = ""): string =>
-    text.replace(own, "…").replace(/[\w.-]+/g, (word) => (/\d/.test(word) && !/^\d{1,3}\.?$/.test(word) ? "…" : word));
-  const checks = result.checks.map((check) => ({ ...check, output: general(check.output) }));
-  return oneLine(causeOf({ ...result, error: general(result.error), checks }), 600);
+/**
+ * Whether they differ only in their agents' names and items, ids and times. Each item is masked in all of them, since
+ * one such as `core` or `1` may also be a word of the error that they share.
+ */
+function areTheSame(failures: Failure[]): boolean {
+  const names = failures.flatMap(({ names }) => names).sort((a, b) => b.length - a.length);
+  const anyName = new RegExp(`(?<![a-zA-Z\\d])(${names.map(RegExp.escape).join("|")})(?![a-zA-Z\\d])`, "g");
+  const isId = (word: string): boolean => /\d/.test(word) && !/^\d{1,3}\.?$/.test(word);
+  const masked = (text = ""): string =>
+    text.replace(anyName, "0000").replace(/[\w.-]+/g, (word) => (isId(word) ? "…" : word));
+  const causes = failures.map(({ error, output }) => describeFailure({ error: masked(error), output: masked(output) }));
+  return new Set(causes.map((cause) => oneLine(cause, 600))).size === 1;
 }
 
 /** One project's batches: their shared budget, the hold after early failures, and the one notice at their end. */
 export class Batches {
-  /** The scheduler asks about each waiting agent at each change, which is too often for the store. */
-  readonly #known = new Map<string, BatchRecord>();
-
   constructor(private readonly fleet: { readonly root: string; readonly store: Store }) {}
 
   get(name: string | undefined): BatchRecord | undefined {
-    if (name === undefined) return undefined;
-    const batch = this.#known.get(name) ?? this.fleet.store.batches.get(this.fleet.root, name);
-    if (batch) this.#known.set(name, batch);
-    return batch;
+    return name === undefined ? undefined : this.fleet.store.batches.get(this.fleet.root, name);
   }
 
   save(batch: BatchRecord): void {
     this.fleet.store.batches.save(this.fleet.root, batch);
-    this.#known.set(batch.name, batch);
   }
 
-  /** A turn that was sent to one agent by name is not held by failures, so that a mend can be tried on it. */
+  /** A turn that was sent to one agent by name is not held by failures, so that a fix can be tried on it. */
   whyWait({ spec }: AgentRecord, turn: TurnRecord): WaitReason | undefined {
     const batch = this.get(spec.batch);
     if (!batch) return undefined;
     const over = overBatchBudget(batch);
     if (over) return { why: over, needsCaller: true };
-    const { name, alike } = batch;
-    if (!turn.batched || !alike || alike.count < FAILURES_THAT_HOLD) return undefined;
-    const why = `The first ${alike.count} of ${name} failed alike (${alike.error}). Mend that, then send to ${name}.`;
+    const { name, firstFailures = [] } = batch;
+    const last = turn.batched && firstFailures[FAILURES_THAT_HOLD - 1];
+    if (!last) return undefined;
+    const cause = oneLine(describeFailure(last), 600);
+    const why = `The first ${FAILURES_THAT_HOLD} of ${name} failed alike (${cause}). Mend that, then send to ${name}.`;
     return { why, needsCaller: true };
   }
 
@@ -77,17 +80,9 @@ export class Batches {
   ended(record: AgentRecord, { result, window, batched }: TurnRecord): void {
     const batch = this.get(record.spec.batch);
     if (!batch) return;
-    const [{ alike }, { outcome }] = [batch, result];
-    if (alike && (outcome === "failed" || outcome === "timed_out")) {
-      const way = gist(result, record);
-      if (alike.count === 0 || way === alike.error) batch.alike = { error: way, count: alike.count + 1 };
-      else if (alike.count < FAILURES_THAT_HOLD) batch.alike = undefined;
-    }
-    if (outcome === "completed") batch.alike = undefined;
-    if (alike !== batch.alike) this.save(batch);
     const { root, store } = this.fleet;
+    if (batch.firstFailures) this.#countFailure(batch, batch.firstFailures, record, result);
     if (batched) store.notices.deleteAbout(root, record.name, ["finished", "failed"]);
-    if (alike && !batch.alike) store.notices.deleteAbout(root, batch.name, ["held"]);
     const isOver = (): boolean =>
       !(["queued", "running"] as const).some((state) => store.batches.hasAny(root, batch.name, state));
     if (batched && isOver()) this.#tellEnd(batch.name, window);
@@ -96,9 +91,17 @@ export class Batches {
   /** Called while an agent is deleted from the store. A batch goes with its last agent. */
   left({ spec: { batch } }: AgentRecord): void {
     const { root, store } = this.fleet;
-    if (!batch || !store.batches.deleteIfEmpty(root, batch)) return;
-    this.#known.delete(batch);
-    store.notices.deleteAbout(root, batch);
+    if (batch && store.batches.deleteIfEmpty(root, batch)) store.notices.deleteAbout(root, batch);
+  }
+
+  #countFailure(batch: BatchRecord, earlier: Failure[], record: AgentRecord, result: TurnResult): void {
+    if (result.outcome === "completed") {
+      this.save({ ...batch, firstFailures: undefined });
+      this.fleet.store.notices.deleteAbout(this.fleet.root, batch.name, ["held"]);
+    } else if ((result.outcome === "failed" || result.outcome === "timed_out") && earlier.length < FAILURES_THAT_HOLD) {
+      const failures = [...earlier, failureOf(record, result)];
+      this.save({ ...batch, firstFailures: areTheSame(failures) ? failures : undefined });
+    }
   }
 
   #tellEnd(name: string, window: Window): void {

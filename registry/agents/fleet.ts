@@ -13,6 +13,11 @@ import { Announcer } from "../waiting.ts";
 import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
 import { Agent, type AgentServices } from "./agent.ts";
 import { Batches } from "./batches.ts";
+import type { Launch } from "../backends/contract.ts";
+import { launchName } from "../turns/turn.ts";
+import { Dependencies } from "./dependencies.ts";
+import { Groups } from "./groups.ts";
+import { ReadyQueue } from "./ready-queue.ts";
 import { isBusy } from "./lifecycle.ts";
 import { Notifier } from "./notify.ts";
 
@@ -22,6 +27,11 @@ export class Fleet implements AgentServices {
   /** Names that a `spawn` has taken but not yet stored. Each promise settles when it has, or has given up. */
   readonly spawning = new Map<string, Promise<unknown>>();
   readonly batches: Batches = new Batches(this);
+  readonly dependencies: Dependencies = new Dependencies(this);
+  readonly ready = new ReadyQueue();
+  readonly running = new Set<Agent>();
+  /** The agents that have changed since the scheduler last looked. */
+  readonly changed = new Set<Agent>();
   readonly locks = new Locks();
   /** Announced when an agent's state or a notice has changed. */
   readonly changes = new Announcer();
@@ -29,6 +39,8 @@ export class Fleet implements AgentServices {
   readonly frames = new Announcer();
   /** The last config that could be read. */
   config: Config = {};
+  /** What another machine has set for the turns that it runs here. It goes over the config. */
+  limits: Config = {};
   /** The last caller's, for work that no call asked for. */
   env: Env = process.env as Env;
   /** A caller or the last daemon has brought an environment, so `env` and `config` are the user's. */
@@ -36,7 +48,11 @@ export class Fleet implements AgentServices {
   /** The turns that the last daemon left open. */
   readonly recovered: TurnRecord[] = [];
   readonly notifier: Notifier = new Notifier(this);
-  #changed?: Agent[];
+  /** The busy agents, each under its own name, under its batch's, and under none. */
+  readonly #busy = new Groups<string | undefined, Agent>();
+  /** The agents with open turns, by the names of those turns' launches, or under none if a turn has lost its launch. */
+  readonly #byLaunch = new Groups<string | undefined, Agent>();
+  #inRound = false;
 
   constructor(
     /** It changes if the project's folder is renamed. */
@@ -45,7 +61,7 @@ export class Fleet implements AgentServices {
     readonly store: Store,
     readonly quotas: Quotas,
     readonly machines: Machines,
-    private readonly onChange: (someResting: boolean) => void,
+    private readonly onChange: () => void,
   ) {}
 
   get secrets(): Secrets {
@@ -53,7 +69,31 @@ export class Fleet implements AgentServices {
   }
 
   get busy(): Agent[] {
-    return [...this.live.values()].filter(({ record }) => isBusy(record.state));
+    return [...this.busyIn()];
+  }
+
+  /** The busy agents that a name stands for: a batch's, or one agent. With no name, all of them. */
+  busyIn(name?: string): ReadonlySet<Agent> {
+    return this.#busy.get(name);
+  }
+
+  /** Whether any of these busy agents will get on with no caller's help. */
+  goesOn(name?: string): boolean {
+    const busy = this.busyIn(name);
+    return !busy.isDisjointFrom(this.running) || busy.values().some(({ held }) => !held);
+  }
+
+  get lacksLaunch(): boolean {
+    return this.#byLaunch.get(undefined).size > 0;
+  }
+
+  /** The launches of the open turns, by name. */
+  get launches(): [string, Launch][] {
+    return this.#byLaunch.keys().flatMap((name) => {
+      const [agent] = this.#byLaunch.get(name);
+      const turn = agent?.queue.all.find(({ record, launch }) => launch && launchName(record) === name);
+      return name && turn?.launch ? [[name, turn.launch]] : [];
+    });
   }
 
   /** One that is not live is made afresh, so change it before awaiting anything, or inside its `blockTurnsDuring`. */
@@ -106,32 +146,39 @@ export class Fleet implements AgentServices {
     return openWorkspace({ ...place, home: this.home, store: this.store, env });
   }
 
+  /** Holds the agent in memory, and has the scheduler look at it in its next round. */
   keep(agent: Agent): void {
     if (!agent.removed) this.live.set(agent.record.name, agent);
+    this.#index(agent);
   }
 
   /** Follows up a change to an agent: keeps it in memory only if need be, and tells the supervisor. */
   review(agent: Agent): void {
     const { name } = agent.record;
-    if (!agent.fullyStored && !agent.removed) this.keep(agent);
+    if (!agent.fullyStored && !agent.removed) this.live.set(name, agent);
     else if (this.live.get(name) === agent) this.live.delete(name);
-    this.inOneRound(() => this.#changed?.push(agent));
+    this.inOneRound(() => this.#index(agent));
+  }
+
+  #index(agent: Agent): void {
+    const { record, run, queue, removed } = agent;
+    this.changed.add(agent);
+    if (run) this.running.add(agent);
+    else this.running.delete(agent);
+    this.#busy.set(agent, isBusy(record.state) && !removed ? [record.name, record.spec.batch, undefined] : []);
+    const launchNames = queue.all.map(({ record, launch }) => launch && launchName(record));
+    this.#byLaunch.set(agent, launchNames);
   }
 
   /** Makes changes to many agents, and only then has the scheduler and all who wait look at them. */
   inOneRound(changes: () => unknown): void {
-    if (this.#changed) {
-      changes();
-      return;
-    }
-    const changed: Agent[] = [];
-    this.#changed = changed;
+    const isOutermost = !this.#inRound;
+    this.#inRound = true;
     try {
       changes();
     } finally {
-      this.#changed = undefined;
-      this.onChange(changed.some(({ run }) => !run));
-      this.frames.announce();
+      this.#inRound = !isOutermost;
+      if (isOutermost) this.onChange();
     }
   }
 
@@ -143,12 +190,12 @@ export class Fleet implements AgentServices {
   enforceBatchBudget(spender: AgentRecord, spent: Spent): void {
     const error = this.batches.spend(spender, spent);
     if (!error) return;
-    for (const { run, record } of this.live.values())
+    for (const { run, record } of this.running)
       if (record.spec.batch === spender.spec.batch) run?.stop({ outcome: "over_budget", error });
   }
 
   enforceDailyBudget(): void {
     const error = overDailyBudget(this);
-    if (error) for (const { run } of this.live.values()) run?.stop({ outcome: "over_budget", error });
+    if (error) for (const { run } of this.running) run?.stop({ outcome: "over_budget", error });
   }
 }

@@ -26,7 +26,8 @@ interface NotifierOwner {
   readonly config: Config;
   readonly env: Env;
   readonly attended: boolean;
-  readonly busy: { held: boolean }[];
+  readonly busy: unknown[];
+  goesOn(): boolean;
 }
 
 /** Runs the config's `notify` command for one project, one event at a time. */
@@ -58,9 +59,9 @@ export class Notifier {
       if (outcome === "blocked" || (outcome !== "completed" && this.pending < LONGEST_LINE))
         this.#run(config.notify, end);
     }
-    const busy = this.#outcomes && this.owner.busy;
-    if (!busy?.every(({ held }) => held)) return;
-    const outcomes = { ...this.#outcomes, ...(busy.length ? { held: busy.length } : {}) };
+    if (!this.#outcomes || this.owner.goesOn()) return;
+    const held = this.owner.busy.length;
+    const outcomes = { ...this.#outcomes, ...(held ? { held } : {}) };
     this.#outcomes = undefined;
     const counts = Object.entries(outcomes).map(([outcome, count]) => `${count} ${outcome}`);
     this.#run(config.notify, { event: "finished", text: counts.join(", "), outcomes });

@@ -2,7 +2,7 @@ import { rollBackRewrites } from "../changes/rewrite.ts";
 import { look } from "../files.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
-import type { AgentRecord, Place } from "../store/records.ts";
+import type { AgentRecord } from "../store/records.ts";
 import type { RewritePlan } from "../store/rewrites.ts";
 import type { Store } from "../store/store.ts";
 
@@ -30,17 +30,14 @@ function movePlan({ id, staging, steps }: RewritePlan, from: string, to: string)
   };
 }
 
-/** Gives a record the paths that it has now that its project has moved. */
+/** The record with the paths that it has now that its project has moved. */
 export function moveRecord(record: AgentRecord, from: string, to: string): AgentRecord {
   const moved = mover(from, to);
-  const movePlace = (place: Place): void => {
-    place.cwd = moved(place.cwd);
-    place.project.root = moved(place.project.root);
-  };
   const { spec } = record;
-  for (const { place } of [spec, ...spec.after]) movePlace(place);
-  spec.rules = { ...spec.rules, writable: spec.rules.writable.map(moved) };
-  return Object.assign(record, { project: moved(record.project) });
+  const { cwd, project } = spec.place;
+  const place = { ...spec.place, cwd: moved(cwd), project: { ...project, root: moved(project.root) } };
+  const rules = { ...spec.rules, writable: spec.rules.writable.map(moved) };
+  return { ...record, project: moved(record.project), spec: { ...spec, place, rules } };
 }
 
 /** If the project at `root` was last seen under another name, renames it in the store and gives that name. */

@@ -1,3 +1,4 @@
+import type { Launch } from "../backends/contract.ts";
 import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
 import type { Machines } from "../machines/machines.ts";
@@ -7,38 +8,26 @@ import { oneLine } from "../text.ts";
 import { overDailyBudget, overOwnBudget } from "../turns/budget.ts";
 import type { Turn, WaitReason } from "../turns/turn.ts";
 import { Alarm } from "../waiting.ts";
-import { awaitPredecessors } from "./after.ts";
 import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
+import type { Line, Ready } from "./ready-queue.ts";
 
 const STORE_RETRY_MS = 5000;
 const LONG_WAIT_MS = 120_000;
 
-/** What a round has read from the store about one project. It holds for the round, in which nothing is spent. */
-interface Readings {
-  overBudget(): string | undefined;
-  lookUp(name: string): Agent | undefined;
-}
+const firstOf = ({ turns }: Line): Ready => turns[0] as Ready;
 
-function readingsOf(fleet: Fleet): Readings {
-  let daily: { error?: string } | undefined;
-  const resting = new Map<string, Agent | undefined>();
-  return {
-    overBudget() {
-      daily ??= { error: overDailyBudget(fleet) };
-      return daily.error;
-    },
-    lookUp: (name) =>
-      fleet.live.has(name) ? fleet.lookUp(name) : resting.getOrInsertComputed(name, () => fleet.lookUp(name)),
-  };
-}
-
-/** Starts waiting turns, oldest first, as far as the limits allow. */
+/**
+ * Starts waiting turns, oldest first, as far as the limits allow. It looks only at the agents that have changed, and at
+ * the first turn of each line of the ready queue, so its work does not grow with the number that wait.
+ */
 export class Scheduler {
   /** While set, no turn starts, for this reason. */
   closed?: string;
-  #busy = false;
+  #scheduling = false;
   #again = false;
+  /** The agents that met an error, as on a full disk. */
+  readonly #toRetry = new Map<Agent, Fleet>();
   readonly #alarm = new Alarm(() => this.schedule());
 
   constructor(
@@ -49,12 +38,14 @@ export class Scheduler {
   /** Starting or ending a turn calls this again, so a call from within only asks for another round. */
   schedule(): void {
     this.#again = true;
-    if (this.#busy) return;
-    this.#busy = true;
+    if (this.#scheduling) return;
+    this.#scheduling = true;
+    for (const [agent, fleet] of this.#toRetry) fleet.changed.add(agent);
+    this.#toRetry.clear();
     try {
-      while (this.#again) this.#round();
+      while (this.#again || this.fleets.values().some(({ changed }) => changed.size > 0)) this.#round();
     } finally {
-      this.#busy = false;
+      this.#scheduling = false;
     }
     for (const fleet of this.fleets.values()) {
       fleet.notifier.review();
@@ -62,92 +53,114 @@ export class Scheduler {
     }
   }
 
+  /** Starts one turn at most, since that changes the order of the lines and the room for them. */
   #round(): void {
     this.#again = false;
+    const fleets = [...this.fleets.values()];
+    for (const fleet of fleets) {
+      for (const agent of fleet.changed) {
+        fleet.changed.delete(agent);
+        this.#retryOnError(fleet, agent, () => this.#enqueueIfReady(fleet, agent));
+      }
+    }
+    const lines = fleets.flatMap((fleet) => fleet.ready.lines.map((line) => ({ fleet, line, first: firstOf(line) })));
     this.machines.startRound();
-    const running = new Map<Fleet, number>();
-    const count = (fleet: Fleet, { record }: Agent): unknown =>
-      record.remote || running.set(fleet, (running.get(fleet) ?? 0) + 1);
-    const waiting: { fleet: Fleet; agent: Agent; turn: Turn }[] = [];
-    for (const fleet of this.fleets.values()) {
-      for (const agent of fleet.live.values()) {
-        const turn = agent.queue.waiting[0];
-        if (agent.run) count(fleet, agent);
-        else if (turn) waiting.push({ fleet, agent, turn });
-      }
+    for (const { fleet, line, first } of lines.sort((a, b) => a.first.turn.record.id - b.first.turn.record.id)) {
+      this.#retryOnError(fleet, first.agent, () => this.#startOrWait(fleet, line));
+      if (this.#again) return;
     }
-    const readings = new Map<Fleet, Readings>();
-    let wakeAt = Infinity;
-    for (const { fleet, agent, turn } of waiting.sort((a, b) => a.turn.record.id - b.turn.record.id)) {
-      try {
-        const reason =
-          this.#whyWait(fleet, agent, turn, readings.getOrInsertComputed(fleet, readingsOf)) ??
-          this.#findRoom(fleet, agent, turn, running);
-        if (reason?.needsCaller && !reason.quiet && !agent.held)
-          agent.notify(turn.record, "held", `is held: ${reason.why}`);
-        if (reason?.long && !turn.longWaitTold) agent.notify(turn.record, "stalled", `waits for ${reason.why}`);
-        turn.longWaitTold ||= reason?.long;
-        agent.waitReason = reason;
-        if (!reason && turn.launch) {
-          agent.queue.start(turn, turn.launch);
-          count(fleet, agent);
-        }
-      } catch (error) {
-        log(`${agent.record.name}: ${messageOf(error)}`);
-        agent.waitReason = { why: messageOf(error), needsCaller: true, until: Date.now() + STORE_RETRY_MS };
-      }
-      wakeAt = Math.min(wakeAt, agent.waitReason?.until ?? Infinity);
-    }
-    this.#alarm.set(wakeAt);
+    const retryAt = this.#toRetry.size > 0 ? Date.now() + STORE_RETRY_MS : Infinity;
+    this.#alarm.set(lines.reduce((at, { line }) => Math.min(at, line.reason?.until ?? Infinity), retryAt));
   }
 
-  #findRoom(fleet: Fleet, { record }: Agent, turn: Turn, running: Map<Fleet, number>): WaitReason | undefined {
-    const here = (): WaitReason | undefined => noRoom(fleet, running);
-    if (!record.spec.machine) return here();
-    if (turn.record.handedOver) return undefined;
-    return this.machines.place(record, { config: fleet.config, env: turn.launch?.env ?? fleet.env }, here);
+  #enqueueIfReady(fleet: Fleet, agent: Agent): void {
+    const after = agent.record.state === "queued" ? fleet.dependencies.whyWait(agent) : undefined;
+    const turn = agent.record.state === "queued" ? agent.queue.waiting[0] : undefined;
+    const reason = turn && whyAgentWaits(agent, turn, after);
+    if (turn?.launch && !reason) {
+      agent.waitsWith = fleet.ready.add({ agent, turn, launch: turn.launch });
+      return;
+    }
+    fleet.ready.remove(agent);
+    agent.waitsWith = { reason };
+    this.#passOnReason(fleet, agent);
   }
 
-  #whyWait(
-    fleet: Fleet,
-    agent: Agent,
-    { launch, launchProblem, record: turn }: Turn,
-    { overBudget, lookUp }: Readings,
-  ): WaitReason | undefined {
+  #startOrWait(fleet: Fleet, line: Line): void {
+    const first = firstOf(line);
+    const before = line.reason;
+    const reason = this.#whyLineWaits(fleet, line);
+    line.reason = reason;
+    const isNews = reason?.needsCaller !== before?.needsCaller || !reason?.long !== !before?.long;
+    const untold = isNews ? line.turns.map(({ agent }) => agent) : [...line.newcomers];
+    line.newcomers.clear();
+    for (const agent of untold) this.#retryOnError(fleet, agent, () => this.#passOnReason(fleet, agent));
+    if (!reason) first.agent.queue.start(first.turn, first.launch);
+  }
+
+  #passOnReason(fleet: Fleet, agent: Agent): void {
+    fleet.dependencies.changed(agent);
+    agent.notifyOfWait();
+  }
+
+  #whyLineWaits(fleet: Fleet, line: Line): WaitReason | undefined {
+    const { agent, turn, launch } = firstOf(line);
     const { record } = agent;
-    // It runs on another machine already, and only has to be followed again.
-    if (turn.handedOver && launch && !this.closed) return undefined;
-    const after = awaitPredecessors(fleet, agent, lookUp);
-    if (after) return after;
-    if (record.outcome === "blocked" && !turn.urgent)
-      return { why: "an answer to its question", needsCaller: true, quiet: true };
     if (this.closed) return { why: this.closed };
-    if (agent.turnsBlocked) return { why: "another call to this agent" };
-    if (!launch && launchProblem) return { why: launchProblem, needsCaller: true };
-    if (!launch) return { why: "a client to bring an environment, after the daemon's restart" };
+    if (turn.record.handedOver) return undefined;
+    const limit = fleet.batches.whyWait(record, turn.record) ?? dailyLimit(fleet) ?? usageLimit(fleet, agent, launch);
+    if (limit) return limit;
+    const here = (): WaitReason | undefined => this.#noRoom(fleet);
+    if (!record.spec.machine) return here();
+    return this.machines.place(record, { config: fleet.config, env: launch.env }, here);
+  }
 
-    const batch = fleet.batches.whyWait(record, turn);
-    if (batch) return batch;
-    const own = overOwnBudget(record.spec.budget, record.spent);
-    if (own) return { why: own, needsCaller: true };
-    const daily = overBudget();
-    if (daily) return { why: daily, needsCaller: true, until: nextHour() };
+  /** A limit from the config is for the project. The default comes from the machine's memory, which all projects share. */
+  #noRoom(fleet: Fleet): WaitReason | undefined {
+    const { max_running } = fleet.config;
+    const sharing = max_running ? [fleet] : [...this.fleets.values()];
+    const runningHere = sharing.flatMap(({ running }) => [...running]).filter(({ record }) => !record.remote);
+    const most = max_running ?? defaults.max_running;
+    return runningHere.length >= most ? { why: `max_running ${most}` } : undefined;
+  }
 
-    const pause = record.spec.fallback ? undefined : fleet.quotas.pause(record, launch);
-    if (!pause) return undefined;
-    const { until, error } = pause;
-    return {
-      why: `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`,
-      until,
-      long: until - Date.now() > LONG_WAIT_MS,
-    };
+  #retryOnError(fleet: Fleet, agent: Agent, work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      log(`${agent.record.name}: ${messageOf(error)}`);
+      fleet.ready.remove(agent);
+      agent.waitsWith = { reason: { why: messageOf(error), needsCaller: true } };
+      this.#toRetry.set(agent, fleet);
+      this.#again = true;
+    }
   }
 }
 
-/** A limit from the config is for the project. The default comes from the machine's memory, which all projects share. */
-function noRoom(fleet: Fleet, running: Map<Fleet, number>): WaitReason | undefined {
-  const { max_running } = fleet.config;
-  const count = max_running ? (running.get(fleet) ?? 0) : running.values().reduce((sum, each) => sum + each, 0);
-  const most = max_running ?? defaults.max_running;
-  return count >= most ? { why: `max_running ${most}` } : undefined;
+/** The reasons that are an agent's own. Only a change to that agent, or to one that it comes after, ends them. */
+function whyAgentWaits(agent: Agent, turn: Turn, after: WaitReason | undefined): WaitReason | undefined {
+  const { outcome, spec, spent } = agent.record;
+  // It runs on another machine already, and only has to be followed again.
+  if (turn.record.handedOver && turn.launch) return undefined;
+  if (after) return after;
+  if (outcome === "blocked" && !turn.record.urgent)
+    return { why: "an answer to its question", needsCaller: true, quiet: true };
+  if (agent.turnsBlocked) return { why: "another call to this agent" };
+  if (!turn.launch && turn.launchProblem) return { why: turn.launchProblem, needsCaller: true };
+  if (!turn.launch) return { why: "a client to bring an environment, after the daemon's restart" };
+  const why = overOwnBudget(spec.budget, spent);
+  return why ? { why, needsCaller: true } : undefined;
+}
+
+function dailyLimit(fleet: Fleet): WaitReason | undefined {
+  const why = overDailyBudget(fleet);
+  return why ? { why, needsCaller: true, until: nextHour() } : undefined;
+}
+
+function usageLimit({ quotas }: Fleet, { record }: Agent, launch: Launch): WaitReason | undefined {
+  const pause = record.spec.fallback ? undefined : quotas.pause(record, launch);
+  if (!pause) return undefined;
+  const { until, error } = pause;
+  const why = `a usage limit, until ${new Date(until).toISOString()}: ${oneLine(error, 200)}`;
+  return { why, until, long: until - Date.now() > LONG_WAIT_MS };
 }

@@ -10,10 +10,10 @@ import { upgradeFormat1 } from "../worktrees/format-1/upgrade.ts";
 import type { Agent } from "./agent.ts";
 import { keepMs } from "./expiry.ts";
 import { Fleet } from "./fleet.ts";
-import { bringEnvironment, inheritLaunches, type OpenLaunches, openLaunches } from "./launches.ts";
+import { bringEnvironment, inheritLaunches, type OpenLaunches } from "./launches.ts";
 import { Reaper } from "./reaper.ts";
 import { clearNewWorktree, recoverAgent } from "./recovery.ts";
-import { followRename, moveRecord } from "./renames.ts";
+import { followRename } from "./renames.ts";
 import { Scheduler } from "./scheduler.ts";
 
 /** After a restart, the clients that sent waiting turns get this long to come back with their own environments. */
@@ -54,9 +54,10 @@ export class Supervisor {
 
   fleet(root: string): Fleet {
     return this.#fleets.getOrInsertComputed(root, () => {
-      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, (someResting) => {
+      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, () => {
         this.#schedule();
-        if (someResting) this.#reapers.get(fleet)?.plan();
+        this.#reapers.get(fleet)?.plan();
+        fleet.frames.announce();
       });
       this.#reapers.set(fleet, new Reaper(fleet));
       return fleet;
@@ -70,15 +71,7 @@ export class Supervisor {
     if (!moved) return this.fleet(root);
     this.#fleets.delete(from);
     this.#fleets.set(root, Object.assign(moved, { root }));
-    for (const agent of [...moved.live.values()]) {
-      moveRecord(agent.record, from, root);
-      agent.run?.stop({
-        outcome: "interrupted",
-        error: "The project's folder was renamed.",
-        deliberate: true,
-      });
-      agent.disconnect();
-    }
+    for (const agent of [...moved.live.values()]) agent.projectMoved(from, root);
     return moved;
   }
 
@@ -110,23 +103,22 @@ export class Supervisor {
     fleet.env = caller.env;
     const earlier = fleet.config;
     const problem = await loadConfig(fleet.root, caller.env).then(
-      (config) => void Object.assign(fleet, { config }),
+      (config) => void Object.assign(fleet, { config: { ...config, ...fleet.limits } }),
       (error: unknown) => error,
     );
     if (fleet.config.keep_days !== earlier.keep_days)
       this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
     const isFirst = !fleet.attended;
     fleet.attended = true;
-    const lacksLaunch = fleet.live.values().some(({ queue }) => queue.waiting.some(({ launch }) => !launch));
-    if (lacksLaunch) {
-      bringEnvironment(fleet, caller, false, problem);
-      const offerToAll = (): void => {
-        bringEnvironment(fleet, caller, true, problem);
-        this.#schedule();
+    if (fleet.lacksLaunch) {
+      const offer = (toAll: boolean): void => {
+        bringEnvironment(fleet, caller, toAll, problem);
+        this.#reviewBusy(fleet);
       };
-      setTimeout(offerToAll, Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
+      offer(false);
+      setTimeout(() => fleet.lacksLaunch && offer(true), Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
     }
-    if (lacksLaunch || isFirst || !Bun.deepEquals(fleet.config, earlier)) this.#schedule();
+    if (isFirst || !Bun.deepEquals(fleet.config, earlier)) this.#schedule();
     if (!problem) await this.#reapers.get(fleet)?.sweep();
     return problem;
   }
@@ -140,7 +132,7 @@ export class Supervisor {
   /** Cuts the running turns, and lets go of every process. Unless that is `deliberate`, it counts as a crash. */
   async shutDown(deliberate: boolean, callsAreDone: () => boolean): Promise<void> {
     this.closeQueue("the daemon is stopping");
-    const cut = { outcome: "interrupted", error: "The daemon was stopped.", deliberate } as const;
+    const cut = { outcome: "interrupted", error: "The daemon was stopped. Use send to go on.", deliberate } as const;
     await this.changes.until(() => {
       for (const agent of this.agents) {
         agent.stopWarmingUp();
@@ -154,12 +146,19 @@ export class Supervisor {
 
   /** With `unattended`, only those of the projects whose work goes on by itself after a crash. */
   launches(unattended = false): OpenLaunches {
-    return openLaunches([...this.#fleets.values()].filter(({ config }) => !unattended || config.resume !== false));
+    const fleets = this.#fleets.values().filter(({ config }) => !unattended || config.resume !== false);
+    return Object.fromEntries(fleets.flatMap(({ launches }) => launches));
   }
 
   async takeOver(launches: OpenLaunches): Promise<void> {
-    for (const fleet of this.#fleets.values()) await inheritLaunches(fleet, launches);
-    this.#schedule();
+    for (const fleet of this.#fleets.values()) {
+      await inheritLaunches(fleet, launches);
+      this.#reviewBusy(fleet);
+    }
+  }
+
+  #reviewBusy(fleet: Fleet): void {
+    fleet.inOneRound(() => fleet.busy.map((agent) => agent.changed()));
   }
 
   #schedule(): void {

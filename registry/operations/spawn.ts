@@ -1,7 +1,7 @@
 import type { Agent } from "../agents/agent.ts";
 import { type Call, settingOf } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { clearNewWorktree } from "../agents/recovery.ts";
+import { createAgents } from "../requests/new-agents.ts";
 import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
@@ -66,22 +66,12 @@ async function create(call: Call, input: SpawnInput): Promise<NewAgent> {
   const { fleet } = call;
   const setting = settingOf(call);
   const brief = briefOf(call, input);
-  const { spec, launch, fallback, notes } = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
-  const agent = fleet.agent(newRecord(call, spec));
-  agent.fallback = fallback;
-  if (spec.place.worktree) fleet.store.atomically(() => fleet.store.newWorktrees.add(spec.place));
-  try {
-    await agent.workspace(launch.env).create();
-    // Nothing is awaited from here until the agent is stored, so of two that adopt at once, one is refused.
-    refuseIfSessionTaken(fleet, spec);
-    const awaited = !(input.background ?? fleet.config.background);
-    const turn = brief ? agent.accept(newTurn(call, agent, brief, { awaited }), launch) : void agent.commit([]);
-    fleet.keep(agent);
-    if (turn) agent.changed();
-    return { agent, turn, launch, notes };
-  } finally {
-    if (spec.place.worktree) await clearNewWorktree(fleet, spec.place);
-  }
+  const built = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
+  const record = newRecord(call, built.spec);
+  const awaited = !(input.background ?? fleet.config.background);
+  const planned = { record, firstTurn: brief && newTurn(call, { record }, brief, { awaited }) };
+  const [created] = await createAgents(call, built, [planned], () => refuseIfSessionTaken(fleet, built.spec));
+  return { ...(created as NewAgent), launch: built.launch, notes: built.notes };
 }
 
 function refuseIfSessionTaken({ store }: Fleet, { from }: Spec): void {

@@ -39,7 +39,7 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
   if (agent_id && !isBatch) return compact(await stopOne(fleet.find(agent_id)));
 
   const isMeant = ({ spec }: AgentRecord): boolean => !isBatch || spec.batch === agent_id;
-  const busy = fleet.busy.filter(({ record }) => isMeant(record));
+  const busy = [...fleet.busyIn(isBatch ? agent_id : undefined)];
   const stopped = await stopTogether(fleet, busy, (agent) => {
     if (remove)
       agent.queue.drop(

@@ -4,7 +4,7 @@ import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { WaitInput } from "../schemas/inputs.ts";
 import type { AgentView, Waited } from "../schemas/results.ts";
-import type { TurnRecord } from "../store/records.ts";
+import type { Notice, TurnRecord } from "../store/records.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { compact, presentView, progressLine, roomFor, turnView, type ViewLimits } from "../views/agent.ts";
 import { batchView } from "../views/batch.ts";
@@ -23,39 +23,25 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   const named = agent_ids?.length ? agent_ids : undefined;
   const spawning = await stillSpawning(fleet, named ?? [...fleet.spawning.keys()], signal);
   const earlier = fleet.store.notices.unreported(fleet.root);
-  const busyNow = fleet.busy.map(
-    ({ record, queue }) => (queue.all[0]?.record.batched && record.spec.batch) || record.name,
-  );
-  // An agent that finished just before the call, and has not been reported, would otherwise be missed.
-  const untold = earlier
-    .filter((notice) => isFor(call, notice) && (fleet.lookUp(notice.agent) || fleet.batches.get(notice.agent)))
-    .map(({ agent }) => agent);
-  const names = [...new Set(named ?? [...untold, ...busyNow])].filter((name) => !spawning.includes(name));
+  const names = [...new Set(named ?? unreportedNames(call, earlier))].filter((name) => !spawning.includes(name));
   const batches = names.flatMap((name) => fleet.batches.get(name) ?? []);
   const batchNames = new Set(batches.map(({ name }) => name));
-  const members = batches.flatMap(({ name }) => fleet.store.batches.members(fleet.root, name).map(({ name }) => name));
-  const covered = new Set([...names, ...members]);
-  const watched = new Map(
-    names
-      .filter((name) => !batchNames.has(name) && (named || !members.includes(name)))
-      .map((name) => [name, fleet.find(name, "agent_ids")]),
-  );
-  const total = watched.size + batches.length;
-  const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
-  const busy = (): Agent[] =>
-    fleet.busy.filter(({ record }) => watched.has(record.name) || batchNames.has(record.spec.batch ?? ""));
+  const members = new Set(batches.flatMap(({ name }) => fleet.store.batches.memberNames(fleet.root, name)));
+  const singles = names.filter((name) => !batchNames.has(name) && (named || !members.has(name)));
+  const watched = new Map(singles.map((name) => [name, fleet.find(name, "agent_ids")]));
   /** A batch counts as one. */
-  const unfinished = (left: Agent[]): number =>
-    left.filter(({ record }) => watched.has(record.name)).length +
-    batches.filter(({ name }) => left.some(({ record }) => record.spec.batch === name)).length;
+  const awaited = [...batchNames, ...singles];
+  const covered = members.union(new Set(names));
+  const othersNotices = new Set(earlier.filter((notice) => !isFor(call, notice)).map(({ id }) => id));
+  const isBusyNow = (name: string): boolean => fleet.busyIn(name).size > 0;
+  const busy = (): Agent[] => [...new Set(awaited.flatMap((name) => [...fleet.busyIn(name)]))];
 
   // An agent may be removed, with its turns, while the others are still waited for.
   const finished = new Map<string, TurnRecord | undefined>();
-  const remember = (left: Agent[]): void => {
-    const names = new Set(left.map(({ record }) => record.name).filter((name) => watched.has(name)));
-    for (const name of names) finished.delete(name);
-    for (const name of watched.keys()) {
-      const agent = !names.has(name) && !finished.has(name) && fleet.lookUp(name);
+  const rememberResults = (): void => {
+    for (const name of singles) {
+      if (isBusyNow(name)) finished.delete(name);
+      const agent = !isBusyNow(name) && !finished.has(name) && fleet.lookUp(name);
       if (!agent) continue;
       watched.set(name, agent);
       finished.set(name, fleet.shownTurn(agent));
@@ -63,21 +49,20 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
   };
 
   const reached = (): Waited["reason"] | undefined => {
-    const left = busy();
-    remember(left);
-    if (left.length === 0) return "finished";
+    rememberResults();
+    if (!awaited.some(isBusyNow)) return "finished";
     const news = fleet.store.notices
       .of(fleet.root)
       .filter(({ id, agent }) => covered.has(agent) && !othersNotices.has(id));
     const early = EARLY.find((kind) => news.some((notice) => notice.kind === kind));
     if (early) return early;
-    if (until === "any" && unfinished(left) < total) return "finished";
-    return left.every(({ held }) => held) ? "held" : undefined;
+    if (until === "any" && !awaited.every(isBusyNow)) return "finished";
+    return awaited.some((name) => fleet.goesOn(name)) ? undefined : "held";
   };
   call.progress = () => {
     const left = busy();
     const first = left.find(({ run }) => run) ?? left[0];
-    const all = watched.size + members.length;
+    const all = members.union(watched).size;
     return `${all - left.length} of ${all} finished${first ? `; ${progressLine(fleet, first)}` : ""}`;
   };
   const reason = await fleet.changes.until(reached, signal);
@@ -105,6 +90,16 @@ export async function wait(call: Call, { agent_ids, until, timeout_ms }: WaitInp
     reason: reason && spawning.length === 0 ? reason : "timeout",
     ...compact({ busy: busy().length + spawning.length || undefined, usage: toUsage(spent) }),
   };
+}
+
+/** What a `wait` with no names covers: the agents and batches that are busy, or whose end no result has shown. */
+function unreportedNames(call: Call, notices: Notice[]): string[] {
+  const { fleet } = call;
+  const ended = notices.filter((notice) => isFor(call, notice)).map(({ agent }) => agent);
+  return [
+    ...ended.filter((name) => fleet.lookUp(name) || fleet.batches.get(name)),
+    ...fleet.busy.map(({ record, queue }) => (queue.all[0]?.record.batched && record.spec.batch) || record.name),
+  ];
 }
 
 /** Waits for the spawns of these agents, and gives those that are not through when `signal` fires. */

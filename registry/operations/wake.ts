@@ -3,7 +3,7 @@ import type { Fleet } from "../agents/fleet.ts";
 import { hasEnded } from "../processes/ended.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { Woken } from "../schemas/results.ts";
-import type { Notice } from "../store/records.ts";
+import type { Notice, TurnRecord } from "../store/records.ts";
 import { isFor, markTold, take } from "../views/notices.ts";
 
 /** While more may follow, notices are gathered until none has come for a moment, but no longer than the limit. */
@@ -54,11 +54,15 @@ export async function wake(call: Call): Promise<Woken> {
   const ours = (): Notice[] => fleet.store.notices.of(fleet.root).filter(({ window }) => isForHost(host, window));
   const free = (notice: Notice): boolean => !isBeingReported(fleet, notice);
   const dismissed = (): boolean => gone.aborted || hooks.get(host) !== call || hasEnded(host);
-  const busy = (): boolean =>
-    fleet.live
-      .values()
-      .flatMap(({ queue }) => queue.all.flatMap((turn) => [turn, ...turn.joined]))
-      .some(({ record }) => isForHost(host, record.window));
+  const isOurs = ({ phase, window }: TurnRecord): boolean => phase !== "ended" && isForHost(host, window);
+  /** One open turn is proof enough, so the others are searched only when it has ended. */
+  let open: TurnRecord | undefined;
+  const busy = (): boolean => {
+    if (open && isOurs(open)) return true;
+    const turns = fleet.busyIn().values().flatMap(({ queue }) => queue.all.flatMap((turn) => [turn, ...turn.joined]));
+    open = turns.map(({ record }) => record).find(isOurs);
+    return open !== undefined;
+  };
   const over = (): boolean => dismissed() || (!busy() && ours().every(free));
 
   async function gather(): Promise<void> {

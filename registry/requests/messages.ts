@@ -5,7 +5,7 @@ import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentView } from "../schemas/results.ts";
-import type { TurnRecord } from "../store/records.ts";
+import type { AgentRecord, TurnRecord } from "../store/records.ts";
 import { emptyResult, type Turn } from "../turns/turn.ts";
 import { agentView, progressLine } from "../views/agent.ts";
 import { markTold } from "../views/notices.ts";
@@ -27,7 +27,7 @@ export function briefOf(call: Call, { initial_prompt: text, images }: SpawnInput
 
 export function newTurn(
   { id, caller, fleet }: Call,
-  agent: Agent,
+  agent: { record: AgentRecord },
   { text, images }: Prompt,
   options: Partial<TurnRecord>,
 ): Omit<TurnRecord, "id"> {

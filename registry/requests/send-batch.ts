@@ -124,8 +124,8 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   const begin = (): void => {
     store.receipts.put(call.id, [...chosen]);
     store.notices.deleteAbout(root, name);
-    if (input.message) store.batches.saveFollowUp(root, name, call.fleet.secrets.seal(input.message, call.caller.env));
-    fleet.batches.save({ ...(fleet.batches.get(name) ?? batch), budget, alike: { error: "", count: 0 } });
+    if (input.message) store.batches.saveFollowUp(root, name, fleet.secrets.seal(input.message, call.caller.env));
+    fleet.batches.save({ ...(fleet.batches.get(name) ?? batch), budget, firstFailures: [] });
     for (const agent of agents)
       mendWaiting(call, agent, messageFor(agent), sent.has(agent) ? undefined : forItem(agent, input).message);
   };
@@ -146,5 +146,5 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   });
   await Promise.all(delivered);
   const note = `New turns: ${sent.size} of ${members.length} agents.`;
-  return answerForBatch(call, batch, [...checked.keys()], input.background, [note]);
+  return answerForBatch(call, batch, input.background, [note], [...checked.keys()]);
 }

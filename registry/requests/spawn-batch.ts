@@ -1,5 +1,5 @@
 import { type Call, settingOf } from "../agents/call.ts";
-import { clearNewWorktree } from "../agents/recovery.ts";
+import { createAgents } from "./new-agents.ts";
 import type { Setting } from "../backends/installed.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal, rephrased } from "../refusal.ts";
@@ -28,14 +28,8 @@ export async function spawnBatch(call: Call, input: SpawnInput, items: string[])
   const isRetry = fleet.batches.get(name)?.call === call.id;
   if (!isRetry) refuseIfAgentWasRemoved(call, name);
   const notes = isRetry ? [] : await holdingName(fleet, input, () => create(call, input, items));
-  const names = fleet.store.batches.members(fleet.root, name).map((member) => member.name);
-  return answerForBatch(
-    call,
-    fleet.batches.get(name) as BatchRecord,
-    names,
-    input.background ?? fleet.config.background,
-    notes,
-  );
+  const background = input.background ?? fleet.config.background;
+  return answerForBatch(call, fleet.batches.get(name) as BatchRecord, background, notes);
 }
 
 /** A spec for each item, made from the one that they share. */
@@ -43,12 +37,14 @@ function plan(call: Call, input: SpawnInput, items: string[], shared: Spec, { co
   const { own, verify } = { ...config, ...input };
   return named(input.agent_id, items).map(({ name, item }) => {
     try {
-      const spec = structuredClone(shared);
       const cwd = input.cwd?.includes(ITEM) && inPath(input.cwd, item);
-      const place = cwd ? placeOf(call, { ...input, cwd }) : spec.place;
-      spec.place = { ...place, key: newKey(), agent: name, worktree: shared.place.worktree };
-      spec.rules.own = own?.map((glob) => inGlob(glob, item));
-      spec.verify = verify && call.fleet.secrets.seal(inCommand(verify, item), env);
+      const place = cwd ? placeOf(call, { ...input, cwd }) : shared.place;
+      const spec = {
+        ...shared,
+        place: { ...place, key: newKey(), agent: name, worktree: shared.place.worktree },
+        rules: { ...shared.rules, own: own?.map((glob) => inGlob(glob, item)) },
+        verify: verify && call.fleet.secrets.seal(inCommand(verify, item), env),
+      };
       checkRules({ ...spec.rules, denylist: [], exclusive: [] });
       return { item, spec };
     } catch (error) {
@@ -91,34 +87,20 @@ async function create(call: Call, input: SpawnInput, items: string[]): Promise<s
   const refuseTakenNames = (): void => {
     for (const { spec } of planned) refuseIfNameTaken(fleet, spec.place.agent);
   };
-  const worktrees = shared.place.worktree ? planned.map(({ spec }) => spec.place) : [];
-  if (worktrees.length) refuseTakenNames();
-  store.atomically(() => worktrees.map((place) => store.newWorktrees.add(place)));
-  try {
-    for (const place of worktrees) {
-      call.cancelled.throwIfAborted();
-      await fleet.workspace(place, setting.env).create(worktrees[0]?.key);
-    }
-    // Nothing is awaited from here on, so no other call can take a name.
+  // Worktrees take time to make, so a taken name is refused before that as well.
+  if (shared.place.worktree) refuseTakenNames();
+  const agents = planned.map(({ item, spec }) => {
+    const own = callFor(call, spec.place.key);
+    const record = { ...newRecord(own, spec), item: fleet.secrets.redact(item) };
+    const prompt = brief && { ...brief, text: inText(brief.text, item) };
+    return { record, firstTurn: prompt && newTurn(own, { record }, prompt, { batched: true }) };
+  });
+  await createAgents(call, built, agents, () => {
     refuseTakenNames();
-    const agents = store.atomically(() => {
-      const batch = { name, call: call.id, budget, spent: NOTHING, alike: { error: "", count: 0 } };
-      store.batches.add(root, batch, brief && { ...brief, text: call.fleet.secrets.seal(brief.text, setting.env) });
-      store.receipts.put(call.id, true);
-      return planned.map(({ item, spec }) => {
-        const own = callFor(call, spec.place.key);
-        const agent = fleet.agent({ ...newRecord(own, spec), item: fleet.secrets.redact(item) });
-        agent.fallback = built.fallback;
-        const prompt = brief && { ...brief, text: inText(brief.text, item) };
-        if (prompt) agent.accept(newTurn(own, agent, prompt, { batched: true }), built.launch);
-        else agent.commit([]);
-        return agent;
-      });
-    });
-    fleet.inOneRound(() => agents.map((agent) => agent.changed()));
-  } finally {
-    for (const place of worktrees) await clearNewWorktree(fleet, place);
-  }
+    const batch = { name, call: call.id, budget, spent: NOTHING, firstFailures: [] };
+    store.batches.add(root, batch, brief && { ...brief, text: fleet.secrets.seal(brief.text, setting.env) });
+    store.receipts.put(call.id, true);
+  });
   return [...built.notes, ...sharedScopes(planned)];
 }
 

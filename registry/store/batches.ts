@@ -12,8 +12,16 @@ export interface BatchRecord {
   budget?: Budget;
   /** By all its agents, the removed ones too. */
   spent: Spent;
-  /** While every turn so far has failed in one way: that way, and how often. Absent once that is no longer so. */
-  alike?: { error: string; count: number };
+  /** While all its turns so far have failed in the same way: the first few of them. Absent once that is no longer so. */
+  firstFailures?: Failure[];
+}
+
+export interface Failure {
+  /** The agent's name and its item. */
+  names: string[];
+  error: string;
+  /** Of the check that failed. */
+  output?: string;
 }
 
 /** As much of one of a batch's agents as its counts need. The numbers are of its last turn. */
@@ -66,6 +74,10 @@ export class BatchRows extends Rows {
   /** In the order of the items. */
   agents(project: string, name: string): AgentRecord[] {
     return this.parsed(`SELECT record FROM agents WHERE ${IN_BATCH} ORDER BY rowid`, project, name);
+  }
+
+  memberNames(project: string, name: string): string[] {
+    return this.column(`SELECT name FROM agents WHERE ${IN_BATCH}`, project, name);
   }
 
   members(project: string, name: string): Member[] {

@@ -93,5 +93,32 @@ export const MIGRATIONS: string[] = [
   )));
   UPDATE turns SET record = json_set(record, '$.result.error', rtrim(replace(record ->> '$.result.error', 'Use send to go on.', ''), ' ' || char(10)))
     WHERE record ->> '$.result.error' IS NOT NULL;
+
+  CREATE TABLE dependants (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, list TEXT NOT NULL) WITHOUT ROWID;
+  CREATE INDEX dependants_by_list ON dependants (list);
+  CREATE TABLE predecessors (
+    list TEXT NOT NULL, key TEXT NOT NULL, name TEXT NOT NULL, project TEXT NOT NULL, worktree INTEGER NOT NULL,
+    report TEXT, UNIQUE (list, key)
+  );
+  CREATE INDEX predecessors_pending ON predecessors (list) WHERE report IS NULL;
+  CREATE TRIGGER last_dependant AFTER DELETE ON dependants
+    WHEN NOT EXISTS (SELECT 1 FROM dependants WHERE list = old.list)
+    BEGIN DELETE FROM predecessors WHERE list = old.list; END;
+  INSERT INTO dependants SELECT key, key FROM agents WHERE json_array_length(record, '$.spec.after') > 0;
+  INSERT OR IGNORE INTO predecessors
+    SELECT agents.key, value ->> '$.place.key', value ->> '$.place.agent', value ->> '$.place.project.root',
+      value ->> '$.place.worktree', value ->> 'report'
+    FROM agents, json_each(record, '$.spec.after') AS item ORDER BY agents.rowid, item.key;
+  -- The last line of a report could say where the work is, which is now added for each reader. This rtrim cuts it off.
+  UPDATE predecessors SET report = rtrim(rtrim(report, replace(report, char(10), '')), char(10))
+    WHERE substr(report, length(rtrim(report, replace(report, char(10), ''))) + 1) GLOB 'Its work is not in your folder*';
+  UPDATE agents SET record = json_remove(record, '$.spec.after');
+  UPDATE removed SET record = json_remove(record, '$.spec.after');
+
+  UPDATE batches SET record = json_remove(json_set(record, '$.firstFailures', json((
+      SELECT json_group_array(json_object('names', json_array(), 'error', record ->> '$.alike.error'))
+      FROM json_each('[1, 2, 3]') WHERE value <= record ->> '$.alike.count'
+    ))), '$.alike')
+    WHERE record ->> 'alike' IS NOT NULL;
   `,
 ];

@@ -31,13 +31,6 @@ export interface Place {
   worktree: boolean;
 }
 
-/** An agent that another comes `after`. */
-export interface Predecessor {
-  place: Place;
-  /** What it reported, once it has completed. */
-  report?: string;
-}
-
 /** What `spawn` made of its arguments. Texts that may hold the caller's secrets have been through `seal`. */
 export interface Spec {
   backend: string;
@@ -54,8 +47,6 @@ export interface Spec {
   result_schema?: object;
   batch?: string;
   budget?: Budget;
-  /** Until the first turn has begun or been called off. */
-  after: Predecessor[];
   copy: string[];
   setup?: string;
   timeout_ms?: number;

@@ -4,6 +4,7 @@ import { messageOf } from "../refusal.ts";
 import { AgentRows } from "./agents.ts";
 import { BatchRows } from "./batches.ts";
 import { explained, openDatabase } from "./database.ts";
+import { DependencyRows } from "./dependencies.ts";
 import { FrameRows } from "./frames.ts";
 import { JournalRows } from "./journal.ts";
 import { NewWorktreeRows } from "./new-worktrees.ts";
@@ -21,6 +22,7 @@ import { WorktreeRows } from "./worktrees.ts";
 export class Store extends Rows {
   readonly agents = new AgentRows(this.database);
   readonly batches = new BatchRows(this.database);
+  readonly dependencies = new DependencyRows(this.database);
   readonly turns = new TurnRows(this.database);
   readonly frames = new FrameRows(this.database);
   readonly notices = new NoticeRows(this.database);

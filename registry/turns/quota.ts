@@ -5,7 +5,7 @@ import type { AgentRecord } from "../store/records.ts";
 const FIRST_WAIT_MS = 2000;
 const LONGEST_WAIT_MS = 15 * 60_000;
 
-/** The scheduler asks about each waiting turn in each round. */
+/** The turns of a batch share one environment, which is hashed once. */
 const logins = new WeakMap<object, number | bigint>();
 
 interface Pause {
@@ -33,6 +33,11 @@ function keysOf({ spec, model }: AgentRecord, { env }: Launch, modelOnly: boolea
   const key = (name = ""): string =>
     `${spec.backend} ${login} ${modelOnly ? `model ${name}` : (name.match(/^[^/]*\//)?.[0] ?? "")}`;
   return [key(model ?? spec.choice.model), key(spec.choice.model)];
+}
+
+/** Turns with the same key are under the same usage limits. */
+export function quotaKey(agent: AgentRecord, launch: Launch): string {
+  return keysOf(agent, launch, true)[0];
 }
 
 /** The providers and models whose quota has run out, and when each may be tried again. */

@@ -63,6 +63,11 @@ export function labelOf({ key }: Launch): string {
   return Bun.SHA256.hash(SALT + key, "base64url").slice(0, 12);
 }
 
+/** Names a turn's launch from one daemon to the next. Turns of store format 1 have no label. */
+export function launchName({ label, id }: TurnRecord): string {
+  return label ?? String(id);
+}
+
 export function emptyResult(): TurnResult {
   return { text: "", messages: [], changed: [], unattributed: [], violations: [], checks: [], spent: NOTHING };
 }

@@ -1,5 +1,5 @@
 import type { Agent } from "../agents/agent.ts";
-import { causeOf, tally } from "../agents/batches.ts";
+import { describeFailure, failureOf, tally } from "../agents/batches.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
@@ -54,7 +54,7 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
     outcome: result?.outcome,
     stalled: agent.run?.clock.stalled || undefined,
     question: result?.question && oneLine(result.question, 2 * LINE),
-    error: result?.error && !result.question ? oneLine(causeOf(result), 2 * LINE) : undefined,
+    error: result?.error && !result.question ? oneLine(describeFailure(failureOf(agent.record, result)), 2 * LINE) : undefined,
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
     violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation.cause, LINE)),
   });
@@ -80,7 +80,7 @@ export function batchView(call: Call, { name, spent }: BatchRecord, notes: strin
     })
     .sort((a, b) => a.rank - b.rank);
   const { shown, more } = fitting(call, urgent, ({ name }) => troubled(fleet, fleet.find(name)));
-  const waiting = members.flatMap(({ name, state }) => (state === "queued" && fleet.live.get(name)) || []);
+  const waiting = [...fleet.busyIn(name)].filter(({ record }) => record.state === "queued");
   const warning = members[0] && fleet.shownTurn(fleet.find(members[0].name))?.result.warning;
   markTold(call, [name, ...members.map((member) => member.name)]);
   return compact({
@@ -109,20 +109,21 @@ export function stopTogether<T>(fleet: Fleet, agents: Agent[], stop: (agent: Age
 export async function answerForBatch(
   call: Call,
   batch: BatchRecord,
-  names: string[],
   background: boolean | undefined,
-  notes?: string[],
+  notes: string[],
+  concerned: string[] = [...call.fleet.busyIn(batch.name)].map(({ record }) => record.name),
 ): Promise<AgentView> {
   const { fleet } = call;
   await fleet.store.flush();
-  const busy = (): Agent[] => names.flatMap((name) => fleet.live.get(name) ?? []).filter(({ queue }) => queue.all[0]);
+  const busy = (): Agent[] => concerned.flatMap((name) => [...fleet.busyIn(name)]);
   const goesOn = (name: string): boolean => {
-    const agent = fleet.live.get(name);
-    return !!agent && isBusy(agent.record.state) && !agent.held && !agent.waitReason?.long;
+    const [agent] = fleet.busyIn(name);
+    return !!agent && !agent.held && !agent.waitReason?.long;
   };
   if (!background) {
-    call.progress = () => `${batch.name}: ${names.length - busy().length} of ${names.length} finished`;
-    await fleet.changes.until(() => !names.findLast(goesOn), call.gone);
+    call.progress = () => `${batch.name}: ${concerned.length - busy().length} of ${concerned.length} finished`;
+    // They start in order, so the last one is the likeliest to be busy still.
+    await fleet.changes.until(() => !concerned.findLast(goesOn), call.gone);
   }
   if (!background && call.cancelled.aborted) {
     const cancelled = { outcome: "aborted", error: "The call was cancelled." } as const;

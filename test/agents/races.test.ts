@@ -1,3 +1,4 @@
+import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -130,4 +131,16 @@ test("an agent that is reaped before anyone has heard of its end leaves its outc
   );
   expect(refusal).toMatch(new RegExp(`ttl ran out; brief completed.*session_id ${session_id}`));
   expect((await world.call("list")).notices).toEqual([expect.stringContaining(session_id)]);
+});
+
+test("an error while a turn's end is dealt with fails the turn, and frees its agent", async () => {
+  const silent = hold();
+  await spawn("a", script(silent), { background: true });
+  await silent.reached;
+  // Going on after a crash reads the transcript.
+  using store = new Database(`${world.home.state}/store.sqlite`);
+  store.run("UPDATE frames SET body = 'not JSON'");
+  process.kill((await world.status("a")).pid, "SIGKILL");
+  expect((await world.call("wait", { agent_ids: ["a"] })).agents).toMatchObject([{ state: "idle", outcome: "failed" }]);
+  expect((await world.send("a", "Again")).outcome).toBe("completed");
 });

@@ -1,3 +1,4 @@
+import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -80,6 +81,41 @@ test("when the first three fail alike the rest are held, and one send retries an
   expect(world.model.requests.map(({ prompt }) => prompt.includes("Use pnpm."))).toEqual(Array(6).fill(true));
 });
 
+test.each([[["core", "ui", "api", "docs"]], [["1", "2", "3", "4"]]])(
+  "like failures hold the rest also when one of the items %j is a word of their error",
+  async (each) => {
+    world.configure({ max_running: 1 });
+    const result = await world.spawn("job", BRIEF, { each, verify: "echo test_{item}.py: core dumped, 1 error; false" });
+    expect(result).toMatchObject({ counts: { failed: 3, queued: 1 }, waiting: expect.stringContaining("core dumped") });
+  },
+);
+
+test("a batch after a batch is held with it, goes on with it, and stores each report once", async () => {
+  world.configure({ max_running: 1 });
+  world.model.otherwise = ({ prompt }) => `Report on ${/.*<<(.*?)>>/s.exec(prompt)[1]}.`;
+  await world.spawn("first", BRIEF, { each: numbered(5), budget: { tokens: 200 } });
+  await world.spawn("second", BRIEF, { each: ["x", "y", "z"], after: ["first"], background: true });
+  await world.spawn("third", "Last <<z>>", { after: ["second"], background: true });
+  expect(await world.call("wait", { agent_ids: ["third"] })).toMatchObject({ reason: "held" });
+  using store = new Database(join(world.home.state, "store.sqlite"), { readonly: true });
+  const rows = () => store.query("SELECT count(*) FROM predecessors").values()[0][0];
+  expect(rows()).toBe(5 + 3);
+
+  await world.send("first", undefined, { budget: { tokens: 5000 }, background: true });
+  expect((await world.call("wait", { agent_ids: ["third"] })).agents).toMatchObject([{ outcome: "completed" }]);
+  const told = world.model.requests.filter(({ prompt }) => /Report on item1.*Report on item5/s.test(prompt));
+  expect([told.length, rows()]).toEqual([3, 0]);
+});
+
+test("a failure calls off a whole batch that comes after it", async () => {
+  const doomed = hold();
+  await world.spawn("doomed", world.script(doomed), { background: true });
+  await world.spawn("job", BRIEF, { each: numbered(20), after: ["doomed"], background: true });
+  doomed.release({ status: 401, error: "No key" });
+  expect((await world.call("wait", { agent_ids: ["job"] })).agents[0].counts).toEqual({ failed: 20 });
+  expect(await world.send("job-item1", "Go <<anyway>>")).toMatchObject({ outcome: "completed" });
+});
+
 test("checks that fail for different reasons hold nothing, and the result says why each failed", async () => {
   world.configure({ max_running: 1 });
   const result = await world.spawn("job", BRIEF, {
@@ -140,7 +176,7 @@ test("jq filters the answers of a batch, whose items the command line reads from
   world.model.otherwise = (request) => JSON.stringify({ long: itemOf(request).length > 3 });
   const schema = JSON.stringify({ type: "object", properties: { long: { type: "boolean" } }, required: ["long"] });
   const args = ["spawn", "sizes", BRIEF, "--each", "-", "--result-schema", schema];
-  const { stderr, code } = await world.cli(args, { stdin: "\ufeffone\r\n\r\nthree\r\nfour, five\r\n" });
+  const { stderr, code } = await world.cli(args, { stdin: "\ufeffone  \r\n\r\nthree\t\r\nfour, five\r\n" });
   expect([code, stderr]).toEqual([0, expect.stringContaining("3 completed")]);
   const { result } = await world.call("output", { agent_id: "sizes", jq: "map(select(.data.long).item)" });
   expect(result).toEqual(["three", "four, five"]);

@@ -45,6 +45,49 @@ test.each(MIGRATIONS.map((_, index) => index + 1))(
   },
 );
 
+test.each([1, 2])("an agent of format %d that still waits for another gets both reports", async (version) => {
+  await using world = await start();
+  restore(world, version);
+  {
+    using database = new Database(storeOf(world));
+    const recordOf = (name) => JSON.parse(database.query("SELECT record FROM agents WHERE name = ?").get(name).record);
+    const [waiting, cut] = [recordOf("waiting"), recordOf("cut")];
+    waiting.spec.after[0].report += "\nIts work is not in your folder, but in /old/path";
+    waiting.spec.after.unshift({ place: cut.spec.place });
+    database.run("UPDATE agents SET record = ? WHERE name = 'waiting'", [JSON.stringify(waiting)]);
+    // Its turn had not reached the model, so it runs after the restart.
+    database.run(`UPDATE turns SET phase = 'queued',
+      record = json_set(record, '$.phase', 'queued', '$.prompt.text', 'Begin') WHERE id = 2`);
+  }
+  const first = hold();
+  world.model.otherwise = first;
+  const waited = world.call("wait", { agent_ids: ["waiting"] });
+  await first.reached;
+  expect(await world.call("status", { agent_id: "waiting" })).toMatchObject({ state: "queued", waiting: "after cut" });
+  world.model.otherwise = "done";
+  first.release("Began.");
+  expect((await waited).agents).toMatchObject([{ outcome: "completed" }]);
+  expect(world.model.requests.at(-1).prompt).toMatch(/Began\..*Wrote the notes\..*notes\.txt\n\n---\n\nRead the notes/s);
+});
+
+test("a batch of format 2 that was held after three like failures stays held, until a send", async () => {
+  await using world = await start();
+  restore(world, 2);
+  {
+    using database = new Database(storeOf(world));
+    const spent = { input: 0, output: 0, cached: 0, usd: 0, estimated: 0, unpriced: 0 };
+    const batch = { name: "job", call: "call", spent, alike: { error: "No key", count: 3 } };
+    database.run("INSERT INTO batches VALUES (?, 'job', ?, 'null', NULL)", [world.project, JSON.stringify(batch)]);
+    database.run("UPDATE agents SET record = json_set(record, '$.spec.batch', 'job') WHERE name = 'waiting'");
+    database.run("UPDATE turns SET record = json_set(record, '$.batched', json('true')) WHERE id = 3");
+  }
+  expect(await world.call("wait", { agent_ids: ["job"] })).toMatchObject({
+    reason: "held",
+    agents: [{ waiting: expect.stringContaining("failed alike (No key)") }],
+  });
+  expect((await world.call("send", { agent_id: "job" })).counts).toEqual({ completed: 1 });
+});
+
 test("a migration applies whole or not at all", () => {
   using place = scratch({ git: false });
   restore(place, 1);
