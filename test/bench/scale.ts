@@ -1,8 +1,10 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Store } from "../../registry/store/store.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
 import {
   completed,
+  cpuMs,
   mb,
   ms,
   peakMb,
@@ -57,6 +59,56 @@ export async function* batch() {
   yield ["A batch of 1,000 omp agents, 100 at a time: accepted", ms(accepted), "", "", "500 ms", accepted < 500];
   yield ["Its peak memory, with omp's", mb(memory), "", "", "700 MB", memory < 700];
   yield status;
+}
+
+const items = (count) => range(count).map((index) => `part${index}`);
+const spawnBatch = (world, agent_id, count, more) =>
+  world.call("spawn", { agent_id, each: items(count), initial_prompt: "Work on {item}.", background: true, ...more });
+
+/** All that the daemon writes for two batches of 100, in MB. */
+async function writtenFor(after) {
+  await using world = await startWorld({ config: { max_running: 4 } });
+  world.model.recording = false;
+  const spawned = Promise.withResolvers();
+  world.model.otherwise = () => spawned.promise.then(() => "A line of a report. ".repeat(50));
+  await spawnBatch(world, "first", 100);
+  await spawnBatch(world, "second", 100, { after });
+  spawned.resolve();
+  for (const name of ["first", "second"]) completed((await world.call("wait", { agent_ids: [name] })).agents[0]);
+  return Number(/wchar: (\d+)/.exec(readFileSync(`/proc/${await world.daemonPid()}/io`, "utf8"))[1]) / 1e6;
+}
+
+/** The daemon's CPU time for a turn in a batch of this size, while a call and another agent wait for the batch. */
+async function turnCpu(count) {
+  await using world = await startWorld({ config: { max_running: 4 } });
+  world.model.recording = false;
+  const [spawned, warm, done] = range(3).map(() => Promise.withResolvers());
+  let turns = 0;
+  world.model.otherwise = async () => {
+    await spawned.promise;
+    if (++turns === 40) warm.resolve();
+    if (turns === 190) done.resolve();
+    return "done";
+  };
+  await spawnBatch(world, "all", count);
+  await world.call("spawn", { agent_id: "sum", initial_prompt: "Sum up.", after: ["all"], background: true });
+  const pid = await world.daemonPid();
+  world.call("wait", { agent_ids: ["all"] }).catch(() => {});
+  spawned.resolve();
+  await warm.promise;
+  const before = cpuMs(pid);
+  await done.promise;
+  return (cpuMs(pid) - before) / 150;
+}
+
+export async function* queue() {
+  const [without, withAfter] = [await writtenFor(undefined), await writtenFor(["first"])];
+  const bytes = withAfter / without;
+  const noAfter = `no \`after\`: ${mb(without)}`;
+  yield ["Written for a batch of 100 after another", mb(withAfter), noAfter, times(bytes), "2×", bytes <= 2];
+  const [small, large] = [await turnCpu(200), await turnCpu(10_000)];
+  const cpu = large / small;
+  yield ["The daemon's CPU for a turn, of 10,000", ms(large), `of 200: ${ms(small)}`, times(cpu), "1.2×", cpu <= 1.2];
 }
 
 export async function* stored() {
