@@ -1,19 +1,18 @@
 import { join } from "node:path";
-import { realPath } from "../paths.ts";
-import type { Predecessor } from "../store/dependencies.ts";
-import { whereWorkIs } from "../turns/prompts.ts";
 import type { Launch } from "../backends/contract.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
 import { AgentGate } from "../gate/gate.ts";
 import type { Locks } from "../gate/locks.ts";
 import { log } from "../log.ts";
+import { realPath } from "../paths.ts";
 import type { Tag } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { FrameBody, StoppedAgent } from "../schemas/results.ts";
 import { secretsOf, unseal } from "../secrets.ts";
+import type { Predecessor } from "../store/dependencies.ts";
 import type {
   AgentFacts,
   AgentRecord,
@@ -27,6 +26,7 @@ import type {
 } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
+import { whereWorkIs } from "../turns/prompts.ts";
 import { Queue, type QueueOwner, type QueueServices } from "../turns/queue.ts";
 import { startingAgain } from "../turns/resume.ts";
 import type { Prepared, Run } from "../turns/run.ts";
@@ -38,8 +38,8 @@ import { amended } from "./amendments.ts";
 import { Connection } from "./connection.ts";
 import { followLateWrites } from "./late-writes.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
-import { moveRecord } from "./renames.ts";
 import { takePort } from "./ports.ts";
+import { moveRecord } from "./renames.ts";
 import { prepareFiles } from "./working-tree.ts";
 
 const TASK_LENGTH = 200;
@@ -165,7 +165,7 @@ export class Agent implements QueueOwner {
 
   async prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace> {
     const workspace = this.workspace(launch.env);
-    await prepareFiles(this.record, workspace, launch, this.run?.turn.record.sync, signal);
+    await prepareFiles(this, workspace, launch, this.run?.turn.record.sync, signal);
     return workspace;
   }
 

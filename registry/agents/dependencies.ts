@@ -87,7 +87,9 @@ export class Dependencies {
     }
     const result = predecessor && fleet.shownTurn(predecessor)?.result;
     if (result?.outcome === "completed") {
-      fleet.store.atomically(() => fleet.store.dependencies.saveReport(wait.list, key, report(name, result, wait.size)));
+      fleet.store.atomically(() =>
+        fleet.store.dependencies.saveReport(wait.list, key, report(name, result, wait.size)),
+      );
       this.#stopWaitingFor(wait, key);
       return;
     }

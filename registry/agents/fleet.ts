@@ -1,3 +1,4 @@
+import type { Launch } from "../backends/contract.ts";
 import { Locks } from "../gate/locks.ts";
 import type { Machines } from "../machines/machines.ts";
 import { Refusal } from "../refusal.ts";
@@ -9,17 +10,16 @@ import type { AgentRecord, Place, Spent, TurnRecord } from "../store/records.ts"
 import type { Store } from "../store/store.ts";
 import { overDailyBudget } from "../turns/budget.ts";
 import type { Quotas } from "../turns/quota.ts";
+import { launchName } from "../turns/turn.ts";
 import { Announcer } from "../waiting.ts";
 import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
 import { Agent, type AgentServices } from "./agent.ts";
 import { Batches } from "./batches.ts";
-import type { Launch } from "../backends/contract.ts";
-import { launchName } from "../turns/turn.ts";
 import { Dependencies } from "./dependencies.ts";
 import { Groups } from "./groups.ts";
-import { ReadyQueue } from "./ready-queue.ts";
 import { isBusy } from "./lifecycle.ts";
 import { Notifier } from "./notify.ts";
+import { ReadyQueue } from "./ready-queue.ts";
 
 /** One project's agents. Only those with something in memory are `live`; the others are read from the store. */
 export class Fleet implements AgentServices {

@@ -23,7 +23,15 @@ export interface Line {
 function keyOf({ agent: { record }, turn, launch }: Ready): string {
   const { batch, fallback, machine } = record.spec;
   const { batched, handedOver } = turn.record;
-  return JSON.stringify([batch, batched, !fallback, quotaKey(record, launch), machine, record.remote?.job, !handedOver]);
+  return JSON.stringify([
+    batch,
+    batched,
+    !fallback,
+    quotaKey(record, launch),
+    machine,
+    record.remote?.job,
+    !handedOver,
+  ]);
 }
 
 /** Where a turn is in a line, or belongs, by binary search. */

@@ -1,13 +1,13 @@
 import type { Agent } from "../agents/agent.ts";
 import { type Call, settingOf } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
-import { createAgents } from "../requests/new-agents.ts";
 import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import { answer, briefOf, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "../requests/messages.ts";
 import { holdingName } from "../requests/names.ts";
+import { createAgents } from "../requests/new-agents.ts";
 import { spawnBatch } from "../requests/spawn-batch.ts";
 import { buildSpec, newRecord } from "../requests/spec.ts";
 import { enforcementFor } from "../sandbox/probe.ts";

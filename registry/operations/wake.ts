@@ -59,7 +59,10 @@ export async function wake(call: Call): Promise<Woken> {
   let open: TurnRecord | undefined;
   const busy = (): boolean => {
     if (open && isOurs(open)) return true;
-    const turns = fleet.busyIn().values().flatMap(({ queue }) => queue.all.flatMap((turn) => [turn, ...turn.joined]));
+    const turns = fleet
+      .busyIn()
+      .values()
+      .flatMap(({ queue }) => queue.all.flatMap((turn) => [turn, ...turn.joined]));
     open = turns.map(({ record }) => record).find(isOurs);
     return open !== undefined;
   };

@@ -1,5 +1,4 @@
 import { type Call, settingOf } from "../agents/call.ts";
-import { createAgents } from "./new-agents.ts";
 import type { Setting } from "../backends/installed.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal, rephrased } from "../refusal.ts";
@@ -15,6 +14,7 @@ import { unlessAborted } from "../waiting.ts";
 import { aboutItem, ITEM, inCommand, inGlob, inPath, inText, named } from "./items.ts";
 import { briefOf, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
 import { holdingName, refuseIfNameTaken } from "./names.ts";
+import { createAgents } from "./new-agents.ts";
 import { buildSpec, newKey, newRecord, placeOf } from "./spec.ts";
 
 interface Planned {

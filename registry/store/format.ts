@@ -116,8 +116,8 @@ export const MIGRATIONS: string[] = [
   UPDATE removed SET record = json_remove(record, '$.spec.after');
 
   UPDATE batches SET record = json_remove(json_set(record, '$.firstFailures', json((
-      SELECT json_group_array(json_object('names', json_array(), 'error', record ->> '$.alike.error'))
-      FROM json_each('[1, 2, 3]') WHERE value <= record ->> '$.alike.count'
+      SELECT json_group_array(json_object('names', json_array(), 'error', error))
+      FROM (SELECT record ->> '$.alike.error' AS error FROM json_each('[1, 2, 3]') WHERE value <= record ->> '$.alike.count')
     ))), '$.alike')
     WHERE record ->> 'alike' IS NOT NULL;
   `,

@@ -1,5 +1,6 @@
 import type { Launch } from "../backends/contract.ts";
 import { log } from "../log.ts";
+import { messageOf } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { secretsOf } from "../secrets.ts";
 import type { AgentRecord, Amendment, Notice, TurnRecord, TurnResult } from "../store/records.ts";
@@ -93,13 +94,27 @@ export class Queue {
     const run = new Run(owner, turn, launch);
     this.run = run;
     owner.changed();
-    void (record.remote ? new RemoteTurn(run, this.services).course() : runTurn(run)).then((ending) => {
+    this.#runToEnd(run).catch((error) => log(`${record.name}: ${messageOf(error)}`));
+  }
+
+  /** Whatever throws, the agent does not stay `running`. */
+  async #runToEnd(run: Run): Promise<void> {
+    const { owner } = this;
+    const { turn } = run;
+    try {
+      const ending = await (owner.record.remote ? new RemoteTurn(run, this.services).course() : runTurn(run));
       turn.record.result.fallback ??= owner.fallback;
       owner.fallback = undefined;
       this.run = undefined;
       if ("outcome" in ending) this.#finish(run, ending);
       else this.#awaitQuota(run, ending);
-    });
+    } catch (error) {
+      if (this.run === run) this.run = undefined;
+      // The error came after the turn's end was stored.
+      if (this.run || owner.record.state !== "running") throw error;
+      this.#remove([turn]);
+      this.end([turn], { outcome: "failed", error: messageOf(error) }, "finish", true);
+    }
   }
 
   /** Adds a waiting turn's message to the running turn. If the model is not listening, it stays in the queue. */

@@ -54,7 +54,10 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
     outcome: result?.outcome,
     stalled: agent.run?.clock.stalled || undefined,
     question: result?.question && oneLine(result.question, 2 * LINE),
-    error: result?.error && !result.question ? oneLine(describeFailure(failureOf(agent.record, result)), 2 * LINE) : undefined,
+    error:
+      result?.error && !result.question
+        ? oneLine(describeFailure(failureOf(agent.record, result)), 2 * LINE)
+        : undefined,
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
     violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation.cause, LINE)),
   });

@@ -177,7 +177,7 @@ test("the config's effort holds for a named model that has it, and an effort hol
 test("a turn that does not complete says what to do next, and a fallback that fails too names both models", async () => {
   const omp = { backend: "omp" };
   const refused = await spawn("refused", script({ status: 401, error: "No key" }), omp);
-  expect(refused.error).toMatch(/No key.*login.*use send to go on/s);
+  expect(refused.error).toMatch(/No key.*login.*Use send to go on/s);
   expect((await spawn("slow", script(hold()), { ...omp, timeout_ms: 50 })).error).toContain("Use send to go on");
   const neither = { agent_id: "a", ...omp, model: "scripted/one", fallback_model: "scripted/two" };
   expect(await world.refusal("spawn", neither)).toMatch(/scripted\/one.*fallback_model: .*scripted\/two/);

@@ -85,15 +85,19 @@ test.each([[["core", "ui", "api", "docs"]], [["1", "2", "3", "4"]]])(
   "like failures hold the rest also when one of the items %j is a word of their error",
   async (each) => {
     world.configure({ max_running: 1 });
-    const result = await world.spawn("job", BRIEF, { each, verify: "echo test_{item}.py: core dumped, 1 error; false" });
+    const result = await world.spawn("job", BRIEF, {
+      each,
+      verify: "echo test_{item}.py: core dumped, 1 error; false",
+    });
     expect(result).toMatchObject({ counts: { failed: 3, queued: 1 }, waiting: expect.stringContaining("core dumped") });
   },
 );
 
 test("a batch after a batch is held with it, goes on with it, and stores each report once", async () => {
-  world.configure({ max_running: 1 });
+  await world.spawn("spender", "Hello");
+  world.configure({ daily_budget: { tokens: 1 } });
   world.model.otherwise = ({ prompt }) => `Report on ${/.*<<(.*?)>>/s.exec(prompt)[1]}.`;
-  await world.spawn("first", BRIEF, { each: numbered(5), budget: { tokens: 200 } });
+  await world.spawn("first", BRIEF, { each: numbered(5), background: true });
   await world.spawn("second", BRIEF, { each: ["x", "y", "z"], after: ["first"], background: true });
   await world.spawn("third", "Last <<z>>", { after: ["second"], background: true });
   expect(await world.call("wait", { agent_ids: ["third"] })).toMatchObject({ reason: "held" });
@@ -101,7 +105,7 @@ test("a batch after a batch is held with it, goes on with it, and stores each re
   const rows = () => store.query("SELECT count(*) FROM predecessors").values()[0][0];
   expect(rows()).toBe(5 + 3);
 
-  await world.send("first", undefined, { budget: { tokens: 5000 }, background: true });
+  world.configure({});
   expect((await world.call("wait", { agent_ids: ["third"] })).agents).toMatchObject([{ outcome: "completed" }]);
   const told = world.model.requests.filter(({ prompt }) => /Report on item1.*Report on item5/s.test(prompt));
   expect([told.length, rows()]).toEqual([3, 0]);

@@ -67,7 +67,9 @@ test.each([1, 2])("an agent of format %d that still waits for another gets both 
   world.model.otherwise = "done";
   first.release("Began.");
   expect((await waited).agents).toMatchObject([{ outcome: "completed" }]);
-  expect(world.model.requests.at(-1).prompt).toMatch(/Began\..*Wrote the notes\..*notes\.txt\n\n---\n\nRead the notes/s);
+  expect(world.model.requests.at(-1).prompt).toMatch(
+    /Began\..*Wrote the notes\..*notes\.txt\n\n---\n\nRead the notes/s,
+  );
 });
 
 test("a batch of format 2 that was held after three like failures stays held, until a send", async () => {
