@@ -3,7 +3,7 @@ import { launchOf } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { redactError, secretsOf } from "../secrets.ts";
-import type { TurnRecord } from "../store/records.ts";
+import { launchName } from "../turns/turn.ts";
 import type { Fleet } from "./fleet.ts";
 
 /** A launch holds its caller's keys, so it is never stored. This is how turns get theirs back after a restart. */
@@ -11,26 +11,16 @@ import type { Fleet } from "./fleet.ts";
 /** The launches of open turns, as they go from one daemon to the next: by the turn's label, or by its id if it has none. */
 export type OpenLaunches = Record<string, Omit<Launch, "home">>;
 
-const nameOf = ({ label, id }: TurnRecord): string => label ?? String(id);
-
-export function openLaunches(fleets: Fleet[]): OpenLaunches {
-  const launches: OpenLaunches = {};
-  for (const { live } of fleets)
-    for (const { queue } of live.values())
-      for (const { record, launch } of queue.all) if (launch) launches[nameOf(record)] = launch;
-  return launches;
-}
-
 /** Takes the launches that the last daemon or its watchdog has handed on. */
 export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Promise<void> {
-  const env = fleet.recovered.map((turn) => launches[nameOf(turn)]).findLast(Boolean)?.env;
+  const env = fleet.recovered.map((turn) => launches[launchName(turn)]).findLast(Boolean)?.env;
   if (env && !fleet.attended) {
     const config = await loadConfig(fleet.root, env).catch(() => fleet.config);
     if (!fleet.attended) Object.assign(fleet, { config, env, attended: true });
   }
   for (const { env } of new Set(Object.values(launches))) secretsOf(fleet.root).learnEnv(env);
   for (const turn of fleet.live.values().flatMap(({ queue }) => queue.waiting)) {
-    const launch = launches[nameOf(turn.record)];
+    const launch = launches[launchName(turn.record)];
     if (launch) turn.launch = { ...launch, home: fleet.home };
   }
 }

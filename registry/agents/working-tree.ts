@@ -4,23 +4,22 @@ import { Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import { isRemote } from "../schemas/machines.ts";
 import { unsealCommand } from "../secrets.ts";
-import type { AgentRecord } from "../store/records.ts";
+import type { RunOwner } from "../turns/run.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 
 /** Gets an agent's files ready for a turn. What it must be told of them stays in its record until it has been. */
 export async function prepareFiles(
-  record: AgentRecord,
+  agent: RunOwner,
   workspace: Workspace,
   { home, env }: Launch,
   sync: boolean | undefined,
   signal: AbortSignal,
 ): Promise<void> {
+  const { record } = agent;
   const { place, rules } = record.spec;
   // For an agent on another machine, the set-up command runs there.
   const { copy, setup } = isRemote(record.spec) ? { copy: [], setup: undefined } : record.spec;
-  const after = record.spec.after.flatMap((other) =>
-    other.place.project.root === place.project.root ? other.place.key : [],
-  );
+  const after = agent.predecessors().flatMap(({ key, project }) => (project === place.project.root ? key : []));
   const readOnly = rules.sandbox === "read-only";
   const breaksLinks = place.worktree && (await enforcementFor(rules, home, env)).watcher;
   const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unsealCommand(setup, env) };

@@ -7,7 +7,7 @@ import { resolvePath } from "../config/settings-files.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
-import type { AgentRecord, Place, Predecessor, Spec } from "../store/records.ts";
+import type { AgentRecord, Place, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { NOTHING } from "../turns/usage.ts";
@@ -16,9 +16,11 @@ import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
 import { rulesOf } from "./rules.ts";
 
-interface BuiltSpec {
+export interface BuiltSpec {
   spec: Spec;
   launch: Launch;
+  /** The agents that it comes after. */
+  after: Place[];
   /** That the fallback model took over at once. */
   fallback?: string;
   /** What was done that the caller did not ask for. */
@@ -44,11 +46,7 @@ export function placeOf({ caller, fleet }: Call, input: SpawnInput): Place {
   };
 }
 
-function predecessorsOf(
-  { fleet }: Call,
-  { agent_id, initial_prompt }: SpawnInput,
-  names: string[] = [],
-): Predecessor[] {
+function predecessorsOf({ fleet }: Call, { agent_id, initial_prompt }: SpawnInput, names: string[] = []): Place[] {
   if (names.includes(agent_id))
     throw new Refusal(
       "invalid_input",
@@ -58,7 +56,7 @@ function predecessorsOf(
   if (names.length && !initial_prompt)
     throw new Refusal("invalid_input", "after: there is nothing to start. Give an initial_prompt.", "after");
   // Only agents that exist can be named, so no longer cycle can form.
-  return fleet.expand(names, "after").map(({ record }) => ({ place: record.spec.place }));
+  return fleet.expand(names, "after").map(({ record }) => record.spec.place);
 }
 
 function forkSource({ fleet }: Call, name: string, backend: string | undefined): AgentRecord & { session: string } {
@@ -110,7 +108,6 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     verify: sealed(options.verify) || undefined,
     result_schema: input.result_schema ?? expert?.schema,
     budget: options.budget,
-    after: predecessorsOf(call, input, options.after),
     copy: config.worktree_copy ?? [],
     setup: sealed(config.worktree_setup),
     timeout_ms: options.timeout_ms,
@@ -118,11 +115,12 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     dead_ttl: input.dead_ttl,
   };
 
+  const after = predecessorsOf(call, input, options.after);
   const aboutMachine = await chooseMachine(call, spec, input, setting, source);
   // Only a worktree can be given another worktree's code.
-  const { place, after } = spec;
+  const { place } = spec;
   const needsOne =
-    !place.worktree && after.some((other) => other.place.worktree && other.place.project.root === place.project.root);
+    !place.worktree && after.some((other) => other.worktree && other.project.root === place.project.root);
   place.worktree ||= needsOne;
   const notes = needsOne
     ? ["It got a worktree, to have the code that it comes after. merge brings in what it changes."]
@@ -130,7 +128,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
-  return { spec, launch, fallback, notes: [...notes, ...aboutMachine] };
+  return { spec, launch, after, fallback, notes: [...notes, ...aboutMachine] };
 }
 
 export function newRecord({ id, fleet }: Call, spec: Spec): AgentRecord {

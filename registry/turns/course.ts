@@ -96,12 +96,11 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
   let unfit = 0;
   using self = new Neighbour(prepared.workspace.tree, run);
   for (let prompt = first; ; ) {
-    const opening = agent.record.briefed ? "" : `${unseal(briefing(agent.record, sandboxed), launch.env)}\n\n---\n\n`;
+    const opening = agent.record.briefed
+      ? ""
+      : `${unseal(briefing(agent.record, sandboxed, agent.reports()), launch.env)}\n\n---\n\n`;
     const end = await run.ask(prepared.conversation, { ...prompt, text: opening + prompt.text });
-    if (end.outcome === "completed" || (transcript.answered && end.outcome !== "interrupted")) {
-      agent.record.briefed = true;
-      spec.after = [];
-    }
+    if (end.outcome === "completed" || (transcript.answered && end.outcome !== "interrupted")) agent.markBriefed();
 
     if (result.question) return { outcome: "blocked" };
     if (end.outcome === "failed" && end.cause) {

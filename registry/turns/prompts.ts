@@ -16,14 +16,13 @@ export function plain(text: string): Prompt {
 }
 
 /** Goes before an agent's first message, and again when its rules have changed. */
-export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean): string {
+export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean, reports: string[]): string {
   const role = `You are the agent "${name}". You work unattended, and your final reply goes to an orchestrator. If you cannot go on without an answer, call the tool ask.`;
   const verify = spec.verify && `After your turn this command is run, and must pass: ${spec.verify}`;
   const serving = `Serve on your own port, ${port}, which is in $PORT. A server on any other may be another agent's.`;
   const answer =
     spec.result_schema &&
     `${HAND_IN} Do so in each turn. It must fit this JSON Schema:\n${JSON.stringify(spec.result_schema)}`;
-  const reports = spec.after.map(({ report }) => report);
   return [
     role,
     spec.preamble,
@@ -38,7 +37,7 @@ export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean):
 }
 
 /** What an agent that comes `after` this one is told of it. */
-export function report(name: string, result: TurnResult, worktree: string | undefined, among: number): string {
+export function report(name: string, result: TurnResult, among: number): string {
   const { text, data, changed } = result;
   const room = Math.min(REPORT_LENGTH, Math.floor(ALL_REPORTS / among));
   return [
@@ -46,10 +45,13 @@ export function report(name: string, result: TurnResult, worktree: string | unde
     text && `<report>\n${clip(text, room)}\n</report>`,
     data !== undefined && `<data>\n${clip(JSON.stringify(data), Math.floor(ALL_REPORTS / among))}\n</data>`,
     `Files that it changed: ${clip(changed.join(", "), room) || "none"}`,
-    worktree && `Its work is not in your folder, but in ${worktree}`,
   ]
     .filter(Boolean)
     .join("\n");
+}
+
+export function whereWorkIs(worktree: string): string {
+  return `Its work is not in your folder, but in ${worktree}`;
 }
 
 /** After a provider's refusal. A message that got no answer at all is sent again, since backends may drop it. */

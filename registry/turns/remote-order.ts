@@ -94,7 +94,7 @@ export function orderFor(run: Run, services: RemoteServices, address: Address, w
     id: idThere(run.turn.record),
     // Secrets stay sealed, so only those that `send_env` names can be put back there.
     prompt: { ...prompt, text: [handedOver?.opening, prompt.text].filter(Boolean).join("\n\n") },
-    spec: { ...spec, from },
+    spec: { ...spec, preamble: [spec.preamble, ...run.agent.reports()].filter(Boolean).join("\n\n"), from },
     carries: !!remote?.job,
     conversation: source ? readFileSync(worktree.checkout.kept.file(source.version), "base64") : undefined,
     spent,

@@ -8,6 +8,7 @@ import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { type Secrets, secretsOf } from "../secrets.ts";
+import type { Predecessor } from "../store/dependencies.ts";
 import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
@@ -36,6 +37,10 @@ export interface RunOwner {
   readonly record: AgentRecord;
   readonly config: Config;
   workspace(env: Env): Workspace;
+  /** The agents that it comes `after`, and what it is to be told of them. Both are empty once it has been briefed. */
+  predecessors(): Predecessor[];
+  reports(): string[];
+  markBriefed(): void;
   /** Makes the working tree ready. */
   prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace>;
   /** Makes the working tree ready, and opens the conversation unless it is open. */
