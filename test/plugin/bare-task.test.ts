@@ -1,6 +1,8 @@
 import { afterEach, beforeEach, expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { BUILT_IN } from "../../registry/config/programs.ts";
+// The hook looks for an installed backend, which this import tells test/quick/files.ts.
+import "../support/backends/omp.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
 import { SILENT, startHook } from "./hook.ts";
 
