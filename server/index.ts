@@ -7,6 +7,7 @@ import { type CallOptions, Client } from "./client/client.ts";
 
 export { Refusal } from "../registry/refusal.ts";
 export type { Plan } from "../registry/schemas/plans.ts";
+export type { Code } from "../registry/schemas/problems.ts";
 export type { CallOptions, Frame, InputOf, ResultOf, ToolName };
 
 /** The input may be left out where it has no required field. */
@@ -23,7 +24,7 @@ export interface Deleg8 extends Tools, Pick<Client, "dryRun"> {
 export interface ConnectOptions {
   /** A folder of the project. By default `DELEG8_CWD`, or else the current one. */
   folder?: string;
-  /** The environment of the agents. By default this process's. */
+  /** The environment of the agents, which also says where deleg8's home is. By default this process's. */
   env?: NodeJS.ProcessEnv;
 }
 

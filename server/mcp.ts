@@ -12,7 +12,7 @@ import {
 } from "@modelcontextprotocol/sdk/types.js";
 import { version } from "../package.json";
 import { TAG_PREFIX } from "../registry/processes/tags.ts";
-import { messageOf } from "../registry/refusal.ts";
+import { messageOf, problemOf } from "../registry/refusal.ts";
 import { type CatalogEntry, catalog, isTool, toolNames } from "./catalog.ts";
 import type { Client } from "./client/client.ts";
 import { projectFolder } from "./home.ts";
@@ -80,7 +80,9 @@ export async function serveMcp(): Promise<void> {
         const result = signal.aborted ? answer : timeouts.tell(answer);
         return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: result };
       } catch (error) {
-        return { content: [{ type: "text", text: messageOf(error) }], isError: true };
+        const { cause: _, ...problem } = problemOf(error);
+        const text = messageOf(error);
+        return { content: [{ type: "text", text }], structuredContent: { error: text, ...problem }, isError: true };
       } finally {
         clearInterval(reporter);
       }

@@ -1,6 +1,8 @@
-import { NotificationType, RequestType } from "vscode-jsonrpc/node";
+import { NotificationType, RequestType, type ResponseError } from "vscode-jsonrpc/node";
 import type { Launch } from "../registry/backends/contract.ts";
+import { Refusal } from "../registry/refusal.ts";
 import type { Caller } from "../registry/schemas/caller.ts";
+import type { Problem } from "../registry/schemas/problems.ts";
 
 /** What clients and the daemon say on the control socket. Releases meet here, so these methods only ever gain fields. */
 
@@ -47,3 +49,8 @@ export const stop = new RequestType<{ force: boolean }, void, void>("stop");
 
 /** The error code of a refusal, whose data is a `Problem`. Its message is for the user as it is. */
 export const REFUSED = 1;
+
+/** A daemon of an earlier release sends only the message. */
+export function refusalIn({ data, message }: ResponseError<Problem>): Refusal {
+  return data ? Refusal.from(data) : new Refusal("refused", message);
+}

@@ -7,8 +7,8 @@ import type { Details, Inspected, InspectInput, KeyedInput, Patch } from "../sch
 import type { Frame } from "../schemas/results.ts";
 import { redactError, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
-import type { Turn } from "../turns/turn.ts";
-import { agentView, clipFields } from "../views/agent.ts";
+import { problemIn, type Turn } from "../turns/turn.ts";
+import { agentView, clipFields, roomFor } from "../views/agent.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
 import { whenChanged } from "./overview.ts";
 
@@ -61,6 +61,8 @@ function detailsOf(call: Call, agent: Agent): Details {
   };
   return {
     agent: { ...view, text: undefined },
+    problem: turn && problemIn(turn.result),
+    refusals: turn?.result.violations.slice(0, roomFor(call).items),
     worktree: spec.place.worktree,
     waiting: agent.queue.waiting
       .filter(({ record }) => record.number === undefined)

@@ -2,6 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import type { Overview, OverviewInput, OverviewRow, Timeline, TimelineEvent, TimelineInput } from "../schemas/page.ts";
+import { overOwnBudget } from "../turns/budget.ts";
 import { toUsage } from "../turns/usage.ts";
 import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
 
@@ -9,8 +10,8 @@ import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
 
 /** However fast agents change, a viewer gets at most one answer in this time. */
 const PACE_MS = 200;
-/** Where a look is slow, as with many worktrees, the pause after it is this many times as long. */
-const REST = 5;
+/** Where reading is slow, as with many worktrees, the pause after it is this many times as long. */
+const PAUSE_FACTOR = 5;
 /** What a running agent is doing can change with nothing stored, and so with no announcement. */
 const UNANNOUNCED_MS = 1000;
 const MOST_EVENTS = 5000;
@@ -28,16 +29,16 @@ async function nextChange({ fleet, gone }: Call): Promise<void> {
   over.abort();
 }
 
-/** What `look` gives, as soon as it differs from the version that was `seen`. */
+/** What `read` gives, as soon as it differs from the version that was `seen`. */
 export async function whenChanged<View extends object>(
   call: Call,
   seen: string | undefined,
-  look: () => View,
+  read: () => View,
 ): Promise<View & { version: string }> {
   for (let took = 0; ; await nextChange(call)) {
-    if (seen) await Bun.sleep(Math.max(PACE_MS, took * REST));
+    if (seen) await Bun.sleep(Math.max(PACE_MS, took * PAUSE_FACTOR));
     const began = performance.now();
-    const view = look();
+    const view = read();
     const version = Bun.hash(JSON.stringify(view)).toString(36);
     if (version !== seen || call.gone.aborted) return { ...view, version };
     took = performance.now() - began;
@@ -55,6 +56,8 @@ function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
     since: record.since,
     activity_since: run?.transcript.activity.since,
     turn: first?.record.id,
+    waits_until: view.waiting ? agent.waitReason?.until : undefined,
+    over_budget: overOwnBudget(record.spec.budget, record.spent) ? true : undefined,
     queued: behind.length || undefined,
   };
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { agentInput } from "./inputs.ts";
 import { state } from "./options.ts";
-import { agent, frame, outcome, usage } from "./results.ts";
+import { agent, frame, outcome, problem, usage } from "./results.ts";
 import { reviewed } from "./review.ts";
 
 /** What the page, `watch` and the status line ask for and get. Times are epoch milliseconds. */
@@ -22,6 +22,9 @@ const overviewRow = agent.extend({
   activity_since: z.int().optional(),
   /** The id of the turn that runs, or is next to. */
   turn: z.int().optional(),
+  waits_until: z.int().optional(),
+  /** It has used up a budget of its own. */
+  over_budget: z.boolean().optional(),
 });
 export const overview = z.object({
   project: z.string(),
@@ -61,6 +64,9 @@ export const inspectInput = keyedInput.extend({
 
 const details = z.object({
   agent,
+  /** The last turn's `error` and `violations`, as data. */
+  problem: problem.optional(),
+  refusals: z.array(problem).optional(),
   worktree: z.boolean(),
   /** The messages that have not begun to run. */
   waiting: z.array(z.object({ turn: z.int(), text: z.string() })),

@@ -1,3 +1,4 @@
+import { Refusal } from "../../registry/refusal.ts";
 import type { AgentView, StoppedAgent, StoppedAgents } from "../../registry/schemas/results.ts";
 import type { InputOf, OperationName, ResultOf, ToolName } from "../catalog.ts";
 import { catalog, isTool } from "../catalog.ts";
@@ -31,7 +32,7 @@ function cancelOnInterrupt(): AbortSignal {
   process.once("SIGINT", () => {
     process.exitCode = INTERRUPTED;
     showProgress("Cancelling. Press Ctrl-C again to leave at once.");
-    interrupt.abort(new Error("Cancelled before anything was started."));
+    interrupt.abort(new Refusal("cancelled", "Cancelled before anything was started."));
   });
   return interrupt.signal;
 }

@@ -32,7 +32,7 @@ export async function stopDaemon(force: boolean): Promise<boolean> {
   if (!connection) return false;
   const closed = new Promise((done) => connection.onDispose(done));
   await connection.sendRequest(protocol.stop, { force }).catch((error) => {
-    if (error.code === protocol.REFUSED) throw error;
+    if (error.code === protocol.REFUSED) throw protocol.refusalIn(error);
   });
   await closed;
   return true;

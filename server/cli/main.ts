@@ -1,5 +1,5 @@
 import { type Command, CommanderError } from "commander";
-import { messageOf } from "../../registry/refusal.ts";
+import { messageOf, problemOf, Refusal } from "../../registry/refusal.ts";
 import { release } from "../release.ts";
 import { LenientCommand } from "./command.ts";
 import { addDaemon } from "./daemon.ts";
@@ -32,7 +32,8 @@ async function fail(error: unknown): Promise<void> {
   process.exitCode ||= isUsage ? error.exitCode : 1;
   if (isUsage && /help|version/.test(error.code)) return;
   const message = isUsage ? `${error.message.replace(/^error: /, "")}\nAdd --help to see the usage.` : messageOf(error);
-  if (process.argv.includes("--json")) await print(JSON.stringify({ error: message }));
+  const { cause: _, ...problem } = problemOf(isUsage ? new Refusal("invalid_input", message) : error);
+  if (process.argv.includes("--json")) await print(JSON.stringify({ error: message, ...problem }));
   await remark(message);
 }
 

@@ -3,7 +3,7 @@ import { duration, oneLine } from "../../registry/text.ts";
 import type { InputOf, ResultOf, ToolName } from "../catalog.ts";
 import { evidence, facts, labelled, lines, timedNow } from "./facts.ts";
 import { table } from "./terminal.ts";
-import { counted, dotted, harmless, usageText } from "./words.ts";
+import { counted, dotted, escapeControls, usageText } from "./words.ts";
 
 /** A tool's result as text: `out` is what a pipe wants, such as the reply, and `about` is the rest. */
 interface Rendered {
@@ -112,7 +112,7 @@ function outputText(page: ResultOf<"output">): string {
 
 function diff({ diff: out = "", note }: ResultOf<"output">): Rendered {
   const altered = "Control characters are shown as text, so this will not apply. --json has the exact diff.";
-  return { out, about: lines(note, harmless(out) !== out && altered) };
+  return { out, about: lines(note, escapeControls(out) !== out && altered) };
 }
 
 function output(page: ResultOf<"output">, { format, jq }: InputOf<"output">): Rendered {

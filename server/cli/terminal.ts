@@ -1,9 +1,9 @@
-import { harmless } from "./words.ts";
+import { escapeControls } from "./words.ts";
 
 /** Everything that the command line shows goes through here, so that no agent's text can command the terminal. */
 
 function write(stream: NodeJS.WriteStream, text: string): Promise<void> {
-  return new Promise((done) => stream.write(harmless(text), () => done()));
+  return new Promise((done) => stream.write(escapeControls(text), () => done()));
 }
 
 const ended = (text: string): string => (text === "" || text.endsWith("\n") ? text : `${text}\n`);
@@ -23,7 +23,7 @@ export function remark(text: string): Promise<void> {
   return write(process.stderr, ended(text));
 }
 
-const flat = (text: string): string => harmless(text).replace(/\s/g, " ");
+const flat = (text: string): string => escapeControls(text).replace(/\s/g, " ");
 
 /** One line that does not wrap on this terminal. */
 export function fitted(text: string, { columns }: NodeJS.WriteStream): string {

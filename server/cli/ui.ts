@@ -23,7 +23,7 @@ export async function ui({ port = 0, open, json }: { port?: number; open: boolea
   const ended = new Promise((done) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, done);
   });
-  if (open) openInBrowser(url, clients.acting.home.state);
+  if (open) openInBrowser(url, clients.starting.home.state);
   await print(json ? JSON.stringify({ url }) : url);
   await remark("Whoever has this link can command your agents. Ctrl-C ends the page; the agents go on.");
   await ended;

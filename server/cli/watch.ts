@@ -76,7 +76,7 @@ async function inPipe(client: Client, json: boolean): Promise<void> {
 }
 
 export async function watch({ json = false }: { json?: boolean }): Promise<void> {
-  const { looking, acting } = await viewer();
+  const { passive, starting } = await viewer();
   // A pipe has nobody to wait for a stopped daemon, so there the stop is an error.
-  await (process.stdout.isTTY && !json ? onTerminal(looking) : inPipe(acting, json));
+  await (process.stdout.isTTY && !json ? onTerminal(passive) : inPipe(starting, json));
 }

@@ -20,7 +20,7 @@ interface ClientOptions {
   /** Results are cut to fit a model's context unless this is set. */
   whole?: boolean;
   folder?: string;
-  /** What the agents that it starts get. By default this process's. */
+  /** Says where deleg8's home is, and is what the agents get. By default this process's. */
   env?: NodeJS.ProcessEnv;
   /** Never start the daemon: a call then rejects with `NoDaemon`. */
   passive?: boolean;
@@ -57,14 +57,16 @@ export function ifNoDaemon(error: unknown): undefined {
 
 /** The way to the daemon for every front end. It starts the daemon, and carries calls over a crash or an update. */
 export class Client {
-  readonly home: Home = findHome();
+  readonly home: Home;
   /** The calls under way. While there are none, the connection does not keep the process alive. */
   readonly #calls = new Set<CallOptions>();
   #release = release;
   #connection?: Promise<Connection>;
   readonly #stopped = new WeakSet<Connection>();
 
-  constructor(private readonly options: ClientOptions = {}) {}
+  constructor(private readonly options: ClientOptions = {}) {
+    this.home = findHome(options.env);
+  }
 
   call<Name extends OperationName>(name: Name, input: InputOf<Name>, options?: CallOptions): Promise<Answer<Name>> {
     return this.#request(name, input, options);
@@ -119,8 +121,7 @@ export class Client {
           using _listener = options.leave && addAbortListener(options.leave, leave);
           return (await answer) as Result;
         } catch (error) {
-          if (error instanceof ResponseError && error.code === protocol.REFUSED)
-            throw error.data ? Refusal.from(error.data) : new Refusal("refused", error.message);
+          if (error instanceof ResponseError && error.code === protocol.REFUSED) throw protocol.refusalIn(error);
           await this.#lost(connection);
           if (this.#stopped.has(connection))
             throw new NoDaemon("The daemon was stopped. Nothing is lost: call status or send to go on.");
@@ -154,7 +155,7 @@ export class Client {
 
   async #open(): Promise<Connection> {
     const { whole = false, folder = projectFolder(), env = process.env, passive, showsNotices = false } = this.options;
-    const connection = await (passive ? reach(this.home) : connect(this.home, this.#release));
+    const connection = await (passive ? reach(this.home) : connect(this.home, this.#release, env));
     if (!connection) throw new NoDaemon("The daemon is not running. Any other command starts it.");
     let crashed = true;
     connection.onNotification(protocol.progress, ({ id, text }) => {

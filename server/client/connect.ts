@@ -16,7 +16,7 @@ const START_MS = 60_000;
 const TRIES = 25;
 const TRY_MS = 20;
 /** Agents run in their callers' environments, so the daemon gets none of its starter's keys. */
-const DAEMONS_OWN = ["HOME", "PATH", "TZ", "TMPDIR", "DELEG8_LINGER_MS"];
+const INHERITED = ["HOME", "PATH", "TZ", "TMPDIR", "DELEG8_LINGER_MS"];
 
 export type Connection = MessageConnection & { socket: Socket };
 
@@ -44,9 +44,9 @@ export async function reach(home: Home): Promise<Connection | undefined> {
   return Object.assign(connection, { socket });
 }
 
-async function startDaemon(home: Home, { command }: Release): Promise<void> {
+async function startDaemon(home: Home, { command }: Release, startersEnv: NodeJS.ProcessEnv): Promise<void> {
   const env = {
-    ...Object.fromEntries(DAEMONS_OWN.map((name) => [name, process.env[name]])),
+    ...Object.fromEntries(INHERITED.map((name) => [name, startersEnv[name]])),
     DELEG8_HOME: home.root,
     BUN_GC_TIMER_DISABLE: "1",
   };
@@ -55,18 +55,18 @@ async function startDaemon(home: Home, { command }: Release): Promise<void> {
   const reader = daemon.stdout.getReader();
   const report = new TextDecoder().decode((await reader.read()).value).trim();
   // One that was killed while it started has said nothing, and the next may fare better.
-  const problem = report || (await daemon.stderr.text()).trim();
+  const problem = report || (await new Response(daemon.stderr).text()).trim();
   await Promise.all([reader.cancel(), report && daemon.stderr.cancel()]);
   if (problem && problem !== "ready" && problem !== "taken")
     throw new Refusal("no_daemon", `The daemon could not start. ${problem}`);
 }
 
 /** A connection to the daemon, which is started from `release` if none is running. */
-export async function connect(home: Home, release: Release): Promise<Connection> {
+export async function connect(home: Home, release: Release, env: NodeJS.ProcessEnv = process.env): Promise<Connection> {
   for (let tries = 0, deadline = Date.now() + START_MS; Date.now() < deadline; tries++) {
     const connection = await reach(home);
     if (connection) return connection;
-    await (tries % TRIES === 0 ? startDaemon(home, release) : Bun.sleep(TRY_MS));
+    await (tries % TRIES === 0 ? startDaemon(home, release, env) : Bun.sleep(TRY_MS));
   }
   throw new Refusal("no_daemon", `The daemon did not answer within ${START_MS / 1000} s. See ${logFile(home)}.`);
 }

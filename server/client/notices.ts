@@ -1,11 +1,9 @@
-import { existsSync } from "node:fs";
 import { findProject } from "../../registry/git/project.ts";
 import { hasEnded } from "../../registry/processes/ended.ts";
 import type { Window } from "../../registry/schemas/caller.ts";
-import { type Home, storeFile } from "../../registry/schemas/home.ts";
-import { Store } from "../../registry/store/store.ts";
-import { takeLock } from "../lock.ts";
+import type { Store } from "../../registry/store/store.ts";
 import { Client, NoDaemon } from "./client.ts";
+import { fromStore } from "./stored.ts";
 
 /** After a crash or an update, the window's MCP server brings a daemon back. It gets this many tries. */
 const TRIES = 200;
@@ -14,22 +12,13 @@ const TRY_MS = 300;
 const isOurs = ({ host, pid }: Window): boolean => host === process.ppid || hasEnded(pid);
 
 /** Takes the notices that a daemon left behind when it exited. Nothing, if a daemon is still expected. */
-function takeStored(home: Home, project: string): string[] | undefined {
-  const file = storeFile(home);
-  if (!existsSync(file)) return [];
-  using lock = takeLock(home);
-  if (!lock) return undefined;
-  const store = new Store(file);
-  try {
-    const notices = store.notices.of(project).filter(({ window }) => isOurs(window));
-    const open = store.turns
-      .open()
-      .some(({ agent, window }) => isOurs(window) && store.agents.byKey(agent)?.project === project);
-    store.notices.delete(notices);
-    return open && notices.length === 0 ? undefined : notices.map(({ text }) => text);
-  } finally {
-    store.close();
-  }
+function takeStored(store: Store, project: string): string[] | undefined {
+  const notices = store.notices.of(project).filter(({ window }) => isOurs(window));
+  const open = store.turns
+    .open()
+    .some(({ agent, window }) => isOurs(window) && store.agents.byKey(agent)?.project === project);
+  store.notices.markMentioned(notices);
+  return open && notices.length === 0 ? undefined : notices.map(({ text }) => text);
 }
 
 /** The next notices for this process's parent, or none if it has nothing under way. Never starts the daemon. */
@@ -44,7 +33,7 @@ export async function awaitNotices(folder: string): Promise<string[]> {
     } catch (error) {
       if (!(error instanceof NoDaemon)) throw error;
     }
-    const stored = takeStored(client.home, root);
+    const stored = await fromStore(client.home, (store) => takeStored(store, root));
     if (stored) return stored;
     await Bun.sleep(TRY_MS);
   }

@@ -47,15 +47,16 @@ export async function once(
       call.id,
     );
   if (earlier?.result) return earlier.result;
-  if (earlier && effect === "changes each time")
-    throw new Refusal(
-      "no_daemon",
-      `The daemon ended during ${operation}. Look at the agent's status and files before trying again.`,
-    );
+  if (earlier && effect === "changes each time") {
+    const cause = `This ${operation} was cut off. Look at the agent's status and files before trying again.`;
+    throw new Refusal("interrupted", cause, undefined, "repair");
+  }
 
   const receipt = earlier ?? { request, id: keep ? crypto.randomUUID() : call.id };
   call.id = receipt.id;
-  store.ifRoom(() => store.receipts.put(key, receipt));
+  // On a full disk, `stop` must still work. Only a caller that relies on its id is refused.
+  if (keep) store.atomically(() => store.receipts.put(key, receipt));
+  else store.ifRoom(() => store.receipts.put(key, receipt));
   underWay.add(key);
   try {
     const result = await run();

@@ -31,8 +31,8 @@ const NO_ANSWER = new Promise<never>(() => {});
 interface CallInProgress {
   id: string;
   effect: Operation["effect"];
-  /** Stops waiting for it, and cancels nothing. */
-  leave(): void;
+  /** Aborted when the caller stops waiting for it, which cancels nothing. */
+  left: AbortController;
   call?: Call;
 }
 
@@ -70,7 +70,7 @@ export class Session {
     });
     connection.onRequest(protocol.call, (request, token) => this.#answer(() => this.#call(request, token)));
     connection.onNotification(protocol.leave, ({ id }) => {
-      for (const call of this.calls) if (call.id === id) call.leave();
+      for (const call of this.calls) if (call.id === id) call.left.abort();
     });
     connection.onRequest(protocol.status, () => daemon.status());
     connection.onRequest(protocol.inherit, (launches) => daemon.supervisor.takeOver(launches));
@@ -133,19 +133,14 @@ export class Session {
     fleet.secrets.learnEnv(caller.env);
 
     const cancel = new AbortController();
-    const lose = new AbortController();
-    const leave = (): void => lose.abort();
-    this.#closed.signal.addEventListener("abort", leave);
-    const abort = (): void => {
+    const abort = (): void =>
       cancel.abort(new Refusal("cancelled", "The call was cancelled before anything was started."));
-      leave();
-    };
     token.onCancellationRequested(abort);
     if (token.isCancellationRequested) abort();
-    if (this.#closed.signal.aborted) leave();
-    const entry: CallInProgress = { id, effect, leave };
+    const entry: CallInProgress = { id, effect, left: new AbortController() };
+    const gone = AbortSignal.any([cancel.signal, entry.left.signal, this.#closed.signal]);
     const reporter = setInterval(() => {
-      const text = !lose.signal.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
+      const text = !gone.aborted && !this.socket.writableNeedDrain && entry.call?.progress?.();
       if (text) this.#connection.sendNotification(protocol.progress, { id, text }).catch(() => {});
       supervisor.changes.announce();
     }, PROGRESS_MS);
@@ -166,7 +161,7 @@ export class Session {
         configProblem,
         fromAgent,
         cancelled: cancel.signal,
-        gone: lose.signal,
+        gone,
       };
       entry.call = call;
       const result = await once(call, { ...request, input }, effect, () => run(name, call, input, given));
@@ -174,7 +169,6 @@ export class Session {
       return notices.length ? { ...result, notices } : result;
     } finally {
       clearInterval(reporter);
-      this.#closed.signal.removeEventListener("abort", leave);
       this.calls.delete(entry);
       supervisor.changes.announce();
     }

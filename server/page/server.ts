@@ -1,7 +1,7 @@
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf, Refusal } from "../../registry/refusal.ts";
+import { messageOf, problemOf, Refusal } from "../../registry/refusal.ts";
 import { parse } from "../../registry/schemas/parse.ts";
 import { type Client, NoDaemon } from "../client/client.ts";
 
@@ -24,8 +24,8 @@ const HEADERS = {
 };
 
 interface Clients {
-  acting: Client;
-  looking: Client;
+  starting: Client;
+  passive: Client;
 }
 
 function respond(status: number, body: string, type = "text/plain"): Response {
@@ -45,16 +45,16 @@ function whyRefused(http: Request, port: number, token: string): string | undefi
   return isRight ? undefined : "Open the link that `deleg8 ui` printed.";
 }
 
-async function call(http: Request, { acting, looking }: Clients): Promise<Response> {
+async function call(http: Request, { starting, passive }: Clients): Promise<Response> {
   try {
     const { operation, input, id } = parse(request, await http.json(), "request");
     // Only a call with an id may start the daemon. Closing a tab cancels the others, and so never a turn.
     const result = await (id
-      ? acting.call(operation, input, { id })
-      : looking.call(operation, input, { signal: http.signal }));
+      ? starting.call(operation, input, { id })
+      : passive.call(operation, input, { signal: http.signal }));
     return respond(200, JSON.stringify(result), "application/json");
   } catch (error) {
-    return respond(error instanceof NoDaemon ? 503 : 400, messageOf(error));
+    return respond(error instanceof NoDaemon ? 503 : 400, JSON.stringify(problemOf(error)), "application/json");
   }
 }
 

@@ -45,15 +45,23 @@ test("the page opens on what the report says needs the user, and each is dealt w
   expect(world.read("apart.txt")).toBe("new\n");
 });
 
-test("a refused command is allowed for one turn from its line in the transcript", async () => {
-  await spawn("stasher", script(shell("git stash")));
-  await ui.open();
-  await click("Allow git stash");
-  await sees("#composer .extra", "Allow git stash");
-  await ui.type(script(shell("git stash"), "Stashed."));
+test.each([
+  ["git stash", shell("git stash"), () => world.git("stash", "list").includes("stash@{0}")],
+  ["Fix the cart", shell('git commit -am "Fix the cart"'), () => world.git("log", "-1").includes("Fix the cart")],
+  ["docs/what is new.md", write("docs/what is new.md", "News\n"), () => world.exists("docs/what is new.md")],
+])("what was refused is allowed for one turn from its line in the transcript: %s", async (subject, step, isDone) => {
+  world.write({ "notes.txt": subject });
+  world.git("add", "notes.txt");
+  const own = subject.endsWith(".md") ? ["src/**"] : undefined;
+  await spawn("refused", script(step), { own, denylist: ["^git (stash|commit)"] });
+  expect(isDone()).toBe(false);
+  const page = await ui.open();
+  await page.getByRole("button", { name: new RegExp(`^Allow .*${subject}`) }).click();
+  await sees("#composer .extra", subject);
+  await ui.type(script(step, "Did it."));
   await press("Enter");
-  await sees("#frames", /allowed.*git stash.*Stashed\..*completed/);
-  expect((await world.status("stasher")).violations).toBeUndefined();
+  await sees("#frames", /allowed.*Did it\..*completed/s);
+  expect([(await world.status("refused")).violations, isDone()]).toEqual([undefined, true]);
   await misses("#composer .extra");
 });
 

@@ -8,6 +8,7 @@ const world = sharedWorld();
 const ui = sharedPage(world);
 const { sees, misses, choose } = ui;
 const { script, spawn } = world;
+const isStart = (request) => request.postDataJSON().operation === "attend" && "id" in request.postDataJSON();
 const refused = (page) => page.waitForResponse((response) => response.status() === 503);
 
 test("a frozen daemon gets a banner, and times stand still until it answers", async () => {
@@ -41,8 +42,8 @@ test("a stopped daemon stays stopped, what was read stays on show, and a failed 
   await sees("#frames", "All of it.");
 
   const failStart = (route) =>
-    route.request().postDataJSON().operation === "attend"
-      ? route.fulfill({ status: 400, body: "The disk is full." })
+    isStart(route.request())
+      ? route.fulfill({ status: 400, json: { code: "disk", cause: "The disk is full.", ways_out: [] } })
       : route.continue();
   await page.route(/call/, failStart);
   await ui.click("Start it", "#trouble");
@@ -63,7 +64,7 @@ test("after a stop and a start from elsewhere, the page still brings back a daem
   await sees("#fleet :is(.row, .note)");
   await world.cli(["daemon", "stop"]);
   await sees("#trouble");
-  const attended = page.waitForResponse((response) => response.request().postData()?.includes('"attend"'));
+  const attended = page.waitForResponse((response) => isStart(response.request()));
   await world.cli(["list"]);
   await attended;
   const pid = await world.daemonPid();

@@ -18,7 +18,7 @@ test.each(Object.keys(fixtures))(
     await Promise.all([spawn(backend, `Add them ${script(...steps)}`, { backend, background }), ui.open()]);
     await sees(
       "#frames",
-      /^Turn 1.*Add them.*Looking\..*call.*echo sum.*sum2.*refusedgit stash.*It is two\.completed/s,
+      /^Turn 1.*Add them.*Looking\..*call.*echo sum.*sum2.*ruleRefused git stash.*It is two\.completed/s,
     );
   },
 );

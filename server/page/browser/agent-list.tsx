@@ -8,7 +8,7 @@ import {
   chosen,
   groups,
   inPane,
-  isPutAway,
+  isHiddenAsRemoved,
   openBatches,
   overview,
   showRemoved,
@@ -146,7 +146,7 @@ function Note(): VNode | null {
 }
 
 function PutAway(): VNode | null {
-  const count = overview.value?.removed?.filter(isPutAway).length;
+  const count = overview.value?.removed?.filter(isHiddenAsRemoved).length;
   if (!count) return null;
   return (
     <button

@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { counted, dotted, nowText, usageText } from "../../cli/words.ts";
+import { counted, dotted, usageText } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { Composer } from "./composer.tsx";
 import { ask } from "./confirm.tsx";
@@ -9,9 +9,9 @@ import { DiffTab } from "./diff-tab.tsx";
 import { EvidenceTab } from "./evidence-tab.tsx";
 import { inPane } from "./fleet-state.ts";
 import { Markdown } from "./markdown.tsx";
-import { Elapsed, propose, Status } from "./parts.tsx";
+import { Elapsed, fillMessage, Status } from "./parts.tsx";
 import { TranscriptTab } from "./transcript-tab.tsx";
-import { isBusy, pageWords, statusOf } from "./wording.ts";
+import { doingText, isBusy, problemText, statusOf } from "./wording.ts";
 
 const NEAR_END_PX = 40;
 const TABS = { Transcript: TranscriptTab, Evidence: EvidenceTab, Diff: DiffTab };
@@ -57,12 +57,12 @@ function Actions({ agent }: { agent: AgentState }): VNode {
     </button>
   );
   const sync = (): void =>
-    propose(agent, "Your files are now up to date with mine. Settle any conflicts, and check your work again.", {
+    fillMessage(agent, "Your files are now up to date with mine. Settle any conflicts, and check your work again.", {
       sync: true,
     });
   return (
     <div class="actions">
-      {row.needs === "failed" && can && button("Retry", "r", () => propose(agent, retryText(agent)), true)}
+      {row.needs === "failed" && can && button("Retry", "r", () => fillMessage(agent, retryText(agent)), true)}
       {isBusy(row) && button("Stop", "s", () => ask("stop", [agent]))}
       {rests && worktree && can?.merge && button("Merge", "g", () => ask("merge", [agent]), row.needs === "unmerged")}
       {rests && can?.merge && button("Merge to branch", "b", () => ask("commit", [agent]))}
@@ -77,8 +77,9 @@ function Actions({ agent }: { agent: AgentState }): VNode {
 /** Why the agent needs the user, or what it is doing. */
 function Standing({ agent }: { agent: AgentState }): VNode | null {
   const row = agent.row.value;
-  const { question = row.question, error = row.error } = agent.details.value?.agent ?? {};
-  const why = row.needs === "question" ? question : row.needs === "failed" ? error && pageWords(error) : undefined;
+  const { agent: { question = row.question } = {}, problem } = agent.details.value ?? {};
+  const error = problem ? problemText(problem) : row.error;
+  const why = row.needs === "question" ? question : row.needs === "failed" ? error : undefined;
   if (why) {
     return (
       // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it
@@ -90,7 +91,7 @@ function Standing({ agent }: { agent: AgentState }): VNode | null {
   if (!isBusy(row)) return null;
   return (
     <p id="standing" class={statusOf(row).tone}>
-      <span>{pageWords(nowText(row))}</span> <Elapsed since={row.activity_since ?? row.since} />
+      <span>{doingText(row)}</span> <Elapsed since={row.activity_since ?? row.since} />
     </p>
   );
 }

@@ -1,11 +1,10 @@
 import { batch, computed, type Signal, signal } from "@preact/signals";
-import { messageOf } from "../../../registry/refusal.ts";
 import type { Details, OverviewRow, Patch, TimelineEvent } from "../../../registry/schemas/page.ts";
 import type { Frame } from "../../../registry/schemas/results.ts";
 import type { InputOf } from "../../catalog.ts";
 import { call, change, NoAnswer } from "./api.ts";
 import { lastTurnMs, spansOf } from "./spans.ts";
-import { pageWords } from "./wording.ts";
+import { errorText } from "./wording.ts";
 
 /** Beyond this many frames or characters, the transcript lets go of what is furthest from the reader. */
 const KEPT_FRAMES = 1500;
@@ -70,7 +69,7 @@ export class AgentState {
   }
 
   refuse(error: unknown): void {
-    this.said.value = { text: pageWords(messageOf(error)), refused: true };
+    this.said.value = { text: errorText(error), refused: true };
   }
 
   /** Keeps its details and transcript current until `signal` fires, or a call fails. */

@@ -1,8 +1,10 @@
+import { Refusal } from "../../../registry/refusal.ts";
 import type { Expected, Plan } from "../../../registry/schemas/plans.ts";
 import type { HasDryRun, InputOf, OperationName, ResultOf } from "../../catalog.ts";
-import { harmless } from "../../cli/words.ts";
+import { escapeControls } from "../../cli/words.ts";
 
-export class DaemonAway extends Error {}
+export const isDaemonAway = (error: unknown): boolean => error instanceof Refusal && error.code === "no_daemon";
+
 /** No answer came, so the call may or may not have been carried out. */
 export class NoAnswer extends Error {}
 
@@ -30,10 +32,12 @@ async function request<Result>(
     .catch(() =>
       Promise.reject(new NoAnswer("deleg8 ui does not answer. If it has ended, run it and open the new link.")),
     );
-  if (status === 503) throw new DaemonAway("The daemon is not running.");
-  if (status !== 200) throw new Error(harmless(text));
+  if (status === 503) throw new Refusal("no_daemon", "The daemon is not running.");
+  if (status !== 200 && status !== 400) throw new Error(escapeControls(text));
   // All of the agents' text enters here, so this is where its control characters are made visible.
-  return JSON.parse(text, (_, value) => (typeof value === "string" ? harmless(value) : value));
+  const answer = JSON.parse(text, (_, value) => (typeof value === "string" ? escapeControls(value) : value));
+  if (status === 400) throw Refusal.from(answer);
+  return answer;
 }
 
 export const call: <Name extends OperationName>(

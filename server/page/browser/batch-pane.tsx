@@ -1,6 +1,5 @@
 import { useSignal } from "@preact/signals";
 import type { VNode } from "preact";
-import { messageOf } from "../../../registry/refusal.ts";
 import { counted } from "../../cli/words.ts";
 import { Tally } from "./agent-list.tsx";
 import { PaneHead, Said } from "./agent-pane.tsx";
@@ -8,7 +7,7 @@ import type { AgentState } from "./agent-state.ts";
 import { change } from "./api.ts";
 import { ask } from "./confirm.tsx";
 import { choose, filter, wordsOf } from "./fleet-state.ts";
-import { pageWords } from "./wording.ts";
+import { errorText } from "./wording.ts";
 
 const MOST_REASONS = 30;
 
@@ -26,7 +25,7 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
     change("send", { agent_id: name, background: true })
       .then(
         () => "",
-        (error) => pageWords(messageOf(error)),
+        (error) => errorText(error),
       )
       .then((text) => {
         refusal.value = text;

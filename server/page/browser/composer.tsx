@@ -11,9 +11,9 @@ function Extra({ text, remove }: { text: string; remove(): void }): VNode {
 }
 
 export function Composer({ agent }: { agent: AgentState }): VNode {
-  const { agent_id, state, needs, outcome, removed, turn, waiting } = agent.row.value;
+  const { agent_id, state, needs, outcome, removed, turn, over_budget } = agent.row.value;
   const { text, allow = [], sync, usd = "" } = agent.draft.value;
-  const isOverBudget = state !== "running" && (outcome === "over_budget" || /budget/.test(waiting ?? "") || usd);
+  const isOverBudget = state !== "running" && (outcome === "over_budget" || over_budget || usd);
   const label = removed ? `${agent_id} has been removed` : `${needs === "question" ? "Answer" : "Message"} ${agent_id}`;
   const submit = (event: Event): void => {
     event.preventDefault();

@@ -1,7 +1,6 @@
 import { signal } from "@preact/signals";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { messageOf } from "../../../registry/refusal.ts";
 import type { Plan } from "../../../registry/schemas/plans.ts";
 import { oneLine } from "../../../registry/text.ts";
 import { counted } from "../../cli/words.ts";
@@ -45,9 +44,7 @@ async function carryOut({ action, turn, plans }: Question, fields: object): Prom
       const { agent_id, key } = agent.address;
       agent.said.value = { text: await ACTIONS[action].run(agent_id, { key, turn }, plan, fields) };
     } catch (error) {
-      agent.refuse(
-        error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : messageOf(error),
-      );
+      agent.refuse(error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : error);
     }
   }
 }

@@ -1,15 +1,14 @@
 import { useComputed } from "@preact/signals";
 import { Fragment, type VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { messageOf } from "../../../registry/refusal.ts";
 import type { MergedFinding } from "../../../registry/schemas/review.ts";
 import { counted, dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
-import { DaemonAway, NoAnswer, pause } from "./api.ts";
+import { isDaemonAway, NoAnswer, pause } from "./api.ts";
 import { type DiffFile, type DiffLine, readFile, splitPatch } from "./diff-files.ts";
 import { trouble, whileVisible } from "./live.ts";
 import { FindingView, Fold, Path } from "./parts.tsx";
-import { pageWords, spaced } from "./wording.ts";
+import { errorText, spaced } from "./wording.ts";
 
 /** Files start open until this many lines are on show, and a long file opens by this many at a time. */
 const OPEN_LINES = 2000;
@@ -90,8 +89,8 @@ function useCurrentDiff(agent: AgentState): void {
     return whileVisible(async (signal) => {
       do {
         await agent.readDiff(signal).catch((error) => {
-          if (error instanceof NoAnswer || error instanceof DaemonAway) return;
-          agent.patch.value = { diff: "", notes: [pageWords(messageOf(error))] };
+          if (error instanceof NoAnswer || isDaemonAway(error)) return;
+          agent.patch.value = { diff: "", notes: [errorText(error)] };
         });
         await pause(DIFF_MS);
       } while (!signal.aborted && agent.row.peek().state === "running");

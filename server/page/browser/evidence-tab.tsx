@@ -2,7 +2,7 @@ import type { ComponentChild, VNode } from "preact";
 import { dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { CheckView, Path, Refused } from "./parts.tsx";
-import { pageWords, spaced } from "./wording.ts";
+import { problemText, spaced } from "./wording.ts";
 
 function Group({ title, items = [] }: { title: string; items?: ComponentChild[] }): VNode | null {
   const filled = items.filter(Boolean);
@@ -22,7 +22,7 @@ function Group({ title, items = [] }: { title: string; items?: ComponentChild[] 
 /** What deleg8 itself knows of the last turn. */
 export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
   if (!agent.details.value) return null;
-  const { agent: view, undone, worktree, can } = agent.details.value;
+  const { agent: view, problem, refusals, undone, worktree, can } = agent.details.value;
   const mergeState = view.state === "running" || !worktree ? "" : can.merge ? "unmerged" : "merged";
   const files = view.changed_files?.map((file) => (
     <span key={file}>
@@ -38,12 +38,12 @@ export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
   ));
   return (
     <div id="evidence">
-      <Group title="Error" items={[view.error && pageWords(view.error)]} />
+      <Group title="Error" items={[problem && problemText(problem)]} />
       <Group title="Warnings" items={[view.fallback, ...(view.warnings ?? [])]} />
       <Group title="Checks" items={checks} />
       <Group
         title="Refusals"
-        items={view.violations?.map((text) => <Refused key={text} agent={agent} text={text} />)}
+        items={refusals?.map((refusal) => <Refused key={refusal.cause} agent={agent} {...refusal} />)}
       />
       <Group title="Changed files" items={[...(files ?? []), view.note]} />
       <Group

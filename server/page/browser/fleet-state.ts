@@ -1,8 +1,8 @@
 import { batch, computed, type Signal, signal } from "@preact/signals";
 import type { Overview, OverviewRow, TimelineEvent } from "../../../registry/schemas/page.ts";
-import { costText, dotted, nowText } from "../../cli/words.ts";
+import { costText, dotted } from "../../cli/words.ts";
 import { AgentState } from "./agent-state.ts";
-import { isBusy, NEEDS, pageWords, seconds, statusOf, when } from "./wording.ts";
+import { doingText, isBusy, NEEDS, seconds, statusOf, when } from "./wording.ts";
 
 /** The project's agents, how they are listed, and which one is chosen. */
 
@@ -35,7 +35,7 @@ export function wordsOf(agent: AgentState): Record<"name" | "status" | "ended" |
   const row = agent.row.value;
   const { agent_id, task = "", machine, model, backend, usage, ended, question, error, branch, queued } = row;
   const took = agent.took.value;
-  const news = branch ? `work kept on ${branch}` : (question ?? pageWords(nowText(row) || (error ?? "")));
+  const news = branch ? `work kept on ${branch}` : (question ?? (doingText(row) || (error ?? "")));
   return {
     name: agent_id,
     status: statusOf(row).word,
@@ -58,13 +58,13 @@ function matches(agent: AgentState): boolean {
 }
 
 /** A removed agent is listed unasked only if it left work on a branch. */
-export const isPutAway = ({ removed, branch }: OverviewRow): boolean =>
+export const isHiddenAsRemoved = ({ removed, branch }: OverviewRow): boolean =>
   Boolean(removed) && !branch && !showRemoved.value;
 
 /** The chosen agent stays listed when a change takes it out of the filter, so the pane never moves by itself. */
 export const listed = computed(() =>
   [...agents.value.values()]
-    .filter((agent) => (matches(agent) && !isPutAway(agent.row.value)) || agent.key === chosen.value)
+    .filter((agent) => (matches(agent) && !isHiddenAsRemoved(agent.row.value)) || agent.key === chosen.value)
     .sort(({ row: { value: a } }, { row: { value: b } }) => {
       return rank(a) - rank(b) || (isBusy(a) ? 1 : -1) * (a.since - b.since) || a.key.localeCompare(b.key);
     }),
@@ -143,7 +143,7 @@ function eventsOf(key: string): Signal<TimelineEvent[]> {
   return events;
 }
 
-export function takeIn(view: Overview, events: TimelineEvent[]): void {
+export function applyOverview(view: Overview, events: TimelineEvent[]): void {
   batch(() => {
     const before = agents.peek();
     const after = new Map<string, AgentState>();

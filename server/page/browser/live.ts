@@ -1,7 +1,7 @@
 import { computed, effect, signal } from "@preact/signals";
 import { messageOf } from "../../../registry/refusal.ts";
-import { call, DaemonAway, pause } from "./api.ts";
-import { chosenAgent, takeIn } from "./fleet-state.ts";
+import { call, isDaemonAway, pause } from "./api.ts";
+import { applyOverview, chosenAgent } from "./fleet-state.ts";
 
 /** Keeps the page current, and knows when it is not. */
 
@@ -19,7 +19,7 @@ export const startFailure = signal("");
 export const now = signal(Date.now());
 
 export const trouble = computed(() => {
-  if (failure.value) return { text: messageOf(failure.value), canStart: failure.value instanceof DaemonAway };
+  if (failure.value) return { text: messageOf(failure.value), canStart: isDaemonAway(failure.value) };
   return silent.value ? { text: "The daemon does not answer.", canStart: false } : undefined;
 });
 
@@ -45,9 +45,9 @@ async function followFleet(signal: AbortSignal): Promise<void> {
   try {
     for (let seen: string | undefined; ; ) {
       const view = await call("overview", { seen, most: MOST_AGENTS, whole: true }, { signal });
-      const { moments } = await call("timeline", { since: newestEvent }, { signal });
-      newestEvent = moments.at(-1)?.at ?? newestEvent;
-      takeIn(view, moments);
+      const { moments: events } = await call("timeline", { since: newestEvent }, { signal });
+      newestEvent = events.at(-1)?.at ?? newestEvent;
+      applyOverview(view, events);
       seen = view.version;
       if (failure.peek()) void startDaemon();
       failure.value = undefined;
@@ -58,7 +58,7 @@ async function followFleet(signal: AbortSignal): Promise<void> {
 }
 
 /** A call that waits for a change cannot tell a quiet daemon from a frozen one. */
-async function listen(signal: AbortSignal): Promise<void> {
+async function ping(signal: AbortSignal): Promise<void> {
   const alarm = setTimeout(() => {
     silent.value = true;
   }, SILENT_MS);
@@ -82,7 +82,7 @@ export function stayCurrent(): void {
     visible.value = !document.hidden;
   });
   whileVisible((signal) => {
-    void repeat(signal, TICK_MS, () => listen(signal));
+    void repeat(signal, TICK_MS, () => ping(signal));
     // The daemon leaves when nobody needs it.
     void startDaemon().then(() => repeat(signal, RETRY_MS, () => followFleet(signal)));
   });

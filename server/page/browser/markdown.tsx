@@ -1,7 +1,7 @@
 import MarkdownIt, { type Token } from "markdown-it";
 import { type ComponentChild, h, type VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { harmless } from "../../cli/words.ts";
+import { escapeControls } from "../../cli/words.ts";
 
 /** A longer text is shown as it is, since a streaming reply is read again at each piece. */
 const MOST_READ = 60_000;
@@ -31,12 +31,12 @@ function closed(token: Token, children: ComponentChild[]): ComponentChild {
 function leaf(token: Token): ComponentChild {
   const { type, content } = token;
   if (type === "inline") return elements(token.children ?? []);
-  if (type === "image") return link([harmless(content)], String(token.attrGet("src")));
+  if (type === "image") return link([escapeControls(content)], String(token.attrGet("src")));
   if (type === "code_inline") return <code>{content}</code>;
   if (type === "fence" || type === "code_block") return <pre>{content}</pre>;
   if (type === "hr") return <hr />;
   // An entity can spell a character that reorders text.
-  return type.endsWith("break") ? "\n" : harmless(content);
+  return type.endsWith("break") ? "\n" : escapeControls(content);
 }
 
 /** The parser only names the tags. No HTML is ever made, so nothing that an agent writes can become markup. */

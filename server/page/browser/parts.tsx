@@ -1,12 +1,13 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
+import type { WayOut } from "../../../registry/schemas/problems.ts";
 import type { Check } from "../../../registry/schemas/results.ts";
 import type { MergedFinding } from "../../../registry/schemas/review.ts";
 import { dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { now } from "./live.ts";
 import { Markdown } from "./markdown.tsx";
-import { pageWords, refusedSubject, seconds } from "./wording.ts";
+import { seconds } from "./wording.ts";
 
 /** Small pieces that several views use. */
 
@@ -72,28 +73,31 @@ export function CheckView({ agent, id, check }: { agent: AgentState; id: string;
 }
 
 /** Fills in the message for the user, who can change it and then sends it. */
-export function propose(agent: AgentState, text: string, more: Parameters<AgentState["edit"]>[0] = {}): void {
+export function fillMessage(agent: AgentState, text: string, more: Parameters<AgentState["edit"]>[0] = {}): void {
   agent.edit({ text: agent.draft.peek().text || text, ...more });
   document.getElementById("message")?.focus();
 }
 
-export function Refused({ agent, text }: { agent: AgentState; text: string }): VNode {
-  const subject = refusedSubject(text);
-  const allow = (subject: string): void =>
-    propose(agent, "What was refused is allowed for this turn. Go on.", {
-      allow: [...new Set(agent.draft.peek().allow).add(subject)],
+export function Refused({
+  agent,
+  cause,
+  ways_out = [],
+}: {
+  agent: AgentState;
+  cause: string;
+  ways_out?: WayOut[];
+}): VNode {
+  const entries = ways_out.flatMap(({ action, value }) => (action === "allow" && value ? [value] : []));
+  const allow = (): void =>
+    fillMessage(agent, "What was refused is allowed for this turn. Go on.", {
+      allow: [...new Set([...(agent.draft.peek().allow ?? []), ...entries])],
     });
   return (
     <div class="event refusal bad">
-      <b>refused</b>
-      <span>
-        {pageWords(text)
-          .replace(/^Refused /, "")
-          .split("`")
-          .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
-      </span>
-      {subject && !agent.row.peek().removed && (
-        <button type="button" aria-label={`Allow ${subject}`} onClick={() => allow(subject)}>
+      <b>rule</b>
+      <span>{cause.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</span>
+      {entries.length > 0 && !agent.row.peek().removed && (
+        <button type="button" aria-label={`Allow ${entries.join(", ")}`} onClick={allow}>
           Allow
         </button>
       )}

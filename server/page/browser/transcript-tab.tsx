@@ -9,7 +9,7 @@ import { type Entry, entriesOf, type FrameOf } from "./entries.ts";
 import { trouble } from "./live.ts";
 import { Markdown } from "./markdown.tsx";
 import { CheckView, FindingView, Fold, Refused } from "./parts.tsx";
-import { pageWords, spaced, when } from "./wording.ts";
+import { spaced, when } from "./wording.ts";
 
 const PROMPT_ROOM = 700;
 
@@ -127,7 +127,7 @@ function EntryView({ agent, entry }: { agent: AgentState; entry: Entry }): VNode
     case "check":
       return <CheckView agent={agent} id={`${entry.seq}`} check={entry} />;
     case "violation":
-      return <Refused agent={agent} text={entry.text} />;
+      return <Refused agent={agent} cause={entry.cause ?? entry.text} ways_out={entry.ways_out} />;
     case "task":
       return <Event name="task">{dotted(entry.label, spaced(entry.status))}</Event>;
     case "allow":
@@ -155,7 +155,7 @@ function EntryView({ agent, entry }: { agent: AgentState; entry: Entry }): VNode
         <>
           {data !== undefined && <Data data={data} />}
           <Event tone={`end ${outcome === "blocked" ? "waiting" : toneOf({ outcome })}`} name={spaced(outcome)}>
-            {dotted(`${counted(changed_files.length, "file")} changed`, when(at), error && pageWords(error))}
+            {dotted(`${counted(changed_files.length, "file")} changed`, when(at), error)}
           </Event>
         </>
       );

@@ -1,7 +1,9 @@
+import { problemOf } from "../../../registry/refusal.ts";
 import type { OverviewRow } from "../../../registry/schemas/page.ts";
+import { worded } from "../../../registry/schemas/problems.ts";
 import type { Need } from "../../../registry/schemas/results.ts";
 import { duration } from "../../../registry/text.ts";
-import { counted, toneOf } from "../../cli/words.ts";
+import { counted, nowText, toneOf } from "../../cli/words.ts";
 
 /** In the order of urgency: its colour, and how the header counts it. */
 export const NEEDS: Record<Need, { tone: string; count(count: number): string }> = {
@@ -36,28 +38,19 @@ export function when(time: number | string, withDay = false): string {
   return `${withDay || !isToday ? `${DAY.format(date)}, ` : ""}${TIME.format(date)}`;
 }
 
-/** The daemon's advice names tools and their arguments. Here there are buttons for the same things. */
-const ADVICE: [RegExp, string][] = [
-  [/^(agent_id|budget|allow|sync|branch|message|mode steer): /, ""],
-  [/stop \(remove: false\)/g, "Stop"],
-  [/Send (?:it|the agent) a message with sync: true/g, "Press Sync"],
-  [/a send with sync: true/g, "pressing Sync"],
-  [/Use send to go on/g, "Send it a message to go on"],
-  [/use send to go on/g, "press Retry"],
-  [/; use send/g, ""],
-  [/with send's budget/g, "with the budget below"],
-  [/,? or name the other files in files/g, ""],
-  [/ send with allow\b.*$/, ""],
-];
+/** Where a tool's refusal would name a tool and its arguments, the page names its button. */
+const WAYS_OUT: Parameters<typeof worded>[1] = {
+  send: "Send it a message to go on.",
+  sync: "Press Sync in the agent's pane, and then try again.",
+  stop_turn: "Wait for it, or press Stop.",
+  raise_budget: "Raise it below, and send a message to go on.",
+};
 
-export function pageWords(text: string): string {
-  const local = text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => (Date.parse(time) ? when(time) : time));
-  return ADVICE.reduce((said, [advice, instead]) => said.replace(advice, instead), local);
-}
+export const problemText = (problem: Parameters<typeof worded>[0]): string => worded(problem, WAYS_OUT);
+export const errorText = (error: unknown): string => problemText(problemOf(error));
 
-/** The command, host, tool or path that a refusal names, as `allow` takes it. The user sees it before it is sent. */
-export function refusedSubject(refusal: string): string | undefined {
-  const [, path] = /^Refused a write: (.+?) is /.exec(refusal) ?? [];
-  const [, quoted] = /^Refused (?:a connection to |the tool )?`(.+?)`:/s.exec(refusal) ?? [];
-  return path ?? quoted;
+/** What a busy agent is doing or waiting for, in local time. */
+export function doingText(row: OverviewRow): string {
+  const { waits_until: until } = row;
+  return until ? nowText(row).replace(new Date(until).toISOString(), when(until)) : nowText(row);
 }
