@@ -1,4 +1,5 @@
 # A pod template for `machines`. deleg8 replaces the first container's name and command, and keeps the rest.
+# Further containers run as sidecars, which end with the first.
 metadata:
   annotations:
     # A pod may hold work that has not been fetched yet.

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
-import { isRemote } from "../schemas/machines.ts";
 import { unsealCommand } from "../secrets.ts";
+import type { Spec } from "../store/records.ts";
 import type { RunOwner } from "../turns/run.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 
@@ -12,19 +12,17 @@ export async function prepareFiles(
   agent: RunOwner,
   workspace: Workspace,
   { home, env }: Launch,
-  sync: boolean | undefined,
+  { copy, setup, sync }: Pick<Spec, "copy" | "setup"> & { sync?: boolean },
   signal: AbortSignal,
 ): Promise<void> {
   const { record } = agent;
   const { place, rules } = record.spec;
-  // For an agent on another machine, the set-up command runs there.
-  const { copy, setup } = isRemote(record.spec) ? { copy: [], setup: undefined } : record.spec;
   const after = agent.predecessors().flatMap(({ key, project }) => (project === place.project.root ? key : []));
   const readOnly = rules.sandbox === "read-only";
   const breaksLinks = place.worktree && (await enforcementFor(rules, home, env)).watcher;
   const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unsealCommand(setup, env) };
   const note = await workspace.prepare(steps, signal);
-  if (note) record.note = [record.note, note].filter(Boolean).join("\n");
+  if (note) agent.update({ note: [record.note, note].filter(Boolean).join("\n") });
   const { cwd } = workspace;
   if (!existsSync(cwd))
     throw new Refusal("not_found", `Its folder ${cwd} is gone. Bring that back and send again, or stop it.`, cwd);

@@ -6,11 +6,15 @@ import type { Env } from "../schemas/home.ts";
 import type { Kubernetes } from "../schemas/machines.ts";
 import { parse } from "../schemas/parse.ts";
 import { oneLine } from "../text.ts";
+import { Alarm, atMost, succeeds } from "../waiting.ts";
 import { Host, HostGone, type HostOwner } from "./host.ts";
 import { folderThere } from "./send-release.ts";
 
 const LOOK_MS = 1000;
-const REQUEST_TIMEOUT = "--request-timeout=20s";
+/** How often a pod with a sidecar is looked at while no turn waits. */
+const SIDECAR_LOOK_MS = 15_000;
+/** Not kubectl's `--request-timeout`: with that flag, it does not use the settings of the pod that it runs in. */
+const KUBECTL_MS = 30_000;
 /** How long a new pod waits for its first connection. */
 const FIRST_STAY_S = 600;
 /** An ended Job stays long enough for its reason to be read. */
@@ -21,12 +25,16 @@ const STARTING = /^(ContainerCreating|PodInitializing)$/;
 
 const template = z.looseObject({
   metadata: z.looseObject({ labels: z.record(z.string(), z.string()).optional() }).optional(),
-  spec: z.looseObject({ containers: z.array(z.looseObject({ image: z.string() })).min(1) }),
+  spec: z.looseObject({
+    containers: z.array(z.looseObject({ image: z.string() })).min(1),
+    initContainers: z.array(z.unknown()).default([]),
+  }),
 });
 
 const reason = z.object({ reason: z.string(), message: z.string() }).partial();
 const terminated = reason.extend({ exitCode: z.int() });
-const containers = z.array(z.object({ state: z.object({ waiting: reason, terminated }).partial() })).default([]);
+const container = z.object({ name: z.string(), state: z.object({ waiting: reason, terminated }).partial() });
+const containers = z.array(container).default([]);
 const listing = z.object({
   items: z.array(
     z.object({
@@ -56,6 +64,19 @@ interface Job {
   pod?: string;
   /** The cluster's reason why it does not. */
   problem?: string;
+  /** The cluster has added a container to its pod, which would keep the Job running for ever. */
+  hasSidecar?: boolean;
+}
+
+/** Of deleg8's own container in a pod, once that has ended. */
+function exitCodeOf({ status }: ClusterObject): number | undefined {
+  return status.containerStatuses.find(({ name }) => name === CONTAINER)?.state.terminated?.exitCode;
+}
+
+function isOver({ metadata, status }: ClusterObject): boolean {
+  return (
+    !!(metadata.deletionTimestamp || status.failed || status.succeeded) || /Succeeded|Failed/.test(`${status.phase}`)
+  );
 }
 
 function problemOf({ status }: ClusterObject): string | undefined {
@@ -90,6 +111,7 @@ export class Cluster {
   env: Env = {};
   #looking?: Promise<void>;
   #watching = false;
+  readonly #nextLook = new Alarm(() => void this.watch());
   readonly #ran = new Set<string>();
 
   constructor(
@@ -100,6 +122,10 @@ export class Cluster {
 
   get maxPods(): number {
     return this.settings.max_pods ?? 1;
+  }
+
+  get hasJobsToEnd(): boolean {
+    return this.jobs.values().some(({ hasSidecar }) => hasSidecar);
   }
 
   /** Why no new pod is coming. */
@@ -162,7 +188,11 @@ export class Cluster {
   }
 
   async deleteAll(): Promise<void> {
-    await this.#run(["delete", "jobs", "--wait=false", this.#selector]);
+    await this.#delete(this.#selector);
+  }
+
+  #delete(...jobs: string[]): Promise<string> {
+    return this.#run(["delete", "jobs", "--wait=false", "--ignore-not-found", ...jobs]);
   }
 
   #pending(): string[] {
@@ -177,7 +207,7 @@ export class Cluster {
     // A pod that never ran would never end by itself.
     if (this.wanted === 0 && pending.length > 0) {
       for (const name of pending) this.jobs.delete(name);
-      await this.#run(["delete", "jobs", "--wait=false", ...pending]);
+      await this.#delete(...pending);
     }
     if (this.#failing) return;
     for (let more = Math.min(this.wanted - pending.length, this.maxPods - this.jobs.size); more > 0; more--)
@@ -187,6 +217,7 @@ export class Cluster {
   #look(): Promise<void> {
     this.#looking ??= this.#list().finally(() => {
       this.#looking = undefined;
+      this.#nextLook.set(this.hasJobsToEnd ? Date.now() + SIDECAR_LOOK_MS : undefined);
     });
     return this.#looking;
   }
@@ -194,20 +225,25 @@ export class Cluster {
   async #list(): Promise<void> {
     const text = await this.#run(["get", "jobs,pods", "--output=json", this.#selector]);
     const items = parse(listing, JSON.parse(text), "kubectl's answer").items;
-    const isOver = ({ metadata, status }: ClusterObject): boolean =>
-      !!(metadata.deletionTimestamp || status.failed || status.succeeded) || /Succeeded|Failed/.test(`${status.phase}`);
+    const outlived: string[] = [];
     const alive = new Set<string>();
     for (const item of items.filter((item) => item.kind === "Job" && !isOver(item))) {
       const { name } = item.metadata;
       const pod = items.find(({ metadata }) => metadata.ownerReferences[0]?.name === name);
       if (pod && isOver(pod)) continue;
+      if (pod && exitCodeOf(pod) !== undefined) {
+        outlived.push(name);
+        continue;
+      }
       alive.add(name);
       if (pod?.status.phase === "Running" && !this.#ran.has(name)) {
         this.#ran.add(name);
         this.#startFailure = undefined;
       }
       const problem = pod ? problemOf(pod) : await this.#whyNoPod(name);
-      Object.assign(this.job(name), { pod: pod?.status.phase === "Running" ? pod.metadata.name : undefined, problem });
+      const running = pod?.status.phase === "Running" ? pod : undefined;
+      const hasSidecar = running && running.status.containerStatuses.length > 1;
+      Object.assign(this.job(name), { pod: running?.metadata.name, problem, hasSidecar });
     }
     for (const [name, { host }] of this.jobs) {
       if (alive.has(name)) continue;
@@ -215,13 +251,15 @@ export class Cluster {
       host.close();
     }
     const neverRan = items.filter(
-      ({ metadata, status }) =>
-        status.phase === "Failed" &&
-        !metadata.deletionTimestamp &&
-        !this.#ran.has(metadata.ownerReferences[0]?.name ?? ""),
+      (item) =>
+        (item.status.phase === "Failed" || exitCodeOf(item)) &&
+        !item.metadata.deletionTimestamp &&
+        !this.#ran.has(item.metadata.ownerReferences[0]?.name ?? ""),
     );
     this.#failing = neverRan.length > 0;
     this.#startFailure = neverRan.map(problemOf).find(Boolean) ?? this.#startFailure;
+    // Only a sidecar is left in these. If the cluster refuses, the next look tries again.
+    if (outlived.length > 0) await succeeds(this.#delete(...outlived));
   }
 
   /** A quota or an admission rule that refuses a pod says so only in an event. */
@@ -243,6 +281,8 @@ export class Cluster {
     const { metadata, spec } = parse(template, Bun.YAML.parse(written), file);
     const [first, ...others] = spec.containers;
     const main = { ...first, name: CONTAINER, command: ["sh", "-c", keeper(this.owner.id)], args: undefined };
+    // In this form the cluster ends a sidecar when the main container has ended.
+    const initContainers = [...spec.initContainers, ...others.map((other) => ({ ...other, restartPolicy: "Always" }))];
     return {
       apiVersion: "batch/v1",
       kind: "Job",
@@ -253,19 +293,27 @@ export class Cluster {
         ttlSecondsAfterFinished: ENDED_JOB_S,
         template: {
           metadata: { annotations: metadata?.annotations, labels: { ...metadata?.labels, ...this.#labels } },
-          spec: { automountServiceAccountToken: false, ...spec, restartPolicy: "Never", containers: [main, ...others] },
+          spec: {
+            automountServiceAccountToken: false,
+            ...spec,
+            restartPolicy: "Never",
+            initContainers,
+            containers: [main],
+          },
         },
       },
     };
   }
 
   async #run(args: string[], input?: object): Promise<string> {
-    const child = Bun.spawn([...this.#kubectl, REQUEST_TIMEOUT, ...args], {
+    const child = Bun.spawn([...this.#kubectl, ...args], {
       cwd: "/",
       env: { ...this.env, ...tagged() },
       stdio: [input ? Buffer.from(JSON.stringify(input)) : "ignore", "pipe", "pipe"],
     });
-    const [output, errors, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
+    const ended = await atMost(KUBECTL_MS, Promise.all([child.stdout.text(), child.stderr.text(), child.exited]));
+    if (!ended) child.kill();
+    const [output, errors, code] = ended ?? ["", `The cluster did not answer within ${KUBECTL_MS / 1000} s.`, 1];
     if (code !== 0)
       throw new Refusal("machine_failed", `kubectl ${args[0]} failed: ${oneLine(errors.trim().slice(-600), 600)}`);
     return output;

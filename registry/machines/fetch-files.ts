@@ -2,20 +2,17 @@ import { appendFile, rm } from "node:fs/promises";
 import type { Kept } from "../changes/kept.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { ABSENT, isFolder, partsOf } from "../changes/versions.ts";
-import { toText } from "../git/byte-paths.ts";
-import { log } from "../log.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { type Path, toText } from "../git/byte-paths.ts";
+import { isWithin } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Remote } from "../store/records.ts";
-import { atMost, succeeds } from "../waiting.ts";
 import { planEdits } from "../worktrees/apply.ts";
 import { asInGit } from "../worktrees/commits.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import type { Host } from "./host.ts";
 import { type Address, type ChangedFile, PIECE } from "./protocol.ts";
 
-/** A removal waits no longer than this for a host that may be away. */
-const CONNECT_MS = 5000;
 /** macOS ignores some invisible characters in a name, so they could hide one of these. */
 const INVISIBLE = /\p{Default_Ignorable_Code_Point}/gu;
 const FORBIDDEN = /^(|\.|\.\.|\.git|\.claude)$|\0/i;
@@ -42,9 +39,25 @@ async function download(kept: Kept, host: Host, address: Address, file: ChangedF
 
 /**
  * Makes a turn's changes to the worktree here and enters them in its journal, all or nothing. From then on they are
- * like any worktree agent's work. Doing it twice is the same as once.
+ * like any worktree agent's work. Doing it twice is the same as once. Gives the paths that may not arrive.
  */
-export function fetchFiles(
+export async function fetchFiles(
+  worktree: Worktree,
+  host: Host,
+  { project, leftOut = [] }: Remote,
+  turn: number,
+  changed: ChangedFile[],
+): Promise<Path[]> {
+  const address = { project, key: worktree.key };
+  // The agent has not seen a file that was left out, so what it wrote at that path must not replace it.
+  const { files = [], refused = [] } = Object.groupBy(changed, ({ path }) =>
+    mayArrive(path) && !leftOut.some((left) => isWithin(path, left)) ? "files" : "refused",
+  );
+  if (files.length > 0) await applyFiles(worktree, host, address, turn, files);
+  return refused.map(({ path }) => path);
+}
+
+function applyFiles(
   worktree: Worktree,
   host: Host,
   address: Address,
@@ -86,18 +99,4 @@ export function fetchFiles(
           )
         : error;
     });
-}
-
-/** Before an agent is removed, brings what its programs have written since its last turn, if its host can be reached. */
-export async function fetchLateFiles(
-  worktree: Worktree,
-  host: Host,
-  { project, fetched }: Remote,
-  turn: number,
-): Promise<void> {
-  if (!fetched || !(await atMost(CONNECT_MS, succeeds(host.connect())))) return;
-  const address = { project, key: worktree.key };
-  const late = await host.ask("late", { ...address, fetched }).catch((error) => void log(messageOf(error)));
-  const files = late?.filter(({ path }) => mayArrive(path)) ?? [];
-  if (files.length > 0) await fetchFiles(worktree, host, address, turn, files);
 }

@@ -2,9 +2,10 @@ import { z } from "zod";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
+import { problem } from "../schemas/results.ts";
 import { Alarm, Announcer, orUndo, unlessAborted } from "../waiting.ts";
 import { type Link, openLink } from "./link.ts";
-import { type Answer, answers, REFUSED, type Requests } from "./protocol.ts";
+import { type Answer, answers, type Requests } from "./protocol.ts";
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 30_000;
@@ -70,7 +71,7 @@ export class Host {
         this.gone = error instanceof HostGone;
         this.problem = `${this.name} cannot be reached: ${this.route.explain?.(why) ?? why}`;
         this.retryAt = Date.now() + Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
-        throw new Refusal("machine_failed", this.problem, this.name);
+        throw this.#failure(this.problem);
       })
       .finally(() => {
         this.#connecting = undefined;
@@ -111,21 +112,17 @@ export class Host {
     this.#requests++;
     const answer = await Promise.try(() => link.rpc.sendRequest(method, request))
       .catch(async (error) => {
-        if (error.code === REFUSED) throw new Refusal("machine_failed", `On ${this.name}: ${error.message}`, this.name);
+        const { data: refusal } = problem.safeParse(error.data);
+        if (refusal) throw Refusal.from({ ...refusal, cause: `On ${this.name}: ${refusal.cause}` });
         link.close();
-        throw new Refusal("machine_failed", `The connection to ${this.name} was lost: ${await link.closed}`, this.name);
+        throw this.#failure(`The connection to ${this.name} was lost: ${await link.closed}`);
       })
       .finally(() => {
         this.#requests--;
         this.#idle.set(Date.now() + Math.max(this.stay.idleMs, FIRST_RETRY_MS));
       });
-    const { data, error } = answers[method].safeParse(answer);
-    if (error)
-      throw new Refusal(
-        "machine_failed",
-        `${this.name} gave an answer that cannot be used: ${z.prettifyError(error)}`,
-        this.name,
-      );
+    const { data, error } = (answers[method as keyof typeof answers] ?? z.unknown()).safeParse(answer);
+    if (error) throw this.#failure(`${this.name} gave an answer that cannot be used: ${z.prettifyError(error)}`);
     return data as Answer<Method>;
   }
 
@@ -150,6 +147,10 @@ export class Host {
   async #greet(link: Link): Promise<void> {
     for (const address of await this.#send(link, "hello", this.stay))
       if (!this.owner.hasAgent(address.key)) await this.#send(link, "remove", address);
+  }
+
+  #failure(cause: string): Refusal {
+    return new Refusal("machine_failed", cause, this.name);
   }
 
   #changed(): void {

@@ -6,10 +6,9 @@ import { messageOf, Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import { ANY, type Kubernetes, type Machine } from "../schemas/machines.ts";
-import type { AgentRecord } from "../store/records.ts";
+import type { AgentFacts, AgentRecord, Spec } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { Cluster } from "./cluster.ts";
-import { conversationPin } from "./conversations.ts";
 import { Host, type HostOwner } from "./host.ts";
 import { overSsh } from "./ssh.ts";
 
@@ -26,9 +25,14 @@ interface NoPlace {
   needsCaller?: boolean;
 }
 
-interface CallersSide {
-  config: Config;
-  env: Env;
+type Setting = { config: Config; env: Env };
+
+/** What placing an agent needs of it. */
+interface Placeable {
+  readonly record: AgentRecord;
+  readonly config: Config;
+  update(facts: AgentFacts): void;
+  updateSpec(change: Pick<Spec, "machine">): void;
 }
 
 function machineNamed(name: string, { machines = {} }: Config): Machine {
@@ -64,10 +68,14 @@ export class Machines implements HostOwner {
     return this.#id;
   }
 
-  /** The hosts that run a turn. */
-  get busy(): Host[] {
+  get runningTurns(): number {
     const pods = [...this.#clusters.values()].flatMap(({ jobs }) => [...jobs.values()].map(({ host }) => host));
-    return [...this.#hosts.values(), ...pods].filter(({ running }) => running.size > 0);
+    return [...this.#hosts.values(), ...pods].reduce((sum, { running }) => sum + running.size, 0);
+  }
+
+  /** Whether a Job would run for ever if this daemon left now. */
+  get hasJobsToEnd(): boolean {
+    return this.#clusters.values().some((cluster) => cluster.hasJobsToEnd);
   }
 
   hasAgent(key: string): boolean {
@@ -75,7 +83,7 @@ export class Machines implements HostOwner {
   }
 
   /** What ssh reaches, or the pod of this Job. */
-  host(name: string, { ssh = "", kubernetes }: Machine, job: string | undefined, { config, env }: CallersSide): Host {
+  host(name: string, { ssh = "", kubernetes }: Machine, job: string | undefined, { config, env }: Setting): Host {
     const host = kubernetes
       ? this.cluster(name, kubernetes, env).job(job ?? "").host
       : this.#hosts.getOrInsertComputed(`${name} ${ssh}`, () => new Host(name, overSsh(ssh), this));
@@ -90,25 +98,16 @@ export class Machines implements HostOwner {
   }
 
   /** The host that has an agent's files. */
-  hostOf({ spec, remote }: AgentRecord, setting: CallersSide): Host | undefined {
-    return remote && this.host(spec.machine ?? "", remote.reached, remote.job, setting);
+  hostOf({ record: { spec, remote }, config }: Placeable, env: Env): Host | undefined {
+    return remote && this.host(spec.machine ?? "", remote.reached, remote.job, { config, env });
   }
 
   /** Rejects with the reason if an agent could not start there. */
-  async check(name: string, setting: CallersSide): Promise<void> {
+  async check(name: string, setting: Setting): Promise<void> {
     const machine = machineNamed(name, setting.config);
     if (!machine.kubernetes) return void (await this.host(name, machine, undefined, setting).connect());
     const cluster = this.cluster(name, machine.kubernetes, setting.env);
     if (cluster.jobs.size === 0) await cluster.check();
-  }
-
-  /** Clears up after an agent that has been removed. A host that is away does so when it is next reached. */
-  async remove(record: AgentRecord, setting: CallersSide): Promise<void> {
-    if (record.carried) this.store.ifRoom(() => this.store.journal.unpin(conversationPin(record.key)));
-    const host = this.hostOf(record, setting);
-    if (!host || !record.remote) return;
-    const removing = host.ask("remove", { project: record.remote.project, key: record.key }).catch(() => {});
-    if (host.connected) await removing;
   }
 
   startRound(): void {
@@ -116,25 +115,30 @@ export class Machines implements HostOwner {
     for (const cluster of this.#clusters.values()) cluster.wanted = 0;
   }
 
-  /** Finds room for an agent's next turn, and notes the place in its record. `noRoomHere` is about this machine. */
-  place(record: AgentRecord, setting: CallersSide, noRoomHere: () => NoPlace | undefined): NoPlace | undefined {
-    const { spec } = record;
-    if (spec.machine !== ANY) {
+  /**
+   * Finds room for an agent's next turn, and has it record the place. `noRoomHere` is about this machine. `waiting` is
+   * how many turns wait for the same room, this one among them.
+   */
+  place(agent: Placeable, setting: Setting, noRoomHere: () => NoPlace | undefined, waiting = 1): NoPlace | undefined {
+    const { machine } = agent.record.spec;
+    if (!machine) return noRoomHere();
+    if (machine !== ANY) {
       try {
-        return this.#placeOn(spec.machine ?? "", record, setting);
+        return this.#placeOn(machine, agent, setting, waiting);
       } catch (error) {
         return { why: messageOf(error), needsCaller: true };
       }
     }
     const here = noRoomHere();
     const names = here ? Object.keys(setting.config.machines ?? {}) : [];
-    const name = names.find((each) => !this.#placeOn(each, record, setting));
+    const name = names.find((each) => !this.#placeOn(each, agent, setting, waiting));
     if (here && !name) return { why: "room on any machine", until: Date.now() + RETRY_ANY_MS };
-    spec.machine = name;
+    agent.updateSpec({ machine: name });
     return undefined;
   }
 
-  #placeOn(name: string, record: AgentRecord, setting: CallersSide): NoPlace | undefined {
+  #placeOn(name: string, agent: Placeable, setting: Setting, waiting: number): NoPlace | undefined {
+    const { record } = agent;
     const machine = machineNamed(name, setting.config);
     const { ssh, kubernetes, max_running = MAX_RUNNING } = machine;
     const reached = ssh ? { ssh } : { kubernetes };
@@ -142,9 +146,8 @@ export class Machines implements HostOwner {
       const host = this.host(name, machine, job, setting);
       const reason = host.running.size < most ? whyNotConnected(host) : { why: `max_running of ${name}` };
       if (reason) return reason;
-      const project = Bun.hash(record.project).toString(36);
-      if (!record.remote || record.remote.job !== job) record.remote = { reached, job, project, seen: 0 };
-      record.remote.reached = reached;
+      const fresh = { job, project: Bun.hash(record.project).toString(36), seen: 0 };
+      agent.update({ remote: { ...(record.remote && record.remote.job === job ? record.remote : fresh), reached } });
       return undefined;
     };
     if (!kubernetes) return take(undefined, max_running);
@@ -159,8 +162,9 @@ export class Machines implements HostOwner {
     const [job] = own ?? pods.find(([, { host }]) => host.running.size < perPod) ?? [];
     if (job) return take(job, perPod);
 
-    this.#unplaced.set(cluster, unplaced + 1);
-    cluster.wanted = Math.ceil((unplaced + 1) / perPod);
+    const withoutPod = Math.min(unplaced + waiting, max_running - running);
+    this.#unplaced.set(cluster, withoutPod);
+    cluster.wanted = Math.ceil(withoutPod / perPod);
     void cluster.watch();
     const { problem } = cluster;
     return { why: `a pod of ${name}${problem ? `: ${problem}` : ""}`, long: !!problem };

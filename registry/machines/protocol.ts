@@ -2,7 +2,6 @@ import { z } from "zod";
 import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
-import type { Budget } from "../schemas/options.ts";
 import { check, diagnosis, outcome, problem, task } from "../schemas/results.ts";
 import type { Spec, Spent, TurnRecord } from "../store/records.ts";
 
@@ -32,24 +31,19 @@ export interface Placing extends Address {
   files: FileList;
 }
 
-/** The part of the config that holds for turns there. `share` is what the machine may spend from now on. */
-export interface Limits {
-  config: Config;
-  share?: Budget;
-  /** The agent's. */
-  budget?: Budget;
-}
-
-export interface Order extends Address, Limits, Pick<TurnRecord, "prompt" | "allow" | "timeout_ms"> {
+export interface Order extends Address, Pick<TurnRecord, "prompt" | "allow" | "timeout_ms"> {
   id: string;
+  /** Its `budget` is what the agent may spend there. */
   spec: Spec;
+  /** The part of the config that holds for turns there. */
+  limits: Config;
   spent: Spent;
   /** The variables of `send_env`. */
   env: Env;
-  /** The user's home and the agent's worktree here. Paths in its rules move from these to their likes there. */
-  here: { home: string; worktree: string };
+  /** The user's home and the agent's worktree here, so that the paths in its rules can be translated. */
+  origin: { home: string; worktree: string };
   /** Whether to bring the conversation back at the turn's end. */
-  carries: boolean;
+  saveConversation: boolean;
   /** The conversation that `spec.from` names, as it came from another pod. */
   conversation?: string;
   /** The last frame that is here. */
@@ -58,14 +52,9 @@ export interface Order extends Address, Limits, Pick<TurnRecord, "prompt" | "all
   fetched?: { turn: number; digest: string };
 }
 
-export interface Stop extends Address {
-  id: string;
-  ending: { outcome: z.infer<typeof outcome>; error?: string };
-}
-
-export interface Steer extends Address {
-  id: string;
-  prompt: Prompt;
+export interface Following extends Pick<Order, "key" | "id" | "since" | "fetched"> {
+  /** The last update, without its frames. */
+  shown?: Update;
 }
 
 const strings = z.array(z.string());
@@ -80,7 +69,7 @@ const spent = z.object({
   unpriced: amount,
 });
 
-/** How a turn stands, with the frames since the last update. */
+/** How a turn stands, with the frames since the last update. A field of a record travels once it is named here. */
 export const update = z.object({
   frames: z.array(z.looseObject({ seq: z.int(), type: z.string(), text, output: text })),
   delivered: z.boolean(),
@@ -92,6 +81,7 @@ export const update = z.object({
     text: z.string(),
     question: text,
     data: z.unknown().optional(),
+    redacted: z.literal(true).optional(),
     resumed: z.int().optional(),
     fallback: text,
     messages: strings,
@@ -99,7 +89,7 @@ export const update = z.object({
     checks: z.array(check),
     warning: text,
   }),
-  ending: z.object({ outcome, error: text }).optional(),
+  ending: z.object({ outcome, error: text, problem: problem.omit({ cause: true }).optional() }).optional(),
 });
 
 const changedFile = z.object({
@@ -145,32 +135,23 @@ export interface Requests {
   late: Address & Pick<Order, "fetched">;
   read: Address & { path: string; at: number };
   fetched: Address & { id: string };
-  steer: Steer;
-  stop: Stop;
-  limit: Address & Limits;
+  steer: Address & { id: string; prompt: Prompt };
+  stop: Address & { id: string; ending: TurnEnding["ending"] };
+  budget: Address & Pick<Spec, "budget">;
   remove: Address;
   doctor: { env: Env };
   uninstall: object;
 }
 
+/** The other requests give nothing back. */
 export const answers = {
   hello: z.array(z.object({ project: z.string(), key: z.string() })),
-  ping: z.unknown(),
   place: strings,
-  put: z.unknown(),
   turn: turnEnd,
   late: z.array(changedFile),
   read: z.string(),
-  fetched: z.unknown(),
   steer: z.object({ taken: z.boolean() }),
-  stop: z.unknown(),
-  limit: z.unknown(),
-  remove: z.unknown(),
   doctor: diagnosis,
-  uninstall: z.unknown(),
-} satisfies Record<keyof Requests, z.ZodType>;
+};
 
-export type Answer<Method extends keyof Requests> = z.infer<(typeof answers)[Method]>;
-
-/** The error code of a refusal. Any other means that the connection was lost, and the library's own for that start at 1. */
-export const REFUSED = 400;
+export type Answer<Method> = Method extends keyof typeof answers ? z.infer<(typeof answers)[Method]> : unknown;

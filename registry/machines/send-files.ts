@@ -1,21 +1,24 @@
 import { createReadStream, readFileSync, readlinkSync } from "node:fs";
+import { relative } from "node:path";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { idOf } from "../changes/kept.ts";
 import { ABSENT, hasContent, partsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
-import { folderOf, inWords, type Path, toText } from "../git/byte-paths.ts";
+import { folderOf, inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { asRecords, records } from "../git/git.ts";
 import { paced, serially } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";
+import type { Env } from "../schemas/home.ts";
 import { asInGit } from "../worktrees/commits.ts";
 import { othersWork } from "../worktrees/git-folder.ts";
 import { outcomeOf } from "../worktrees/work.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import type { Host } from "./host.ts";
-import { type Address, type FileList, PIECE } from "./protocol.ts";
+import { type Address, type FileList, PIECE, type Placing } from "./protocol.ts";
+import { secretFiles } from "./unsent-files.ts";
 
 // Files travel as git blobs of what is on the disk, so no filter runs there and none needs its keys.
 
@@ -26,10 +29,11 @@ let started = 0;
 
 type Versions = Map<Path, Version>;
 
-/** What may go besides the worktree's files, and what may not go at all. */
 export interface Sending {
-  /** Gitignore patterns. */
-  ignored: string[];
+  /** The patterns of `send_files`. What they match goes even if it is ignored or holds a secret. */
+  named: string[];
+  /** The variables of `send_env`. */
+  variables: Env;
   /** Absolute paths. */
   never: string[];
 }
@@ -44,8 +48,8 @@ export function stampOfFiles({ store, key }: Worktree): string {
   return Bun.hash(JSON.stringify([store.worktrees.get(key), store.journal.standing(key)])).toString(36);
 }
 
-/** Makes the agent's folder on the host hold what its worktree holds. */
-export function sendFiles(worktree: Worktree, host: Host, address: Address, sending: Sending): Promise<void> {
+/** Makes the agent's folder on the host hold what its worktree holds. Gives the paths that were left out. */
+export function sendFiles(worktree: Worktree, host: Host, address: Address, sending: Sending): Promise<Path[]> {
   return worktree.exclusively(async () => {
     const { checkout, tree } = worktree;
     const { record, listing } = await fewAtOnce("listing", () => worktree.close("stays"));
@@ -54,7 +58,8 @@ export function sendFiles(worktree: Worktree, host: Host, address: Address, send
     const files = new Map([...before, ...outcomeOf(record.edits)]);
     const sources = new Map<string, Buffer>();
     for (const [path, version] of files) sources.set(partsOf(version).id, tree.file(path));
-    for (const path of await namedFiles(worktree, sending.ignored)) {
+    const named = await namedFiles(worktree, sending.named);
+    for (const path of named) {
       if (files.has(path)) continue;
       const version = await checkout.kept.capture(checkout.file(path));
       files.set(path, version);
@@ -68,46 +73,70 @@ export function sendFiles(worktree: Worktree, host: Host, address: Address, send
       else for (const list of [before, head]) list.set(path, files.get(path) ?? ABSENT);
     }
 
-    const parts = new Map<string, Buffer>();
-    const never = sending.never.filter((path) => isWithin(path, checkout.root));
-    const mayGo = (path: Path): boolean => !never.some((kept) => isWithin(`${checkout.root}/${toText(path)}`, kept));
-    const placing = {
-      ...address,
-      before: await listOf(before, mayGo, parts),
-      head: await listOf(head, mayGo, parts),
-      files: await listOf(files, mayGo, parts),
+    const lists = [before, head, files];
+    const leftOut = new Set<Path>();
+    for (const hidden of sending.never.filter((path) => isWithin(path, checkout.root))) {
+      const top = toPath(relative(checkout.root, hidden));
+      for (const list of lists)
+        for (const path of list.keys()) if ((!top || isWithin(path, top)) && list.delete(path)) leftOut.add(top);
+    }
+    /** Only content that is about to leave is searched for secrets, so a second agent costs no second search. */
+    const leaveOutSecrets = async (lacking: Set<string>): Promise<boolean> => {
+      const leaving = new Map<string, { path: Path; version: Version; content: Buffer }>();
+      for (const [path, version] of lists.flatMap((list) => [...list])) {
+        const content = lacking.has(partsOf(version).id) && sources.get(partsOf(version).id);
+        if (content && !named.has(path)) leaving.set(`${version} ${path}`, { path, version, content });
+      }
+      const secret = await secretFiles(checkout, [...leaving.values()], sending.variables);
+      for (const { path, version } of secret) {
+        if (files.get(path) === version) leftOut.add(path);
+        for (const list of lists) if (list.get(path) === version) list.delete(path);
+      }
+      return secret.length > 0;
     };
-    if ((await host.ask("place", placing)).length === 0) return;
+
+    const parts = new Map<string, Buffer>();
+    const listAll = async (): Promise<Placing> => ({
+      ...address,
+      before: await listOf(before, parts),
+      head: await listOf(head, parts),
+      files: await listOf(files, parts),
+    });
+    let placing = await listAll();
+    if ((await host.ask("place", placing)).length === 0) return [...leftOut];
     // Agents that start together lack the same content, which only the first of them then sends.
-    await serially(`sending to ${host.name} ${address.project}`, async () => {
-      // The first round sends the lists' parts, and the second the files that they name.
-      for (let round = 0; ; round++) {
-        const lacking = await host.ask("place", placing);
-        if (lacking.length === 0) return;
-        if (round === 2) {
-          const changed = [...files].filter(([, version]) => lacking.includes(partsOf(version).id));
+    return serially(`sending to ${host.name} ${address.project}`, async () => {
+      // The host first lacks the lists' parts, and then the files that they name.
+      for (let sent = new Set<string>(); ; ) {
+        const lacking = new Set(await host.ask("place", placing));
+        if (lacking.size === 0) return [...leftOut];
+        if (!lacking.isDisjointFrom(sent)) {
+          const changed = [...files].filter(([, version]) => lacking.has(partsOf(version).id));
           throw new Refusal(
             "outdated",
             `These changed while they were sent: ${inWords(changed.map(([path]) => path))}. Send again.`,
             changed.map(([path]) => toText(path)),
           );
         }
-        await upload(host, address, blobs(lacking, parts, sources));
+        if (await leaveOutSecrets(lacking)) placing = await listAll();
+        const listed = new Set(lists.flatMap((list) => [...list.values()].map((version) => partsOf(version).id)));
+        await upload(host, address, blobs(lacking.intersection(listed.union(parts)), parts, sources));
+        sent = sent.union(lacking);
       }
     });
   });
 }
 
-async function namedFiles({ checkout }: Worktree, patterns: string[]): Promise<Path[]> {
-  if (patterns.length === 0) return [];
+async function namedFiles({ checkout }: Worktree, patterns: string[]): Promise<Set<Path>> {
+  if (patterns.length === 0) return new Set();
   const matching = patterns.map((pattern) => `--exclude=${pattern.replace(/^\.\//, "/")}`);
-  return records(await checkout.git(["ls-files", "-z", "--others", "--ignored", ...matching]));
+  return new Set(records(await checkout.git(["ls-files", "-z", "--cached", "--others", "--ignored", ...matching])));
 }
 
-async function listOf(files: Versions, mayGo: (path: Path) => boolean, parts: Map<string, Buffer>): Promise<FileList> {
+async function listOf(files: Versions, parts: Map<string, Buffer>): Promise<FileList> {
   const groups = new Map<number, string[]>();
   await paced(files, ([path, version]) => {
-    if (hasContent(version) && mayGo(path))
+    if (hasContent(version))
       groups.getOrInsert(Bun.hash.crc32(folderOf(path)) % PARTS, []).push(`${asInGit(version)}\t${path}`);
   });
   return [...groups.values()].map((lines) => {
@@ -118,8 +147,12 @@ async function listOf(files: Versions, mayGo: (path: Path) => boolean, parts: Ma
   });
 }
 
-/** A stream for `git fast-import`. The host can ask only for what the lists name. */
-async function* blobs(ids: string[], parts: Map<string, Buffer>, sources: Map<string, Buffer>): AsyncGenerator<Buffer> {
+/** A stream for `git fast-import`. */
+async function* blobs(
+  ids: Set<string>,
+  parts: Map<string, Buffer>,
+  sources: Map<string, Buffer>,
+): AsyncGenerator<Buffer> {
   for (const id of ids) {
     const file = sources.get(id);
     const stats = file && look(file);

@@ -21,17 +21,12 @@ function nameOf(model: ModelName | undefined): string | undefined {
 }
 
 export function pickBackend(
-  input: Pick<SpawnInput, "backend" | "model" | "machine">,
+  input: Pick<SpawnInput, "backend" | "model">,
   setting: Setting,
 ): { backend: string; usual: ModelDefaults } {
   const { config } = setting;
-  // This machine need have no backend at all.
-  if (
-    (input.machine ?? config.machine) &&
-    input.backend &&
-    !config.default_backend &&
-    !installedBackends(setting).length
-  )
+  // The named backend may be on another machine, with none installed here.
+  if (input.backend && !config.default_backend && !installedBackends(setting).length)
     return { backend: input.backend.toLowerCase(), usual: config };
   const configured = config.default_backend?.toLowerCase() ?? defaultBackend(nameOf(config.default_model), setting);
   const backend =
@@ -44,7 +39,7 @@ export function pickBackend(
 async function nameForBackend(spec: Spec, launch: Launch, model: ModelName | undefined): Promise<string | undefined> {
   if (typeof model !== "object") return model;
   const models = await modelsOf(spec, launch);
-  return models.length && models.every(({ id }) => !id.includes("/")) ? model.modelId : nameOf(model);
+  return models?.length && models.every(({ id }) => !id.includes("/")) ? model.modelId : nameOf(model);
 }
 
 /** Fills in the spec's model, effort and fallback. If the fallback takes over at once, gives the sentence that says so. */
@@ -75,7 +70,11 @@ export async function pickModel(
     spec.choice = await choose(spec, launch, model, effort);
     return undefined;
   } catch (error) {
-    if (mayFallBack(spec, error)) return fallBack(spec, launch, model, error.message, cancelled);
+    if (mayFallBack(spec, error)) {
+      const { change, notice } = await fallBack(spec, launch, model, error.message, cancelled);
+      Object.assign(spec, change);
+      return notice;
+    }
     if (input.model || input.effort || spec.from?.fork) throw error;
     throw rephrased(error, (why) => `In .claude/deleg8.local.md: ${why}`);
   }

@@ -1,7 +1,7 @@
 import type { Agent } from "../agents/agent.ts";
 import { type Call, settingOf } from "../agents/call.ts";
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor, launchOf } from "../backends/installed.ts";
+import { adapterFor } from "../backends/installed.ts";
 import { checkAllow } from "../gate/allow.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal } from "../refusal.ts";
@@ -11,6 +11,7 @@ import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Allowed } from "../schemas/rules.ts";
 import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
+import { runnerOf } from "../turns/runner.ts";
 import type { Turn } from "../turns/turn.ts";
 import { anotherModel } from "./choice.ts";
 import { readImages } from "./images.ts";
@@ -44,14 +45,15 @@ export async function checkMessage(
   const { spec, model } = agent.record;
   const setting = settingOf(call);
   const { config, env, home } = setting;
-  const launch = launchOf(spec, setting);
+  const runner = runnerOf(spec);
+  const launch = runner.launch(spec.backend, setting);
   const adapter = await adapterFor(spec.backend);
   if (images.length) requireAbility(spec.backend, adapter, "images", "images");
   if (input.mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
 
-  // Another machine has its own config, and a running turn keeps its rules.
+  // A running turn keeps its rules.
   const isNewTurn = input.message !== undefined && input.mode !== "steer";
-  const fromConfig = isNewTurn && !spec.machine ? newInConfig(spec.rules, setting) : {};
+  const fromConfig = isNewTurn ? newInConfig(spec.rules, setting) : {};
   const replaced = {
     ...fromConfig,
     ...(input.own && { own: input.own }),
@@ -71,11 +73,13 @@ export async function checkMessage(
     choice: choice || undefined,
     verify: input.verify && call.fleet.secrets.seal(input.verify, env),
   };
+  const allow = input.allow && checkAllow(input.allow, bounds, config);
+  await runner.checkCommands?.({ ...spec, verify: change.verify ?? spec.verify }, allow, setting);
   return {
     launch,
     images,
     change: changesAgent(input) || Object.keys(fromConfig).length > 0 ? change : undefined,
-    allow: input.allow && checkAllow(input.allow, bounds, config),
+    allow,
   };
 }
 

@@ -52,10 +52,10 @@ export function unlessAway(
   stopping: Promise<StoppedAgent>,
 ): Promise<StoppedAgent> {
   const { record } = agent;
-  const host = fleet.machines.hostOf(record, { config: fleet.config, env: caller.env });
+  const host = fleet.machines.hostOf(agent, caller.env);
   if (!host || !record.remote || !agent.run?.turn.record.handedOver) return stopping;
   if (remove) {
-    record.remote.removing = true;
+    agent.update({ remote: { ...record.remote, removing: true } });
     fleet.store.ifRoom(() => agent.commit([]));
   }
   const stopped = new AbortController();

@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import type { Call } from "../agents/call.ts";
 import type { Launch } from "../backends/contract.ts";
-import { adapterFor, launchOf, type Setting } from "../backends/installed.ts";
+import { adapterFor, type Setting } from "../backends/installed.ts";
 import { loadExpert } from "../config/experts.ts";
 import { resolvePath } from "../config/settings-files.ts";
 import { findProject } from "../git/project.ts";
@@ -10,6 +10,7 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentRecord, Place, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
+import { runnerOf } from "../turns/runner.ts";
 import { NOTHING } from "../turns/usage.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
@@ -87,7 +88,8 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     ? { backend: source.spec.backend, usual: { default_model: source.model, effort: source.spec.choice.effort } }
     : pickBackend(input, setting);
   const machine = source ? (input.machine ?? source.spec.machine) : options.machine;
-  const launch = launchOf({ backend, machine }, setting);
+  const runner = runnerOf({ machine });
+  const launch = runner.launch(backend, setting);
 
   const adapter = await adapterFor(backend);
   if (source) requireAbility(backend, adapter, "fork", "fork_from");
@@ -116,6 +118,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   };
 
   const after = predecessorsOf(call, input, options.after);
+  await runner.checkCommands?.(spec, undefined, setting);
   const aboutMachine = await chooseMachine(call, spec, input, setting, source);
   // Only a worktree can be given another worktree's code.
   const { place } = spec;

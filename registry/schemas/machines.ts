@@ -35,7 +35,7 @@ export type Kubernetes = z.infer<typeof kubernetes>;
 
 /** Both ends of this operation are one release, so only what comes back is checked field by field. */
 export const hostedInput = z.looseObject({
-  action: z.enum(["start", "follow", "late", "steer", "stop", "limit", "remove", "doctor"]),
+  action: z.enum(["start", "follow", "late", "steer", "stop", "budget", "remove", "doctor"]),
 });
 export const hostedResult = z.looseObject({});
 

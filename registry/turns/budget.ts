@@ -1,7 +1,6 @@
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
-import { isRemote } from "../schemas/machines.ts";
 import type { Budget } from "../schemas/options.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import type { Spec, Spent } from "../store/records.ts";
@@ -48,9 +47,8 @@ export async function requirePriced(
   launch: Launch,
 ): Promise<void> {
   const field = spec.budget?.usd ? "budget" : config.daily_budget?.usd && "daily_budget";
-  if (!field || isRemote(spec)) return;
-  const models = await modelsOf(spec, launch);
-  if (models.some(({ id, priced }) => priced && (!model || id === model))) return;
+  const models = field && (await modelsOf(spec, launch));
+  if (!models || models.some(({ id, priced }) => priced && (!model || id === model))) return;
   throw new Refusal(
     "no_model",
     `${field}.usd cannot be measured: ${spec.backend} has no price for ${model ?? "its models"}. ` +

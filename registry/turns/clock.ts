@@ -45,7 +45,8 @@ export class Clock {
     if (sooner) this.#check();
   }
 
-  count(): void {
+  /** Counts running time from now on. */
+  resume(): void {
     this.#paused = false;
     this.#countingSince ??= performance.now();
     this.alive();

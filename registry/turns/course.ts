@@ -34,7 +34,7 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   });
   clock.pause();
   run.transcript.endReply();
-  turn.record.ranMs = clock.ranMs;
+  run.update({ ranMs: clock.ranMs });
   const { stopped } = run;
   // A question stands, whatever went wrong while the model ended its reply.
   if (turn.record.result.question && stopped?.outcome !== "aborted") return { outcome: "blocked" };
@@ -69,7 +69,9 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
 }
 
 /** Records that the model may now have seen the message, and gives it. */
-function deliver({ agent, turn: { record }, launch, clock, transcript }: Run): Prompt {
+function deliver(run: Run): Prompt {
+  const { agent, launch, clock, transcript } = run;
+  const { record } = run.turn;
   const paragraphs = (...texts: (string | false | undefined)[]): string => texts.filter(Boolean).join("\n\n");
   const { prompt, allow } = record;
   const { note } = agent.record;
@@ -78,13 +80,12 @@ function deliver({ agent, turn: { record }, launch, clock, transcript }: Run): P
   const { images } = message;
   const text = paragraphs(note, message.text, allowed.length > 0 && allowedNow(allowed));
   // If a crash makes the message needed again, so is the note.
-  prompt.text &&= paragraphs(note, prompt.text);
-  agent.record.note = undefined;
-  record.sync = undefined;
+  run.update({ prompt: { ...prompt, text: prompt.text && paragraphs(note, prompt.text) }, sync: undefined });
+  agent.update({ note: undefined });
   agent.markDelivered(record);
   transcript.note({ type: "prompt", text, images: images.map(({ path }) => path) });
   if (allowed.length > 0) transcript.note({ type: "allow", allowed, text: allowed.join(", ") });
-  clock.count();
+  clock.resume();
   return { text, images };
 }
 
@@ -131,9 +132,10 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
       if (answer && !run.stopped) run.answer(answer.data, answer.prose);
       return end;
     }
-    if (turn.record.retries++ === CHECK_RETRIES) {
+    if (turn.record.retries >= CHECK_RETRIES) {
       return { outcome: "failed", error: `verify still fails after ${CHECK_RETRIES} more tries; see checks.` };
     }
+    run.update({ retries: turn.record.retries + 1 });
     prompt = failedCheck(check, answer !== undefined);
   }
 }
@@ -146,13 +148,15 @@ function withWayOut(end: TurnEnd): Ending {
 async function switchModel(run: Run, conversation: Conversation, why: string): Promise<void> {
   const { agent, launch, signal, turn } = run;
   const { spec, model } = agent.record;
-  turn.record.result.fallback = await fallBack(spec, launch, model, why, signal);
-  await unlessAborted(requirePriced(agent.config, spec, spec.choice.model, launch), signal);
-  await unlessAborted(conversation.choose(spec.choice), signal).catch((error) => {
+  const { change, notice } = await fallBack(spec, launch, model, why, signal);
+  agent.updateSpec(change);
+  turn.record.result.fallback = notice;
+  await unlessAborted(requirePriced(agent.config, spec, change.choice.model, launch), signal);
+  await unlessAborted(conversation.choose(change.choice), signal).catch((error) => {
     // The next turn must not go on with the old model, now that nothing is left to fall back to.
     agent.disconnect();
     throw error;
   });
-  agent.record.model = conversation.model;
-  run.record({ type: "fallback", text: turn.record.result.fallback });
+  agent.update({ model: conversation.model });
+  run.record({ type: "fallback", text: notice });
 }

@@ -22,8 +22,9 @@ export async function unlessOverdue<T>(spec: Spec, start: Promise<T>, ...signals
   return await unlessAborted(start, AbortSignal.any([overdue.signal, ...signals]));
 }
 
-export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
-  if (isRemote(spec)) return [];
+/** Nothing for an agent on another machine: the daemon there knows its models, and checks what is asked of them. */
+export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[] | undefined> {
+  if (isRemote(spec)) return undefined;
   return unlessOverdue(spec, (await adapterFor(spec.backend)).models(launch, spec.place.cwd));
 }
 
@@ -33,25 +34,24 @@ export async function modelsOf(spec: Spec, launch: Launch): Promise<Model[]> {
  */
 export async function choose(spec: Spec, launch: Launch, name?: string, effort?: string): Promise<Choice> {
   if (!name && !effort) return {};
-  // Only the backend there knows its models.
-  if (isRemote(spec)) return { model: name, effort };
   const models = await modelsOf(spec, launch);
+  if (!models) return { model: name, effort };
   const choice = resolveModel(name, effort, models);
   const levels = models.find(({ id }) => id === choice.model)?.efforts;
   return { ...choice, effort: choice.effort ?? levels?.find((level) => level === spec.choice.effort?.toLowerCase()) };
 }
 
-/** Makes the fallback the agent's model for good, and gives the sentence that says so. */
+/** The change that makes the fallback an agent's model for good, and the sentence that says so. */
 export async function fallBack(
   spec: Spec,
   launch: Launch,
   failed: string | undefined,
   why: string,
   signal: AbortSignal,
-): Promise<string> {
-  spec.choice = await unlessAborted(choose(spec, launch, spec.fallback), signal);
-  spec.fallback = undefined;
-  return `${spec.choice.model} took over from ${failed ?? "the default model"}: ${oneLine(redactError(why), 300)}`;
+): Promise<{ change: Pick<Spec, "choice" | "fallback">; notice: string }> {
+  const choice = await unlessAborted(choose(spec, launch, spec.fallback), signal);
+  const notice = `${choice.model} took over from ${failed ?? "the default model"}: ${oneLine(redactError(why), 300)}`;
+  return { change: { choice, fallback: undefined }, notice };
 }
 
 export function mayFallBack(spec: Spec, error: unknown): error is ModelUnavailable {

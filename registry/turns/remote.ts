@@ -1,22 +1,29 @@
-import type { TurnEnd } from "../backends/contract.ts";
-import { toText } from "../git/byte-paths.ts";
+import { inWords, sortedNames } from "../git/byte-paths.ts";
 import { conversationPin } from "../machines/conversations.ts";
-import { fetchFiles, mayArrive } from "../machines/fetch-files.ts";
+import { fetchFiles } from "../machines/fetch-files.ts";
 import { type Host, HostGone } from "../machines/host.ts";
 import { type Address, type TurnEnding, type Update, update as updateSchema } from "../machines/protocol.ts";
 import { fewAtOnce, sendFiles, stampOfFiles } from "../machines/send-files.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { Refusal } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { parse } from "../schemas/parse.ts";
 import type { FrameBody } from "../schemas/results.ts";
 import type { Remote, Spent } from "../store/records.ts";
-import { oneLine, someOf } from "../text.ts";
+import { oneLine } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import { afterMove } from "./prompts.ts";
-import { idThere, limitsFor, orderFor, type RemoteServices, recap, sendingFor } from "./remote-order.ts";
+import {
+  budgetFor,
+  idThere,
+  orderFor,
+  type RemoteServices,
+  recap,
+  refuseSecretCommands,
+  sendingFor,
+} from "./remote-order.ts";
 import type { Run } from "./run.ts";
-import { type Ending, readChanges } from "./turn.ts";
+import { type Ending, failure, problemIn, readChanges } from "./turn.ts";
 import { NOTHING } from "./usage.ts";
 
 /** This daemon writes these itself. */
@@ -26,10 +33,9 @@ const MOST_LOSSES = 2;
 
 /**
  * The course of a turn on another machine: its files go there, the daemon there runs it, and its frames and changes
- * come back. Once it has been handed over, it ends only when the other machine has been heard.
+ * come back. Once it has been handed over, it ends only when the other machine says so.
  */
 export class RemoteTurn {
-  readonly #remote: Remote;
   readonly #host: Host;
   readonly #address: Address;
   /** Fires when this daemon stops following the turn, which goes on there. */
@@ -40,10 +46,16 @@ export class RemoteTurn {
     private readonly run: Run,
     private readonly services: RemoteServices,
   ) {
-    const { record, config } = run.agent;
-    this.#remote = record.remote as Remote;
-    this.#host = services.machines.hostOf(record, { config, env: run.launch.env }) as Host;
-    this.#address = { project: this.#remote.project, key: record.key };
+    this.#host = services.machines.hostOf(run.agent, run.launch.env) as Host;
+    this.#address = { project: this.#remote.project, key: run.agent.record.key };
+  }
+
+  get #remote(): Remote {
+    return this.run.agent.record.remote as Remote;
+  }
+
+  #updateRemote(change: Partial<Remote>): void {
+    this.run.agent.update({ remote: { ...this.#remote, ...change } });
   }
 
   /** Never rejects. With `interrupted` and the phase `queued`, the turn goes back to the queue. */
@@ -58,10 +70,10 @@ export class RemoteTurn {
       const ending = await this.#handOverAndFollow();
       return ending.outcome === "blocked" && run.stopped?.outcome !== "aborted" ? ending : (run.stopped ?? ending);
     } catch (error) {
-      if (run.stopped?.outcome === "interrupted") record.phase = "queued";
+      if (run.stopped?.outcome === "interrupted") run.update({ phase: "queued" });
       if (error instanceof HostGone) return this.#lost();
       if (record.phase === "queued" && !run.stopped) run.turn.startError = error;
-      return run.stopped ?? { outcome: "failed", error: messageOf(error) };
+      return run.stopped ?? failure(error);
     } finally {
       this.#left.abort();
       host.running.delete(this.#address.key);
@@ -71,42 +83,39 @@ export class RemoteTurn {
   async #handOverAndFollow(): Promise<Ending> {
     const { run } = this;
     const { agent, launch, turn } = run;
-    const worktree = turn.record.handedOver ? agent.workspace(launch.env).worktree : await this.#handOver();
-    let ending: Ending | undefined;
-    const prompt = async (): Promise<TurnEnd> => {
-      this.#showActivity();
+    if (!turn.record.handedOver) await this.#handOver();
+    const worktree = agent.workspace(launch.env).worktree as Worktree;
+    return run.waitFor({ steer: (more) => this.#steer(more), abort: () => this.#abort() }, () => {
       if (turn.record.stop) run.stop(turn.record.stop);
-      ending = await this.#host.persist(() => this.#follow(worktree as Worktree), this.#left.signal);
-      // The message is kept to the end, since another pod may need it.
-      return { outcome: "aborted" };
-    };
-    await run.ask({ prompt, steer: (more) => this.#steer(more), abort: () => this.#abort() }, turn.record.prompt);
-    return ending as Ending;
+      return this.#host.persist(() => this.#follow(worktree), this.#left.signal);
+    });
   }
 
-  async #handOver(): Promise<Worktree> {
-    const { agent, launch, signal, turn } = this.run;
-    const remote = this.#remote;
+  async #handOver(): Promise<void> {
+    const { run } = this;
+    const { agent, launch, signal, turn } = run;
+    const { record, config } = agent;
+    // An agent that may run on `any` machine had none when its message was checked.
+    await refuseSecretCommands(record.spec, turn.record.allow, { config, env: launch.env });
     const prepare = (): Promise<Workspace> => {
       signal.throwIfAborted();
-      return agent.prepareFiles(launch, signal);
+      // Nothing is copied in or set up here: the set-up command runs there.
+      return agent.prepareFiles(launch, signal, { copy: [] });
     };
-    const workspace = await (remote.files ? prepare() : fewAtOnce("preparing", prepare));
-    const worktree = workspace.worktree as Worktree;
-    const stamp = stampOfFiles(worktree);
-    if (stamp !== remote.files) {
-      const sending = sendingFor(this.run, workspace.root);
-      await this.#host.persist(() => sendFiles(worktree, this.#host, this.#address, sending), signal);
+    const worktree = (await (this.#remote.files ? prepare() : fewAtOnce("preparing", prepare))).worktree as Worktree;
+    const files = stampOfFiles(worktree);
+    if (files !== this.#remote.files) {
+      const sending = sendingFor(run, worktree.root);
+      const leftOut = await this.#host.persist(() => sendFiles(worktree, this.#host, this.#address, sending), signal);
+      this.#updateRemote({ files, leftOut });
     }
-    const earlier =
-      remote.seen === 0 && (agent.record.carried ? afterMove() : await recap(this.services.store, agent.record));
+    const since = this.#remote.seen;
+    const earlier = since === 0 && (record.carried ? afterMove() : await recap(this.services.store, record));
     signal.throwIfAborted();
-    remote.files = stamp;
-    const opening = [earlier, agent.record.note].filter(Boolean).join("\n\n");
-    agent.record.note = undefined;
-    Object.assign(turn.record, { handedOver: { opening, since: remote.seen }, urgent: true, sync: undefined });
+    const opening = [earlier, record.note].filter(Boolean).join("\n\n");
+    agent.update({ note: undefined });
+    run.update({ handedOver: { opening, since }, urgent: true, sync: undefined });
     agent.save(turn.record);
-    return worktree;
   }
 
   async #follow(worktree: Worktree): Promise<Ending> {
@@ -115,70 +124,70 @@ export class RemoteTurn {
     if (record.stop) this.#abort();
     const end = await this.#host.ask("turn", orderFor(run, this.services, this.#address, worktree));
     if (!end) throw new HostGone(`${this.#host.name} no longer has its files`);
-    this.#take(end);
+    this.#applyUpdate(end);
     await this.#fetch(worktree, end);
-    if (!end.delivered && end.ending.error && !run.stopped)
-      run.turn.startError = new Refusal("machine_failed", end.ending.error);
-    const { outcome, error } = end.ending;
+    const { outcome } = end.ending;
+    const problem = problemIn(end.ending);
+    if (!end.delivered && problem && !run.stopped) run.turn.startError = Refusal.from(problem);
     if (outcome === "over_budget")
-      return { outcome, error: `It used the share of the budget that ${this.#host.name}  had.` };
+      return { outcome, error: `It used the share of the budget that ${this.#host.name} had.` };
     // The daemon there has gone on after crashes as often as it may, so the turn must not wait again here.
-    if (outcome === "interrupted") record.phase = "delivered";
-    return { outcome, error, deliberate: true };
+    if (outcome === "interrupted") run.update({ phase: "delivered" });
+    return { ...end.ending, deliberate: true };
   }
 
   async #fetch(worktree: Worktree, { files, fetched, conversation }: TurnEnding): Promise<void> {
     const { run } = this;
     const { record } = run.turn;
-    const { taken = [], refused = [] } = Object.groupBy(files, ({ path }) => (mayArrive(path) ? "taken" : "refused"));
-    if (taken.length > 0) await fetchFiles(worktree, this.#host, this.#address, record.number ?? 0, taken);
-    if (refused.length > 0) {
-      const paths = refused.map(({ path }) => toText(path));
-      run.violation(new Refusal("denied_write", `Not fetched from ${this.#host.name}: ${someOf(paths)}`, paths));
-    }
+    const refused = await fetchFiles(worktree, this.#host, this.#remote, record.number ?? 0, files);
+    if (refused.length > 0)
+      run.violation(
+        new Refusal("denied_write", `Not fetched from ${this.#host.name}: ${inWords(refused)}`, sortedNames(refused)),
+      );
     await readChanges(worktree.journal(), record);
-    Object.assign(this.#remote, { fetched, files: stampOfFiles(worktree) });
+    this.#updateRemote({ fetched, files: stampOfFiles(worktree) });
     const { kept, store } = worktree.checkout;
     const { key, session } = run.agent.record;
     using _ = kept.use();
     const version = conversation && `100600 ${await kept.put(Buffer.from(conversation, "base64"))}`;
     store.atomically(() => {
       if (record.phase === "delivered" && this.#remote.job) {
-        run.agent.record.carried = version && session ? { session, version } : undefined;
+        run.agent.update({ carried: version && session ? { session, version } : undefined });
         store.journal.unpin(conversationPin(key));
         store.journal.pin(conversationPin(key), version ? [version] : []);
       }
       run.agent.save(record);
     });
-    // A pod stays until it has heard this.
+    // A pod stays until it has been told this.
     const tell = (): Promise<unknown> => this.#host.ask("fetched", { ...this.#address, id: idThere(record) });
     this.#host.persist(tell, new AbortController().signal).catch(() => {});
   }
 
   #onUpdate(sent: unknown): void {
     try {
-      this.#take(parse(updateSchema, sent, `An update from ${this.#host.name}`));
+      this.#applyUpdate(parse(updateSchema, sent, `An update from ${this.#host.name}`));
     } catch (error) {
-      this.run.stop({ outcome: "failed", error: messageOf(error) });
+      this.run.stop(failure(error));
     }
   }
 
   /** The frames are stored together with the number of the last, so none is lost or comes twice. */
-  #take(sent: Update): void {
+  #applyUpdate(sent: Update): void {
     const { agent, turn, clock } = this.run;
     const { record } = turn;
     const { frames, delivered, activity, stalled, result, spec, agent: there } = this.run.secrets.redactAll(sent);
     const { spent, ...facts } = there;
     const fresh = frames.filter(({ seq }) => seq > this.#remote.seen);
-    Object.assign(agent.record, facts);
-    Object.assign(agent.record.spec, { choice: spec.choice, fallback: spec.fallback });
+    agent.update(facts);
+    agent.updateSpec({ choice: spec.choice, fallback: spec.fallback });
     const { lost } = record;
     Object.assign(record.result, result, lost && { resumed: lost.times + (result.resumed ?? 0) });
-    record.result.warning = [lost?.why, result.warning].filter(Boolean).join(" ") || undefined;
+    if (!Bun.deepEquals(result.data, sent.result.data)) record.result.redacted = true;
+    record.result.warning = [lost?.why, this.#leftOutWarning(), result.warning].filter(Boolean).join(" ") || undefined;
     this.services.store.atomically(() => {
       for (const { seq, at, turn: _, ...body } of fresh)
         if (!OWN_FRAMES.includes(body.type)) agent.addFrame(record, body as FrameBody);
-      this.#remote.seen = fresh.at(-1)?.seq ?? this.#remote.seen;
+      this.#updateRemote({ seen: fresh.at(-1)?.seq ?? this.#remote.seen });
       agent.save(record);
     });
     if (delivered && record.phase === "queued") agent.markDelivered(record);
@@ -188,20 +197,26 @@ export class RemoteTurn {
     clock.stalled = stalled;
     this.#activity = activity;
     this.#showActivity();
-    this.#count(spent, sent.ending !== undefined);
+    this.#countUsage(spent, sent.ending !== undefined);
+  }
+
+  #leftOutWarning(): string | undefined {
+    const { leftOut = [] } = this.#remote;
+    if (leftOut.length === 0) return undefined;
+    return `Not sent to ${this.#host.name}, as secret or hidden: ${inWords(leftOut)}. If the agent needs a file with a secret, name it in send_files.`;
   }
 
   /** `total` is over all the agent's turns. */
-  #count(total: Spent, hasEnded: boolean): void {
+  #countUsage(total: Spent, hasEnded: boolean): void {
     const { agent, turn } = this.run;
     const more = { ...NOTHING };
     for (const unit of Object.keys(more) as (keyof Spent)[])
       more[unit] = Math.max(total[unit] - agent.record.spent[unit], 0);
     if (more.input + more.output + more.cached === 0) return;
     agent.spend(turn.record, more);
-    const limits = limitsFor(this.run, this.services);
-    if ((limits.share || limits.budget) && !hasEnded)
-      this.#host.ask("limit", { ...this.#address, ...limits }).catch(() => {});
+    const budget = budgetFor(this.run, this.services);
+    if ((budget.usd || budget.tokens) && !hasEnded)
+      this.#host.ask("budget", { ...this.#address, budget }).catch(() => {});
   }
 
   #showActivity(): false {
@@ -229,8 +244,8 @@ export class RemoteTurn {
       this.#left.abort();
       return;
     }
-    const ending = { outcome: stopped.outcome, error: stopped.error };
-    turn.record.stop = ending;
+    const { deliberate: _, ...ending } = stopped;
+    this.run.update({ stop: ending });
     this.services.store.ifRoom(() => agent.save(turn.record));
     if (this.#host.connected)
       this.#host.ask("stop", { ...this.#address, id: idThere(turn.record), ending }).catch(() => {});
@@ -241,19 +256,17 @@ export class RemoteTurn {
     const { agent, turn, stopped, transcript } = this.run;
     const { record } = turn;
     const hadBegun = this.#remote.seen > (record.handedOver?.since ?? Infinity);
-    agent.record.remote = undefined;
-    record.handedOver = undefined;
+    agent.update({ remote: undefined });
+    this.run.update({ handedOver: undefined });
     const why = `${this.#host.name} went away in mid-turn, and what the turn had changed there was lost.`;
     if (stopped && stopped.outcome !== "interrupted") return stopped;
     if (hadBegun) {
-      record.lost = {
-        why: `${why} It started again from the files of its last turn.`,
-        times: (record.lost?.times ?? 0) + 1,
-      };
-      if (record.lost.times > MOST_LOSSES) return { outcome: "failed", error: why };
+      const times = (record.lost?.times ?? 0) + 1;
+      this.run.update({ lost: { why: `${why} It started again from the files of its last turn.`, times } });
+      if (times > MOST_LOSSES) return { outcome: "failed", error: why };
       transcript.note({ type: "resumed", text: why });
     }
-    record.phase = "queued";
+    this.run.update({ phase: "queued" });
     return { outcome: "interrupted" };
   }
 }

@@ -9,7 +9,7 @@ import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { type Secrets, secretsOf } from "../secrets.ts";
 import type { Predecessor } from "../store/dependencies.ts";
-import type { AgentRecord, Notice, Spent, TurnRecord } from "../store/records.ts";
+import type { AgentFacts, AgentRecord, Notice, Spec, Spent, TurnProgress, TurnRecord } from "../store/records.ts";
 import { duration } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { Clock } from "./clock.ts";
@@ -22,8 +22,8 @@ import { toSpent } from "./usage.ts";
 const ABORT_MS = 3000;
 const KEPT_VIOLATIONS = 100;
 
-/** What takes a prompt: a conversation, or the daemon of another machine. */
-type Promptable = Pick<Conversation, "prompt" | "steer" | "abort">;
+/** What is working on the turn's message: a conversation, or the daemon of another machine. */
+type Worker = Pick<Conversation, "steer" | "abort">;
 
 /** What a turn works with. */
 export interface Prepared {
@@ -41,12 +41,16 @@ export interface RunOwner {
   predecessors(): Predecessor[];
   reports(): string[];
   markBriefed(): void;
-  /** Makes the working tree ready. */
-  prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace>;
+  /** Makes the working tree ready. A new worktree gets the files of `copy`, and then `setup` runs in it. */
+  prepareFiles(launch: Launch, signal: AbortSignal, steps: Pick<Spec, "copy" | "setup">): Promise<Workspace>;
   /** Makes the working tree ready, and opens the conversation unless it is open. */
   prepare(launch: Launch, signal: AbortSignal): Promise<Prepared>;
   /** Closes the conversation, and ends what the agent started. No turn starts until that is done. */
   disconnect(): void;
+  /** This and the next two change only memory. The next `save` stores the change. */
+  update(facts: AgentFacts): void;
+  updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "machine">>): void;
+  updateTurn(turn: TurnRecord, progress: TurnProgress): void;
   /** Stores the agent's record and the turn's, as they now stand. */
   save(turn: TurnRecord): void;
   /** Stores that the model may have seen the turn's message, so that it is never sent again. */
@@ -69,7 +73,7 @@ export class Run {
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
-  #asking?: Promptable;
+  #worker?: Worker;
   #overdue?: Timer;
 
   constructor(
@@ -112,30 +116,43 @@ export class Run {
   }
 
   /** Sends one prompt and waits for the model to finish with it. */
-  async ask(conversation: Promptable, prompt: Prompt): Promise<TurnEnd> {
-    this.signal.throwIfAborted();
+  async ask(conversation: Conversation, prompt: Prompt): Promise<TurnEnd> {
     this.transcript.answered = false;
     this.transcript.doing();
-    this.#asking = conversation;
-    const end = await conversation.prompt(prompt);
-    this.#asking = undefined;
-    clearTimeout(this.#overdue);
-    await Promise.all(this.#steering);
+    const end = await this.waitFor(conversation, () => conversation.prompt(prompt));
     this.transcript.endReply();
-    if (end.outcome === "completed" || this.transcript.answered) this.#heard();
+    if (end.outcome === "completed" || this.transcript.answered) this.#markReplied();
     return end;
+  }
+
+  /** Until `work` is done, steered messages and a stop go to `worker`. */
+  async waitFor<T>(worker: Worker, work: () => Promise<T>): Promise<T> {
+    this.signal.throwIfAborted();
+    this.#worker = worker;
+    try {
+      return await work();
+    } finally {
+      this.#worker = undefined;
+      clearTimeout(this.#overdue);
+      await Promise.all(this.#steering);
+    }
+  }
+
+  /** Changes the turn's record, in memory. */
+  update(progress: TurnProgress): void {
+    this.agent.updateTurn(this.turn.record, progress);
   }
 
   /** Takes a waiting turn from the queue and adds its message to this one. It goes back if the model has finished. */
   async steer(turn: Turn, prompt: Prompt, queue: { take(): void; putBack(): void }): Promise<void> {
-    const conversation = this.#asking;
-    if (!conversation || this.stopped || this.turn.record.result.question) return;
+    const worker = this.#worker;
+    if (!worker || this.stopped || this.turn.record.result.question) return;
     this.#failOnError(() => this.agent.markDelivered(turn.record));
     if (this.stopped) return;
     queue.take();
     const { joined, record } = this.turn;
     joined.push(turn);
-    const steering = conversation
+    const steering = worker
       .steer(prompt)
       .catch(() => false)
       .then((taken) => {
@@ -143,7 +160,7 @@ export class Run {
           joined.splice(joined.indexOf(turn), 1);
           return queue.putBack();
         }
-        turn.record.result = record.result;
+        this.agent.updateTurn(turn.record, { result: record.result });
         this.transcript.note({ type: "steer", text: prompt.text });
       });
     this.#steering.add(steering);
@@ -156,11 +173,11 @@ export class Run {
     this.#controller.abort(new Error(ending.error));
     if (ending.outcome !== "interrupted" || ending.deliberate) {
       // A crash before it has ended must not bring it back.
-      this.turn.record.resumes = false;
+      this.update({ resumes: false });
       this.#failOnError(() => this.agent.save(this.turn.record));
     }
-    if (!this.#asking) return;
-    this.#asking.abort();
+    if (!this.#worker) return;
+    this.#worker.abort();
     this.#overdue = setTimeout(() => this.agent.disconnect(), ABORT_MS);
   }
 
@@ -178,7 +195,7 @@ export class Run {
 
   onEvent(event: BackendEvent): void {
     if (event.type === "usage") {
-      if (this.transcript.answered) this.#heard();
+      if (this.transcript.answered) this.#markReplied();
       this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event)));
     } else if (event.type !== "alive") this.transcript.event(event);
     this.clock.alive(this.transcript.inTool);
@@ -200,16 +217,16 @@ export class Run {
       this.transcript.lockWait = `waiting for the lock ${event.pattern}`;
       this.transcript.doing();
     } else if (this.#lockWaits.delete(event.pattern) && this.#lockWaits.size === 0) {
-      this.clock.count();
+      this.clock.resume();
       this.transcript.lockWait = undefined;
       this.transcript.doing();
     }
   }
 
   /** The model has answered, so the backend has stored the message, and no crash can make it needed again. */
-  #heard(): void {
-    this.agent.record.heard = true;
-    this.turn.record.prompt = plain("");
+  #markReplied(): void {
+    this.agent.update({ heard: true });
+    this.update({ prompt: plain("") });
   }
 
   /** For writes made on a backend's or a timer's behalf, where an error has no caller to go to. */

@@ -1,4 +1,4 @@
-import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createMessageConnection, ResponseError } from "vscode-jsonrpc/node";
 import { fullPath } from "../../registry/config/programs.ts";
@@ -8,19 +8,18 @@ import {
   type Address,
   type Answer,
   type HostedUpdate,
-  REFUSED,
   type Requests,
   SILENCE_MS,
 } from "../../registry/machines/protocol.ts";
 import { serially } from "../../registry/pace.ts";
-import { messageOf } from "../../registry/refusal.ts";
+import { messageOf, problemOf } from "../../registry/refusal.ts";
 import type { Env } from "../../registry/schemas/home.ts";
 import { removeFolder } from "../../registry/worktrees/folders.ts";
 import type { InputOf } from "../catalog.ts";
 import { Client } from "../client/client.ts";
 import { reach } from "../client/connect.ts";
 import { findHome } from "../home.ts";
-import { stop } from "../protocol.ts";
+import { REFUSED, stop } from "../protocol.ts";
 
 type Handlers = { [Method in keyof Requests]: (request: Requests[Method]) => Answer<Method> | Promise<Answer<Method>> };
 
@@ -30,12 +29,18 @@ export function relay(top: string): void {
   const files = new HostedFiles(top, process.env as Env);
   const rpc = createMessageConnection(process.stdin, process.stdout);
   const clients = new Map<string, Client>();
-  const client = (folder: string): Client =>
-    clients.getOrInsertComputed(folder, () => new Client({ whole: true, folder }));
+  const newClient = (folder: string): Client => {
+    // Release 0.2.0 left a config here, whose daily_budget would still hold.
+    rmSync(join(folder, ".claude"), { recursive: true, force: true });
+    return new Client({ whole: true, folder });
+  };
   const hosted = <Result>(
     action: InputOf<"hosted">["action"],
     request: Address & Record<string, unknown>,
-  ): Promise<Result> => client(files.project(request)).call("hosted", { action, ...request }) as Promise<Result>;
+  ): Promise<Result> =>
+    clients
+      .getOrInsertComputed(files.project(request), newClient)
+      .call("hosted", { action, ...request }) as Promise<Result>;
 
   let stay: Requests["hello"] | undefined;
   /** A pod's main process reads this. It is always written ahead, since the relay may be killed at any moment. */
@@ -65,7 +70,7 @@ export function relay(top: string): void {
     place: (placing) => serially(placing.key, () => files.place(placing)),
     put: ({ at, base64, ...address }) => files.put(address, at, base64),
     async turn({ conversation, ...order }) {
-      const { project, key, id, fetched, spec } = order;
+      const { project, key, id, fetched, spec, limits } = order;
       if (!existsSync(files.index(order))) return null;
       files.setUnfetched(order, id);
       stayFor(SILENCE_MS);
@@ -76,10 +81,10 @@ export function relay(top: string): void {
       while (!next.ending || !next.fetched) {
         await rpc.sendNotification("update", { key, ...next });
         since = next.frames.at(-1)?.seq ?? since;
-        next = await hosted("follow", { project, key, id, since, fetched, shown: { ...next, frames: [] } });
+        next = await hosted("follow", { project, key, id, since, fetched, limits, shown: { ...next, frames: [] } });
       }
       const { written = [], ending, fetched: now, ...update } = next;
-      const packed = order.carries ? packConversation(spec.backend, update.agent.session, env) : undefined;
+      const packed = order.saveConversation ? packConversation(spec.backend, update.agent.session, env) : undefined;
       return { ...update, ending, fetched: now, files: await files.changed(order, written), conversation: packed };
     },
     late: async (request) => files.changed(request, (await hosted<HostedUpdate>("late", { ...request })).written ?? []),
@@ -90,7 +95,7 @@ export function relay(top: string): void {
     },
     steer: (request) => hosted("steer", { ...request }),
     stop: (request) => hosted("stop", { ...request }),
-    limit: (request) => hosted("limit", { ...request }),
+    budget: (request) => hosted("budget", { ...request }),
     async remove(address) {
       await files.init(address);
       await hosted("remove", { ...address });
@@ -113,7 +118,7 @@ export function relay(top: string): void {
   };
   rpc.onRequest((method, request) =>
     Promise.try(handlers[method as keyof Requests] as (request: unknown) => unknown, request).catch((error) => {
-      throw new ResponseError(REFUSED, messageOf(error));
+      throw new ResponseError(REFUSED, messageOf(error), problemOf(error));
     }),
   );
   rpc.listen();

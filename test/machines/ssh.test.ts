@@ -96,6 +96,63 @@ test("only the variables and ignored files that the config names leave this mach
   expect(Bun.spawnSync(["grep", "-rl", "stays-behind", box.home]).stdout.toString()).toBe("");
 });
 
+test("logins and files that hold a secret stay here, are named, and cannot be replaced from there", async () => {
+  const token = "staysbehind0123456789";
+  const key = `-----BEGIN PRIVATE KEY-----\n${token}c\n`;
+  const secret = {
+    ".netrc": `machine example.org login me password ${token}a\n`,
+    ".npmrc": `//example.org/:_authToken=${token}b\n`,
+    "deploy.pem": key,
+    "deploy/.aws/credentials": `[default]\naws_secret_access_key = ${token}d\n`,
+    "deploy/.kube/config": `token: ${token}e\n`,
+    "large.log": `${"x".repeat(2 ** 20 - 10)}${token}f`,
+    "notes.txt": `curl -u me:${token}b\n`,
+  };
+  const harmless = { "src/.npmrc": "//example.org/:_authToken=$NPM_TOKEN\n", "sent.txt": "travels0123456789\n" };
+  world.write({ ...secret, ...harmless, "fixture.pem": key.replace(token, "tests") });
+  world.git("add", ".netrc", "fixture.pem");
+  using _ = { [Symbol.dispose]: () => world.git("reset", "-q") };
+  configure({ send_env: ["SENT_TOKEN"] });
+  const caller = await world.connect({ env: { KEPT_TOKEN: `${token}f`, SENT_TOKEN: "travels0123456789" } });
+  const initial_prompt = world.script(shell("echo $(git ls-files); echo x | tee .npmrc a.txt"));
+  const result = await caller.call("spawn", { agent_id: "logins", machine: "box", initial_prompt });
+  expect(lastResult()).toContain(".gitignore a.txt fixture.pem old/c.txt sent.txt src/.npmrc src/b.txt");
+  expect(result.warnings.join()).toContain(`Not sent to box, as secret or hidden: ${Object.keys(secret).join(", ")}.`);
+  expect([result.changed_files, result.violations]).toEqual([["a.txt"], [expect.stringContaining(".npmrc")]]);
+  const [project] = there("projects").map((name) => join(box.hosted, readdirSync(box.hosted)[0], "projects", name));
+  const stored = Bun.spawnSync(["git", "cat-file", "--batch-all-objects", "--batch"], { cwd: project }).stdout;
+  expect([stored.includes("travels0123456789"), stored.includes(token)]).toEqual([true, false]);
+
+  configure({ send_files: ["/.npmrc"] });
+  await spawn("named", [shell("wc -l .npmrc")]);
+  expect(lastResult()).toContain("1 .npmrc");
+});
+
+test("a command goes as it is written, or is refused if its secret may not go", async () => {
+  const token = "inacommand0123456789";
+  const caller = await world.connect({ env: { API_TOKEN: token } });
+  const verify = `test "$(printf %s ${token} | wc -c)" = ${token.length}`;
+  const order = { agent_id: "exact", machine: "box", initial_prompt: "Hello" };
+  const refused = (field) => new RegExp(`${field}: it holds a secret that may not go to box.*send_env`);
+  await expect(caller.call("spawn", { ...order, verify })).rejects.toThrow(refused("verify"));
+  configure({}, { worktree_setup: verify });
+  await expect(caller.call("spawn", order)).rejects.toThrow(refused("worktree_setup"));
+  configure();
+  await caller.call("spawn", order);
+  const again = { agent_id: "exact", message: "Again" };
+  await expect(caller.call("send", { ...again, verify })).rejects.toThrow(refused("verify"));
+  await expect(caller.call("send", { ...again, allow: [`echo ${token}`] })).rejects.toThrow(refused("allow"));
+  configure({ send_env: ["API_TOKEN"] });
+  expect(await caller.call("send", { ...again, verify })).toMatchObject({ checks: [{ exit_code: 0 }] });
+});
+
+test("the config's limits and later rules hold there", async () => {
+  await spawn("limited", []);
+  configure({}, { denylist: ["^touch "], silence_ms: 3000 });
+  const result = await world.send("limited", world.script(shell("touch x"), hold()));
+  expect(result).toMatchObject({ outcome: "timed_out", violations: [expect.stringContaining("touch x")] });
+});
+
 test("filtered files travel as their working content, and neither keys nor login files do", async () => {
   await using own = await startWorld({
     backends: [],
@@ -254,10 +311,13 @@ test("a stop given while the machine is away is carried out when it returns, eve
   await eventually(() => there("trees").length === 0);
 });
 
-test("a machine that is cut off keeps to its share of a shared budget", async () => {
+test.each(["batch", "day"])("a machine that is cut off keeps to its share of a %s's budget", async (kind) => {
   const gate = hold();
   const steps = [gate, ...Array.from({ length: 30 }, () => shell("true"))];
-  const budget = { tokens: 1000 };
+  const budget = kind === "batch" ? { tokens: 1000 } : undefined;
+  configure({}, { daily_budget: { tokens: 1e9 } });
+  const { input_tokens = 0, output_tokens = 0 } = (await world.call("list")).usage_today ?? {};
+  if (kind === "day") configure({}, { daily_budget: { tokens: input_tokens + output_tokens + 1000 } });
   await world.spawn("capped", world.script(...steps), { each: ["only"], machine: "box", budget, background: true });
   await gate.reached;
   box.line.cut({ down: true });

@@ -19,7 +19,7 @@ done
 etcd --data-dir /run/etcd --unsafe-no-fsync >etcd.log 2>&1 &
 # A line written to `restart` kills the API server, which then starts again.
 while :; do
-  kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=/run/certificates --token-auth-file=tokens.csv \
+  kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certificates --token-auth-file=tokens.csv \
     --advertise-address=127.0.0.1 --bind-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
     --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
     --service-account-issuer=test --service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount \

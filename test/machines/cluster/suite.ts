@@ -7,7 +7,7 @@ import { conformance } from "../../conformance/suite.ts";
 import { hold, shell, write } from "../../support/model/server.ts";
 import { eventually } from "../../support/scratch.ts";
 import { startWorld } from "../../support/world.ts";
-import { joinCluster, restartApiServer } from "./cluster.ts";
+import { injectSidecars, joinCluster, kubectlInPod, restartApiServer, SIDECAR } from "./cluster.ts";
 
 const config = { machine: "cluster" };
 function inPods(suite) {
@@ -112,6 +112,39 @@ describe("on a cluster", () => {
       // Gemini CLI's conversation cannot be carried, so it is told of it.
       expect([agent_id, result.session_id === session_id]).toEqual([agent_id, agent_id !== "gemini"]);
     }
+  });
+
+  test("a template's second container ends with the pod, also with no daemon here", async () => {
+    configure({}, (spec) => spec.containers.push(SIDECAR), { release_ms: 1000 });
+    expect((await spawn("paired", "Hello")).outcome).toBe("completed");
+    await world.cli(["daemon", "stop", "--force"]);
+    await eventually(() => jobs() === "");
+  });
+
+  test("a Job whose pod has an injected sidecar is ended, and its place is free for the next", async () => {
+    using _ = injectSidecars(cluster.namespace);
+    configure({}, undefined, { release_ms: 2000 });
+    expect((await spawn("meshed", "Hello")).outcome).toBe("completed");
+    expect(cluster.pods().map(({ spec }) => spec.containers.map(({ name }) => name))).toEqual([["deleg8", "sidecar"]]);
+    await eventually(() => jobs() === "");
+
+    // With no daemon, the pod outlives its main container, and holds the only place until the next call.
+    expect((await world.call("send", { agent_id: "meshed", message: "Again" })).outcome).toBe("completed");
+    await world.cli(["daemon", "stop", "--force"]);
+    const first = jobs();
+    await eventually(() =>
+      cluster.pods().some(({ status }) => status.phase === "Running" && status.containerStatuses[0].state.terminated),
+    );
+    expect((await world.call("send", { agent_id: "meshed", message: "Once more" })).outcome).toBe("completed");
+    expect(jobs()).not.toContain(first);
+  });
+
+  test("deleg8 reaches its cluster from inside a pod, with no kubeconfig", async () => {
+    using _ = kubectlInPod(world);
+    const machine = cluster.machine();
+    delete machine.kubernetes.context;
+    world.configure({ default_backend: "codex", machines: { cluster: machine } });
+    expect((await spawn("inside", "Hello")).outcome).toBe("completed");
   });
 
   test("a batch of 30 over three pods on two nodes outlasts a deleted pod and a restarted API server", async () => {
