@@ -163,16 +163,16 @@ export class Agent implements QueueOwner {
     });
   }
 
-  async prepareFiles(launch: Launch, signal: AbortSignal): Promise<Workspace> {
+  async prepareFiles(launch: Launch, signal: AbortSignal, steps: Pick<Spec, "copy" | "setup">): Promise<Workspace> {
     const workspace = this.workspace(launch.env);
-    await prepareFiles(this, workspace, launch, this.run?.turn.record.sync, signal);
+    await prepareFiles(this, workspace, launch, { ...steps, sync: this.run?.turn.record.sync }, signal);
     return workspace;
   }
 
   async prepare(launch: Launch, signal: AbortSignal): Promise<Prepared> {
     const { record } = this;
     const turn = this.run?.turn.record;
-    const workspace = await this.prepareFiles(launch, signal);
+    const workspace = await this.prepareFiles(launch, signal, record.spec);
     return startingAgain(turn, signal, async () => {
       const { conversation, gate } = await this.connection.open(launch, workspace.cwd, signal);
       record.session = conversation.session;

@@ -25,6 +25,7 @@ interface ConnectionOwner {
   fallback?: string;
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate;
   processLost(why: string): void;
+  updateSpec(change: Pick<AgentRecord["spec"], "choice" | "fallback">): void;
 }
 
 interface OpenConversation {
@@ -59,7 +60,9 @@ export class Connection {
     await this.close();
     const open = await this.#start(launch, cwd, signal).catch(async (error) => {
       if (!mayFallBack(spec, error)) throw error;
-      this.owner.fallback = await fallBack(spec, launch, spec.choice.model, error.message, signal);
+      const { change, notice } = await fallBack(spec, launch, spec.choice.model, error.message, signal);
+      this.owner.updateSpec(change);
+      this.owner.fallback = notice;
       return this.#start(launch, cwd, signal).catch((second) => {
         throw second instanceof ModelUnavailable
           ? new Refusal("no_model", `${error.message} fallback_model: ${second.message}`)

@@ -92,7 +92,7 @@ export class Fleet implements AgentServices {
     return this.#byLaunch.keys().flatMap((name) => {
       const [agent] = this.#byLaunch.get(name);
       const turn = agent?.queue.all.find(({ record, launch }) => launch && launchName(record) === name);
-      return name && turn?.launch ? [[name, turn.launch]] : [];
+      return name && turn?.launch ? [[name, { ...turn.launch, limits: this.limits }]] : [];
     });
   }
 

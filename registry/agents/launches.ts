@@ -1,22 +1,23 @@
 import type { Launch } from "../backends/contract.ts";
-import { launchOf } from "../backends/installed.ts";
 import { loadConfig } from "../config/load.ts";
 import type { Caller } from "../schemas/caller.ts";
+import type { Config } from "../schemas/config.ts";
 import { redactError, secretsOf } from "../secrets.ts";
+import { runnerOf } from "../turns/runner.ts";
 import { launchName } from "../turns/turn.ts";
 import type { Fleet } from "./fleet.ts";
 
 /** A launch holds its caller's keys, so it is never stored. This is how turns get theirs back after a restart. */
 
 /** The launches of open turns, as they go from one daemon to the next: by the turn's label, or by its id if it has none. */
-export type OpenLaunches = Record<string, Omit<Launch, "home">>;
+export type OpenLaunches = Record<string, Omit<Launch, "home"> & { limits?: Config }>;
 
 /** Takes the launches that the last daemon or its watchdog has handed on. */
 export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Promise<void> {
-  const env = fleet.recovered.map((turn) => launches[launchName(turn)]).findLast(Boolean)?.env;
+  const { env, limits = {} } = fleet.recovered.map((turn) => launches[launchName(turn)]).findLast(Boolean) ?? {};
   if (env && !fleet.attended) {
     const config = await loadConfig(fleet.root, env).catch(() => fleet.config);
-    if (!fleet.attended) Object.assign(fleet, { config, env, attended: true });
+    if (!fleet.attended) Object.assign(fleet, { config: { ...config, ...limits }, limits, env, attended: true });
   }
   for (const { env } of new Set(Object.values(launches))) secretsOf(fleet.root).learnEnv(env);
   for (const turn of fleet.live.values().flatMap(({ queue }) => queue.waiting)) {
@@ -35,7 +36,7 @@ export function bringEnvironment(fleet: Fleet, { env, window }: Caller, others: 
       try {
         if (configProblem && !turn.record.handedOver) throw configProblem;
         turn.launch = launches.getOrInsertComputed(`${spec.backend} ${spec.machine}`, () =>
-          launchOf(spec, { ...fleet, env }),
+          runnerOf(spec).launch(spec.backend, { ...fleet, env }),
         );
       } catch (error) {
         turn.launchProblem = redactError(error);

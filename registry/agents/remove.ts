@@ -1,9 +1,9 @@
 import { log } from "../log.ts";
-import { fetchLateFiles } from "../machines/fetch-files.ts";
 import { messageOf } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
 import { clip } from "../text.ts";
+import { runnerOf } from "../turns/runner.ts";
 import type { Ending } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
 import { keepMs } from "./expiry.ts";
@@ -43,10 +43,7 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   // A message that was being steered in may have come back.
   dropWaiting();
   await agent.connection.close();
-  const host = fleet.machines.hostOf(record, { config: fleet.config, env });
-  const { worktree } = agent.workspace(env);
-  if (host && record.remote && worktree)
-    await fetchLateFiles(worktree, host, record.remote, store.frames.last(record.key).turn);
+  await runnerOf(record.spec).fetchLateWork?.(agent, env, fleet);
   // Files that were open until now are read while they are as the agent left them.
   await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
   const remains = await agent.workspace(env).dispose();
@@ -66,6 +63,6 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
   });
   agent.removed = true;
   freePort(record);
-  await fleet.machines.remove(record, { config: fleet.config, env });
+  await runnerOf(record.spec).cleanUp?.(agent, env, fleet);
   return { ...stoppedView(agent), ...remains, dropped: dropped || undefined };
 }

@@ -111,8 +111,7 @@ export class Scheduler {
     const limit = fleet.batches.whyWait(record, turn.record) ?? dailyLimit(fleet) ?? usageLimit(fleet, agent, launch);
     if (limit) return limit;
     const here = (): WaitReason | undefined => this.#noRoom(fleet);
-    if (!record.spec.machine) return here();
-    return this.machines.place(record, { config: fleet.config, env: launch.env }, here);
+    return this.machines.place(agent, { config: fleet.config, env: launch.env }, here, line.turns.length);
   }
 
   /** A limit from the config is for the project. The default comes from the machine's memory, which all projects share. */

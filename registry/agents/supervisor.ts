@@ -45,7 +45,7 @@ export class Supervisor {
   get needed(): boolean {
     const isNeeded = ({ run, connection, turnsBlocked, queue }: Agent): unknown =>
       run || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch);
-    return this.#fleets.values().some(({ live }) => live.values().some(isNeeded));
+    return this.#machines.hasJobsToEnd || this.#fleets.values().some(({ live }) => live.values().some(isNeeded));
   }
 
   get notifying(): boolean {

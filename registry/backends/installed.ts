@@ -2,7 +2,6 @@ import { BUILT_IN, type BuiltIn, findProgram, INSTALL, namedProgram } from "../c
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Env, Home } from "../schemas/home.ts";
-import { isRemote } from "../schemas/machines.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { impliedBackend } from "./model-names.ts";
 import { estimatingCost } from "./prices.ts";
@@ -74,13 +73,6 @@ export function launchFor(name: string, setting: Setting): Launch {
   }
   const command = [path, ...args];
   return { command, env, home, key: Bun.SHA256.hash(JSON.stringify([command, env]), "hex") };
-}
-
-/** An agent on another machine needs no program here. */
-export function launchOf(spec: { backend: string; machine?: string }, setting: Setting): Launch {
-  const { env, home } = setting;
-  if (!isRemote(spec)) return launchFor(spec.backend, setting);
-  return { command: [], env, home, key: Bun.SHA256.hash(JSON.stringify(env), "hex") };
 }
 
 /** The backend for a spawn that names none: the one that the model implies, else the config's, else the first installed. */

@@ -70,6 +70,12 @@ export function backendLogins(env: Env): string[] {
   return existing(BACKEND_LOGINS, env);
 }
 
+/** Whether a path in a project is named as a credential in the home is, such as `deploy/.kube/config`. */
+export function isCredentialName(path: string): boolean {
+  // Whether a project's `.env` is secret depends on what it holds.
+  return CREDENTIALS.some((place) => /^~\/(?!\.env$)/.test(place) && `/${path}/`.includes(`${place.slice(1)}/`));
+}
+
 /** The real paths of those of the places that exist. */
 export function existing(places: string[], env: Env): string[] {
   const home = userHome(env);

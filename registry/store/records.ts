@@ -71,6 +71,8 @@ export interface Remote {
   files?: string;
   /** The last turn there whose files are here, and a digest of what it had changed by then. */
   fetched?: { turn: number; digest: string };
+  /** The files and folders that were not sent there, as secret or hidden. */
+  leftOut?: string[];
   /** `stop` was called while the machine was away. */
   removing?: boolean;
 }

@@ -49,7 +49,7 @@ export class Neighbour implements Disposable {
       AbortSignal.any([signal, AbortSignal.timeout(LONGEST_WAIT_MS)]),
     );
     this.#wait = undefined;
-    clock.count();
+    clock.resume();
     signal.throwIfAborted();
   }
 

@@ -7,13 +7,12 @@ import type { AgentRecord, Amendment, Notice, TurnRecord, TurnResult } from "../
 import type { Store } from "../store/store.ts";
 import { clip, oneLine } from "../text.ts";
 import type { Announcer } from "../waiting.ts";
-import { type OutOfQuota, runTurn } from "./course.ts";
+import type { OutOfQuota } from "./course.ts";
 import { plain } from "./prompts.ts";
 import type { Quotas } from "./quota.ts";
-import { RemoteTurn } from "./remote.ts";
-import type { RemoteServices } from "./remote-order.ts";
 import { mayResume, noteCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
+import { type RunnerServices, runnerOf } from "./runner.ts";
 import { type Ending, emptyResult, type Turn } from "./turn.ts";
 import { toUsage } from "./usage.ts";
 
@@ -47,7 +46,7 @@ export interface QueueOwner extends RunOwner {
   changed(): void;
 }
 
-export interface QueueServices extends RemoteServices {
+export interface QueueServices extends RunnerServices {
   /** The project. */
   readonly root: string;
   readonly store: Store;
@@ -102,7 +101,7 @@ export class Queue {
     const { owner } = this;
     const { turn } = run;
     try {
-      const ending = await (owner.record.remote ? new RemoteTurn(run, this.services).course() : runTurn(run));
+      const ending = await runnerOf(owner.record.spec).run(run, this.services);
       turn.record.result.fallback ??= owner.fallback;
       owner.fallback = undefined;
       this.run = undefined;
