@@ -1,76 +1,70 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
-import { runShell } from "../processes/shell.ts";
-import { newTag } from "../processes/tags.ts";
+import { trial } from "../checks/trial.ts";
+import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
 import { messageOf, problemOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
-import { enforcementFor } from "../sandbox/probe.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import type { Code } from "../schemas/problems.ts";
-import { secretsOf, unsealCommand } from "../secrets.ts";
-import { clip, duration } from "../text.ts";
+import { clip } from "../text.ts";
 import { fitting } from "../views/batch.ts";
-import type { Workspace } from "../worktrees/workspace.ts";
+import type { TrialFiles } from "../worktrees/scratch.ts";
 
-/** Other merges wait for a check, so it must end even where the agent has no `timeout_ms`. */
-const LONGEST_CHECK_MS = 3_600_000;
 const ERROR_LENGTH = 1500;
+/** With more files than this left behind in one folder, the folder is named. */
+const MOST_IN_FOLDER = 3;
 
-/** Runs `verify` as a turn would: in the agent's sandbox, and under its locks. */
-async function check(
-  { fleet, caller: { env }, cancelled }: Call,
+/** Runs `verify` on the files that a merge would leave, and refuses if it fails. Gives what the result should say. */
+async function checkMerge(
+  { fleet: { locks }, caller: { env }, cancelled: signal }: Call,
   agent: Agent,
-  workspace: Workspace,
-  command: string,
-): Promise<void> {
-  const { key, spec } = agent.record;
-  const secrets = secretsOf(spec.place.project.root);
-  const limit = spec.timeout_ms ?? LONGEST_CHECK_MS;
-  const ending = new AbortController();
-  const cut = (why: string): void => ending.abort(new Refusal("check_failed", `Nothing was merged: ${why}`));
-  using _ = setTimeout(cut, limit, `verify took over ${duration(limit)}.`);
-  const signal = AbortSignal.any([cancelled, ending.signal]);
-  const gate = agent.newGate(env, newTag(), "command");
-  try {
-    await gate.startTurn(fleet.store.frames.last(key).turn, { violation() {}, lock() {}, cut });
-    const verdict = await gate.admitCheck(command, signal);
-    if (!verdict.allowed)
-      throw new Refusal("check_failed", `Nothing was merged, because verify could not run: ${verdict.reason}`);
-    const running = runShell({ command, wrapper: verdict.wrapper, cwd: workspace.cwd, env, signal, secrets });
-    const { exit_code, output } = await running.finally(verdict.done);
-    if (exit_code === 0) return;
-    throw new Refusal(
-      "check_failed",
-      `Nothing was merged: with your newer files, \`${secrets.redact(command)}\` fails with exit code ${exit_code}. ` +
-        `The last output:\n${workspace.explained(output)}`,
-      secrets.redact(command),
-      "sync",
-    );
-  } finally {
-    await gate.endTurn().finally(() => gate.close());
+  { combined, own, branch, isNamed }: { combined: TrialFiles; own: TrialFiles; branch?: string; isNamed: boolean },
+): Promise<string> {
+  const check = { spec: agent.record.spec, workspace: agent.workspace(env), locks, env, signal };
+  const files = branch ? "on the branch's files" : "together with your newer files";
+  const { command, exit_code, output } = await trial(combined, check);
+  if (exit_code === 0) return `verify passed ${files}.`;
+  const failure = `${files}, \`${command}\` fails with exit code ${exit_code}`;
+  if ((await trial(own, check)).exit_code === 0) {
+    const lacking = branch ? " A branch has no uncommitted or ignored file: commit what the work needs." : "";
+    const cause = `Nothing was merged: ${failure}.${lacking} The last output:\n${output}`;
+    throw new Refusal("check_failed", cause, command, branch ? "repair" : "sync");
   }
+  const why =
+    `${failure}, but it also fails in a fresh copy of the agent's own files. If it needs a build or an ignored file, ` +
+    "have verify run the build, or name the file in worktree_copy.";
+  if (isNamed) return `Merged unchecked: ${why}`;
+  throw new Refusal("check_failed", `Left out: ${why} To merge it anyway, name it.`, command);
 }
 
-function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput): Promise<MergedAgent> {
-  const { fleet, caller } = call;
-  const agent = fleet.find(agent_id);
-  const { verify, rules, place } = agent.record.spec;
+function leftNote(paths: Path[]): string {
+  const counts = Map.groupBy(paths.flatMap(foldersAbove), (folder) => folder);
+  const names = paths.map((path) => {
+    const folder = foldersAbove(path).find((each) => (counts.get(each)?.length ?? 0) > MOST_IN_FOLDER);
+    return folder ? `${folder}/` : path;
+  });
+  return paths.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
+}
+
+function mergeOne(
+  call: Call,
+  agent_id: string,
+  { branch, message = `Work of ${agent_id}` }: MergeInput,
+  isNamed: boolean,
+): Promise<{ result: MergedAgent; left: Path[] }> {
+  const agent = call.fleet.find(agent_id);
   return whileResting(call, agent, "merge", async (workspace) => {
-    if (branch) {
-      const { files, commit } = await workspace.commit({ branch, message: message ?? `Work of ${agent_id}` });
-      if (files.length === 0) return filesView(call, agent_id, files, "There was nothing to commit.");
-      return { ...filesView(call, agent_id, files), commit };
-    }
     let note = "";
-    const run = async (): Promise<void> => {
-      await check(call, agent, workspace, unsealCommand(verify ?? "", caller.env));
-      note = "verify passed together with your newer files.";
+    const run = async (combined: TrialFiles, own: TrialFiles): Promise<void> => {
+      note = await checkMerge(call, agent, { combined, own, branch, isNamed });
     };
-    const isChecked = verify && place.worktree;
-    const files = await workspace.merge(
-      isChecked ? { run, breaksLinks: (await enforcementFor(rules, fleet.home, caller.env)).watcher } : undefined,
-    );
-    return filesView(call, agent_id, files, files.length === 0 ? "There was nothing to merge." : note);
+    const check = agent.record.spec.verify ? run : undefined;
+    const { files, left, commit } = await (branch
+      ? workspace.commit({ branch, message }, check)
+      : workspace.merge(check));
+    if (files.length === 0) note = `There was nothing to ${branch ? "commit" : "merge"}.`;
+    const result = filesView(call, agent_id, files, note, leftNote(left));
+    return { result: commit && files.length > 0 ? { ...result, commit } : result, left };
   });
 }
 
@@ -78,8 +72,10 @@ function mergeOne(call: Call, agent_id: string, { branch, message }: MergeInput)
 export async function merge(call: Call, input: MergeInput): Promise<Merged> {
   const { fleet } = call;
   const names = [...new Set([input.agent_id ?? input.agent_ids ?? []].flat())];
-  if (names.length === 1 && !fleet.batches.get(names[0])) return mergeOne(call, names[0] as string, input);
+  if (names.length === 1 && !fleet.batches.get(names[0]))
+    return (await mergeOne(call, names[0] as string, input, true)).result;
   const results: (MergedAgent & { error?: string; code?: Code })[] = [];
+  const allLeft = new Set<Path>();
   for (const { record } of fleet.expand(names, input.agent_id ? "agent_id" : "agent_ids")) {
     const { name: agent_id, outcome, state } = record;
     call.cancelled.throwIfAborted();
@@ -91,7 +87,9 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
           agent_id,
         );
       }
-      results.push(await mergeOne(call, agent_id, input));
+      const { result, left } = await mergeOne(call, agent_id, input, names.includes(agent_id));
+      results.push(result);
+      for (const path of left) allLeft.add(path);
     } catch (error) {
       results.push({ agent_id, files: [], error: clip(messageOf(error), ERROR_LENGTH), code: problemOf(error).code });
     }
@@ -101,5 +99,6 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
   const { shown, more } = fitting(call, detailed, (result) => result);
   if (shown.length === results.length) return { agents: shown };
   const rest = more ? ` Results left out: ${more}.` : "";
-  return { agents: shown, note: `Agents merged: ${done.length}. Agents not merged: ${refused.length}.${rest}` };
+  const counts = `Agents merged: ${done.length}. Agents not merged: ${refused.length}.${rest}`;
+  return { agents: shown, note: `${counts} ${leftNote([...allLeft])}`.trim() };
 }

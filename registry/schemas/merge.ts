@@ -19,7 +19,7 @@ const mergedAgent = z.object({
   note: z
     .string()
     .optional()
-    .describe("That there was nothing to do, that `verify` passed, or that the list was shortened"),
+    .describe("That there was nothing to do, how `verify` went, what was left behind, or that the list was shortened"),
 });
 
 export const merged = mergedAgent.partial().extend({

@@ -1,4 +1,4 @@
-import type { Edit, Version } from "../schemas/edits.ts";
+import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { Rows } from "./rows.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
@@ -54,8 +54,12 @@ export interface WorktreeRecord {
   pieces: Piece[];
   /** The id of the last entry of its journal that the edits take in. */
   lastEntry: number;
-  /** The dependencies whose files are hard links to the user's. */
-  linked: string[];
+  /** When its set-up ended. An ignored file that has changed since is the agent's. */
+  readyAt?: number;
+  /** Its copies of the user's dependencies, by path. One that names a `spare` is put away, and comes back from that. */
+  dependencies?: Record<string, { copiedAt: number; spare?: string }>;
+  /** The dependencies that release 0.2.0 made of hard links to the user's, until they have been made copies. */
+  linked?: string[];
   /** The HEAD of its git folder has yet to follow the base and the other agents' edits. */
   staleHead: boolean;
   /** The branch that holds the work of a removed agent. */
@@ -74,8 +78,8 @@ export class WorktreeRows extends Rows {
   }
 
   /**
-   * Ends a removed worktree's time. Gives the keys whose records went, which none does while a worktree has yet to
-   * learn whom it comes after.
+   * Marks a removed worktree's record as expired, deletes the expired records and gives their keys. None is deleted
+   * while a new worktree waits for its first turn, since it may come after one of them and need its edits.
    */
   expire(key: string): string[] {
     this.run("UPDATE worktrees SET stage = 'expired' WHERE key = ?", key);
@@ -88,6 +92,12 @@ export class WorktreeRows extends Rows {
       this.database.run("DELETE FROM merged WHERE NOT EXISTS (SELECT 1 FROM worktrees WHERE instr(record, piece))");
     }
     return gone;
+  }
+
+  /** Whether a worktree has put dependencies away, and needs this spare copy to get them back. */
+  needsSpare(name: string): boolean {
+    const sql = "SELECT 1 FROM worktrees WHERE stage = 'ready' AND instr(record, ?) LIMIT 1";
+    return this.column(sql, name).length > 0;
   }
 
   /** Has the holder `to` pin all that `from` does. */
@@ -115,6 +125,13 @@ export class WorktreeRows extends Rows {
   markCommitted(agent: string, pieces: Iterable<string>, commit: string, branch: string): void {
     const sql = "INSERT OR IGNORE INTO committed SELECT value, ?, ?, ? FROM json_each(?)";
     this.run(sql, commit, branch, agent, JSON.stringify([...pieces]));
+  }
+
+  /** The entries of an agent's journal that `undo` has taken back, oldest first. A branch may still hold them. */
+  undoneEntries(agent: string): JournalEntry[] {
+    const sql =
+      "SELECT id, turn, path, before, after, author FROM edits WHERE agent = ? AND undo IS NOT NULL ORDER BY id";
+    return this.rows(sql, agent);
   }
 
   /** The commits that were made of any of these pieces. A branch may have lost them since. */

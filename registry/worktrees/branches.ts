@@ -1,10 +1,10 @@
 import type { Tree } from "../changes/tree.ts";
-import { ABSENT, joined, pathsOf } from "../changes/versions.ts";
+import { ABSENT, joined, pathsOf, reversed } from "../changes/versions.ts";
 import { inWords, onDisk, type Path, sortedNames, toText } from "../git/byte-paths.ts";
 import type { Git } from "../git/git.ts";
 import { commitOf, isAncestor } from "../git/repository.ts";
 import { Refusal } from "../refusal.ts";
-import type { Version } from "../schemas/edits.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
 import { applyEdits } from "./apply.ts";
@@ -18,19 +18,43 @@ export interface CommitRequest {
   message: string;
 }
 
-export interface Committed {
+/** An edit that is not wanted, since it is undone or git ignores its file, is kept off the branch or taken off it. */
+export interface BranchEdit extends WorkEdit {
+  isWanted: boolean;
+}
+
+interface Committed {
   files: string[];
   /** The branch's tip. Empty if there was nothing to commit and the branch does not exist. */
   commit: string;
 }
 
-/** The pieces that a commit holds, because `commitWork` put them into it or into one before it. */
-async function piecesIn({ git, store }: Tree, pieces: Set<string>, tip: string): Promise<Set<string>> {
-  const held = new Set<string>();
-  for (const [id, rows] of Map.groupBy(store.worktrees.commitsOf(pieces), ({ id }) => id)) {
-    if (await isAncestor(git, id, tip)) for (const { piece } of rows) held.add(piece);
+/** For each of these names, how many commits `commitWork` has made with it, up to `tip`. Those with none are left out. */
+async function timesIn({ git, store }: Tree, names: Iterable<string>, tip: string): Promise<Map<string, number>> {
+  const times = new Map<string, number>();
+  for (const [id, rows] of Map.groupBy(store.worktrees.commitsOf(names), ({ id }) => id)) {
+    if (await isAncestor(git, id, tip)) for (const { piece } of rows) times.set(piece, (times.get(piece) ?? 0) + 1);
   }
-  return held;
+  return times;
+}
+
+/**
+ * The edits that bring a branch up to date, and the names to store with their commit. A branch has an edit once it has
+ * the edit's pieces, unless a commit made an exception of it. A second exception cancels the first.
+ */
+async function editsFor(checkout: Tree, work: BranchEdit[], tip: string): Promise<{ edits: Edit[]; names: string[] }> {
+  const exception = ({ pieces, path }: WorkEdit): string => `${pieces} ${path}`;
+  const times = await timesIn(checkout, [...piecesOf(work), ...work.map(exception)], tip);
+  const has = (edit: WorkEdit, added?: Set<string>): boolean =>
+    edit.pieces.every((piece) => times.has(piece) || added?.has(piece)) !==
+    ((times.get(exception(edit)) ?? 0) % 2 === 1);
+  const [leaving, arriving] = [
+    work.filter((edit) => !edit.isWanted && has(edit)),
+    work.filter((edit) => edit.isWanted && !has(edit)),
+  ];
+  const added = piecesOf(arriving);
+  const exceptions = work.filter((edit) => has(edit, added) !== edit.isWanted).map(exception);
+  return { edits: [...leaving.reverse().map(reversed), ...arriving], names: [...added, ...exceptions] };
 }
 
 async function requireFreeBranch(git: Git, branch: string): Promise<void> {
@@ -69,21 +93,24 @@ async function usersIdentity(git: Git, caller: Env): Promise<Env> {
   return identity;
 }
 
-/** Commits an agent's edits alone, on the branch's tip or else the user's HEAD. Call it inside `kept.use()`. */
+/**
+ * Commits an agent's edits alone, on the branch's tip or else the user's HEAD. `accept` is shown the commit before the
+ * branch moves, and rejects to refuse it.
+ */
 export async function commitWork(
   checkout: Tree,
   env: Env,
   key: string,
-  work: WorkEdit[],
+  work: BranchEdit[],
   { branch, message }: CommitRequest,
+  accept?: (commit: string) => Promise<void>,
 ): Promise<Committed> {
   const { git, store } = checkout;
   const ref = `refs/heads/${branch}`;
   await requireFreeBranch(git, branch);
   const [tip, head, identity] = await Promise.all([commitOf(git, ref), commitOf(git, "HEAD"), usersIdentity(git, env)]);
   const parent = tip || head;
-  const held = await piecesIn(checkout, piecesOf(work), parent);
-  const fresh = work.filter(({ pieces }) => pieces.some((piece) => !held.has(piece)));
+  const { edits: fresh, names } = await editsFor(checkout, work, parent);
   const edits = fresh.map(({ path, before, after }) => ({ path, before: asInGit(before), after: asInGit(after) }));
   const chains = Map.groupBy(joined(edits), ({ path }) => path);
   const [changed, conflicts, inSubmodules] = [[] as Path[], [] as Path[], [] as [Git, string][]];
@@ -107,9 +134,10 @@ export async function commitWork(
     );
   }
   if (changed.length === 0 || commit === parent) return { files: [], commit: tip };
+  if (accept) await accept(commit).then(() => requireFreeBranch(git, branch));
   for (const [inner, made] of inSubmodules) await nameInSubmodule(inner, branch, made);
   // It counts only once a branch holds the commit, so a crash just after this does no harm.
-  store.atomically(() => store.worktrees.markCommitted(key, piecesOf(fresh), commit, branch));
+  store.atomically(() => store.worktrees.markCommitted(key, names, commit, branch));
   await git(["update-ref", ref, commit, tip]);
   return { files: sortedNames(changed), commit };
 }
@@ -122,11 +150,13 @@ async function nameInSubmodule(git: Git, branch: string, commit: string): Promis
   await git(["update-ref", `refs/heads/${name}`, commit]);
 }
 
-/** The branch of the user's naming that holds all of these edits, if there is one. */
-async function branchWith(checkout: Tree, edits: WorkEdit[]): Promise<string | undefined> {
-  const pieces = piecesOf(edits);
+/** The branch of the user's naming that holds a worktree's unmerged work, but for ignored files, if there is one. */
+export async function branchWithWork(checkout: Tree, record: WorktreeRecord): Promise<string | undefined> {
+  const own = ownUnmerged(checkout.store, record);
+  if (joined(own).length === 0) return undefined;
+  const pieces = piecesOf(own);
   for (const branch of new Set(checkout.store.worktrees.commitsOf(pieces).map(({ branch }) => branch))) {
-    if ((await piecesIn(checkout, pieces, `refs/heads/${branch}`)).size === pieces.size) return branch;
+    if ((await timesIn(checkout, pieces, `refs/heads/${branch}`)).size === pieces.size) return branch;
   }
   return undefined;
 }
@@ -139,8 +169,8 @@ export async function keptBranch({ git }: Tree, agent: string, key: string): Pro
 }
 
 /**
- * Gives a branch that holds the unmerged work of an agent that is being removed, and makes one if need be. It cannot
- * conflict, since it has all that the work rests on. Call it inside `kept.use()`.
+ * Makes a branch of the unmerged work of an agent that is being removed, if it has any. It cannot conflict, since it
+ * has all that the work rests on.
  */
 export async function keepOnBranch(
   { checkout, env, root, agent }: { checkout: Tree; env: Env; root: string; agent: string },
@@ -149,8 +179,6 @@ export async function keepOnBranch(
 ): Promise<string | undefined> {
   const own = ownUnmerged(checkout.store, record);
   if (joined(own).length === 0) return undefined;
-  const named = await branchWith(checkout, own);
-  if (named) return named;
 
   const inSubmodules: [Git, string][] = [];
   const how = {

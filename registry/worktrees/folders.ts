@@ -15,6 +15,13 @@ export async function runFileTool(...argv: string[]): Promise<string> {
   return output;
 }
 
+/** Copies as `cp` does, with modes and times. It clones where the disk can, and never makes a hard link to a source. */
+export async function copyInto(sources: string[], to: string): Promise<void> {
+  if (process.platform !== "darwin") await runFileTool("cp", "-a", "--reflink=auto", ...sources, to);
+  // There, a clone fails across volumes.
+  else await runFileTool("cp", "-Rpc", ...sources, to).catch(() => runFileTool("cp", "-Rpf", ...sources, to));
+}
+
 export async function removeFolder(folder: string): Promise<void> {
   const remove = (): Promise<void> => rm(folder, { recursive: true, force: true, maxRetries: 3 });
   await remove().catch(async () => {

@@ -12,13 +12,13 @@ import { entriesOf, SUBMODULE } from "../git/repository.ts";
 import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
-import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
+import type { WorkEdit } from "../store/worktrees.ts";
 import { succeeds } from "../waiting.ts";
 import { applyEdit } from "./apply.ts";
 import { DELEG8, makeCommit, type NewCommit } from "./commits.ts";
 import { removeFolder } from "./folders.ts";
 import { type Listing, statsIn, versionIn } from "./listing.ts";
-import { outcomeOf, ownUnmerged } from "./work.ts";
+import { outcomeOf, ownUnmerged, type Work } from "./work.ts";
 
 // Each worktree has a repository of its own, which borrows the user's objects and settings. The agent may use it freely,
 // since the record of its work does not depend on it.
@@ -99,11 +99,7 @@ export async function resetIfDamaged(checkout: Tree, root: string, env: Env): Pr
 }
 
 /** The files that other agents' work and merged work have changed, as they would be without the agent's own edits. */
-export async function othersWork(
-  checkout: Tree,
-  record: WorktreeRecord,
-  listing: Listing,
-): Promise<Map<Path, Version>> {
+export async function othersWork(checkout: Tree, record: Work, listing: Listing): Promise<Map<Path, Version>> {
   const own = new Set(ownUnmerged(checkout.store, record));
   const files = new Map<Path, Version>();
   const isOthers = (edit: WorkEdit): boolean => edit.pieces.length > 0 && !own.has(edit) && !edit.tried;
@@ -117,7 +113,7 @@ export async function othersWork(
 /** Commits all that an agent's own work rests on: the user's uncommitted files, and then the `others`' work. */
 export async function commitBase(
   how: Pick<NewCommit, "checkout" | "env" | "root" | "fileAt" | "inSubmodule">,
-  { base }: WorktreeRecord,
+  { base }: Work,
   listing: Listing,
   others: Map<Path, Version>,
 ): Promise<{ users: string; all: string }> {
@@ -132,13 +128,7 @@ export async function commitBase(
 }
 
 /** Moves a worktree's HEAD and index, so that `git status` there shows only the agent's own unmerged work. */
-export async function moveHead(
-  checkout: Tree,
-  root: string,
-  env: Env,
-  record: WorktreeRecord,
-  listing: Listing,
-): Promise<void> {
+export async function moveHead(checkout: Tree, root: string, env: Env, record: Work, listing: Listing): Promise<void> {
   const folder = gitFolderOf(root);
   // The `.git` file may have been replaced, by an agent with full access or by the user.
   await writeGitFile(root);

@@ -2,17 +2,19 @@ import { existsSync, lstatSync } from "node:fs";
 import { chmod, cp, mkdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
-import type { Tree } from "../changes/tree.ts";
+import { type Tree, walk } from "../changes/tree.ts";
 import { joined, pathsOf } from "../changes/versions.ts";
-import { folderOf, onDisk, toText } from "../git/byte-paths.ts";
-import { gitIn } from "../git/git.ts";
+import { folderOf, foldersAbove, onDisk, type Path, toPath, toText } from "../git/byte-paths.ts";
+import { gitIn, records } from "../git/git.ts";
 import { gitFolders } from "../git/project.ts";
 import { lackingIn } from "../git/repository.ts";
 import { asideFolder, type Env, type Home } from "../schemas/home.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
 import { succeeds } from "../waiting.ts";
 import { keptBranch } from "./branches.ts";
+import { copyInto } from "./folders.ts";
 import { gitFolderOf } from "./git-folder.ts";
+import { unmerged } from "./work.ts";
 
 // What an agent made in a worktree that is no part of its work, and that would go with the worktree.
 
@@ -71,15 +73,47 @@ export function ignoredFolder(home: Home, key: string): string {
   return join(asideFolder(home, key), "ignored");
 }
 
-/** Moves out the ignored files that the agent wrote, but for build output and dependencies. It may be repeated. */
-export async function keepIgnoredFiles(journal: Journal, { key, edits }: WorktreeRecord): Promise<void> {
+/**
+ * A worktree's ignored files, but for those in folders that only a tool would name so: those that were `written` since
+ * its set-up, and those that it was `given`. Their times tell, since the journal leaves out what commands build.
+ */
+export async function ignoredFiles(
+  journal: Journal,
+  { readyAt = 0, dependencies = {} }: WorktreeRecord,
+): Promise<{ written: Path[]; given: Path[] }> {
   const { tree } = journal;
-  const [folder, work] = [ignoredFolder(tree.home, key), new Set(pathsOf(edits))];
-  for (const path of pathsOf(joined(await journal.entries()))) {
-    if (work.has(path) || tree.look(path)?.isDirectory() !== false || (await tree.kindOf(path)) === "source") continue;
+  const recorded = new Set(pathsOf(joined(await journal.entries())));
+  const copiedAt = new Map(Object.entries(dependencies).map(([path, { copiedAt }]) => [toPath(path), copiedAt]));
+  const tracked = new Set(records(await tree.git(["ls-files", "-z"])));
+  const found = { written: [] as Path[], given: [] as Path[] };
+  tree.ignores.forget();
+  await walk(tree.root, "", async (path, stats) => {
+    const kind = tracked.has(path) ? "source" : await tree.kindOf(path, stats.isDirectory());
+    if (kind === "generated") return false;
+    if (kind === "source" || !(stats.isFile() || stats.isSymbolicLink())) return true;
+    const givenAt = Math.max(readyAt, ...[path, ...foldersAbove(path)].map((each) => copiedAt.get(each) ?? 0));
+    found[recorded.has(path) || stats.ctimeMs >= givenAt ? "written" : "given"].push(path);
+    return true;
+  });
+  return found;
+}
+
+/** The ignored files that the agent wrote and a merge does not deliver. One `toBranch` delivers none. */
+export async function leftBehind(journal: Journal, record: WorktreeRecord, toBranch: boolean): Promise<Path[]> {
+  const delivered = new Set(pathsOf(record.edits));
+  if (toBranch) for (const { path } of unmerged(journal.tree.store, record.edits)) delivered.delete(path);
+  return (await ignoredFiles(journal, record)).written.filter((path) => !delivered.has(path));
+}
+
+/** Sets aside what is left behind. It may be repeated, since a file that is part of the work is copied and stays. */
+export async function keepIgnoredFiles(journal: Journal, record: WorktreeRecord, toBranch: boolean): Promise<void> {
+  const { tree } = journal;
+  const [folder, work] = [ignoredFolder(tree.home, record.key), new Set(pathsOf(record.edits))];
+  for (const path of await leftBehind(journal, record, toBranch)) {
     await mkdir(onDisk(folder, folderOf(path)), { recursive: true });
     // Nothing can be moved out of a folder that the agent has made read-only.
     await succeeds(chmod(tree.file(folderOf(path)), 0o755));
-    await rename(tree.file(path), onDisk(folder, path));
+    if (work.has(path)) await copyInto([join(tree.root, toText(path))], join(folder, toText(path)));
+    else await rename(tree.file(path), onDisk(folder, path));
   }
 }

@@ -1,5 +1,6 @@
 import { chmodSync, type Stats } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { basename } from "node:path";
 import type { Kept } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import { type Tree, walk } from "../changes/tree.ts";
@@ -8,6 +9,7 @@ import { folderOf, type Path } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
+import { NEVER_WORK } from "./dependencies.ts";
 
 /** A file of a worktree's base. While it has its stamp, in the checkout or in the worktree, it need not be read again. */
 export interface BaseFile {
@@ -20,6 +22,10 @@ export type Listing = Map<Path, BaseFile>;
 
 export function versionIn(listing: Listing, path: Path): Version {
   return listing.get(path)?.version ?? ABSENT;
+}
+
+export function versionsIn(listing: Listing): Map<Path, Version> {
+  return new Map(listing.entries().map(([path, { version }]) => [path, version]));
 }
 
 /** Gives the name to pin it by. It is too large for the store, and too large to stay in memory. */
@@ -67,7 +73,7 @@ export async function eachSourceFile<Known>(
   await walk(tree.root, "", (path, stats) => {
     const entry = known.get(path);
     if (stats.isDirectory() ? knownFolders.has(path) : entry) return enter(path, stats, entry);
-    if (/(^|\/)\.git$/i.test(path)) return false;
+    if (/(^|\/)\.git$/i.test(path) || NEVER_WORK.includes(basename(path))) return false;
     return tree.kindOf(path, stats.isDirectory()).then((kind) => kind === "source" && enter(path, stats));
   });
 }

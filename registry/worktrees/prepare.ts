@@ -5,6 +5,7 @@ import { hasMarkers } from "./conflicts.ts";
 import { BEFORE } from "./git-folder.ts";
 import { readListing } from "./listing.ts";
 import { renewDependencies, type SetUp, setUp } from "./setup.ts";
+import { bringBack } from "./spares.ts";
 import { sync } from "./sync.ts";
 import type { Worktree } from "./worktree.ts";
 
@@ -39,11 +40,12 @@ export async function prepare(
   const syncs = steps.sync || (after.length > 0 && (isFirst || steps.readOnly));
   const others = syncs ? await Promise.all(after.map(handOver)) : [];
   return worktree.exclusively(async () => {
+    await bringBack(worktree);
     const newer = syncs ? await sync(worktree, after, others, !!steps.sync) : [];
     const record = await worktree.record();
     if (record.staleHead)
       await worktree.followBase({ record, listing: await readListing(worktree.checkout.kept, record.base.listing) });
-    if (record.stage === "ready") await renewDependencies(worktree, newer, !!steps.breaksLinks);
+    if (record.stage === "ready") await renewDependencies(worktree, newer);
     else await setUp(worktree, steps, signal);
     const notes = [
       !isFirst &&

@@ -2,16 +2,19 @@ import { constants } from "node:fs";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
-import { foldersAbove, toText } from "../git/byte-paths.ts";
+import { foldersAbove, type Path, toText } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
+import { isWithin } from "../paths.ts";
 import { runShell } from "../processes/shell.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsOf } from "../secrets.ts";
-import { breakAllLinks, findDependencies, shareDependencies } from "./dependencies.ts";
+import { breakAllLinks, findDependencies } from "./dependencies.ts";
+import { ignoredFiles } from "./leftovers.ts";
 import { readListing } from "./listing.ts";
 import { redirectedVariables } from "./redirect.ts";
+import { copyFor } from "./spares.ts";
 import { openWork, saveRecord } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
@@ -23,45 +26,51 @@ export interface SetUp {
   /** Gitignore patterns of ignored files to copy. */
   copy: string[];
   setup?: string;
-  /** The gate calls `breakLink` before each change to a file in this turn, so dependencies can be hard links. */
-  breaksLinks?: boolean;
 }
 
-async function share(worktree: Worktree, mayLink: boolean): Promise<void> {
-  const { checkout, store } = worktree;
-  const [record, paths] = await Promise.all([worktree.record(), findDependencies(checkout.root, worktree.env)]);
-  if (paths.length === 0) return;
-  const others = record.linked.filter((path) => !paths.includes(path));
-  // A crash must not leave links that the record knows nothing of.
-  if (mayLink) saveRecord(store, { ...record, linked: [...others, ...paths] });
-  saveRecord(store, { ...record, linked: [...others, ...(await shareDependencies(paths, worktree.roots, mayLink))] });
-}
-
-/**
- * Takes the user's dependencies again if newer code has changed what is to be installed, unless an agent here has too.
- * Leaves no hard link unless `breaksLinks`.
- */
-export async function renewDependencies(worktree: Worktree, newer: Edit[], breaksLinks: boolean): Promise<void> {
+/** Whether the user's dependencies fit newer code better than a worktree's own, which is so unless it changed them too. */
+export function needsUsersDependencies(newer: Edit[], own: Edit[]): boolean {
   const hasManifest = (edits: Edit[]): boolean => edits.some(({ path }) => MANIFEST.test(path));
-  if (hasManifest(newer) && !hasManifest((await worktree.record()).edits)) await share(worktree, breaksLinks);
+  return hasManifest(newer) && !hasManifest(own);
+}
+
+/** Copies the user's dependencies to a worktree, but for the folders that hold one of the `written` files. */
+async function takeDependencies(worktree: Worktree, written: string[]): Promise<void> {
+  const tree = worktree.checkout.root;
+  const found = await findDependencies(tree, worktree.env);
+  const paths = found.filter((path) => !written.some((file) => isWithin(file, path)));
+  await copyFor(
+    worktree,
+    paths.map((path) => ({ path, tree })),
+  );
+}
+
+/** Takes the user's dependencies again if newer code has changed what is to be installed. */
+export async function renewDependencies(worktree: Worktree, newer: Edit[]): Promise<void> {
   const record = await worktree.record();
-  if (breaksLinks || record.linked.length === 0) return;
-  await breakAllLinks(record.linked, worktree.root);
-  saveRecord(worktree.store, { ...record, linked: [] });
+  if (!needsUsersDependencies(newer, record.edits)) return;
+  // A name such as `vendor` or `deps` does not prove that all in the folder can be installed again.
+  const { written } = await ignoredFiles(worktree.journal(), record);
+  await takeDependencies(worktree, written.map(toText));
+}
+
+/** Copies those of these files that the other tree lacks. */
+export async function copyMissing(from: Tree, to: Tree, paths: Path[]): Promise<void> {
+  for (const path of paths) {
+    // A symlink on the way would lead the copy out of the tree.
+    const isBlocked = foldersAbove(path).some((folder) => to.look(folder)?.isDirectory() === false);
+    if (isBlocked || to.look(path) || !from.look(path.replace(/\/$/, ""))) continue;
+    const options = { recursive: true, verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE };
+    await cp(join(from.root, toText(path)), join(to.root, toText(path)), options);
+  }
 }
 
 /** Copies the user's files that match these gitignore patterns and that the worktree lacks. */
-async function copyIgnored(checkout: Tree, worktree: Tree, patterns: string[]): Promise<void> {
+export async function copyIgnored(checkout: Tree, worktree: Tree, patterns: string[]): Promise<void> {
   if (patterns.length === 0) return;
   const matching = patterns.map((pattern) => `--exclude=${pattern.replace(/^\.\//, "/")}`);
-  for (const name of records(await checkout.git(["ls-files", "-z", "--others", "--ignored", ...matching]))) {
-    // A symlink on the way would lead the copy out of the worktree.
-    if (worktree.look(name) || foldersAbove(name).some((folder) => worktree.look(folder)?.isDirectory() === false))
-      continue;
-    const path = toText(name);
-    const options = { recursive: true, verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE };
-    await cp(join(checkout.root, path), join(worktree.root, path), options);
-  }
+  const paths = records(await checkout.git(["ls-files", "-z", "--others", "--ignored", ...matching]));
+  await copyMissing(checkout, worktree, paths);
 }
 
 async function runSetup(command: string, { root, checkout }: Worktree, env: Env, signal: AbortSignal): Promise<void> {
@@ -77,19 +86,18 @@ async function runSetup(command: string, { root, checkout }: Worktree, env: Env,
 }
 
 /** Gives a worktree what git ignores and the agent needs. None of it is the agent's work. */
-export async function setUp(
-  worktree: Worktree,
-  { copy, setup, breaksLinks }: SetUp,
-  signal: AbortSignal,
-): Promise<void> {
+export async function setUp(worktree: Worktree, { copy, setup }: SetUp, signal: AbortSignal): Promise<void> {
   const { checkout, key, root, env } = worktree;
-  // Nothing breaks links for the set-up command, which runs outside the sandbox.
-  await share(worktree, !!breaksLinks && !setup);
+  await takeDependencies(worktree, []);
   await copyIgnored(checkout, worktree.tree, copy);
-  if (setup) await runSetup(setup, worktree, { ...env, ...redirectedVariables(env, worktree.roots) }, signal);
+  if (setup) {
+    await runSetup(setup, worktree, { ...env, ...redirectedVariables(env, worktree.roots) }, signal);
+    // pnpm, Bun and uv install by hard links to a store, which the user's checkout links to as well.
+    await breakAllLinks(await findDependencies(root, env), root);
+  }
   const record = await worktree.record();
   const listing = setup || copy.length > 0 ? await readListing(checkout.kept, record.base.listing) : undefined;
   const made = listing ? await openWork(worktree.journal(), record, listing, "stays") : [];
   const edits = [...record.edits, ...made.map((edit) => ({ ...edit, author: key, pieces: [] }))];
-  saveRecord(worktree.store, { ...record, edits, stage: "ready" });
+  saveRecord(worktree.store, { ...record, edits, stage: "ready", readyAt: Date.now() + 1 });
 }

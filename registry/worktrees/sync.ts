@@ -11,19 +11,6 @@ export function usersPresentFiles({ checkout }: Worktree, { listing }: Closed): 
   return betweenMerges(checkout, () => takeFiles(checkout, { earlier: listing }));
 }
 
-/** Makes edits to a worktree's files and stores its record, all or nothing. */
-export async function moveFiles(
-  worktree: Worktree,
-  edits: Edit[],
-  record: WorktreeRecord,
-  pins?: string[],
-): Promise<void> {
-  const refusal = (files: string): string =>
-    `Nothing was changed, because these files in ${worktree.root} are in the way of newer code: ${files}. Move them away.`;
-  const plan = await planEdits(worktree.tree, edits, worktree.folder, refusal);
-  await rewrite([plan], worktree.key, () => saveRecord(worktree.store, record, pins));
-}
-
 /** Whether to take the user's present files as the base. */
 async function needsUsersFiles(
   worktree: Worktree,
@@ -57,6 +44,11 @@ export async function sync(
   const incoming = others.flatMap((other) => other?.edits ?? []);
   const rebased = await rebase(worktree.checkout, record, listing, taken ?? { base: record.base, listing }, incoming);
   const stage = record.stage === "created" ? "inherited" : record.stage;
-  await moveFiles(worktree, rebased.edits, { ...rebased.record, after, stage }, taken?.pins);
+  const refusal = (files: string): string =>
+    `Nothing was changed, because these files in ${worktree.root} are in the way of newer code: ${files}. Move them away.`;
+  const plan = await planEdits(worktree.tree, rebased.edits, worktree.folder, refusal);
+  await rewrite([plan], worktree.key, () =>
+    saveRecord(worktree.store, { ...rebased.record, after, stage }, taken?.pins),
+  );
   return rebased.edits;
 }

@@ -1,4 +1,5 @@
 import { chmodSync, type Stats } from "node:fs";
+import { basename } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import type { Fate } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
@@ -8,11 +9,14 @@ import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Store } from "../store/store.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
+import { NEVER_WORK } from "./dependencies.ts";
 import { type BaseFile, eachSourceFile, hasStamp, type Listing, versionIn } from "./listing.ts";
 
 // A worktree's files are its base, then the edits in its record, then the open work: whatever else differs on the disk.
 // The base is the user's files as the worktree took them. To close the open work is to add it to the record as a piece,
 // the unit in which work is merged, so that what several worktrees hold reaches the user's files once.
+
+export type Work = Pick<WorktreeRecord, "key" | "base" | "edits">;
 
 export function piecesOf(edits: WorkEdit[]): Set<string> {
   return new Set(edits.flatMap(({ pieces }) => pieces));
@@ -24,7 +28,7 @@ export function unmerged(store: Store, edits: WorkEdit[], last?: number): WorkEd
   return edits.filter(({ pieces }) => pieces.some((piece) => !merged.has(piece)));
 }
 
-export function ownUnmerged(store: Store, { key, edits }: WorktreeRecord): WorkEdit[] {
+export function ownUnmerged(store: Store, { key, edits }: Work): WorkEdit[] {
   return unmerged(store, edits).filter(({ author }) => author === key);
 }
 
@@ -44,7 +48,7 @@ async function read(tree: Tree, path: Path, stats: Stats, fate: Fate | undefined
 /** Finds the open work, whoever did it, and keeps its content as far as there is room. Call it inside `kept.use()`. */
 export async function openWork(
   journal: Journal,
-  { edits }: WorktreeRecord,
+  { edits, base: { uncommitted } }: WorktreeRecord,
   base: Listing,
   fate: Fate,
 ): Promise<Edit[]> {
@@ -59,6 +63,8 @@ export async function openWork(
 
   const compare = async (path: Path, stats: Stats | undefined): Promise<void> => {
     seen.add(path);
+    // Release 0.2.0 took a link to dependencies into the base, and then changed where it leads.
+    if (NEVER_WORK.includes(basename(path)) && uncommitted.includes(path)) return;
     const before = recorded.get(path) ?? versionIn(base, path);
     let after = stats ? await read(tree, path, stats, undefined) : ABSENT;
     if (stats && after !== before && hasContent(after) && !tree.kept.has(after)) {

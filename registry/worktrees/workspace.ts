@@ -4,21 +4,22 @@ import { journalPatch } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
 import { joined, pathsOf } from "../changes/versions.ts";
-import { inWords, toPath, toText } from "../git/byte-paths.ts";
+import { toPath } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
 import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Place } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
-import type { WorkEdit } from "../store/worktrees.ts";
 import { orUndo } from "../waiting.ts";
 import { filesIn } from "./apply.ts";
-import { type CommitRequest, type Committed, commitWork } from "./branches.ts";
+import type { CommitRequest } from "./branches.ts";
 import { upgradeAgent } from "./format-1/upgrade.ts";
-import { type CheckMerge, merge, mergeToBranch } from "./merge.ts";
+import { type CheckMerge, commitFromCheckout, type Delivered, merge, mergeToBranch, workInCheckout } from "./merge.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
+import { fillScratch, newScratchKey, removeScratch, type TrialFiles } from "./scratch.ts";
+import { putAway, removeUnneededSpares } from "./spares.ts";
 import { planInWorktree, redoInWorktree, undoInWorktree } from "./unmerge.ts";
 import { editPins, ownUnmerged, piecesOf, unmerged } from "./work.ts";
 import { type Remains, Worktree } from "./worktree.ts";
@@ -144,13 +145,13 @@ export class Workspace {
   /** The files of the work that `merge` would move now. */
   async planMerge(): Promise<string[]> {
     const worktree = await this.#open();
-    if (!worktree) return namesOf(joined(await workInCheckout(this.journal)));
+    if (!worktree) return namesOf(joined((await workInCheckout(this.journal)).work.filter(({ isWanted }) => isWanted)));
     const { record } = await worktree.exclusively(() => worktree.close("stays"));
     return namesOf(joined(unmerged(worktree.store, record.edits)));
   }
 
-  /** Brings a worktree's work into the user's files, uncommitted, all or nothing. Gives the files. */
-  async merge(check?: CheckMerge): Promise<string[]> {
+  /** Brings a worktree's work into the user's files, uncommitted, all or nothing. */
+  async merge(check?: CheckMerge): Promise<Delivered> {
     this.#requireGit("Merging");
     const worktree = await this.#open();
     if (worktree) return merge(worktree, check);
@@ -162,49 +163,42 @@ export class Workspace {
   }
 
   /** Commits the agent's work alone to a branch, and leaves the user's files as they are. */
-  async commit(request: CommitRequest): Promise<Committed> {
+  async commit(request: CommitRequest, check?: CheckMerge): Promise<Delivered> {
     this.#requireGit("A branch");
     const worktree = await this.#open();
-    if (worktree) return mergeToBranch(worktree, request);
-    using _ = this.tree.kept.use();
-    return await commitWork(
-      this.tree,
-      this.#options.env,
-      this.#options.key,
-      await workInCheckout(this.journal),
-      request,
+    const { project, env } = this.#options;
+    // Of two commits at once, the second must go on top of the first.
+    return serially(`commit to ${request.branch} in ${project.root}`, () =>
+      worktree ? mergeToBranch(worktree, request, check) : commitFromCheckout(this.journal, env, request, check),
     );
+  }
+
+  /** A new scratch worktree with these files, which goes when it is disposed of. `copy` is as for a worktree. */
+  async scratch(files: TrialFiles, copy: string[]): Promise<Workspace & AsyncDisposable> {
+    this.#requireGit("A trial");
+    const scratch = new Workspace({ ...this.#options, key: newScratchKey(), worktree: true });
+    const worktree = scratch.worktree as Worktree;
+    const remove = (): Promise<void> => removeScratch(this.#options.home, worktree.store, worktree.key);
+    await orUndo(
+      worktree.exclusively(() => fillScratch(worktree, files, copy, this.worktree)),
+      remove,
+    );
+    return Object.assign(scratch, { [Symbol.asyncDispose]: remove });
+  }
+
+  /** Frees the space of a worktree's unchanged dependencies, until its next turn. */
+  async putAwayDependencies(): Promise<void> {
+    const { worktree } = this;
+    await worktree?.exclusively(() => putAway(worktree));
   }
 
   /** Removes a worktree. Gives where its unmerged work is kept, also when repeated. The journal stays. */
   async dispose(): Promise<Remains> {
     await upgradeAgent(this.#options, "removal");
-    return this.worktree?.remove(this.#options.agent) ?? {};
+    const remains = await this.worktree?.remove(this.#options.agent);
+    if (remains) await removeUnneededSpares(this.#options.home, this.#options.store);
+    return remains ?? {};
   }
-}
-
-/** The edits that an agent without a worktree made to files that git does not ignore. Each is a piece of its own. */
-async function workInCheckout(journal: Journal): Promise<WorkEdit[]> {
-  const { tree, agent } = journal;
-  const work: WorkEdit[] = [];
-  const doubtful: string[] = [];
-  for (const entry of await journal.entries()) {
-    const [edit] = filesIn([entry]);
-    if (!edit || (await tree.kindOf(edit.path)) !== "source") continue;
-    if (entry.author === "unattributed") doubtful.push(edit.path);
-    work.push({ ...edit, author: agent, pieces: [`${entry.id} ${entry.after}`] });
-  }
-  if (doubtful.length > 0) {
-    throw new Refusal(
-      "unattributed",
-      `Nothing was committed, because someone else may have written these too: ${inWords(doubtful)}. Commit by hand.`,
-      doubtful.map(toText),
-    );
-  }
-  // A huge file is not kept while it is on the disk.
-  for (const { path, after } of joined(work))
-    if (after && !tree.kept.has(after)) await tree.kept.capture(tree.file(path), "changes");
-  return work;
 }
 
 /** Starts no process and writes nothing, so a workspace can be opened again at any time. */

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
+import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import type { Fate } from "../changes/kept.ts";
 import { patchOf } from "../changes/patch.ts";
@@ -12,8 +13,10 @@ import type { Env } from "../schemas/home.ts";
 import type { StoppedAgent } from "../schemas/results.ts";
 import type { Store } from "../store/store.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
-import { keepOnBranch } from "./branches.ts";
+import { succeeds } from "../waiting.ts";
+import { branchWithWork, keepOnBranch } from "./branches.ts";
 import { betweenMerges, takeFiles } from "./checkout.ts";
+import { breakAllLinks } from "./dependencies.ts";
 import { fill } from "./fill.ts";
 import { removeFolder } from "./folders.ts";
 import { baseRef, gitFolderOf, linkGitFolder, moveHead, resetIfDamaged, writeGitFile } from "./git-folder.ts";
@@ -78,11 +81,20 @@ export class Worktree {
         this.root,
       );
     if (record.isEmpty) return fill(this, record).then(() => this.record());
+    if (record.linked?.length) return this.#unlink(record, record.linked).then(() => this.record());
     if (record.project === this.checkout.root) return record;
     await linkGitFolder(this.checkout, this.root);
     const moved = { ...record, project: this.checkout.root };
     this.store.atomically(() => this.store.worktrees.save(moved));
     return moved;
+  }
+
+  /** Makes copies of the hard links by which release 0.2.0 shared the user's dependencies. */
+  async #unlink(record: WorktreeRecord, linked: string[]): Promise<void> {
+    // The user's npm may have rewritten this list through its link. Without it, npm looks at what is installed.
+    for (const path of linked) await succeeds(rm(join(this.root, path, ".package-lock.json")));
+    await breakAllLinks(linked, this.root);
+    saveRecord(this.store, { ...record, linked: undefined });
   }
 
   /** With the fate `stays`, huge files are named and not kept. Until the worktree is ready, nothing in it is work. */
@@ -113,7 +125,7 @@ export class Worktree {
       await linkGitFolder(checkout, root);
       const { base, listing, pins } = await betweenMerges(checkout, () => takeFiles(checkout, { into: root }));
       await mkdir(onDisk(root, this.folder), { recursive: true });
-      const empty = { after: [], edits: [], absorbed: [], pieces: [], lastEntry: 0, linked: [] };
+      const empty = { after: [], edits: [], absorbed: [], pieces: [], lastEntry: 0 };
       const record: WorktreeRecord = { key, stage: "created", project: checkout.root, base, ...empty, staleHead: true };
       saveRecord(this.store, record, pins);
       await this.followBase({ record, listing });
@@ -157,9 +169,10 @@ export class Worktree {
       if (record?.stage === "ready" && existsSync(root)) {
         const closed = await this.close();
         const from = { checkout, env, root, agent };
-        const keptOn = await keepOnBranch(from, closed.record, closed.listing);
+        const named = await branchWithWork(checkout, closed.record);
+        const keptOn = named ?? (await keepOnBranch(from, closed.record, closed.listing));
         record = { ...closed.record, keptOn, sideBranches: await keepSideCommits(from, key) };
-        await keepIgnoredFiles(this.journal(), record);
+        await keepIgnoredFiles(this.journal(), record, named !== undefined);
       }
       if (record) saveRecord(store, { ...record, stage: "removing" });
       await Promise.all([root, gitFolderOf(root)].map(removeFolder));

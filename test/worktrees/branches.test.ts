@@ -29,6 +29,55 @@ describe.each([true, false])("with worktree: %p", (worktree) => {
     expect(await agent.commit("fix/login")).toEqual(["a", "gone", "run"]);
   });
 
+  test("what is undone leaves the branch at the next commit, and comes back after a redo", async () => {
+    using world = site({ files: { a: lines() } });
+    const agent = await open(world);
+    await agent.turn({ a: lines([1, "one"]), wrong: "1" });
+    await agent.commit("fix");
+    await agent.undo({ files: ["wrong"] });
+    await agent.turn({ right: "2" });
+    const names = () => world.git("ls-tree", "--name-only", "fix");
+    expect([await agent.commit("fix"), names(), await agent.commit("fix")]).toEqual([
+      ["right", "wrong"],
+      "a\nright",
+      [],
+    ]);
+    await agent.undo({ redo: true });
+    expect([await agent.commit("fix"), names()]).toEqual([["wrong"], "a\nright\nwrong"]);
+    await agent.undo({ turn: 1 });
+    expect([await agent.commit("fix"), world.git("diff", "--name-only", "main", "fix")]).toEqual([
+      ["a", "wrong"],
+      "right",
+    ]);
+  });
+
+  test("an ignored file is named and left out, and follows once git no longer ignores it", async () => {
+    using world = site({ files: { ".gitignore": "types\n" } });
+    const agent = await open(world);
+    await agent.turn({ "src/types/a": "1", b: "2" });
+    expect(await agent.open().commit({ branch: "fix", message: "Work" })).toMatchObject({
+      files: ["b"],
+      left: ["src/types/a"],
+    });
+    await agent.turn({ ".gitignore": "/types\n" });
+    expect(await agent.commit("fix")).toEqual([".gitignore", "src/types/a"]);
+  });
+
+  test("a check sees exactly the branch's files, through the user's filters, and its refusal leaves no branch", async () => {
+    using world = site({ files: { a: "committed\n", ".gitignore": "*.log\n" } });
+    world.shell(`git lfs install; git lfs track '*.bin'; echo large > x.bin; git init -q sub; echo inner > sub/f
+      git -C sub add f; git -C sub commit -qm f; git add -A; git commit -qm More; echo user | tee a draft sub/f > user.log`);
+    const agent = await open(world);
+    await agent.turn({ b: "agent\n", "agent.log": "" });
+    const state = world.gitState();
+    const check = (root) =>
+      Promise.reject(new Error(world.shell("ls; cat a b x.bin sub/f; git status -s; git log -1 --format=%s", root)));
+    await expect(agent.commit("fix", "Work", check)).rejects.toThrow(
+      /^a\nb\nsub\nx.bin\ncommitted\nagent\nlarge\ninner\nWork$/,
+    );
+    expect([world.gitState(), world.leftovers().filter((name) => name.includes("trial"))]).toEqual([state, []]);
+  });
+
   test("work that depends on the user's uncommitted edits is refused by name", async () => {
     using world = site({ files: { a: lines() } });
     world.write({ a: lines([1, "user"]), draft: "user\n" });
@@ -37,6 +86,15 @@ describe.each([true, false])("with worktree: %p", (worktree) => {
     await expect(agent.commit("fix")).rejects.toThrow("in: a, draft.");
     expect(world.git("branch", "--list", "fix")).toBe("");
   });
+});
+
+test("with no watcher, what changed in the checkout while a command ran is named and not committed", async () => {
+  using world = site();
+  const agent = world.agent({ alone: false });
+  await agent.turn({ certain: "1" }, "echo 1 > saved");
+  await expect(agent.commit("fix")).rejects.toThrow("may not be the agent's: saved.");
+  await agent.undo({ files: ["saved"] });
+  expect(await agent.commit("fix")).toEqual(["certain"]);
 });
 
 test("a branch that is checked out, a bad name and a missing identity are refused", async () => {
@@ -182,17 +240,25 @@ describe("removal", () => {
     expect(await agent.open().dispose()).toEqual({});
   });
 
-  test("keeps the ignored files that commands wrote, and no build output", async () => {
-    using world = site({ files: { ".gitignore": "data/\ndist/\n.env*\n" } });
-    world.write({ ".env": "A=1\n", ".env.test": "B=1\n" });
+  test("keeps the ignored files that commands wrote, but for those in a tool's own folder", async () => {
+    using world = site({ files: { ".gitignore": "data/\n.next/\n.env*\nvendor/\n" } });
+    world.write({ ".env": "A=1\n", ".env.test": "B=1\n", "vendor/lib": "3\n" });
     const agent = await world.inWorktree({ copy: [".env*"] });
-    const { journal } = agent.open();
-    await journal.startTurn(1);
-    const ends = await Promise.all(["data/runs.csv", ".env"].map((path) => journal.begin(path, { fate: "changes" })));
-    agent.shell("mkdir data dist; echo 1 > data/runs.csv; echo 2 > dist/app.js; echo C=1 >> .env; chmod a-w data");
-    for (const end of ends) await end();
+    await agent.turn(
+      "mkdir data .next; echo 1 > data/runs.csv; echo 2 > .next/app.js; echo C=1 >> .env; chmod a-w data",
+    );
+    expect(await agent.open().merge()).toEqual({ files: [], left: [".env", "data/runs.csv"] });
     const { branch, ignored_files } = await agent.open().dispose();
     expect(branch).toBeUndefined();
     expect(world.shell("grep -r '' . | sort", ignored_files)).toBe("./.env:A=1\n./.env:C=1\n./data/runs.csv:1");
+  });
+
+  test("keeps an ignored file that the user's branch did not take", async () => {
+    using world = site({ files: { ".gitignore": "*.local.md\n" } });
+    const agent = await world.inWorktree();
+    await agent.turn({ "plan.local.md": "plan", a: "1" });
+    await agent.commit("fix");
+    const { branch, ignored_files } = await agent.open().dispose();
+    expect([branch, world.shell("grep -r '' .", ignored_files)]).toEqual(["fix", "./plan.local.md:plan"]);
   });
 });

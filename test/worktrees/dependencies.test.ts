@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { breakLink } from "../../registry/worktrees/dependencies.ts";
 import { contents, site } from "./site.ts";
 
 /** npm workspaces with an installed tool, and a library of the project's own that is linked in two ways. */
@@ -39,24 +39,108 @@ test("a worktree has the installed packages at once, and linked ones lead to its
   expect(await agent.merge()).toEqual(["packages/lib/index.js"]);
 });
 
-test("nothing reaches the user's packages through a hard link: not the set-up, nor a turn in which nobody breaks them", async () => {
-  using world = javascript();
-  const before = world.contents();
-  await world.inWorktree({ breaksLinks: true, setup: "echo >> node_modules/tool/tool.js" });
-  const agent = await world.inWorktree({ breaksLinks: true });
-  await breakLink(join(agent.root, "node_modules/tool/tool.js"));
-  agent.shell("echo >> node_modules/tool/tool.js; npm test --silent");
-  await agent.prepare({ breaksLinks: false });
-  agent.shell("find node_modules packages -type f -exec truncate -s 1 {} +");
-  expect(world.contents()).toEqual(before);
+/** `lib` 1.0.0 is installed, and `install(2)` is the command that gets the next version. */
+function twoVersions() {
+  const world = site({ files: { ".gitignore": "node_modules/\n", "package.json": "{}" } });
+  const install = (version) => `npm install --silent --offline --no-audit ${world.root}/lib-${version}.0.0.tgz`;
+  for (const version of [1, 2]) {
+    const manifest = JSON.stringify({ name: "lib", version: `${version}.0.0` });
+    world.write({ "../lib/package.json": manifest, "../lib/index.js": `console.log(${version});\n` });
+    world.shell(`tar -czf lib-${version}.0.0.tgz lib`, world.root);
+  }
+  world.shell(install(1));
+  return Object.assign(world, { install });
+}
+const VERSION = "node node_modules/lib/index.js";
+const LINKED = "find node_modules -type f -links +1";
+
+test("what npm installs in the checkout does not reach a worktree, where the same install then works", async () => {
+  using world = twoVersions();
+  const agent = await world.inWorktree();
+  expect(agent.shell(LINKED)).toBe("");
+  world.shell(world.install(2));
+  expect(agent.shell(`${VERSION}; ${world.install(2)}; ${VERSION}`)).toBe("1\n2");
 });
 
-test("a sync brings the packages that the user has since installed", async () => {
-  using world = javascript();
-  const agent = await world.inWorktree({ breaksLinks: true });
-  world.write({ "node_modules/added/index.js": "added", "package-lock.json": "{}" });
-  await agent.prepare({ sync: true, breaksLinks: true });
-  expect(contents(agent.root)["node_modules/added/index.js"]).toBe("100644 added");
+test("a worktree that release 0.2.0 made with hard links gets copies, also after the user's install", async () => {
+  using world = twoVersions();
+  const agent = await world.inWorktree();
+  agent.shell(`rm -r node_modules; cp -al ${world.project}/node_modules .`);
+  const { readyAt, dependencies, ...record } = world.store.worktrees.get(agent.settings.key);
+  world.store.worktrees.save({ ...record, linked: ["node_modules"] });
+  world.shell(world.install(2));
+  await agent.prepare();
+  expect([agent.shell(LINKED), world.shell(LINKED)]).toEqual(["", ""]);
+  expect(agent.shell(`${world.install(2)}; ${VERSION}`)).toBe("2");
+});
+
+test("what a set-up installs by hard links to a store becomes the worktree's own", async () => {
+  using world = twoVersions();
+  const agent = await world.inWorktree({ setup: `rm -r node_modules; cp -al ${world.project}/node_modules .` });
+  expect(agent.shell(`${LINKED}; ${VERSION}`)).toBe("1");
+});
+
+test("unchanged dependencies are put away, and come back as they were, whatever the user has installed since", async () => {
+  using world = twoVersions();
+  const changes = [
+    "true",
+    "mkdir node_modules/.cache; touch node_modules/.cache/x",
+    "echo >> node_modules/lib/index.js",
+    "rm node_modules/lib/package.json",
+  ];
+  const agents = [];
+  for (const change of changes) {
+    const agent = await world.inWorktree();
+    await agent.turn(`${change}; touch work`);
+    await agent.open().putAwayDependencies();
+    agents.push(agent);
+  }
+  expect(agents.map(({ root }) => existsSync(join(root, "node_modules")))).toEqual([false, false, true, true]);
+  expect(world.leftovers().filter((name) => name.startsWith("spare"))).toHaveLength(1);
+  world.shell(`git add -A; git commit -qm Lib; ${world.install(2)}`);
+  const seen = [];
+  await agents[1].commit("fix", "Work", (root) => seen.push(world.shell(VERSION, root)));
+  await agents[1].dispose();
+  await agents[0].prepare();
+  expect([...seen, agents[0].shell(`${LINKED}; ${VERSION}`)]).toEqual(["1", "1"]);
+  for (const agent of agents) await agent.dispose();
+  expect(world.leftovers()).toEqual([]);
+});
+
+test.each(["../shared/node_modules", "$PWD/../shared/node_modules"])(
+  "a node_modules that is a link to %s is copied, and is no work",
+  async (target) => {
+    using world = twoVersions();
+    world.shell(
+      `mkdir ../shared; mv node_modules ../shared; ln -s ${target} node_modules; ln -s lib node_modules/alias`,
+    );
+    const before = [world.contents(), contents(join(world.root, "shared"))];
+    const agent = await world.inWorktree();
+    await agent.turn(
+      `echo 'console.log(3)' > node_modules/alias/index.js; mkdir sub; ln -s ../node_modules sub/node_modules`,
+    );
+    expect([agent.shell(VERSION), await agent.diff(), await agent.merge()]).toEqual(["3", "", []]);
+    expect([world.contents(), contents(join(world.root, "shared"))]).toEqual(before);
+  },
+);
+
+test("a link that is only named like dependencies is not followed", async () => {
+  using world = site({ files: { "../private/key": "secret" } });
+  world.shell("ln -s ../private node_modules");
+  const agent = await world.inWorktree();
+  expect([contents(agent.root).node_modules, await agent.merge()]).toEqual([`-> ${world.root}/private`, []]);
+});
+
+test("a sync and a checked merge bring the packages that the user has since installed, but leave what the agent wrote", async () => {
+  using world = site({ files: { ".gitignore": "node_modules/\nvendor/\n" } });
+  world.write({ "node_modules/old": "", "vendor/old": "" });
+  const agent = await world.inWorktree();
+  await agent.turn("echo mine > vendor/notes; touch work");
+  world.write({ "node_modules/added": "added", "package-lock.json": "{}" });
+  const seen = [];
+  await agent.merge((root) => seen.push(world.shell("cat node_modules/added", root)));
+  await agent.sync();
+  expect([...seen, agent.read("node_modules/added"), agent.read("vendor/notes")]).toEqual(["added", "added", "mine\n"]);
 });
 
 /** What setuptools writes for an editable install of a flat layout, in short. */

@@ -39,7 +39,7 @@ export function site(options = {}) {
     execFileSync("bash", ["-ec", script], { cwd, env, encoding: "utf8", stdio: "pipe" }).trimEnd();
   let agents = 0;
 
-  function agent({ name = "agent", worktree = false, folder = "", env = world.env } = {}) {
+  function agent({ name = "agent", worktree = false, folder = "", env = world.env, alone = true } = {}) {
     const project = findProject(world.project);
     const settings = {
       key: `k${++agents}`,
@@ -53,6 +53,10 @@ export function site(options = {}) {
     const open = () => openWorkspace({ ...settings, store });
     const { root } = open();
     let turns = 0;
+    const inScratch = (check) => async (files) => {
+      await using trial = await open().scratch(files, []);
+      await check(trial.root);
+    };
     const self = {
       root,
       open,
@@ -67,7 +71,7 @@ export function site(options = {}) {
         for (const act of acts) {
           const ends = [];
           if (typeof act === "string") {
-            ends.push(await Comparison.of(tree).begin({ journal, alone: true, reach: async () => "allowed" }));
+            ends.push(await Comparison.of(tree).begin({ journal, alone, reach: async () => "allowed" }));
             self.shell(act);
           } else {
             for (const path in act) ends.push(await journal.begin(toPath(path), { fate: "changes", tool: true }));
@@ -80,8 +84,10 @@ export function site(options = {}) {
       read: (path) => readFileSync(join(root, path), "utf8"),
       diff: () => open().diff(),
       undo: async (request) => (await open().undo(request)).files,
-      merge: (run) => open().merge(run && { run }),
-      commit: async (branch, message = "Work") => (await open().commit({ branch, message })).files,
+      /** `check` gets the top of a scratch worktree with the files that the merge would leave. */
+      merge: async (check) => (await open().merge(check && inScratch(check))).files,
+      commit: async (branch, message = "Work", check = undefined) =>
+        (await open().commit({ branch, message }, check && inScratch(check))).files,
       dispose: async () => (await open().dispose()).branch,
     };
     return self;
@@ -93,10 +99,10 @@ export function site(options = {}) {
     shell,
     agent,
     contents: () => contents(world.project),
-    async inWorktree({ after, copy, setup, breaksLinks, readOnly, ...rest } = {}) {
+    async inWorktree({ after, copy, setup, readOnly, ...rest } = {}) {
       const made = agent({ ...rest, worktree: true });
       await made.open().create();
-      made.note = await made.prepare({ after, copy: copy ?? [], setup, breaksLinks, readOnly });
+      made.note = await made.prepare({ after, copy: copy ?? [], setup, readOnly });
       return made;
     },
     /** Runs `code` with a fault at its first step, then at its second, and so on until it gets through without one. */

@@ -96,9 +96,9 @@ test("a merge is checked on the combined files if the user's have moved on, and 
   using world = site({ files: { a: lines(), api: "old" } });
   const agent = await world.inWorktree();
   const seen = [];
-  const check = async () => {
-    seen.push(agent.read("a"));
-    agent.shell("grep -q old api");
+  const check = (root) => {
+    seen.push(`${world.shell("cat a", root)}\n`);
+    world.shell("sed -i s/line/formatted/ a; touch output; grep -q old api", root);
   };
   await agent.turn({ first: "1" });
   expect([await agent.merge(check), seen]).toEqual([["first"], []]);
@@ -120,7 +120,7 @@ test("of two merges at once, the second is checked with the first's work", async
   const agents = [await world.inWorktree(), await world.inWorktree()];
   for (const [index, agent] of agents.entries()) await agent.turn({ [`migration-${index}`]: "" });
   const results = await Promise.allSettled(
-    agents.map((agent) => agent.merge(async () => agent.shell("test $(ls m* | wc -l) = 1"))),
+    agents.map((agent) => agent.merge((root) => world.shell("test $(ls m* | wc -l) = 1", root))),
   );
   expect(results.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected"]);
 });

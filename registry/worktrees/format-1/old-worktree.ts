@@ -81,7 +81,6 @@ export async function recordOf(
     absorbed: [],
     pieces: own.map(({ id, edits }) => ({ id, turn, paths: edits.map(({ path }) => path) })),
     lastEntry: 0,
-    linked: [],
     staleHead: true,
   };
   return { record, pins: old.stage === "removed" ? [] : [...pins, name] };

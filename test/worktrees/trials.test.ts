@@ -1,0 +1,95 @@
+import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { shell, write } from "../support/model/server.ts";
+import { eventually } from "../support/scratch.ts";
+import { startWorld } from "../support/world.ts";
+import { contents } from "./site.ts";
+
+// Checked merges as a user reaches them, with a real backend and the real sandbox.
+
+describe.each([true, false])("with watcher: %p", (watcher) => {
+  let world;
+  const spawn = (agent_id, options, ...steps) =>
+    world.call("spawn", { agent_id, initial_prompt: world.model.script(...steps), worktree: true, ...options });
+  const scratchFolders = () => readdirSync(world.home.worktrees).filter((name) => name.startsWith("trial"));
+
+  beforeAll(async () => {
+    const files = { ".gitignore": "node_modules/\ndist/\ntypes/\n.env\n", api: "old\n" };
+    world = await startWorld({ files, config: { watcher, worktree_copy: [".env"] } });
+    world.write({ "node_modules/tool": "installed\n", ".env": "A=1\n" });
+  });
+  afterAll(() => world[Symbol.asyncDispose]());
+
+  test("what a check writes in a merge reaches neither the worktree nor the user's files", async () => {
+    const verify = "cat .env node_modules/tool && sed -i s/UGLY/pretty/ *.txt && echo $PORT >> ports";
+    const { cwd } = await spawn("formatter", { verify }, write("agent.txt", "UGLY\n"));
+    world.write({ "user.txt": "UGLY\n" });
+    const before = contents(cwd);
+    expect(await world.call("merge", { agent_id: "formatter" })).toMatchObject({
+      files: ["agent.txt", "ports"],
+      note: "verify passed together with your newer files.",
+    });
+    expect([contents(cwd), world.read("user.txt"), scratchFolders()]).toEqual([before, "UGLY\n", []]);
+    expect(world.read("ports")).toMatch(/^\d+\n$/);
+  });
+
+  test("a trial has a port of its own, and the agent's rules", async () => {
+    const verify = `test ! -e moved || { echo port $PORT; touch ${world.project}/reached; exit 3; }`;
+    await spawn("ruled", { verify }, shell("echo $PORT > port"));
+    const { cwd } = await world.call("status", { agent_id: "ruled" });
+    world.write({ moved: "" });
+    const [, port] = /exit code 3.*port (\d+)/s.exec(await world.refusal("merge", { agent_id: "ruled" }));
+    expect(contents(cwd).port).not.toContain(port);
+    expect(world.exists("reached")).toBe(false);
+  });
+
+  test.each([true, false])(
+    "work that calls uncommitted code is kept off a branch, with worktree: %p",
+    async (worktree) => {
+      const name = `caller-${worktree}`;
+      world.write({ [`${name}-helper.sh`]: "true\n" });
+      await spawn(name, { worktree, verify: `sh ${name}.sh` }, write(`${name}.sh`, `. ./${name}-helper.sh\n`));
+      const input = { agent_id: name, branch: name };
+      expect(await world.refusal("merge", input)).toMatch(/on the branch's files.*helper\.sh/s);
+      expect(world.git("branch", "--list", name)).toBe("");
+      world.git("add", `${name}-helper.sh`);
+      world.git("commit", "-qm", "Helper");
+      expect(await world.call("merge", input)).toMatchObject({
+        files: [`${name}.sh`],
+        note: expect.stringContaining("passed"),
+      });
+    },
+  );
+
+  test("work that needs an ignored file is kept off a branch, and a merge names that file", async () => {
+    await spawn("typed", { verify: "cat types/a" }, write("typed", "1\n"), shell("mkdir types; echo 1 > types/a"));
+    expect(await world.refusal("merge", { agent_id: "typed", branch: "typed" })).toContain("types/a");
+    expect((await world.call("merge", { agent_id: "typed" })).note).toBe("Left behind, as git ignores them: types/a.");
+  });
+
+  test("a trial has no stale build, and says so if the check needs one", async () => {
+    await spawn("builder", { verify: "cat dist/app" }, write("built", "1\n"), shell("mkdir dist; echo 1 > dist/app"));
+    world.write({ api: "new\n" });
+    expect(await world.call("merge", { agent_id: "builder" })).toMatchObject({
+      files: ["built"],
+      note: expect.stringMatching(/^Merged unchecked.*have verify run the build/),
+    });
+  });
+
+  test("a crash in a trial leaves no scratch worktree, and no change", async () => {
+    await spawn("cut", { verify: "test ! -e hang || { touch started; sleep 600; }" }, write("cut", "1\n"));
+    world.write({ hang: "" });
+    const cancel = new AbortController();
+    const merging = world.call("merge", { agent_id: "cut" }, { signal: cancel.signal }).catch(() => {});
+    const started = () => scratchFolders().find((name) => existsSync(join(world.home.worktrees, name, "started")));
+    const cut = await eventually(started);
+    process.kill(await world.daemonPid(), "SIGKILL");
+    cancel.abort();
+    await merging;
+    await world.call("list");
+    expect(scratchFolders()).not.toContain(cut);
+    await eventually(() => scratchFolders().length === 0);
+    expect(world.exists("cut")).toBe(false);
+  });
+});
