@@ -26,6 +26,8 @@ interface GitOptions {
   answers?: number[];
   /** A new file that takes the output, which may then be of any size. */
   into?: string;
+  /** Ends git. */
+  signal?: AbortSignal;
 }
 
 /** Input and output are bytes, one to a character, because file names and contents need not be UTF-8. */
@@ -33,7 +35,7 @@ export type Git = (args: string[], options?: GitOptions) => Promise<string>;
 
 /** Runs git in `cwd`, with none of the repository's hooks. `variables` choose the repository, tree and index. */
 export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
-  return async (args, { input, env, answers = [], into } = {}) => {
+  return async (args, { input, env, answers = [], into, signal } = {}) => {
     const inherited = Object.entries(caller).filter(([name]) => !name.startsWith("GIT_") || HARMLESS.test(name));
     let child: Bun.Subprocess<Buffer | "ignore", Bun.BunFile | "pipe", "pipe">;
     try {
@@ -49,6 +51,7 @@ export function gitIn(cwd: string, caller: Env, variables: Env = {}): Git {
         },
         stdio: [input ? Buffer.from(input, "latin1") : "ignore", into ? Bun.file(into) : "pipe", "pipe"],
         maxBuffer: LONGEST_OUTPUT,
+        signal,
       });
     } catch (error) {
       throw new Refusal("git_failed", `Could not run git in ${cwd}: ${messageOf(error)}. Check that both exist.`, cwd);
