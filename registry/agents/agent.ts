@@ -76,7 +76,7 @@ export class Agent implements QueueOwner {
   #blockers = 0;
   #lastBlocker: Promise<unknown> = Promise.resolve();
   #workspace?: { env: Env; cwd: string; workspace: Workspace };
-  readonly #idle = new Alarm(() => this.disconnect());
+  readonly #idle = new Alarm(() => this.#release());
 
   constructor(
     fleet: AgentServices,
@@ -206,6 +206,13 @@ export class Agent implements QueueOwner {
     const error = "The project's folder was renamed.";
     this.run?.stop({ outcome: "interrupted", error, deliberate: true });
     this.disconnect();
+  }
+
+  /** Lets go of what an idle agent holds. A batch would otherwise keep a copy of the dependencies for every item. */
+  #release(): void {
+    this.disconnect();
+    const workspace = this.record.spec.batch ? this.#workspace?.workspace : undefined;
+    if (workspace) this.blockTurnsDuring(() => workspace.putAwayDependencies()).catch((error) => log(messageOf(error)));
   }
 
   processLost(why: string): void {

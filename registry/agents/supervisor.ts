@@ -1,12 +1,15 @@
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { loadConfig } from "../config/load.ts";
+import { log } from "../log.ts";
 import { Machines } from "../machines/machines.ts";
+import { messageOf } from "../refusal.ts";
 import type { Caller } from "../schemas/caller.ts";
 import { type Env, type Home, storeFile } from "../schemas/home.ts";
 import { Store } from "../store/store.ts";
 import { Quotas } from "../turns/quota.ts";
 import { Announcer } from "../waiting.ts";
 import { upgradeFormat1 } from "../worktrees/format-1/upgrade.ts";
+import { removeAllScratch } from "../worktrees/scratch.ts";
 import type { Agent } from "./agent.ts";
 import { keepMs } from "./expiry.ts";
 import { Fleet } from "./fleet.ts";
@@ -79,6 +82,7 @@ export class Supervisor {
   async recover(): Promise<void> {
     const { home, store } = this;
     await rollBackRewrites(store);
+    await removeAllScratch(home, store).catch((error) => log(`removing scratch worktrees: ${messageOf(error)}`));
     await upgradeFormat1({ home, store, env: process.env as Env });
     for (const root of store.agents.projects()) followRename(store, root);
     const open = Map.groupBy(this.store.turns.open(), ({ agent }) => agent);

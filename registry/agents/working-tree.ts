@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Launch } from "../backends/contract.ts";
 import { Refusal } from "../refusal.ts";
-import { enforcementFor } from "../sandbox/probe.ts";
 import { unsealCommand } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import type { RunOwner } from "../turns/run.ts";
@@ -11,7 +10,7 @@ import type { Workspace } from "../worktrees/workspace.ts";
 export async function prepareFiles(
   agent: RunOwner,
   workspace: Workspace,
-  { home, env }: Launch,
+  { env }: Launch,
   { copy, setup, sync }: Pick<Spec, "copy" | "setup"> & { sync?: boolean },
   signal: AbortSignal,
 ): Promise<void> {
@@ -19,8 +18,7 @@ export async function prepareFiles(
   const { place, rules } = record.spec;
   const after = agent.predecessors().flatMap(({ key, project }) => (project === place.project.root ? key : []));
   const readOnly = rules.sandbox === "read-only";
-  const breaksLinks = place.worktree && (await enforcementFor(rules, home, env)).watcher;
-  const steps = { after, sync, readOnly, copy, breaksLinks, setup: setup && unsealCommand(setup, env) };
+  const steps = { after, sync, readOnly, copy, setup: setup && unsealCommand(setup, env) };
   const note = await workspace.prepare(steps, signal);
   if (note) agent.update({ note: [record.note, note].filter(Boolean).join("\n") });
   const { cwd } = workspace;

@@ -124,7 +124,7 @@ export class FileAccess {
       .some((named) => isWithin(named, path) || (isWithin(path, named) && !isWithin(home, named)));
   }
 
-  /** A worktree's dependencies are hard links to the user's, so a file is made its own before it changes. */
+  /** pnpm, Bun and uv install by hard links to a store, so a worktree's file is made its own before it changes. */
   async detach(file: string): Promise<void> {
     const { root, projectRoot } = this.workplace;
     if (root !== projectRoot && isWithin(file, root)) await breakLink(file);

@@ -40,7 +40,7 @@ export async function gatedAgent(place, options = {}) {
   const store = storeOf(place);
   const workspace = openWorkspace({ key, agent, project, cwd: join(projectRoot, folder), worktree, home, store, env });
   await workspace.create();
-  await workspace.prepare({ after: [], copy: [], breaksLinks: rules.watcher !== false }, new AbortController().signal);
+  await workspace.prepare({ after: [], copy: [] }, new AbortController().signal);
   const { cwd, root, journal } = workspace;
   const tag = newTag();
   const workplace = { cwd, root, projectRoot, home, env, rules: { ...defaultRules, ...rules } };
