@@ -11,17 +11,24 @@ import type { Env, Home } from "../schemas/home.ts";
 /**
  * - `source`: tracked, or not ignored.
  * - `loose`: an ignored file among the source, such as `.env`, or a part of a nested repository's `.git`.
- * - `data`: in an ignored folder.
- * - `generated`: build output, dependencies or a cache. It can be made again, so it is neither recorded nor kept.
+ * - `data`: in an ignored folder, or an ignored file of the sort that compilers write.
+ * - `generated`: in a folder that is certainly a tool's own. It can be made again, so it is neither recorded nor kept.
  */
 export type Kind = "source" | "loose" | "data" | "generated";
+
+/** `output` is the data that looks like a build's. That decides what is listed, and never what is kept. */
+type DetailedKind = Kind | "output";
 
 /** Where `undo` and `merge` keep files on their way in and out. */
 export const STAGING = ".deleg8-staging";
 
 const ALWAYS_GENERATED = /^(node_modules|__pycache__|\.venv|\.(pytest|mypy|ruff)_cache)$/;
+/** Only a tool would name a folder so. */
 const GENERATED_IF_IGNORED =
-  /^(target|dist|_?build|out|obj|bin|coverage|htmlcov|venv|deps|bundle|Pods|DerivedData|dist-newstyle|zig-out|bazel-.+|cmake-build-.+|.+\.egg-info|\.([\w-]*cache|build|next|nuxt|output|svelte-kit|astro|angular|turbo|vite|yarn|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
+  /^(htmlcov|Pods|DerivedData|dist-newstyle|zig-out|.+\.egg-info|\.((parcel|zig|sass)-cache|next|nuxt|svelte-kit|astro|angular|turbo|vite|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
+/** Builds write to folders with these names, and so do people. */
+const OUTPUT_IF_IGNORED =
+  /^(target|dist|_?build|out|obj|bin|coverage|venv|deps|bundle|bazel-.+|cmake-build-.+|\.([\w-]*cache|build|output|yarn))$/;
 /** Files by which tools say that a folder is theirs. */
 const MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "autoload.php"];
 /** Files that compilers and linters write beside the source. */
@@ -43,13 +50,15 @@ export class Ignores {
   #generalFile = "";
   #tracked?: { size: number | undefined; listing: Promise<string> };
   readonly #rules = new Map<string, Ignore | undefined>();
-  readonly #folders = new Map<string, Kind>();
+  readonly #folders = new Map<string, DetailedKind>();
   readonly #holdsTracked = new Map<string, boolean>();
 
   constructor(
     private readonly root: string,
     home: Home,
     private readonly env: Env,
+    /** Whether a marker has appeared since agents came, so that its folder may hold anyone's files. */
+    private readonly isNewMarker: (marker: string) => boolean,
   ) {
     this.#home = relative(root, home.root);
     this.forget();
@@ -69,6 +78,16 @@ export class Ignores {
 
   /** A folder is of a kind only if all in it is: one that holds a tracked file is source. */
   async kindOf(path: string, isFolder = false): Promise<Kind> {
+    const kind = await this.#detailedKind(path, isFolder);
+    return kind === "output" ? "data" : kind;
+  }
+
+  /** Whether a path is data of the sort that builds write: in an ignored `dist`, say, or an ignored `main.o`. */
+  async isOutput(path: string, isFolder = false): Promise<boolean> {
+    return (await this.#detailedKind(path, isFolder)) === "output";
+  }
+
+  async #detailedKind(path: string, isFolder: boolean): Promise<DetailedKind> {
     this.#general ??= this.#findGeneralFile();
     this.#generalFile = await this.#general;
     const kind = isFolder ? this.#folderKind(path) : this.#fileKind(path);
@@ -107,16 +126,16 @@ export class Ignores {
     );
   }
 
-  #fileKind(path: string): Kind {
+  #fileKind(path: string): DetailedKind {
     const around = this.#folderKind(folderOf(path));
     if (path === ".git") return "generated";
     if (around === "source" && path.endsWith("/.git")) return "loose";
     if (around === "generated" || (around === "source" && !this.#ruling(path))) return around;
-    if (BY_PRODUCT.test(path)) return "generated";
+    if (BY_PRODUCT.test(path)) return "output";
     return around === "source" ? "loose" : around;
   }
 
-  #folderKind(folder: string): Kind {
+  #folderKind(folder: string): DetailedKind {
     if (folder === "") return "source";
     return this.#folders.getOrInsertComputed(folder, () => {
       const [around, name] = [this.#folderKind(folderOf(folder)), basename(folder)];
@@ -126,10 +145,11 @@ export class Ignores {
       if (name === ".git" && around === "source") return "loose";
       // Tools such as pytest and venv ignore their own folder from inside, and `build/*` is as common as `build/`.
       if (around === "source" && !(this.#ruling(`${folder}/`) ?? this.#ruling(`${folder}/\u{1}`))) return "source";
+      const markers = MARKERS.map((marker) => `${folder}/${marker}`).filter((marker) => look(join(this.root, marker)));
+      if (GENERATED_IF_IGNORED.test(name) || !markers.every(this.isNewMarker)) return "generated";
       // In a folder of data, a name such as `out` says little.
-      const isNamed =
-        this.#index && GENERATED_IF_IGNORED.test(name) && (around === "source" || this.#ruling(`${name}/`));
-      return isNamed || MARKERS.some((marker) => look(join(this.root, folder, marker))) ? "generated" : "data";
+      const isNamed = OUTPUT_IF_IGNORED.test(name) && (around === "source" || this.#ruling(`${name}/`));
+      return isNamed || markers.length > 0 || around === "output" ? "output" : "data";
     });
   }
 

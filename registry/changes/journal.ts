@@ -5,8 +5,9 @@ import { log } from "../log.ts";
 import { paced, serially, singleFile } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
+import { Builds } from "./builds.ts";
 import { bearsOnKinds } from "./ignores.ts";
-import { type Fate, SMALL } from "./kept.ts";
+import { type Fate, SMALL, TINY } from "./kept.ts";
 import type { Tree } from "./tree.ts";
 import { ABSENT, isFolder, isUnread, joined, pathsOf, stampOf, unread } from "./versions.ts";
 
@@ -40,6 +41,9 @@ interface Writing extends WriteOptions {
 
 /** A folder's rename ends thousands of writes together. Past this many, they let the daemon's other work through. */
 const MOST_ENDS_AT_ONCE = 100;
+
+/** A file that a command writes more often than this is read once more, when the command has ended. */
+const MOST_READINGS = 3;
 
 /** For each tree, the paths that agents are writing just now. */
 const writingIn = new WeakMap<Tree, Map<Path, Map<Journal, Writing>>>();
@@ -86,6 +90,9 @@ export class Journal {
   /** Searches for edits that failed, likewise. */
   readonly #unfinished = new Set<() => Promise<void>>();
   readonly #ending = new Set<Promise<void>>();
+  /** How often each path has been written since a command last ended, and the bytes in all. */
+  #written = { times: new Map<Path, number>(), bytes: 0 };
+  readonly builds: Builds = new Builds(this);
   /** Told when a write has ended. */
   onEdit?: (turn: number) => void;
 
@@ -102,6 +109,7 @@ export class Journal {
     readonly agent: string,
   ) {
     this.#writing = writingIn.getOrInsert(tree, new Map());
+    tree.agents.add(agent);
   }
 
   get turn(): number {
@@ -133,7 +141,8 @@ export class Journal {
   }
 
   /** Keeps what is at a path, and opens its entry. Rejects if it cannot, and the write must then not go ahead. */
-  begin(path: Path, options: WriteOptions): Promise<EndWrite> {
+  begin(given: Path, options: WriteOptions): Promise<EndWrite> {
+    const path = this.tree.spelled(given);
     return this.#atPath(path, async () => {
       while (this.tree.rewriting) await this.tree.rewriting;
       const begun = this.#writing.get(path)?.get(this);
@@ -146,17 +155,34 @@ export class Journal {
       if (all.size > 1) for (const { entry } of all.values()) entry.author = "unattributed";
       return (shared) => {
         if (shared) writing.entry.author = "unattributed";
-        const ending = this.#atPath(path, () => this.#end(writing)).finally(() => this.#ending.delete(ending));
-        this.#ending.add(ending);
-        return ending;
+        return this.waitFor(this.#atPath(path, () => this.#end(writing)));
       };
     });
+  }
+
+  /** Has each reading wait until this recording is done. */
+  waitFor(recording: Promise<void>): Promise<void> {
+    const ending = recording.finally(() => this.#ending.delete(ending));
+    this.#ending.add(ending);
+    return ending;
   }
 
   /** Call before a file's times are set, since a large one is known by them until it has been read. */
   async beforeTouch(path: Path): Promise<void> {
     const last = await this.#atPath(path, async () => this.#last(path));
-    if (last) await this.#read(last);
+    if (last && isUnread(last.after)) await this.#read(last);
+  }
+
+  /** Reads the files that commands wrote too often to be read each time, and notes what they built. */
+  async commandEnded(): Promise<void> {
+    await Promise.all(this.#ending);
+    const { times } = this.#written;
+    this.#written = { times: new Map(), bytes: 0 };
+    await paced(times.keys(), async (path) => {
+      const last = this.#last(path);
+      if (last && isUnread(last.after) && (this.tree.look(path)?.size ?? 0) <= SMALL) await this.#read(last);
+    });
+    await this.builds.finish();
   }
 
   /** For an edit that is over: one that comparison found, or that deleg8 made on the agent's behalf. */
@@ -250,9 +276,10 @@ export class Journal {
     if (arrives && !writing.joined && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives))
       entry.author = "unattributed";
     if (fate === "goes" && stats) this.tree.kept.unlink(entry.before, stats);
-    // A large file may be written many times in a turn, so it is read once, when the entries are asked for.
-    const later = stats && stats.size > SMALL && !stats.isDirectory() && !arrives && entry.author === "known";
+    const spelling = this.tree.spelled(entry.path);
+    const later = stats?.isFile() === true && spelling === entry.path && this.#isReadLater(writing, stats.size);
     entry.after = later ? unread(stats) : await this.#versionAfter(entry.path, whole);
+    if (spelling !== entry.path && !this.isOpen(spelling)) await this.#recordRespelled(entry, spelling, whole);
     const all = this.#writing.get(entry.path);
     if (all?.delete(this) && all.size === 0) this.#writing.delete(entry.path);
     this.#save(entry, false);
@@ -260,6 +287,26 @@ export class Journal {
     if (entry.before === entry.after) return;
     this.tree.onEdit?.(entry.path, entry.after);
     this.onEdit?.(entry.turn);
+  }
+
+  /** A file may be written thousands of times in a turn. One that is not read is known by its stamp meanwhile. */
+  #isReadLater({ entry, arrives, tool }: Writing, size: number): boolean {
+    if (entry.author !== "known") return false;
+    if (size > SMALL) return !arrives;
+    if (tool) return false;
+    const written = this.#written;
+    const times = (written.times.get(entry.path) ?? 0) + 1;
+    written.times.set(entry.path, times);
+    written.bytes += size;
+    return times > MOST_READINGS || (size > TINY && written.bytes > SMALL);
+  }
+
+  /** On a disk that ignores case, a rename to another spelling begins with one path and ends with another. */
+  async #recordRespelled({ author, tool }: JournalEntry, path: Path, whole?: boolean): Promise<void> {
+    const after = await this.#versionAfter(path, whole);
+    if (after === (this.#last(path)?.after ?? ABSENT)) return;
+    this.tree.store.ifRoom(() => this.#add({ path, before: ABSENT, after, tool }, author, false));
+    this.tree.onEdit?.(path, after);
   }
 
   #read(entry: JournalEntry): Promise<void> {

@@ -8,17 +8,20 @@ import {
   type Stats,
   writeFileSync,
 } from "node:fs";
-import { copyFile, open, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { copyFile, type FileHandle, open, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { look, namesIn } from "../files.ts";
 import type { Git } from "../git/git.ts";
-import { paced } from "../pace.ts";
+import { inParallel, paced } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Version } from "../schemas/edits.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Store } from "../store/store.ts";
+import { joinTails, readHeader, TAIL, tailFile } from "./tails.ts";
 import { ABSENT, hasContent, modeOf, partsOf, stampOf } from "./versions.ts";
 
+/** Up to this size a copy costs too little to be worth saving. */
+export const TINY: number = 2 ** 16;
 /** Up to this size a file is read in one go. A larger one is read in pieces, and other calls go on between them. */
 export const SMALL: number = 2 ** 20;
 /** A larger file is never shown in a diff, so it is copied only when it would otherwise be lost. */
@@ -39,14 +42,19 @@ const hasher = (size: number): Bun.CryptoHasher => new Bun.CryptoHasher("sha1").
 
 export const idOf = (bytes: Uint8Array): string => hasher(bytes.length).update(bytes).digest("hex");
 
-async function idOfLarge(file: Buffer | string, size: number): Promise<string> {
-  const hash = hasher(size);
+/** Feeds the next `size` bytes of a file to each of the hashers. */
+async function feed(handle: FileHandle, size: number, ...hashers: Bun.CryptoHasher[]): Promise<void> {
   const piece = Buffer.allocUnsafe(SMALL);
-  await using handle = await open(file, "r");
   for (let left = size; left > 0; left -= SMALL) {
     const { bytesRead } = await handle.read(piece, 0, Math.min(left, SMALL));
-    hash.update(piece.subarray(0, bytesRead));
+    for (const hash of hashers) hash.update(piece.subarray(0, bytesRead));
   }
+}
+
+async function idOfLarge(file: Buffer | string, size: number): Promise<string> {
+  const hash = hasher(size);
+  await using handle = await open(file, "r");
+  await feed(handle, size, hash);
   return hash.digest("hex");
 }
 
@@ -59,6 +67,9 @@ export class Kept {
   readonly #recent = new Set<string>();
   /** The ids of large files by stamp and change time, since a database is opened far more often than it changes. */
   readonly #known = new Map<string, string>();
+  /** By path, the content that a file may have grown from. */
+  readonly #bases = new Map<string, string>();
+  #sweeping: Promise<void> | undefined;
   /** Whether something may have stopped being wanted since the last sweep. */
   untidy = true;
 
@@ -75,21 +86,55 @@ export class Kept {
     return { [Symbol.dispose]: (): void => void (--this.#users === 0 && this.#recent.clear()) };
   }
 
+  /** Where the content lies whole. If it is kept as a tail, it is put together there until the next sweep. */
   file(version: Version): string {
-    return join(this.folder, partsOf(version).id);
+    const { id } = partsOf(version);
+    const file = join(this.folder, id);
+    if (hasContent(version) && this.#sizeOf(id) !== undefined && !look(file)) {
+      const draft = this.draft();
+      joinTails(this.#parts(id), draft);
+      renameSync(draft, file);
+    }
+    return file;
+  }
+
+  /** The files that make up some content: a whole one, and then the tails that continue it. */
+  #parts(id: string): string[] {
+    const file = join(this.folder, id);
+    const header = readHeader(file);
+    return header ? [...this.#parts(header.base), file + TAIL] : [file];
   }
 
   /** One that has another link may still be changed through that, and a power cut may leave one short. Neither counts. */
   has(version: Version, size?: number): boolean {
-    if (this.#users > 0) this.#recent.add(partsOf(version).id);
-    const stats = hasContent(version) ? look(this.file(version)) : undefined;
-    return stats?.nlink === 1 && stats.size === (size ?? stats.size);
+    const kept = hasContent(version) ? this.#sizeOf(partsOf(version).id) : undefined;
+    return kept !== undefined && kept === (size ?? kept);
+  }
+
+  #sizeOf(id: string): number | undefined {
+    const file = join(this.folder, id);
+    if (this.#users > 0) this.#recent.add(id);
+    const header = readHeader(file);
+    if (header && this.#sizeOf(header.base) !== undefined) return header.size;
+    const stats = look(file);
+    return stats?.nlink === 1 ? stats.size : undefined;
+  }
+
+  /** Makes this content survive a power cut, as far as it is kept. */
+  async flush(versions: Version[]): Promise<void> {
+    const files = new Set(versions.filter(hasContent).flatMap((version) => this.#parts(partsOf(version).id)));
+    if (files.size === 0) return;
+    await inParallel([...files, this.folder], async (file) => {
+      await using handle = await open(file, "r").catch(() => undefined);
+      await handle?.sync();
+    });
   }
 
   /** For a file that was to go and has stayed. A link to it would keep nothing, and would show in its count of links. */
   unlink(version: Version, stayed: Stats): void {
-    const kept = stayed.nlink > 1 && hasContent(version) ? look(this.file(version)) : undefined;
-    if (kept?.ino === stayed.ino && kept.dev === stayed.dev) rmSync(this.file(version), { force: true });
+    const file = join(this.folder, partsOf(version).id);
+    const kept = stayed.nlink > 1 && hasContent(version) ? look(file) : undefined;
+    if (kept?.ino === stayed.ino && kept.dev === stayed.dev) rmSync(file, { force: true });
   }
 
   /** A name for a temporary file or folder, which a later sweep removes if a crash leaves it. */
@@ -103,9 +148,11 @@ export class Kept {
     if (stats?.isDirectory()) return modeOf(stats);
     if (!stats?.isFile() && !stats?.isSymbolicLink()) return ABSENT;
     try {
-      if (stats.size > SMALL) return await this.#captureLarge(file, stats, fate, reads);
-      const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, "buffer");
-      return `${modeOf(stats)} ${fate ? await this.put(bytes) : idOf(bytes)}`;
+      if (!fate || stats.size <= TINY) return await this.#captureWhole(file, stats, fate, reads);
+      const grown = await this.#captureTail(file, stats);
+      const version = grown ?? (await this.#captureWhole(file, stats, fate, reads));
+      if (!grown && this.has(version)) this.#bases.set(file.toString("latin1"), partsOf(version).id);
+      return version;
     } catch (error) {
       if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, fate, reads + 1);
       throw error;
@@ -115,15 +162,39 @@ export class Kept {
   /** Gives the id. */
   async put(bytes: Uint8Array): Promise<string> {
     const id = idOf(bytes);
-    if (this.has(` ${id}`, bytes.length)) return id;
-    await this.#add(bytes.length, (draft) => {
-      writeFileSync(draft, bytes, { mode: 0o600 });
-      return id;
-    });
+    if (this.#sizeOf(id) !== bytes.length) await this.#write(id, bytes);
     return id;
   }
 
-  async #captureLarge(file: Buffer, stats: Stats, fate: Fate | undefined, reads: number): Promise<Version> {
+  #write(name: string, bytes: Uint8Array): Promise<string> {
+    return this.#add(bytes.length, (draft) => {
+      writeFileSync(draft, bytes, { mode: 0o600 });
+      return name;
+    });
+  }
+
+  /** Keeps only what has been added to a file, if it still begins with content that is kept. */
+  async #captureTail(file: Buffer, stats: Stats): Promise<Version | undefined> {
+    const base = this.#bases.get(file.toString("latin1"));
+    const start = base && this.#sizeOf(base);
+    if (!start || stats.size <= start || stats.size - start > HUGE) return undefined;
+    const [whole, beginning, added] = [hasher(stats.size), hasher(start), Buffer.alloc(stats.size - start)];
+    await using handle = await open(file, "r");
+    await feed(handle, start, whole, beginning);
+    const { bytesRead } = await handle.read(added, 0, added.length);
+    if (beginning.digest("hex") !== base || bytesRead < added.length) return undefined;
+    const id = whole.update(added).digest("hex");
+    if (this.#sizeOf(id) !== stats.size) await this.#write(id + TAIL, tailFile(base, stats.size, added));
+    // Nothing continues a short tail, which keeps the parts of a file few.
+    if (added.length > TINY) this.#bases.set(file.toString("latin1"), id);
+    return `${modeOf(stats)} ${id}`;
+  }
+
+  async #captureWhole(file: Buffer, stats: Stats, fate: Fate | undefined, reads: number): Promise<Version> {
+    if (stats.size <= SMALL) {
+      const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, "buffer");
+      return `${modeOf(stats)} ${fate ? await this.put(bytes) : idOf(bytes)}`;
+    }
     const [mode, key] = [modeOf(stats), `${stampOf(stats)}:${stats.ctimeMs}`];
     const id = this.#known.get(key) ?? (await idOfLarge(file, stats.size));
     const isSame = (): boolean => look(file)?.ctimeMs === stats.ctimeMs;
@@ -188,15 +259,31 @@ export class Kept {
     }
   }
 
-  /** Deletes what the store no longer names, and counts what is left. */
-  async sweep(): Promise<void> {
+  /** Deletes what the store no longer names, and counts what is left. Those who ask meanwhile share the sweep. */
+  sweep(): Promise<void> {
+    this.#sweeping ??= this.#sweep().finally(() => {
+      this.#sweeping = undefined;
+    });
+    return this.#sweeping;
+  }
+
+  async #sweep(): Promise<void> {
     using _ = this.use();
     const wanted = new Set(this.store.journal.wanted().map((version) => partsOf(version).id));
+    const names = new Set(namesIn(this.folder));
+    // A set's loop also visits what is added to it.
+    for (const id of wanted) if (names.has(id + TAIL)) wanted.add(readHeader(join(this.folder, id))?.base ?? id);
+    for (const [path, id] of this.#bases) {
+      const base = this.#parts(id).map((part) => basename(part, TAIL)).findLast((part) => wanted.has(part) || this.#recent.has(part));
+      if (base) this.#bases.set(path, base);
+      else this.#bases.delete(path);
+    }
     const stale: string[] = [];
     let bytes = 0;
-    await paced(namesIn(this.folder), (name) => {
-      const file = join(this.folder, name);
-      if (wanted.has(name) || this.#recent.has(name)) bytes += look(file)?.size ?? 0;
+    await paced(names, (name) => {
+      const [file, id] = [join(this.folder, name), name.replace(TAIL, "")];
+      const isSpare = names.has(name + TAIL) && this.#parts(id).length > 1 && this.#parts(id).every(look);
+      if ((wanted.has(id) && !isSpare) || this.#recent.has(id)) bytes += look(file)?.size ?? 0;
       else if (!name.startsWith(DRAFT)) rmSync(file, { force: true });
       else if (!name.startsWith(`${DRAFT}${process.pid}-`)) stale.push(file);
     });

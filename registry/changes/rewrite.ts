@@ -1,4 +1,4 @@
-import { chmodSync, constants, lstatSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, constants, linkSync, lstatSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { copyFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { look } from "../files.ts";
@@ -70,6 +70,12 @@ async function stage({ kept }: Tree, version: Version, file: string): Promise<st
   return stampOf(lstatSync(file));
 }
 
+/** Gives a staged file another name, and gives its stamp. */
+function stageLink(staged: string, file: string): string {
+  linkSync(staged, file);
+  return stampOf(lstatSync(file));
+}
+
 /** Gets all the content ready in `staging`, and gives the steps that would put it in place. */
 async function prepare({ tree, edits }: Rewrite, staging: string, working: (path: Path) => void): Promise<Step[]> {
   const whole = (path: Path): string => `${toPath(tree.root)}/${path}`;
@@ -90,6 +96,9 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
     close: [],
   };
   const filled = new Set(edits.flatMap(({ path, after }) => (after === ABSENT ? [] : foldersAbove(path))));
+  /** Names that are hard links to one file, and get the same content, stay links to one file. */
+  const inodes = new Map<Path, number>();
+  const staged = new Map<string, string>();
   let count = 0;
   const place = (): string => join(staging, `${count++}`);
   mkdirSync(staging, { mode: 0o700 });
@@ -108,6 +117,8 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       const moves = (moving.get(before)?.length ?? 0) < needed;
       const isCopiedToo = needed > (leaving.get(before)?.length ?? 0);
       const stamp = await keep(tree, edit, isCopiedToo ? "changes" : moves ? "stays" : "goes");
+      const stats = tree.look(path);
+      if (stats?.isFile() && stats.nlink > 1) inodes.set(path, stats.ino);
       const parking = { parked: toPath(place()), stamp };
       if (moves) moving.getOrInsert(before, []).push(parking);
       steps.out.push({ act: "out", path: whole(path), ...parking });
@@ -115,6 +126,7 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
   });
 
   const wanted = new Map(edits.map(({ path, after }) => [path, after]));
+  const emptied = new Set(edits.flatMap(({ path, after }) => (after === ABSENT ? [path, ...foldersAbove(path)] : [])));
   const ready = new Set<Path>();
   for (const { path, before, after } of sorted.filter(({ after }) => after !== ABSENT)) {
     working(path);
@@ -124,7 +136,12 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       const present = tree.look(folder);
       if (present && !present.isDirectory() && !wanted.has(folder))
         throw new Error(`${inWords([folder])} is in the way`);
-      if (!present?.isDirectory()) steps.make.push({ act: "mkdir", path: whole(folder) });
+      if (present?.isDirectory()) continue;
+      const other = tree.spelled(folder);
+      if (other === folder || !tree.look(other)?.isDirectory()) steps.make.push({ act: "mkdir", path: whole(folder) });
+      // The disk takes the two spellings for one folder. It gets the new one only if files move out of the old.
+      else if (emptied.has(other) && !filled.has(other))
+        steps.make.push({ act: "mkdir", path: whole(folder), respells: whole(other) });
     }
     if (isFolder(after)) {
       const was = isFolder(before) ? permissionsOf(before) | 0o700 : 0o700;
@@ -132,7 +149,12 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       continue;
     }
     const file = place();
-    const source = moving.get(after)?.pop() ?? { parked: toPath(file), stamp: await stage(tree, after, file) };
+    const first =
+      inodes.has(path) && !lacking.has(after) ? staged.getOrInsert(`${inodes.get(path)} ${after}`, file) : file;
+    const source = moving.get(after)?.pop() ?? {
+      parked: toPath(file),
+      stamp: first === file ? await stage(tree, after, file) : stageLink(first, file),
+    };
     steps.in.push({ act: "in", path: whole(path), ...source });
   }
   return [steps.open, steps.out, steps.remove.reverse(), steps.make, steps.in, steps.close.reverse()].flat();
@@ -196,6 +218,7 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
         const versions = parts.flatMap(({ edits }) => edits.flatMap(({ before, after }) => [before, after]));
         store.journal.pin(agent, versions.filter(hasContent));
       });
+      await kept.flush(parts.flatMap(({ edits }) => edits.map(({ before }) => before)));
       await store.flush();
       refuseOpen(parts, isBeingWritten);
       for (const { tree } of parts) tree.rewriting = over.promise;

@@ -4,15 +4,17 @@ import { records } from "../git/git.ts";
 import { isCheckout } from "../git/project.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Seen } from "../store/snapshots.ts";
-import type { Kind } from "./ignores.ts";
 import { type Tree, walk } from "./tree.ts";
-import { ABSENT, partsOf, stampOf, unread } from "./versions.ts";
+import { ABSENT, isUnread, partsOf, stampOf, unread } from "./versions.ts";
 
 /** Where the disk cannot clone, a larger file is noticed when it changes, but not copied beforehand. */
 const LARGEST_COPY = 256 * 2 ** 20;
 
 /** A tree's files and folders at one moment. */
 export type Snapshot = Map<Path, Seen>;
+
+/** Which files in output folders are read and kept. What a command has just built is not, so that builds stay fast. */
+export type OutputToRead = "none" | "changed" | "all";
 
 /** Empty for a file so fresh that another write could leave its times as they are: some disks keep only seconds. */
 export function settledStamp(stats: Stats): string {
@@ -26,14 +28,18 @@ async function idsInGit(tree: Tree): Promise<Set<string>> {
 }
 
 /**
- * Looks at all of a tree that is of one of these `kinds`, or was in the `earlier` snapshot. It reads only the files whose
- * stamp has changed, and keeps their content unless git has it. Call it inside `kept.use()`.
+ * Looks at all of a tree that is not generated, or was in the `earlier` snapshot. It reads only the files whose
+ * stamp has changed, and keeps their content unless git has it. The caller holds `kept.use()` until the snapshot is stored.
  */
-export async function scan(tree: Tree, earlier: Snapshot, kinds: Kind[]): Promise<Snapshot> {
+export async function scan(tree: Tree, earlier: Snapshot, output: OutputToRead): Promise<Snapshot> {
   const snapshot: Snapshot = new Map();
   let inGit: Set<string> | undefined;
   const read = async (path: Path, stats: Stats): Promise<Version> => {
     if (stats.size > LARGEST_COPY && process.platform !== "darwin") return unread(stats);
+    const isBuilt = output === "none" || (output === "changed" && earlier.get(path)?.version === unread(stats));
+    // A file whose stamp was too fresh to be trusted is read again, and may not have changed.
+    const mayBeSame = earlier.get(path)?.stamp === "" && !isUnread(earlier.get(path)?.version ?? "");
+    if (isBuilt && !mayBeSame && stats.isFile() && (await tree.isOutput(path))) return unread(stats);
     const version = await tree.kept.capture(tree.file(path)).catch(() => unread(stats));
     if (version === unread(stats) || stats.isDirectory()) return version;
     if (earlier.size === 0) inGit ??= await idsInGit(tree);
@@ -43,10 +49,10 @@ export async function scan(tree: Tree, earlier: Snapshot, kinds: Kind[]): Promis
   tree.ignores.forget();
   await walk(tree.root, "", async (path, stats) => {
     const seen = earlier.get(path);
-    const isKnown = seen && !stats.isDirectory();
-    if (!isKnown && !kinds.includes(await tree.kindOf(path, stats.isDirectory())) && !seen) return false;
+    if (!seen && (await tree.kindOf(path, stats.isDirectory())) === "generated") return false;
     const stamp = stats.isDirectory() ? `${stats.mode}` : settledStamp(stats);
-    const now = stamp && stamp === seen?.stamp ? seen : { stamp, version: await read(path, stats) };
+    const isSame = stamp && stamp === seen?.stamp && !(output === "all" && isUnread(seen.version));
+    const now = isSame ? seen : { stamp, version: await read(path, stats) };
     if (now.version !== ABSENT) snapshot.set(path, now);
     return true;
   });

@@ -38,7 +38,8 @@ export function take(step: Step): void {
       renameSync(bytes(step.parked), path);
       return;
     case "mkdir":
-      mkdirSync(path);
+      if (step.respells && look(path)) renameSync(bytes(step.respells), path);
+      else mkdirSync(path);
       return;
     case "rmdir":
       removeIfEmpty(path);
@@ -62,7 +63,8 @@ export function takeBack(step: Step): void {
       if (stampAt(step.path) === step.stamp && !look(bytes(step.parked))) renameSync(path, bytes(step.parked));
       return;
     case "mkdir":
-      removeIfEmpty(path);
+      if (!step.respells) removeIfEmpty(path);
+      else if (present) renameSync(path, bytes(step.respells));
       return;
     case "rmdir":
       if (present) return;

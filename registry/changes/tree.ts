@@ -1,7 +1,7 @@
 import { readdirSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { look } from "../files.ts";
-import { foldersAbove, onDisk, type Path, toText } from "../git/byte-paths.ts";
+import { folderOf, foldersAbove, onDisk, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { type Git, gitIn } from "../git/git.ts";
 import { isCheckout } from "../git/project.ts";
 import type { Version } from "../schemas/edits.ts";
@@ -9,6 +9,7 @@ import type { Env, Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import { Ignores, type Kind } from "./ignores.ts";
 import { Kept } from "./kept.ts";
+import { spelled } from "./spelling.ts";
 import { ABSENT, isUnread, unread } from "./versions.ts";
 
 const ENTRIES_AT_A_STRETCH = 500;
@@ -26,6 +27,8 @@ export class Tree {
   readonly kept: Kept;
   /** Git as the user has it set up here. */
   readonly git: Git;
+  /** The keys of the agents whose journals have been opened here. */
+  readonly agents = new Set<string>();
   /** Told of each edit whose author is known. */
   onEdit?: (path: Path, after: Version) => void;
   /** Set while `undo` or `merge` puts its files in place. Agents' writes wait for it. */
@@ -45,7 +48,7 @@ export class Tree {
     readonly store: Store,
     env: Env,
   ) {
-    this.ignores = new Ignores(root, home, env);
+    this.ignores = new Ignores(root, home, env, (marker) => this.#isNewMarker(toPath(marker)));
     this.kept = keptIn(home, store);
     this.git = gitIn(root, env);
   }
@@ -58,10 +61,36 @@ export class Tree {
     return this.ignores.kindOf(toText(path), isFolder);
   }
 
-  /** As git sees it: nothing lies beyond a link. */
+  isOutput(path: Path, isFolder = false): Promise<boolean> {
+    return this.ignores.isOutput(toText(path), isFolder);
+  }
+
+  /** An agent's command made it, or comparison has seen its folder without it. */
+  #isNewMarker(marker: Path): boolean {
+    const { journal, snapshots } = this.store;
+    return snapshots.has(this.root, folderOf(marker)) || journal.wasMade([...this.agents], marker);
+  }
+
+  /** A path as the disk spells it, which differs only where the disk ignores letter case or how accents are composed. */
+  spelled(path: Path): Path {
+    return spelled(this.root, path);
+  }
+
+  /** As git sees it: nothing lies beyond a link, and another spelling of a name is another name. */
   look(path: Path): Stats | undefined {
     const stats = look(this.file(path));
-    return stats && foldersAbove(path).every((folder) => look(this.file(folder))?.isDirectory()) ? stats : undefined;
+    const isThere = stats && foldersAbove(path).every((folder) => look(this.file(folder))?.isDirectory());
+    return isThere && this.spelled(path) === path ? stats : undefined;
+  }
+
+  /** By inode, the names of the files that have hard links, outside the folders that are tools' own. */
+  async hardLinks(): Promise<Map<number, Set<Path>>> {
+    const names = new Map<number, Set<Path>>();
+    await walk(this.root, "", async (path, stats) => {
+      if (stats.isFile() && stats.nlink > 1) names.getOrInsert(stats.ino, new Set()).add(path);
+      return stats.isDirectory() && (await this.kindOf(path, true)) !== "generated";
+    });
+    return names;
   }
 
   /** What is at a path now. If that is one of the unread versions among `expected`, it is given as that. */

@@ -1,9 +1,11 @@
+import { lutimes } from "node:fs/promises";
 import { inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import type { Code } from "../schemas/problems.ts";
+import { succeeds } from "../waiting.ts";
 import { type Journal, namesOf } from "./journal.ts";
 import { mergeFile } from "./merge-file.ts";
 import { obtainable, type Rewrite, rewrite } from "./rewrite.ts";
@@ -40,10 +42,32 @@ export interface UndoPlan extends Undone {
  * Bringing back a deleted file loses nothing, whoever deleted it.
  */
 function safeFrom(chain: JournalEntry[]): number {
-  return chain.findLastIndex(({ author, after }) => author !== "known" && after !== ABSENT) + 1;
+  return chain.findLastIndex(({ author, after }) => author !== "known" && author !== "build" && after !== ABSENT) + 1;
 }
 
 const changesSomething = (chain: JournalEntry[]): boolean => joined(chain).length > 0;
+
+/** The newest turn first. */
+const byTurn = (entries: JournalEntry[]): [number, JournalEntry[]][] =>
+  [...Map.groupBy(entries, ({ turn }) => turn)].sort(([a], [b]) => b - a);
+
+/**
+ * On a disk that ignores case, a deleted file cannot come back beside another spelling of its name that is to be left.
+ * If that holds the same, the file was only renamed and both are taken back. Otherwise both are left.
+ */
+function pairSpellings(tree: Tree, taken: JournalEntry[][], left: JournalEntry[][]): Record<"taken" | "left", JournalEntry[][]> {
+  const leftAt = new Map(left.map((chain) => [chain[0]?.path, chain]));
+  const kept = taken.flatMap((chain) => {
+    const { path, before } = chain[0] as JournalEntry;
+    const spelling = leftAt.size > 0 ? tree.spelled(path) : path;
+    const other = spelling === path ? undefined : leftAt.get(spelling);
+    if (!other) return [chain];
+    if (other.at(-1)?.after === before && leftAt.delete(spelling)) return [chain, other];
+    leftAt.set(path, chain);
+    return [];
+  });
+  return { taken: kept, left: [...leftAt.values()] };
+}
 
 /** The entries of one turn, by path: those to take back, and those to leave. */
 export async function chooseTurn(
@@ -53,8 +77,14 @@ export async function chooseTurn(
   const named = files?.map(toPath);
   const isNamed = ({ path }: Edit): boolean => !named || named.some((name) => name === "" || isWithin(path, name));
   const begun = new Set(journal.tree.store.journal.undoneTurns(journal.agent));
-  const turns = Map.groupBy((await journal.entries(asked)).filter(isNamed), ({ turn }) => turn);
-  for (const [turn, entries] of [...turns].sort(([a], [b]) => b - a)) {
+  const listed = (await journal.entries(asked)).filter(isNamed);
+  const overwritten = journal.tree.store.journal
+    .built(journal.agent)
+    .filter((entry) => entry.before !== ABSENT && entry.turn === (asked ?? entry.turn) && isNamed(entry));
+  const all = byTurn([...listed, ...overwritten].sort((a, b) => a.id - b.id));
+  // A turn that only built, or that removed all that it made, comes after every turn that lists a change.
+  const turns = named ? all : [...byTurn(listed).filter(([, entries]) => changesSomething(entries)), ...all];
+  for (const [turn, entries] of turns) {
     const chains = [...Map.groupBy(entries, ({ path }) => path).values()];
     const taken = chains.map((chain) => chain.slice(named ? 0 : safeFrom(chain))).filter(changesSomething);
     const left = named ? [] : chains.map((chain) => chain.slice(0, safeFrom(chain))).filter(changesSomething);
@@ -65,7 +95,7 @@ export async function chooseTurn(
         `files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`,
         unknown.map(toText),
       );
-    if (taken.length > 0 || (left.length > 0 && !begun.has(turn))) return { turn, taken, left };
+    if (taken.length > 0 || (left.length > 0 && !begun.has(turn))) return { turn, ...pairSpellings(journal.tree, taken, left) };
   }
   const which = asked === undefined ? "no turn of this agent has" : `turn ${asked} has no`;
   throw new Refusal(
@@ -113,18 +143,46 @@ async function editsWithout(tree: Tree, chains: Edit[][], what: string, ifChange
   return edits;
 }
 
-/** Call it inside `kept.use()`. */
+/** Builds never block an undo. Output that has changed since stays, unless it is named: then it goes as it is now. */
+async function withoutNewerOutput(
+  tree: Tree,
+  chains: JournalEntry[][],
+  isNamed: boolean,
+): Promise<Record<"taken" | "newer", JournalEntry[][]>> {
+  const [taken, newer]: [JournalEntry[][], JournalEntry[][]] = [[], []];
+  await paced(chains, async (chain) => {
+    const last = chain.at(-1) as JournalEntry;
+    if (last.author !== "build") return taken.push(chain);
+    const present = await tree.versionAt(last.path);
+    if (present === last.before) return;
+    if (isNamed || (await tree.versionAt(last.path, last.after)) === last.after)
+      taken.push(chain.with(-1, { ...last, after: present }));
+    else newer.push(chain);
+  });
+  return { taken, newer };
+}
+
+/** The caller holds `kept.use()` until the plan has been carried out. */
 export async function planUndo(journal: Journal, request: UndoRequest, ifChanged?: WithoutEdit): Promise<UndoPlan> {
   const { tree } = journal;
   await journal.settle();
-  const { turn, taken, left } = await chooseTurn(journal, request);
+  const { turn, taken: chosen, left } = await chooseTurn(journal, request);
+  const { taken, newer } = await withoutNewerOutput(tree, chosen, request.files !== undefined);
+  const stays = new Set(pathsOf(newer.flat()));
   const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
   refuse("in_use", open, "undone", "a running program has these files open for writing: %. End it first.");
   const all = await editsWithout(tree, taken, "undone", ifChanged);
   await tree.fetch(all.map(({ after }) => after));
   const canHave = obtainable({ tree, edits: all });
   const { edits = [], lost = [] } = Object.groupBy(all, ({ after }) => (canHave(after) ? "edits" : "lost"));
-  return { turn, entries: taken.flat(), edits, files: namesOf(edits), left: namesOf(left.flat()), lost: namesOf(lost) };
+  return {
+    turn,
+    entries: chosen.flat().filter(({ path }) => !stays.has(path)),
+    edits,
+    files: namesOf(edits),
+    left: namesOf([...left, ...newer].flat()),
+    lost: namesOf(lost),
+  };
 }
 
 /**
@@ -146,6 +204,12 @@ export async function undo(
     tree.store.journal.addUndo(agent, { turn: plan.turn, edits: done }, entries);
     commit?.();
   });
+  // With today's date, output that has come back would look newer than its source, and would not be built again.
+  const [old, built] = [
+    tree.look("")?.birthtime ?? 0,
+    new Set(pathsOf(entries.filter(({ author }) => author === "build"))),
+  ];
+  for (const { path } of edits) if (built.has(path)) await succeeds(lutimes(tree.file(path), old, old));
   return { ...undone, files: namesOf(rewrites.flatMap((part) => part.edits)) };
 }
 

@@ -4,6 +4,7 @@ import type { Journal } from "../changes/journal.ts";
 import { isFolder } from "../changes/versions.ts";
 import { toText } from "../git/byte-paths.ts";
 import { shown } from "../paths.ts";
+import { findTagged, newTag } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";
@@ -17,6 +18,10 @@ import { allowingPath } from "./rules.ts";
 export class ComparedWrites implements Recorder {
   /** The plan that the last command ran under. */
   #plan: WritePlan | undefined;
+  /** Carried by what runs inside the wrapper, by which background jobs are found. */
+  readonly #tag = newTag();
+  /** The processes that carried the tag before the first command: a backend that runs inside the wrapper itself. */
+  #backend: number[] | undefined;
 
   constructor(
     private readonly gate: RecorderOwner,
@@ -32,14 +37,16 @@ export class ComparedWrites implements Recorder {
     const { scope } = this.gate;
     const { root, projectRoot, rules } = scope.workplace;
     const seatbelt = this.sandbox?.[0] === SEATBELT;
-    if (!this.sandbox) return { plan: scope.plan(), launcher: [] };
+    const launcher = ["/usr/bin/env", `${this.#tag}=1`];
+    if (!this.sandbox) return { plan: scope.plan(), launcher };
     if (!seatbelt && root === projectRoot && rules.sandbox !== "read-only") holdPlace(this.#settings, this);
     this.#plan = await narrowedPlan(scope, seatbelt);
-    return { plan: this.#plan, launcher: [] };
+    return { plan: this.#plan, launcher };
   }
 
   async startCommand(): Promise<() => Promise<void>> {
     if (this.gate.scope.workplace.rules.sandbox === "read-only") return async () => {};
+    this.#backend ??= await findTagged(this.#tag);
     return Comparison.of(this.journal.tree).begin(this.#suspect());
   }
 
@@ -50,10 +57,14 @@ export class ComparedWrites implements Recorder {
 
   async tidy(): Promise<void> {
     leavePlace(this.#settings, this);
+    // One that fails is made again before the journal is next read.
+    await Comparison.of(this.journal.tree)
+      .followJobs(this.journal)
+      .catch(() => {});
   }
 
   close(): void {
-    leavePlace(this.#settings, this);
+    void this.journal.waitFor(this.tidy());
   }
 
   #suspect(): Suspect {
@@ -68,6 +79,7 @@ export class ComparedWrites implements Recorder {
     return {
       journal,
       alone: root !== projectRoot,
+      hasJobs: async () => (await findTagged(this.#tag)).some((pid) => !this.#backend?.includes(pid)),
       async reach(edit): Promise<"allowed" | "able" | undefined> {
         if (await mayHave(edit)) return "allowed";
         return !entries || accessIn(entries, fileOf(edit)) === "writable" ? "able" : undefined;

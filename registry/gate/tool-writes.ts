@@ -1,4 +1,4 @@
-import { relative } from "node:path";
+import { join, relative } from "node:path";
 import type { EndWrite, Journal } from "../changes/journal.ts";
 import { walk } from "../changes/tree.ts";
 import { look } from "../files.ts";
@@ -35,7 +35,15 @@ export async function checkWrite(scope: Scope, paths: string[]): Promise<string[
 export async function recordWrite(journal: Journal, files: string[], onEnd: (end: EndWrite) => void): Promise<void> {
   const { tree } = journal;
   const folders = new Set(files.flatMap((file) => ancestors(file).filter((folder) => !look(folder))));
-  for (const file of [...folders, ...files].filter((file) => file !== tree.root && isWithin(file, tree.root))) {
+  // A write through one hard link changes the file under all of its names.
+  const linked = files.map((file) => look(file)).filter((stats) => stats?.isFile() && stats.nlink > 1);
+  const links = linked.length > 0 ? await tree.hardLinks() : undefined;
+  const others = linked
+    .flatMap((stats) => [...(links?.get(stats?.ino ?? 0) ?? [])])
+    .map((path) => join(tree.root, toText(path)));
+  for (const file of [...new Set([...folders, ...files, ...others])].filter(
+    (file) => file !== tree.root && isWithin(file, tree.root),
+  )) {
     const path = relative(tree.root, file);
     if ((await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory())) === "generated") continue;
     const end = await journal.begin(toPath(path), { fate: "changes", tool: true }).catch((error) => {

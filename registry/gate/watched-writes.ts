@@ -4,6 +4,7 @@ import { SMALL } from "../changes/kept.ts";
 import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/byte-paths.ts";
+import { log } from "../log.ts";
 import { paced, singleFile } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
@@ -53,8 +54,10 @@ export class WatchedWrites implements Recorder, Judge {
   readonly #root: Path;
   /** What its commands have made outside `own`, from the top of the tree. They may go on using it until it is set aside. */
   readonly #strays = new Set<Path>();
-  /** By inode, the names of the files that its commands have given a hard link. A write through one changes all. */
-  readonly #links = new Map<number, Set<Path>>();
+  /** The tree's hard links, looked for once in a command that needs them. A write through one name changes all. */
+  #links: Promise<Map<number, Set<Path>>> | undefined;
+  /** The paths that its commands may not write, whether or not they exist. */
+  #protected: string[] = [];
 
   constructor(
     private readonly gate: RecorderOwner,
@@ -69,6 +72,7 @@ export class WatchedWrites implements Recorder, Judge {
     const { scope, reach } = this.gate;
     const plan = scope.plan();
     this.#watch.limit(reach.limits(plan));
+    this.#protected = [...plan.readOnly, ...plan.hidden];
     // A file that `allow` names may have to be made or replaced, so its folder is left to the watcher.
     const files = scope.allowed?.paths.filter((path) => !look(path)?.isDirectory()) ?? [];
     const folders = files.flatMap((file) => ancestors(file).find(look) ?? []);
@@ -80,14 +84,21 @@ export class WatchedWrites implements Recorder, Judge {
     };
   }
 
-  async startCommand(): Promise<() => void> {
+  async startCommand(): Promise<() => Promise<void>> {
+    await this.#catchUp();
+    return () => this.#catchUp();
+  }
+
+  /** Records what has been written so far, and forgets what was known of the tree, which anyone may change next. */
+  #catchUp(): Promise<void> {
     this.#watch.forgetFreeFolders();
-    return () => writeEnds.settle(this);
+    this.#links = undefined;
+    writeEnds.settle(this);
+    return this.journal.commandEnded();
   }
 
   async tidy(): Promise<void> {
-    this.#watch.forgetFreeFolders();
-    writeEnds.settle(this);
+    await this.#catchUp();
     // A folder may have come to be ignored since, as a tool's own is when it has written its .gitignore.
     for (const path of this.#strays) {
       const file = `${this.#root}/${path}`;
@@ -100,6 +111,7 @@ export class WatchedWrites implements Recorder, Judge {
   close(): void {
     this.#watch.close();
     this.idle();
+    void this.journal.waitFor(this.journal.builds.finish().catch((error) => log(messageOf(error))));
   }
 
   idle(): void {
@@ -156,15 +168,18 @@ export class WatchedWrites implements Recorder, Judge {
   /** Both ends of a rename, and of all that moves with it. */
   async #move(from: Path, to: Path): Promise<Effect[]> {
     const effects: Effect[] = [];
+    const movesSource =
+      isWithin(from, this.#root) && (await this.journal.tree.kindOf(this.#local(from), true)) === "source";
     const add = async (within: string): Promise<boolean> => {
       const source = this.#effect(from + within);
       const destination = this.#effect(to + within, { isFolder: source.isFolder, fate: "goes", arrives: source.stats });
       const [leaves, arrives] = [await this.#isRecorded(source), await this.#isRecorded(destination)];
-      // Dependencies that move with a package are not kept, but `undo` moves them back with it.
-      const whole =
-        source.isFolder && within !== "" && !leaves && !arrives && [from, to].every((end) => isWithin(end, this.#root));
+      // Dependencies and output that move with a package are not kept, but `undo` moves them back with it.
+      const isInner = source.isFolder && within !== "" && [from, to].every((end) => isWithin(end, this.#root));
+      const isOutput = isInner && movesSource && (await this.#isBuild(source)) && (await this.#isBuild(destination));
+      const whole = isInner && (isOutput || (!leaves && !arrives));
       effects.push(Object.assign(source, { destination, whole }), Object.assign(destination, { whole }));
-      return source.isFolder && (leaves || arrives);
+      return source.isFolder && !whole && (leaves || arrives);
     };
     if (await add("")) await walk("", from.slice(1), (path) => add(path.slice(from.length - 1)));
     const parents = new Set(effects.map(({ path }) => path.slice(0, path.lastIndexOf("/"))));
@@ -181,7 +196,12 @@ export class WatchedWrites implements Recorder, Judge {
     return inTree && (await this.journal.tree.kindOf(this.#local(path), isFolder)) !== "generated";
   }
 
-  async #objection(effect: Effect, { act, linked }: HeldCall): Promise<string | undefined> {
+  async #isBuild({ path, isFolder, whole }: Effect): Promise<boolean> {
+    return !whole && isWithin(path, this.#root) && (await this.journal.builds.covers(this.#local(path), isFolder));
+  }
+
+  async #objection(effect: Effect, call: HeldCall): Promise<string | undefined> {
+    const { act, linked } = call;
     const { scope } = this.gate;
     const { stats, isFolder, carries } = effect;
     const path = toText(effect.path);
@@ -190,18 +210,26 @@ export class WatchedWrites implements Recorder, Judge {
     if (effect.destination && isFolder && scope.isPinned(path)) return "holds protected files, and may not be moved";
     if (!stats || carries || (isFolder && act === "touch") || this.#strays.has(this.#local(effect.path)))
       return undefined;
-    const isShared = linked && scope.owns && act !== "touch" && (await this.#isRecorded(effect));
+    const isShared = linked && scope.owns && act !== "touch" && (await this.#changesOtherNames(effect, call));
     return (
       (await scope.outside(path, isFolder)) ?? (isShared ? "has other hard links, which you may not own" : undefined)
     );
+  }
+
+  /** Whether a write to a file with hard links may change something other than a build's own output. */
+  async #changesOtherNames(effect: Effect, call: HeldCall): Promise<boolean> {
+    if (!(await this.#isBuild(effect))) return this.#isRecorded(effect);
+    const others = await this.#otherNames(call);
+    return (await Promise.all(others.map((other) => this.#isBuild(other)))).includes(false);
   }
 
   /** Opens an entry in the journal for each effect, to be ended when the call has been carried out. */
   async #record(call: HeldCall, effects: Effect[]): Promise<void> {
     const recorded = new Set<Effect>();
     const strays = new Set<Effect>();
-    await paced([...effects, ...this.#otherNames(call)], async (effect) => {
+    await paced([...effects, ...(await this.#otherNames(call))], async (effect) => {
       if (!effect.whole && !(await this.#isRecorded(effect))) return;
+      if (await this.#isBuild(effect)) return this.#recordBuild(call, effect);
       recorded.add(effect);
       if (!effect.stats && (await this.gate.scope.outside(toText(effect.path), effect.isFolder))) strays.add(effect);
     });
@@ -234,13 +262,28 @@ export class WatchedWrites implements Recorder, Judge {
     for (const { path } of strays) this.#strays.add(this.#local(path));
   }
 
-  /** Notes a new hard link, and gives the other known names of a file that a call would change. */
-  #otherNames({ act, path, from, linked }: HeldCall): Effect[] {
+  /** A folder that a build makes holds nothing earlier, so the calls in it need not wait. */
+  async #recordBuild({ act }: HeldCall, { path, destination }: Effect): Promise<void> {
+    const isFree = act === "mkdir" && !this.#protected.some((other) => isWithin(other, toText(path)));
+    const leaves = act === "delete" || (destination && act !== "swap");
+    await this.journal.builds.beforeWrite(this.#local(path), isFree ? "mkdir" : leaves ? "remove" : "write");
+    if (isFree) this.#watch.free(path);
+  }
+
+  /** Notes a new hard link, and gives the other names in the tree of a file that a call would change. */
+  async #otherNames({ act, path, from, linked }: HeldCall): Promise<Effect[]> {
     const inode = (act === "link" || linked) && lookAt(from ?? path)?.ino;
     if (!inode) return [];
-    if (from) this.#links.getOrInsert(inode, new Set()).add(from).add(path);
-    return [...((linked && this.#links.get(inode)) || [])]
-      .map((name) => this.#effect(name, { fate: "changes" }))
+    if (from) {
+      const names = (await this.#links)?.getOrInsert(inode, new Set());
+      for (const name of [from, path]) if (isWithin(name, this.#root)) names?.add(this.#local(name));
+      return [];
+    }
+    // Package managers link thousands of files, and none of them to the source.
+    if (isWithin(path, this.#root) && !(await this.#isRecorded(this.#effect(path)))) return [];
+    this.#links ??= this.journal.tree.hardLinks();
+    return [...((await this.#links).get(inode) ?? [])]
+      .map((name) => this.#effect(`${this.#root}/${name}`, { fate: "changes" }))
       .filter((other) => other.path !== path && other.stats?.ino === inode);
   }
 

@@ -14,8 +14,11 @@ export interface Edit {
   after: Version;
 }
 
-/** `inferred` comes from comparing the tree. `unattributed` is for a file that someone else may have written too. */
-export type Author = "known" | "inferred" | "unattributed";
+/**
+ * `inferred` comes from comparing the tree. `unattributed` is for a file that someone else may have written too.
+ * `build` is for a command's write in an output folder, which is listed only if it deleted an earlier file.
+ */
+export type Author = "known" | "inferred" | "unattributed" | "build";
 
 export interface JournalEntry extends Edit {
   id: number;

@@ -2,6 +2,7 @@ import type { Edit, JournalEntry } from "../schemas/edits.ts";
 import { Rows } from "./rows.ts";
 
 const COLUMNS = "id, turn, path, before, after, author, tool";
+const BUILT = "author = 'build' AND (before = '' OR after != '')";
 
 /** What one `undo` did, by the top of each tree that it changed. `redo` does the opposite. */
 export interface UndoRecord {
@@ -21,20 +22,47 @@ export class JournalRows extends Rows {
   }
 
   /** A closed entry that changed nothing goes. */
-  save({ id, before, after, author }: JournalEntry, open: boolean): void {
+  save({ id, turn, before, after, author }: JournalEntry, open: boolean): void {
     if (!open && before === after) this.run("DELETE FROM edits WHERE id = ?", id);
-    else this.run("UPDATE edits SET (after, author, open) = (?, ?, ?) WHERE id = ?", after, author, open, id);
+    else
+      this.run(
+        "UPDATE edits SET (turn, after, author, open) = (?, ?, ?, ?) WHERE id = ?",
+        turn,
+        after,
+        author,
+        open,
+        id,
+      );
   }
 
-  /** The newest entry for a path in a turn, unless it has been undone. */
+  /** The newest entry for a path in a turn, unless it is a build's or has been undone. */
   last(agent: string, turn: number, path: string): JournalEntry | undefined {
-    return this.#select("agent = ? AND turn = ? AND path = ? AND undo IS NULL", agent, turn, path).at(-1);
+    const where = "agent = ? AND turn = ? AND path = ? AND undo IS NULL AND author != 'build'";
+    return this.#select(where, agent, turn, path).at(-1);
+  }
+
+  /** The newest entry for a path in any turn up to this one. The turns are spelled out so that the index is used. */
+  newest(agent: string, turn: number, path: string): JournalEntry | undefined {
+    const turns = JSON.stringify([...Array(turn + 1).keys()]);
+    const where = "agent = ? AND turn IN (SELECT value FROM json_each(?)) AND path = ? AND undo IS NULL";
+    return this.#select(where, agent, turns, path).at(-1);
+  }
+
+  /** Whether one of these agents has created this path. */
+  wasMade(agents: string[], path: string): boolean {
+    const where = "agent IN (SELECT value FROM json_each(?)) AND path = ? AND before = ''";
+    return this.#select(where, JSON.stringify(agents), path).length > 0;
+  }
+
+  /** What commands have built, which `standing` leaves out. */
+  built(agent: string): JournalEntry[] {
+    return this.#select(`agent = ? AND undo IS NULL AND ${BUILT}`, agent);
   }
 
   /** Those that have not been undone, oldest first: of one turn, or of all. */
   standing(agent: string, turn?: number): JournalEntry[] {
-    if (turn === undefined) return this.#select("agent = ? AND undo IS NULL", agent);
-    return this.#select("agent = ? AND turn = ? AND undo IS NULL", agent, turn);
+    if (turn === undefined) return this.#select(`agent = ? AND undo IS NULL AND NOT (${BUILT})`, agent);
+    return this.#select(`agent = ? AND turn = ? AND undo IS NULL AND NOT (${BUILT})`, agent, turn);
   }
 
   open(agent: string): JournalEntry[] {

@@ -4,7 +4,8 @@ import { Rows } from "./rows.ts";
 export type Step =
   /** `stamp` is that of the file when the plan was made. `out` parks a file, and `in` puts one in its place. */
   | { act: "out" | "in"; path: string; parked: string; stamp: string }
-  | { act: "mkdir"; path: string }
+  /** `respells` is the folder under another spelling of its name, which is renamed if it is still there. */
+  | { act: "mkdir"; path: string; respells?: string }
   /** `was` is the folder's mode before. */
   | { act: "rmdir"; path: string; was: number }
   | { act: "chmod"; path: string; was: number; mode: number };

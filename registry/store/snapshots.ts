@@ -15,6 +15,10 @@ export class SnapshotRows extends Rows {
     return new Map(rows.map(({ path, ...seen }) => [path, seen]));
   }
 
+  has(root: string, path: string): boolean {
+    return this.database.query("SELECT 1 FROM snapshots WHERE root = ? AND path = ?").get(root, path) !== null;
+  }
+
   put(root: string, path: string, seen: Seen | undefined): void {
     if (!seen) this.run("DELETE FROM snapshots WHERE root = ? AND path = ?", root, path);
     else this.run("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", root, path, seen.stamp, seen.version);
@@ -27,6 +31,10 @@ export class SnapshotRows extends Rows {
 
   wasRunning(agent: string): boolean {
     return this.database.query("SELECT 1 FROM comparisons WHERE agent = ? AND running").get(agent) !== null;
+  }
+
+  isUsedBy(agent: string): boolean {
+    return this.database.query("SELECT 1 FROM comparisons WHERE agent = ?").get(agent) !== null;
   }
 
   isUsed(root: string): boolean {

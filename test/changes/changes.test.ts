@@ -1,14 +1,13 @@
 import { describe, expect, test } from "bun:test";
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { findTagged } from "../../registry/processes/tags.ts";
 import { eventually } from "../support/scratch.ts";
 import { lines } from "../worktrees/site.ts";
-import { only, project, sources } from "./project.ts";
+import { keptSize, only, project, sources } from "./project.ts";
 
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const packages = Object.fromEntries(range(20).flatMap((p) => range(3).map((f) => [`pk/p${p}/f${f}`, "0\n"])));
-const keptSize = ({ home }) =>
-  readdirSync(home.content).reduce((sum, name) => sum + statSync(join(home.content, name)).size, 0);
 
 describe.each(sources)("by %s", (_, rules) => {
   test("what the user saves or pops outside a scope during a command stays, and is not the agent's", async () => {
@@ -145,6 +144,24 @@ test.each([
   await agent.undo({ files: ["f"] });
   expect(world.read("f")).toBe("start\n");
 });
+
+test.each([[false], [true]])(
+  "comparison lists what a job changes between commands (worktree: %p)",
+  async (worktree) => {
+    await using world = project({ files: { a: "a", b: "b" } }, { watcher: false });
+    const agent = await world.agent({ worktree });
+    const { root } = agent.workspace;
+    world.shell("mkfifo ~/go");
+    await agent.run("(read -r _ < ~/go; rm a; echo late > late) >/dev/null 2>&1 &");
+    world.shell("echo > ~/go");
+    await eventually(async () => (await findTagged(agent.tag)).length === 0);
+    expect((await agent.endTurn())[worktree ? "changed" : "unattributed"]).toEqual(["a", "late"]);
+    await agent.undo();
+    expect(readFileSync(join(root, "a"), "utf8")).toBe("a");
+    world.write({ b: "after the job has ended" });
+    expect(await agent.turn("true")).toEqual(only());
+  },
+);
 
 test("comparison calls a change unattributed if two commands could have made it", async () => {
   await using world = project({ files: { a: "0" } }, { watcher: false });

@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { gatedAgent } from "../gate/gated-agent.ts";
 import { scratch } from "../support/scratch.ts";
 
@@ -38,5 +40,8 @@ export const sources = [
   ["comparison", { watcher: false }],
   ["comparison on a disk that ignores case", { watcher: false, ignoreCase: true }],
 ];
+
+export const keptSize = ({ home }) =>
+  readdirSync(home.content).reduce((sum, name) => sum + statSync(join(home.content, name)).size, 0);
 
 export const only = (...changed) => ({ changed, unattributed: [], inferred: false });
