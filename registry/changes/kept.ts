@@ -274,7 +274,9 @@ export class Kept {
     // A set's loop also visits what is added to it.
     for (const id of wanted) if (names.has(id + TAIL)) wanted.add(readHeader(join(this.folder, id))?.base ?? id);
     for (const [path, id] of this.#bases) {
-      const base = this.#parts(id).map((part) => basename(part, TAIL)).findLast((part) => wanted.has(part) || this.#recent.has(part));
+      const base = this.#parts(id)
+        .map((part) => basename(part, TAIL))
+        .findLast((part) => wanted.has(part) || this.#recent.has(part));
       if (base) this.#bases.set(path, base);
       else this.#bases.delete(path);
     }

@@ -55,7 +55,11 @@ const byTurn = (entries: JournalEntry[]): [number, JournalEntry[]][] =>
  * On a disk that ignores case, a deleted file cannot come back beside another spelling of its name that is to be left.
  * If that holds the same, the file was only renamed and both are taken back. Otherwise both are left.
  */
-function pairSpellings(tree: Tree, taken: JournalEntry[][], left: JournalEntry[][]): Record<"taken" | "left", JournalEntry[][]> {
+function pairSpellings(
+  tree: Tree,
+  taken: JournalEntry[][],
+  left: JournalEntry[][],
+): Record<"taken" | "left", JournalEntry[][]> {
   const leftAt = new Map(left.map((chain) => [chain[0]?.path, chain]));
   const kept = taken.flatMap((chain) => {
     const { path, before } = chain[0] as JournalEntry;
@@ -95,7 +99,8 @@ export async function chooseTurn(
         `files: turn ${turn} did not change ${inWords(unknown)}. Nothing was undone.`,
         unknown.map(toText),
       );
-    if (taken.length > 0 || (left.length > 0 && !begun.has(turn))) return { turn, ...pairSpellings(journal.tree, taken, left) };
+    if (taken.length > 0 || (left.length > 0 && !begun.has(turn)))
+      return { turn, ...pairSpellings(journal.tree, taken, left) };
   }
   const which = asked === undefined ? "no turn of this agent has" : `turn ${asked} has no`;
   throw new Refusal(

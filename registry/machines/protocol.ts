@@ -99,7 +99,7 @@ const changedFile = z.object({
   size: z.int().min(0),
   /** A small file comes at once. */
   base64: text,
-  author: z.enum(["known", "inferred", "unattributed"]),
+  author: z.enum(["known", "inferred", "unattributed", "build"]),
   tool: z.boolean().optional(),
 });
 
