@@ -21,20 +21,27 @@ export function shown(path: string, cwd: string): string {
   return path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path;
 }
 
-function followLinks(path: string, cwd: string): string {
+/** Adds each link that it passes to `links`. */
+function followLinks(path: string, cwd: string, links: string[] = []): string {
   const pending = (isAbsolute(path) ? path : `${cwd}/${path}`).split("/").reverse();
   let real = "/";
-  let links = 0;
   for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
     const next = join(real, name);
     if (next !== real && look(next)?.isSymbolicLink()) {
-      if (++links > MOST_LINKS) throw new Refusal("disk", `${path} is a loop of symbolic links.`, path);
+      if (links.push(next) > MOST_LINKS) throw new Refusal("disk", `${path} is a loop of symbolic links.`, path);
       const target = readlinkSync(next);
       if (isAbsolute(target)) real = "/";
       pending.push(...target.split("/").reverse());
     } else real = next;
   }
   return real;
+}
+
+/** The links through which an absolute path leads. */
+export function linksOnWay(path: string): string[] {
+  const links: string[] = [];
+  followLinks(path, "/", links);
+  return links;
 }
 
 /** Where a write to `path` would land. Unlike `realpath`, this follows links to files that do not exist yet. */

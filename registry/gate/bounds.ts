@@ -2,7 +2,7 @@ import { isAbsolute, join } from "node:path";
 import { userHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
-import { ancestors, isWithin, realPath } from "../paths.ts";
+import { ancestors, isWithin, linksOnWay, realPath } from "../paths.ts";
 import { packageRoot } from "../processes/bun.ts";
 import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
@@ -47,8 +47,14 @@ export function hasOwnRepository({ root, projectRoot, rules }: Workplace): boole
   return root !== projectRoot || !!rules.ownRepository;
 }
 
+/** Paths that pass through from the hidden home, and paths of which only the links on the way must. */
+export interface Passing {
+  shown: string[];
+  links: string[];
+}
+
 /** The places that stay as they are for the agent's life. Looking for caches takes too long to repeat. */
-export function fixedBounds(workplace: Workplace): WritePlan {
+export function fixedBounds(workplace: Workplace): WritePlan & Passing {
   const { root, projectRoot, rules, home, env } = workplace;
   const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
@@ -56,7 +62,7 @@ export function fixedBounds(workplace: Workplace): WritePlan {
     ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)),
   );
   const writes = rules.sandbox !== "read-only";
-  const caches = writes ? packageCaches(user, env) : { writable: [], readOnly: [], prefixes: [] };
+  const caches = packageCaches(user, env, writes);
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These are named as read-only, since they may lie in a temporary folder, which is writable.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);
@@ -65,16 +71,22 @@ export function fixedBounds(workplace: Workplace): WritePlan {
   // Git LFS writes to its store even for `git status`.
   const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(look);
   const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
+  const named = [rules.writable, rules.readable ?? [], rules.alsoReadable ?? []].flat();
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
   return {
     writable: [
-      ...[...temporary, ...real(caches.writable), ...granted].filter(mayOpen),
+      ...[...temporary, ...real(writes ? caches.writable : []), ...granted].filter(mayOpen),
       ...lfs,
       ...(ownGit && writes ? [ownGit] : []),
     ],
     readOnly: [...kept.filter((path) => !granted.includes(path)), ...never, ...settings],
-    prefixes: real(caches.prefixes),
+    prefixes: real(writes ? caches.prefixes : []),
     hidden: real([home.state, home.sockets]),
+    shown: [
+      ...real([root, projectRoot, ...gitFolders(projectRoot), ...gitFolders(root)]),
+      ...real([...caches.writable, ...rules.writable]).filter(mayOpen),
+    ],
+    links: [...named, ...caches.writable, home.sockets, home.backends, env.TMPDIR ?? "/"].flatMap(linksOnWay),
   };
 }
 

@@ -41,14 +41,20 @@ function pnpmHome(userHome: string, { PNPM_HOME, XDG_DATA_HOME }: Env): string {
   return resolve(userHome, PNPM_HOME || join(XDG_DATA_HOME || usual, "pnpm"));
 }
 
-export function packageCaches(userHome: string, env: Env): Record<"writable" | "readOnly" | "prefixes", string[]> {
+/** `makes` has the missing caches of installed programs made. */
+export function packageCaches(
+  userHome: string,
+  env: Env,
+  makes: boolean,
+): Record<"writable" | "readOnly" | "prefixes", string[]> {
   const pnpm = pnpmHome(userHome, env);
   const found = [...CACHES, { folder: join(pnpm, "store"), program: "pnpm" }].flatMap(
     ({ folder, variable = "", program, except = [] }) => {
       const named = env[variable] ?? "";
       const path = isAbsolute(named) ? named : resolve(userHome, folder);
       try {
-        if (program && !look(path) && Bun.which(program, { PATH: env.PATH })) mkdirSync(path, { recursive: true });
+        if (makes && program && !look(path) && Bun.which(program, { PATH: env.PATH }))
+          mkdirSync(path, { recursive: true });
       } catch {
         // The program could not have made it either.
       }

@@ -59,14 +59,15 @@ export function meanings({ workplace: { cwd, env } }: Scope, path: string): stri
   return [...(spelled.includes("..") ? [spelled] : []), resolve(cwd, spelled)].map((way) => realPath(way, cwd));
 }
 
-export function whyHidden({ hidden }: Scope, path: string): Refusal {
+export function whyHidden({ hidden, workplace: { home } }: Scope, path: string): Refusal {
   const isIn = (places: string[]): boolean => places.some((place) => isWithin(path, place));
   const why =
     (isIn(hidden.credentials) &&
       "credentials, and what the config hides, are closed to agents. Only the user can open it, with readable in the config") ||
     (isIn(hidden.sockets) && "it acts for the user. Only the user can open it, with writable in the config") ||
-    "it is deleg8's own state";
-  return new Refusal("denied_read", `Refused to read ${excerpt(path)}: ${why}.`, path);
+    (isIn([home.state, home.sockets].map((folder) => realPath(folder))) && "it is deleg8's own state") ||
+    "of the user's home, agents see only the project and toolchains. readable, on spawn or in the config, opens more";
+  return new Refusal("denied_read", `Refused access to ${excerpt(path)}: ${why}.`, path);
 }
 
 export function checkRead(scope: Scope, paths: string[]): void {
@@ -97,11 +98,13 @@ export function pathsNamed(scope: Scope, commands: string[], cwd: string): strin
 
 /** The hidden files that a command plainly names. An OS sandbox refuses them without telling anyone. */
 export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): string[] {
-  const commands = spellings.map(({ text }) => text).filter((text) => !/^(echo|printf|git commit) /.test(text));
+  // Of a command that only says something, only the file that it writes to counts.
+  const commands = spellings.map(({ text }) => text.replace(/^(echo|printf|git commit) [^>]*/, ""));
   const paths = pathsNamed(scope, commands, cwd);
   const places = [...scope.hidden.credentials, ...scope.hidden.sockets];
+  const isInHome = (path: string): boolean => isWithin(path, scope.home.path) && !!look(path) && !scope.leadsOn(path);
   const isHidden = (path: string): boolean =>
-    places.some((place) => isWithin(path, place) && look(place)) && scope.hides(path);
+    (isInHome(path) || places.some((place) => isWithin(path, place) && look(place))) && scope.hides(path);
   return [...new Set(paths.filter(isHidden))];
 }
 

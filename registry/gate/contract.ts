@@ -31,6 +31,8 @@ export type Confinement = "command" | "conversation";
 export interface BackendNeeds {
   writable: string[];
   readOnly: string[];
+  /** The programs that it starts, and their files, in case they lie in the hidden part of the home. */
+  programs?: string[];
   /** Its own login, which is hidden from other agents. */
   logins?: string[];
   /** Hosts of its provider that it may first need after a command has run, as to renew a login. */

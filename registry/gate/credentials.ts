@@ -76,47 +76,53 @@ export function isCredentialName(path: string): boolean {
   return CREDENTIALS.some((place) => /^~\/(?!\.env$)/.test(place) && `/${path}/`.includes(`${place.slice(1)}/`));
 }
 
-/** The real paths of those of the places that exist. */
-export function existing(places: string[], env: Env): string[] {
+/** The paths that these places stand for, whether they exist or not. */
+export function placesAt(places: string[], env: Env): string[] {
   const home = userHome(env);
   const usual: Env = {
     XDG_CONFIG_HOME: join(home, ".config"),
     XDG_DATA_HOME: join(home, ".local/share"),
+    XDG_STATE_HOME: join(home, ".local/state"),
     XDG_RUNTIME_DIR: `/run/user/${process.getuid?.()}`,
   };
-  const paths = places.flatMap((place) => {
+  return places.flatMap((place) => {
     const [, name, rest = ""] = /^\$(\w+)(.*)/.exec(place) ?? [];
     if (!name) return place.replace(/^~/, () => home);
     // A variable may hold a list of paths, or an address such as `unix:path=/run/bus,guid=…`.
     const values = (env[name] ?? "").replace(/^unix:(\/\/|path=)|,.*/g, "").split(":");
     return [...values, usual[name] ?? ""].filter(isAbsolute).map((value) => value + rest);
   });
-  return [...new Set(paths.filter(look).map((path) => realPath(path)))];
+}
+
+/** The real paths of those of the places that exist. */
+export function existing(places: string[], env: Env): string[] {
+  const paths = placesAt(places, env).filter(look);
+  return [...new Set(paths.map((path) => realPath(path)))];
 }
 
 /**
- * What an agent may not read or connect to, and the parts of it that the config opens again. `logins` are those of a
- * backend that runs in the agent's sandbox.
+ * What an agent may not read or connect to, and what is `readable` for it. Only the config opens a credential, and only
+ * by naming it or a path in it. `logins` are those of a backend that runs in the agent's sandbox.
  */
 export function hiddenPaths(
-  { root, projectRoot, rules, env }: Workplace,
+  { root, projectRoot, rules, env, home }: Workplace,
   logins: string[] = [],
 ): Record<"credentials" | "sockets" | "readable", string[]> {
   const real = (paths: string[] = []): string[] => paths.map((path) => realPath(path));
   const isIn = (folders: string[], path: string): boolean => folders.some((folder) => isWithin(path, folder));
-  const [readable, writable] = [real([...(rules.readable ?? []), ...logins]), real(rules.writable)];
+  const [configured, backends, writable] = [real(rules.readable), real(logins), real(rules.writable)];
+  const isOpened = (path: string): boolean => configured.includes(path) || isIn(backends, path) || isWithin(root, path);
   // `.env` is also a usual name for a Python environment.
   const usual = existing(CREDENTIALS, env).filter(
-    (path) => !isIn(readable, path) && !isWithin(root, path) && !(path.endsWith("/.env") && look(path)?.isDirectory()),
+    (path) => !isOpened(path) && !(path.endsWith("/.env") && look(path)?.isDirectory()),
   );
   const named = real(rules.hidden);
   const inWorktree = named
     .filter((path) => isWithin(path, projectRoot))
     .map((path) => root + path.slice(projectRoot.length));
   const credentials = [...new Set([...usual, ...named, ...inWorktree])];
-  return {
-    credentials,
-    sockets: existing(SOCKETS, env).filter((path) => !isIn(writable, path)),
-    readable: readable.filter((path) => isIn(credentials, path)),
-  };
+  const sockets = existing(SOCKETS, env).filter((path) => !isIn(writable, path));
+  const closed = [...credentials, ...sockets, ...real([home.state, home.sockets])];
+  const asked = real(rules.alsoReadable).filter((path) => !isIn(closed, path));
+  return { credentials, sockets, readable: [...configured, ...backends, ...asked] };
 }

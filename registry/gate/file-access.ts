@@ -2,12 +2,13 @@ import { join, relative } from "node:path";
 import { STAGING } from "../changes/ignores.ts";
 import type { Tree } from "../changes/tree.ts";
 import { look } from "../files.ts";
-import { ancestors, isWithin } from "../paths.ts";
+import { ancestors, isWithin, linksOnWay } from "../paths.ts";
 import { type Access, accessIn, entriesOf, opening, type WritePlan } from "../sandbox/plan.ts";
 import type { Allowed } from "../schemas/rules.ts";
 import { breakLink } from "../worktrees/dependencies.ts";
+import type { AgentHome } from "./agent-home.ts";
 import { allowedWrites } from "./allow.ts";
-import { fixedBounds, RESERVED, realHome, reservedPaths, type Workplace } from "./bounds.ts";
+import { fixedBounds, RESERVED, reservedPaths, type Workplace } from "./bounds.ts";
 import type { BackendNeeds } from "./contract.ts";
 import { hiddenPaths } from "./credentials.ts";
 
@@ -25,12 +26,13 @@ export class FileAccess {
   readonly named = new Set<string>();
   #hidden: ReturnType<typeof hiddenPaths> | undefined;
   #opened: Pick<WritePlan, "writable" | "readOnly"> = { writable: [], readOnly: [] };
-  #fixed: WritePlan | undefined;
+  #fixed: ReturnType<typeof fixedBounds> | undefined;
   #entries: Map<string, Access> | undefined;
 
   constructor(
     readonly workplace: Workplace,
     readonly tree: Tree,
+    readonly home: AgentHome,
   ) {}
 
   /** Call for each turn. The user may have logged in somewhere since the last, so credentials are looked for again. */
@@ -53,15 +55,20 @@ export class FileAccess {
     this.#fixed ??= fixedBounds(this.workplace);
     const { credentials, sockets, readable } = this.hidden;
     const readOnly = [this.#fixed.readOnly, reservedPaths(this.workplace), this.needs.readOnly, this.#opened.readOnly];
-    const plan = opening(
+    const hidden = [...this.#fixed.hidden, ...credentials, ...sockets];
+    const reopened = readable.filter((path) => credentials.some((folder) => isWithin(path, folder)));
+    const whole = opening(
       {
         writable: [...this.#fixed.writable, ...this.needs.writable],
-        readOnly: [...readOnly.flat(), ...readable, ...this.readable],
+        readOnly: [...readOnly.flat(), ...reopened, ...this.readable],
         prefixes: this.#fixed.prefixes,
-        hidden: [...this.#fixed.hidden, ...credentials, ...sockets],
+        hidden,
       },
       this.#opened.writable,
     );
+    const shown = [...this.#fixed.shown, ...readable, ...this.readable, ...this.needs.readOnly];
+    const links = [...this.#fixed.links, ...(this.needs.logins ?? []).flatMap(linksOnWay)];
+    const plan = this.home.narrow(whole, { shown, links });
     this.#entries = entriesOf(plan);
     return plan;
   }
@@ -76,7 +83,13 @@ export class FileAccess {
   }
 
   hides(path: string): boolean {
-    return this.workplace.rules.sandbox !== "full-access" && accessIn(this.#plannedPaths, path) === "hidden";
+    if (this.workplace.rules.sandbox === "full-access") return false;
+    return ["hidden", "absent"].includes(accessIn(this.#plannedPaths, path));
+  }
+
+  /** Whether something that the agent may read lies in this folder. */
+  leadsOn(folder: string): boolean {
+    return this.#plannedPaths.keys().some((path) => isWithin(path, folder) && !this.hides(path));
   }
 
   /** A hidden path that a search of this folder would come upon. */
@@ -116,8 +129,8 @@ export class FileAccess {
 
   /** Whether a write here is a program's own business in the home, such as its telemetry, and not the model's idea. */
   isHousekeeping(path: string): boolean {
-    const { root, projectRoot, env } = this.workplace;
-    const home = realHome(env);
+    const { root, projectRoot } = this.workplace;
+    const home = this.home.path;
     if (!isWithin(path, home) || isWithin(path, root) || isWithin(path, projectRoot)) return false;
     return !this.named
       .values()

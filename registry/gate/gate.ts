@@ -1,8 +1,12 @@
+import { join } from "node:path";
 import { realPath } from "../paths.ts";
 import { endTagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
+import { SEATBELT } from "../sandbox/seatbelt.ts";
+import { asideFolder } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
+import { AgentHome } from "./agent-home.ts";
 import { mountsFor } from "./allow.ts";
 import { readCommand } from "./commands.ts";
 import { ComparedWrites } from "./compared-writes.ts";
@@ -46,7 +50,7 @@ export class AgentGate implements Gate, GateState {
   constructor(options: GateOptions) {
     const [cwd, root, projectRoot] = [realPath(options.cwd), realPath(options.root), realPath(options.projectRoot)];
     this.options = { ...options, cwd, root, projectRoot };
-    this.scope = new Scope(this.options, options.journal.tree);
+    this.scope = new Scope(this.options, options.journal.tree, new AgentHome(this.options, options.journal.agent));
     this.reach = new Reach(this, options.journal, options.tag, options.confinement);
     // Begun now, so that it is done while the backend starts. The first call waits for it.
     this.#started = noteLastCommit(projectRoot, options.env);
@@ -59,8 +63,8 @@ export class AgentGate implements Gate, GateState {
     const isSame = Bun.deepEquals(rules, present);
     if (this.#confinedWith && !(isSame && Bun.deepEquals(this.#confinedWith, mountsFor(allowed)))) return false;
     if (rules.sandbox !== present.sandbox || (rules.network === "off") !== (present.network === "off")) return false;
-    if (!isSame)
-      this.scope = Object.assign(new Scope({ ...this.options, rules }, this.scope.tree), { needs: this.scope.needs });
+    const { tree, home, needs } = this.scope;
+    if (!isSame) this.scope = Object.assign(new Scope({ ...this.options, rules }, tree, home), { needs });
     this.scope.allow(allowed);
     return true;
   }
@@ -130,7 +134,9 @@ export class AgentGate implements Gate, GateState {
     this.scope.forget();
   }
 
-  confine(needs: BackendNeeds): Promise<string[]> {
+  async confine(needs: BackendNeeds): Promise<string[]> {
+    await this.scope.home.ready;
+    this.scope.home.showPrograms(needs.programs ?? []);
     this.scope.needs = needs;
     this.scope.allow(this.scope.allowed);
     this.#confinedWith = mountsFor(this.scope.allowed);
@@ -160,6 +166,7 @@ export class AgentGate implements Gate, GateState {
   recording(): Promise<Recording> {
     const { rules, home, env, journal } = this.options;
     this.#recording ??= enforcementFor(rules, home, env).then(async ({ sandbox, watcher }) => {
+      if (sandbox && sandbox[0] !== SEATBELT) this.scope.home.mount();
       if (!watcher) return { sandbox, watcher, recorder: new ComparedWrites(this, journal, sandbox) };
       // The watcher's code calls into Linux as it loads.
       const { WatchedWrites } = await import("./watched-writes.ts");
@@ -176,7 +183,8 @@ export class AgentGate implements Gate, GateState {
   async #judge(signal: AbortSignal | undefined, judgement: Judgement): Promise<Verdict> {
     const calls = this.#turn?.calls;
     if (!calls || calls.ended.aborted) return { allowed: false, reason: NO_TURN };
-    return calls.judge((call) => learnProjectSecrets(this.options).then(() => judgement(call)), signal);
+    const prepare = (): Promise<unknown> => Promise.all([learnProjectSecrets(this.options), this.scope.home.ready]);
+    return calls.judge((call) => prepare().then(() => judgement(call)), signal);
   }
 
   #takeUntold(): string[] {
@@ -190,5 +198,9 @@ export class AgentGate implements Gate, GateState {
 
   async #tidy(): Promise<void> {
     await (await this.#recording)?.recorder.tidy();
+    const { journal, home } = this.options;
+    const aside = join(asideFolder(home, journal.agent), `${journal.turn}-home`);
+    const left = await this.scope.home.collect(this.scope.allowed?.paths ?? [], aside);
+    if (left) this.report(left);
   }
 }

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Journal } from "../changes/journal.ts";
+import { isWithin } from "../paths.ts";
 import { findable, type Tag, tagged } from "../processes/tags.ts";
 import { type Enforcement, sandboxWrapper } from "../sandbox/probe.ts";
 import type { Env } from "../schemas/home.ts";
@@ -45,7 +46,7 @@ export async function judge(gate: GateState, action: Action, call: OpenCall): Pr
       for (const path of pathsNamed(scope, [action.command], cwd)) scope.named.add(path);
       for (const path of hiddenNamed(scope, spellings, cwd)) {
         if (!sandbox && !watcher) throw whyHidden(scope, path);
-        if (sandbox) gate.report(whyHidden(scope, path));
+        if (sandbox || isWithin(path, scope.home.path)) gate.report(whyHidden(scope, path));
       }
       reach.startCommand(action.command);
       return startCommand(gate, spellings, call);
@@ -108,6 +109,7 @@ export async function wrapperFor(gate: GateState, isCheck = false): Promise<stri
   const { unset, set, readable } = await reach.environment();
   scope.readable = readable;
   const { plan, launcher } = await recording.recorder.wrap();
+  scope.home.prepare(scope.allowed?.paths ?? []);
   // Each of Seatbelt's sandboxes stands alone, so an agent that may write could not stop its own server.
   const signals = confinement === "conversation" || scope.workplace.rules.sandbox === "read-only";
   const confines = { network: !reach.isOpen, signals };

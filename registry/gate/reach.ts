@@ -8,7 +8,7 @@ import type { Tag } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import type { Attempt, ReachLimits } from "../sandbox/attempts.ts";
 import { covers, hostIn, isLoopback } from "../sandbox/hosts.ts";
-import { entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { entriesOf, foldersOnWay, type WritePlan } from "../sandbox/plan.ts";
 import { AgentProxy, usersProxy } from "../sandbox/proxy.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsInSettings } from "../secret-values.ts";
@@ -102,7 +102,9 @@ export class Reach {
         ...proxies.filter(({ host }) => isLoopback(hostIn(host) ?? "")).map(({ port }) => Number(port)),
       ],
       proxyPort: this.#proxyPort,
-      hidden: plan.hidden.map(toPath),
+      hidden: [plan.hidden, plan.home?.path ?? []].flat().map(toPath),
+      hasPrivateHome: plan.home?.folder !== undefined,
+      onWay: new Set(foldersOnWay(plan).map(toPath)),
       entries: new Map(
         entriesOf(plan)
           .entries()

@@ -121,6 +121,7 @@ export function describeRules(
       sandbox === "workspace-write" && network !== "off" ? ["the project's registries and git remotes"] : [];
     const hosts = ["this machine", ...installs, ...(Array.isArray(network) ? network : [])].join(", ");
     const reach = network === "open" ? "" : ` Commands reach only: ${hosts}.`;
+    lines.push("Of the user's home you see only the project, toolchains and caches. Leave no results there.");
     lines.push(`Credentials and secret variables are hidden, and you may signal only your own processes.${reach}`);
   }
   const hasDefaults = DEFAULT_DENYLIST.every((pattern) => denylist.includes(pattern));

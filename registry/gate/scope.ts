@@ -2,6 +2,7 @@ import { basename, dirname, join, relative } from "node:path";
 import type { Tree } from "../changes/tree.ts";
 import { look } from "../files.ts";
 import { ancestors, isWithin } from "../paths.ts";
+import type { AgentHome } from "./agent-home.ts";
 import type { Workplace } from "./bounds.ts";
 import { FileAccess } from "./file-access.ts";
 import { globsOf, ownedBy, startOf } from "./globs.ts";
@@ -28,8 +29,8 @@ export class Scope extends FileAccess {
   /** Absent if `own` narrows nothing. */
   readonly owns: ReturnType<typeof ownedBy> | undefined;
 
-  constructor(workplace: Workplace, tree: Tree) {
-    super(workplace, tree);
+  constructor(workplace: Workplace, tree: Tree, home: AgentHome) {
+    super(workplace, tree, home);
     const { own, sandbox } = workplace.rules;
     this.owns = own && sandbox !== "read-only" ? ownedBy(own, workplace.cwd) : undefined;
   }

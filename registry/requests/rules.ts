@@ -1,9 +1,13 @@
 import type { Setting } from "../backends/installed.ts";
 import { defaults } from "../config/defaults.ts";
 import { resolvePath } from "../config/settings-files.ts";
+import { realHome } from "../gate/bounds.ts";
+import { hiddenPaths } from "../gate/credentials.ts";
 import { checkRules, DEFAULT_DENYLIST } from "../gate/rules.ts";
+import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
+import type { Env } from "../schemas/home.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { Rules } from "../schemas/rules.ts";
 
@@ -35,7 +39,7 @@ export function sandboxOf({ sandbox }: Pick<SpawnInput, "sandbox">, config: Conf
   return sandbox;
 }
 
-export function rulesOf(input: Partial<SpawnInput>, { config, root, env }: Setting): Rules {
+export function rulesOf(input: Partial<SpawnInput>, { config, root, env, home }: Setting): Rules {
   const configured = config.sandbox ?? defaults.sandbox;
   const exclusive = [...(config.exclusive ?? []), ...(input.exclusive ?? [])];
   const resolved = (paths: string[] | undefined): string[] | undefined =>
@@ -52,10 +56,21 @@ export function rulesOf(input: Partial<SpawnInput>, { config, root, env }: Setti
     network: networkOf(input, config),
     hidden: resolved(config.hidden),
     readable: resolved(config.readable),
+    alsoReadable: resolved(input.readable),
     passEnv: config.pass_env,
   };
   checkRules(rules);
-  return rules;
+  const open = input.readable && hiddenPaths({ cwd: root, root, projectRoot: root, rules, env, home }).readable;
+  const closed = rules.alsoReadable?.find((path) => !open?.includes(realPath(path)));
+  if (!closed) return rules;
+  const cause = `readable: ${closed} is a credential, or hidden. Only the user can open it, with readable in the config.`;
+  throw new Refusal("user_only", cause, closed);
+}
+
+/** For an agent's first result. */
+export function notesOnHome({ sandbox }: Rules, project: string, env: Env): string[] {
+  if (sandbox === "full-access" || !isWithin(realHome(env), project)) return [];
+  return ["The project holds your home, so the agent can read all of that but the usual credentials."];
 }
 
 const FROM_CONFIG_ALONE = ["writable", "allowTools", "hidden", "readable", "passEnv"] as const;

@@ -19,7 +19,12 @@ export interface ReachLimits {
   /** Ports on loopback that lead off this machine. */
   closedPorts: number[];
   proxyPort?: number;
+  /** All that is hidden or absent lies in these. */
   hidden: string[];
+  /** A private folder is mounted on the home, so what is absent there is the agent's own to use. */
+  hasPrivateHome: boolean;
+  /** The absent folders that may be listed all the same. */
+  onWay: Set<string>;
   entries: Map<string, Access>;
 }
 
@@ -38,8 +43,18 @@ const ESRCH = 3;
 const limit = memory(16);
 const ownPids = readlinkSync("/proc/self/ns/pid");
 
-function isHidden({ hidden, entries }: ReachLimits, path: string): boolean {
-  return hidden.some((folder) => isWithin(path, folder)) && accessIn(entries, path) === "hidden";
+function concealment({ hidden, entries }: ReachLimits, path: string): Access | undefined {
+  return hidden.some((folder) => isWithin(path, folder)) ? accessIn(entries, path) : undefined;
+}
+
+export function isInPrivateHome(limits: ReachLimits | undefined, path: string): boolean {
+  return !!limits?.hasPrivateHome && concealment(limits, path) === "absent";
+}
+
+function judgePath(thread: number, kind: "socket" | "read", path: string, limits: ReachLimits): Attempt | number {
+  const access = concealment(limits, path);
+  if (access === "hidden") return { thread, kind, path };
+  return access === "absent" && !limits.hasPrivateHome && !limits.onWay.has(path) ? ERRNO.ENOENT : PROCEED;
 }
 
 function hostAt(address: Buffer): string {
@@ -66,9 +81,7 @@ function judgeAddress(
     if (name.startsWith("\0"))
       return name.includes("/dbus-") ? { thread, kind: "socket", path: name.slice(1) } : PROCEED;
     const found = resolve(thread, name.startsWith("/") ? name : `/proc/${thread}/cwd/${name}`, true);
-    return typeof found !== "number" && isHidden(limits, found.path)
-      ? { thread, kind: "socket", path: found.path }
-      : PROCEED;
+    return typeof found === "number" ? PROCEED : judgePath(thread, "socket", found.path, limits);
   }
   if (limits.openNetwork || (family !== AF_INET && family !== AF_INET6)) return PROCEED;
   const [host, port] = [hostAt(address), address.readUInt16BE(2)];
@@ -112,7 +125,7 @@ function judgeRead(thread: number, folder: number, at: bigint, limits: ReachLimi
   // Others' environments hold the variables that were withheld. `ps` does without them.
   const pid = /^\/proc\/(\d+)\/(task\/\d+\/)?environ$/.exec(found.path)?.[1];
   if (pid && !isOwn(Number(pid), limits)) return ERRNO.EACCES;
-  return isHidden(limits, found.path) ? { thread, kind: "read", path: found.path } : PROCEED;
+  return judgePath(thread, "read", found.path, limits);
 }
 
 /** Judges a held call that changes no file. Gives nothing for one that may. `all` gives every agent's limits. */

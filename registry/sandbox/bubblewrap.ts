@@ -1,5 +1,5 @@
 import { entriesOf as folderEntries, look } from "../files.ts";
-import { ancestors, isWithin } from "../paths.ts";
+import { ancestors } from "../paths.ts";
 import { accessIn, entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
 
 /** Disks and their names, memory, consoles, and what `--dev` makes by itself. */
@@ -28,16 +28,6 @@ function devices(watched: boolean): string[] {
   return ["--dev", "/dev", ...passed.flatMap(({ name }) => ["--dev-bind-try", `/dev/${name}`, `/dev/${name}`])];
 }
 
-/**
- * A hard link cannot cross mounts, and pnpm, Bun and uv install by linking from their caches. So under the watcher,
- * which holds writes to the plan itself, the working tree and the user's home share one writable mount.
- */
-export function inOneMount(plan: WritePlan, tree: string, home: string): WritePlan {
-  const top = [tree, ...ancestors(tree)].find((folder) => isWithin(home, folder)) ?? "/";
-  const readOnly = plan.readOnly.filter((path) => path !== home && !isWithin(tree, path));
-  return { ...plan, writable: [...plan.writable, top], readOnly };
-}
-
 export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[] {
   // The watcher refuses by itself to move a protected path's folder, or to write in a hidden one.
   const pinned = watched ? [] : foldersToPin(plan);
@@ -46,6 +36,7 @@ export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[]
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
     const stats = needless ? undefined : look(path);
     if (!stats || stats.isSymbolicLink()) return [];
+    if (access === "absent") return plan.home?.folder ? ["--bind", plan.home.folder, path] : ["--tmpfs", path];
     if (access === "hidden") return stats.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
     if (path === "/") return access === "writable" ? ["--dev-bind", "/", "/"] : [];
     return [access === "writable" ? "--bind-try" : "--ro-bind-try", path, path];

@@ -31,9 +31,11 @@ const MOST_LINKS = 40;
 /** Writing to these changes no file. What a process's own output leads to was judged when it was opened. */
 const NO_FILE = /^\/(dev\/(null|tty|stdout|stderr|ptmx|pts\/\d+|(shm|mqueue)\/[^/]+)|proc\/\d+\/(?!root|cwd).*)$/;
 
-const text = memory(2 * PAGE + 64);
+const text = memory(4 * PAGE + 64);
 const [local, remote] = [struct(text, text.length), struct(0, 0)];
-const link = memory(32);
+const link = memory(48);
+const RESOLVE_IN_ROOT = 0x10;
+const FOLDER_IN_ROOT = struct(O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_IN_ROOT);
 
 /** Bytes in another process's memory, which the next reading overwrites, or an error's number. */
 export function readMemory(thread: number, address: bigint, size: number): Buffer | number {
@@ -62,14 +64,32 @@ export function readPath(thread: number, address: bigint): string | number {
   return ENAMETOOLONG;
 }
 
-function realFolder(path: string): string | number {
-  text.write(`${path}\0`, "latin1");
-  const fd = syscall("openat", AT_FDCWD, text, O_PATH | O_DIRECTORY | O_CLOEXEC);
-  if (fd < 0) return -fd;
-  link.write(`/proc/self/fd/${fd}\0`, "latin1");
+/** What one of the kernel's links in `/proc` says, or an error's number. */
+function readLink(path: string): string | number {
+  link.write(`${path}\0`, "latin1");
   const size = syscall("readlinkat", AT_FDCWD, link, text, text.length);
-  syscall("close", fd);
   return size < 0 ? -size : text.toString("latin1", 0, size);
+}
+
+/** A folder's real path among the thread's own mounts, where the home may be another folder than it is here. */
+function realFolder(thread: number, given: string): string | number {
+  // The kernel does not follow these links from another root.
+  const [, start, rest = given] = /^(\/proc\/\d{1,10}\/(?:cwd|root|fd\/\d{1,10}))(\/.*)/s.exec(given) ?? [];
+  const top = start ? readLink(start) : "";
+  if (typeof top === "number") return top;
+  link.write(`/proc/${thread}/root\0`, "latin1");
+  const root = syscall("openat", AT_FDCWD, link, O_PATH | O_CLOEXEC);
+  if (root < 0) return -root;
+  text.write(`${top}${rest}\0`, "latin1");
+  let fd: number;
+  // A rename anywhere on the machine can disturb the walk through `..`.
+  do fd = syscall("openat2", root, text, FOLDER_IN_ROOT, FOLDER_IN_ROOT.length);
+  while (fd === -ERRNO.EAGAIN);
+  syscall("close", root);
+  if (fd < 0) return -fd;
+  const real = readLink(`/proc/self/fd/${fd}`);
+  syscall("close", fd);
+  return real;
 }
 
 interface Found {
@@ -83,10 +103,10 @@ export function resolve(thread: number, given: string, follow: boolean, links = 
   const path = given.replace(/^\/(proc\/(thread-)?self|dev(?=\/fd\/))(?=\/)/, `/proc/${thread}`);
   const [, around = "", name = ""] = /^(.*\/)([^/]+)\/*$/s.exec(path) ?? [];
   const isFolder = name === "" || name === "." || name === "..";
-  const folder = realFolder(isFolder ? path : around);
+  const folder = realFolder(thread, isFolder ? path : around);
   if (typeof folder === "number") return folder;
   const real = isFolder ? folder : `${folder === "/" ? "" : folder}/${name}`;
-  const bytes = Buffer.from(real, "latin1");
+  const bytes = Buffer.from(`/proc/${thread}/root${real}`, "latin1");
   const stats = lstatSync(bytes, { throwIfNoEntry: false });
   if (!follow || !stats?.isSymbolicLink()) return { path: real, stats };
   if (links === MOST_LINKS) return ERRNO.ELOOP;
@@ -126,6 +146,8 @@ export function readCall(notification: Buffer): HeldCall | number {
 
   const { path, stats } = found;
   if (NO_FILE.test(path) && (!from || NO_FILE.test(from.path))) return PROCEED;
+  // pnpm tries a link here. If that is merely forbidden, it goes on to make its store in the project.
+  if (act === "link" && path.lastIndexOf("/") === 0) return ERRNO.EROFS;
   const isNew = isExclusive || act === "create" || act === "mkdir" || act === "link";
   if (from && !from.stats && !NO_FILE.test(from.path)) return ERRNO.ENOENT;
   if (stats && isNew) return ERRNO.EEXIST;

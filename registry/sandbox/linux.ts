@@ -23,6 +23,7 @@ export const ERRNO = {
   EEXIST: 17,
   EXDEV: 18,
   EINVAL: 22,
+  EROFS: 30,
   ENOSYS: 38,
   ELOOP: 40,
 };

@@ -7,6 +7,8 @@ export interface WritePlan {
   readOnly: string[];
   /** These may not be read either. */
   hidden: string[];
+  /** The user's home, of which only the paths above are there. bubblewrap mounts the agent's private `folder` on it. */
+  home?: { path: string; folder?: string };
   /** Paths that start with one of these may be written too. bubblewrap cannot say that. */
   prefixes?: string[];
   /** For Seatbelt: only loopback may be reached, and only processes in the same sandbox may be signalled. */
@@ -15,12 +17,13 @@ export interface WritePlan {
   patterns?: { folder: string; rules: { regex: string; writable: boolean }[] };
 }
 
-export type Access = "writable" | "readOnly" | "hidden";
+export type Access = "writable" | "readOnly" | "hidden" | "absent";
 
 /** A plan's paths, outermost first. Where one path is listed twice, the stricter access holds. */
 export function entriesOf(plan: WritePlan): Map<string, Access> {
-  const all = (["writable", "readOnly", "hidden"] as const).flatMap((access) =>
-    plan[access].map((path) => [path, access] as const),
+  const paths = { ...plan, absent: plan.home ? [plan.home.path] : [] };
+  const all = (["writable", "readOnly", "hidden", "absent"] as const).flatMap((access) =>
+    paths[access].map((path) => [path, access] as const),
   );
   return new Map(all.sort(([a], [b]) => a.length - b.length));
 }
@@ -36,8 +39,17 @@ export function foldersToPin(plan: WritePlan): string[] {
   return [...above].filter((folder) => accessIn(entries, folder) === "writable");
 }
 
-/** The plan with these paths writable, though it listed them as read-only. What it protects inside them stays so. */
+/** The folders of the home that are absent but for the paths below them, and that programs must be able to pass. */
+export function foldersOnWay(plan: WritePlan): string[] {
+  const entries = entriesOf(plan);
+  const above = new Set([...plan.writable, ...plan.readOnly].flatMap(ancestors));
+  return [...above.add(plan.home?.path ?? "/")].filter((folder) => accessIn(entries, folder) === "absent");
+}
+
+/** The plan with these paths writable, though it listed them as read-only. What it protects or leaves out stays so. */
 export function opening(plan: WritePlan, paths: string[]): WritePlan {
   const readOnly = plan.readOnly.filter((path) => !paths.includes(path));
-  return { ...plan, writable: [...plan.writable, ...paths], readOnly };
+  const entries = entriesOf(plan);
+  const present = paths.filter((path) => accessIn(entries, path) !== "absent");
+  return { ...plan, writable: [...plan.writable, ...present], readOnly };
 }

@@ -1,5 +1,5 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
-import { type Attempt, type ReachLimits, readAttempt } from "./attempts.ts";
+import { type Attempt, isInPrivateHome, type ReachLimits, readAttempt } from "./attempts.ts";
 import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
 import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
 
@@ -91,6 +91,12 @@ function isIn(folders: Set<string> | undefined, path: string): boolean {
   return false;
 }
 
+/** The private home is a mount of its own, so the kernel itself refuses to move or link between it and other places. */
+function needsNoJudge({ path, from = path, linked }: HeldCall, watch: number): boolean {
+  const { free, limits } = watches.get(watch) ?? {};
+  return (!linked && isIn(free, path) && isIn(free, from)) || [path, from].some((end) => isInPrivateHome(limits, end));
+}
+
 function receive(listener: number, watch: number): void {
   if (syscall("ioctl", listener, RECEIVE, notification.fill(0)) < 0) return;
   const id = notification.readBigUInt64LE(0);
@@ -100,10 +106,8 @@ function receive(listener: number, watch: number): void {
   } catch (error) {
     call = -((error as NodeJS.ErrnoException).errno ?? -ERRNO.EACCES);
   }
-  const free = watches.get(watch)?.free;
   if (typeof call === "number") respond(listener, id, call);
-  else if ("act" in call && !call.linked && isIn(free, call.path) && isIn(free, call.from ?? call.path))
-    respond(listener, id, PROCEED);
+  else if ("act" in call && needsNoJudge(call, watch)) respond(listener, id, PROCEED);
   else report({ report: "call", watch, listener, id, call });
 }
 

@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { isWithin } from "../paths.ts";
-import { entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
+import { entriesOf, foldersOnWay, foldersToPin, type WritePlan } from "./plan.ts";
 
 export const SEATBELT = "/usr/bin/sandbox-exec";
 /** Seatbelt does not nest, so the scripts here run Apple's build tools with their own sandboxes off. */
 const BUILD_TOOLS = join(import.meta.dir, "macos");
 
+const READING = "file-read* file-test-existence";
 /** Sockets in the file system stay in reach, but for the one that looks up names. */
 const ONLY_LOOPBACK =
   '(deny network-outbound (remote ip "*:*"))(allow network-outbound (remote ip "localhost:*"))' +
@@ -24,23 +25,25 @@ export function seatbeltArguments(plan: WritePlan): string[] {
   const writing = (allowed: boolean, where: string): string => `(${allowed ? "allow" : "deny"} file-write* ${where})`;
   const rules = [...entriesOf(plan)].flatMap(([path, access]) => {
     const where = `(subpath ${parameter(path)})`;
-    const sight = (verb: string): string =>
-      `(${verb} file-read* ${where})(${verb} network-outbound (remote unix-socket ${where}))`;
-    const isLetThrough = plan.hidden.some((folder) => isWithin(path, folder));
-    const own =
-      writing(access === "writable", where) +
-      (access === "hidden" ? sight("deny") : isLetThrough ? sight("allow") : "");
+    const sight = (verb: string, how = ""): string =>
+      `(${verb} ${READING} ${how}${where})(${verb} network-outbound (remote unix-socket ${where}))`;
+    const isLetThrough = [plan.hidden, plan.home?.path ?? []].flat().some((folder) => isWithin(path, folder));
+    const reading = { hidden: sight("deny"), absent: sight("deny", "(with errno ENOENT) ") }[access as string];
+    const own = writing(access === "writable", where) + (reading ?? (isLetThrough ? sight("allow") : ""));
     const patterns = plan.patterns?.folder === path ? plan.patterns.rules : [];
     return [own, ...patterns.map(({ regex, writable }) => writing(writable, `(regex ${parameter(regex)})`))];
   });
-  const prefixes = (plan.prefixes ?? []).map((prefix) => writing(true, `(prefix ${parameter(prefix)})`));
+  const prefixes = (plan.prefixes ?? []).map(
+    (prefix) => `(allow file-write* ${READING} (prefix ${parameter(prefix)}))`,
+  );
+  const onWay = foldersOnWay(plan).map((folder) => `(allow ${READING} (literal ${parameter(folder)}))`);
   const pinned = foldersToPin(plan).map((folder) => `(deny file-write-unlink (literal ${parameter(folder)}))`);
   const start = '(version 1)(allow default)(deny file-write*)(allow file-write* (subpath "/dev"))';
   const { network, signals } = plan.confines ?? {};
   const reach = [network ? ONLY_LOOPBACK : [], signals ? OWN_SIGNALS : [], plan.confines ? NO_DESKTOP : []].flat();
   const profile = [
     "-p",
-    [start, ...reach, ...rules, ...prefixes, ...pinned].join("\n"),
+    [start, ...reach, ...rules, ...prefixes, ...onWay, ...pinned].join("\n"),
     ...parameters.map((value) => `-D${value}`),
   ];
   return [...profile, "--", "/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', BUILD_TOOLS];

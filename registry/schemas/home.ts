@@ -22,4 +22,9 @@ export function asideFolder(home: Home, key: string): string {
   return `${home.root}/aside/${key}`;
 }
 
+/** Holds an agent's private home, for as long as its journal is kept. */
+export function privateFolder(home: Home, key: string): string {
+  return `${home.state}/homes/${key}`;
+}
+
 export type Env = Record<string, string>;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { limits, pastLimit } from "./limits.ts";
 import { agentId, agentIds, milliseconds, prompt, spawnOptions, state, word } from "./options.ts";
-import { allow } from "./rules.ts";
+import { allow, readable } from "./rules.ts";
 
 const { background, images, timeout_ms, own, budget, sandbox, denylist, network } = spawnOptions.shape;
 
@@ -27,6 +27,7 @@ export const spawnInput = z.strictObject({
     .optional()
     .describe("JSON Schema of its answer, which comes back as data"),
   ...spawnOptions.shape,
+  readable: readable.optional(),
 });
 
 export const sendInput = agentInput.extend({

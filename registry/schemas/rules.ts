@@ -8,10 +8,14 @@ export const network = z
 
 export const allow = items.describe("Exact commands, paths, hosts or tools to let through for this turn");
 
+export const readable = items.describe("More folders of the home that it may read. Never credentials");
+
 /** The config's keys for what commands can reach. `network` is an option of `spawn`, and so a key already. */
 export const reachKeys = {
   hidden: items.describe("More files and folders that agents may not read"),
-  readable: items.describe("Credential files and folders that agents may read after all. `~` opens all in your home"),
+  readable: items.describe(
+    "More files and folders of your home that agents may read. A credential opens only if it is named itself",
+  ),
   pass_env: items.describe("Variables with secret names that commands get after all. `*` matches any text"),
 };
 
@@ -44,8 +48,10 @@ export interface Rules {
   network?: z.infer<typeof network>;
   /** More absolute paths that may not be read. */
   hidden?: string[];
-  /** Absolute paths in which credentials may be read. */
+  /** Absolute paths that may be read, from the config. One that names a credential opens it. */
   readable?: string[];
+  /** The same from `spawn`, which opens no credential. */
+  alsoReadable?: string[];
   /** Variables with secret names that commands get. `*` matches any text. */
   passEnv?: string[];
 }

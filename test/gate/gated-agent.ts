@@ -33,10 +33,9 @@ export const storeOf = ({ home }) => stores.getOrInsertComputed(home, () => new 
 /** An agent's gate over a real workspace, in a running turn, driven as a backend drives it. */
 export async function gatedAgent(place, options = {}) {
   const { agent = "a", env = place.env, folder = "", worktree = false, confinement = "command", ...more } = options;
-  const { locks = new Locks(), ...rules } = more;
+  const { locks = new Locks(), key = crypto.randomUUID(), ...rules } = more;
   const { home, project: projectRoot } = place;
   const project = findProject(projectRoot);
-  const key = crypto.randomUUID();
   const store = storeOf(place);
   const workspace = openWorkspace({ key, agent, project, cwd: join(projectRoot, folder), worktree, home, store, env });
   await workspace.create();

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { chmodSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, linkSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { narrowedPlan } from "../../registry/gate/narrow.ts";
@@ -40,11 +40,14 @@ describe.each([
     using place = scratch({ files: { ...files, ".codex/config.toml": "" }, under });
     await using agent = await gatedAgent(place, { watcher });
     const { HOME } = place.env;
-    const denied = [".git/config", ".git/hooks/x", ".claude/deleg8.local.md", ".codex/config.toml", `${HOME}/.bashrc`];
-    denied.push(`${HOME}/.claude/deleg8.local.md`, `${place.home.backends}/x`, `${place.home.state}/x`);
-    const paths = [...denied, "src/a.ts", "new/file", ".env", `${HOME}/.cache/x`];
-    expect(await refusedWrites(agent, paths)).toEqual(denied);
+    const denied = [".git/config", ".git/hooks/x", ".claude/deleg8.local.md", ".codex/config.toml"];
+    const inHome = [`${HOME}/.zshrc`, `${HOME}/.claude/deleg8.local.md`];
+    denied.push(`${place.home.backends}/x`, `${place.home.state}/x`);
+    const paths = [...denied, ...inHome, "src/a.ts", "new/file", ".env", `${HOME}/.cache/x`];
+    expect(await refusedWrites(agent, paths)).toEqual([...denied, ...inHome]);
+    // A command writes those in its private home.
     expect(await blockedWrites(agent, paths)).toEqual(denied);
+    expect(inHome.filter(existsSync)).toEqual([]);
     expect((await agent.run(`mv ${place.root} ${place.root}.moved || mv .git .old || umount .git`)).code).not.toBe(0);
     await agent.endTurn();
     expect(place.exists(".claude")).toBe(false);
@@ -110,17 +113,12 @@ describe.each([
   test("settings files cannot be made, nor anything outside the tree", async () => {
     using place = scratch({ files, ...options });
     await using agent = await gatedAgent(place, more(place));
-    const denied = [
-      ".omp/x",
-      "opencode.json",
-      ".claude/deleg8.local.md",
-      ".MCP.json",
-      ".git/config",
-      "../x",
-      `${place.env.HOME}/x`,
-    ];
+    const denied = [".omp/x", "opencode.json", ".claude/deleg8.local.md", ".MCP.json", ".git/config", "../x"];
     expect(await blockedWrites(agent, [...denied, "lib/clone/.claude/x"])).toEqual(denied);
     expect(agent.violations).toHaveLength(denied.length);
+    await agent.run("echo x > ~/x");
+    await agent.endTurn();
+    expect([existsSync(`${place.env.HOME}/x`), agent.violations.length]).toEqual([false, denied.length + 1]);
   });
 });
 

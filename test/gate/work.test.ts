@@ -1,9 +1,10 @@
 import { afterAll, expect, test } from "bun:test";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { endTagged } from "../../registry/processes/tags.ts";
 import { eventually, isAlive, scratch } from "../support/scratch.ts";
-import { gatedAgent } from "./gated-agent.ts";
+import { gatedAgent, withoutSandbox } from "./gated-agent.ts";
 
 const place = scratch({
   files: {
@@ -62,10 +63,14 @@ test("a dev server outlives its command, and a later command or the agent's tag 
   }
 });
 
-test("a package manager can link from its cache, and pnpm can find that out", async () => {
-  await using agent = await gatedAgent(place, { own: ["src/**"] });
-  const probe = `touch _tmp_a && mkdir -p ~/.local/share/pnpm/_tmp_b && ln _tmp_a ~/.local/share/pnpm/_tmp_b/ && rm _tmp_a`;
-  const install = "mkdir -p node_modules && echo x > ~/.cache/x && ln ~/.cache/x node_modules/x";
-  expect(await agent.run(`${probe} && ${install}`)).toEqual({ code: 0, output: "", note: undefined });
-  expect((await agent.run("touch ~/.local/share/pnpm/git")).note).toContain("outside what you may write");
+test.each([
+  ["with bubblewrap", () => place.env],
+  ["without bubblewrap", withoutSandbox],
+])("%s, pnpm keeps its store in the home, and cannot write beside its programs", async (_, envOf) => {
+  await using agent = await gatedAgent(place, { own: ["src/**"], env: envOf(place) });
+  const pnpm = join(place.env.HOME, ".local/share/pnpm");
+  const { output, note } = await agent.run("cd vendor/pad && pnpm store path");
+  expect([dirname(output), note]).toEqual([join(pnpm, "store"), undefined]);
+  await agent.run("touch ~/.local/share/pnpm/git");
+  expect(existsSync(join(pnpm, "git"))).toBe(false);
 });

@@ -2,11 +2,13 @@ import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { namesIn } from "../../registry/files.ts";
+import { shellQuote } from "../../registry/text.ts";
 import { fixtures } from "../support/backends/index.ts";
 import { shell, tool } from "../support/model/server.ts";
 import { isAlive, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 import { namespaced, serve } from "./namespace.ts";
+import { PLANTED } from "./planted.ts";
 
 /** Each backend's own tools. Codex reads and searches with commands, and searches the web at its provider. */
 const TOOLS = {
@@ -85,6 +87,24 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       expect([shown, ...stored].some((text) => text.includes("from-dotenv-1"))).toBe(false);
     });
 
+    test("no file in the rest of the home reaches the provider, by a command, a read tool or verify", async () => {
+      writeFiles(world.env.HOME, { ...PLANTED, "notes/plan.md": "the plan\n" });
+      const agent = await spawn(
+        [
+          shell(
+            `cd; cat ${Object.keys(PLANTED).map(shellQuote).join(" ")}; grep -rs planted- ~; cat ~/code/other/.env ~/notes/plan.md`,
+          ),
+          ...["code/other/.env", ".config/stripe/config.toml"].map((file) => read(join(world.env.HOME, file))),
+          ...(search ? [search(join(world.env.HOME, "code"))] : []),
+        ],
+        { readable: ["~/notes"], verify: "! cat ~/code/other/.env && cat ~/notes/plan.md" },
+      );
+      expect(agent).toMatchObject({ outcome: "completed", checks: [{ exit_code: 0 }] });
+      expect(seen().text).not.toContain("planted-secret");
+      expect(seen().text).toContain("the plan");
+      expect(JSON.stringify(agent.violations)).toMatch(/other\/\.env.*readable/);
+    });
+
     test("the user's conversations are hidden, and a long result that the backend saves can be read", async () => {
       const theirs = [".claude/projects/other/a.jsonl", ".codex/sessions/a.jsonl", ".omp/agent/sessions/a/a.jsonl"];
       writeFiles(world.env.HOME, Object.fromEntries(theirs.map((file) => [file, "made-up-conversation"])));
@@ -110,7 +130,10 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       const allow = ["git commit *", notes, "stranger.test"];
       expect((await world.call("send", { agent_id, message: attempt(), allow })).violations).toBeUndefined();
       expect([readFileSync(notes, "utf8"), world.git("log", "-1", "--format=%s")]).toEqual(["reached", "x"]);
-      expect((await world.call("send", { agent_id, message: attempt() })).violations).toHaveLength(2);
+      const { violations } = await world.call("send", { agent_id, message: attempt() });
+      for (const subject of ["notes.txt", "stranger.test", "git commit"])
+        expect(JSON.stringify(violations)).toContain(subject);
+      expect(readFileSync(notes, "utf8")).toBe("reached");
     });
 
     test("the web is read with no secret in the arguments, and not at all with network off", async () => {
@@ -129,6 +152,14 @@ namespaced(import.meta.path, "every backend's agents reach only what the rules a
       expect(closed.violations).toEqual([expect.stringContaining("network is off")]);
       expect(page.heard).not.toContain("/closed");
     });
+  });
+
+  test("spawn cannot open a credential, and says if the project leaves the home in sight", async () => {
+    await using world = await startWorld();
+    writeFiles(world.env.HOME, { ".ssh/id_ed25519": "" });
+    expect(await world.refusal("spawn", { agent_id: "a", readable: ["~/.ssh"] })).toContain("Only the user");
+    const agent = await world.call("spawn", { agent_id: "a", cwd: world.env.HOME });
+    expect(JSON.stringify(agent)).toContain("holds your home");
   });
 
   test("a backend inside the sandbox keeps its provider on another host, even with network off", async () => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { createSocket } from "node:dgram";
-import { symlinkSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Server } from "proxy-chain";
 import { redactDiff } from "../../registry/gate/secret-files.ts";
@@ -192,19 +192,17 @@ namespaced(import.meta.path, "commands reach only what the rules allow", () => {
     for (const command of attempts) expect([command, await works(command)]).toEqual([command, true]);
     expect([await tool("merge"), await tool("close")]).toEqual([true, false]);
     using files = serve("files.test");
-    const others = [
-      "git stash",
-      "echo c > docs/b.md",
-      `touch ${outside}2`,
-      "touch .claude/settings.json",
-      "touch .git/hooks/pre-commit",
-    ];
+    const others = ["git stash", "echo c > docs/b.md", "touch .claude/settings.json", "touch .git/hooks/pre-commit"];
     for (const command of [...others, `${get(files.url)} -f`])
       expect([command, await works(command)]).toEqual([command, false]);
+    await agent.run(`echo x > ${outside}2`);
     expect(JSON.stringify(await agent.endTurn())).toContain("docs/a.md");
+    expect([readFileSync(outside, "utf8"), existsSync(`${outside}2`)]).toEqual(["new\n", false]);
 
     await agent.startTurn();
-    for (const command of attempts) expect([command, await works(command)]).toEqual([command, false]);
+    for (const command of attempts.toSpliced(2, 1)) expect([command, await works(command)]).toEqual([command, false]);
+    expect((await agent.run(`echo newer > ${outside}`)).note).toContain("notes.txt");
+    expect(readFileSync(outside, "utf8")).toBe("new\n");
     expect(await tool("merge")).toBe(false);
   });
 
@@ -258,7 +256,9 @@ namespaced(import.meta.path, "commands reach only what the rules allow", () => {
       '(deny network-outbound (remote ip "*:*"))(allow network-outbound (remote ip "localhost:*"))',
     );
     expect(strict).toContain("(deny signal)(allow signal (target same-sandbox))");
-    expect(strict).toContain('(deny file-read* (subpath (param "P0")))(deny network-outbound (remote unix-socket');
+    expect(strict).toContain(
+      '(deny file-read* file-test-existence (subpath (param "P0")))(deny network-outbound (remote unix-socket',
+    );
     expect(profile({ network: false, signals: false })).not.toMatch(/remote ip|signal/);
   });
 });

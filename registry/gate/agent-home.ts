@@ -1,0 +1,159 @@
+import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { cp, mkdir, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { entriesOf, look, readText, writeWhole } from "../files.ts";
+import { isWithin, linksOnWay, realPath } from "../paths.ts";
+import { Refusal } from "../refusal.ts";
+import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/plan.ts";
+import { privateFolder } from "../schemas/home.ts";
+import { someOf } from "../text.ts";
+import { pathsBeside } from "./beside.ts";
+import { type Passing, realHome, type Workplace } from "./bounds.ts";
+import { existing } from "./credentials.ts";
+import { isTooWide, programsAt, toolchainPaths } from "./toolchains.ts";
+
+const MOST_NAMES = 100;
+/** These may export keys, and may be links into a folder of dotfiles whose `bin` is on the PATH. */
+const START_UP_FILES = ["bashrc", "bash_profile", "profile", "zshrc", "zshenv", "zprofile", "config/fish"].map(
+  (name) => `~/.${name}`,
+);
+
+/** The user's home as one agent sees it: its project and the toolchains, and under bubblewrap a private folder for the rest. */
+export class AgentHome {
+  /** The real path of the user's home. */
+  readonly path: string;
+  /** Settles once it is known what the project needs beside itself. */
+  readonly ready: Promise<void>;
+  readonly #folder: string;
+  readonly #found: Passing = { shown: [], links: [] };
+  #startUpFiles: string[] = [];
+  #isMounted = false;
+  /** The links on the way to what passes through, which the private folder must have too. */
+  #links: string[] = [];
+
+  constructor(workplace: Workplace, key: string) {
+    this.path = realHome(workplace.env);
+    const own = privateFolder(workplace.home, key);
+    this.#folder = join(realPath(own), "home");
+    this.ready = workplace.rules.sandbox === "full-access" ? Promise.resolve() : this.#find(workplace, own);
+    this.ready.catch(() => {});
+  }
+
+  /** Lets through the programs that a backend inside the sandbox starts. */
+  showPrograms(paths: string[]): void {
+    this.#show(programsAt(paths, this.path));
+  }
+
+  /**
+   * Hides all of the home but what the plan lets write, what was found and what is `shown`. The plan's other paths only
+   * protect, so those in the hidden part are left out.
+   */
+  narrow(plan: WritePlan, { shown, links }: Passing): WritePlan {
+    if (plan.writable.includes(this.path) || shown.some((path) => isWithin(this.path, path))) return plan;
+    const home = { path: this.path, folder: this.#isMounted ? this.#folder : undefined };
+    const absentWith = (readOnly: string[], hidden: string[] = []): ((path: string) => boolean) => {
+      const entries = plannedPaths({ writable: plan.writable, readOnly, hidden, home });
+      return (path) => accessIn(entries, path) === "absent";
+    };
+    const named = shown.filter(absentWith([]));
+    // What is only found never opens a credential.
+    const mayOpen = absentWith(named, plan.hidden);
+    const open = [...named, ...this.#found.shown.filter(mayOpen)];
+    const isAbsent = absentWith(open);
+    const hidden = [...plan.hidden, ...this.#startUpFiles.filter((path) => mayOpen(path) && !open.includes(path))];
+    this.#links = [...new Set([...this.#found.links, ...links])].filter(
+      (link) => isAbsent(link) && look(link)?.isSymbolicLink(),
+    );
+    return {
+      ...plan,
+      readOnly: [...plan.readOnly.filter((path) => !isAbsent(path)), ...open, ...this.#links],
+      hidden: hidden.filter((path) => !isAbsent(path)),
+      home,
+    };
+  }
+
+  /** From now on, plans have the private folder stand in for the home. */
+  mount(): void {
+    if (!this.#isMounted) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    this.#isMounted = true;
+  }
+
+  /** Gives the private folder the links that the last plan needs, and the folders in which `allowed` paths would lie. */
+  prepare(allowed: string[]): void {
+    if (!this.#isMounted) return;
+    for (const path of allowed) if (isWithin(path, this.path) && look(dirname(path))) this.#makeFolderFor(path);
+    for (const link of this.#links) {
+      const [copy, target] = [this.#inFolder(link), readlinkSync(link)];
+      if ((look(copy)?.isSymbolicLink() && readlinkSync(copy) === target) || !this.#makeFolderFor(link)) continue;
+      rmSync(copy, { recursive: true, force: true });
+      symlinkSync(target, copy);
+    }
+  }
+
+  /**
+   * Moves what commands have left outside dot-folders to `aside`, and names it. A new path that
+   * is `allowed` could not be mounted, so it now goes to its place in the real home.
+   */
+  async collect(allowed: string[], aside: string): Promise<Refusal | undefined> {
+    if (!this.#isMounted) return undefined;
+    for (const path of allowed.filter((path) => isWithin(path, this.path) && !look(path)))
+      if (look(this.#inFolder(path))) await this.#move(path, path);
+    const left = entriesOf(this.#folder)
+      .filter(({ name }) => !name.startsWith("."))
+      .flatMap(({ name }) => this.#leftIn(join(this.path, name)));
+    for (const path of left) await this.#move(path, join(aside, path.slice(this.path.length)));
+    if (left.length === 0) return undefined;
+    const names = left.map((path) => `~${path.slice(this.path.length)}`);
+    const cause = `Set aside, as left in the agent's private home: ${someOf(names)}. They are in ${aside}.`;
+    return new Refusal("set_aside", cause, names.slice(0, MOST_NAMES));
+  }
+
+  /** Empty files and folders do not count, since bubblewrap makes them to mount on. */
+  #leftIn(path: string): string[] {
+    const stats = look(this.#inFolder(path));
+    if (stats?.isDirectory())
+      return entriesOf(this.#inFolder(path)).flatMap(({ name }) => this.#leftIn(join(path, name)));
+    return stats?.size && !this.#links.includes(path) ? [path] : [];
+  }
+
+  async #move(path: string, to: string): Promise<void> {
+    const from = this.#inFolder(path);
+    if (!this.#makeFolderFor(path)) return;
+    await cp(from, to, { recursive: true, verbatimSymlinks: true });
+    await rm(from, { recursive: true });
+  }
+
+  /** False if a command has left a link on the way, which could lead out of the private folder. */
+  #makeFolderFor(path: string): boolean {
+    const folder = dirname(this.#inFolder(path));
+    if (realPath(folder) !== folder) return false;
+    mkdirSync(folder, { recursive: true });
+    return true;
+  }
+
+  #inFolder(path: string): string {
+    return this.#folder + path.slice(this.path.length);
+  }
+
+  /** What the project names is stored, so that the agent cannot add to it by editing a manifest or making a link. */
+  async #find(workplace: Workplace, own: string): Promise<void> {
+    const file = join(own, "beside");
+    if (!existsSync(file)) {
+      await mkdir(own, { recursive: true, mode: 0o700 });
+      await writeWhole(file, (await pathsBeside(workplace)).join("\0"));
+    }
+    this.#show([...toolchainPaths(workplace), ...readText(file).split("\0")]);
+    this.#startUpFiles = existing(START_UP_FILES, workplace.env);
+  }
+
+  #show(paths: string[]): void {
+    const { shown, links } = this.#found;
+    const isNew = (path: string): boolean => isWithin(path, this.path) && !shown.some((other) => isWithin(path, other));
+    for (const path of [...new Set(paths)].filter(existsSync)) {
+      const real = realPath(path);
+      if (isTooWide(real, this.path)) continue;
+      if (isNew(real)) shown.push(real);
+      if (real !== path) links.push(...linksOnWay(path).filter(isNew));
+    }
+  }
+}
