@@ -2,8 +2,9 @@ import { rm } from "node:fs/promises";
 import { keptIn } from "../changes/tree.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Config } from "../schemas/config.ts";
-import { asideFolder, type Home } from "../schemas/home.ts";
+import { asideFolder, type Home, privateFolder } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
+import { removeFolder } from "../worktrees/folders.ts";
 import { forgetAgent } from "../worktrees/workspace.ts";
 
 const DAY_MS = 24 * 3_600_000;
@@ -18,6 +19,7 @@ export async function expire(home: Home, store: Store): Promise<void> {
   const kept = keptIn(home, store);
   for (const { key } of store.removed.expired()) {
     await rm(asideFolder(home, key), { recursive: true, force: true });
+    await removeFolder(privateFolder(home, key));
     store.atomically(() => {
       forgetAgent(store, key);
       store.removed.delete(key);

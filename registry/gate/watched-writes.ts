@@ -9,13 +9,11 @@ import { paced, singleFile } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Attempt } from "../sandbox/attempts.ts";
-import { inOneMount } from "../sandbox/bubblewrap.ts";
 import { type HeldCall, PROCEED } from "../sandbox/held-call.ts";
 import { ERRNO } from "../sandbox/linux.ts";
 import { opening, type WritePlan } from "../sandbox/plan.ts";
 import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
 import { isOpenForWriting } from "../sandbox/write-ends.ts";
-import { realHome } from "./bounds.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
 import { setAside } from "./set-aside.ts";
 import { refusedWrite } from "./tool-writes.ts";
@@ -76,10 +74,8 @@ export class WatchedWrites implements Recorder, Judge {
     // A file that `allow` names may have to be made or replaced, so its folder is left to the watcher.
     const files = scope.allowed?.paths.filter((path) => !look(path)?.isDirectory()) ?? [];
     const folders = files.flatMap((file) => ancestors(file).find(look) ?? []);
-    const { root, rules, env } = scope.workplace;
-    const walls = rules.sandbox === "read-only" ? plan : inOneMount(plan, root, realHome(env));
     return {
-      plan: opening({ ...walls, readOnly: [...walls.readOnly, this.#watch.socket] }, folders),
+      plan: opening({ ...plan, readOnly: [...plan.readOnly, this.#watch.socket] }, folders),
       launcher: this.#watch.launcher(this.isSandboxed ? "writes" : "reads"),
     };
   }

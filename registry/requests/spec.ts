@@ -15,7 +15,7 @@ import { NOTHING } from "../turns/usage.ts";
 import { pickBackend, pickModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
-import { rulesOf } from "./rules.ts";
+import { notesOnHome, rulesOf } from "./rules.ts";
 
 export interface BuiltSpec {
   spec: Spec;
@@ -131,7 +131,13 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
-  return { spec, launch, after, fallback, notes: [...notes, ...aboutMachine] };
+  return {
+    spec,
+    launch,
+    after,
+    fallback,
+    notes: [...notes, ...aboutMachine, ...notesOnHome(spec.rules, place.project.root, env)],
+  };
 }
 
 export function newRecord({ id, fleet }: Call, spec: Spec): AgentRecord {

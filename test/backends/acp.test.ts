@@ -26,10 +26,15 @@ afterAll(() => world[Symbol.asyncDispose]());
 const spawning = (backend, ...steps) => ({ agent_id: backend, backend, initial_prompt: world.model.script(...steps) });
 
 test("an ACP program from the config is gated, confined, told why, given the agents' tools, and resumed", async () => {
-  const steps = [shell("touch ~/outside"), shell("touch forbidden"), write("kept", "x"), tool("msg", { text: "hi" })];
+  const steps = [
+    shell("echo x > ~/outside"),
+    shell("touch forbidden"),
+    write("kept", "x"),
+    tool("msg", { text: "hi" }),
+  ];
   const agent = await world.call("spawn", { ...spawning("polite", ...steps), denylist: ["forbidden"] });
   expect(agent).toMatchObject({ outcome: "completed", changed_files: ["kept"], messages: ["hi"] });
-  expect(agent.violations.join("\n")).toMatch(/home\/outside.*touch forbidden/s);
+  expect(agent.violations.join("\n")).toMatch(/touch forbidden.*~\/outside/s);
   expect(agent.usage.usd).toBeGreaterThan(0);
   expect(world.model.requests.at(-1).prompt).toContain("denylist");
   expect(existsSync(join(world.env.HOME, "outside"))).toBe(false);

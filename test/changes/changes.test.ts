@@ -115,11 +115,11 @@ test("twenty agents with no scopes, all at once, are each credited with just the
 test("what a background job writes after its turn joins that turn, and is not a neighbour's", async () => {
   await using world = project();
   const [one, two] = [await world.agent(), await world.agent()];
-  world.shell("mkfifo ~/go");
-  await one.run("(read -r _ < ~/go; echo late > late) >/dev/null 2>&1 &");
+  world.shell("mkdir -p ~/.cache; mkfifo ~/.cache/go");
+  await one.run("(read -r _ < ~/.cache/go; echo late > late) >/dev/null 2>&1 &");
   expect(await one.endTurn()).toEqual(only());
   await two.run("read -r _; true", async () => {
-    world.shell("echo > ~/go");
+    world.shell("echo > ~/.cache/go");
     await eventually(() => world.exists("late") && world.read("late") && !one.workspace.journal.isOpen("late"));
   });
   expect([await one.changes(), await two.endTurn()]).toEqual([only("late"), only()]);

@@ -43,14 +43,14 @@ test("files takes paths as results give them, absolute ones and folders", async 
 });
 
 test("a write that outlasts its turn shows in that turn's result, and what the user does during verify does not", async () => {
-  const go = join(world.env.HOME, "signal");
+  const go = join(world.env.HOME, ".cache/signal");
   const job = `(until [ -e ${go} ]; do sleep 0.05; done; echo late > late) >/dev/null 2>&1 &`;
   const verify = "touch ~/.cache/checking; until [ -e by-user ]; do sleep 0.05; done";
   const spawning = world.spawn("slow", world.script(shell(`setsid bash -c '${job}'`)), { verify });
   await eventually(() => world.exists("../home/.cache/checking"));
   world.write({ "by-user": "" });
   expect(await spawning).toMatchObject({ outcome: "completed", note: "No files changed." });
-  world.write({ "../home/signal": "" });
+  world.write({ "../home/.cache/signal": "" });
   expect(await eventually(async () => (await world.status("slow")).changed_files)).toEqual(["late"]);
 });
 

@@ -170,12 +170,12 @@ test("an undo that cannot be finished changes nothing", async () => {
 test("a file that is open for writing is recorded at each turn, and undo refuses it until it is closed", async () => {
   await using world = project({ files: { log: "0\n" } });
   const agent = await world.agent();
-  world.shell("mkfifo ~/lines");
-  await agent.run("exec 3>>log; echo 1 >&3; cat ~/lines >&3 2>/dev/null & echo $! > ~/.cache/pid");
+  world.shell("mkdir -p ~/.cache; mkfifo ~/.cache/lines");
+  await agent.run("exec 3>>log; echo 1 >&3; cat ~/.cache/lines >&3 2>/dev/null & echo $! > ~/.cache/pid");
   expect(await agent.endTurn()).toEqual(only("log"));
   await expect(agent.undo()).rejects.toThrow("open for writing: log");
   await agent.startTurn();
-  world.shell("echo 2 > ~/lines");
+  world.shell("echo 2 > ~/.cache/lines");
   await eventually(() => !agent.workspace.journal.isOpen("log"));
   expect(await agent.endTurn()).toEqual(only("log"));
   for (const content of ["0\n1\n", "0\n"])

@@ -1,5 +1,5 @@
 import type { PromptResponse, SessionUpdate, ToolCallUpdate, Usage } from "@agentclientprotocol/sdk/unstable";
-import { backendLogins } from "../../gate/credentials.ts";
+import { backendLogins, existing } from "../../gate/credentials.ts";
 import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Reading } from "../admissions.ts";
@@ -48,6 +48,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       readOnly: [realPath(tools.address)],
       // The program is unknown, and may be an adapter for any of the others.
       logins: backendLogins(launch.env),
+      programs: existing([`~/.${name}`, `$XDG_CONFIG_HOME/${name}`, `$XDG_DATA_HOME/${name}`], launch.env),
       usesVariable: (variable) => PROVIDER_KEY.test(variable) || variable.toLowerCase().includes(name.toLowerCase()),
     }),
   );
@@ -117,7 +118,7 @@ export function acpAgent(name: string): Backend {
         if (!(error instanceof Lost)) throw error;
         throw new Refusal(
           "backend_failed",
-          `${error.message}\nIf it must write to folders of its own, list them as writable in the config.`,
+          `${error.message}\nIf it needs folders of its own, list them as readable or writable in the config.`,
         );
       }),
   };

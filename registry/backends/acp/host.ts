@@ -110,6 +110,7 @@ export async function startConfined(
   needs: BackendNeeds,
   options?: HostOptions,
 ): Promise<AcpHost> {
-  const argv = [...findable(tag), ...(await gate.confine(needs)), ...command];
+  const programs = [...command, ...(needs.programs ?? [])].filter((word) => word.startsWith("/"));
+  const argv = [...findable(tag), ...(await gate.confine({ ...needs, programs })), ...command];
   return await AcpHost.start(name, argv, cwd, { ...env, ...tagged(tag) }, options);
 }

@@ -20,12 +20,19 @@ const READ_KEY = `require("node:module").createRequire(process.argv[1])("@github
   .getPassword("gemini-cli-api-key", "default-api-key").then(console.log)`;
 const StoredKey = z.object({ token: z.object({ accessToken: z.string() }) });
 
+/** An MCP server's program and scripts. Its other arguments may name any of the user's folders. */
+function programsOf({ command, args }: Record<string, unknown>): string[] {
+  const scripts = [args].flat().filter((word) => /\.([cm]?[jt]s|py|sh|jar)$/.test(String(word)));
+  return [command, ...scripts].map(String);
+}
+
 /** What Gemini CLI needs inside the sandbox to reach Google, and to start the user's MCP servers. */
 export function loginNeeds(env: Env, settings: Settings): Omit<BackendNeeds, "writable" | "readOnly"> {
   const cloud = loginType(settings, env) === "vertex-ai" ? ["~/.config/gcloud", "$GOOGLE_APPLICATION_CREDENTIALS"] : [];
   const named = new Set(JSON.stringify(settings).match(/(?<=\$\{?)\w+/g));
   return {
     logins: [geminiFolder(env), join(geminiHome(env), ".env"), ...existing(cloud, env)],
+    programs: [geminiFolder(env), ...Object.values(settings.mcpServers ?? {}).flatMap(programsOf)],
     hosts: ["oauth2.googleapis.com"],
     secrets: ["GEMINI_API_KEY"],
     usesVariable: (name) => /^(GEMINI|GOOGLE)_/.test(name) || named.has(name),

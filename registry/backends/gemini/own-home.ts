@@ -82,7 +82,7 @@ export async function makeHome(launch: Launch, { settings, policy, projectFolder
       GEMINI_CLI_NO_RELAUNCH: "true",
       GEMINI_SANDBOX: "false",
     },
-    needs: { writable, readOnly: [join(own, "settings.json")] },
+    needs: { writable, readOnly: [root, join(own, "settings.json")] },
     [Symbol.asyncDispose]: () => remove(root),
   };
 }

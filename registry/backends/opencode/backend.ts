@@ -29,6 +29,10 @@ async function safeFolder({ env }: Launch, cwd: string): Promise<string> {
   return folder;
 }
 
+function dataFolder({ env }: Launch): string {
+  return join(env.XDG_DATA_HOME || join(userHome(env), ".local", "share"), "opencode");
+}
+
 export const opencode: Backend = {
   lacks: [],
   confinement: "command",
@@ -39,13 +43,13 @@ export const opencode: Backend = {
   },
   async sessions(launch: Launch, cwd: string): Promise<StoredSession[]> {
     // An OpenCode that has never run has no conversations, and its first start goes to the network.
-    const data = launch.env.XDG_DATA_HOME || join(userHome(launch.env), ".local", "share");
-    if (!existsSync(join(data, "opencode"))) return [];
+    if (!existsSync(dataFolder(launch))) return [];
     const folder = await safeFolder(launch, cwd);
     return await pool.use(launch, ({ acp }) => listSessions(acp, folder));
   },
   async open(launch: Launch, asked: Opening): Promise<Conversation> {
     const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
+    opening.gate.letRead(join(dataFolder(launch), "tool-output"));
     const lease = await pool.lease(launch);
     return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening, launch.env));
   },
