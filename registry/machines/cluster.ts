@@ -1,5 +1,3 @@
-import { z } from "zod";
-import { readSettings, resolvePath, userHome } from "../config/settings-files.ts";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
@@ -8,54 +6,14 @@ import { parse } from "../schemas/parse.ts";
 import { oneLine } from "../text.ts";
 import { Alarm, atMost, succeeds } from "../waiting.ts";
 import { Host, HostGone, type HostOwner } from "./host.ts";
-import { folderThere } from "./send-release.ts";
+import { CONTAINER, jobManifest } from "./job-manifest.ts";
+import { exitCodeOf, isOver, listing, whyNotRunning } from "./job-status.ts";
 
-const LOOK_MS = 1000;
-/** How often a pod with a sidecar is looked at while no turn waits. */
-const SIDECAR_LOOK_MS = 15_000;
+const POLL_MS = 1000;
+/** How often a pod with a sidecar is polled while no turn waits. */
+const SIDECAR_POLL_MS = 15_000;
 /** Not kubectl's `--request-timeout`: with that flag, it does not use the settings of the pod that it runs in. */
 const KUBECTL_MS = 30_000;
-/** How long a new pod waits for its first connection. */
-const FIRST_STAY_S = 600;
-/** An ended Job stays long enough for its reason to be read. */
-const ENDED_JOB_S = 5;
-const CONTAINER = "deleg8";
-/** A container that waits for one of these reasons is on its way. */
-const STARTING = /^(ContainerCreating|PodInitializing)$/;
-
-const template = z.looseObject({
-  metadata: z.looseObject({ labels: z.record(z.string(), z.string()).optional() }).optional(),
-  spec: z.looseObject({
-    containers: z.array(z.looseObject({ image: z.string() })).min(1),
-    initContainers: z.array(z.unknown()).default([]),
-  }),
-});
-
-const reason = z.object({ reason: z.string(), message: z.string() }).partial();
-const terminated = reason.extend({ exitCode: z.int() });
-const container = z.object({ name: z.string(), state: z.object({ waiting: reason, terminated }).partial() });
-const containers = z.array(container).default([]);
-const listing = z.object({
-  items: z.array(
-    z.object({
-      kind: z.string(),
-      metadata: z.object({
-        name: z.string(),
-        deletionTimestamp: z.string().optional(),
-        ownerReferences: z.array(z.object({ name: z.string() })).default([]),
-      }),
-      status: reason.extend({
-        phase: z.string().optional(),
-        failed: z.int().optional(),
-        succeeded: z.int().optional(),
-        conditions: z.array(reason.extend({ type: z.string(), status: z.string() })).default([]),
-        initContainerStatuses: containers,
-        containerStatuses: containers,
-      }),
-    }),
-  ),
-});
-type ClusterObject = z.infer<typeof listing>["items"][number];
 
 /** One of deleg8's Jobs, which has one pod. */
 interface Job {
@@ -68,35 +26,6 @@ interface Job {
   hasSidecar?: boolean;
 }
 
-/** Of deleg8's own container in a pod, once that has ended. */
-function exitCodeOf({ status }: ClusterObject): number | undefined {
-  return status.containerStatuses.find(({ name }) => name === CONTAINER)?.state.terminated?.exitCode;
-}
-
-function isOver({ metadata, status }: ClusterObject): boolean {
-  return (
-    !!(metadata.deletionTimestamp || status.failed || status.succeeded) || /Succeeded|Failed/.test(`${status.phase}`)
-  );
-}
-
-function problemOf({ status }: ClusterObject): string | undefined {
-  const unscheduled = status.conditions.find(({ type, status }) => type === "PodScheduled" && status === "False");
-  const states = [...status.initContainerStatuses, ...status.containerStatuses].map(({ state }) => state);
-  const found =
-    unscheduled ??
-    states.find(({ terminated }) => terminated?.exitCode)?.terminated ??
-    states.find(({ waiting }) => waiting?.reason && !STARTING.test(waiting.reason))?.waiting ??
-    (status.reason ? status : undefined);
-  return found && oneLine(`${found.reason}: ${found.message ?? ""}`, 400);
-}
-
-/** The pod's main process. The relay keeps moving the time in `stay-until`, so a pod that nobody uses ends by itself. */
-function keeper(owner: string): string {
-  return `trap exit TERM
-first=$(($(date +%s) + ${FIRST_STAY_S}))
-while [ "$(date +%s)" -lt "$(cat ${folderThere(owner)}/stay-until 2>/dev/null || echo $first)" ]; do sleep 1; done`;
-}
-
 /** The Jobs that one `kubernetes` machine has. The cluster places them, limits them and clears them away. */
 export class Cluster {
   readonly jobs = new Map<string, Job>();
@@ -107,11 +36,11 @@ export class Cluster {
   /** Why the last pod ended before it ran. */
   #startFailure?: string;
   /** While such a pod is listed, no other is started, so that a broken template does not flood the cluster. */
-  #failing = false;
+  #podsAreFailing = false;
   env: Env = {};
-  #looking?: Promise<void>;
+  #refreshing?: Promise<void>;
   #watching = false;
-  readonly #nextLook = new Alarm(() => void this.watch());
+  readonly #nextPoll = new Alarm(() => void this.watch());
   readonly #ran = new Set<string>();
 
   constructor(
@@ -154,7 +83,7 @@ export class Cluster {
     return this.jobs.getOrInsertComputed(name, () => {
       const command = async (env: Env): Promise<string[]> => {
         this.env = env;
-        await this.#look();
+        await this.#refresh();
         const job = this.jobs.get(name);
         if (!job) throw new HostGone("its pod is gone");
         if (!job.pod) throw new Refusal("machine_failed", job.problem ?? "its pod is not running");
@@ -171,7 +100,7 @@ export class Cluster {
     do {
       this.#refusal = await this.#adjust().then(() => undefined, messageOf);
       this.owner.changed();
-      await Bun.sleep(LOOK_MS);
+      await Bun.sleep(POLL_MS);
     } while (this.wanted > 0 || (this.#pending().length > 0 && !this.#refusal));
     this.#watching = false;
     this.#refusal = undefined;
@@ -180,8 +109,8 @@ export class Cluster {
 
   /** Rejects with what would keep a pod from being started or reached. It starts none. */
   async check(): Promise<void> {
-    await this.#look();
-    await this.#run(["create", "--dry-run=server", "--filename=-"], this.#manifest());
+    await this.#refresh();
+    await this.#create("--dry-run=server");
     await this.#run(["auth", "can-i", "create", "pods", "--subresource=exec"]).catch(() => {
       throw new Refusal("machine_failed", "You may not create pods/exec there. See examples/kubernetes/role.yaml.");
     });
@@ -189,6 +118,11 @@ export class Cluster {
 
   async deleteAll(): Promise<void> {
     await this.#delete(this.#selector);
+  }
+
+  #create(...flags: string[]): Promise<string> {
+    const manifest = jobManifest(this.settings.pod, this.#labels, this.owner.id, this.env);
+    return this.#run(["create", "--filename=-", ...flags], manifest);
   }
 
   #delete(...jobs: string[]): Promise<string> {
@@ -200,7 +134,7 @@ export class Cluster {
   }
 
   async #adjust(): Promise<void> {
-    await this.#look();
+    await this.#refresh();
     // The turns that wait may fit in the pods that have just been seen.
     this.owner.changed();
     const pending = this.#pending();
@@ -209,30 +143,30 @@ export class Cluster {
       for (const name of pending) this.jobs.delete(name);
       await this.#delete(...pending);
     }
-    if (this.#failing) return;
+    if (this.#podsAreFailing) return;
     for (let more = Math.min(this.wanted - pending.length, this.maxPods - this.jobs.size); more > 0; more--)
-      await this.#run(["create", "--filename=-"], this.#manifest());
+      await this.#create();
   }
 
-  #look(): Promise<void> {
-    this.#looking ??= this.#list().finally(() => {
-      this.#looking = undefined;
-      this.#nextLook.set(this.hasJobsToEnd ? Date.now() + SIDECAR_LOOK_MS : undefined);
+  #refresh(): Promise<void> {
+    this.#refreshing ??= this.#list().finally(() => {
+      this.#refreshing = undefined;
+      this.#nextPoll.set(this.hasJobsToEnd ? Date.now() + SIDECAR_POLL_MS : undefined);
     });
-    return this.#looking;
+    return this.#refreshing;
   }
 
   async #list(): Promise<void> {
     const text = await this.#run(["get", "jobs,pods", "--output=json", this.#selector]);
     const items = parse(listing, JSON.parse(text), "kubectl's answer").items;
-    const outlived: string[] = [];
+    const onlySidecarLeft: string[] = [];
     const alive = new Set<string>();
     for (const item of items.filter((item) => item.kind === "Job" && !isOver(item))) {
       const { name } = item.metadata;
       const pod = items.find(({ metadata }) => metadata.ownerReferences[0]?.name === name);
       if (pod && isOver(pod)) continue;
       if (pod && exitCodeOf(pod) !== undefined) {
-        outlived.push(name);
+        onlySidecarLeft.push(name);
         continue;
       }
       alive.add(name);
@@ -240,7 +174,7 @@ export class Cluster {
         this.#ran.add(name);
         this.#startFailure = undefined;
       }
-      const problem = pod ? problemOf(pod) : await this.#whyNoPod(name);
+      const problem = pod ? whyNotRunning(pod) : await this.#whyNoPod(name);
       const running = pod?.status.phase === "Running" ? pod : undefined;
       const hasSidecar = running && running.status.containerStatuses.length > 1;
       Object.assign(this.job(name), { pod: running?.metadata.name, problem, hasSidecar });
@@ -256,10 +190,10 @@ export class Cluster {
         !item.metadata.deletionTimestamp &&
         !this.#ran.has(item.metadata.ownerReferences[0]?.name ?? ""),
     );
-    this.#failing = neverRan.length > 0;
-    this.#startFailure = neverRan.map(problemOf).find(Boolean) ?? this.#startFailure;
-    // Only a sidecar is left in these. If the cluster refuses, the next look tries again.
-    if (outlived.length > 0) await succeeds(this.#delete(...outlived));
+    this.#podsAreFailing = neverRan.length > 0;
+    this.#startFailure = neverRan.map(whyNotRunning).find(Boolean) ?? this.#startFailure;
+    // If the cluster refuses, the next poll tries again.
+    if (onlySidecarLeft.length > 0) await succeeds(this.#delete(...onlySidecarLeft));
   }
 
   /** A quota or an admission rule that refuses a pod says so only in an event. */
@@ -267,42 +201,6 @@ export class Cluster {
     const events = ["get", "events", `--field-selector=involvedObject.name=${job},type=Warning`];
     const text = await this.#run([...events, "--output=jsonpath={.items[*].message}"]).catch(() => "");
     return oneLine(text, 400) || undefined;
-  }
-
-  #manifest(): object {
-    const file = resolvePath(this.settings.pod, userHome(this.env), this.env);
-    const written = readSettings(file);
-    if (!written)
-      throw new Refusal(
-        "bad_settings",
-        `The pod template ${file} is missing or empty. See examples/kubernetes/pod.yaml.`,
-        file,
-      );
-    const { metadata, spec } = parse(template, Bun.YAML.parse(written), file);
-    const [first, ...others] = spec.containers;
-    const main = { ...first, name: CONTAINER, command: ["sh", "-c", keeper(this.owner.id)], args: undefined };
-    // In this form the cluster ends a sidecar when the main container has ended.
-    const initContainers = [...spec.initContainers, ...others.map((other) => ({ ...other, restartPolicy: "Always" }))];
-    return {
-      apiVersion: "batch/v1",
-      kind: "Job",
-      metadata: { generateName: "deleg8-", labels: this.#labels },
-      spec: {
-        // A new pod would have none of the old one's files.
-        backoffLimit: 0,
-        ttlSecondsAfterFinished: ENDED_JOB_S,
-        template: {
-          metadata: { annotations: metadata?.annotations, labels: { ...metadata?.labels, ...this.#labels } },
-          spec: {
-            automountServiceAccountToken: false,
-            ...spec,
-            restartPolicy: "Never",
-            initContainers,
-            containers: [main],
-          },
-        },
-      },
-    };
   }
 
   async #run(args: string[], input?: object): Promise<string> {

@@ -39,6 +39,7 @@ export class Host {
   retryAt = 0;
   /** The last caller's, for ssh or kubectl. */
   env: Env = {};
+  /** How long its connection and its pod last once they are not used. */
   stay: Requests["hello"] = { idleMs: 0, keepMs: 0 };
   /** Announced when it has come or gone. */
   readonly changes = new Announcer();
@@ -91,7 +92,7 @@ export class Host {
   }
 
   /** Does `task` again after each cut, until it ends, is refused, or `signal` fires. */
-  async persist<T>(task: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  async retryAfterCuts<T>(task: () => Promise<T>, signal: AbortSignal): Promise<T> {
     for (;;) {
       signal.throwIfAborted();
       const link = await unlessAborted(this.connect(), signal).catch(() => undefined);

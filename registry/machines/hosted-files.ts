@@ -36,7 +36,7 @@ export class HostedFiles {
 
   /** Exists once an agent's files are in place. */
   index(address: Address): string {
-    return this.#own(address, "index");
+    return this.#agentFile(address, "index");
   }
 
   agents(): Address[] {
@@ -60,7 +60,7 @@ export class HostedFiles {
   }
 
   async put(address: Address, at: number, base64: string): Promise<void> {
-    const file = this.#own(address, "arriving");
+    const file = this.#agentFile(address, "arriving");
     if (base64) return writeFileSync(file, Bun.gunzipSync(Buffer.from(base64, "base64")), { flag: at ? "a" : "w" });
     const [stdin, cwd] = [Bun.file(file), this.project(address)];
     const child = Bun.spawn(["git", "fast-import", "--quiet"], { cwd, env: this.env, stdin, stderr: "pipe" });
@@ -73,7 +73,7 @@ export class HostedFiles {
   async place(placing: Placing): Promise<string[]> {
     const tree = this.tree(placing);
     mkdirSync(tree, { recursive: true });
-    mkdirSync(this.#own(placing, ""), { recursive: true });
+    mkdirSync(this.#agentFile(placing, ""), { recursive: true });
     await this.init(placing);
     const git = gitIn(tree, this.env, { GIT_DIR: join(this.project(placing), ".git"), GIT_WORK_TREE: tree });
     const lists = [placing.before, placing.head, placing.files];
@@ -84,7 +84,7 @@ export class HostedFiles {
     const lackingFiles = await lackingIn(git, ids);
     if (lackingFiles.length > 0) return lackingFiles;
 
-    const draft = { GIT_INDEX_FILE: this.#own(placing, "draft") };
+    const draft = { GIT_INDEX_FILE: this.#agentFile(placing, "draft") };
     const treeOf = async (input: string): Promise<string> => {
       rmSync(draft.GIT_INDEX_FILE, { force: true });
       await git(["update-index", "-z", "--index-info"], { input, env: draft });
@@ -97,9 +97,9 @@ export class HostedFiles {
 
     // The index lists what the other side knows of, so what a set-up command has made is left alone.
     const env = { GIT_INDEX_FILE: this.index(placing) };
-    const written = this.#own(placing, "written");
+    const written = this.#agentFile(placing, "written");
     const paths = existsSync(written) ? records(readFileSync(written, "latin1")) : [];
-    const input = asRecords(paths.filter((path) => this.#look(placing, path)));
+    const input = asRecords(paths.filter((path) => this.#statsOf(placing, path)));
     if (input) await git(["update-index", "--add", "--replace", "-z", "--stdin"], { input, env });
     await git(["read-tree", "--reset", "-u", await treeOf(files)], { env });
     rmSync(written, { force: true });
@@ -107,8 +107,8 @@ export class HostedFiles {
     // The agent gets a repository of its own, in which `git status` shows only its work.
     const project = this.project(placing);
     await linkGitFolder({ root: project, git: gitIn(project, this.env) } as Tree, tree);
-    const own = gitIn(tree, this.env);
-    await own(["update-ref", "--no-deref", "--stdin"], {
+    const agentsGit = gitIn(tree, this.env);
+    await agentsGit(["update-ref", "--no-deref", "--stdin"], {
       input: `update HEAD ${last}\nupdate refs/${BEFORE} ${first}\n`,
     });
     await git(["read-tree", "--reset", `--index-output=${join(gitFolderOf(tree), "index")}`, last], { env });
@@ -118,11 +118,11 @@ export class HostedFiles {
   /** What is now at the paths that an agent wrote. */
   async changed(address: Address, written: Written[]): Promise<ChangedFile[]> {
     if (written.length > 0)
-      appendFileSync(this.#own(address, "written"), asRecords(written.map(({ path }) => path)), "latin1");
+      appendFileSync(this.#agentFile(address, "written"), asRecords(written.map(({ path }) => path)), "latin1");
     const files: ChangedFile[] = [];
     let room = SENT_AT_ONCE;
     for (const entry of written) {
-      const stats = this.#look(address, entry.path);
+      const stats = this.#statsOf(address, entry.path);
       const size = stats?.size ?? 0;
       const mode = !stats ? "" : stats.isSymbolicLink() ? "120000" : stats.mode & 0o100 ? "100755" : "100644";
       const fits = stats && size <= Math.min(room, PIECE);
@@ -134,7 +134,7 @@ export class HostedFiles {
 
   /** One piece of a file, in base64. */
   async read(address: Address, path: string, at: number): Promise<string> {
-    const [file, stats] = [onDisk(this.tree(address), path), this.#look(address, path)];
+    const [file, stats] = [onDisk(this.tree(address), path), this.#statsOf(address, path)];
     if (!stats) return "";
     if (stats.isSymbolicLink()) return readlinkSync(file, "base64");
     await using handle = await open(file, "r");
@@ -160,17 +160,17 @@ export class HostedFiles {
 
   async remove(address: Address): Promise<void> {
     this.setFetched(address);
-    for (const folder of [this.#own(address, ""), gitFolderOf(this.tree(address)), this.tree(address)])
+    for (const folder of [this.#agentFile(address, ""), gitFolderOf(this.tree(address)), this.tree(address)])
       await removeFolder(folder);
   }
 
   /** What deleg8 keeps for one agent, beside its tree. */
-  #own({ key }: Address, name: string): string {
+  #agentFile({ key }: Address, name: string): string {
     return join(this.top, "agents", key, name);
   }
 
   /** A file or a link, as git sees it: nothing lies beyond a link. */
-  #look(address: Address, path: string): ReturnType<typeof look> {
+  #statsOf(address: Address, path: string): ReturnType<typeof look> {
     const at = (each: string): ReturnType<typeof look> => look(onDisk(this.tree(address), each));
     const stats = foldersAbove(path).every((folder) => at(folder)?.isDirectory()) ? at(path) : undefined;
     return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;

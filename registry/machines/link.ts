@@ -39,13 +39,13 @@ export async function openLink([program = "", ...args]: string[], env: Env, owne
   child.on("close", () => end(errors || "The connection was closed."));
 
   const ready = Promise.withResolvers<void>();
-  let said = "";
+  let printed = "";
   // A login script may print anything before this.
   const greet = async (piece: Buffer): Promise<void> => {
-    said = (said + piece).slice(-KEPT_ERRORS);
-    if (said.endsWith("deleg8: lacking\n")) stdin.write(`${(await archive()).length}\n`);
-    else if (said.endsWith("deleg8: unpacking\n")) stdin.write(await archive());
-    else if (said.endsWith("deleg8: ready\n")) ready.resolve();
+    printed = (printed + piece).slice(-KEPT_ERRORS);
+    if (printed.endsWith("deleg8: lacking\n")) stdin.write(`${(await archive()).length}\n`);
+    else if (printed.endsWith("deleg8: unpacking\n")) stdin.write(await archive());
+    else if (printed.endsWith("deleg8: ready\n")) ready.resolve();
   };
   const onData = (piece: Buffer): void => void greet(piece).catch((error) => end(messageOf(error)));
   stdout.on("data", onData);

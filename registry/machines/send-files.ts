@@ -48,31 +48,41 @@ export function stampOfFiles({ store, key }: Worktree): string {
   return Bun.hash(JSON.stringify([store.worktrees.get(key), store.journal.standing(key)])).toString(36);
 }
 
+/** The three lists of a `Placing`, and where on the disk the content with each id is. */
+interface Shipment extends Record<"before" | "head" | "files", Versions> {
+  sources: Map<string, Buffer>;
+}
+
+async function shipmentOf(worktree: Worktree, named: Set<Path>): Promise<Shipment> {
+  const { checkout, tree } = worktree;
+  const { record, listing } = await fewAtOnce("listing", () => worktree.close("stays"));
+  const before: Versions = new Map(listing.entries().map(([path, { version }]) => [path, version]));
+  const head = new Map([...before, ...(await othersWork(checkout, record, listing))]);
+  const files = new Map([...before, ...outcomeOf(record.edits)]);
+  const sources = new Map<string, Buffer>();
+  for (const [path, version] of files) sources.set(partsOf(version).id, tree.file(path));
+  for (const path of named) {
+    if (files.has(path)) continue;
+    const version = await checkout.kept.capture(checkout.file(path));
+    files.set(path, version);
+    sources.set(partsOf(version).id, checkout.file(path));
+  }
+  // What a file held before it was edited is no longer on the disk.
+  const earlier = [before, head].flatMap((list) => [...list].filter(([, was]) => !sources.has(partsOf(was).id)));
+  await checkout.fetch(earlier.map(([, version]) => version));
+  for (const [path, version] of earlier) {
+    if (checkout.kept.has(version)) sources.set(partsOf(version).id, Buffer.from(checkout.kept.file(version)));
+    else for (const list of [before, head]) list.set(path, files.get(path) ?? ABSENT);
+  }
+  return { before, head, files, sources };
+}
+
 /** Makes the agent's folder on the host hold what its worktree holds. Gives the paths that were left out. */
 export function sendFiles(worktree: Worktree, host: Host, address: Address, sending: Sending): Promise<Path[]> {
   return worktree.exclusively(async () => {
-    const { checkout, tree } = worktree;
-    const { record, listing } = await fewAtOnce("listing", () => worktree.close("stays"));
-    const before: Versions = new Map(listing.entries().map(([path, { version }]) => [path, version]));
-    const head = new Map([...before, ...(await othersWork(checkout, record, listing))]);
-    const files = new Map([...before, ...outcomeOf(record.edits)]);
-    const sources = new Map<string, Buffer>();
-    for (const [path, version] of files) sources.set(partsOf(version).id, tree.file(path));
+    const { checkout } = worktree;
     const named = await namedFiles(worktree, sending.named);
-    for (const path of named) {
-      if (files.has(path)) continue;
-      const version = await checkout.kept.capture(checkout.file(path));
-      files.set(path, version);
-      sources.set(partsOf(version).id, checkout.file(path));
-    }
-    // What a file held before it was edited is no longer on the disk.
-    const earlier = [before, head].flatMap((list) => [...list].filter(([, was]) => !sources.has(partsOf(was).id)));
-    await checkout.fetch(earlier.map(([, version]) => version));
-    for (const [path, version] of earlier) {
-      if (checkout.kept.has(version)) sources.set(partsOf(version).id, Buffer.from(checkout.kept.file(version)));
-      else for (const list of [before, head]) list.set(path, files.get(path) ?? ABSENT);
-    }
-
+    const { before, head, files, sources } = await shipmentOf(worktree, named);
     const lists = [before, head, files];
     const leftOut = new Set<Path>();
     for (const hidden of sending.never.filter((path) => isWithin(path, checkout.root))) {
@@ -167,14 +177,14 @@ async function* blobs(
 }
 
 async function upload(host: Host, address: Address, stream: AsyncIterable<Buffer>): Promise<void> {
-  let [held, size, at] = [[] as Buffer[], 0, 0];
+  let [pieces, size, at] = [[] as Buffer[], 0, 0];
   const flush = async (): Promise<void> => {
-    const packed = await promisify(gzip)(Buffer.concat(held), { level: 1 });
+    const packed = await promisify(gzip)(Buffer.concat(pieces), { level: 1 });
     await host.ask("put", { ...address, at, base64: packed.toString("base64") });
-    [held, size, at] = [[], 0, at + size];
+    [pieces, size, at] = [[], 0, at + size];
   };
   for await (const piece of stream) {
-    held.push(piece);
+    pieces.push(piece);
     size += piece.length;
     if (size >= PIECE) await flush();
   }

@@ -71,7 +71,6 @@ export function unlessAway(
 }
 
 async function checkMachine({ fleet }: Call, name: string, machine: Machine, setting: Setting): Promise<string> {
-  await fleet.machines.check(name, setting);
   const cluster = machine.kubernetes && fleet.machines.cluster(name, machine.kubernetes, setting.env);
   await cluster?.check();
   const [job] = cluster?.jobs.entries().find(([, { pod }]) => pod) ?? [];

@@ -94,7 +94,7 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
   const { agent, launch, transcript, turn } = run;
   const { spec } = agent.record;
   const { result } = turn.record;
-  let unfit = 0;
+  let unfitAnswers = 0;
   using self = new Neighbour(prepared.workspace.tree, run);
   for (let prompt = first; ; ) {
     const opening = agent.record.briefed
@@ -119,7 +119,7 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
 
     const answer = spec.result_schema && (await readAnswer(transcript.reply, spec.result_schema, run.signal));
     if (answer && "problems" in answer) {
-      if (unfit++ === ANSWER_RETRIES) {
+      if (unfitAnswers++ === ANSWER_RETRIES) {
         const error = `The answer still does not fit result_schema after ${ANSWER_RETRIES} more tries`;
         return { outcome: "failed", error: `${error}: ${answer.problems.join("; ")}.` };
       }

@@ -39,7 +39,7 @@ export class RemoteTurn {
   readonly #host: Host;
   readonly #address: Address;
   /** Fires when this daemon stops following the turn, which goes on there. */
-  readonly #left = new AbortController();
+  readonly #detached = new AbortController();
   #activity = "starting";
 
   constructor(
@@ -65,7 +65,7 @@ export class RemoteTurn {
     const host = this.#host;
     run.clock.pause();
     host.running.set(this.#address.key, (update) => this.#onUpdate(update));
-    void host.changes.until(() => this.#showActivity(), this.#left.signal);
+    void host.changes.until(() => this.#showActivity(), this.#detached.signal);
     try {
       const ending = await this.#handOverAndFollow();
       return ending.outcome === "blocked" && run.stopped?.outcome !== "aborted" ? ending : (run.stopped ?? ending);
@@ -75,7 +75,7 @@ export class RemoteTurn {
       if (record.phase === "queued" && !run.stopped) run.turn.startError = error;
       return run.stopped ?? failure(error);
     } finally {
-      this.#left.abort();
+      this.#detached.abort();
       host.running.delete(this.#address.key);
     }
   }
@@ -87,7 +87,7 @@ export class RemoteTurn {
     const worktree = agent.workspace(launch.env).worktree as Worktree;
     return run.waitFor({ steer: (more) => this.#steer(more), abort: () => this.#abort() }, () => {
       if (turn.record.stop) run.stop(turn.record.stop);
-      return this.#host.persist(() => this.#follow(worktree), this.#left.signal);
+      return this.#host.retryAfterCuts(() => this.#follow(worktree), this.#detached.signal);
     });
   }
 
@@ -106,7 +106,10 @@ export class RemoteTurn {
     const files = stampOfFiles(worktree);
     if (files !== this.#remote.files) {
       const sending = sendingFor(run, worktree.root);
-      const leftOut = await this.#host.persist(() => sendFiles(worktree, this.#host, this.#address, sending), signal);
+      const leftOut = await this.#host.retryAfterCuts(
+        () => sendFiles(worktree, this.#host, this.#address, sending),
+        signal,
+      );
       this.#updateRemote({ files, leftOut });
     }
     const since = this.#remote.seen;
@@ -160,7 +163,7 @@ export class RemoteTurn {
     });
     // A pod stays until it has been told this.
     const tell = (): Promise<unknown> => this.#host.ask("fetched", { ...this.#address, id: idThere(record) });
-    this.#host.persist(tell, new AbortController().signal).catch(() => {});
+    this.#host.retryAfterCuts(tell, new AbortController().signal).catch(() => {});
   }
 
   #onUpdate(sent: unknown): void {
@@ -233,7 +236,7 @@ export class RemoteTurn {
       prompt: { text: this.run.secrets.seal(text, this.run.launch.env), images },
     };
     // Its answer may come after the turn's end.
-    const { taken } = await this.#host.persist(() => this.#host.ask("steer", request), this.run.signal);
+    const { taken } = await this.#host.retryAfterCuts(() => this.#host.ask("steer", request), this.run.signal);
     return taken;
   }
 
@@ -241,7 +244,7 @@ export class RemoteTurn {
   #abort(): void {
     const { agent, turn, stopped } = this.run;
     if (!stopped || stopped.outcome === "interrupted") {
-      this.#left.abort();
+      this.#detached.abort();
       return;
     }
     const { deliberate: _, ...ending } = stopped;

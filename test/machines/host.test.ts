@@ -17,5 +17,8 @@ test("a request made as the connection closes counts as cut, not as refused, and
     }
     return host.ask("hello", host.stay);
   };
-  expect([await host.persist(task, AbortSignal.timeout(30_000)).finally(() => host.close()), tries]).toEqual([[], 2]);
+  expect([await host.retryAfterCuts(task, AbortSignal.timeout(30_000)).finally(() => host.close()), tries]).toEqual([
+    [],
+    2,
+  ]);
 });
