@@ -2,7 +2,7 @@
  * A planner splits a goal into tasks, an agent does each in a worktree, and their work is merged.
  * Every call that changes something has an id, so after a kill the same command goes on where it was.
  *
- *   bun --no-env-file plan-and-build.ts cart "Add a shopping cart"
+ *   bun plan-and-build.ts cart "Add a shopping cart"
  */
 import { connect } from "deleg8";
 

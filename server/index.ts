@@ -2,6 +2,7 @@ import type { Frame } from "../registry/schemas/results.ts";
 import type { InputOf, ResultOf, ToolName } from "./catalog.ts";
 import { toolNames } from "./catalog.ts";
 import { type CallOptions, Client } from "./client/client.ts";
+import { scriptEnv } from "./client/script-env.ts";
 
 /** What `import … from "deleg8"` gives. See references/programs.md. */
 
@@ -24,12 +25,15 @@ export interface Deleg8 extends Tools, Pick<Client, "dryRun"> {
 export interface ConnectOptions {
   /** A folder of the project. By default `DELEG8_CWD`, or else the current one. */
   folder?: string;
-  /** The environment of the agents, which also says where deleg8's home is. By default this process's. */
+  /** The environment of the agents, which also says where deleg8's home is. By default the script's, less `.env`. */
   env?: NodeJS.ProcessEnv;
 }
 
 /** Starts the daemon if need be. There is nothing to close: only a call under way keeps the process alive. */
-export async function connect({ folder, env }: ConnectOptions = {}): Promise<Deleg8> {
+export async function connect({
+  env = scriptEnv(),
+  folder = env.DELEG8_CWD || ".",
+}: ConnectOptions = {}): Promise<Deleg8> {
   const client = new Client({ whole: true, keepsResults: true, folder, env });
   await client.call("attend", {});
   const methods = toolNames.map((name) => [

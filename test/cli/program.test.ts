@@ -1,11 +1,11 @@
 import { Database } from "bun:sqlite";
 import { beforeAll, expect, test } from "bun:test";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { storeFile } from "../../registry/schemas/home.ts";
 import { findHome } from "../../server/home.ts";
 import { connect, Refusal } from "../../server/index.ts";
-import { hold, write } from "../support/model/server.ts";
+import { hold, shell, write } from "../support/model/server.ts";
 import { packageRoot } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 
@@ -118,4 +118,21 @@ test("a script starts the daemon, loads no zod, and ends by itself while its age
   const child = Bun.spawn([process.execPath, "-e", program], { cwd: world.project, env: world.env });
   expect([await child.stdout.text(), await child.exited]).toEqual(["true false\n", 0]);
   expect((await world.status("lasting")).state).toBe("running");
+});
+
+test("agents get what the shell and the script have set, and nothing that Bun loads from .env files", async () => {
+  world.write({ ".env": "\uFEFFFIRST=file\r\nexport BOTH=file\r\n", "linked.env": "LOCAL=file\n" });
+  symlinkSync("linked.env", join(world.project, ".env.local"));
+  const input = { agent_id: "echo", initial_prompt: script(shell("echo got:$FIRST:$BOTH:$LOCAL:$SET.")) };
+  const program = `
+    const { connect } = await import(${JSON.stringify(join(packageRoot, "server", "index.ts"))});
+    process.env.SET = "script";
+    await (await connect()).spawn(${JSON.stringify(input)});
+    console.log(process.env.FIRST, process.env.LOCAL);`;
+  const child = Bun.spawn([process.execPath, "-e", program], {
+    cwd: world.project,
+    env: { ...world.env, BOTH: "shell" },
+  });
+  expect(await child.stdout.text()).toBe("file file\n");
+  expect(world.seen().text).toContain("got::shell::script.");
 });

@@ -55,7 +55,7 @@ test("the example runs from the installed package, its types hold, and a rerun a
     { name: "model", brief: script(write("model.txt", "model\n"), building), after: [] },
     { name: "view", brief: script(write("view.txt", "view\n"), "Built."), after: ["model"] },
   ];
-  const command = ["bun", "--no-env-file", example, "cart", script(planning)];
+  const command = ["bun", example, "cart", script(planning)];
   for (const [step, reply] of [
     [planning, JSON.stringify({ tasks })],
     [building, "Built."],
