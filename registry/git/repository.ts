@@ -16,6 +16,11 @@ export async function commitOf(git: Git, name: string): Promise<string> {
   return (await git(["rev-parse", "--quiet", "--verify", `${name}^{commit}`], { answers: [1] })).trim();
 }
 
+/** Whether git found, when it made the repository, that the disk ignores letter case. */
+export async function ignoresCase(git: Git): Promise<boolean> {
+  return (await git(["config", "--bool", "core.ignoreCase"], { answers: [1] })).trim() === "true";
+}
+
 export async function entriesOf(git: Git, commit: string): Promise<Entries> {
   const entries: Entries = new Map();
   const output = commit && (await git(["ls-tree", "-r", "-z", "--full-tree", commit]));

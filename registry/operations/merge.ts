@@ -22,19 +22,28 @@ async function checkMerge(
 ): Promise<string> {
   const check = { spec: agent.record.spec, workspace: agent.workspace(env), locks, env, signal };
   const files = branch ? "on the branch's files" : "together with your newer files";
-  const { command, exit_code, output } = await trial(combined, check);
+  const untried = (why: string): string => {
+    if (isNamed) return `Merged unchecked: ${why}`;
+    throw new Refusal("check_failed", `Left out: ${why} To merge it anyway, name it.`, agent.record.name);
+  };
+  const tried = await trial(combined, check).catch((error) => {
+    // A partial clone, or Git LFS, may lack some of a commit's files.
+    if (problemOf(error).code !== "git_failed") throw error;
+    return untried(`the files for a trial could not be written. ${messageOf(error)}`);
+  });
+  if (typeof tried === "string") return tried;
+  const { command, exit_code, output } = tried;
   if (exit_code === 0) return `verify passed ${files}.`;
   const failure = `${files}, \`${command}\` fails with exit code ${exit_code}`;
-  if ((await trial(own, check)).exit_code === 0) {
-    const lacking = branch ? " A branch has no uncommitted or ignored file: commit what the work needs." : "";
-    const cause = `Nothing was merged: ${failure}.${lacking} The last output:\n${output}`;
-    throw new Refusal("check_failed", cause, command, branch ? "repair" : "sync");
+  if ((await trial(own, check)).exit_code !== 0) {
+    return untried(
+      `${failure}, but it also fails in a fresh copy of the agent's own files. If it needs a build or an ignored file, ` +
+        "have verify run the build, or name the file in worktree_copy.",
+    );
   }
-  const why =
-    `${failure}, but it also fails in a fresh copy of the agent's own files. If it needs a build or an ignored file, ` +
-    "have verify run the build, or name the file in worktree_copy.";
-  if (isNamed) return `Merged unchecked: ${why}`;
-  throw new Refusal("check_failed", `Left out: ${why} To merge it anyway, name it.`, command);
+  const lacking = branch ? " A branch has no uncommitted or ignored file: commit what the work needs." : "";
+  const cause = `Nothing was merged: ${failure}.${lacking} The last output:\n${output}`;
+  throw new Refusal("check_failed", cause, command, branch ? "repair" : "sync");
 }
 
 function leftNote(paths: Path[]): string {

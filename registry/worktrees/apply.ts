@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { mergeFile } from "../changes/merge-file.ts";
 import type { Rewrite } from "../changes/rewrite.ts";
 import type { Tree } from "../changes/tree.ts";
-import { ABSENT, isFile, isFolder, joined, modeOf, partsOf } from "../changes/versions.ts";
+import { ABSENT, isFile, isFolder, joined, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
 import { foldersAbove, inWords, type Path, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
@@ -84,6 +84,12 @@ export async function planEdits(
       else if (wanted !== file) edits.push({ path, before: present, after: wanted });
     },
   );
+  // Where the disk ignores case, a new file may meet one that is spelled otherwise.
+  const leaving = new Set(pathsOf(edits.filter(({ after }) => after === ABSENT)));
+  await paced(edits, ({ path, before }) => {
+    const other = before === ABSENT ? tree.spelled(path) : path;
+    if (other !== path && tree.look(other)?.isDirectory() === false && !leaving.has(other)) conflicts.push(path);
+  });
   if (conflicts.length > 0) throw new Refusal("conflict", refusal(inWords(conflicts)), conflicts.map(toText), ...ways);
   return { tree, edits: [...withNewFolders(tree, edits), ...clearFolders(tree, edits, stays)] };
 }

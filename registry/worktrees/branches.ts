@@ -1,8 +1,9 @@
+import { folded } from "../changes/spelling.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, joined, pathsOf, reversed } from "../changes/versions.ts";
-import { inWords, onDisk, type Path, sortedNames, toText } from "../git/byte-paths.ts";
+import { inWords, onDisk, type Path, sortedNames, toPath, toText } from "../git/byte-paths.ts";
 import type { Git } from "../git/git.ts";
-import { commitOf, isAncestor } from "../git/repository.ts";
+import { commitOf, ignoresCase, isAncestor } from "../git/repository.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
@@ -68,6 +69,14 @@ async function requireFreeBranch(git: Git, branch: string): Promise<void> {
       `branch: git does not accept ${JSON.stringify(branch)} as a name. Try one like fix/login.`,
       branch,
     );
+  const names = (await ignoresCase(git))
+    ? await git(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads"])
+    : "";
+  const twin = names.split("\n").find((name) => name !== toPath(branch) && folded(name) === folded(toPath(branch)));
+  if (twin) {
+    const cause = `branch: this disk cannot tell ${branch} from ${toText(twin)}. Spell it the same way, or name another.`;
+    throw new Refusal("invalid_input", cause, branch);
+  }
   if (!toText(await git(["worktree", "list", "--porcelain"])).includes(`\nbranch refs/heads/${branch}\n`)) return;
   throw new Refusal(
     "other_branch",

@@ -106,11 +106,13 @@ async function copyInto(root: string, checkout: Tree, file: UsersFile): Promise<
   const { path, stats } = file;
   const [from, to] = [checkout.file(path), onDisk(root, path)];
   if (!stats.isFile() || stats.size > SMALL) {
-    await (stats.isFile() ? copyFile(from, to, constants.COPYFILE_FICLONE) : symlink(readlinkSync(from, "buffer"), to));
+    await (stats.isFile()
+      ? copyFile(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL)
+      : symlink(readlinkSync(from, "buffer"), to));
     file.copy = look(to);
     return checkout.kept.capture(to);
   }
-  const [bytes, descriptor] = [readFileSync(from), openSync(to, "w", stats.mode & 0o777)];
+  const [bytes, descriptor] = [readFileSync(from), openSync(to, "wx", stats.mode & 0o777)];
   try {
     writeFileSync(descriptor, bytes);
     if (stats.mode & (UMASK | 0o7000)) fchmodSync(descriptor, stats.mode);
@@ -121,9 +123,18 @@ async function copyInto(root: string, checkout: Tree, file: UsersFile): Promise<
   return `${modeOf(stats)} ${idOf(bytes)}`;
 }
 
-/** A file that the user has just deleted, or that is closed to them, is not among their files. */
-function ifUnreadable(error: NodeJS.ErrnoException): undefined {
-  if (!["ENOENT", "ENOTDIR", "EACCES"].includes(error.code ?? "")) throw error;
+/** Handles the error of taking a path. A file that the user has just deleted, or that is closed to them, is passed over. */
+function failed(path: Path): (error: NodeJS.ErrnoException) => void {
+  return (error) => {
+    if (["ENOENT", "ENOTDIR", "EACCES"].includes(error.code ?? "")) return;
+    if (error.code !== "EEXIST") throw error;
+    throw new Refusal(
+      "setup_failed",
+      `The disk of deleg8's home ignores letter case, and cannot tell ${toText(path)} from another of your names. ` +
+        "Rename one, or set DELEG8_HOME to a folder on the project's disk.",
+      [toText(path)],
+    );
+  };
 }
 
 /**
@@ -158,10 +169,11 @@ export async function takeFiles(
     listing.set(path, { version, inCheckout: stamp, inWorktree: version === known?.version ? known.inWorktree : "" });
   };
   if (into) {
-    const folders = new Set(files.map(({ path }) => folderOf(path)));
-    await paced(folders, (folder) => mkdirSync(onDisk(into, folder), { recursive: true }));
+    const holders = new Set(files.map(({ path }) => folderOf(path)));
+    const folders = new Set([...holders].flatMap((folder) => (folder ? [folder, ...foldersAbove(folder)] : [])));
+    await paced([...folders].sort(), (path) => Promise.try(mkdirSync, onDisk(into, path)).catch(failed(path)));
   }
-  await paced(files, (file) => take(file).catch(ifUnreadable));
+  await paced(files, (file) => take(file).catch(failed(file.path)));
   // A file has no stamp while it is fresh, so the copies get theirs last.
   await paced(files, ({ path, copy }) => {
     const listed = copy && listing.get(path);

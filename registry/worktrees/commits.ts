@@ -1,12 +1,13 @@
 import { chmodSync, constants, mkdirSync, readFileSync, readlinkSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { folded } from "../changes/spelling.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, LINK, partsOf, permissionsOf } from "../changes/versions.ts";
 import { folderOf, foldersAbove, onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { asRecords, type Git, gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
-import { entriesOf, SUBMODULE } from "../git/repository.ts";
+import { type Entries, entriesOf, ignoresCase, SUBMODULE } from "../git/repository.ts";
 import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
@@ -59,14 +60,29 @@ function within(commit: NewCommit, folder: Path, parent: string, paths: Path[]):
   };
 }
 
+/**
+ * Where the disk ignores case and accents, git may spell a name otherwise than the disk does. Gives git's spelling of each
+ * path, unless the `paths` have both, as those of a rename do.
+ */
+function spellingIn(entries: Entries, paths: Path[]): (path: Path) => Path {
+  const withFolders = (all: Path[]): Set<Path> => new Set(all.flatMap((path) => [path, ...foldersAbove(path)]));
+  const [inGit, named] = [withFolders([...entries.keys()]), withFolders(paths)];
+  const byFolded = new Map([...inGit.difference(named)].map((path) => [folded(path), path]));
+  const spell = (path: Path): Path => {
+    if (!path || inGit.has(path)) return path;
+    return byFolded.get(folded(path)) ?? join(spell(folderOf(path)), basename(path));
+  };
+  return spell;
+}
+
 async function writeFile(
   { checkout: { kept }, fileAt }: NewCommit,
   path: Path,
   version: Version,
-  top: string,
+  file: Buffer,
 ): Promise<void> {
-  const [file, other] = [onDisk(top, path), kept.has(version) ? undefined : fileAt?.(path)];
-  mkdirSync(onDisk(top, folderOf(path)), { recursive: true });
+  const other = kept.has(version) ? undefined : fileAt?.(path);
+  mkdirSync(file.subarray(0, file.lastIndexOf("/")), { recursive: true });
   if (partsOf(version).mode === LINK) {
     return symlinkSync(other ? readlinkSync(other, "buffer") : readFileSync(kept.file(version)), file);
   }
@@ -88,7 +104,12 @@ export async function makeCommit(commit: NewCommit): Promise<string> {
   const git = gitIn(top, env, variables);
   mkdirSync(top, { recursive: true });
   try {
-    const [entries] = await Promise.all([entriesOf(git, parent), git(["read-tree", parent || "--empty"])]);
+    const [entries, isFolding] = await Promise.all([
+      entriesOf(git, parent),
+      ignoresCase(git),
+      git(["read-tree", parent || "--empty"]),
+    ]);
+    const inGit = isFolding ? spellingIn(entries, commit.paths) : (path: Path): Path => path;
     // One that is not checked out has nowhere to take a commit, so its files go in as plain ones rather than be lost.
     const isSubmodule = (path: Path): boolean =>
       !!entries.get(path)?.startsWith(SUBMODULE) && (!inSubmodule || isCheckout(join(root, toText(path))));
@@ -97,21 +118,23 @@ export async function makeCommit(commit: NewCommit): Promise<string> {
 
     let checkedOut: Promise<unknown> | undefined;
     const committed = async (path: Path): Promise<Version> => {
-      const input = (): string => asRecords(paths.filter((each) => entries.get(each)?.startsWith(SUBMODULE) === false));
+      const input = (): string =>
+        asRecords(paths.map(inGit).filter((each) => entries.get(each)?.startsWith(SUBMODULE) === false));
       checkedOut ??= git(["checkout-index", `--prefix=${smudged}/`, "-z", "--stdin"], { input: input() });
       await checkedOut;
       const version = entries.has(path) ? await checkout.kept.capture(onDisk(smudged, path), "stays") : ABSENT;
       return asInGit(version);
     };
     const wanted = new Map<Path, Version>();
-    await paced(paths, async (path) => wanted.set(path, await commit.versionAt(path, () => committed(path))));
+    await paced(paths, async (path) => wanted.set(path, await commit.versionAt(path, () => committed(inGit(path)))));
     await checkout.fetch([...wanted.values()]);
     const { gone = [], present = [] } = Object.groupBy(paths, (path) =>
       wanted.get(path) === ABSENT ? "gone" : "present",
     );
-    await paced(present, (path) => writeFile(commit, path, wanted.get(path) as Version, top));
-    if (gone.length > 0) await git(["update-index", "--force-remove", "-z", "--stdin"], { input: asRecords(gone) });
-    await git(["update-index", "--add", "--replace", "-z", "--stdin"], { input: asRecords(present) });
+    await paced(present, (path) => writeFile(commit, path, wanted.get(path) as Version, onDisk(top, inGit(path))));
+    if (gone.length > 0)
+      await git(["update-index", "--force-remove", "-z", "--stdin"], { input: asRecords(gone.map(inGit)) });
+    await git(["update-index", "--add", "--replace", "-z", "--stdin"], { input: asRecords(present.map(inGit)) });
 
     for (const [path, inside] of groups) {
       if (!path || !inSubmodule) continue;

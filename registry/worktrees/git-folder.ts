@@ -140,7 +140,8 @@ export async function moveHead(checkout: Tree, root: string, env: Env, record: W
     const file = listing.get(path);
     entries.push({ path, entry, stats: file && !edited.has(path) ? statsIn(file.inWorktree) : {} });
     if (entry.startsWith(SUBMODULE)) return mkdir(onDisk(root, path), { recursive: true }).catch(() => {});
-    return file || edited.has(path) || absent.push(path);
+    // The disk may know the file by another spelling.
+    return file || edited.has(path) || look(onDisk(root, path)) || absent.push(path);
   });
   // The agent's commits up to here have gone into its files, so a branch that it leaves at one needs no keeping.
   if (existsSync(join(folder, "index")))

@@ -75,7 +75,7 @@ async function ignoredFor(agents: Worktree, { withUndelivered }: TrialFiles): Pr
   const { given, written } = await ignoredFiles(agents.journal(), await agents.record());
   const paths: Path[] = [];
   for (const path of withUndelivered ? [...given, ...written] : given)
-    if (["loose", "data"].includes(await agents.tree.kindOf(path))) paths.push(path);
+    if (!(await agents.tree.isOutput(path))) paths.push(path);
   return paths;
 }
 

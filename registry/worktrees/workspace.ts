@@ -210,7 +210,7 @@ export function openWorkspace(options: WorkspaceOptions): Workspace {
 export function hasUnmergedWork(store: Store, key: string): boolean {
   const record = store.worktrees.get(key);
   if (!record || record.stage.startsWith("remov")) return false;
-  const entries = store.journal.standing(key);
+  const entries = store.journal.standing(key).filter(({ author }) => author !== "build");
   if (filesIn(joined(entries.filter(({ id }) => id > record.lastEntry))).length > 0) return true;
   const [edits, paths] = [ownUnmerged(store, record), new Set(pathsOf(entries))];
   const committed = new Set(store.worktrees.commitsOf(piecesOf(edits)).map(({ piece }) => piece));

@@ -253,6 +253,14 @@ describe("removal", () => {
     expect(world.shell("grep -r '' . | sort", ignored_files)).toBe("./.env:A=1\n./.env:C=1\n./data/runs.csv:1");
   });
 
+  test("delivers what a file tool wrote in a folder named like build output, and names and keeps what a command did", async () => {
+    using world = site({ files: { ".gitignore": "build\nout\n" } });
+    const agent = await world.inWorktree();
+    await agent.turn({ "src/commands/build/index.js": "1" }, "mkdir out; echo 2 > out/model.ckpt");
+    expect(await agent.open().merge()).toEqual({ files: ["src/commands/build/index.js"], left: ["out/model.ckpt"] });
+    expect(world.shell("grep -r '' .", (await agent.open().dispose()).ignored_files)).toBe("./out/model.ckpt:2");
+  });
+
   test("keeps an ignored file that the user's branch did not take", async () => {
     using world = site({ files: { ".gitignore": "*.local.md\n" } });
     const agent = await world.inWorktree();

@@ -71,7 +71,14 @@ export function site(options = {}) {
         for (const act of acts) {
           const ends = [];
           if (typeof act === "string") {
-            ends.push(await Comparison.of(tree).begin({ journal, alone, reach: async () => "allowed" }));
+            ends.push(
+              await Comparison.of(tree).begin({
+                journal,
+                alone,
+                hasJobs: async () => false,
+                reach: async () => "allowed",
+              }),
+            );
             self.shell(act);
           } else {
             for (const path in act) ends.push(await journal.begin(toPath(path), { fate: "changes", tool: true }));

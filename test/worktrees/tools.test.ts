@@ -20,6 +20,8 @@ const lastResult = () => lastRequest().results.at(-1);
 beforeAll(async () => {
   world = await startWorld({
     files: { ".gitignore": "node_modules/\n", log: "start\n", api: "old\n", code: "good\n" },
+    // As on a Mac.
+    config: process.env.IGNORE_CASE ? { watcher: false } : undefined,
   });
   world.write({ "node_modules/tool/index.js": "user\n", "node_modules/tool/other.js": "user\n" });
   sh("git lfs install; git lfs track '*.bin'; echo data > a.bin; git add -A; git commit -qm LFS");

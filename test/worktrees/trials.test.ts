@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { shell, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
@@ -75,6 +75,18 @@ describe.each([true, false])("with watcher: %p", (watcher) => {
       files: ["built"],
       note: expect.stringMatching(/^Merged unchecked.*have verify run the build/),
     });
+  });
+
+  test("a branch with a file that git cannot give is said to be unchecked", async () => {
+    world.write({ "lacking.txt": `${watcher}` });
+    world.git("add", "lacking.txt");
+    world.git("commit", "-qm", "Lacking");
+    await spawn("partial", { verify: "true" }, write("partial", "1\n"));
+    const id = world.git("rev-parse", "HEAD:lacking.txt");
+    rmSync(join(world.project, ".git/objects", id.slice(0, 2), id.slice(2)));
+    const { note } = await world.call("merge", { agent_id: "partial", branch: "partial" });
+    world.git("hash-object", "-w", "lacking.txt");
+    expect([note, scratchFolders()]).toEqual([expect.stringMatching(/^Merged unchecked.*lacking/s), []]);
   });
 
   test("a crash in a trial leaves no scratch worktree, and no change", async () => {
