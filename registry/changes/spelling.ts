@@ -18,7 +18,7 @@ interface Listing {
 
 const listings = new Map<string, Listing>();
 
-const folded = (name: string): string => toText(name).normalize("NFD").toUpperCase().toLowerCase();
+export const folded = (name: string): string => toText(name).normalize("NFD").toUpperCase().toLowerCase();
 const inOtherCase = (path: Path): Path => (path === path.toUpperCase() ? path.toLowerCase() : path.toUpperCase());
 
 function listingOf(folder: Buffer): Listing {
