@@ -4,7 +4,7 @@ import { messageOf } from "../refusal.ts";
 export const TURN_ENDED = "The turn has ended.";
 
 /** What a tool call would do. `harmless` needs no verdict, and undefined means that deleg8 cannot tell. */
-export type Reading = Action | "harmless" | undefined;
+export type CallEffect = Action | "harmless" | undefined;
 
 /** The gate's verdict without its `done`, which `Admissions` keeps under the call's id. */
 export type Admission = { allowed: false; reason: string } | { allowed: true; wrapper: string[] };
@@ -17,9 +17,9 @@ export class Admissions {
   constructor(private readonly gate: Gate) {}
 
   /** Like `admit`, for a call that may be harmless or unknown. */
-  async judge(id: string, tool: string, reading: Reading, signal: AbortSignal): Promise<Admission> {
-    if (reading === "harmless") return { allowed: true, wrapper: [] };
-    if (reading) return await this.admit(id, reading, signal);
+  async judge(id: string, tool: string, effect: CallEffect, signal: AbortSignal): Promise<Admission> {
+    if (effect === "harmless") return { allowed: true, wrapper: [] };
+    if (effect) return await this.admit(id, effect, signal);
     return {
       allowed: false,
       reason: this.gate.refuse(`deleg8 cannot tell what "${tool}" would do. Use another tool.`),
@@ -48,7 +48,7 @@ export class Admissions {
 
   /** For a turn's end, since a cancelled call may never report its result. */
   async endAll(): Promise<void> {
-    for (const id of [...this.#open.keys()]) void this.end(id);
-    await Promise.all(this.#ending);
+    const ended = [...this.#open.keys()].map((id) => this.end(id));
+    await Promise.all([...ended, ...this.#ending]);
   }
 }

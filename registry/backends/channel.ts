@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { inBackground } from "../background.ts";
 import { messageOf } from "../refusal.ts";
 import type { Home } from "../schemas/home.ts";
 import { LARGEST_MESSAGE } from "./json-lines.ts";
@@ -30,7 +31,7 @@ export function openChannel(home: Home, answer: (question: unknown, signal: Abor
   return {
     address,
     close(): void {
-      void server.stop(true);
+      inBackground(server.stop(true));
       rmSync(address, { force: true });
     },
   };

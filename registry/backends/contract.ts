@@ -123,7 +123,7 @@ export interface Backend {
   models(launch: Launch, cwd: string): Promise<Model[]>;
   /** Why the backend cannot reach a model, with the way to log in; nothing if it can, as far as it knows offline. */
   loginProblem(launch: Launch, cwd: string): Promise<string | undefined>;
-  /** The conversations begun in a folder, newest first. */
+  /** The conversations begun in a folder, in any order and with whole titles. */
   sessions(launch: Launch, cwd: string): Promise<StoredSession[]>;
   /** Starts the process that conversations share, where there is one, and readies it for the first. */
   warm?(launch: Launch, cwd: string): Promise<unknown>;

@@ -1,14 +1,15 @@
 import { cpus, loadavg } from "node:os";
+import { inBackground } from "../background.ts";
 import type { Child } from "../processes/start.ts";
 
 const ASK_EVERY_MS = 3000;
-const PATIENCE_S = 15;
-const LONGEST_PATIENCE_S = 60;
+const TIMEOUT_S = 15;
+const LONGEST_TIMEOUT_S = 60;
 
 /** On an overloaded machine a healthy process is slow too, and ending a shared one cuts every turn in it. */
-function patience(): number {
+function timeoutUnderLoad(): number {
   const [load = 0] = loadavg();
-  return Math.min(PATIENCE_S * (load / cpus().length), LONGEST_PATIENCE_S);
+  return Math.min(TIMEOUT_S * (load / cpus().length), LONGEST_TIMEOUT_S);
 }
 
 /**
@@ -22,7 +23,7 @@ export class Liveness {
   #timer?: Timer;
   #asking?: Promise<boolean>;
   #frozen = false;
-  #gone = false;
+  #hasExited = false;
 
   /** `ping` sends a request that costs nothing. An error counts as an answer. It must settle when the process exits. */
   constructor(
@@ -32,21 +33,21 @@ export class Liveness {
   ) {
     const frozen = `${name} froze and did not answer, so deleg8 ended it`;
     this.exited = child.exited.then((how) => {
-      this.#gone = true;
+      this.#hasExited = true;
       return this.#frozen ? frozen : how;
     });
   }
 
   /** Watches the process until `work`, such as a request or a whole turn, has settled. */
   during<T>(work: Promise<T>): Promise<T> {
-    if (this.#waiting++ === 0) this.#timer = setInterval(() => void this.answers(), ASK_EVERY_MS).unref();
+    if (this.#waiting++ === 0) this.#timer = setInterval(() => inBackground(this.isResponsive()), ASK_EVERY_MS).unref();
     return work.finally(() => {
       if (--this.#waiting === 0) clearInterval(this.#timer);
     });
   }
 
   /** Asks now. If this gives false, the process has exited. */
-  answers(): Promise<boolean> {
+  isResponsive(): Promise<boolean> {
     this.#asking ??= this.#ask().finally(() => (this.#asking = undefined));
     return this.#asking;
   }
@@ -55,12 +56,12 @@ export class Liveness {
     let seconds = 0;
     // Ticks are counted, and not the clock, so that time in which the machine slept is not held against the process.
     using _ticks = setInterval(() => {
-      if (this.#frozen || ++seconds < PATIENCE_S || seconds < patience()) return;
+      if (this.#frozen || ++seconds < TIMEOUT_S || seconds < timeoutUnderLoad()) return;
       this.#frozen = true;
-      void this.child.end();
+      inBackground(this.child.end());
     }, 1000).unref();
     await this.ping().catch(() => {});
     if (this.#frozen) await this.exited;
-    return !this.#frozen && !this.#gone;
+    return !this.#frozen && !this.#hasExited;
   }
 }

@@ -1,12 +1,17 @@
 import { z } from "zod";
+import { inBackground } from "../background.ts";
 import { log } from "../log.ts";
 import type { Child } from "../processes/start.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { atMost } from "../waiting.ts";
+import type { TurnEnd } from "./contract.ts";
+import { failure } from "./failures.ts";
 import { readMessages, writeMessage } from "./json-lines.ts";
 import { Liveness } from "./liveness.ts";
 
 const [METHOD_NOT_FOUND, INTERNAL_ERROR] = [-32601, -32603];
+/** ACP's code for a program that has no login. */
+export const AUTH_REQUIRED = -32000;
 const LAST_FRAMES_MS = 300;
 
 /** Codex leaves out the `jsonrpc` field, and ACP lets an absent field be null. */
@@ -29,7 +34,7 @@ const JSON_RPC: Dialect = { decode: (sent) => sent, encode: (message) => ({ json
 const Details = z.object({ details: z.string() });
 
 /** The program answered a request with an error. */
-export class Rejected extends Refusal {
+export class ErrorResponse extends Refusal {
   constructor(
     message: string,
     readonly rpcCode: number,
@@ -39,7 +44,16 @@ export class Rejected extends Refusal {
 }
 
 /** The process ended before it answered. */
-export class Lost extends Refusal {}
+export class ProcessEnded extends Refusal {}
+
+/** How a turn ends when the request that carries its prompt fails. */
+export function endOfError(error: unknown): TurnEnd {
+  if (error instanceof ProcessEnded) return { outcome: "interrupted", error: error.message };
+  if (!(error instanceof ErrorResponse)) return failure(messageOf(error));
+  if (error.rpcCode === AUTH_REQUIRED) return failure(error.message, 401);
+  // Some programs give the provider's HTTP status as the code.
+  return failure(error.message, error.rpcCode >= 400 && error.rpcCode < 600 ? error.rpcCode : undefined);
+}
 
 /** Answers a request with the message alone as its error, for a program that cannot read an error object. */
 export class BareError extends Error {}
@@ -48,7 +62,7 @@ interface PeerHandlers {
   notified?(method: string, params: unknown): void;
   /** Gives the result, or nothing for a method that deleg8 does not offer. What it throws is sent as an error. */
   asked?(method: string, params: unknown): object | undefined | Promise<object | undefined>;
-  /** Hears each line that is not a message. */
+  /** Gets each line that is not a message. */
   printed?(line: string): void;
   /** Called once the last message has been handled. */
   lost?(reason: string): void;
@@ -63,7 +77,7 @@ export class Peer {
   ping?: [method: string, params: object];
   readonly #pending = new Map<unknown, { resolve(result: unknown): void; reject(error: unknown): void }>();
   #lastId = 0;
-  #gone?: Lost;
+  #exitError?: ProcessEnded;
 
   /** `name` is the backend's, for messages. */
   constructor(
@@ -79,9 +93,9 @@ export class Peer {
       await atMost(LAST_FRAMES_MS, reading);
       // The sentence starts with the name of the program that was started, which may be the sandbox.
       const reason = how.replace(/^\S+/, () => name);
-      this.#gone = new Lost("backend_failed", reason);
+      this.#exitError = new ProcessEnded("backend_failed", reason);
       handlers.lost?.(reason);
-      for (const { reject } of this.#pending.values()) reject(this.#gone);
+      for (const { reject } of this.#pending.values()) reject(this.#exitError);
       return reason;
     });
   }
@@ -100,7 +114,7 @@ export class Peer {
   }
 
   #request<T>(method: string, params: object, read: (result: unknown) => T): Promise<T> {
-    if (this.#gone) return Promise.reject(this.#gone);
+    if (this.#exitError) return Promise.reject(this.#exitError);
     const id = ++this.#lastId;
     return new Promise<T>((resolve, reject) => {
       this.#pending.set(id, { resolve: (result) => resolve(Promise.try(read, result)), reject });
@@ -129,12 +143,12 @@ export class Peer {
   #receive({ id, method, params, result, error }: RpcMessage): void {
     if (!method) {
       const pending = this.#pending.get(id);
-      if (error) pending?.reject(new Rejected(wordsOf(error), error.code));
+      if (error) pending?.reject(new ErrorResponse(wordsOf(error), error.code));
       else pending?.resolve(result ?? {});
     } else if (id === undefined || id === null) {
       this.handlers.notified?.(method, params);
     } else {
-      void this.#answer(method, params).then((reply) => this.#send({ id, ...reply }));
+      inBackground(this.#answer(method, params).then((reply) => this.#send({ id, ...reply })));
     }
   }
 
@@ -158,10 +172,6 @@ export class SharedProcess<Listener extends { exited(reason: string): void }> ex
       for (const listener of this.listeners.values()) listener.exited(reason);
     };
     super(name, child, { ...handlers, lost });
-  }
-
-  answers(): Promise<boolean> {
-    return this.liveness.answers();
   }
 }
 

@@ -1,14 +1,9 @@
+import { inBackground } from "../background.ts";
 import type { Launch } from "./contract.ts";
+import type { Peer } from "./peer.ts";
 
 /** How long a process that hosts no conversation is kept for the next spawn. */
 const IDLE_MS = 60_000;
-
-export interface Poolable {
-  readonly exited: Promise<unknown>;
-  end(): Promise<void>;
-  /** `Liveness.answers`, asked before anyone joins a running process. */
-  answers?(): Promise<boolean>;
-}
 
 export interface Lease<H> {
   host: H;
@@ -22,7 +17,7 @@ interface PoolEntry<H> {
 }
 
 /** Processes that conversations share: one for each launch key, started by its first user and ended some time after its last. */
-export class Pool<H extends Poolable> {
+export class Pool<H extends Peer> {
   readonly #entries = new Map<string, PoolEntry<H>>();
 
   constructor(private readonly start: (launch: Launch) => Promise<H>) {}
@@ -34,7 +29,7 @@ export class Pool<H extends Poolable> {
     entry.users++;
     clearTimeout(entry.expiry);
     const host = await entry.host;
-    if (running && (await host.answers?.()) === false) {
+    if (running && !(await host.liveness.isResponsive())) {
       this.#forget(key, entry);
       return await this.lease(launch);
     }
@@ -45,7 +40,7 @@ export class Pool<H extends Poolable> {
       if (--entry.users > 0) return;
       entry.expiry = setTimeout(() => {
         this.#forget(key, entry);
-        void host.end();
+        inBackground(host.end());
       }, IDLE_MS).unref();
     };
     return { host, release };

@@ -33,7 +33,7 @@ export async function answerMcp(
   return await new Promise((resolve, reject) => {
     ours.onmessage = (reply) => resolve("result" in reply ? { result: reply.result } : { error: Object(reply).error });
     server.onerror = reject;
-    void ours.send({ jsonrpc: "2.0", id: 1, method, params: params ?? undefined } as JSONRPCRequest);
+    ours.send({ jsonrpc: "2.0", id: 1, method, params: params ?? undefined } as JSONRPCRequest).catch(reject);
   });
 }
 

@@ -52,6 +52,7 @@ export async function adoptable(call: Call): Promise<Pick<AgentList, "sessions" 
     const all = adapter.lacks.includes("sessions") ? [] : await adapter.sessions(launch, call.caller.folder);
     const free = all
       .filter(({ session_id }) => !held.has(session_id))
+      .sort((a, b) => (b.updated ?? "").localeCompare(a.updated ?? ""))
       .slice(0, call.caller.whole ? Infinity : SHOWN_SESSIONS);
     return free.map((session) => ({
       ...session,

@@ -1,9 +1,7 @@
 import type { ContentBlock, PromptResponse, ToolCallUpdate } from "@agentclientprotocol/sdk/unstable";
-import { messageOf } from "../../refusal.ts";
 import type { BackendEvent, Prompt, TurnEnd } from "../contract.ts";
-import { CANCELLED_ITSELF, failure, TOKEN_LIMIT } from "../failures.ts";
-import { Lost, Rejected } from "../peer.ts";
-import { AUTH_REQUIRED } from "./host.ts";
+import { CANCELLED_ITSELF, TOKEN_LIMIT } from "../failures.ts";
+import { endOfError } from "../peer.ts";
 import type { AcpSession } from "./session.ts";
 
 const STOP_REASONS: Record<string, string> = {
@@ -24,9 +22,9 @@ export class AcpTurn {
   #spoke = false;
   #gap = "";
   /** How the turn ends, whatever the program answers, once deleg8 has stopped it. */
-  #verdict?: TurnEnd;
+  #forcedEnd?: TurnEnd;
   readonly #notes: string[] = [];
-  #comingNotes: Promise<unknown> = Promise.resolve();
+  #pendingNotes: Promise<unknown> = Promise.resolve();
 
   readonly ended: Promise<TurnEnd> = this.#ending.promise;
   /** Fires when the turn has ended or has been asked to. */
@@ -44,11 +42,12 @@ export class AcpTurn {
     const plain = /^\s*[/$?]/.test(text) ? `Message:\n${text}` : text;
     const pictures = images.map(({ mimeType, base64 }) => ({ type: "image" as const, mimeType, data: base64 }));
     this.#unanswered++;
-    void this.session.host
+    this.session.host
       .request("session/prompt", { sessionId: this.session.id, prompt: [{ type: "text", text: plain }, ...pictures] })
       .then((answer) => this.#read(answer))
       .catch(endOfError)
-      .then((end) => this.#settle(end));
+      .then((end) => this.#settle(end))
+      .catch((error) => this.finish(endOfError(error)));
   }
 
   say(text: string): void {
@@ -60,15 +59,15 @@ export class AcpTurn {
   /** Cancels the turn, which then ends as given. The first reason wins. */
   stop(end: TurnEnd): void {
     if (this.signal.aborted) return;
-    this.#verdict = end;
+    this.#forcedEnd = end;
     this.#stopping.abort();
     this.cancel();
   }
 
   /** ACP cannot add to a tool's result, so a note for the model is sent as one more prompt before the turn ends. */
-  tell(note: Promise<string | undefined> | string): void {
+  addNote(note: Promise<string | undefined> | string): void {
     const noted = Promise.resolve(note).then((text) => text && this.#notes.push(text));
-    this.#comingNotes = Promise.allSettled([this.#comingNotes, noted]);
+    this.#pendingNotes = Promise.allSettled([this.#pendingNotes, noted]);
   }
 
   cancel(): void {
@@ -79,7 +78,7 @@ export class AcpTurn {
   /** Ends the turn now, whatever the program does. */
   finish(end: TurnEnd): void {
     this.#stopping.abort();
-    this.#ending.resolve(this.#verdict ?? end);
+    this.#ending.resolve(this.#forcedEnd ?? end);
   }
 
   /** Adds an update to what is known of a tool call, emits the events that follow from it, and gives the whole call. */
@@ -119,7 +118,7 @@ export class AcpTurn {
   }
 
   async #settle(end: TurnEnd): Promise<void> {
-    await this.#comingNotes;
+    await this.#pendingNotes;
     if (--this.#unanswered > 0) return;
     const notes = this.#notes.splice(0);
     // The answer to a note starts a new paragraph.
@@ -144,12 +143,4 @@ function outputOf({ content, rawOutput }: ToolCallUpdate): string {
   const text = parts?.join("\n") ?? "";
   if (text || rawOutput === undefined) return text;
   return typeof rawOutput === "string" ? rawOutput : JSON.stringify(rawOutput);
-}
-
-function endOfError(error: unknown): TurnEnd {
-  if (error instanceof Lost) return { outcome: "interrupted", error: error.message };
-  if (!(error instanceof Rejected)) return failure(messageOf(error));
-  if (error.rpcCode === AUTH_REQUIRED) return failure(error.message, 401);
-  // Some programs give the provider's HTTP status as the code.
-  return failure(error.message, error.rpcCode >= 400 && error.rpcCode < 600 ? error.rpcCode : undefined);
 }

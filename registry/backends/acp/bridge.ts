@@ -12,5 +12,5 @@ async function forward(line: string): Promise<void> {
   process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", id, ...answer })}\n`);
 }
 
-for await (const line of console) if (line) void forward(line);
+for await (const line of console) if (line) forward(line).catch(console.error);
 process.exit();

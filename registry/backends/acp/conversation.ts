@@ -3,6 +3,7 @@ import { messageOf } from "../../refusal.ts";
 import { orUndo } from "../../waiting.ts";
 import type { BackendEvent, Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { failure } from "../failures.ts";
+import { HostedConversation } from "../hosted-conversation.ts";
 import { AcpTurn, textOf } from "./acp-turn.ts";
 import type { AcpHost } from "./host.ts";
 import { AcpSession } from "./session.ts";
@@ -30,19 +31,15 @@ export interface Profile {
   release(): Promise<void> | void;
 }
 
-export class AcpConversation implements Conversation {
-  readonly #lost = Promise.withResolvers<string>();
-  readonly lost: Promise<string> = this.#lost.promise;
+export class AcpConversation extends HostedConversation implements Conversation {
   /** The running turn. */
   turn?: AcpTurn;
-  #closing?: Promise<void>;
 
   static async open(host: AcpHost, opening: Opening, profile: Profile): Promise<AcpConversation> {
     const session = await orUndo(AcpSession.open(host, opening, profile), () => profile.release());
     const conversation = new AcpConversation(session, opening, profile);
     const ready = Promise.resolve(profile.opened?.(conversation)).then(() => conversation.choose(opening));
-    await orUndo(ready, () => conversation.close());
-    return conversation;
+    return await conversation.openedBy(ready);
   }
 
   private constructor(
@@ -50,13 +47,13 @@ export class AcpConversation implements Conversation {
     private readonly opening: Opening,
     private readonly profile: Profile,
   ) {
+    super();
     acpSession.host.listeners.set(acpSession.id, {
       update: (update) => this.#update(update),
       permission: (request) => this.#permission(request),
       exited: (reason) => {
-        this.#lost.resolve(reason);
         this.turn?.finish({ outcome: "interrupted", error: reason });
-        void this.close();
+        this.lose(reason);
       },
     });
   }
@@ -103,12 +100,7 @@ export class AcpConversation implements Conversation {
     return this.acpSession.choose(choice);
   }
 
-  close(): Promise<void> {
-    this.#closing ??= this.#close();
-    return this.#closing;
-  }
-
-  async #close(): Promise<void> {
+  protected async release(): Promise<void> {
     this.acpSession.host.listeners.delete(this.session);
     this.abort();
     this.turn?.finish({ outcome: "aborted" });

@@ -2,10 +2,10 @@ import type { PromptResponse, SessionUpdate, ToolCallUpdate, Usage } from "@agen
 import { backendLogins, existing } from "../../gate/credentials.ts";
 import { realPath } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
-import type { Reading } from "../admissions.ts";
+import type { CallEffect } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Backend, BackendEvent, Conversation, Launch, Opening, TurnEnd } from "../contract.ts";
-import { Lost } from "../peer.ts";
+import { ProcessEnded } from "../peer.ts";
 import type { AcpTurn } from "./acp-turn.ts";
 import { AcpConversation } from "./conversation.ts";
 import { AcpHost, startConfined } from "./host.ts";
@@ -19,7 +19,7 @@ const OWN_TOOL = new RegExp(`^(mcp)?[\\W_]*${TOOL_SERVER}[\\W_]+(${agentTools.ma
 const PROVIDER_KEY = /_API_KEY$|^(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI)_/;
 
 /** The protocol has no kind for an MCP server's tool, so any tool of no known kind is taken for one. */
-function read(call: ToolCallUpdate): Reading {
+function read(call: ToolCallUpdate): CallEffect {
   if ((call.kind ?? "other") !== "other") return call.kind === "think" ? "harmless" : readByKind(call);
   const tool = call.name ?? call.title;
   if (!tool) return undefined;
@@ -52,7 +52,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       usesVariable: (variable) => PROVIDER_KEY.test(variable) || variable.toLowerCase().includes(name.toLowerCase()),
     }),
   );
-  const held = undo.move();
+  const resources = undo.move();
 
   const permissions = new AcpPermissions(name, opening.gate);
   // ACP gives the cost of the whole conversation. After a resume, the first figure is only the base for the next.
@@ -65,12 +65,12 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
     streamsInput: true,
     mcpServers: [tools.server],
     async permit(call: ToolCallUpdate, turn: AcpTurn): Promise<boolean> {
-      const whole = (call.kind ?? "other") === "other" && reported.get(call.toolCallId);
-      const isKnown = whole && (whole.kind ?? "other") !== "other";
-      const refusal = await permissions.judge(call, (isKnown && read(whole)) || read(call), turn);
+      const earlier = (call.kind ?? "other") === "other" && reported.get(call.toolCallId);
+      const isKnown = earlier && (earlier.kind ?? "other") !== "other";
+      const refusal = await permissions.judge(call, (isKnown && read(earlier)) || read(call), turn);
       if (refusal === undefined) return true;
       // A refusal carries no reason, so the model is stopped and prompted with it.
-      turn.tell(`Your call "${call.title ?? call.name}" did not run. ${refusal} Go on with your task.`);
+      turn.addNote(`Your call "${call.title ?? call.name}" did not run. ${refusal} Go on with your task.`);
       turn.cancel();
       return false;
     },
@@ -91,7 +91,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
       await permissions.endTurn();
       return end;
     },
-    release: () => held.disposeAsync(),
+    release: () => resources.disposeAsync(),
   });
 }
 
@@ -99,7 +99,7 @@ async function open(name: string, login: string, launch: Launch, opening: Openin
 export function acpAgent(name: string): Backend {
   const login = `Log in to ${name} in its own way.`;
 
-  async function borrow<T>(launch: Launch, cwd: string, work: (host: AcpHost) => Promise<T>): Promise<T> {
+  async function withProcess<T>(launch: Launch, cwd: string, work: (host: AcpHost) => Promise<T>): Promise<T> {
     await using host = await AcpHost.start(name, launch.command, cwd, launch.env);
     return await work(host);
   }
@@ -109,13 +109,13 @@ export function acpAgent(name: string): Backend {
     lacks: ["steer"],
     confinement: "conversation",
     models: (launch, cwd) =>
-      borrow(launch, cwd, async (host) => (await AcpSession.open(host, { cwd }, { login })).models()),
+      withProcess(launch, cwd, async (host) => (await AcpSession.open(host, { cwd }, { login })).models()),
     loginProblem: (launch, cwd) =>
-      borrow(launch, cwd, (host) => loginProblem(AcpSession.open(host, { cwd }, { login }))),
-    sessions: (launch, cwd) => borrow(launch, cwd, (host) => listSessions(host, cwd)),
+      withProcess(launch, cwd, (host) => loginProblem(AcpSession.open(host, { cwd }, { login }))),
+    sessions: (launch, cwd) => withProcess(launch, cwd, (host) => listSessions(host, cwd)),
     open: (launch, opening) =>
       open(name, login, launch, opening).catch((error) => {
-        if (!(error instanceof Lost)) throw error;
+        if (!(error instanceof ProcessEnded)) throw error;
         throw new Refusal(
           "backend_failed",
           `${error.message}\nIf it needs folders of its own, list them as readable or writable in the config.`,

@@ -9,10 +9,9 @@ import type { Launch, Opening } from "../contract.ts";
 import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
 
-export const AUTH_REQUIRED = -32000;
 const HELLO = { protocolVersion: 1, clientCapabilities: {} };
 /** For every request but a prompt. It ends a wait for an answer that will not come. */
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 /** Gets what the process sends about one conversation. */
 interface SessionListener {
@@ -41,7 +40,9 @@ export class AcpHost extends SharedProcess<SessionListener> {
   /** `name` is the backend's, for messages. */
   static async start(name: string, argv: string[], cwd: string, env: Env, options: HostOptions = {}): Promise<AcpHost> {
     const stuck = Promise.withResolvers<never>();
-    const printed = (line: string): void => void Promise.try(() => options.checkPrinted?.(line)).catch(stuck.reject);
+    const printed = (line: string): void => {
+      Promise.try(() => options.checkPrinted?.(line)).catch(stuck.reject);
+    };
     const host = new AcpHost(name, startProcess(argv, cwd, withDirectLoopback(env)), printed);
     const greeting = Promise.race([host.call("initialize", HELLO), stuck.promise]).then((answer) => {
       if (answer.protocolVersion === HELLO.protocolVersion) return answer;
@@ -83,13 +84,13 @@ export class AcpHost extends SharedProcess<SessionListener> {
   async call<M extends keyof AcpParams>(
     method: M,
     params: AcpParams[M],
-    patienceMs = PATIENCE_MS,
+    timeoutMs = TIMEOUT_MS,
   ): Promise<AcpAnswers[M]> {
-    const answer = await atMost(patienceMs, this.request(method, params));
+    const answer = await atMost(timeoutMs, this.request(method, params));
     if (answer !== undefined) return answer;
     throw new Refusal(
       "backend_failed",
-      `${this.name} did not answer ${method} in ${patienceMs / 1000} s. Run \`deleg8 doctor\`.`,
+      `${this.name} did not answer ${method} in ${timeoutMs / 1000} s. Run \`deleg8 doctor\`.`,
       this.name,
     );
   }

@@ -2,7 +2,7 @@ import type { SessionUpdate, ToolCallUpdate } from "@agentclientprotocol/sdk/uns
 import { z } from "zod";
 import type { Gate } from "../../gate/contract.ts";
 import { shellQuote } from "../../text.ts";
-import { Admissions, type Reading } from "../admissions.ts";
+import { Admissions, type CallEffect } from "../admissions.ts";
 import { type AcpTurn, isOver } from "./acp-turn.ts";
 
 const CHANGING_KINDS = new Set<unknown>(["execute", "edit", "delete", "move"]);
@@ -24,11 +24,11 @@ export class AcpPermissions {
   /** Gives the reason if the call is refused. */
   async judge(
     { toolCallId: id, name, title }: ToolCallUpdate,
-    reading: Reading,
+    effect: CallEffect,
     turn: AcpTurn,
   ): Promise<string | undefined> {
     this.#asked.add(id);
-    const verdict = await this.#admissions.judge(id, name ?? title ?? id, reading, turn.signal);
+    const verdict = await this.#admissions.judge(id, name ?? title ?? id, effect, turn.signal);
     return verdict.allowed ? undefined : verdict.reason;
   }
 
@@ -39,7 +39,7 @@ export class AcpPermissions {
     if (CHANGING_KINDS.has(update.kind)) this.#changing.add(id);
     if (!isOver(update)) return;
     const changed = this.#changing.delete(id) && update.status === "completed";
-    if (this.#asked.delete(id)) turn.tell(this.#admissions.end(id));
+    if (this.#asked.delete(id)) turn.addNote(this.#admissions.end(id));
     else if (changed) {
       const fault = `${this.name} ran a command or wrote a file without asking, so deleg8's rules cannot hold.`;
       turn.stop({ outcome: "failed", error: this.gate.refuse(`${fault} Set it to ask permission for each.`) });
@@ -59,7 +59,7 @@ const CommandInput = z.object({
 });
 
 /** Reads a call by the kinds that the protocol defines. */
-export function readByKind({ kind, title, rawInput, locations, content }: ToolCallUpdate): Reading {
+export function readByKind({ kind, title, rawInput, locations, content }: ToolCallUpdate): CallEffect {
   const places = [...(locations ?? []), ...(content ?? [])];
   const paths = [...new Set(places.flatMap((place) => ("path" in place ? place.path : [])))];
   switch (kind) {

@@ -2,8 +2,8 @@ import type { McpServerStdio, NewSessionResponse, SessionConfigOption } from "@a
 import { Refusal } from "../../refusal.ts";
 import type { Choice, Model, Opening, StoredSession } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { Rejected } from "../peer.ts";
-import { type AcpHost, AUTH_REQUIRED } from "./host.ts";
+import { AUTH_REQUIRED, ErrorResponse } from "../peer.ts";
+import type { AcpHost } from "./host.ts";
 
 const CLOSING_MS = 3000;
 
@@ -41,7 +41,7 @@ export class AcpSession {
     const state: SessionState = await host
       .call(openingMethod(host, from), { cwd, mcpServers, sessionId: from?.session })
       .catch((error) => {
-        if (!(error instanceof Rejected)) throw error;
+        if (!(error instanceof ErrorResponse)) throw error;
         if (error.rpcCode === AUTH_REQUIRED) throw new LoggedOut(`${host.name}: ${error.message} ${login}`);
         const wanted = from ? `open the conversation ${from.session}` : "start a conversation";
         throw new Refusal("backend_failed", `${host.name} could not ${wanted} in ${cwd}: ${error.message}`, host.name);
@@ -80,7 +80,7 @@ export class AcpSession {
       if (model !== undefined && model !== this.model) await this.#setModel(model);
       await this.#setEffort(effort);
     } catch (error) {
-      if (!(error instanceof Rejected)) throw error;
+      if (!(error instanceof ErrorResponse)) throw error;
       const wanted = [model ?? this.model, effort].filter(Boolean).join("#");
       throw new ModelUnavailable(`${this.host.name} cannot use ${wanted}: ${error.message}. See \`deleg8 models\`.`);
     }
@@ -137,7 +137,6 @@ function openingMethod(
   throw new Refusal("unsupported", `${name} cannot resume a conversation. Spawn a new agent.`, name);
 }
 
-/** The conversations begun in a folder, newest first. */
 export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSession[]> {
   if (!host.capabilities.sessionCapabilities?.list)
     throw new Refusal("unsupported", `${host.name} cannot list its sessions.`, host.name);
@@ -150,11 +149,7 @@ export async function listSessions(host: AcpHost, cwd: string): Promise<StoredSe
       found.push({ session_id: sessionId, title: title ?? undefined, updated: updatedAt ?? undefined });
     cursor = nextCursor ?? undefined;
   }
-  return newestFirst(found);
-}
-
-export function newestFirst(sessions: StoredSession[]): StoredSession[] {
-  return sessions.sort((a, b) => (b.updated ?? "").localeCompare(a.updated ?? ""));
+  return found;
 }
 
 /** The message, if `attempt` failed because the program is not logged in. */

@@ -6,7 +6,7 @@ import type { Env } from "../../schemas/home.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch } from "../contract.ts";
 import { withDirectLoopback } from "../loopback.ts";
-import { instructionFolders } from "./instructions.ts";
+import { foldersUpToTop } from "../repository-folders.ts";
 import { TOOLS } from "./tools.ts";
 
 const ARGUMENTS = [
@@ -73,7 +73,8 @@ function settings(env: Env): object {
 }
 
 export function startClaude({ command, env }: Launch, cwd: string, more: string[]): Child {
-  const folders = instructionFolders(cwd).map((folder) => `--add-dir=${folder}`);
+  // With a repository's settings off, Claude Code reads CLAUDE.md only in the folders that are added.
+  const folders = (foldersUpToTop(cwd) ?? [cwd]).reverse().map((folder) => `--add-dir=${folder}`);
   const argv = [...command, ...ARGUMENTS, `--settings=${JSON.stringify(settings(env))}`, ...folders, ...more];
   return startProcess(argv, cwd, { ...withDirectLoopback(env), ...SWITCHES });
 }

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { Refusal } from "../../refusal.ts";
-import { orUndo } from "../../waiting.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Launch, Opening, Prompt, TurnEnd } from "../contract.ts";
 import { ModelUnavailable } from "../failures.ts";
-import { Peer, Rejected } from "../peer.ts";
+import { HostedConversation } from "../hosted-conversation.ts";
+import { ErrorResponse, Peer } from "../peer.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
+import { ClaudeTurn } from "./claude-turn.ts";
 import { startClaude } from "./command-line.ts";
-import { Exchange } from "./exchange.ts";
 import { NestedInstructions } from "./instructions.ts";
 import { Meter } from "./meter.ts";
 import { ClaudePermissions, denial, HOOKS } from "./permissions.ts";
@@ -42,21 +42,18 @@ function argumentsFor({ model, effort, from }: Opening, session: string): string
 }
 
 /** One Claude Code process, which hosts one conversation. */
-export class ClaudeConversation implements Conversation {
+export class ClaudeConversation extends HostedConversation implements Conversation {
   readonly session: string;
   readonly pid: number;
   model: string | undefined;
   readonly #peer: Peer;
   readonly #meter: Meter;
   readonly #instructions: NestedInstructions;
-  readonly #lost = Promise.withResolvers<string>();
-  readonly lost: Promise<string> = this.#lost.promise;
-  #exchange: Exchange | undefined;
+  #turn: ClaudeTurn | undefined;
   /** Where a subscription stands. Claude Code reports that only when it changes. */
   #limit: Limit | undefined;
   #transcript: string | undefined;
-  #gone: string | undefined;
-  #closing = false;
+  #exitReason: string | undefined;
 
   static async open(launch: Launch, opening: Opening): Promise<Conversation> {
     // `--resume` also takes a title, and the conversation's id would then be unknown.
@@ -67,20 +64,20 @@ export class ClaudeConversation implements Conversation {
         opening.from.session,
       );
     const conversation = new ClaudeConversation(launch, opening);
-    await orUndo(conversation.#initialize(), () => conversation.close());
-    return conversation;
+    return await conversation.openedBy(conversation.#initialize());
   }
 
   private constructor(
     launch: Launch,
     private readonly opening: Opening,
   ) {
+    super();
     this.session = opening.from?.fork === false ? opening.from.session : crypto.randomUUID();
     this.#instructions = new NestedInstructions(opening.cwd);
     const child = startClaude(launch, opening.cwd, argumentsFor(opening, this.session));
     this.pid = child.pid;
     const handlers = {
-      notified: (_: string, message: unknown): void => this.#hear(message),
+      notified: (_: string, message: unknown): void => this.#receive(message),
       asked: (method: string, params: unknown) => this.#answer(method, params),
       lost: (reason: string): void => this.#exited(reason),
     };
@@ -89,15 +86,15 @@ export class ClaudeConversation implements Conversation {
   }
 
   async prompt(prompt: Prompt): Promise<TurnEnd> {
-    if (this.#gone) return { outcome: "interrupted", error: this.#gone };
+    if (this.#exitReason) return { outcome: "interrupted", error: this.#exitReason };
     const permissions = new ClaudePermissions(this.opening, this.#instructions, () =>
       this.#peer.ask("mcp_status", {}, McpTools.parse),
     );
-    const exchange = new Exchange(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
-    this.#exchange = exchange;
-    exchange.send(prompt);
-    const end = await this.#peer.liveness.during(exchange.ended);
-    this.#exchange = undefined;
+    const turn = new ClaudeTurn(this.#peer, this.#meter, permissions, this.opening.emit, () => this.#limit);
+    this.#turn = turn;
+    turn.send(prompt);
+    const end = await this.#peer.liveness.during(turn.ended);
+    this.#turn = undefined;
     if (end.outcome !== "interrupted") return end;
     // The process is on its way out, and the next prompt must not go to it.
     await this.#peer.end();
@@ -105,27 +102,26 @@ export class ClaudeConversation implements Conversation {
   }
 
   async steer(prompt: Prompt): Promise<boolean> {
-    return this.#exchange?.send(prompt) ?? false;
+    return this.#turn?.send(prompt) ?? false;
   }
 
   abort(): void {
-    this.#exchange?.stop({ outcome: "aborted" });
+    this.#turn?.stop({ outcome: "aborted" });
   }
 
   async choose({ model, effort }: Choice): Promise<void> {
     await this.#peer
       .ask("set_model", { model })
-      .catch((error) => Promise.reject(error instanceof Rejected ? new ModelUnavailable(error.message) : error));
+      .catch((error) => Promise.reject(error instanceof ErrorResponse ? new ModelUnavailable(error.message) : error));
     await this.#peer.ask("apply_flag_settings", { settings: { effortLevel: effort ?? null } });
     await this.#readSettings();
   }
 
-  async close(): Promise<void> {
-    this.#closing = true;
-    const exchange = this.#exchange;
-    exchange?.end({ outcome: "aborted" });
+  protected async release(): Promise<void> {
+    const turn = this.#turn;
+    turn?.end({ outcome: "aborted" });
     await this.#peer.end();
-    await exchange?.ended;
+    await turn?.ended;
   }
 
   async #initialize(): Promise<void> {
@@ -143,14 +139,14 @@ export class ClaudeConversation implements Conversation {
     this.model = applied.model;
   }
 
-  #hear(message: unknown): void {
+  #receive(message: unknown): void {
     const report = ClaudeReport.safeParse(message).data;
     if (report?.type === "rate_limit_event") this.#limit = report.rate_limit_info;
-    else if (report) this.#exchange?.hear(report);
+    else if (report) this.#turn?.receive(report);
   }
 
   async #answer(method: string, params: unknown): Promise<object | undefined> {
-    const permissions = this.#exchange?.permissions;
+    const permissions = this.#turn?.permissions;
     switch (method) {
       case "can_use_tool":
         return permissions?.decide(Permission.parse(params)) ?? denial(TURN_ENDED);
@@ -176,8 +172,8 @@ export class ClaudeConversation implements Conversation {
   }
 
   #exited(reason: string): void {
-    this.#gone = reason;
-    this.#exchange?.end({ outcome: "interrupted", error: reason });
-    if (!this.#closing) this.#lost.resolve(reason);
+    this.#exitReason = reason;
+    this.#turn?.end({ outcome: "interrupted", error: reason });
+    this.lose(reason);
   }
 }

@@ -1,18 +1,11 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { readText } from "../../files.ts";
 import { ancestors, isWithin, realPath } from "../../paths.ts";
 
-/** With a repository's settings off, Claude Code does not look for its CLAUDE.md files either. */
-
-/** The folders to add, whose instructions then load: from the repository's top down to the agent's. */
-export function instructionFolders(cwd: string): string[] {
-  const upwards = [cwd, ...ancestors(cwd)];
-  const top = upwards.findIndex((folder) => existsSync(join(folder, ".git")));
-  return upwards.slice(0, Math.max(top, 0) + 1).reverse();
-}
-
-/** The CLAUDE.md files below the agent's folder. Each is for the model once it uses a file beside or below it. */
+/**
+ * The CLAUDE.md files below the agent's folder, which Claude Code does not look for while a repository's settings are
+ * off. Each is for the model once it uses a file beside or below it.
+ */
 export class NestedInstructions {
   readonly #root: string;
   readonly #given = new Set<string>();
@@ -25,7 +18,7 @@ export class NestedInstructions {
     const folders = ancestors(realPath(path)).filter((folder) => folder !== this.#root && isWithin(folder, this.#root));
     return folders.reverse().flatMap((folder) => {
       const file = realPath(join(folder, "CLAUDE.md"));
-      // A link out of the project would be read without the gate's leave.
+      // A link out of the project would be read without the gate's verdict.
       const text = !this.#given.has(file) && isWithin(file, this.#root) && readText(file);
       if (!text) return [];
       this.#given.add(file);

@@ -20,7 +20,7 @@ function totalsOf(usage: ModelUsage): Totals {
 /** Turns Claude Code's running totals for a conversation into what was used since the last report. */
 export class Meter {
   #counted: Totals = { ...NOTHING };
-  /** Resolves once all that was heard so far has been reported. */
+  /** Resolves once all usage so far has been reported. */
   reported: Promise<void> = Promise.resolve();
 
   constructor(
@@ -45,7 +45,7 @@ export class Meter {
         return Number(dollars ?? 0) - 10 ** -decimals.length / 2;
       })
       .catch(() => 0);
-    this.#reach(async ({ input_tokens, output_tokens, cached_tokens }) => ({
+    this.#advanceTo(async ({ input_tokens, output_tokens, cached_tokens }) => ({
       input_tokens: input_tokens + (tokens.input_tokens ?? 0) + (tokens.cache_creation_input_tokens ?? 0),
       output_tokens: output_tokens + (tokens.output_tokens ?? 0),
       cached_tokens: cached_tokens + (tokens.cache_read_input_tokens ?? 0),
@@ -54,10 +54,10 @@ export class Meter {
   }
 
   settle(usage: ModelUsage): void {
-    this.#reach(async () => totalsOf(usage));
+    this.#advanceTo(async () => totalsOf(usage));
   }
 
-  #reach(totalsFrom: (counted: Totals) => Promise<Totals>): void {
+  #advanceTo(totalsFrom: (counted: Totals) => Promise<Totals>): void {
     this.reported = this.reported.then(async () => {
       const totals = await totalsFrom(this.#counted);
       const used = { ...NOTHING };

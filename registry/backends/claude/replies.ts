@@ -31,7 +31,7 @@ export class Replies {
     return this.#stopReason === "max_tokens";
   }
 
-  piece({ type, message, delta, usage }: StreamEvent): void {
+  streamEvent({ type, message, delta, usage }: StreamEvent): void {
     if (message) this.#begin(message.id, true, message.usage);
     if (delta?.text) this.#text.say(delta.text);
     else this.emit({ type: "alive" });
@@ -42,7 +42,7 @@ export class Replies {
     this.used({ ...this.#tokens, ...Object.fromEntries(closing) });
   }
 
-  whole({ id, model, content, usage }: { id: string; model: string; content: Blocks; usage?: Tokens }): void {
+  wholeMessage({ id, model, content, usage }: { id: string; model: string; content: Blocks; usage?: Tokens }): void {
     if (model === SYNTHETIC) return;
     // After a broken stream Claude Code asks again without streaming.
     if (id !== this.#id) {
@@ -51,10 +51,10 @@ export class Replies {
       this.used(this.#tokens);
     }
     for (const { text } of content) if (!this.#streamed) this.#text.say(text);
-    this.calls(content);
+    this.toolCalls(content);
   }
 
-  calls(content: Blocks): void {
+  toolCalls(content: Blocks): void {
     for (const { id, name, input } of content.filter(({ type }) => type === "tool_use")) {
       this.emit({ type: "tool_call", id, name, input });
       this.#text = new ReplyText(this.emit);

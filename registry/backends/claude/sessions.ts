@@ -12,14 +12,14 @@ const HEAD_BYTES = 64 * 1024;
 /** A longer name of a project's folder is cut here, and gets a hash. */
 const LONGEST_NAME = 200;
 
-const Said = z.object({
+const UserMessage = z.object({
   type: z.literal("user"),
   isMeta: z.literal(false).optional(),
   cwd: z.string(),
   message: z.object({ content: Blocks }),
 });
 
-async function firstMessage(file: string): Promise<z.infer<typeof Said> | undefined> {
+async function firstMessage(file: string): Promise<z.infer<typeof UserMessage> | undefined> {
   const head = await Bun.file(file)
     .slice(0, HEAD_BYTES)
     .text()
@@ -27,7 +27,7 @@ async function firstMessage(file: string): Promise<z.infer<typeof Said> | undefi
   return head
     .split("\n")
     .values()
-    .map((line) => Said.safeParse(parseJson(line)).data)
+    .map((line) => UserMessage.safeParse(parseJson(line)).data)
     .find(Boolean);
 }
 
@@ -46,7 +46,7 @@ export async function listSessions({ env }: Launch, cwd: string): Promise<Stored
     const first = await firstMessage(file);
     // `a-b` and `a/b` share a folder.
     if (first && first.cwd !== cwd) continue;
-    const title = first && textOf(first.message.content).slice(0, LONGEST_NAME);
+    const title = first && textOf(first.message.content);
     sessions.push({ session_id: basename(file, ".jsonl"), title, updated: new Date(time).toISOString() });
   }
   return sessions;

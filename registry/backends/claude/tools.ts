@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { shellQuote } from "../../text.ts";
-import type { Reading } from "../admissions.ts";
+import type { CallEffect } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
-import { isMarkedReadOnly, type ListedTool } from "../mcp-tools.ts";
+import { type ListedTool, mcpCall } from "../mcp-tools.ts";
 import type { Permission } from "./protocol.ts";
 
 /** The MCP server with the agents' own tools. */
@@ -32,7 +32,6 @@ const WITHHELD = [
   "CLAUDE_CODE_MESSAGING_SOCKET",
   "CLAUDE_CODE_MESSAGING_TOKEN",
 ];
-const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
 
 /** Claude Code has checked the arguments by the time it asks. */
 const text = z.string().catch("");
@@ -43,7 +42,7 @@ export function readCall(
   { tool_name, input }: Permission,
   cwd: string,
   mcpTools: () => Promise<ListedTool[]>,
-): Reading {
+): CallEffect {
   const { command, file_path, notebook_path, path, pattern } = Input.parse(input);
   switch (tool_name) {
     case "Bash":
@@ -67,11 +66,9 @@ export function readCall(
     case "ToolSearch":
       return "harmless";
   }
-  const [, server, tool] = MCP_TOOL.exec(tool_name) ?? [];
+  const call = mcpCall(tool_name, JSON.stringify(input), mcpTools);
   // Claude Code lists the tools of a user's server of the same name together with these.
-  if (server === SERVER && agentTools.some(({ name }) => name === tool)) return "harmless";
-  const readOnly = async (): Promise<boolean> => isMarkedReadOnly(`${server}${tool}`, await mcpTools());
-  return tool ? { kind: "foreign", server, tool, readOnly, request: JSON.stringify(input) } : undefined;
+  return call?.server === SERVER && agentTools.some(({ name }) => name === call.tool) ? "harmless" : call;
 }
 
 /** A line for the shell that Claude Code starts. The command runs in bash, as the gate read it. */

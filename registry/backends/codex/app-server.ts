@@ -1,5 +1,6 @@
 import type { ServerNotification, ServerRequest } from "codex-protocol";
 import type { HookMetadata, HooksListParams, ThreadStartResponse } from "codex-protocol/v2";
+import { inBackground } from "../../background.ts";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
@@ -33,9 +34,9 @@ export class AppServer extends SharedProcess<ThreadListener> {
       startProcess([...launch.command, ...processArguments], "/", withDirectLoopback(launch.env)),
       launch.env,
     );
-    using _overdue = setTimeout(() => void server.end(), START_MS);
+    using _overdue = setTimeout(() => inBackground(server.end()), START_MS);
     try {
-      void loadMcp();
+      inBackground(loadMcp());
       await server.request("initialize", {
         clientInfo: { name: "deleg8", title: null, version: "1" },
         capabilities: { experimentalApi: true, requestAttestation: false, optOutNotificationMethods: UNWANTED },

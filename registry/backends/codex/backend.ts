@@ -6,7 +6,6 @@ import { CodexConversation } from "./conversation.ts";
 import { effortsOf, providerKey } from "./user.ts";
 
 const MOST_SESSIONS = 500;
-const LONGEST_TITLE = 200;
 
 const pool = new Pool(AppServer.start);
 
@@ -38,7 +37,7 @@ export const codex: Backend = {
     const threads = await pool.use(launch, (server) => server.list("thread/list", filter, MOST_SESSIONS));
     return threads.map(({ id, name, preview, updatedAt }) => ({
       session_id: id,
-      title: (name ?? preview).slice(0, LONGEST_TITLE) || undefined,
+      title: (name ?? preview) || undefined,
       updated: new Date(updatedAt * 1000).toISOString(),
     }));
   },

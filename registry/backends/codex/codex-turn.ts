@@ -1,5 +1,6 @@
 import type { ServerNotification } from "codex-protocol";
 import type { ThreadItem, TokenUsageBreakdown, TurnError, TurnStatus } from "codex-protocol/v2";
+import { inBackground } from "../../background.ts";
 import type { BackendEvent, TurnEnd } from "../contract.ts";
 import { CANCELLED_ITSELF, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { GatedCalls } from "./gated-calls.ts";
@@ -64,7 +65,7 @@ export class CodexTurn {
   /** The message that the last text belonged to, unless a tool call has come since. */
   #message: string | undefined;
   readonly #streamed = new Set<string>();
-  #over = false;
+  #finished = false;
   /** Why deleg8 stopped the turn. */
   #fault: string | undefined;
   /** Codex's id for the turn once it runs, or nothing if it never did. */
@@ -83,10 +84,10 @@ export class CodexTurn {
   ) {}
 
   emit(event: BackendEvent): void {
-    if (!this.#over) this.owner.emit(event);
+    if (!this.#finished) this.owner.emit(event);
   }
 
-  hear({ method, params }: ServerNotification): void {
+  receive({ method, params }: ServerNotification): void {
     if (method === "turn/started") this.#id.resolve(params.turn.id);
     else if (method === "item/agentMessage/delta") this.#text(params.itemId, params.delta);
     else if (method === "item/started") this.#itemStarted(params.item);
@@ -103,10 +104,11 @@ export class CodexTurn {
 
   /** Later calls are ignored. */
   end(end: TurnEnd): void {
-    if (this.#over) return;
-    this.#over = true;
+    if (this.#finished) return;
+    this.#finished = true;
     this.#id.resolve(undefined);
-    void this.calls.finish(end.outcome !== "completed").then(() => this.#end.resolve(end));
+    // A command that the model left running, such as a dev server, outlives a turn that was not cut short.
+    inBackground(this.calls.finish({ endCommands: end.outcome !== "completed" }).finally(() => this.#end.resolve(end)));
   }
 
   #outcome(status: TurnStatus, error: TurnError | null): TurnEnd {

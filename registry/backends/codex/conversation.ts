@@ -1,10 +1,11 @@
 import type { ServerNotification, ServerRequest } from "codex-protocol";
 import type { ThreadTokenUsage, UserInput } from "codex-protocol/v2";
+import { inBackground } from "../../background.ts";
 import { endTagged } from "../../processes/tags.ts";
 import { messageOf } from "../../refusal.ts";
-import { orUndo } from "../../waiting.ts";
 import { TURN_ENDED } from "../admissions.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
+import { HostedConversation } from "../hosted-conversation.ts";
 import type { Lease } from "../pool.ts";
 import type { AppServer, ThreadListener } from "./app-server.ts";
 import { CodexTurn } from "./codex-turn.ts";
@@ -25,22 +26,18 @@ function inputOf({ text, images }: Prompt): UserInput[] {
 }
 
 /** The turns on one Codex thread. */
-export class CodexConversation implements Conversation, ThreadListener {
+export class CodexConversation extends HostedConversation implements Conversation, ThreadListener {
   readonly #thread: Thread;
   readonly #opening: Opening;
-  readonly #lost = Promise.withResolvers<string>();
-  readonly lost: Promise<string> = this.#lost.promise;
   #providerKey: string | undefined;
   #turn: CodexTurn | undefined;
   /** All the tokens that the thread has used. After a resume it is unknown until Codex first reports it. */
   #tokens: number | undefined;
-  #closing: Promise<void> | undefined;
   #aborted = false;
 
   static async open(lease: Lease<AppServer>, opening: Opening): Promise<Conversation> {
     const conversation = new CodexConversation(lease, opening);
-    await orUndo(conversation.#initialize(lease.host), () => conversation.close());
-    return conversation;
+    return await conversation.openedBy(conversation.#initialize(lease.host));
   }
 
   async #initialize(host: AppServer): Promise<void> {
@@ -49,6 +46,7 @@ export class CodexConversation implements Conversation, ThreadListener {
   }
 
   private constructor(lease: Lease<AppServer>, opening: Opening) {
+    super();
     this.#opening = opening;
     this.#thread = new Thread(lease, { ...opening, callTool: (name, input) => this.#callTool(name, input) }, this);
     this.#tokens = opening.from ? undefined : 0;
@@ -77,35 +75,34 @@ export class CodexConversation implements Conversation, ThreadListener {
     if (summary.outcome !== "completed") return summary;
     return this.#run(async (turn) => {
       await this.#thread.reload();
-      if (this.#aborted || this.#thread.gone) turn.end({ outcome: "aborted" });
+      if (this.#aborted || this.#thread.unloadReason) turn.end({ outcome: "aborted" });
       else await this.#start(turn, prompt);
     }).ended;
   }
 
   async steer(prompt: Prompt): Promise<boolean> {
     const expectedTurnId = await this.#turn?.id;
-    return expectedTurnId !== undefined && this.#thread.tell("turn/steer", { expectedTurnId, input: inputOf(prompt) });
+    return (
+      expectedTurnId !== undefined && this.#thread.tryRequest("turn/steer", { expectedTurnId, input: inputOf(prompt) })
+    );
   }
 
   abort(): void {
     this.#aborted = true;
     this.#turn?.calls.refuseMore();
-    void this.#turn?.id.then((turnId) => turnId !== undefined && this.#thread.tell("turn/interrupt", { turnId }));
+    inBackground(
+      this.#turn?.id.then((turnId) => turnId !== undefined && this.#thread.tryRequest("turn/interrupt", { turnId })),
+    );
   }
 
   choose(choice: Choice): Promise<void> {
     return this.#thread.choose(choice);
   }
 
-  close(): Promise<void> {
-    this.#closing ??= this.#close();
-    return this.#closing;
-  }
-
   notified(notification: ServerNotification): void {
     if (notification.method === "thread/closed") this.#thread.closed();
     else if (notification.method === "thread/tokenUsage/updated") this.#count(notification.params.tokenUsage);
-    else this.#turn?.hear(notification);
+    else this.#turn?.receive(notification);
   }
 
   answer({ method, params }: ServerRequest): object | undefined {
@@ -124,10 +121,9 @@ export class CodexConversation implements Conversation, ThreadListener {
   }
 
   exited(reason: string): void {
-    this.#thread.lose(reason);
+    this.#thread.markUnloaded(reason);
     this.#turn?.end({ outcome: "interrupted", error: reason });
-    if (!this.#closing) this.#lost.resolve(reason);
-    void this.close();
+    this.lose(reason);
   }
 
   #run(start: (turn: CodexTurn) => Promise<unknown>): CodexTurn {
@@ -138,9 +134,9 @@ export class CodexConversation implements Conversation, ThreadListener {
       resetsAt: () => this.#thread.server.resetsAt,
     });
     this.#turn = turn;
-    void this.#thread.server.liveness.during(turn.ended);
-    void turn.ended.then(() => (this.#turn = undefined));
-    if (this.#thread.gone) turn.end({ outcome: "interrupted", error: this.#thread.gone });
+    inBackground(this.#thread.server.liveness.during(turn.ended));
+    inBackground(turn.ended.then(() => (this.#turn = undefined)));
+    if (this.#thread.unloadReason) turn.end({ outcome: "interrupted", error: this.#thread.unloadReason });
     else if (this.#aborted) turn.end({ outcome: "aborted" });
     else start(turn).catch((error) => turn.end({ outcome: "failed", error: messageOf(error) }));
     return turn;
@@ -170,7 +166,7 @@ export class CodexConversation implements Conversation, ThreadListener {
     this.#turn?.calls.endUnstarted();
   }
 
-  async #close(): Promise<void> {
+  protected async release(): Promise<void> {
     this.abort();
     const ended = this.#turn?.ended;
     this.#thread.close(ended);

@@ -1,4 +1,5 @@
 import { randomBytes, timingSafeEqual } from "node:crypto";
+import { inBackground } from "../../background.ts";
 import type { Opening } from "../contract.ts";
 import { LARGEST_MESSAGE } from "../json-lines.ts";
 import { answerMcp, McpRequest } from "../tool-server.ts";
@@ -40,7 +41,7 @@ export function openEndpoint(callTool: Opening["callTool"]): Endpoint {
     url: server.url.href,
     token,
     reached: false,
-    close: () => void server.stop(true),
+    close: () => inBackground(server.stop(true)),
   };
   return endpoint;
 }

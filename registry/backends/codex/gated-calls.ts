@@ -1,9 +1,8 @@
 import type { ThreadItem } from "codex-protocol/v2";
-import type { Action } from "../../gate/contract.ts";
-import { endTagged, newTag, type Tag, tagging } from "../../processes/tags.ts";
-import { Admissions } from "../admissions.ts";
+import { inBackground } from "../../background.ts";
 import type { Opening } from "../contract.ts";
 import type { ListedTool } from "../mcp-tools.ts";
+import { hookOutput, TurnCalls } from "../turn-calls.ts";
 import { readToolUse, type ToolUse, wrapped } from "./tools.ts";
 
 const NOT_ADMITTED =
@@ -11,21 +10,14 @@ const NOT_ADMITTED =
   "If a PreToolUse hook in Codex's own settings rewrites calls, turn that hook off.";
 
 export function denial(reason: string): object {
-  const decision = { permissionDecision: "deny", permissionDecisionReason: reason };
-  return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
+  return hookOutput("PreToolUse", { permissionDecision: "deny", permissionDecisionReason: reason });
 }
 
 /**
  * One turn's tool calls. Each passes two checks. The hook asks the gate and puts its sandbox round a command. Codex then
  * asks for approval of what it is really about to do, and gets it only if that is what was admitted, and still is.
  */
-export class GatedCalls {
-  readonly #admissions: Admissions;
-  readonly #over = new AbortController();
-  /** A tag is on one command's processes alone. The model never sees it, so it also identifies the wrapped command. */
-  readonly #open = new Map<string, { action: Action; tag: Tag; started?: boolean }>();
-  /** Codex may report a call's end before its PostToolUse hook asks for the gate's note. */
-  readonly #notes = new Map<string, Promise<string | undefined>>();
+export class GatedCalls extends TurnCalls {
   /** The files of patches that wait for approval, as Codex parsed them. */
   readonly #patches = new Map<string, string[]>();
 
@@ -35,37 +27,32 @@ export class GatedCalls {
     private readonly providerKey: string | undefined,
     private readonly mcpTools: () => Promise<ListedTool[]>,
   ) {
-    this.#admissions = new Admissions(opening.gate);
+    super(opening.gate);
   }
 
   /** The PreToolUse hook's answer. */
   async before(use: ToolUse): Promise<object> {
     const { tool_use_id: id, tool_name: name, tool_input: input } = use;
     const action = readToolUse(use, this.mcpTools);
-    const verdict = await this.#admissions.judge(id, name, action, this.#over.signal);
+    const verdict = await this.judge(id, name, action);
     if (!verdict.allowed) {
       // Codex reports no item for a call that a hook has denied.
-      if (!this.#over.signal.aborted) {
+      if (!this.stopping) {
         this.opening.emit({ type: "tool_call", id, name, input });
         this.opening.emit({ type: "tool_result", id, output: verdict.reason, failed: true });
       }
       return denial(verdict.reason);
     }
-    if (typeof action !== "object") return {};
-    const tag = newTag();
-    this.#open.set(id, { action, tag });
-    if (action.kind !== "command") return {};
+    if (typeof action !== "object" || action.kind !== "command") return {};
     const unset = this.providerKey ? ["/usr/bin/env", "-u", this.providerKey] : [];
-    const command = wrapped(action.command, [...unset, ...tagging(tag), ...verdict.wrapper]);
-    const decision = { permissionDecision: "allow", updatedInput: { command } };
-    return { hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } };
+    const command = wrapped(action.command, [...unset, ...verdict.wrapper]);
+    return hookOutput("PreToolUse", { permissionDecision: "allow", updatedInput: { command } });
   }
 
   /** The PostToolUse hook's answer, which tells the model of the writes that were refused. */
   async after(id: string): Promise<object> {
-    this.#end(id);
-    const additionalContext = await this.#notes.get(id);
-    return additionalContext ? { hookSpecificOutput: { hookEventName: "PostToolUse", additionalContext } } : {};
+    const additionalContext = await this.end(id);
+    return additionalContext ? hookOutput("PostToolUse", { additionalContext }) : {};
   }
 
   /** Gives the command as the model wrote it, if the item is one. */
@@ -74,21 +61,20 @@ export class GatedCalls {
       const files = item.changes.flatMap(({ path, kind }) => [path, ("move_path" in kind && kind.move_path) || path]);
       this.#patches.set(item.id, files);
     }
-    const call = this.#open.get(item.id);
+    const call = this.open.get(item.id);
     if (call) call.started = true;
     return call?.action.kind === "command" ? call.action.command : undefined;
   }
 
   completed(id: string): void {
     this.#patches.delete(id);
-    // After an abort the command's detached children may still run, and `finish` ends them first.
-    if (!this.#over.signal.aborted) this.#end(id);
+    inBackground(this.end(id));
   }
 
   approves({ itemId, command }: { itemId: string; command?: string | null }): boolean {
-    if (this.#over.signal.aborted) return false;
+    if (this.stopping) return false;
     const files = this.#patches.get(itemId);
-    const admitted = this.#open
+    const admitted = this.open
       .values()
       .some(({ action, tag }) =>
         files ? action.kind === "write" && new Set(action.paths).isSupersetOf(new Set(files)) : command?.includes(tag),
@@ -99,22 +85,6 @@ export class GatedCalls {
 
   /** Codex reports nothing for a call that it drops after the hook, such as one with a bad argument. */
   endUnstarted(): void {
-    for (const [id, { started }] of this.#open) if (!started) this.#end(id);
-  }
-
-  refuseMore(): void {
-    this.#over.abort();
-  }
-
-  /** A command that the model left running, such as a dev server, outlives a turn that was not cut short. */
-  async finish(cutShort: boolean): Promise<void> {
-    this.refuseMore();
-    const commands = [...this.#open.values()].filter(({ action }) => cutShort && action.kind === "command");
-    await Promise.allSettled(commands.map(({ tag }) => endTagged(tag)));
-    await this.#admissions.endAll();
-  }
-
-  #end(id: string): void {
-    if (this.#open.delete(id)) this.#notes.set(id, this.#admissions.end(id));
+    for (const [id, { started }] of this.open) if (!started) inBackground(this.end(id));
   }
 }

@@ -1,3 +1,4 @@
+import { inBackground } from "../../background.ts";
 import { messageOf } from "../../refusal.ts";
 import { succeeds } from "../../waiting.ts";
 import type { Choice, Opening } from "../contract.ts";
@@ -24,7 +25,7 @@ export class Thread {
   id = "";
   model: string | undefined;
   /** Why Codex no longer has it loaded. */
-  gone: string | undefined;
+  unloadReason: string | undefined;
   readonly server: AppServer;
   readonly #endpoint: Endpoint;
   readonly #unloaded = Promise.withResolvers<void>();
@@ -77,7 +78,7 @@ export class Thread {
   }
 
   /** Whether Codex took the request. */
-  tell<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<boolean> {
+  tryRequest<M extends Method>(method: M, params?: Omit<ParamsOf<M>, "threadId">): Promise<boolean> {
     return succeeds(this.request(method, params));
   }
 
@@ -91,7 +92,7 @@ export class Thread {
     await this.inject("user", "Another model takes over here.");
     const { promise: unloaded, resolve } = Promise.withResolvers<void>();
     this.#reloading = resolve;
-    await Promise.all([this.tell("thread/unsubscribe"), unloaded]);
+    await Promise.all([this.tryRequest("thread/unsubscribe"), unloaded]);
     this.#reloading = undefined;
     this.server.listeners.delete(this.id);
     await this.#load({ session: this.id, fork: false }).catch((error) => this.listener.exited(messageOf(error)));
@@ -103,8 +104,8 @@ export class Thread {
     else this.listener.exited("Codex closed the conversation");
   }
 
-  lose(reason: string): void {
-    this.gone ??= reason;
+  markUnloaded(reason: string): void {
+    this.unloadReason ??= reason;
     this.#unloaded.resolve();
   }
 
@@ -130,8 +131,8 @@ export class Thread {
       CLOSE_MS,
     ).unref();
     await ended;
-    if (this.id && !this.gone) {
-      void this.tell("thread/unsubscribe");
+    if (this.id && !this.unloadReason) {
+      inBackground(this.tryRequest("thread/unsubscribe"));
       await this.#unloaded.promise;
     }
     this.server.listeners.delete(this.id);

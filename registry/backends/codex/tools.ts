@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { shellQuote } from "../../text.ts";
-import type { Reading } from "../admissions.ts";
-import { isMarkedReadOnly, type ListedTool } from "../mcp-tools.ts";
+import type { CallEffect } from "../admissions.ts";
+import { type ListedTool, mcpCall } from "../mcp-tools.ts";
 import { patchedFiles } from "../patch-headers.ts";
 import { SERVER } from "./settings.ts";
 
@@ -34,7 +34,6 @@ const HARMLESS = new Set([
 ]);
 /** The whole script is one argument, which Linux limits to 128 KiB. */
 const LONGEST_COPY = 10_000;
-const MCP_TOOL = /^mcp__(.+?)__(.+)$/;
 const PATCH_COMMAND = /^\s*(?:cd [^\n;&|<>$`()]+&& *)?apply_?patch *<< *(['"]?)(\w+)\1 *\n/;
 
 /** Codex does not run such a command: it applies the patch itself, after a second hook call for `apply_patch`. */
@@ -48,7 +47,7 @@ function isPatch(command: string): boolean {
 export function readToolUse(
   { tool_name: name, tool_input, cwd }: ToolUse,
   mcpTools: () => Promise<ListedTool[]>,
-): Reading {
+): CallEffect {
   const { command, path } = Input.parse(tool_input);
   if (name === "Bash" && command !== undefined)
     return isPatch(command) ? "harmless" : { kind: "command", command, cwd };
@@ -56,12 +55,10 @@ export function readToolUse(
     return { kind: "write", paths: patchedFiles(command).map((file) => resolve(cwd, file)) };
   }
   if (name === "view_image" && path !== undefined) return { kind: "read", paths: [resolve(cwd, path)] };
-  const [, server, tool] = MCP_TOOL.exec(name) ?? [];
-  if (server === SERVER || HARMLESS.has(name)) return "harmless";
   const request = JSON.stringify(tool_input ?? {});
   if (name === "webrun") return { kind: "web", request };
-  const readOnly = async (): Promise<boolean> => isMarkedReadOnly(`${server}${tool}`, await mcpTools());
-  return tool ? { kind: "foreign", tool, server, readOnly, request } : undefined;
+  const call = mcpCall(name, request, mcpTools);
+  return call?.server === SERVER || HARMLESS.has(name) ? "harmless" : call;
 }
 
 /**

@@ -6,7 +6,7 @@ import { AcpHost, type HostOptions, startConfined } from "../acp/host.ts";
 import { AcpSession, loginProblem } from "../acp/session.ts";
 import { serveTools } from "../acp/tools.ts";
 import type { Backend, Conversation, Launch, Model, Opening } from "../contract.ts";
-import { claimProjectFolder, createChat, followChat, listChats, readChat } from "./chats.ts";
+import { claimProjectFolder, createChat, listChats, moveChatFromRenamed, readChat } from "./chats.ts";
 import { keyFromKeychain, LOGIN, loginNeeds, refuseLoginPrompt } from "./login.ts";
 import { makeHome } from "./own-home.ts";
 import { gatePolicy } from "./policy.ts";
@@ -39,7 +39,7 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const policy = await gatePolicy(user, launch.env);
   const history = from?.fork ? await readChat(geminiFolder(launch.env), from.session) : undefined;
   const projectFolder = await claimProjectFolder(geminiFolder(launch.env), cwd);
-  if (from?.fork === false) await followChat(geminiFolder(launch.env), projectFolder, from.session);
+  if (from?.fork === false) await moveChatFromRenamed(geminiFolder(launch.env), projectFolder, from.session);
 
   await using undo = new AsyncDisposableStack();
   const tools = serveTools(launch.home, opening);
@@ -59,8 +59,8 @@ async function open(launch: Launch, opening: Opening): Promise<Conversation> {
   const [host] = await Promise.all([starting, proveGate(launch, policy)]);
 
   const session = from?.fork === false ? from.session : await createChat(projectFolder, cwd, history);
-  const held = undo.move();
-  const profile = new GeminiProfile(opening, { projectFolder, recording }, () => held.disposeAsync());
+  const resources = undo.move();
+  const profile = new GeminiProfile(opening, { projectFolder, recording }, () => resources.disposeAsync());
   return await AcpConversation.open(host, { ...opening, cwd, from: { session, fork: false } }, profile);
 }
 

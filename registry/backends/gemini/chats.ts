@@ -5,7 +5,6 @@ import { z } from "zod";
 import { look, namesIn, readText } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import { parseJson } from "../../text.ts";
-import { newestFirst } from "../acp/session.ts";
 import type { StoredSession } from "../contract.ts";
 import { lines } from "../json-lines.ts";
 
@@ -13,7 +12,6 @@ import { lines } from "../json-lines.ts";
 // tmp/<project>/chats/session-<time>-<start of the id>.jsonl.
 
 const OWNER_FILE = ".project_root";
-const LONGEST_TITLE = 100;
 
 const Line = z
   .object({
@@ -54,7 +52,7 @@ export function chatFiles(projectFolder: string, session = ""): string[] {
 }
 
 /** Brings a conversation over from a project's folder that is gone, as one that has been renamed is. */
-export async function followChat(geminiFolder: string, projectFolder: string, session: string): Promise<void> {
+export async function moveChatFromRenamed(geminiFolder: string, projectFolder: string, session: string): Promise<void> {
   if (chatFiles(projectFolder, session).length > 0) return;
   for (const project of namesIn(join(geminiFolder, "tmp")).map((name) => join(geminiFolder, "tmp", name))) {
     if (look(readText(join(project, OWNER_FILE)).trim())) continue;
@@ -82,7 +80,7 @@ export async function createChat(projectFolder: string, cwd: string, history = "
 export async function readChat(geminiFolder: string, session: string): Promise<string> {
   for (const project of namesIn(join(geminiFolder, "tmp"))) {
     for (const file of chatFiles(join(geminiFolder, "tmp", project), session)) {
-      if ((await summarise(file))?.session_id === session) return await readFile(file, "utf8");
+      if ((await describeChat(file))?.session_id === session) return await readFile(file, "utf8");
     }
   }
   throw new Refusal("not_found", `gemini has no conversation ${session} with a message in it.`, session);
@@ -92,19 +90,19 @@ export async function listChats(geminiFolder: string, cwd: string): Promise<Stor
   const folder = await findProjectFolder(geminiFolder, cwd);
   const found: StoredSession[] = [];
   for (const file of folder ? chatFiles(folder) : []) {
-    const session = await summarise(file);
+    const session = await describeChat(file);
     if (session) found.push(session);
   }
-  return newestFirst(found);
+  return found;
 }
 
 /** Nothing for a conversation in which nothing was said. */
-async function summarise(file: string): Promise<StoredSession | undefined> {
+async function describeChat(file: string): Promise<StoredSession | undefined> {
   let session_id: string | undefined;
   for await (const line of lines(Bun.file(file).stream())) {
     const { sessionId, type, content } = Line.parse(parseJson(line));
     session_id ??= sessionId;
-    const title = content?.[0]?.text.trim().slice(0, LONGEST_TITLE);
+    const title = content?.[0]?.text.trim();
     if (session_id === undefined || type !== "user" || !title || title.startsWith("<session_context>")) continue;
     return { session_id, title, updated: (await stat(file)).mtime.toISOString() };
   }

@@ -45,7 +45,7 @@ async function userRules(settings: Settings, env: Env): Promise<Rule[]> {
 }
 
 /** Keeps the order among the user's rules, so that what they deny stays denied. What they allow is asked about. */
-function carriedOver(rule: Rule): Rule {
+function asAdminRule(rule: Rule): Rule {
   const priority = 100 + Math.floor(rule.priority * 0.8);
   if (rule.decision === "deny") return { ...rule, priority };
   const pattern = rule.commandPrefix || rule.commandRegex || rule.argsPattern ? {} : { argsPattern: ANY_ARGUMENTS };
@@ -63,7 +63,7 @@ export async function gatePolicy(settings: Settings, env: Env): Promise<string> 
   }
   const rule = [
     { toolName: REMOVED, decision: "deny", priority: 999 },
-    ...(await userRules(settings, env)).map(carriedOver),
+    ...(await userRules(settings, env)).map(asAdminRule),
     { toolName: HARMLESS, decision: "allow", priority: 3 },
     // A permission request does not say how the server marks a tool.
     { toolName: "*", mcpName: "*", toolAnnotations: { readOnlyHint: true }, decision: "allow", priority: 3 },

@@ -4,7 +4,7 @@ import { type AcpTurn, textOf } from "../acp/acp-turn.ts";
 import type { AcpConversation, Profile } from "../acp/conversation.ts";
 import { AcpPermissions, readByKind } from "../acp/permissions.ts";
 import { TOOL_SERVER } from "../acp/tools.ts";
-import type { Reading } from "../admissions.ts";
+import type { CallEffect } from "../admissions.ts";
 import type { Opening, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, failure, TOKEN_LIMIT } from "../failures.ts";
 import { BareError } from "../peer.ts";
@@ -24,7 +24,7 @@ const McpMeta = z.object({
   "gemini-cli": z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) }),
 });
 
-function read(call: ToolCallUpdate): Reading {
+function read(call: ToolCallUpdate): CallEffect {
   const mcp = McpMeta.safeParse(call._meta).data?.["gemini-cli"].mcp;
   if (mcp?.server_name === TOOL_SERVER) return "harmless";
   if (mcp) return { kind: "foreign", server: mcp.server_name, tool: mcp.tool_name };

@@ -3,7 +3,6 @@ import { mkdir } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { z } from "zod";
 import { type Child, startProcess } from "../../processes/start.ts";
 import { messageOf, Refusal } from "../../refusal.ts";
 import { atMost } from "../../waiting.ts";
@@ -12,7 +11,8 @@ import { ModelUnavailable } from "../failures.ts";
 import { readMessages } from "../json-lines.ts";
 import { withDirectLoopback } from "../loopback.ts";
 import { SharedProcess } from "../peer.ts";
-import { BUN_SETTINGS, type ShimMethods, type ShimQuestion } from "./protocol.ts";
+import { BUN_SETTINGS, type ShimMethods } from "./protocol.ts";
+import { EventMessage, ShimQuestion } from "./questions.ts";
 
 const START_MS = 120_000;
 /** The shim connects before omp says that it is ready, but the daemon may learn of the two in either order. */
@@ -27,28 +27,7 @@ const ARGUMENTS = [
   ...["--no-session", "--no-tools", "--no-lsp", "--no-skills", "--no-rules"],
 ];
 
-const about = z.object({ conversation: z.number() });
-const EventMessage = about.extend({ event: z.custom<BackendEvent>() });
-const action = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("command"), command: z.string(), cwd: z.string() }),
-  z.object({ kind: z.enum(["write", "read"]), paths: z.array(z.string()) }),
-  z.object({ kind: z.literal("web"), request: z.string() }),
-  z.object({
-    kind: z.literal("foreign"),
-    tool: z.string(),
-    server: z.string(),
-    readOnly: z.boolean(),
-    request: z.string().optional(),
-  }),
-]);
-const QuestionMessage = z.discriminatedUnion("method", [
-  about.extend({ method: z.literal("admit"), call: z.string(), action }),
-  about.extend({ method: z.literal("done"), call: z.string() }),
-  about.extend({ method: z.literal("refuse"), reason: z.string() }),
-  about.extend({ method: z.literal("tool"), name: z.string(), input: z.unknown().optional() }),
-]);
-
-/** What a conversation hears from its process. */
+/** Gets what the process sends about one conversation. */
 export interface OmpListener {
   answer(question: ShimQuestion): Promise<object>;
   emit(event: BackendEvent): void;
@@ -96,7 +75,7 @@ export class OmpHost extends SharedProcess<OmpListener> {
         this.listeners.get(conversation)?.emit(event);
       },
       asked: (method, params) => {
-        const question = QuestionMessage.parse({ ...Object(params), method });
+        const question = ShimQuestion.parse({ ...Object(params), method });
         const listener = this.listeners.get(question.conversation);
         if (!listener) throw new Error("This conversation is closed.");
         return listener.answer(question);
@@ -116,7 +95,7 @@ export class OmpHost extends SharedProcess<OmpListener> {
 function shimOf(child: Child, connection: Promise<Socket[]>): Promise<Socket> {
   const { promise, resolve, reject } = Promise.withResolvers<Socket>();
   connection.then(([socket]) => resolve(socket as Socket), reject);
-  void child.exited.then((reason) => reject(new Error(reason)));
+  child.exited.then((reason) => reject(new Error(reason)), reject);
   (async () => {
     for await (const message of readMessages(child)) {
       if (Object(message).type !== "ready" || (await atMost(CONNECT_MS, connection))) continue;

@@ -1,4 +1,3 @@
-import type { Action } from "../../gate/contract.ts";
 import type { Admission } from "../admissions.ts";
 import type { AgentTool, Choice, Model, Opening, Prompt, StoredSession, TurnEnd } from "../contract.ts";
 
@@ -15,11 +14,11 @@ export const BUN_SETTINGS = { BUN_CONFIG_MAX_HTTP_REQUESTS: "4096", BUN_JSC_forc
 export type Chosen = { model: string } | { unavailable: string };
 
 /** The daemon's number for a conversation. It exists before omp's id does, and no two share one. */
-export interface About {
+export interface ConversationRef {
   conversation: number;
 }
 
-export interface OpenRequest extends About, Pick<Opening, "cwd" | "from" | "model" | "effort"> {
+export interface OpenRequest extends ConversationRef, Pick<Opening, "cwd" | "from" | "model" | "effort"> {
   tools: AgentTool[];
 }
 
@@ -31,22 +30,14 @@ export interface ShimMethods {
   models(params: object): Promise<Model[]>;
   sessions(params: { cwd: string }): Promise<StoredSession[]>;
   open(params: OpenRequest): Promise<Chosen & { session: string }>;
-  choose(params: About & Choice): Promise<Chosen>;
-  prompt(params: About & Prompt): Promise<TurnEnd>;
-  steer(params: About & Prompt): Promise<boolean>;
-  abort(params: About): Promise<void>;
-  close(params: About): Promise<void>;
+  choose(params: ConversationRef & Choice): Promise<Chosen>;
+  prompt(params: ConversationRef & Prompt): Promise<TurnEnd>;
+  steer(params: ConversationRef & Prompt): Promise<boolean>;
+  abort(params: ConversationRef): Promise<void>;
+  close(params: ConversationRef): Promise<void>;
 }
 
-/** What the shim asks of the daemon. */
-export type ShimQuestion = About &
-  (
-    | { method: "admit"; call: string; action: Action }
-    /** Also gives up an `admit` that still waits. */
-    | { method: "done"; call: string }
-    | { method: "refuse"; reason: string }
-    | { method: "tool"; name: string; input?: unknown }
-  );
+export type { ShimQuestion } from "./questions.ts";
 
 export interface Answers {
   admit: Admission;

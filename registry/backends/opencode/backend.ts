@@ -16,7 +16,7 @@ const pool = new Pool(startOpenCode);
 function models(launch: Launch): Promise<Model[]> {
   return pool.use(launch, async (host) => {
     // Any request about a folder loads the shim for it, and this one stores nothing.
-    await listSessions(host.acp, host.folder);
+    await listSessions(host, host.folder);
     host.assertGated(host.folder);
     return await host.models;
   });
@@ -45,12 +45,12 @@ export const opencode: Backend = {
     // An OpenCode that has never run has no conversations, and its first start goes to the network.
     if (!existsSync(dataFolder(launch))) return [];
     const folder = await safeFolder(launch, cwd);
-    return await pool.use(launch, ({ acp }) => listSessions(acp, folder));
+    return await pool.use(launch, (host) => listSessions(host, folder));
   },
   async open(launch: Launch, asked: Opening): Promise<Conversation> {
     const opening = { ...asked, cwd: await safeFolder(launch, asked.cwd) };
     opening.gate.letRead(join(dataFolder(launch), "tool-output"));
     const lease = await pool.lease(launch);
-    return await AcpConversation.open(lease.host.acp, opening, new OpenCodeProfile(lease, opening, launch.env));
+    return await AcpConversation.open(lease.host, opening, new OpenCodeProfile(lease, opening, launch.env));
   },
 };

@@ -3,18 +3,17 @@ import { mkdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
+import { inBackground } from "../../background.ts";
 import { writeWhole } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Env } from "../../schemas/home.ts";
 import { AcpHost } from "../acp/host.ts";
 import { openChannel } from "../channel.ts";
 import type { Launch, Model } from "../contract.ts";
-import type { Poolable } from "../pool.ts";
 import { type AgentMessage, ShimMessage } from "./protocol.ts";
 
 /** An OpenCode process with the shim in it. */
-export interface OpenCode extends Poolable {
-  readonly acp: AcpHost;
+export interface OpenCode extends AcpHost {
   /** Where the process started, which is in no project. */
   readonly folder: string;
   /** What answers the shim for each agent, by session id. */
@@ -95,18 +94,16 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
   const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
   const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own }, { answersWhileBusy: true });
   undo.move();
-  void acp.exited.then(() => {
-    channel.close();
-    models.resolve([]);
-  });
-  return {
-    acp,
+  inBackground(
+    acp.exited.then(() => {
+      channel.close();
+      models.resolve([]);
+    }),
+  );
+  return Object.assign(acp, {
     folder: await realpath(folder),
     agents,
     models: models.promise,
-    exited: acp.exited,
-    end: () => acp.end(),
-    answers: () => acp.answers(),
     http(method: string, path: string, body?: object): Promise<Response> {
       const authorization = `Basic ${btoa(`${own.OPENCODE_SERVER_USERNAME}:${own.OPENCODE_SERVER_PASSWORD}`)}`;
       const headers = { authorization, "content-type": "application/json" };
@@ -121,5 +118,5 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
         directory,
       );
     },
-  };
+  });
 }

@@ -4,16 +4,15 @@ import { z } from "zod";
 import { namesIn, readText } from "../../files.ts";
 import { ancestors } from "../../paths.ts";
 import { Refusal } from "../../refusal.ts";
+import { foldersUpToTop } from "../repository-folders.ts";
 
 const CONFIGS = ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
 const PLUGIN_FOLDERS = [".opencode/plugin", ".opencode/plugins"];
 const WithoutPlugins = z.object({ plugin: z.tuple([]).optional(), plugins: z.tuple([]).optional() });
 
-/** Where OpenCode looks for a project's files: the folder, and those above it as far as the top of the repository. */
+/** Where OpenCode looks for a project's files. */
 function projectFolders(cwd: string): string[] {
-  const folders = [cwd, ...ancestors(cwd)];
-  const top = folders.findIndex((folder) => existsSync(join(folder, ".git")));
-  return top < 0 ? folders : folders.slice(0, top + 1);
+  return foldersUpToTop(cwd) ?? [cwd, ...ancestors(cwd)];
 }
 
 /** OpenCode does not look for these while the repository's config is off. The first name that is found wins. */

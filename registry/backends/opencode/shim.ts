@@ -40,7 +40,7 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
     if (type === "message.part.updated") {
       const { part } = properties;
       // A tool that fails does not reach the hook that follows it.
-      if (part.type === "tool" && part.state.status === "error") void done(part.sessionID, part.callID).catch(() => {});
+      if (part.type === "tool" && part.state.status === "error") done(part.sessionID, part.callID).catch(() => {});
       if (part.type !== "step-finish") return;
       const { input, output, reasoning, cache } = part.tokens;
       const usage = {
@@ -105,7 +105,9 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       config.snapshot = false;
       await send({ type: "loaded", directory, url: serverUrl.href });
       // The client answers only once this hook has returned.
-      void reportModels().catch(() => send({ type: "models", models: [] }));
+      reportModels()
+        .catch(() => send({ type: "models", models: [] }))
+        .catch(() => {});
     },
     async event({ event }): Promise<void> {
       // In order, so that a turn's usage arrives before its end.

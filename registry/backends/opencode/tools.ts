@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import type { Env } from "../../schemas/home.ts";
-import type { Reading } from "../admissions.ts";
+import type { CallEffect } from "../admissions.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 import { isMarkedReadOnly } from "../mcp-tools.ts";
 import { patchedFiles } from "../patch-headers.ts";
@@ -30,7 +30,7 @@ export function readCall(
   directory: string,
   servers: Record<string, McpServer>,
   env: Env,
-): Reading {
+): CallEffect {
   if (HARMLESS.has(tool)) return "harmless";
   const { command, workdir, filePath, path, patchText } = Input.parse(input);
   const absolute = (name: string): string => resolve(directory, name);

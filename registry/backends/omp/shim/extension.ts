@@ -1,6 +1,6 @@
 import type { AgentSession, ExtensionAPI } from "@oh-my-pi/pi-coding-agent";
 import { MCPManager } from "@oh-my-pi/pi-coding-agent/mcp";
-import type { About, ShimMethods } from "../protocol.ts";
+import type { ConversationRef, ShimMethods } from "../protocol.ts";
 import { choose, listModels, loadUserProviders } from "./models.ts";
 import { GatedSession } from "./session.ts";
 import { listSessions, type Sdk } from "./stored.ts";
@@ -28,7 +28,7 @@ export default async function extension(omp: ExtensionAPI): Promise<void> {
 function methods(sdk: Sdk, main: AgentSession): ShimMethods {
   const sessions = new Map<number, GatedSession>();
 
-  function find({ conversation }: About): GatedSession {
+  function find({ conversation }: ConversationRef): GatedSession {
     const found = sessions.get(conversation);
     if (!found) throw new Error("omp has closed the conversation.");
     return found;

@@ -8,7 +8,7 @@ import { atMost } from "../../../waiting.ts";
 import type { Prompt, TurnEnd } from "../../contract.ts";
 import type { Chosen, OpenRequest } from "../protocol.ts";
 import { choose, findModel } from "./models.ts";
-import { PromptRun } from "./prompt-run.ts";
+import { OmpTurn } from "./omp-turn.ts";
 import { watchRequests } from "./requests.ts";
 import { SessionGate, TOOL_NAMES } from "./session-gate.ts";
 import { restore, type Sdk } from "./stored.ts";
@@ -19,12 +19,12 @@ const SERVER_START_MS = 10_000;
 
 /** One conversation: a session made with omp's SDK, whose tools pass the gate. */
 export class GatedSession {
-  run?: PromptRun;
+  run?: OmpTurn;
 
   static async create(sdk: Sdk, main: AgentSession, request: OpenRequest): Promise<GatedSession> {
     const { conversation, cwd, from, model, tools } = request;
     // omp pauses for 20 ms before a model call unless it has just done so. Begun now, that passes while the session is made.
-    void agentCore.yieldIfDue?.();
+    agentCore.yieldIfDue?.().catch(console.error);
     const gate = new SessionGate(conversation, tools);
     const servers = mcpServers(cwd);
     // omp keeps the instructions that it has read for the life of the process.
@@ -66,7 +66,7 @@ export class GatedSession {
   async begin({ from, model, effort }: OpenRequest): Promise<Chosen & { session: string }> {
     const { session, gate, servers } = this;
     watchRequests(session, (refusal) => this.run?.answered(refusal));
-    session.subscribe((event) => this.run?.hear(event));
+    session.subscribe((event) => this.run?.receive(event));
     if (from) await restore(this.sdk, session, from);
     const chosen = await choose(session, { model, effort });
     if ("model" in chosen) {
@@ -83,7 +83,7 @@ export class GatedSession {
 
   prompt(prompt: Prompt): Promise<TurnEnd> {
     if (prompt.text.includes("@")) this.gate.dropMentionedFiles();
-    this.run = new PromptRun(this.session, (event) => report(this.conversation, event));
+    this.run = new OmpTurn(this.session, (event) => report(this.conversation, event));
     return this.run.start(prompt).finally(() => (this.run = undefined));
   }
 

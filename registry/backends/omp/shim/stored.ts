@@ -4,15 +4,12 @@ import type { StoredSession } from "../../contract.ts";
 /** omp's exports, which it hands to an extension. */
 export type Sdk = ExtensionAPI["pi"];
 
-const LONGEST_TITLE = 100;
-
 export async function listSessions({ SessionManager }: Sdk, cwd: string): Promise<StoredSession[]> {
   return (await SessionManager.list(cwd))
     .filter(({ messageCount }) => messageCount > 0)
-    .sort((one, other) => other.modified.getTime() - one.modified.getTime())
     .map(({ id, title, firstMessage, modified }) => ({
       session_id: id,
-      title: (title || firstMessage).slice(0, LONGEST_TITLE),
+      title: title || firstMessage,
       updated: modified.toISOString(),
     }));
 }

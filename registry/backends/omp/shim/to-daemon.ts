@@ -8,15 +8,15 @@ const socket = connect(process.env.DELEG8_GATE ?? "").setEncoding("utf8");
 const pending = new Map<number, PromiseWithResolvers<never>>();
 let lastId = 0;
 /** The newest event, which waits for the end of this round of the event loop so that a reply's pieces go as one. */
-let held: { conversation: number; event: BackendEvent } | undefined;
+let unsent: { conversation: number; event: BackendEvent } | undefined;
 
 function write(message: object): void {
   socket.write(`${JSON.stringify(message)}\n`);
 }
 
 function flush(): void {
-  if (held) write({ method: "event", params: held });
-  held = undefined;
+  if (unsent) write({ method: "event", params: unsent });
+  unsent = undefined;
 }
 
 function send(message: object): void {
@@ -25,16 +25,16 @@ function send(message: object): void {
 }
 
 export function report(conversation: number, event: BackendEvent): void {
-  if (held?.conversation === conversation) {
+  if (unsent?.conversation === conversation) {
     if (event.type === "alive") return;
-    if (event.type === "text" && held.event.type === "text") {
-      held.event.text += event.text;
+    if (event.type === "text" && unsent.event.type === "text") {
+      unsent.event.text += event.text;
       return;
     }
   }
-  if (held) flush();
+  if (unsent) flush();
   else setImmediate(flush);
-  held = { conversation, event };
+  unsent = { conversation, event };
 }
 
 export function ask<Asked extends ShimQuestion>(
@@ -69,7 +69,7 @@ export async function serve(methods: Promise<ShimMethods>): Promise<void> {
     rest = lines.pop() ?? "";
     lines.forEach(receive);
   });
-  // With no daemon, nobody hears the agents and none may act.
+  // With no daemon, no call can be judged, so no agent may go on.
   socket.on("error", console.error).on("close", () => process.kill(process.pid, "SIGTERM"));
   if (socket.connecting) await once(socket, "connect");
 }

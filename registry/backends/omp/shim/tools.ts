@@ -2,10 +2,10 @@ import { resolve } from "node:path";
 import type { AgentSession, Tool } from "@oh-my-pi/pi-coding-agent";
 import { expandDelimitedPathEntries, parseSearchPath, resolveToCwd } from "@oh-my-pi/pi-coding-agent/tools/path-utils";
 import { unwrapHashlineHeaderPath } from "@oh-my-pi/pi-coding-agent/tools/plan-mode-guard";
-import type { Action } from "../../../gate/contract.ts";
 import { parseJson, shellQuote } from "../../../text.ts";
 import { atMost } from "../../../waiting.ts";
 import { movesIn } from "../../patch-headers.ts";
+import type { OmpAction } from "../questions.ts";
 import type { Admitted } from "./terminals.ts";
 
 /** One tool call's way to the gate. A refusal is thrown, with the reason for the model. */
@@ -13,7 +13,7 @@ export interface GatedCall {
   cwd: string;
   skills: AgentSession["skills"];
   /** A second admission ends the first. Gives the wrapper for a command. */
-  admit(action: Action): Promise<string[]>;
+  admit(action: OmpAction): Promise<string[]>;
   refuse(reason: string): Promise<never>;
   /** What omp's bash tool must be given to run this. */
   lineFor(command: Admitted): string;

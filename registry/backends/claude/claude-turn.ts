@@ -1,3 +1,4 @@
+import { inBackground } from "../../background.ts";
 import type { Opening, Prompt, TurnEnd } from "../contract.ts";
 import { CUT_SHORT, type Failure, failure, TOKEN_LIMIT } from "../failures.ts";
 import type { Peer } from "../peer.ts";
@@ -13,7 +14,7 @@ const ONE_MODEL = /opus|sonnet|haiku|fable/;
 const TOO_OLD = "This Claude Code does not say when it is done with a message. Run `claude update`.";
 
 /** One prompt, the messages steered into it, and all that comes back until Claude Code is done with each of them. */
-export class Exchange {
+export class ClaudeTurn {
   readonly #replies: Replies;
   readonly #unanswered = new Set<string>();
   readonly #end = Promise.withResolvers<TurnEnd>();
@@ -21,7 +22,7 @@ export class Exchange {
   #result: ClaudeResult | undefined;
   /** How the turn ends, once deleg8 has told it to. */
   #stopped: TurnEnd | undefined;
-  #over = false;
+  #finished = false;
 
   constructor(
     private readonly peer: Peer,
@@ -35,7 +36,7 @@ export class Exchange {
 
   /** False if it is too late. A message that misses the model's last step is answered next, as part of this turn. */
   send({ text, images }: Prompt): boolean {
-    if (this.#over || this.#stopped) return false;
+    if (this.#finished || this.#stopped) return false;
     const pictures = images.map(({ mimeType, base64 }) => ({
       type: "image",
       source: { type: "base64", media_type: mimeType, data: base64 },
@@ -43,41 +44,45 @@ export class Exchange {
     const content = [...pictures, ...(text ? [{ type: "text", text }] : [])];
     const uuid = crypto.randomUUID();
     this.#unanswered.add(uuid);
-    // `client_composed` keeps a leading `/` from running a command, and `@path` from reading a file past the gate.
+    // `client_composed` keeps a leading `/` from running a command, and `@path` from effect a file past the gate.
     this.peer.notify("user", { uuid, message: { role: "user", content }, client_composed: true });
     return true;
   }
 
   stop(end: TurnEnd): void {
-    if (this.#over || this.#stopped) return;
+    if (this.#finished || this.#stopped) return;
     this.#stopped = end;
-    this.permissions.shut();
+    this.permissions.refuseMore();
     this.peer.ask("interrupt", { cancel_queued: true }).catch(() => {});
   }
 
   /** The first end counts. */
   end(end: TurnEnd): void {
-    if (this.#over) return;
-    this.#over = true;
-    void Promise.allSettled([this.permissions.finish(), this.meter.reported]).then(() => this.#end.resolve(end));
+    if (this.#finished) return;
+    this.#finished = true;
+    inBackground(
+      Promise.allSettled([this.permissions.finish({ endCommands: true }), this.meter.reported]).then(() =>
+        this.#end.resolve(end),
+      ),
+    );
   }
 
-  hear(report: ClaudeReport): void {
-    if (this.#over) return;
+  receive(report: ClaudeReport): void {
+    if (this.#finished) return;
     switch (report.type) {
       case "stream_event":
         if (report.parent_tool_use_id) this.emit({ type: "alive" });
-        else this.#replies.piece(report.event);
+        else this.#replies.streamEvent(report.event);
         break;
       case "assistant":
-        if (report.parent_tool_use_id) this.#replies.calls(report.message.content);
-        else this.#replies.whole(report.message);
+        if (report.parent_tool_use_id) this.#replies.toolCalls(report.message.content);
+        else this.#replies.wholeMessage(report.message);
         break;
       case "user":
         for (const { tool_use_id: id, content, is_error } of report.message.content) {
           if (!id) continue;
           // A call that Claude Code drops after its admission reaches no hook.
-          void this.permissions.release(id);
+          inBackground(this.permissions.end(id));
           this.emit({ type: "tool_result", id, output: textOf(content), failed: is_error });
         }
         break;

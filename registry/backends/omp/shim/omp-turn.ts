@@ -16,7 +16,7 @@ function textOf(content: { type: string; text?: string }[]): string {
 }
 
 /** One prompt, with the messages that steer it, from omp's events to its ending. */
-export class PromptRun {
+export class OmpTurn {
   /** Steering messages on their way into omp's queue. */
   readonly #steering = new Set<Promise<void>>();
   readonly #begun = Promise.withResolvers<void>();
@@ -26,7 +26,7 @@ export class PromptRun {
   #refusal?: ProviderRefusal;
   #stopping?: Promise<void>;
   #aborted = false;
-  #over = false;
+  #ended = false;
 
   constructor(
     private readonly session: AgentSession,
@@ -45,7 +45,7 @@ export class PromptRun {
     } catch (error) {
       if (!this.#stopping) throw error;
     } finally {
-      this.#over = true;
+      this.#ended = true;
       this.#begun.resolve();
       await this.#stopping;
       await session.sessionManager.flush();
@@ -56,7 +56,7 @@ export class PromptRun {
   async steer(prompt: Prompt): Promise<boolean> {
     // Until its run has begun, omp would take the message for a prompt and refuse the real one.
     await this.#begun.promise;
-    if (this.#over || this.#stopping) return false;
+    if (this.#ended || this.#stopping !== undefined) return false;
     const content = [{ type: "text" as const, text: prompt.text }, ...imagesOf(prompt)];
     const queued = this.session.sendUserMessage(content, { deliverAs: "steer" });
     this.#steering.add(queued);
@@ -71,12 +71,12 @@ export class PromptRun {
 
   /** The provider answered a request: with a refusal, or else with a reply. */
   answered(refusal?: ProviderRefusal): void {
-    if (this.#stopping) return;
+    if (this.#stopping !== undefined) return;
     this.#refusal = refusal;
     if (refusal?.lasting) this.#stop();
   }
 
-  hear(event: AgentSessionEvent): void {
+  receive(event: AgentSessionEvent): void {
     switch (event.type) {
       case "agent_start":
         this.#begun.resolve();
@@ -125,7 +125,7 @@ export class PromptRun {
   }
 
   #stop(): void {
-    if (this.#over) return;
+    if (this.#ended) return;
     // After an abort omp would start a run of its own for what is still queued, so that is kept for the next turn.
     this.#stopping ??= Promise.allSettled(this.#steering).then(async () => {
       const { session } = this;
