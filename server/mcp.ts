@@ -97,7 +97,9 @@ export async function serveMcp(): Promise<void> {
   const transport = new StdioServerTransport(Readable.from(wholeLines()), process.stdout, { maxBufferSize: Infinity });
   transport.onerror = (error) => {
     const code = error instanceof SyntaxError ? ErrorCode.ParseError : ErrorCode.InvalidRequest;
-    void transport.send({ jsonrpc: "2.0", error: { code, message: "Send one JSON-RPC message a line." } });
+    transport
+      .send({ jsonrpc: "2.0", error: { code, message: "Send one JSON-RPC message a line." } })
+      .catch(console.error);
   };
   await server.connect(transport);
 }

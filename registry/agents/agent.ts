@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { Launch } from "../backends/contract.ts";
+import { inBackground } from "../background.ts";
 import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
 import { AgentGate } from "../gate/gate.ts";
@@ -198,7 +199,7 @@ export class Agent implements QueueOwner {
 
   disconnect(): void {
     const closing = this.connection.close();
-    void this.blockTurnsDuring(() => closing);
+    inBackground(this.blockTurnsDuring(() => closing));
   }
 
   projectMoved(from: string, to: string): void {

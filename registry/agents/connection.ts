@@ -1,6 +1,7 @@
 import type { Conversation, Launch, Opening } from "../backends/contract.ts";
 import { ModelUnavailable } from "../backends/failures.ts";
 import { adapterFor } from "../backends/installed.ts";
+import { inBackground } from "../background.ts";
 import type { Confinement } from "../gate/contract.ts";
 import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
@@ -83,6 +84,7 @@ export class Connection {
     if (open) {
       this.#closing = open.conversation
         .close()
+        // biome-ignore lint/nursery/noMisusedPromises: finally does wait for it.
         .finally(() => endTagged(open.tag))
         .finally(() => open.gate.close())
         .catch((error) => log(`closing ${this.owner.record.name}: ${messageOf(error)}`));
@@ -115,7 +117,7 @@ export class Connection {
       const closing = starting.then((late) => late.close()).finally(() => gate.close());
       const closed = unlessOverdue(spec, closing).catch(() => {});
       abandoned.set(key, closed);
-      void closed.then(() => abandoned.get(key) === closed && abandoned.delete(key));
+      inBackground(closed.then(() => abandoned.get(key) === closed && abandoned.delete(key)));
       throw error;
     }
   }

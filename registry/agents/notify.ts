@@ -83,7 +83,7 @@ export class Notifier {
       if (exit_code) throw new Error(`exit code ${exit_code}: ${oneLine(output, 300)}`);
     };
     this.pending++;
-    void serially(`notify ${root}`, run)
+    serially(`notify ${root}`, run)
       .catch((error) => log(`notify: ${messageOf(error)}`))
       .finally(() => this.pending--);
   }

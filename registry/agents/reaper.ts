@@ -1,3 +1,4 @@
+import { inBackground } from "../background.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import { Alarm } from "../waiting.ts";
@@ -12,7 +13,7 @@ const NO_WINDOW = { pid: 0, host: 0 };
 
 /** Removes a project's agents when their `idle_ttl` or `dead_ttl` runs out. */
 export class Reaper {
-  readonly #alarm = new Alarm(() => void this.sweep());
+  readonly #alarm = new Alarm(() => inBackground(this.sweep()));
   #sweeping?: Promise<void>;
   #notBefore = 0;
 

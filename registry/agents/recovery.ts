@@ -18,7 +18,7 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   // A turn on another machine has gone on, and starting it again only joins it.
   if (shown?.record.handedOver) shown.record.phase = "queued";
   if (shown && record.remote?.removing) {
-    void fleet.changes
+    fleet.changes
       .until(() => shown.record.phase === "ended")
       .then(() => removeAgent(fleet, agent, fleet.env))
       .catch((error) => log(`removing ${record.name}: ${messageOf(error)}`));

@@ -1,3 +1,4 @@
+import { inBackground } from "../background.ts";
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { look } from "../files.ts";
 import { toPath } from "../git/byte-paths.ts";
@@ -55,7 +56,7 @@ export function followRename(store: Store, root: string): string | undefined {
       for (const plan of store.rewrites.all()) store.rewrites.save(movePlan(plan, known, root));
       store.projects.put(root, identity);
     });
-    void rollBackRewrites(store, root);
+    inBackground(rollBackRewrites(store, root));
   }
   return known;
 }

@@ -107,7 +107,9 @@ export class Supervisor {
     fleet.env = caller.env;
     const earlier = fleet.config;
     const problem = await loadConfig(fleet.root, caller.env).then(
-      (config) => void Object.assign(fleet, { config: { ...config, ...fleet.limits } }),
+      (config) => {
+        fleet.config = { ...config, ...fleet.limits };
+      },
       (error: unknown) => error,
     );
     if (fleet.config.keep_days !== earlier.keep_days)

@@ -144,7 +144,7 @@ export class Journal {
   begin(given: Path, options: WriteOptions): Promise<EndWrite> {
     const path = this.tree.spelled(given);
     return this.#atPath(path, async () => {
-      while (this.tree.rewriting) await this.tree.rewriting;
+      while (this.tree.rewriting !== undefined) await this.tree.rewriting;
       const begun = this.#writing.get(path)?.get(this);
       if (begun?.arrives) await this.tree.kept.capture(this.tree.file(path), "changes");
       const writing = begun ?? { ...options, entry: await this.#open(path, options), writers: 0 };

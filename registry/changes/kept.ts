@@ -83,7 +83,11 @@ export class Kept {
   use(): Disposable {
     this.#users++;
     this.untidy = true;
-    return { [Symbol.dispose]: (): void => void (--this.#users === 0 && this.#recent.clear()) };
+    return {
+      [Symbol.dispose]: (): void => {
+        if (--this.#users === 0) this.#recent.clear();
+      },
+    };
   }
 
   /** Where the content lies whole. If it is kept as a tail, it is put together there until the next sweep. */

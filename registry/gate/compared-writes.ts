@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { inBackground } from "../background.ts";
 import { Comparison, type Suspect } from "../changes/comparison.ts";
 import type { Journal } from "../changes/journal.ts";
 import { isFolder } from "../changes/versions.ts";
@@ -64,7 +65,7 @@ export class ComparedWrites implements Recorder {
   }
 
   close(): void {
-    void this.journal.waitFor(this.tidy());
+    inBackground(this.journal.waitFor(this.tidy()));
   }
 
   #suspect(): Suspect {

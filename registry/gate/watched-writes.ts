@@ -1,4 +1,5 @@
 import type { Stats } from "node:fs";
+import { inBackground } from "../background.ts";
 import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
 import { SMALL } from "../changes/kept.ts";
 import { walk } from "../changes/tree.ts";
@@ -107,7 +108,7 @@ export class WatchedWrites implements Recorder, Judge {
   close(): void {
     this.#watch.close();
     this.idle();
-    void this.journal.waitFor(this.journal.builds.finish().catch((error) => log(messageOf(error))));
+    inBackground(this.journal.waitFor(this.journal.builds.finish().catch((error) => log(messageOf(error)))));
   }
 
   idle(): void {
@@ -249,7 +250,7 @@ export class WatchedWrites implements Recorder, Judge {
         followed.push([path, destination.path, end]);
       }
     } catch (error) {
-      for (const end of [...[...begun.values()].flat(), ...followed.map(([, , end]) => end)]) void end();
+      for (const end of [...[...begun.values()].flat(), ...followed.map(([, , end]) => end)]) inBackground(end());
       throw error;
     }
     writeEnds.readEvents();

@@ -38,7 +38,9 @@ export async function indexOf(entries: IndexEntry[], digits: number, { dev, uid,
       uid,
       gid,
       size,
-    ].forEach((value, index) => void bytes.writeUInt32BE(value >>> 0, at + 4 * index));
+    ].forEach((value, index) => {
+      bytes.writeUInt32BE(value >>> 0, at + 4 * index);
+    });
     bytes.write(each.entry.slice(-digits), at + 40, "hex");
     bytes.writeUInt16BE(Math.min(each.path.length, LONGEST_NAME), at + nameAt - 2);
     bytes.write(each.path, at + nameAt, "latin1");

@@ -1,3 +1,4 @@
+import { inBackground } from "../background.ts";
 import { tagged } from "../processes/tags.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
@@ -40,7 +41,7 @@ export class Cluster {
   env: Env = {};
   #refreshing?: Promise<void>;
   #watching = false;
-  readonly #nextPoll = new Alarm(() => void this.watch());
+  readonly #nextPoll = new Alarm(() => inBackground(this.watch()));
   readonly #ran = new Set<string>();
 
   constructor(

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { inBackground } from "../background.ts";
 import { log } from "../log.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
@@ -130,13 +131,15 @@ export class Host {
   async #open(): Promise<Link> {
     const link = await openLink(await this.route.command(this.env), this.env, this.owner.id);
     link.rpc.onNotification("update", ({ key, ...update }) => this.running.get(key)?.(update));
-    void link.closed.then((why) => {
-      if (this.#link !== link) return;
-      log(`${this.name}: ${why}`);
-      this.#link = undefined;
-      this.retryAt = Date.now() + FIRST_RETRY_MS;
-      this.#changed();
-    });
+    inBackground(
+      link.closed.then((why) => {
+        if (this.#link !== link) return;
+        log(`${this.name}: ${why}`);
+        this.#link = undefined;
+        this.retryAt = Date.now() + FIRST_RETRY_MS;
+        this.#changed();
+      }),
+    );
     await orUndo(this.#greet(link), link.close);
     this.#link = link;
     this.#failures = 0;

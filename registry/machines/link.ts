@@ -47,7 +47,9 @@ export async function openLink([program = "", ...args]: string[], env: Env, owne
     else if (printed.endsWith("deleg8: unpacking\n")) stdin.write(await archive());
     else if (printed.endsWith("deleg8: ready\n")) ready.resolve();
   };
-  const onData = (piece: Buffer): void => void greet(piece).catch((error) => end(messageOf(error)));
+  const onData = (piece: Buffer): void => {
+    greet(piece).catch((error) => end(messageOf(error)));
+  };
   stdout.on("data", onData);
   stdin.write(script);
   {

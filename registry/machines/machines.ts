@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { inBackground } from "../background.ts";
 import { defaults } from "../config/defaults.ts";
 import { readText } from "../files.ts";
 import { messageOf, Refusal } from "../refusal.ts";
@@ -105,7 +106,10 @@ export class Machines implements HostOwner {
   /** Rejects with the reason if an agent could not start there. */
   async check(name: string, setting: Setting): Promise<void> {
     const machine = machineNamed(name, setting.config);
-    if (!machine.kubernetes) return void (await this.host(name, machine, undefined, setting).connect());
+    if (!machine.kubernetes) {
+      await this.host(name, machine, undefined, setting).connect();
+      return;
+    }
     const cluster = this.cluster(name, machine.kubernetes, setting.env);
     if (cluster.jobs.size === 0) await cluster.check();
   }
@@ -165,7 +169,7 @@ export class Machines implements HostOwner {
     const withoutPod = Math.min(unplaced + waiting, max_running - running);
     this.#unplaced.set(cluster, withoutPod);
     cluster.wanted = Math.ceil(withoutPod / perPod);
-    void cluster.watch();
+    inBackground(cluster.watch());
     const { problem } = cluster;
     return { why: `a pod of ${name}${problem ? `: ${problem}` : ""}`, long: !!problem };
   }

@@ -2,6 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import { type Call, settingOf } from "../agents/call.ts";
 import type { Launch } from "../backends/contract.ts";
 import { adapterFor } from "../backends/installed.ts";
+import { inBackground } from "../background.ts";
 import { checkAllow } from "../gate/allow.ts";
 import { checkRules } from "../gate/rules.ts";
 import { Refusal } from "../refusal.ts";
@@ -123,7 +124,7 @@ export async function deliver(
   const turn = agent.accept(newTurn(call, agent, prompt, fields), launch);
   // A turn that waits out a usage limit, or to go on after a crash, has begun too.
   const begun = run?.turn ?? queue.waiting.find(({ record }) => record.number !== undefined);
-  if (mode === "interrupt" && begun) void queue.stop(begun, INTERRUPTED);
+  if (mode === "interrupt" && begun) inBackground(queue.stop(begun, INTERRUPTED));
   if (mode === "interrupt") call.fleet.quotas.lift(agent.record, launch);
   const steering = mode === "steer" && queue.steer(turn, prompt);
   agent.changed();

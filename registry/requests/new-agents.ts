@@ -40,7 +40,8 @@ export async function createAgents(
       const agents = planned.map(({ record, firstTurn }) => {
         const agent = fleet.agent(record);
         agent.fallback = fallback;
-        return { agent, turn: firstTurn ? agent.accept(firstTurn, launch) : void agent.commit([]) };
+        if (!firstTurn) agent.commit([]);
+        return { agent, turn: firstTurn && agent.accept(firstTurn, launch) };
       });
       store.dependencies.add(keys[0] as string, keys, predecessors);
       return agents;

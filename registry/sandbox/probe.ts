@@ -1,5 +1,6 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { inBackground } from "../background.ts";
 import { systemPath } from "../processes/path.ts";
 import { messageOf } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
@@ -102,9 +103,11 @@ function knownResult(home: Home, env: Env): Promise<ProbeResult> {
   if (known && known.expires > Date.now()) return known.result;
   const entry = { result: probeMachine(home, env), expires: Infinity };
   probes.set(PATH, entry);
-  void entry.result.then(({ sandboxProblem, watcherProblem }) => {
-    if (sandboxProblem || watcherProblem) entry.expires = Date.now() + FAILURE_KEPT_MS;
-  });
+  inBackground(
+    entry.result.then(({ sandboxProblem, watcherProblem }) => {
+      if (sandboxProblem || watcherProblem) entry.expires = Date.now() + FAILURE_KEPT_MS;
+    }),
+  );
   return entry.result;
 }
 

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { inBackground } from "../background.ts";
 import type { EndWrite } from "../changes/journal.ts";
 import { filesOpenIn } from "../changes/open-files.ts";
 import { readText } from "../files.ts";
@@ -226,7 +227,7 @@ export class WriteEnds {
     const names = this.#byFolder.get(folder) ?? new Map();
     forget(names, nameOf(path), pending);
     if (names.size === 0 && this.#byFolder.delete(folder)) syscall("inotify_rm_watch", this.inotify, folder);
-    for (const end of pending.ends) void end(pending.shared);
+    for (const end of pending.ends) inBackground(end(pending.shared));
   }
 }
 

@@ -16,7 +16,7 @@ export async function fetchLateWork(agent: RunOwner, env: Env, { machines, store
   const { worktree } = agent.workspace(env);
   if (!host || !worktree || !remote?.fetched || !(await atMost(CONNECT_MS, succeeds(host.connect())))) return;
   const request = { project: remote.project, key, fetched: remote.fetched };
-  const files = await host.ask("late", request).catch((error) => void log(messageOf(error)));
+  const files = await host.ask("late", request).catch((error) => log(messageOf(error)));
   await fetchFiles(worktree, host, remote, store.frames.last(key).turn, files ?? []);
 }
 

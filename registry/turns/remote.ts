@@ -1,3 +1,4 @@
+import { inBackground } from "../background.ts";
 import { inWords, sortedNames } from "../git/byte-paths.ts";
 import { conversationPin } from "../machines/conversations.ts";
 import { fetchFiles } from "../machines/fetch-files.ts";
@@ -65,7 +66,7 @@ export class RemoteTurn {
     const host = this.#host;
     run.clock.pause();
     host.running.set(this.#address.key, (update) => this.#onUpdate(update));
-    void host.changes.until(() => this.#showActivity(), this.#detached.signal);
+    inBackground(host.changes.until(() => this.#showActivity(), this.#detached.signal));
     try {
       const ending = await this.#handOverAndFollow();
       return ending.outcome === "blocked" && run.stopped?.outcome !== "aborted" ? ending : (run.stopped ?? ending);

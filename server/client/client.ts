@@ -114,8 +114,9 @@ export class Client {
         connection = await this.connection();
         connection.socket.ref();
         if (tries === 1) signal?.throwIfAborted();
-        const leave = (): void =>
-          void Promise.try(() => connection?.sendNotification(protocol.leave, { id })).catch(() => {});
+        const leave = (): void => {
+          Promise.try(() => connection?.sendNotification(protocol.leave, { id })).catch(() => {});
+        };
         try {
           const answer = connection.sendRequest(protocol.call, request, source.token);
           using _listener = options.leave && addAbortListener(options.leave, leave);

@@ -58,7 +58,10 @@ async function cutTurn(
   }
   const paths = new Set(versions.keys());
   if (!commands.some(([{ own }]) => own)) paths.clear();
-  else await eachSourceFile(tree, { known: versions }, (path) => void paths.add(path));
+  else
+    await eachSourceFile(tree, { known: versions }, (path) => {
+      paths.add(path);
+    });
   await paced(paths, async (path) => {
     const [before, after] = [versions.get(path) ?? ABSENT, await now(path)];
     if (before === after) return;
