@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "bun:test";
 import { existsSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { toPath } from "../../registry/git/byte-paths.ts";
 import { mayArrive } from "../../registry/machines/fetch-files.ts";
 import { hold, shell, tool, write } from "../support/model/server.ts";
@@ -176,10 +176,10 @@ test("filtered files travel as their working content, and neither keys nor login
 });
 
 test("what a server writes there between turns comes with the next, or at its removal, and nothing is stashed", async () => {
-  const trigger = (name) => join(box.home, `trigger-${name}`);
-  const later = (name) => `until [ -e ${trigger(name)} ]; do sleep 0.05; done; echo ${name} > ${name}.txt`;
+  const later = (name) => `until [ -e ${name}.local ]; do sleep 0.05; done; echo ${name} > ${name}.txt`;
   const release = async (name) => {
-    writeFileSync(trigger(name), "");
+    const [tree] = new Bun.Glob("*/trees/*/a.txt").scanSync(box.hosted);
+    writeFileSync(join(box.hosted, dirname(tree), `${name}.local`), "");
     await eventually(() => new Bun.Glob(`*/trees/*/${name}.txt`).scanSync(box.hosted).next().value);
   };
   await spawn("late", [shell(`(${later("late")}; ${later("last")}) >/dev/null 2>&1 &`)]);
