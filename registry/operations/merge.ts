@@ -1,7 +1,9 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
+import type { Tree } from "../changes/tree.ts";
 import { trial } from "../checks/trial.ts";
 import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
+import { paced } from "../pace.ts";
 import { messageOf, problemOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
@@ -46,13 +48,19 @@ async function checkMerge(
   throw new Refusal("check_failed", cause, command, branch ? "repair" : "sync");
 }
 
-function leftNote(paths: Path[]): string {
-  const counts = Map.groupBy(paths.flatMap(foldersAbove), (folder) => folder);
-  const names = paths.map((path) => {
-    const folder = foldersAbove(path).find((each) => (counts.get(each)?.length ?? 0) > MOST_IN_FOLDER);
-    return folder ? `${folder}/` : path;
+/** Names an ignored folder in place of the many files in it. */
+async function shortened(tree: Tree, paths: Path[]): Promise<Path[]> {
+  const byFolder = new Map<Path, Path[]>();
+  await paced(paths, async (path) => {
+    let top = path;
+    for (const folder of foldersAbove(path)) if ((await tree.kindOf(folder, true)) !== "source") top = folder;
+    byFolder.getOrInsert(top, []).push(path);
   });
-  return paths.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
+  return [...byFolder].flatMap(([folder, files]) => (files.length > MOST_IN_FOLDER ? `${folder}/` : files));
+}
+
+function leftNote(names: Path[]): string {
+  return names.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
 }
 
 function mergeOne(
@@ -68,9 +76,10 @@ function mergeOne(
       note = await checkMerge(call, agent, { combined, own, branch, isNamed });
     };
     const check = agent.record.spec.verify ? run : undefined;
-    const { files, left, commit } = await (branch
+    const { files, commit, ...rest } = await (branch
       ? workspace.commit({ branch, message }, check)
       : workspace.merge(check));
+    const left = await shortened(workspace.tree, rest.left);
     if (files.length === 0) note = `There was nothing to ${branch ? "commit" : "merge"}.`;
     const result = filesView(call, agent_id, files, note, leftNote(left));
     return { result: commit && files.length > 0 ? { ...result, commit } : result, left };

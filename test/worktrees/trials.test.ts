@@ -69,11 +69,16 @@ describe.each([true, false])("with watcher: %p", (watcher) => {
   });
 
   test("a trial has no stale build, and says so if the check needs one", async () => {
-    await spawn("builder", { verify: "cat dist/app" }, write("built", "1\n"), shell("mkdir dist; echo 1 > dist/app"));
+    await spawn(
+      "builder",
+      { verify: "cat dist/app" },
+      write("built", "1\n"),
+      shell("mkdir dist; touch dist/app dist/{1..4}"),
+    );
     world.write({ api: "new\n" });
     expect(await world.call("merge", { agent_id: "builder" })).toMatchObject({
       files: ["built"],
-      note: expect.stringMatching(/^Merged unchecked.*have verify run the build/),
+      note: expect.stringMatching(/^Merged unchecked.*have verify run the build.* ignores them: dist\/\.$/),
     });
   });
 
@@ -104,4 +109,18 @@ describe.each([true, false])("with watcher: %p", (watcher) => {
     await eventually(() => scratchFolders().length === 0);
     expect(world.exists("cut")).toBe(false);
   });
+});
+
+test("a batch keeps one copy of the dependencies for its finished agents, and each has them at its next turn", async () => {
+  await using world = await startWorld({ files: { ".gitignore": "node_modules/\n" }, config: { max_running: 1 } });
+  world.write({ "node_modules/tool": "first\n" });
+  const batch = { agent_id: "job", each: ["a", "b", "c"], worktree: true, verify: "cat node_modules/tool" };
+  await world.call("spawn", { ...batch, initial_prompt: "Look at {item}" });
+  const { cwd } = await world.call("status", { agent_id: "job-a" });
+  await eventually(() => !existsSync(join(cwd, "node_modules")));
+  world.write({ "node_modules/tool": "second\n" });
+  expect((await world.call("send", { agent_id: "job-a", message: "Again" })).outcome).toBe("completed");
+  expect(contents(cwd)["node_modules/tool"]).toBe("100644 first\n");
+  await world.call("stop", { agent_id: "job", remove: true });
+  expect(readdirSync(world.home.worktrees)).toEqual([]);
 });
