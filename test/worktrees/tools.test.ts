@@ -8,6 +8,8 @@ import { startWorld } from "../support/world.ts";
 
 // Worktrees as a user reaches them: through the tools, with a real backend and the real sandbox.
 
+/** A run on a disk that ignores case stands for a Mac, which has no watcher. */
+const watcher = !process.env.IGNORE_CASE;
 let world;
 const sh = (script) => execFileSync("bash", ["-ec", script], { cwd: world.project, env: world.env, encoding: "utf8" });
 const spawn = (agent_id, options, ...steps) =>
@@ -20,8 +22,7 @@ const lastResult = () => lastRequest().results.at(-1);
 beforeAll(async () => {
   world = await startWorld({
     files: { ".gitignore": "node_modules/\n", log: "start\n", api: "old\n", code: "good\n" },
-    // As on a Mac.
-    config: process.env.IGNORE_CASE ? { watcher: false } : undefined,
+    config: { watcher },
   });
   world.write({ "node_modules/tool/index.js": "user\n", "node_modules/tool/other.js": "user\n" });
   sh("git lfs install; git lfs track '*.bin'; echo data > a.bin; git add -A; git commit -qm LFS");
@@ -32,7 +33,7 @@ test("the second of two agents that append to a file settles the conflict after 
   for (const name of ["one", "two"]) await spawn(name, {}, shell(`echo ${name} >> log`));
   expect((await world.call("merge", { agent_ids: ["one", "two"] })).agents).toEqual([
     { agent_id: "one", files: ["log"] },
-    { agent_id: "two", files: [], error: expect.stringContaining("sync: true") },
+    { agent_id: "two", files: [], error: expect.stringContaining("sync: true"), code: "conflict" },
   ]);
   expect((await send("two", { sync: true })).changed_files ?? []).toEqual([]);
   expect(lastRequest().prompt).toContain("conflict in: log");
@@ -47,7 +48,7 @@ test("a reviewer gets a worktree unasked, and the author's newest code at every 
   const look = shell("git diff deleg8/before HEAD");
   const { warnings } = await spawn("reviewer", { worktree: undefined, sandbox: "read-only", after: ["author"] }, look);
   expect([warnings, lastResult()]).toEqual([
-    [expect.stringContaining("got a worktree")],
+    [expect.stringContaining("got a worktree"), ...(watcher ? [] : [expect.stringContaining("without the watcher")])],
     expect.stringContaining("+first"),
   ]);
   await send("author", {}, write("feature", "second\n"));
@@ -90,7 +91,9 @@ test("an agent commits in its worktree but cannot push, and its work goes to a b
     shell("git config core.pager evil"),
     shell(`git -C ${world.project} branch x`),
   );
-  expect(violations.join("\n")).toMatch(/git push.*config.*refs\/heads\/x/s);
+  // The sandbox alone refuses a write without telling anyone.
+  expect(violations.join("\n")).toMatch(watcher ? /git push.*config.*refs\/heads\/x/s : /git push/);
+  expect(readFileSync(`${done.cwd}.git/config`, "utf8")).not.toContain("evil");
   expect(world.git("for-each-ref", "refs/heads")).toBe(refs);
   const { commit: made } = await world.call("merge", {
     agent_id: "committer",
@@ -155,7 +158,7 @@ test("of a batch, those that completed are merged and counted, and the others ar
   world.model.otherwise = "done";
   const { agents, note } = await world.call("merge", { agent_id: "job" });
   expect([agents, note]).toEqual([
-    [{ agent_id: "job-b", files: [], error: expect.stringContaining("failed") }],
+    [{ agent_id: "job-b", files: [], error: expect.stringContaining("failed"), code: "unfinished" }],
     expect.stringContaining("merged: 2."),
   ]);
   expect(["a", "b", "c"].map((item) => world.exists(`item-${item}`))).toEqual([true, false, true]);
