@@ -147,6 +147,9 @@ export class Agent implements QueueOwner {
     const workspace = this.workspace(env);
     const { root, cwd, journal } = workspace;
     followLateWrites(journal, this.#fleet, () => (this.run || this.removed ? undefined : this.record.shown));
+    const port = takePort(this.record);
+    // The briefing names the port.
+    if (port !== this.record.port) this.update({ port, briefed: false });
     const projectRoot = spec.place.project.root;
     return new AgentGate({
       agent: name,
@@ -160,7 +163,7 @@ export class Agent implements QueueOwner {
       tag,
       confinement,
       journal,
-      variables: { ...workspace.variables(), PORT: `${takePort(this.record)}` },
+      variables: { ...workspace.variables(), PORT: `${port}` },
     });
   }
 
@@ -176,8 +179,7 @@ export class Agent implements QueueOwner {
     const workspace = await this.prepareFiles(launch, signal, record.spec);
     return startingAgain(turn, signal, async () => {
       const { conversation, gate } = await this.connection.open(launch, workspace.cwd, signal);
-      record.session = conversation.session;
-      record.model = conversation.model ?? record.model;
+      this.update({ session: conversation.session, model: conversation.model ?? record.model });
       await unlessAborted(requirePriced(this.config, record.spec, record.model, launch), signal);
       return { conversation, gate, workspace };
     });
@@ -203,7 +205,7 @@ export class Agent implements QueueOwner {
   }
 
   projectMoved(from: string, to: string): void {
-    Object.assign(this.record, moveRecord(this.record, from, to));
+    this.#change(moveRecord(this.record, from, to));
     const error = "The project's folder was renamed.";
     this.run?.stop({ outcome: "interrupted", error, deliberate: true });
     this.disconnect();
@@ -240,8 +242,8 @@ export class Agent implements QueueOwner {
     // An answer goes before the messages that were sent without knowing of the question.
     const answers = record.outcome === "blocked" && !queue.waiting[0]?.record.urgent;
     const fields = { ...message, urgent: message.urgent || answers, label: labelOf(launch) };
-    record.task ??= oneLine(secretsOf(record.project).redact(unseal(message.prompt.text, {})), TASK_LENGTH);
-    record.created ??= Date.now();
+    const task = record.task ?? oneLine(secretsOf(record.project).redact(unseal(message.prompt.text, {})), TASK_LENGTH);
+    this.#change({ task, created: record.created ?? Date.now() });
     const turn: Turn = { record: { ...fields, id: 0 }, launch, joined: [] };
     this.commit(["message"], () => {
       turn.record = this.#fleet.store.turns.add(fields);
@@ -256,7 +258,7 @@ export class Agent implements QueueOwner {
     this.#fleet.review(this);
   }
 
-  /** One that has done its item makes way for those that wait, or a batch would hold a conversation for every item. */
+  /** How long its idle process stays. In a batch, it goes at once while others wait, or each item would keep one. */
   #releaseMs(): number {
     const { store, root } = this.#fleet;
     const { spec, state, outcome } = this.record;
@@ -276,7 +278,7 @@ export class Agent implements QueueOwner {
       writes?.();
     });
     this.unsaved = [];
-    Object.assign(record, { state, since });
+    this.#change({ state, since });
   }
 
   commitOrDefer(turns: TurnRecord[], events: LifeEvent[], writes?: () => void): void {
@@ -286,10 +288,10 @@ export class Agent implements QueueOwner {
       this.commit(events, writes);
     } catch (error) {
       log(`${record.name}: ${messageOf(error)}`);
-      record.state = events.reduce(transition, record.state);
+      this.#change({ state: events.reduce(transition, record.state) });
       for (const turn of turns.filter(({ phase }) => phase === "ended")) {
         Object.assign(turn.result, { outcome: "failed", error: messageOf(error) });
-        if (record.shown === turn.id) record.outcome = "failed";
+        if (record.shown === turn.id) this.#change({ outcome: "failed" });
       }
     }
     this.changed();
@@ -297,7 +299,7 @@ export class Agent implements QueueOwner {
 
   /** This and the next two change only memory. The next `save` or `commit` stores the change. */
   update(facts: AgentFacts): void {
-    Object.assign(this.record, facts);
+    this.#change(facts);
   }
 
   updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "machine">>): void {
@@ -308,12 +310,24 @@ export class Agent implements QueueOwner {
     Object.assign(turn, progress);
   }
 
+  showStart({ id }: TurnRecord): void {
+    this.#change({ runs: this.record.runs + 1, shown: id, outcome: undefined, question: undefined });
+  }
+
+  showEnd({ id, result: { outcome, question } }: TurnRecord): void {
+    this.#change({ shown: id, outcome, question, ended: Date.now() });
+  }
+
+  #change(change: Partial<AgentRecord>): void {
+    Object.assign(this.record, change);
+  }
+
   amend(change: Amendment): void {
     const { store } = this.#fleet;
     const { spec, briefed } = amended(this.record, change);
     store.atomically(() => store.agents.save({ ...this.record, spec, briefed }));
     Object.assign(this.record.spec, spec);
-    this.record.briefed = briefed;
+    this.#change({ briefed });
   }
 
   save(turn: TurnRecord): void {
@@ -322,14 +336,14 @@ export class Agent implements QueueOwner {
 
   markDelivered(turn: TurnRecord): void {
     this.save({ ...turn, phase: "delivered" });
-    turn.phase = "delivered";
+    this.updateTurn(turn, { phase: "delivered" });
     this.#fleet.changes.announce();
   }
 
   spend(turn: TurnRecord, spent: Spent): void {
     const { record } = this;
     const { store, root } = this.#fleet;
-    record.spent = add(record.spent, spent);
+    this.#change({ spent: add(record.spent, spent) });
     turn.result.spent = add(turn.result.spent, spent);
     this.commit([], () => {
       store.spending.add(root, spent);

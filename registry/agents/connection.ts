@@ -95,20 +95,20 @@ export class Connection {
 
   /** Resumes the conversation that the agent has had, or else opens the one that it starts from. */
   async #start(launch: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
-    const { key, spec, session, heard, model } = this.owner.record;
+    const { key, spec, session, hasReplied, model } = this.owner.record;
     const backend = await adapterFor(spec.backend);
     const [tag, { confinement }] = [newTag(), backend];
     const gate = this.owner.newGate(launch.env, tag, confinement);
     gate.adopt(spec.rules, this.owner.run?.turn.record.allow);
     const open = { gate, tag, launchKey: launch.key, choice: spec.choice };
-    const choice = { model: spec.choice.model ?? (heard ? model : undefined), effort: spec.choice.effort };
+    const choice = { model: spec.choice.model ?? (hasReplied ? model : undefined), effort: spec.choice.effort };
     const start = (from = spec.from): Promise<Conversation> =>
       backend.open(launch, { ...choice, cwd, from, tag, ...this.#callbacks(open) });
     const starting = Promise.resolve(abandoned.get(key)).then(() => {
       signal.throwIfAborted();
       // A backend may have stored nothing of a conversation in which the model never answered.
       return session
-        ? start({ session, fork: false }).catch((error) => (heard ? Promise.reject(error) : start()))
+        ? start({ session, fork: false }).catch((error) => (hasReplied ? Promise.reject(error) : start()))
         : start();
     });
     try {

@@ -17,15 +17,13 @@ function isFree(port: number): boolean {
 }
 
 /** The port for an agent's servers, which no other agent has. It keeps the one that it was told of if it can. */
-export function takePort(record: AgentRecord): number {
-  const { key, port: told } = record;
+export function takePort({ key, port: told }: AgentRecord): number {
   if (told && holders.get(told) === key) return told;
   const start = told ? told - FIRST : Number(Bun.hash.crc32(key));
   for (let tried = 0; ; tried++) {
     const port = FIRST + ((start + tried) % COUNT);
     if (tried < COUNT && (holders.has(port) || !isFree(port))) continue;
     holders.set(port, key);
-    Object.assign(record, { port, briefed: record.briefed && port === told });
     return port;
   }
 }

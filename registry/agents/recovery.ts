@@ -7,7 +7,7 @@ import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
 import { removeAgent } from "./remove.ts";
 
-const CUT = { outcome: "interrupted", error: "The daemon ended during this turn. " } as const;
+const CUT = { outcome: "interrupted", error: "The daemon ended during this turn." } as const;
 /** The watchdog would otherwise start the daemon for ever, for a turn whose start brings it down. */
 const MOST_CUT_STARTS = 8;
 
@@ -16,7 +16,7 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   const { record } = agent;
   const shown = turns.find((turn) => turn.record.id === record.shown);
   // A turn on another machine has gone on, and starting it again only joins it.
-  if (shown?.record.handedOver) shown.record.phase = "queued";
+  if (shown?.record.handedOver) agent.updateTurn(shown.record, { phase: "queued" });
   if (shown && record.remote?.removing) {
     fleet.changes
       .until(() => shown.record.phase === "ended")
@@ -31,7 +31,8 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   if (shown?.record.phase !== "delivered") {
     // A turn that had started but not reached the model simply waits again.
     const wasStarting = record.state === "running";
-    if (shown && wasStarting && !shown.record.handedOver) shown.record.cutStarts = (shown.record.cutStarts ?? 0) + 1;
+    if (shown && wasStarting && !shown.record.handedOver)
+      agent.updateTurn(shown.record, { cutStarts: (shown.record.cutStarts ?? 0) + 1 });
     agent.commit(wasStarting ? ["finish", "message"] : [], () => shown && fleet.store.turns.save(shown.record));
     agent.queue.end(steered, CUT, "drop", false);
     if (shown?.record.cutStarts === MOST_CUT_STARTS) {

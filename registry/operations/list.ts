@@ -9,8 +9,8 @@ import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { compact } from "../views/agent.ts";
+import { agentsNeedingUser, pageOf, removedRow, row } from "../views/rows.ts";
 import { adoptable } from "./catalogues.ts";
-import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
 
 const PAGE = 200;
 const TASK = 80;

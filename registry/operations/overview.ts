@@ -4,7 +4,7 @@ import type { Fleet } from "../agents/fleet.ts";
 import type { Overview, OverviewInput, OverviewRow, Timeline, TimelineEvent, TimelineInput } from "../schemas/page.ts";
 import { overOwnBudget } from "../turns/budget.ts";
 import { toUsage } from "../turns/usage.ts";
-import { agentsNeedingUser, pageOf, removedRow, row } from "./status.ts";
+import { agentsNeedingUser, pageOf, removedRow, row } from "../views/rows.ts";
 
 /** For viewers: the page, `watch` and the status line. Nothing here uses up a notice. */
 
@@ -19,7 +19,7 @@ const MOST_REMOVED = 200;
 
 async function nextChange({ fleet, gone }: Call): Promise<void> {
   const over = new AbortController();
-  const running = fleet.busy.some(({ run }) => run);
+  const running = fleet.running.size > 0;
   const signal = AbortSignal.any([gone, over.signal, ...(running ? [AbortSignal.timeout(UNANNOUNCED_MS)] : [])]);
   const announcements = [fleet.changes, fleet.frames].map((changes) => {
     let tests = 0;

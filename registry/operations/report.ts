@@ -6,7 +6,7 @@ import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { compact } from "../views/agent.ts";
-import { everyAgent, removedRow, row } from "./status.ts";
+import { everyAgent, removedRow, row } from "../views/rows.ts";
 
 const REPLY = 300;
 const FILES = 20;

@@ -5,6 +5,7 @@ import { BUILT_IN } from "../config/programs.ts";
 import { redactDiff } from "../gate/secret-files.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { Refusal } from "../refusal.ts";
+import { callFor } from "../requests/batch-calls.ts";
 import { type Subject, subjectOf } from "../requests/review-subject.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { type Reviewed, type ReviewInput, reviewAnswer, reviewSchema } from "../schemas/review.ts";
@@ -13,7 +14,6 @@ import type { AgentRecord } from "../store/records.ts";
 import { clip } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { progressLine } from "../views/agent.ts";
-import { callFor } from "../views/batch.ts";
 import { mergeFindings, notFound, type Opinion } from "../views/findings.ts";
 import { spawn } from "./spawn.ts";
 
@@ -103,7 +103,7 @@ function leaveWithAuthors(
     if (agent?.record.key !== key) continue;
     const paths = new Set(fleet.store.journal.standing(key).map(({ path }) => path));
     const own = findings.filter(({ file }) => authors.length === 1 || paths.has(toPath(file)));
-    agent.record.review = { runs, verdict, findings: own };
+    agent.update({ review: { runs, verdict, findings: own } });
     agent.commit([]);
     agent.changed();
   }

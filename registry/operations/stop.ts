@@ -2,6 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { removeAgent, STOPPED, stoppedView } from "../agents/remove.ts";
 import { inParallel } from "../pace.ts";
+import { stopTogether } from "../requests/batch-calls.ts";
 import { unlessAway } from "../requests/machines.ts";
 import type { PruneInput, StopInput } from "../schemas/inputs.ts";
 import type { State } from "../schemas/options.ts";
@@ -9,7 +10,7 @@ import type { StoppedAgent, StoppedAgents } from "../schemas/results.ts";
 import { redactError } from "../secrets.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { compact } from "../views/agent.ts";
-import { fitting, stopTogether } from "../views/batch.ts";
+import { fitting } from "../views/batch.ts";
 import { markTold } from "../views/notices.ts";
 
 interface Stopped {
@@ -46,7 +47,7 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
         STOPPED,
         agent.queue.waiting.filter(({ record }) => record.batched),
       );
-    return reporting(agent, stopOne(agent));
+    return catchingErrors(agent, stopOne(agent));
   });
   markTold(
     call,
@@ -54,15 +55,15 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
   );
   const tried = new Set(busy.map(({ record }) => record.name));
   const isLeft = (record: AgentRecord): boolean => isMeant(record) && !tried.has(record.name);
-  return folded(call, [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], isLeft) : [])]);
+  return countingBatches(call, [...stopped, ...(remove ? await removeResting(call, ["idle", "dead"], isLeft) : [])]);
 }
 
 export async function prune(call: Call, { states }: PruneInput): Promise<StoppedAgents> {
-  return folded(call, await removeResting(call, [...new Set(states)]));
+  return countingBatches(call, await removeResting(call, [...new Set(states)]));
 }
 
 /** A batch's agents are counted, and named only where something is left to do. */
-function folded(call: Call, stopped: Stopped[]): StoppedAgents {
+function countingBatches(call: Call, stopped: Stopped[]): StoppedAgents {
   const single = stopped.filter(({ batch }) => !batch).map(({ view }) => view);
   const byBatch = Map.groupBy(
     stopped.filter(({ batch }) => batch),
@@ -88,13 +89,13 @@ async function removeResting(
     const agent = fleet.lookUp(name);
     // It may have been sent a message in the meantime.
     if (!agent || !states.includes(agent.record.state)) return;
-    removed.push(await reporting(agent, removeAgent(fleet, agent, caller.env)));
+    removed.push(await catchingErrors(agent, removeAgent(fleet, agent, caller.env)));
   });
   return removed;
 }
 
 /** One agent that cannot be stopped does not keep the others from it. */
-function reporting(agent: Agent, stopping: Promise<StoppedAgent>): Promise<Stopped> {
+function catchingErrors(agent: Agent, stopping: Promise<StoppedAgent>): Promise<Stopped> {
   return stopping
     .catch((error) => ({ ...stoppedView(agent), state: agent.record.state, error: redactError(error) }))
     .then((view) => ({ view: compact(view), batch: agent.record.spec.batch }));

@@ -11,7 +11,7 @@ import type { BatchRecord } from "../store/batches.ts";
 import { overBatchBudget } from "../turns/budget.ts";
 import { tryAgain } from "../turns/prompts.ts";
 import { labelOf, type Turn } from "../turns/turn.ts";
-import { answerForBatch, callFor } from "../views/batch.ts";
+import { answerForBatch, callFor } from "./batch-calls.ts";
 import { type CheckedMessage, changesAgent, checkMessage, deliver, refuseIfUnfit } from "./delivery.ts";
 import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
@@ -20,7 +20,7 @@ import { earlierTurn } from "./messages.ts";
 const hasFailed = ({ record: { outcome } }: Agent): boolean =>
   !!outcome && outcome !== "completed" && outcome !== "blocked";
 
-/** Those that failed. If none did, a message is for those that asked, or else for all. A retry must not pass for an answer. */
+/** Those that failed. If none did, a message is for those that asked a question, or else for all. */
 function recipients(agents: Agent[], input: SendInput): Agent[] {
   if (input.all || (!input.message && changesAgent(input))) return agents;
   const failed = agents.filter((agent) => hasFailed(agent) && !isBusy(agent.record.state));
@@ -42,12 +42,12 @@ function forItem({ record: { item = "" } }: Agent, input: SendInput): SendInput 
 
 /** A backend may drop a message that its model never answered, so a retry brings the batch's words again. */
 function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefined): Prompt {
-  const { heard, item = "", state, spec } = agent.record;
+  const { hasReplied, item = "", state, spec } = agent.record;
   const [project, batch = ""] = [fleet.root, spec.batch];
   const filled = (text: string | undefined): string | undefined => text && inText(unseal(text, caller.env), item);
   const followUp = given ? given.text : filled(fleet.store.batches.followUp(project, batch));
-  // One that is busy has the brief under way.
-  const brief = heard || isBusy(state) ? undefined : fleet.store.batches.brief(project, batch);
+  // A busy agent has the brief already, in its open turn.
+  const brief = hasReplied || isBusy(state) ? undefined : fleet.store.batches.brief(project, batch);
   if (!brief) return given ?? tryAgain(fleet.shownTurn(agent)?.result, followUp);
   const text = [filled(brief.text), followUp].filter(Boolean).join("\n\n");
   return { text, images: [...brief.images, ...(given?.images ?? [])] };
@@ -55,8 +55,8 @@ function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefi
 
 const waitingTurns = ({ queue }: Agent): Turn[] => queue.waiting.filter(({ record }) => record.batched);
 
-/** What mends the failed agents is for those that have yet to start too: new keys, new rules, and the message. */
-function mendWaiting(
+/** Agents that have yet to start get the caller's new environment too, and the message after their brief. */
+function updateWaitingTurns(
   { caller, fleet }: Call,
   agent: Agent,
   { launch }: CheckedMessage,
@@ -65,8 +65,8 @@ function mendWaiting(
   for (const turn of waitingTurns(agent)) {
     const { prompt } = turn.record;
     turn.launch = launch;
-    turn.record.label = labelOf(launch);
-    if (text) turn.record.prompt = { ...prompt, text: `${prompt.text}\n\n${fleet.secrets.seal(text, caller.env)}` };
+    const longer = text && `${prompt.text}\n\n${fleet.secrets.seal(text, caller.env)}`;
+    agent.updateTurn(turn.record, { label: labelOf(launch), prompt: { ...prompt, text: longer || prompt.text } });
     agent.save(turn.record);
   }
 }
@@ -127,7 +127,7 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
     if (input.message) store.batches.saveFollowUp(root, name, fleet.secrets.seal(input.message, call.caller.env));
     fleet.batches.save({ ...(fleet.batches.get(name) ?? batch), budget, firstFailures: [] });
     for (const agent of agents)
-      mendWaiting(call, agent, messageFor(agent), sent.has(agent) ? undefined : forItem(agent, input).message);
+      updateWaitingTurns(call, agent, messageFor(agent), sent.has(agent) ? undefined : forItem(agent, input).message);
   };
   if (!earlier) store.atomically(begin);
   const delivered: Promise<unknown>[] = [];

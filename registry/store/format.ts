@@ -114,6 +114,14 @@ export const MIGRATIONS: string[] = [
     WHERE substr(report, length(rtrim(report, replace(report, char(10), ''))) + 1) GLOB 'Its work is not in your folder*';
   UPDATE agents SET record = json_remove(record, '$.spec.after');
   UPDATE removed SET record = json_remove(record, '$.spec.after');
+  UPDATE agents SET record = json_remove(
+    json_patch(record, json_object('hasReplied', record -> 'heard', 'savedConversation', record -> 'carried')),
+    '$.heard', '$.carried'
+  );
+  UPDATE removed SET record = json_remove(
+    json_patch(record, json_object('hasReplied', record -> 'heard', 'savedConversation', record -> 'carried')),
+    '$.heard', '$.carried'
+  );
 
   UPDATE batches SET record = json_remove(json_set(record, '$.firstFailures', json((
       SELECT json_group_array(json_object('names', json_array(), 'error', error))

@@ -9,6 +9,7 @@ import type { MergedFinding, Reviewed } from "../schemas/review.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
+// Only an `Agent` and its `Queue` change an agent's record and its turns'. Others call their methods.
 
 export interface Spent {
   /** Without the tokens read from the provider's cache, which are `cached`. */
@@ -24,35 +25,38 @@ export interface Spent {
 
 /** Enough to find an agent's files again. */
 export interface Place {
-  key: string;
-  agent: string;
-  project: Project;
-  cwd: string;
-  worktree: boolean;
+  readonly key: string;
+  readonly agent: string;
+  readonly project: Project;
+  readonly cwd: string;
+  readonly worktree: boolean;
 }
 
 /** What `spawn` made of its arguments. Texts that may hold the caller's secrets have been through `seal`. */
 export interface Spec {
-  backend: string;
-  choice: Choice;
+  readonly backend: string;
+  readonly choice: Choice;
   /** Until it has taken over. */
-  fallback?: string;
-  from?: SessionSource;
-  place: Place;
+  readonly fallback?: string;
+  readonly from?: SessionSource;
+  readonly place: Place;
   /** A name from `machines`, or `any` until the agent is placed. Absent, it runs here. */
-  machine?: string;
-  preamble: string;
-  rules: Rules;
-  verify?: string;
-  result_schema?: object;
-  batch?: string;
-  budget?: Budget;
-  copy: string[];
-  setup?: string;
-  timeout_ms?: number;
-  idle_ttl?: number;
-  dead_ttl?: number;
+  readonly machine?: string;
+  readonly preamble: string;
+  readonly rules: Readonly<Rules>;
+  readonly verify?: string;
+  readonly result_schema?: object;
+  readonly batch?: string;
+  readonly budget?: Budget;
+  readonly copy: string[];
+  readonly setup?: string;
+  readonly timeout_ms?: number;
+  readonly idle_ttl?: number;
+  readonly dead_ttl?: number;
 }
+
+/** A spec while `spawn` builds it, before an agent has it. */
+export type DraftSpec = { -readonly [Field in keyof Spec]: Spec[Field] };
 
 /** What `send` replaces in a `Spec`. An empty `verify` takes the check away. */
 export type Amendment = Partial<Pick<Spec, "verify" | "choice" | "budget"> & Rules>;
@@ -79,55 +83,64 @@ export interface Remote {
 
 export interface AgentRecord {
   /** Never used again, unlike the name. */
-  key: string;
-  project: string;
-  name: string;
+  readonly key: string;
+  readonly project: string;
+  readonly name: string;
   /** The call that spawned it. */
-  call: string;
-  state: State;
+  readonly call: string;
+  readonly state: State;
   /** When it entered that state. */
-  since: number;
-  spec: Spec;
+  readonly since: number;
+  readonly spec: Spec;
   /** Its first message, in a line. */
-  task?: string;
+  readonly task?: string;
   /** What it stands for in its batch. */
-  item?: string;
+  readonly item?: string;
   /** When it got its first message, and when its last turn ended. */
-  created?: number;
-  ended?: number;
+  readonly created?: number;
+  readonly ended?: number;
   /** What it asked, while its outcome is `blocked`. */
-  question?: string;
+  readonly question?: string;
   /** What it has yet to be told about its files. */
-  note?: string;
+  readonly note?: string;
   /** The last review of its work, and its `runs` at that time. */
-  review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
+  readonly review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
   /** What is kept of it after its removal, which deletes its turns. */
-  removed?: { at: number; branch?: string; result?: TurnResult };
-  remote?: Remote;
+  readonly removed?: { at: number; branch?: string; result?: TurnResult };
+  readonly remote?: Readonly<Remote>;
   /** The backend's files for its conversation, as kept content, if it runs in pods. */
-  carried?: { session: string; version: string };
-  session?: string;
-  model?: string;
+  readonly savedConversation?: { session: string; version: string };
+  readonly session?: string;
+  readonly model?: string;
   /** Its commands' `PORT`. */
-  port?: number;
+  readonly port?: number;
   /** The model has answered at least once, so the backend holds a conversation that must not be replaced. */
-  heard: boolean;
+  readonly hasReplied: boolean;
   /** The model has been told its preamble, and its rules as they now stand. */
-  briefed: boolean;
+  readonly briefed: boolean;
   /** How many times a turn has started. A turn that waits out a usage limit starts more than once. */
-  runs: number;
+  readonly runs: number;
   /** The id of the turn that results show: the last to start, or to end without starting. */
-  shown?: number;
-  outcome?: Outcome;
-  spent: Spent;
-  tasks: Task[];
+  readonly shown?: number;
+  readonly outcome?: Outcome;
+  readonly spent: Spent;
+  readonly tasks: Task[];
 }
 
 /** What a turn may find out about its agent, and have the agent record. */
 export type AgentFacts = Partial<
   Pick<
     AgentRecord,
-    "note" | "review" | "remote" | "carried" | "session" | "model" | "port" | "heard" | "briefed" | "tasks"
+    | "note"
+    | "review"
+    | "remote"
+    | "savedConversation"
+    | "session"
+    | "model"
+    | "port"
+    | "hasReplied"
+    | "briefed"
+    | "tasks"
   >
 >;
 
@@ -164,48 +177,49 @@ export interface Crash {
 }
 
 export interface TurnRecord {
-  id: number;
-  agent: string;
+  readonly id: number;
+  readonly agent: string;
   /** The call that sent it, by which a retry finds it. */
-  call: string;
-  window: Window;
+  readonly call: string;
+  readonly window: Window;
   /** `delivered` is recorded before the model can see the prompt, so a crash never makes it run twice. */
-  phase: "queued" | "delivered" | "ended";
+  readonly phase: "queued" | "delivered" | "ended";
   /** It goes before the agent's other queued turns. */
-  urgent: boolean;
+  readonly urgent: boolean;
   /** Sealed, and emptied once the backend is known to have stored it. */
-  prompt: Prompt;
+  readonly prompt: Prompt;
   /** Its worktree gets the newest code first. */
-  sync?: boolean;
+  readonly sync?: boolean;
   /** Holds from this turn on. */
-  change?: Amendment;
-  allow?: Allowed;
+  readonly change?: Amendment;
+  readonly allow?: Allowed;
   /** It was sent to a whole batch, which then gives one notice for all such turns. */
-  batched?: boolean;
+  readonly batched?: boolean;
   /** Its sender waits for its end. */
-  awaited?: boolean;
+  readonly awaited?: boolean;
   /** The config let it go on after a crash, when it started. */
-  resumes?: boolean;
-  crash?: Crash;
+  readonly resumes?: boolean;
+  readonly crash?: Crash;
   /** Another machine may be running it. `opening` goes before its message there, and its frames follow `since`. */
-  handedOver?: { opening: string; since: number };
+  readonly handedOver?: { opening: string; since: number };
   /** How it is to end, as soon as that machine can be told. */
-  stop?: { outcome: Outcome; error?: string };
+  readonly stop?: { outcome: Outcome; error?: string };
   /** The pods that went away under it. */
-  lost?: { times: number; why: string };
+  readonly lost?: { times: number; why: string };
   /** How many times the daemon ended while this turn was starting. */
-  cutStarts?: number;
+  readonly cutStarts?: number;
   /** Names its environment, which only memory holds. Turns with the same environment share the label. */
-  label?: string;
-  timeout_ms?: number;
+  readonly label?: string;
+  readonly timeout_ms?: number;
   /** Counts the agent's turns from 1, once it has started. */
-  number?: number;
+  readonly number?: number;
   /** The last frame before the turn's own. */
-  since_seq?: number;
-  ranMs: number;
+  readonly since_seq?: number;
+  readonly ranMs: number;
   /** How many failed checks have gone back to the agent. */
-  retries: number;
-  result: TurnResult;
+  readonly retries: number;
+  /** The running turn fills it in. */
+  readonly result: TurnResult;
 }
 
 /** What may change in a turn's record while it is open. Only its queue ends it. */

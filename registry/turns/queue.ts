@@ -10,7 +10,7 @@ import type { Announcer } from "../waiting.ts";
 import type { OutOfQuota } from "./course.ts";
 import { plain } from "./prompts.ts";
 import type { Quotas } from "./quota.ts";
-import { mayResume, noteCrash } from "./resume.ts";
+import { mayResume, readCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
 import { type RunnerServices, runnerOf } from "./runner.ts";
 import { type Ending, emptyResult, type Turn } from "./turn.ts";
@@ -42,6 +42,9 @@ export interface QueueOwner extends RunOwner {
   commitOrDefer(turns: TurnRecord[], events: QueueEvent[], writes?: () => void): void;
   /** Changes the budget now, and the rest from the next turn on. If that cannot be stored, nothing has changed. */
   amend(change: Amendment): void;
+  /** From now on the agent's results show this turn. The next commit stores that. */
+  showStart(turn: TurnRecord): void;
+  showEnd(turn: TurnRecord): void;
   /** Tells the scheduler, and all who wait, of a change that has been stored. */
   changed(): void;
 }
@@ -83,11 +86,9 @@ export class Queue {
     const { record } = owner;
     if (turn.record.change) owner.amend(turn.record.change);
     const last = this.services.store.frames.last(record.key);
-    turn.record.change = undefined;
-    turn.record.resumes = owner.config.resume !== false;
-    turn.record.number ??= last.turn + 1;
-    turn.record.since_seq ??= last.seq;
-    Object.assign(record, { runs: record.runs + 1, shown: turn.record.id, outcome: undefined, question: undefined });
+    const { number = last.turn + 1, since_seq = last.seq } = turn.record;
+    update(turn.record, { change: undefined, resumes: owner.config.resume !== false, number, since_seq });
+    owner.showStart(turn.record);
     owner.commit(["start"]);
     this.waiting.shift();
     const run = new Run(owner, turn, launch);
@@ -135,7 +136,7 @@ export class Queue {
   /** The turn's sender no longer waits for it, which makes it a background turn. */
   leave({ record }: Turn): void {
     if (!record.awaited || record.phase === "ended") return;
-    record.awaited = undefined;
+    update(record, { awaited: undefined });
     this.services.store.ifRoom(() => this.owner.save(record));
   }
 
@@ -148,12 +149,15 @@ export class Queue {
       return;
     }
     const steered = turn.joined.splice(0);
-    for (const { record } of steered) record.result = emptyResult();
+    for (const { record } of steered) update(record, { result: emptyResult() });
     this.end(steered, STEERED_AND_CUT, "drop", false);
-    noteCrash(store.frames, record, turn.record);
+    const { crash: earlier, result } = turn.record;
+    const crash = readCrash(store.frames, turn.record);
+    if (crash.answered) this.owner.update({ hasReplied: true });
+    result.resumed = (result.resumed ?? 0) + 1;
     const text = secretsOf(record.spec.place.project.root).redact(ending.error ?? "");
     store.ifRoom(() => store.frames.append(record.key, turn.record.number ?? 0, { type: "resumed", text }));
-    turn.record.urgent = true;
+    update(turn.record, { urgent: true, crash: crash.answered ? crash : (earlier ?? crash) });
     this.#putBack(turn, ["cut", "message"]);
   }
 
@@ -171,7 +175,7 @@ export class Queue {
     const all = turns.flatMap((turn) => [turn, ...turn.joined]).map((turn) => turn.record);
     if (!all[0]) return;
     const [first] = all;
-    const { id, result, number } = first;
+    const { result, number } = first;
     const { outcome } = ending;
     const { error: cause, problem } = secretsOf(record.spec.place.project.root).redactAll(ending);
     const error = cause && clip(cause, KEPT_ERROR);
@@ -179,9 +183,9 @@ export class Queue {
     const { question, data } = result;
     for (const turn of all) {
       Object.assign(turn.result, { outcome, error, problem });
-      Object.assign(turn, { phase: "ended", prompt: plain("") });
+      update(turn, { phase: "ended", prompt: plain("") });
     }
-    if (show) Object.assign(record, { shown: id, outcome, question, ended: Date.now() });
+    if (show) this.owner.showEnd(first);
     if (error) log(`${record.name} ${outcome}: ${error}`);
 
     this.owner.commitOrDefer(all, this.waiting.length ? [event, "message"] : [event], () => {
@@ -211,7 +215,7 @@ export class Queue {
   #awaitQuota({ turn, launch, transcript, secrets }: Run, { prompt, ...refusal }: OutOfQuota): void {
     const { error, until } = this.services.quotas.hit(this.owner.record, launch, refusal);
     transcript.note({ type: "quota", error, until });
-    Object.assign(turn.record, {
+    update(turn.record, {
       urgent: true,
       crash: undefined,
       prompt: { ...prompt, text: secrets.seal(prompt.text, launch.env) },
@@ -220,7 +224,7 @@ export class Queue {
   }
 
   #putBack(turn: Turn, events: QueueEvent[]): void {
-    turn.record.phase = "queued";
+    update(turn.record, { phase: "queued" });
     this.add(turn);
     this.owner.commitOrDefer([turn.record], events);
   }
@@ -229,6 +233,10 @@ export class Queue {
     const removed = new Set(turns);
     this.waiting = this.waiting.filter((turn) => !removed.has(turn));
   }
+}
+
+function update(turn: TurnRecord, fields: Partial<TurnRecord>): void {
+  Object.assign(turn, fields);
 }
 
 function headline({ outcome, error, question, changed, unattributed }: TurnResult): string {

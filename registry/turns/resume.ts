@@ -1,7 +1,7 @@
 import { hasEnded } from "../processes/ended.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { FrameRows } from "../store/frames.ts";
-import type { AgentRecord, TurnRecord } from "../store/records.ts";
+import type { Crash, TurnRecord } from "../store/records.ts";
 import { describeCall } from "../text.ts";
 import { StartOverdue } from "./models.ts";
 import { afterCrash } from "./prompts.ts";
@@ -40,21 +40,19 @@ export async function startingAgain<T>(
   }
 }
 
-/** Notes in a cut turn's record what its transcript says of the moment of the crash. */
-export function noteCrash(frames: FrameRows, agent: AgentRecord, turn: TurnRecord): void {
+/** What a cut turn's transcript says of the moment of the crash. */
+export function readCrash(frames: FrameRows, turn: TurnRecord): Crash {
   const calls: string[] = [];
   const returned = new Set<string>();
   let answered = false;
-  for (const { frame } of frames.backwards(agent.key, turn.since_seq ?? 0, Number.MAX_SAFE_INTEGER)) {
+  for (const { frame } of frames.backwards(turn.agent, turn.since_seq ?? 0, Number.MAX_SAFE_INTEGER)) {
     if (frame.type === "prompt") break;
     answered ||= frame.type === "text" || frame.type === "tool_call";
     // A backend that is going down may still report its cut command as failed.
     if (frame.type === "tool_result" && (!frame.failed || calls.length + returned.size > 0)) returned.add(frame.id);
     if (frame.type === "tool_call" && !returned.has(frame.id)) calls.unshift(describeCall(frame.name, frame.input));
   }
-  turn.crash = answered || !turn.crash ? { calls, answered } : turn.crash;
-  agent.heard ||= answered;
-  turn.result.resumed = (turn.result.resumed ?? 0) + 1;
+  return { calls, answered };
 }
 
 /**

@@ -10,7 +10,7 @@ import type { Run } from "./run.ts";
 const KEPT_MESSAGES = 20;
 
 function saveTask(run: Run, task: Task): string {
-  run.agent.record.tasks[Number(task.task_id) - 1] = task;
+  run.agent.update({ tasks: run.agent.record.tasks.toSpliced(Number(task.task_id) - 1, 1, task) });
   run.record({ type: "task", ...task });
   return JSON.stringify({ task_id: task.task_id, status: task.status });
 }

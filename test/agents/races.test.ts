@@ -64,10 +64,11 @@ test("wait still gives the result of an agent that was reaped while it waited fo
   expect((await waiting).agents).toMatchObject([{ text: "First." }, { text: "Second." }]);
 });
 
-test("a verify that holds one caller's secret still runs for a caller without it", async () => {
+test("a verify that holds one caller's secret is never changed for a caller without it", async () => {
   const { call } = await world.connect({ env: { DEPLOY_TOKEN: "made-up-token" } });
-  await call("spawn", { agent_id: "a", verify: 'test "made-up-token" = "$DEPLOY_TOKEN"' });
-  expect(await send("a", "Hello")).toMatchObject({ outcome: "completed", checks: [{ exit_code: 0 }] });
+  await call("spawn", { agent_id: "a", verify: "echo made-up-token | grep -x 'made.up.token'" });
+  expect(await send("a", "Hello")).toMatchObject({ outcome: "failed", code: "secret" });
+  expect((await call("send", { agent_id: "a", message: "Hello" })).checks).toMatchObject([{ exit_code: 0 }]);
 });
 
 test("a turn that waits out a usage limit is listed as queued, and an interrupt ends it and gets the preamble", async () => {

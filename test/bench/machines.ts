@@ -47,7 +47,7 @@ function simulate(socket, ended) {
     if (method !== "turn") return [];
     const update = (seq, frame) => ({
       ...{ frames: [{ seq: since + seq, ...frame }], delivered: true, activity: "working", stalled: false },
-      agent: { heard: true, tasks: [], spent: { ...spent, input: spent.input + 100 } },
+      agent: { hasReplied: true, tasks: [], spent: { ...spent, input: spent.input + 100 } },
       spec: { choice: {} },
       result: { text: "Done", messages: [], violations: [], checks: [] },
     });
