@@ -75,7 +75,7 @@ export const update = z.object({
   delivered: z.boolean(),
   activity: z.string(),
   stalled: z.boolean(),
-  agent: z.object({ session: text, model: text, heard: z.boolean(), tasks: z.array(task), spent }),
+  agent: z.object({ session: text, model: text, hasReplied: z.boolean(), tasks: z.array(task), spent }),
   spec: z.object({ choice: z.object({ model: text, effort: text }), fallback: text }),
   result: z.object({
     text: z.string(),

@@ -4,7 +4,7 @@ import { Refusal, rephrased } from "../refusal.ts";
 import type { Choice } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { ModelName } from "../schemas/options.ts";
-import type { Spec } from "../store/records.ts";
+import type { DraftSpec, Spec } from "../store/records.ts";
 import { choose, fallBack, mayFallBack, modelsOf } from "../turns/models.ts";
 
 /** Which backend, model and effort a new agent gets. */
@@ -44,7 +44,7 @@ async function nameForBackend(spec: Spec, launch: Launch, model: ModelName | und
 
 /** Fills in the spec's model, effort and fallback. If the fallback takes over at once, gives the sentence that says so. */
 export async function pickModel(
-  spec: Spec,
+  spec: DraftSpec,
   launch: Launch,
   input: SpawnInput,
   usual: ModelDefaults,

@@ -8,7 +8,7 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 import { ANY, isRemote, type Machine } from "../schemas/machines.ts";
 import type { Finding, StoppedAgent, UninstalledAgent } from "../schemas/results.ts";
 import { redactError } from "../secrets.ts";
-import type { AgentRecord, Spec } from "../store/records.ts";
+import type { AgentRecord, DraftSpec, Spec } from "../store/records.ts";
 import { sentVariables } from "../turns/remote-order.ts";
 import { findDependencies } from "../worktrees/dependencies.ts";
 
@@ -17,7 +17,7 @@ import { findDependencies } from "../worktrees/dependencies.ts";
 /** Gives a new agent its machine, refusing one that cannot be used. Gives what the caller should know. */
 export async function chooseMachine(
   { fleet }: Call,
-  spec: Spec,
+  spec: DraftSpec,
   input: SpawnInput,
   setting: Setting,
   source: AgentRecord | undefined,
@@ -36,7 +36,7 @@ export async function chooseMachine(
     throw new Refusal("invalid_input", "worktree: an agent with a machine always has one. Leave it out.", "worktree");
   if (machine === ANY && spec.from)
     throw new Refusal("invalid_input", "machine: name the one that has this conversation.", "machine");
-  spec.place.worktree = true;
+  spec.place = { ...spec.place, worktree: true };
   if (isRemote(spec)) await fleet.machines.check(machine, setting);
   const travels = isRemote(spec) || Object.keys(setting.config.machines ?? {}).length > 0;
   const { root, git } = spec.place.project;

@@ -7,7 +7,7 @@ import { resolvePath } from "../config/settings-files.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
-import type { AgentRecord, Place, Spec } from "../store/records.ts";
+import type { AgentRecord, DraftSpec, Place, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { runnerOf } from "../turns/runner.ts";
@@ -62,8 +62,8 @@ function predecessorsOf({ fleet }: Call, { agent_id, initial_prompt }: SpawnInpu
 
 function forkSource({ fleet }: Call, name: string, backend: string | undefined): AgentRecord & { session: string } {
   const { record } = fleet.find(name, "fork_from");
-  const { session, heard, spec } = record;
-  if (!session || !heard)
+  const { session, hasReplied, spec } = record;
+  if (!session || !hasReplied)
     throw new Refusal("unfinished", `fork_from: ${name} has no conversation yet. Wait for its first reply.`, name);
   if (backend && backend !== spec.backend) {
     throw new Refusal(
@@ -99,7 +99,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   const session = source?.session ?? options.session_id;
   const expert = options.expert ? await loadExpert(options.expert, root, env) : undefined;
   if (input.result_schema) await checkResultSchema(input.result_schema);
-  const spec: Spec = {
+  const spec: DraftSpec = {
     backend,
     choice: {},
     from: session ? { session, fork: source !== undefined } : undefined,
@@ -124,7 +124,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   const { place } = spec;
   const needsOne =
     !place.worktree && after.some((other) => other.worktree && other.project.root === place.project.root);
-  place.worktree ||= needsOne;
+  if (needsOne) spec.place = { ...place, worktree: true };
   const notes = needsOne
     ? ["It got a worktree, to have the code that it comes after. merge brings in what it changes."]
     : [];
@@ -142,6 +142,6 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
 export function newRecord({ id, fleet }: Call, spec: Spec): AgentRecord {
   const { key, agent: name } = spec.place;
-  const unused = { heard: false, briefed: false, runs: 0, spent: NOTHING, tasks: [] };
+  const unused = { hasReplied: false, briefed: false, runs: 0, spent: NOTHING, tasks: [] };
   return { key, project: fleet.root, name, call: id, state: "idle", since: Date.now(), spec, ...unused };
 }

@@ -99,9 +99,10 @@ export function idThere({ agent, id }: TurnRecord): string {
 }
 
 export function orderFor(run: Run, services: RemoteServices, address: Address, worktree: Worktree): Order {
-  const { spec, spent, remote, carried } = run.agent.record;
-  const from = carried ? { session: carried.session, fork: false } : spec.from;
-  const source = !remote?.seen && from && (carried ?? services.store.agents.bySession(from.session)?.carried);
+  const { spec, spent, remote, savedConversation } = run.agent.record;
+  const from = savedConversation ? { session: savedConversation.session, fork: false } : spec.from;
+  const source =
+    !remote?.seen && from && (savedConversation ?? services.store.agents.bySession(from.session)?.savedConversation);
   const { prompt, allow, timeout_ms, handedOver } = run.turn.record;
   const { env } = run.launch;
   const { config } = run.agent;

@@ -114,7 +114,7 @@ export class RemoteTurn {
       this.#updateRemote({ files, leftOut });
     }
     const since = this.#remote.seen;
-    const earlier = since === 0 && (record.carried ? afterMove() : await recap(this.services.store, record));
+    const earlier = since === 0 && (record.savedConversation ? afterMove() : await recap(this.services.store, record));
     signal.throwIfAborted();
     const opening = [earlier, record.note].filter(Boolean).join("\n\n");
     agent.update({ note: undefined });
@@ -156,7 +156,7 @@ export class RemoteTurn {
     const version = conversation && `100600 ${await kept.put(Buffer.from(conversation, "base64"))}`;
     store.atomically(() => {
       if (record.phase === "delivered" && this.#remote.job) {
-        run.agent.update({ carried: version && session ? { session, version } : undefined });
+        run.agent.update({ savedConversation: version && session ? { session, version } : undefined });
         store.journal.unpin(conversationPin(key));
         store.journal.pin(conversationPin(key), version ? [version] : []);
       }

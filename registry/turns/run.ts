@@ -225,7 +225,7 @@ export class Run {
 
   /** The model has answered, so the backend has stored the message, and no crash can make it needed again. */
   #markReplied(): void {
-    this.agent.update({ heard: true });
+    this.agent.update({ hasReplied: true });
     this.update({ prompt: plain("") });
   }
 
