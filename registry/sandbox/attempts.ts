@@ -1,10 +1,10 @@
 import { readdirSync, readlinkSync } from "node:fs";
 import { readText } from "../files.ts";
 import { isWithin } from "../paths.ts";
-import { O_PATH, type Reaching, reachingCalls, signatures, WRITING } from "./filter.ts";
-import { DONE, PROCEED, readMemory, readPath, resolve } from "./held-call.ts";
+import { askingCalls, O_PATH, type Reaching, reachingCalls, signatures, WRITING } from "./filter.ts";
+import { DONE, LONGEST_ADDRESS, PROCEED, readMemory, readPath, resolve, restartAfterHandler } from "./held-call.ts";
 import { isLoopback } from "./hosts.ts";
-import { AT_FDCWD, ERRNO, memory, syscall, TAG_LIMIT } from "./linux.ts";
+import { AF_UNIX, AT_FDCWD, ERRNO, memory, numberOf, syscall, TAG_LIMIT } from "./linux.ts";
 import { type Access, accessIn } from "./plan.ts";
 
 // Runs in the watcher's thread, and answers there all that an agent may do.
@@ -35,8 +35,7 @@ export type Attempt = { thread: number } & (
   | { kind: "signal"; target: number }
 );
 
-const [AF_UNIX, AF_INET, AF_INET6] = [1, 2, 10];
-const LONGEST_ADDRESS = 110;
+const [AF_INET, AF_INET6] = [2, 10];
 const MMSGHDR_SIZE = 64n;
 const MOST_MESSAGES = 1024;
 const ESRCH = 3;
@@ -128,6 +127,17 @@ function judgeRead(thread: number, folder: number, at: bigint, limits: ReachLimi
   return judgePath(thread, "read", found.path, limits);
 }
 
+/** A program that has seen a file expects to open it, so what is absent must be missing here too. */
+function judgeExistence(thread: number, at: bigint, limits: ReachLimits): number {
+  const path = readPath(thread, at);
+  // Most of these calls are about the project's own files.
+  if (typeof path === "number" || !/^(\/|\.\.)/.test(path)) return PROCEED;
+  const found = resolve(thread, path.startsWith("/") ? path : `/proc/${thread}/cwd/${path}`, false);
+  return typeof found !== "number" && judgePath(thread, "read", found.path, limits) === ERRNO.ENOENT
+    ? ERRNO.ENOENT
+    : PROCEED;
+}
+
 /** Judges a held call that changes no file. Gives nothing for one that may. `all` gives every agent's limits. */
 export function readAttempt(
   notification: Buffer,
@@ -137,6 +147,9 @@ export function readAttempt(
   const [thread, number] = [notification.readUInt32LE(8), notification.readInt32LE(16)];
   const integer = (place: number): number => notification.readInt32LE(32 + 8 * place);
   const pointer = (place: number): bigint => notification.readBigUInt64LE(32 + 8 * place);
+  if (number === numberOf("rt_sigaction")) return restartAfterHandler(notification);
+  const asked = askingCalls.get(number);
+  if (asked !== undefined) return limits ? judgeExistence(thread, pointer(asked), limits) : PROCEED;
   const call: Reaching | undefined = reachingCalls.get(number);
   if (!call) {
     const { act, flags, at: [folder, path] = [] } = signatures.get(number) ?? {};
@@ -153,6 +166,11 @@ export function readAttempt(
     case "kill":
     case "rt_sigqueueinfo":
       return judgeSignal(thread, integer(0), integer(1), limits);
+    case "tkill":
+    case "tgkill":
+    case "rt_tgsigqueueinfo":
+      // The kernel itself refuses what is no thread's number.
+      return integer(0) > 0 ? judgeSignal(thread, integer(0), 0, limits) : PROCEED;
     case "pidfd_send_signal": {
       const pid = Number(/^Pid:\s*(\d+)/m.exec(readText(`/proc/${thread}/fdinfo/${integer(0)}`))?.[1]);
       return pid ? judgeSignal(thread, pid, integer(1), limits) : PROCEED;

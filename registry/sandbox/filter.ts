@@ -1,8 +1,8 @@
-import { COLUMN, ERRNO, HANDOVER, memory, numberOf } from "./linux.ts";
+import { AT_FDCWD, COLUMN, ERRNO, HANDOVER, memory, numberOf } from "./linux.ts";
 
 /**
  * What a system call does to a file. `create` makes a link or a special file, `link` another name for a file, and
- * `touch` changes only times or the owner.
+ * `touch` changes only times or the owner. Extended attributes count as `chmod`, since an ACL among them sets the mode.
  */
 export type Act = "open" | "truncate" | "create" | "mkdir" | "link" | "delete" | "rename" | "chmod" | "touch";
 
@@ -17,6 +17,8 @@ export interface Signature {
   flags?: number;
   /** Whether a link at the end of the path is followed, unless the flags say otherwise. */
   follows?: boolean;
+  /** The path is in a socket's address, whose size is the next argument. */
+  inAddress?: boolean;
 }
 
 /** The system calls that change files, with their numbers on x86-64 and, where it has them, on arm64. */
@@ -47,9 +49,21 @@ const CALLS: Record<string, [numbers: number[], Signature]> = {
   chown:     [[92],       { act: "touch", at: [null, 0], follows: true }],
   lchown:    [[94],       { act: "touch", at: [null, 0] }],
   fchownat:  [[260, 54],  { act: "touch", at: [0, 1], flags: 4, follows: true }],
+  fchown:    [[93, 55],   { act: "touch", at: [0, null], follows: true }],
+  futimesat: [[261],      { act: "touch", at: [0, 1], follows: true }],
   utime:     [[132],      { act: "touch", at: [null, 0], follows: true }],
   utimes:    [[235],      { act: "touch", at: [null, 0], follows: true }],
   utimensat: [[280, 88],  { act: "touch", at: [0, 1], flags: 3, follows: true }],
+  bind:      [[49, 200],  { act: "create", at: [null, 1], inAddress: true }],
+  setxattr:      [[188, 5],   { act: "chmod", at: [null, 0], follows: true }],
+  lsetxattr:     [[189, 6],   { act: "chmod", at: [null, 0] }],
+  fsetxattr:     [[190, 7],   { act: "chmod", at: [0, null], follows: true }],
+  setxattrat:    [[463, 463], { act: "chmod", at: [0, 1], flags: 2, follows: true }],
+  removexattr:   [[197, 14],  { act: "chmod", at: [null, 0], follows: true }],
+  lremovexattr:  [[198, 15],  { act: "chmod", at: [null, 0] }],
+  fremovexattr:  [[199, 16],  { act: "chmod", at: [0, null], follows: true }],
+  removexattrat: [[466, 466], { act: "chmod", at: [0, 1], flags: 2, follows: true }],
+  file_setattr:  [[469, 469], { act: "chmod", at: [0, 1], flags: 4, follows: true }],
 };
 
 export const signatures: Map<number, Signature> = new Map(
@@ -63,11 +77,23 @@ export const signatures: Map<number, Signature> = new Map(
 const REACHING = {
   connect: [42, 203], sendto: [44, 206], sendmsg: [46, 211], sendmmsg: [307, 269],
   kill: [62, 129], rt_sigqueueinfo: [129, 138], pidfd_send_signal: [424, 424],
+  tkill: [200, 130], tgkill: [234, 131], rt_tgsigqueueinfo: [297, 240],
 } as const;
 export type Reaching = keyof typeof REACHING;
 
 export const reachingCalls: Map<number, Reaching> = new Map(
   Object.entries(REACHING).map(([name, numbers]) => [numbers[COLUMN], name as Reaching]),
+);
+
+/** The system calls that ask whether a path exists, with its place among their arguments. */
+// biome-ignore format: a table
+const ASKING: Record<string, [numbers: number[], path: number]> = {
+  newfstatat: [[262, 79], 1], statx: [[332, 291], 1], faccessat: [[269, 48], 1], faccessat2: [[439, 439], 1],
+  stat: [[4], 0], lstat: [[6], 0], access: [[21], 0],
+};
+
+export const askingCalls: Map<number, number> = new Map(
+  Object.values(ASKING).flatMap(([numbers, path]) => numbers.slice(COLUMN, COLUMN + 1).map((number) => [number, path])),
 );
 
 export const O_PATH = 0o10000000;
@@ -77,6 +103,7 @@ export const WRITING = 0o3 | O_CREAT | 0o1000;
 const ARCHITECTURE = [0xc000003e, 0xc00000b7] as const;
 const X32_CALLS = 0x40000000;
 const PR_SET_DUMPABLE = 4;
+const [SIGCHLD, SIGURG] = [17, 23];
 
 type Instruction = [code: number, ifTrue: number, ifFalse: number, operand: number];
 const load = (offset: number): Instruction => [0x20, 0, 0, offset];
@@ -89,18 +116,24 @@ const test =
   (operand: number, ...then: Instruction[]): Instruction[] => [[code, 0, then.length, operand], ...then];
 const [ifEqual, ifAtLeast, ifAnyOf] = [test(0x15), test(0x35), test(0x45)];
 
-function ruleFor({ act, at: [folder, path], flags }: Signature, holdsReads: boolean): Instruction[] {
+function ruleFor({ act, flags }: Signature, holdsReads: boolean): Instruction[] {
   if (act === "open" && flags !== undefined && !holdsReads) return [argument(flags), ...ifAnyOf(WRITING, HOLD), ALLOW];
-  // Archives set the times of each file that they have just written, by its descriptor and with no path.
-  if (act === "touch" && folder !== null && path !== null) return [argument(path), ...ifEqual(0, ALLOW), HOLD];
   return [HOLD];
 }
 
 function ruleForReaching(call: Reaching): Instruction[] {
   if (call === "connect" || call === "sendmmsg") return [HOLD];
   if (call === "sendmsg") return [argument(3), ...ifEqual(HANDOVER, ALLOW), HOLD];
+  // Go interrupts its own threads with SIGURG many times a second, and other programs ignore it.
+  if (call === "tgkill" || call === "rt_tgsigqueueinfo")
+    return [argument(2), ...ifEqual(0, ALLOW), ...ifEqual(SIGURG, ALLOW), HOLD];
   // With no address the socket has been judged already, and signal 0 only asks whether a process exists.
   return [argument(call === "sendto" ? 5 : 1), ...ifEqual(0, ALLOW), HOLD];
+}
+
+/** A path that starts at a descriptor is below a folder that could be opened. */
+function ruleForAsking(path: number): Instruction[] {
+  return path === 0 ? [HOLD] : [argument(0), ...ifEqual(AT_FDCWD >>> 0, HOLD), ALLOW];
 }
 
 /**
@@ -117,6 +150,8 @@ export function filterProgram(holdsReads: boolean): Buffer {
     ...ifAtLeast(X32_CALLS, fail(ERRNO.ENOSYS)),
     ...[...signatures].flatMap(([number, signature]) => ifEqual(number, ...ruleFor(signature, holdsReads))),
     ...[...reachingCalls].flatMap(([number, call]) => ifEqual(number, ...ruleForReaching(call))),
+    ...[...(holdsReads ? askingCalls : [])].flatMap(([number, path]) => ifEqual(number, ...ruleForAsking(path))),
+    ...ifEqual(numberOf("rt_sigaction"), argument(0), ...ifEqual(SIGCHLD, HOLD), ALLOW),
     // A filter cannot see what these two do. Programs do without them, as on an older kernel.
     ...ifEqual(numberOf("openat2"), fail(ERRNO.ENOSYS)),
     ...ifEqual(numberOf("io_uring_setup"), fail(ERRNO.ENOSYS)),

@@ -1,6 +1,6 @@
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
 import { type Act, O_CREAT, O_PATH, type PathArguments, signatures } from "./filter.ts";
-import { AT_FDCWD, cString, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
+import { AF_UNIX, AT_FDCWD, cString, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
 
 /** A system call that waits for the watcher. Paths are absolute and real, and hold bytes, one to a character. */
 export interface HeldCall {
@@ -26,6 +26,10 @@ const O_TMPFILE = 0o20000000;
 const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW] = [0x100, 0x400];
 const [RENAME_NOREPLACE, RENAME_EXCHANGE] = [1, 2];
 const ENAMETOOLONG = 36;
+const SA_RESTART = 0x10000000;
+export const LONGEST_ADDRESS = 110;
+/** On a descriptor's link in `/proc`, this says that it is open for writing. */
+const OWNER_WRITES = 0o200;
 const PAGE = 4096;
 const MOST_LINKS = 40;
 /** Writing to these changes no file. What a process's own output leads to was judged when it was opened. */
@@ -62,6 +66,27 @@ export function readPath(thread: number, address: bigint): string | number {
     if (end >= 0) return text.toString("latin1", 0, end);
   }
   return ENAMETOOLONG;
+}
+
+/** The path in the address that a socket is bound to. Any other address makes no file, and may go ahead. */
+function readSocketPath(thread: number, address: bigint, size: number): string | number {
+  const bytes = size > 2 ? readMemory(thread, address, Math.min(size, LONGEST_ADDRESS)) : PROCEED;
+  if (typeof bytes === "number") return bytes;
+  return (bytes.readUInt16LE(0) === AF_UNIX && bytes.toString("latin1", 2).split("\0", 1)[0]) || PROCEED;
+}
+
+/**
+ * Adds SA_RESTART to a handler for SIGCHLD that is being set. A child often ends just as its parent's call is held, and
+ * that call would otherwise fail with EINTR, which no program expects of a rename.
+ */
+export function restartAfterHandler(notification: Buffer): number {
+  const [thread, action] = [notification.readUInt32LE(8), notification.readBigUInt64LE(40)];
+  // The handler comes first, where 0 and 1 stand for none, and then the flags.
+  const bytes = action === 0n ? 0 : readMemory(thread, action, 16);
+  if (typeof bytes === "number" || bytes.length < 16 || bytes.readBigUInt64LE(0) <= 1n) return PROCEED;
+  bytes.writeInt32LE(bytes.readInt32LE(8) | SA_RESTART, 8);
+  syscall("process_vm_writev", thread, local, 1, remote, 1, 0);
+  return PROCEED;
 }
 
 /** What one of the kernel's links in `/proc` says, or an error's number. */
@@ -124,17 +149,22 @@ export function readCall(notification: Buffer): HeldCall | number {
   const thread = notification.readUInt32LE(8);
   const signature = signatures.get(notification.readInt32LE(16));
   if (!signature) return ERRNO.ENOSYS;
-  const { act, at, follows = false } = signature;
+  const { act, at, follows = false, inAddress } = signature;
   const integer = (place: number): number => notification.readInt32LE(32 + 8 * place);
   const flags = signature.flags === undefined ? (act === "open" ? O_CREAT : 0) : integer(signature.flags);
   if (act === "open" && flags & (O_TMPFILE | O_PATH)) return PROCEED;
 
   const find = ([folder, place]: PathArguments, follow: boolean): Found | number => {
-    const path = place === null ? "" : readPath(thread, notification.readBigUInt64LE(32 + 8 * place));
+    const address = place === null ? 0n : notification.readBigUInt64LE(32 + 8 * place);
+    const path =
+      address === 0n ? "" : inAddress ? readSocketPath(thread, address, integer(2)) : readPath(thread, address);
     if (typeof path === "number") return path;
     const fd = folder === null ? AT_FDCWD : integer(folder);
     const start = `/proc/${thread}/${fd === AT_FDCWD ? "cwd" : `fd/${fd}`}`;
     if (path !== "") return resolve(thread, path.startsWith("/") ? path : `${start}/${path}`, follow);
+    // Archives set the times of each file that they are writing, which was judged when it was opened.
+    if (act === "touch" && fd !== AT_FDCWD && Number(lstatSync(start, { throwIfNoEntry: false })?.mode) & OWNER_WRITES)
+      return PROCEED;
     return fd === AT_FDCWD || act === "open" ? ERRNO.ENOENT : resolve(thread, start, true);
   };
   const isExclusive = act === "open" ? flags & O_CREAT && flags & O_EXCL : act === "rename" && flags & RENAME_NOREPLACE;
@@ -150,7 +180,7 @@ export function readCall(notification: Buffer): HeldCall | number {
   if (act === "link" && path.lastIndexOf("/") === 0) return ERRNO.EROFS;
   const isNew = isExclusive || act === "create" || act === "mkdir" || act === "link";
   if (from && !from.stats && !NO_FILE.test(from.path)) return ERRNO.ENOENT;
-  if (stats && isNew) return ERRNO.EEXIST;
+  if (stats && isNew) return inAddress ? ERRNO.EADDRINUSE : ERRNO.EEXIST;
   if (!stats && !isNew && act !== "rename" && !(act === "open" && flags & O_CREAT)) return ERRNO.ENOENT;
   if (act === "open" && stats && !stats.isFile() && !stats.isBlockDevice()) return PROCEED;
   const linked = (follows || act === "touch") && stats?.isFile() && stats.nlink > 1;

@@ -20,6 +20,7 @@ const [SIGPIPE, SIGXFSZ] = [13, 25];
 
 function watch(path: string, limitTag: number, program: Buffer): void {
   syscall("prlimit64", 0, TAG_LIMIT, struct(limitTag, limitTag), 0);
+  const { socket, address } = socketFor(path);
   const install = (flags: number): number => syscall("seccomp", SET_FILTER, flags, struct(program.length / 8, program));
   must("prctl", PR_SET_NO_NEW_PRIVS, 1);
   // With this flag a signal no longer interrupts a call that the watcher has received. It needs Linux 5.19.
@@ -27,7 +28,6 @@ function watch(path: string, limitTag: number, program: Buffer): void {
   if (listener === -ERRNO.EINVAL) listener = install(NEW_LISTENER);
   if (listener === -ERRNO.EBUSY) throw new Error("another program already watches these processes");
   if (listener < 0) throw new Error(`the kernel refused the seccomp filter with error ${-listener}`);
-  const { socket, address } = socketFor(path);
   must("sendmsg", socket, descriptorMessage(listener, address).message, 0, HANDOVER);
 }
 

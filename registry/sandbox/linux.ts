@@ -9,6 +9,7 @@ const NUMBERS = {
   readlinkat: [267, 78], epoll_pwait: [281, 22], eventfd2: [290, 19], epoll_create1: [291, 20],
   inotify_init1: [294, 26], process_vm_readv: [310, 270], seccomp: [317, 277], io_uring_setup: [425, 425],
   openat2: [437, 437], kill: [62, 129], getpgid: [121, 155], prlimit64: [302, 261], pread64: [17, 67],
+  process_vm_writev: [311, 271],
 } as const;
 
 /** Which of two numbers is this machine's. */
@@ -26,6 +27,7 @@ export const ERRNO = {
   EROFS: 30,
   ENOSYS: 38,
   ELOOP: 40,
+  EADDRINUSE: 98,
 };
 /** RLIMIT_LOCKS, which Linux hands down to children and no longer enforces. Its value tells an agent's processes. */
 export const TAG_LIMIT = 10;
@@ -93,7 +95,8 @@ export function become(argv: string[]): number {
   return read.i32(errno);
 }
 
-const [AF_UNIX, SOCK_DGRAM, SOL_SOCKET, SCM_RIGHTS] = [1, 2, 1, 1];
+export const AF_UNIX = 1;
+const [SOCK_DGRAM, SOL_SOCKET, SCM_RIGHTS] = [2, 1, 1];
 
 /** A datagram socket, with the address that it is bound to or sends to. */
 export function socketFor(path: string): { socket: number; address: Buffer } {

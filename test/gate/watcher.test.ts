@@ -65,6 +65,58 @@ test.each([...CALLER.matchAll(/^ {2}CALL\("(.*?)"/gm)].map(([, name]) => name))(
   },
 );
 
+test("attributes, times, owners and sockets outside the scope are refused by any call, and work inside it", async () => {
+  const script = `import os, socket, struct, sys
+f = sys.argv[1]
+fd = os.open(f, os.O_RDONLY)
+everyone = struct.pack("<I" + "HHi" * 3, 2, 1, 7, -1, 4, 7, -1, 32, 7, -1)
+for call in [
+  lambda: os.setxattr(f, "system.posix_acl_access", everyone),
+  lambda: os.setxattr(fd, "user.a", b"1"),
+  lambda: os.removexattr(f, "user.a"),
+  lambda: os.utime(fd, (0, 0)),
+  lambda: os.chown(fd, -1, os.getgid()),
+  lambda: socket.socket(socket.AF_UNIX).bind(sys.argv[2]),
+  lambda: socket.socket(socket.AF_UNIX).bind(sys.argv[2]),
+  lambda: socket.socket().bind(("127.0.0.1", 0)),
+]:
+  try: call(); print(0, end=" ")
+  except OSError as error: print(error.errno, end=" ")`;
+  await using world = project({ files: { "docs/f": "docs", "src/f": "src", "calls.py": script } });
+  const before = world.state();
+  const agent = await world.agent({ own: ["src/**"], env: withoutSandbox(world) });
+  expect((await agent.run("/usr/bin/python3 calls.py docs/f .git/s")).output).toBe(`${"13 ".repeat(7)}0 `);
+  expect((await agent.run("/usr/bin/python3 calls.py src/f src/s; rm src/s")).output).toBe("0 0 0 0 0 0 98 0 ");
+  expect((await agent.endTurn()).changed).toEqual(["src/f"]);
+  await agent.undo();
+  expect(world.state()).toEqual(before);
+});
+
+test("a signal to one thread of another's process is refused", async () => {
+  await using world = project();
+  await using users = Bun.spawn(["sleep", "100"]);
+  const agent = await world.agent();
+  const send = `import ctypes; print(ctypes.CDLL(None).tgkill(${users.pid}, ${users.pid}, 15))`;
+  expect(await agent.run(`/usr/bin/python3 -c '${send}'`)).toMatchObject({
+    output: "-1\n",
+    note: expect.stringContaining("signal"),
+  });
+  expect(isAlive(users.pid)).toBe(true);
+});
+
+test("a child's end fails no held call of a program that handles SIGCHLD", async () => {
+  const script = `import os, signal, subprocess
+ended = []
+signal.signal(signal.SIGCHLD, lambda *_: ended.append(1))
+for n in range(200):
+  child = subprocess.Popen(["/bin/true"])
+  while child.poll() is None: os.replace("a", "b"); os.replace("b", "a")
+print(len(ended) > 0)`;
+  await using world = project();
+  const agent = await world.agent();
+  expect((await agent.run(`cd ~/.cache; touch a; /usr/bin/python3 -c '${script}'`)).output).toBe("True\n");
+});
+
 test("commands get the errors, signals, devices and pipes that they would get without the watcher", async () => {
   await using world = project({ files: { "d/f": "" } });
   const command = `mkdir d; mkdir -p /usr; rm gone; rmdir d; echo > no/f; echo > d; echo > d/f/x; ln -s x d/f; mv gone x

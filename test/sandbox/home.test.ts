@@ -39,12 +39,12 @@ describe.each([
   ["without bubblewrap", (place) => ({ env: withoutSandbox(place) })],
 ])("%s", (_, rulesFor) => {
   test("the rest of the home is absent, and only a tool call that names it is a violation", async () => {
-    using place = user({ "look.sh": READ_ALL });
+    using place = user({ "look.sh": READ_ALL, "ask.sh": "test -f ~/.zshrc || test -r ../../.profile || echo absent" });
     await using agent = await gatedAgent(place, rulesFor(place));
     const { output } = await agent.run("sh look.sh; git log --format=%s; git config user.email");
     expect(output).not.toMatch(/planted-secret|denied/);
     expect(output).toMatch(/server\.pem: No such file.*\nStart\n.*@/s);
-    expect((await agent.run("ls ~ >/dev/null")).code).toBe(0);
+    expect((await agent.run("ls ~ >/dev/null && sh ask.sh")).output).toBe("absent\n");
     expect(agent.violations).toEqual([]);
     expect((await agent.run("cat ~/Downloads/server.pem")).note).toMatch(/server\.pem.*readable/);
     for (const path of ["~", "~/code", "~/code/other/.env", "~/.zshrc"])
