@@ -5,6 +5,7 @@ import { entriesOf, look, readText, writeWhole } from "../files.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/plan.ts";
+import { SEATBELT } from "../sandbox/seatbelt.ts";
 import { privateFolder } from "../schemas/home.ts";
 import { someOf } from "../text.ts";
 import { pathsBeside } from "./beside.ts";
@@ -72,10 +73,10 @@ export class AgentHome {
     };
   }
 
-  /** From now on, plans have the private folder stand in for the home. */
-  mount(): void {
-    if (!this.#isMounted) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    this.#isMounted = true;
+  /** Under bubblewrap, plans from now on have the private folder stand in for the home. */
+  useSandbox(sandbox: string[] | undefined): void {
+    this.#isMounted = !!sandbox && sandbox[0] !== SEATBELT;
+    if (this.#isMounted) mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
   }
 
   /** Gives the private folder the links that the last plan needs, and the folders in which `allowed` paths would lie. */

@@ -8,7 +8,7 @@ import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { GIT_SETTINGS, gitFolderOf } from "../worktrees/git-folder.ts";
-import { packageCaches } from "./caches.ts";
+import { macTemporaryFolders, packageCaches } from "./caches.ts";
 
 /** Where an agent works, and under which rules. */
 export interface Workplace {
@@ -59,7 +59,9 @@ export function fixedBounds(workplace: Workplace): WritePlan & Passing {
   const user = realHome(env);
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
   const temporary = real(
-    ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? ""].filter((path) => isAbsolute(path) && look(path)),
+    ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? "", ...macTemporaryFolders()].filter(
+      (path) => isAbsolute(path) && look(path),
+    ),
   );
   const writes = rules.sandbox !== "read-only";
   const caches = packageCaches(user, env, writes);

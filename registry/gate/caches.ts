@@ -36,6 +36,15 @@ const CACHES: Cache[] = [
   { folder: ".pub-cache", variable: "PUB_CACHE", program: "dart", except: ["bin"] },
 ];
 
+let macFolders: string[] | undefined;
+
+/** macOS gives each user a temporary and a cache folder. `xcrun`, which is behind `git` and `cc`, writes there whatever `TMPDIR` says. */
+export function macTemporaryFolders(): string[] {
+  const names = process.platform === "darwin" ? ["DARWIN_USER_TEMP_DIR", "DARWIN_USER_CACHE_DIR"] : [];
+  macFolders ??= names.map((name) => Bun.spawnSync(["/usr/bin/getconf", name]).stdout.toString().trim());
+  return macFolders;
+}
+
 function pnpmHome(userHome: string, { PNPM_HOME, XDG_DATA_HOME }: Env): string {
   const usual = process.platform === "darwin" ? "Library" : ".local/share";
   return resolve(userHome, PNPM_HOME || join(XDG_DATA_HOME || usual, "pnpm"));
@@ -61,10 +70,8 @@ export function packageCaches(
       return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
     },
   );
-  // macOS gives each user a cache folder beside their temporary one, where compilers keep their modules.
-  const own = env.TMPDIR?.match(/^(.*\/var\/folders\/[^/]+\/[^/]+)\/T\/?$/)?.[1];
   return {
-    writable: [...found.map(({ path }) => path), ...(own ? [`${own}/C`] : [])],
+    writable: found.map(({ path }) => path),
     readOnly: found.flatMap(({ except }) => except),
     // pnpm moves its store into the project unless it can make a link here, beside the user's programs.
     prefixes: [join(pnpm, "_tmp_")],

@@ -3,7 +3,6 @@ import { realPath } from "../paths.ts";
 import { endTagged } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
-import { SEATBELT } from "../sandbox/seatbelt.ts";
 import { asideFolder } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import { AgentHome } from "./agent-home.ts";
@@ -166,7 +165,7 @@ export class AgentGate implements Gate, GateState {
   recording(): Promise<Recording> {
     const { rules, home, env, journal } = this.options;
     this.#recording ??= enforcementFor(rules, home, env).then(async ({ sandbox, watcher }) => {
-      if (sandbox && sandbox[0] !== SEATBELT) this.scope.home.mount();
+      this.scope.home.useSandbox(sandbox);
       if (!watcher) return { sandbox, watcher, recorder: new ComparedWrites(this, journal, sandbox) };
       // The watcher's code calls into Linux as it loads.
       const { WatchedWrites } = await import("./watched-writes.ts");

@@ -2,9 +2,11 @@ import type { Call } from "../agents/call.ts";
 import { adapterFor, backendNames, installedBackends, launchFor, type Setting } from "../backends/installed.ts";
 import { type BuiltIn, findProgram, INSTALL } from "../config/programs.ts";
 import { configFile, userHome } from "../config/settings-files.ts";
+import { tryProfile } from "../gate/try-profile.ts";
 import { versionOf } from "../processes/version.ts";
 import { messageOf } from "../refusal.ts";
 import { checkMachines } from "../requests/machines.ts";
+import { rulesOf } from "../requests/rules.ts";
 import { describeNoSandbox, describeNoWatcher, describeUnconfined, probeMachine } from "../sandbox/probe.ts";
 import type { Diagnosis, Finding } from "../schemas/results.ts";
 import { redactError } from "../secrets.ts";
@@ -50,16 +52,27 @@ async function checkGit({ env, root }: Setting): Promise<Finding> {
   );
 }
 
-/** Each is tried afresh, with a write that it must refuse. */
-async function checkEnforcement({ home, env, config }: Setting): Promise<Finding[]> {
+/** Each is tried afresh, with a write that it must refuse. The sandbox must also run a command as an agent's would. */
+async function checkEnforcement(setting: Setting): Promise<Finding[]> {
+  const { home, env, config, root } = setting;
   const machine = await probeMachine(home, env);
+  const tryCommand = async (sandbox: string[]): Promise<string | undefined> => {
+    const rules = rulesOf({ sandbox: "workspace-write" }, setting);
+    return tryProfile({ cwd: root, root, projectRoot: root, rules, home, env }, sandbox);
+  };
+  const failure = machine.sandbox && (await tryCommand(machine.sandbox).catch(messageOf));
+  const sandboxProblem = failure ? `Commands fail in the sandbox: ${failure}` : describeNoSandbox(machine);
   const isOff = config.watcher === false;
   const watching =
     machine.watcher && !isOff
       ? "refused a test write; each write is judged and recorded as it happens"
       : `${isOff ? "off in the config" : "only on Linux"}; what commands change is inferred by comparing the tree`;
   return [
-    verdict("sandbox", describeNoSandbox(machine), `${machine.sandbox?.[0]} refused a test write`),
+    verdict(
+      "sandbox",
+      sandboxProblem,
+      `${machine.sandbox?.[0]} refused a test write, and ran a command under an agent's rules`,
+    ),
     verdict("watcher", isOff ? undefined : describeNoWatcher(machine), watching),
     verdict(
       "reach",

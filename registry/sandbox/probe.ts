@@ -39,20 +39,30 @@ export function sandboxWrapper({ sandbox, watcher }: Enforcement, plan: WritePla
   return [...sandbox, ...(sandbox[0] === SEATBELT ? seatbeltArguments(plan) : bubblewrapArguments(plan, watcher))];
 }
 
+/** Runs a script behind `wrapper`. Gives what went wrong, if it fails. */
+export async function tryScript(
+  wrapper: string[],
+  script: string[],
+  cwd = "/",
+  env: Env = {},
+): Promise<string | undefined> {
+  const argv = [...wrapper, "/bin/sh", "-c", ...script];
+  try {
+    const child = Bun.spawn(argv, { cwd, env, stdio: ["ignore", "ignore", "pipe"], timeout: PROBE_MS });
+    const [words, code] = await Promise.all([child.stderr.text(), child.exited]);
+    return code === 0 ? undefined : words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
 /** Has a shell behind `wrapper` try to make a file in `folder`. Gives what went wrong, unless that was refused. */
 async function tryWrite(wrapper: string[], folder: string): Promise<string | undefined> {
   const file = join(folder, `probe-${crypto.randomUUID()}`);
-  const argv = [...wrapper, "/bin/sh", "-c", 'true 2>/dev/null >"$0"; true', file];
-  try {
-    const child = Bun.spawn(argv, { cwd: "/", env: {}, stdio: ["ignore", "ignore", "pipe"], timeout: PROBE_MS });
-    const [words, code] = await Promise.all([child.stderr.text(), child.exited]);
-    if (code !== 0) return words.trim().slice(0, 200) || `${argv[0]} exited with code ${code}`;
-    return existsSync(file) ? "a write that it should have refused went through" : undefined;
-  } catch (error) {
-    return messageOf(error);
-  } finally {
-    rmSync(file, { force: true });
-  }
+  const failure = await tryScript(wrapper, ['true 2>/dev/null >"$0"; true', file]);
+  const wentThrough = existsSync(file);
+  rmSync(file, { force: true });
+  return failure ?? (wentThrough ? "a write that it should have refused went through" : undefined);
 }
 
 async function probeSandbox(home: Home, PATH: string): Promise<Pick<ProbeResult, "sandbox" | "sandboxProblem">> {

@@ -3,9 +3,15 @@ import { isWithin } from "../paths.ts";
 import { entriesOf, foldersOnWay, foldersToPin, type WritePlan } from "./plan.ts";
 
 export const SEATBELT = "/usr/bin/sandbox-exec";
-/** Seatbelt does not nest, so the scripts here run Apple's build tools with their own sandboxes off. */
-const BUILD_TOOLS = join(import.meta.dir, "macos");
+/** The scripts here stand before programs that would fail inside Seatbelt. */
+const STAND_INS = join(import.meta.dir, "macos");
+/** Seatbelt does not nest, so Chrome must do without its own sandbox. Playwright's does anyway. */
+const VARIABLES = "PUPPETEER_DANGEROUS_NO_SANDBOX=true ELECTRON_DISABLE_SANDBOX=1";
+/** Java spells loopback `::ffff:127.0.0.1`, which Seatbelt does not take for `localhost`. */
+const JAVA_ON_IPV4 = 'JAVA_TOOL_OPTIONS="-Djava.net.preferIPv4Stack=true $JAVA_TOOL_OPTIONS"';
 
+/** `ps` is setuid, so it cannot start inside a sandbox. It only reads. */
+const RUN_PS = '(allow process-exec (with no-sandbox) (literal "/bin/ps"))';
 const READING = "file-read* file-test-existence";
 /** Sockets in the file system stay in reach, but for the one that looks up names. */
 const ONLY_LOOPBACK =
@@ -43,8 +49,9 @@ export function seatbeltArguments(plan: WritePlan): string[] {
   const reach = [network ? ONLY_LOOPBACK : [], signals ? OWN_SIGNALS : [], plan.confines ? NO_DESKTOP : []].flat();
   const profile = [
     "-p",
-    [start, ...reach, ...rules, ...prefixes, ...onWay, ...pinned].join("\n"),
+    [start + RUN_PS, ...reach, ...rules, ...prefixes, ...onWay, ...pinned].join("\n"),
     ...parameters.map((value) => `-D${value}`),
   ];
-  return [...profile, "--", "/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', BUILD_TOOLS];
+  const script = `export PATH="$0:$PATH" ${VARIABLES} ${network ? JAVA_ON_IPV4 : ""}; exec "$@"`;
+  return [...profile, "--", "/bin/sh", "-c", script, STAND_INS];
 }

@@ -320,20 +320,24 @@ test("a Seatbelt profile lists paths from the outside in, and never as part of i
   ]);
 });
 
-test("inside Seatbelt, Apple's build tools are run with their own sandboxes off", () => {
+test("inside Seatbelt, Apple's build tools have their own sandboxes off, Java uses IPv4, and watchman is missing", () => {
   using place = scratch({ git: false });
   const bin = join(place.root, "bin");
-  for (const name of ["swift", "xcodebuild"]) {
+  for (const name of ["swift", "xcodebuild", "watchman"]) {
     writeFiles(bin, { [name]: '#!/bin/sh\necho "$@"\n' });
     chmodSync(join(bin, name), 0o755);
   }
-  const words = seatbeltArguments({ writable: [], readOnly: [], hidden: [] });
+  const words = seatbeltArguments({ writable: [], readOnly: [], hidden: [], confines: { network: true } });
   const argv = [
     ...words.slice(words.indexOf("--") + 1),
     "sh",
     "-c",
-    "swift build -c release; swift --version; xcodebuild test",
+    "swift build -c release; swift --version; xcodebuild test; watchman --version || echo $JAVA_TOOL_OPTIONS",
   ];
-  const output = Bun.spawnSync(argv, { env: { PATH: `${bin}:/usr/bin:/bin` } }).stdout.toString();
-  expect(output).toMatch(/^build --disable-sandbox -c release\n--version\n-IDE.*Sandbox=YES test\n$/);
+  const output = Bun.spawnSync(argv, {
+    env: { PATH: `${bin}:/usr/bin:/bin`, JAVA_TOOL_OPTIONS: "-Da -Db" },
+  }).stdout.toString();
+  expect(output).toMatch(
+    /^build --disable-sandbox -c release\n--version\n-IDE.*Sandbox=YES test\n.*IPv4Stack=true -Da -Db\n$/,
+  );
 });

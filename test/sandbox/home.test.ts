@@ -1,10 +1,12 @@
 import { describe, expect, test } from "bun:test";
-import { chmodSync, existsSync, mkdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { tryProfile } from "../../registry/gate/try-profile.ts";
+import { enforcementFor } from "../../registry/sandbox/probe.ts";
 import { seatbeltArguments } from "../../registry/sandbox/seatbelt.ts";
 import { shellQuote } from "../../registry/text.ts";
 import { findHome } from "../../server/home.ts";
-import { gatedAgent, withoutSandbox } from "../gate/gated-agent.ts";
+import { defaultRules, gatedAgent, withoutSandbox } from "../gate/gated-agent.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
 import { PLANTED } from "./planted.ts";
 
@@ -160,6 +162,19 @@ test("allow opens a path in the home, new or not, and nothing beside it", async 
   await agent.endTurn();
   const written = ["Downloads/new.txt", "Documents/passwords.txt"].map((path) => readFileSync(place.at(path), "utf8"));
   expect([written, agent.violations]).toEqual([["new\n", "y\n"], []]);
+});
+
+test("doctor's command runs under an agent's whole profile, and says what fails there", async () => {
+  using place = user();
+  const { project: root, home, env } = place;
+  const workplace = { cwd: root, root, projectRoot: root, rules: defaultRules, home, env };
+  const { sandbox } = await enforcementFor(defaultRules, home, env);
+  expect(await tryProfile(workplace, sandbox)).toBeUndefined();
+  place.install("bin/git", "exec ~/elsewhere/git");
+  place.install("elsewhere/git", "true");
+  env.PATH = `${place.at("bin")}:${env.PATH}`;
+  expect(await tryProfile(workplace, sandbox)).toContain("elsewhere/git");
+  expect(readdirSync(join(home.state, "homes"))).toEqual([]);
 });
 
 test("Seatbelt makes the home absent, then lets through what is in it and the folders on the way", async () => {
