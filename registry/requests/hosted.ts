@@ -46,6 +46,7 @@ function rulesHere(call: Call, order: HostedOrder): Rules {
     writable: pathsHere(call, order, rules.writable),
     hidden: pathsHere(call, order, rules.hidden),
     readable: pathsHere(call, order, rules.readable),
+    alsoReadable: pathsHere(call, order, rules.alsoReadable),
   };
 }
 
