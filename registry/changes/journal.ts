@@ -190,6 +190,11 @@ export class Journal {
     this.#add(edit, author, false);
   }
 
+  /** By commands, since one last ended. */
+  timesWritten(path: Path): number {
+    return this.#written.times.get(path) ?? 0;
+  }
+
   isOpen(path: Path): boolean {
     return isBeingWritten(this.tree, path);
   }
@@ -292,11 +297,10 @@ export class Journal {
   /** A file may be written thousands of times in a turn. One that is not read is known by its stamp meanwhile. */
   #isReadLater({ entry, arrives, tool }: Writing, size: number): boolean {
     if (entry.author !== "known") return false;
+    const [written, times] = [this.#written, this.timesWritten(entry.path) + 1];
+    if (!tool) written.times.set(entry.path, times);
     if (size > SMALL) return !arrives;
     if (tool) return false;
-    const written = this.#written;
-    const times = (written.times.get(entry.path) ?? 0) + 1;
-    written.times.set(entry.path, times);
     written.bytes += size;
     return times > MOST_READINGS || (size > TINY && written.bytes > SMALL);
   }

@@ -1,5 +1,6 @@
 import type { Stats } from "node:fs";
 import { inBackground } from "../background.ts";
+import { newBurst } from "../changes/append-burst.ts";
 import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
 import { SMALL } from "../changes/kept.ts";
 import { walk } from "../changes/tree.ts";
@@ -31,6 +32,9 @@ interface Effect extends Partial<WriteOptions> {
   /** It is a folder that moves with files in it, so those decide whether it may. */
   carries?: boolean;
 }
+
+/** After this many writes to one file in a command, further appends to it are taken as one. */
+const WRITES_BEFORE_BURST = 10;
 
 const lookAt = (path: Path): Stats | undefined => look(Buffer.from(path, "latin1"));
 
@@ -257,6 +261,10 @@ export class WatchedWrites implements Recorder, Judge {
     for (const [path, ends] of begun) writeEnds.expect(this, call, path, ends);
     for (const file of followed) writeEnds.follow(this, call, ...file);
     for (const { path } of strays) this.#strays.add(this.#local(path));
+    if (call.appendsTo && this.journal.timesWritten(this.#local(call.path)) >= WRITES_BEFORE_BURST) {
+      const burst = newBurst(call.appendsTo);
+      if (writeEnds.startBurst(this, call.path, burst)) this.#watch.passAppends(call.path, burst);
+    }
   }
 
   /** A folder that a build makes holds nothing earlier, so the calls in it need not wait. */

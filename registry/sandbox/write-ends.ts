@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { inBackground } from "../background.ts";
+import { type AppendBurst, takeOpens } from "../changes/append-burst.ts";
 import type { EndWrite } from "../changes/journal.ts";
 import { filesOpenIn } from "../changes/open-files.ts";
 import { readText } from "../files.ts";
@@ -10,12 +11,15 @@ import { AT_FDCWD, cString, ERRNO, memory, must, O_CLOEXEC, O_NONBLOCK, syscall 
 const [ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE] = [0x4, 0x8, 0x40, 0x80, 0x100, 0x200];
 /** Events that someone must have caused by writing. */
 const WRITES = CLOSE_WRITE | MOVED_FROM | MOVED_TO | DELETE;
-const [IN_Q_OVERFLOW, IN_EXCL_UNLINK] = [0x4000, 0x4000000];
+const [IN_OPEN, IN_Q_OVERFLOW, IN_EXCL_UNLINK, IN_MASK_ADD] = [0x20, 0x4000, 0x4000000, 0x20000000];
 const [F_SETSIG, F_SETLEASE, F_RDLCK, SIGURG] = [10, 1024, 0, 23];
 /** The kernel reports a close a moment before the file stops counting as open. */
 const CLOSING_MS = 50;
 /** A call that fails causes no event, so its thread is looked at: soon at first, and then less and less often. */
 const [FIRST_LOOK_MS, LAST_LOOK_MS] = [2, 1000];
+
+/** A burst of appends is over when its file has been left alone for this long. */
+const QUIET_MS = 50;
 
 /** The event by which a call is known to have been carried out. */
 const EVENT: Partial<Record<HeldCall["act"], number>> = {
@@ -44,6 +48,8 @@ interface Pending {
   shared: boolean;
   /** When all of the agent's opens were first seen to be closed, while the file still counted as open. */
   closedAt?: number;
+  /** While appends go ahead unjudged: how many of them have yet to be closed, and when the last event came. */
+  burst?: AppendBurst & { unclosed: number; lastEvent: number };
   timer?: Timer;
   looks: number;
 }
@@ -80,10 +86,12 @@ export class WriteEnds {
   readonly #byFolder = new Map<number, Map<string, Set<Pending>>>();
   readonly #byThread = new Map<number, Set<Pending>>();
   readonly #byOwner = new Map<object, Map<string, Pending>>();
+  readonly #bursts = new Set<Pending>();
 
   /** A thread that makes a call is done with its last. Call this before anything else is done about it. */
   next({ thread, path, from }: HeldCall): void {
     this.readEvents();
+    for (const pending of this.#bursts) if (from || pending.path === path) this.#stopBurst(pending);
     const earlier = this.#byThread.get(thread) ?? [];
     this.#byThread.delete(thread);
     for (const pending of earlier) {
@@ -115,6 +123,27 @@ export class WriteEnds {
     else this.#await(pending, call, path === call.path ? (EVENT[call.act] ?? 0) : MOVED_FROM);
   }
 
+  /** Takes further appends to a file that has just been expected for parts of the same write. False if it cannot. */
+  startBurst(owner: object, path: string, burst: AppendBurst): boolean {
+    const pending = this.#byOwner.get(owner)?.get(path);
+    if (!pending || pending.burst || pending.folder < 0) return false;
+    // The kernel joins two closes unless another event lies between them, and that would hide someone else's.
+    syscall("inotify_add_watch", this.inotify, cString(folderOf(path)), IN_OPEN | IN_MASK_ADD);
+    pending.burst = { ...burst, unclosed: 0, lastEvent: performance.now() };
+    this.#bursts.add(pending);
+    return true;
+  }
+
+  #stopBurst(pending: Pending): void {
+    const { burst } = pending;
+    if (!burst) return;
+    pending.burst = undefined;
+    this.#bursts.delete(pending);
+    const { opens, thread } = takeOpens(burst, "stop");
+    if (thread) pending.openers.add(thread);
+    for (let left = burst.unclosed + opens; left > 0; left--) this.#await(pending, { thread }, CLOSE_WRITE);
+  }
+
   /** For a file that a rename moves while it is open, alone or in its folder. It is closed under its new name. */
   follow(owner: object, call: HeldCall, from: string, to: string, end: EndWrite): void {
     const isAlone = [call.path, call.from].includes(to);
@@ -131,6 +160,7 @@ export class WriteEnds {
   settle(owner: object, noneLeft = false): void {
     this.readEvents();
     for (const pending of [...(this.#byOwner.get(owner)?.values() ?? [])]) {
+      this.#stopBurst(pending);
       if (!noneLeft) this.#settle(pending);
       else this.#end(pending);
     }
@@ -146,10 +176,17 @@ export class WriteEnds {
         const name = events.toString("latin1", at + 16, at + 16 + events.readUInt32LE(at + 12)).replace(/\0+$/, "");
         if (mask & IN_Q_OVERFLOW) {
           for (const owned of this.#byOwner.values()) for (const pending of owned.values()) touched.add(pending);
+          for (const pending of this.#bursts) pending.shared = true;
         }
         for (const pending of this.#byFolder.get(events.readInt32LE(at))?.get(name) ?? []) {
+          const { burst } = pending;
+          if (burst && mask & CLOSE_WRITE) {
+            burst.unclosed += takeOpens(burst, "go on").opens;
+            burst.lastEvent = performance.now();
+          }
           const explained = pending.expected.findIndex((event) => event & mask);
           if (explained >= 0) pending.expected.splice(explained, 1);
+          else if (burst?.unclosed && mask & CLOSE_WRITE) burst.unclosed--;
           else if (mask & WRITES) pending.shared = true;
           touched.add(pending);
         }
@@ -161,7 +198,7 @@ export class WriteEnds {
   /** If the user's inotify watches are used up, a write ends with its thread's next call, or with the command. */
   #pending(owner: object, path: string, watched: string): Pending {
     return this.#byOwner.getOrInsert(owner, new Map()).getOrInsertComputed(path, () => {
-      const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK;
+      const events = WRITES | CREATE | ATTRIB | IN_EXCL_UNLINK | IN_MASK_ADD;
       const folder = syscall("inotify_add_watch", this.inotify, cString(watched), events);
       const openers = new Set<number>();
       const pending: Pending = {
@@ -180,7 +217,7 @@ export class WriteEnds {
     });
   }
 
-  #await(pending: Pending, { thread }: HeldCall, event: number): void {
+  #await(pending: Pending, { thread }: { thread: number }, event: number): void {
     pending.expected.push(event);
     pending.calling.add(thread);
     this.#byThread.getOrInsert(thread, new Set()).add(pending);
@@ -206,6 +243,8 @@ export class WriteEnds {
   }
 
   #stateOf(pending: Pending): "over" | "open" | "unsure" {
+    if (pending.burst && performance.now() - pending.burst.lastEvent < QUIET_MS) return "unsure";
+    this.#stopBurst(pending);
     const { path, openers, expected, calling } = pending;
     for (const thread of calling) if (expected.length === 0 || hasMovedOn(thread)) calling.delete(thread);
     if (calling.size > 0) return "unsure";

@@ -151,9 +151,9 @@ test.each([[false], [true]])(
     await using world = project({ files: { a: "a", b: "b" } }, { watcher: false });
     const agent = await world.agent({ worktree });
     const { root } = agent.workspace;
-    world.shell("mkfifo ~/go");
-    await agent.run("(read -r _ < ~/go; rm a; echo late > late) >/dev/null 2>&1 &");
-    world.shell("echo > ~/go");
+    world.shell("mkdir -p ~/.cache; mkfifo ~/.cache/go");
+    await agent.run("(read -r _ < ~/.cache/go; rm a; echo late > late) >/dev/null 2>&1 &");
+    world.shell("echo > ~/.cache/go");
     await eventually(async () => (await findTagged(agent.tag)).length === 0);
     expect((await agent.endTurn())[worktree ? "changed" : "unattributed"]).toEqual(["a", "late"]);
     await agent.undo();

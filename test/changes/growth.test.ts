@@ -1,9 +1,9 @@
-import { describe, expect, test } from "bun:test";
-import { statSync } from "node:fs";
+import { describe, expect, spyOn, test } from "bun:test";
+import { appendFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { Kept } from "../../registry/changes/kept.ts";
 import { eventually } from "../support/scratch.ts";
-import { keptSize, project, sources } from "./project.ts";
+import { keptSize, only, project, sources } from "./project.ts";
 
 describe.each(sources.slice(0, 2))("by %s", (_, rules) => {
   const sizeOf = (world, path) => statSync(join(world.project, path)).size;
@@ -24,17 +24,17 @@ describe.each(sources.slice(0, 2))("by %s", (_, rules) => {
 
   test("a log that a job holds open is not copied at each turn, and each turn's part can be undone", async () => {
     await using world = project({}, rules);
-    world.shell("head -c 20M /dev/urandom > log; mkfifo ~/lines");
+    world.shell("head -c 20M /dev/urandom > log; mkdir -p ~/.cache; mkfifo ~/.cache/lines");
     const agent = await world.agent();
     await agent.run(
-      'exec 3>>log; (while read -r n < ~/lines || true; [ "$n" != end ]; do [ -z "$n" ] || seq $n >&3; done) >/dev/null 2>&1 &',
+      'exec 3>>log; (while read -r n < ~/.cache/lines || true; [ "$n" != end ]; do [ -z "$n" ] || seq $n >&3; done) >/dev/null 2>&1 &',
     );
     const sums = [world.shell("cksum log")];
     for (let turn = 0; turn < 10; turn++) {
       await agent.endTurn();
       await agent.startTurn();
       const size = sizeOf(world, "log");
-      world.shell("echo 9999 > ~/lines");
+      world.shell("echo 9999 > ~/.cache/lines");
       await eventually(() => sizeOf(world, "log") === size + 48_888);
       sums.push(world.shell("cksum log"));
     }
@@ -63,6 +63,26 @@ test("what the user appends between an agent's many appends is kept, and stays t
   await agent.endTurn();
   await agent.undo();
   expect(world.read("f")).toEndWith("user\n");
+});
+
+test("thousands of appends are one write, and what the user appends among them is noticed and kept", async () => {
+  await using world = project({ files: { f: "start\n", g: "start\n" } });
+  const agent = await world.agent();
+  const { journal } = agent.workspace;
+  const begin = spyOn(journal, "begin");
+  expect(await agent.turn("for n in $(seq 3000); do echo $n >> g; done")).toEqual(only("g"));
+  expect(begin.mock.calls.length).toBeLessThan(300);
+
+  await agent.startTurn();
+  const command = "until [ -e stop ]; do echo agent >> f; sleep 0.002; done; : > f";
+  await agent.run(command, async () => {
+    await eventually(() => world.read("f").length > 300);
+    appendFileSync(join(world.project, "f"), "user\n");
+    world.write({ stop: "" });
+  });
+  await agent.endTurn();
+  await agent.undo();
+  expect(world.read("f")).toContain("user\n");
 });
 
 test("twenty first writes share one sweep", async () => {
