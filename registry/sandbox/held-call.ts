@@ -12,6 +12,8 @@ export interface HeldCall {
   from?: string;
   /** It would change a file that has other hard links. */
   linked?: boolean;
+  /** The inode of the file that it opens, if that exists, has one name and can only be added to. */
+  appendsTo?: number;
 }
 
 /** Lets a call go ahead. Any other answer is an error's number. */
@@ -20,7 +22,7 @@ export const PROCEED = 0;
 /** Tells a caller that its call has succeeded, where the watcher has made it instead. */
 export const DONE = -1;
 
-const O_EXCL = 0o200;
+const [O_EXCL, O_TRUNC, O_APPEND] = [0o200, 0o1000, 0o2000];
 const [O_DIRECTORY, O_NOFOLLOW] = process.arch === "x64" ? [0o200000, 0o400000] : [0o40000, 0o100000];
 const O_TMPFILE = 0o20000000;
 const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW] = [0x100, 0x400];
@@ -190,6 +192,7 @@ export function readCall(notification: Buffer): HeldCall | number {
     path,
     from: from?.stats && from.path,
     linked,
+    appendsTo: act === "open" && flags & O_APPEND && !(flags & O_TRUNC) && !linked ? stats?.ino : undefined,
   };
 }
 

@@ -1,4 +1,5 @@
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { type AppendBurst, joinBurst } from "../changes/append-burst.ts";
 import { type Attempt, isInPrivateHome, type ReachLimits, readAttempt } from "./attempts.ts";
 import { type HeldCall, PROCEED, readCall, respond } from "./held-call.ts";
 import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./linux.ts";
@@ -11,6 +12,7 @@ import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./li
 export type ReceiverOrder =
   | { order: "open" | "close" | "forget"; watch: number }
   | { order: "free"; watch: number; folder: string }
+  | { order: "pass appends"; watch: number; path: string; burst: AppendBurst }
   | { order: "limit"; watch: number; limits: ReachLimits }
   | { order: "quit" };
 
@@ -36,7 +38,10 @@ const MOST_EVENTS = 64;
 
 const { orders, bell, inotify } = workerData as Wiring;
 const epoll = must("epoll_create1", O_CLOEXEC);
-const watches = new Map<number, { listeners: Set<number>; free: Set<string>; limits?: ReachLimits }>();
+const watches = new Map<
+  number,
+  { listeners: Set<number>; free: Set<string>; bursts: Map<string, AppendBurst>; limits?: ReachLimits }
+>();
 const allLimits = (): ReachLimits[] => [...watches.values()].flatMap(({ limits }) => limits ?? []);
 const watchOf = new Map<number, number>();
 const notification = memory(80);
@@ -64,10 +69,11 @@ function obey(): boolean {
     const watch = watches.get(message.watch);
     if (message.order === "free") watch?.free.add(message.folder);
     else if (message.order === "limit") Object.assign(watch ?? {}, { limits: message.limits });
-    else if (message.order === "forget") watch?.free.clear();
+    else if (message.order === "pass appends") watch?.bursts.set(message.path, message.burst);
+    else if (message.order === "forget") for (const known of [watch?.free, watch?.bursts]) known?.clear();
     else if (message.order === "close") for (const fd of [...(watch?.listeners ?? []), message.watch]) drop(fd);
     else {
-      watches.set(message.watch, { listeners: new Set(), free: new Set() });
+      watches.set(message.watch, { listeners: new Set(), free: new Set(), bursts: new Map() });
       listenTo(message.watch);
     }
   }
@@ -108,6 +114,8 @@ function receive(listener: number, watch: number): void {
   }
   if (typeof call === "number") respond(listener, id, call);
   else if ("act" in call && needsNoJudge(call, watch)) respond(listener, id, PROCEED);
+  else if ("act" in call && joinBurst(watches.get(watch)?.bursts.get(call.path), call.thread, call.appendsTo))
+    respond(listener, id, PROCEED);
   else report({ report: "call", watch, listener, id, call });
 }
 

@@ -2,6 +2,7 @@ import { randomBytes, randomInt } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
+import type { AppendBurst } from "../changes/append-burst.ts";
 import { log } from "../log.ts";
 import { bunCommand } from "../processes/bun.ts";
 import { adoptOrphans } from "../processes/orphans.ts";
@@ -134,6 +135,11 @@ export class Watch {
   /** Calls inside this folder go ahead unjudged from now on. */
   free(folder: string): void {
     this.#receiver.tell({ order: "free", watch: this.#id, folder });
+  }
+
+  /** Appends to this file go ahead unjudged until the burst is stopped. */
+  passAppends(path: string, burst: AppendBurst): void {
+    this.#receiver.tell({ order: "pass appends", watch: this.#id, path, burst });
   }
 
   forgetFreeFolders(): void {
