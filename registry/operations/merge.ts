@@ -1,31 +1,44 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
+import { openPullRequest, storyOf } from "../agents/pull-requests.ts";
 import type { Tree } from "../changes/tree.ts";
 import { trial } from "../checks/trial.ts";
+import type { Published } from "../forge/publish.ts";
+import { commitMessage } from "../forge/text.ts";
 import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { messageOf, problemOf, Refusal } from "../refusal.ts";
+import { inText } from "../requests/items.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import type { Code } from "../schemas/problems.ts";
-import { clip } from "../text.ts";
+import type { AgentRecord } from "../store/records.ts";
+import { clip, oneLine } from "../text.ts";
+import { compact } from "../views/agent.ts";
 import { fitting } from "../views/batch.ts";
+import { type CommitRequest, keptBranch } from "../worktrees/branches.ts";
+import type { Delivered } from "../worktrees/merge.ts";
 import type { TrialFiles } from "../worktrees/scratch.ts";
 
 const ERROR_LENGTH = 1500;
+const TITLE_LENGTH = 200;
 /** With more files than this left behind in one folder, the folder is named. */
 const MOST_IN_FOLDER = 3;
 
-/** Runs `verify` on the files that a merge would leave, and refuses if it fails. Gives what the result should say. */
+/** What a result says of `verify`, if it ran. */
+type Verdict = { passed?: string; doubt?: string };
+type Checked = Delivered & Verdict;
+
+/** Runs `verify` on the files that a merge would leave, and refuses if it fails. */
 async function checkMerge(
   { fleet: { locks }, caller: { env }, cancelled: signal }: Call,
   agent: Agent,
   { combined, own, branch, isNamed }: { combined: TrialFiles; own: TrialFiles; branch?: string; isNamed: boolean },
-): Promise<string> {
+): Promise<Verdict> {
   const check = { spec: agent.record.spec, workspace: agent.workspace(env), locks, env, signal };
   const files = branch ? "on the branch's files" : "together with your newer files";
-  const untried = (why: string): string => {
-    if (isNamed) return `Merged unchecked: ${why}`;
+  const untried = (why: string): Verdict => {
+    if (isNamed) return { doubt: `Merged unchecked: ${why}` };
     throw new Refusal("check_failed", `Left out: ${why} To merge it anyway, name it.`, agent.record.name);
   };
   const tried = await trial(combined, check).catch((error) => {
@@ -33,9 +46,9 @@ async function checkMerge(
     if (problemOf(error).code !== "git_failed") throw error;
     return untried(`the files for a trial could not be written. ${messageOf(error)}`);
   });
-  if (typeof tried === "string") return tried;
+  if (!("exit_code" in tried)) return tried;
   const { command, exit_code, output } = tried;
-  if (exit_code === 0) return `verify passed ${files}.`;
+  if (exit_code === 0) return { passed: `verify passed ${files}.` };
   const failure = `${files}, \`${command}\` fails with exit code ${exit_code}`;
   if ((await trial(own, check)).exit_code !== 0) {
     return untried(
@@ -63,26 +76,61 @@ function leftNote(names: Path[]): string {
   return names.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
 }
 
+/** In a branch's name, `{item}` is the item as it ends the agent's name, which is distinct and has no slash or space. */
+function branchFor({ name, spec: { batch } }: AgentRecord, template: string): string {
+  const item = batch && name.startsWith(`${batch}-`) ? name.slice(batch.length + 1) : name;
+  return inText(template, item.replace(/^\.|\.(?=\.|lock$|$)/g, "-"));
+}
+
+/** Commits an agent's work to a branch, and with `pr` publishes that. `named` are the names that the caller gave. */
+async function toBranch(
+  { fleet, caller: { env } }: Call,
+  agent: Agent,
+  { branch: template, message: given, pr }: MergeInput,
+  named: string[],
+  commit: (request: CommitRequest) => Promise<Checked>,
+): Promise<Checked & Published> {
+  const { key, name, item = name } = agent.record;
+  const branch = template
+    ? branchFor(agent.record, template)
+    : (fleet.store.pullRequests.ofAgent(key)?.branch ?? `${await keptBranch(agent.workspace(env).tree, name, key)}-pr`);
+  const story = await storyOf(fleet, agent, env);
+  const message = given ? inText(given, item) : commitMessage(story);
+  if (!pr) return commit({ branch, message });
+  const title = oneLine(fleet.secrets.redact(message.trim().split("\n")[0] ?? ""), TITLE_LENGTH);
+  const keys = named.flatMap((each) => fleet.lookUp(each)?.record.key ?? []);
+  return openPullRequest(fleet, env, { key, branch, title, story, named: keys }, () => commit({ branch, message }));
+}
+
 function mergeOne(
   call: Call,
   agent_id: string,
-  { branch, message = `Work of ${agent_id}` }: MergeInput,
-  isNamed: boolean,
+  input: MergeInput,
+  named: string[],
 ): Promise<{ result: MergedAgent; left: Path[] }> {
   const agent = call.fleet.find(agent_id);
+  const isToBranch = input.branch || input.pr;
   return whileResting(call, agent, "merge", async (workspace) => {
-    let note = "";
-    const run = async (combined: TrialFiles, own: TrialFiles): Promise<void> => {
-      note = await checkMerge(call, agent, { combined, own, branch, isNamed });
+    const deliver = async (request?: CommitRequest): Promise<Checked> => {
+      let verdict: Verdict = {};
+      const run = async (combined: TrialFiles, own: TrialFiles): Promise<void> => {
+        verdict = await checkMerge(call, agent, {
+          combined,
+          own,
+          branch: request?.branch,
+          isNamed: named.includes(agent_id),
+        });
+      };
+      const check = agent.record.spec.verify ? run : undefined;
+      return { ...(await (request ? workspace.commit(request, check) : workspace.merge(check))), ...verdict };
     };
-    const check = agent.record.spec.verify ? run : undefined;
-    const { files, commit, ...rest } = await (branch
-      ? workspace.commit({ branch, message }, check)
-      : workspace.merge(check));
-    const left = await shortened(workspace.tree, rest.left);
-    if (files.length === 0) note = `There was nothing to ${branch ? "commit" : "merge"}.`;
-    const result = filesView(call, agent_id, files, note, leftNote(left));
-    return { result: commit && files.length > 0 ? { ...result, commit } : result, left };
+    const done: Checked & Published = await (isToBranch ? toBranch(call, agent, input, named, deliver) : deliver());
+    const { files, commit, pr, passed, doubt, pushNote = "" } = done;
+    const left = await shortened(workspace.tree, done.left);
+    const note =
+      files.length > 0 ? (doubt ?? passed ?? "") : `There was nothing to ${isToBranch ? "commit" : "merge"}.`;
+    const view = filesView(call, agent_id, files, note, pushNote, leftNote(left));
+    return { result: { ...view, ...compact({ commit: files.length > 0 ? commit : undefined, pr }) }, left };
   });
 }
 
@@ -91,7 +139,7 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
   const { fleet } = call;
   const names = [...new Set([input.agent_id ?? input.agent_ids ?? []].flat())];
   if (names.length === 1 && !fleet.batches.get(names[0]))
-    return (await mergeOne(call, names[0] as string, input, true)).result;
+    return (await mergeOne(call, names[0] as string, input, names)).result;
   const results: (MergedAgent & { error?: string; code?: Code })[] = [];
   const allLeft = new Set<Path>();
   for (const { record } of fleet.expand(names, input.agent_id ? "agent_id" : "agent_ids")) {
@@ -105,7 +153,7 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
           agent_id,
         );
       }
-      const { result, left } = await mergeOne(call, agent_id, input, names.includes(agent_id));
+      const { result, left } = await mergeOne(call, agent_id, input, names);
       results.push(result);
       for (const path of left) allLeft.add(path);
     } catch (error) {
@@ -113,7 +161,7 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
     }
   }
   const { refused = [], done = [] } = Object.groupBy(results, ({ error }) => (error ? "refused" : "done"));
-  const detailed = results.filter(({ agent_id, error }) => error || names.includes(agent_id));
+  const detailed = results.filter(({ agent_id, error }) => error || input.pr || names.includes(agent_id));
   const { shown, more } = fitting(call, detailed, (result) => result);
   if (shown.length === results.length) return { agents: shown };
   const rest = more ? ` Results left out: ${more}.` : "";

@@ -17,7 +17,13 @@ const CERTIFICATES = [
   "PIP_CERT",
   "REQUESTS_CA_BUNDLE",
   "CARGO_HTTP_CAINFO",
+  "GIT_SSL_CAINFO",
 ];
+
+/** The authorities that a caller's tools trust. */
+export function certificatesOf(env: Env): string[] {
+  return [...rootCertificates, ...CERTIFICATES.map((variable) => readText(env[variable] ?? "")).filter(Boolean)];
+}
 
 type Get = (url: string) => Promise<Response>;
 
@@ -63,7 +69,7 @@ export async function downloadHosts(
   env: Env,
 ): Promise<string[]> {
   const hosts = new Set<string>();
-  const ca = [...rootCertificates, ...CERTIFICATES.map((variable) => readText(env[variable] ?? "")).filter(Boolean)];
+  const ca = certificatesOf(env);
   const signal = AbortSignal.timeout(ANSWER_MS);
   async function get(address: string, redirects = 0): Promise<Response> {
     const next = hostIn(address) ?? "";

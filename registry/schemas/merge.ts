@@ -1,21 +1,28 @@
 import { z } from "zod";
 import { agentId, agentIds, prompt, word } from "./options.ts";
-import { problem } from "./results.ts";
+import { problem, pullRequest } from "./results.ts";
 
 export const mergeInput = z
   .strictObject({
     agent_id: agentId.optional().describe("The agent's name"),
     agent_ids: agentIds.optional().describe("Several agents, merged in this order"),
-    branch: word.optional().describe("Commit only the agent's work to this branch instead; needs no worktree"),
+    branch: word
+      .optional()
+      .describe("Commit only the agent's work to this branch instead; needs no worktree. Takes {item}"),
     message: prompt.optional().describe("For that commit"),
+    pr: z.boolean().optional().describe("Push the branch and open a pull request. Only if the user asked"),
   })
   .refine(({ agent_id, agent_ids }) => !agent_id !== !agent_ids?.length, "give either agent_id or agent_ids")
-  .refine(({ branch, message }) => branch || !message, { path: ["message"], error: "goes with branch" });
+  .refine(({ branch, pr, message }) => branch || pr || !message, {
+    path: ["message"],
+    error: "goes with branch or pr",
+  });
 
 const mergedAgent = z.object({
   agent_id: z.string().describe("The agent's name"),
   files: z.array(z.string()).describe("The files that this call changed or committed"),
   commit: z.string().optional().describe("The commit that it made on `branch`"),
+  pr: pullRequest.optional().describe("Its pull request"),
   note: z
     .string()
     .optional()

@@ -26,6 +26,7 @@ export const CODES = {
   machine_failed: ["Another machine cannot be reached or used", "repair"],
   no_repository: ["That needs a git repository", "repair"],
   git_failed: ["Git could not do its part", "repair"],
+  forge_failed: ["GitHub, Gitea or Forgejo refused, or you have no login there", "repair"],
   setup_failed: ["A worktree could not be made ready", "repair"],
   conflict: ["The work conflicts with other changes to the same files", "repair"],
   other_branch: ["The checkout is not on the branch that is needed", "repair"],

@@ -35,6 +35,7 @@ export const problem = z.object({
   subject: z.union([z.string(), strings]).optional(),
   ways_out: z.array(z.object({ action: z.enum(ACTIONS), value: z.string().optional() })),
 });
+export const pullRequest = z.object({ url: z.string(), state: z.enum(["open", "merged", "closed"]) });
 const lock = z.object({ pattern: z.string(), holder: z.string(), waiting: strings });
 
 const agentDetails = z.object({
@@ -77,6 +78,7 @@ const agentDetails = z.object({
     .array(problem.partial({ cause: true, ways_out: true }))
     .describe("The same as [data](#refusals), in the same order"),
   checks: z.array(check).describe("The last run of `verify`"),
+  pr: pullRequest.describe("Its pull request"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
   ),
@@ -295,6 +297,7 @@ export type ReportRow = z.infer<typeof reportRow>;
 export type Report = z.infer<typeof report>;
 export type Attention = z.infer<typeof attention>;
 export type Usage = z.infer<typeof usage>;
+export type PullRequest = z.infer<typeof pullRequest>;
 export type Check = z.infer<typeof check>;
 export type Task = z.infer<typeof task>;
 export type AgentView = z.infer<typeof agent>;

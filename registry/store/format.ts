@@ -128,5 +128,8 @@ export const MIGRATIONS: string[] = [
       FROM (SELECT record ->> '$.alike.error' AS error FROM json_each('[1, 2, 3]') WHERE value <= record ->> '$.alike.count')
     ))), '$.alike')
     WHERE record ->> 'alike' IS NOT NULL;
+
+  CREATE TABLE pull_requests (id TEXT PRIMARY KEY, project TEXT NOT NULL, branch TEXT NOT NULL, record TEXT NOT NULL);
+  CREATE TABLE pull_request_authors (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, id TEXT NOT NULL);
   `,
 ];

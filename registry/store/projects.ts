@@ -13,7 +13,7 @@ export class ProjectRows extends Rows {
 
   /** Renames a project in every table. `move` changes the paths in an agent's record. */
   rename(from: string, to: string, move: (json: string) => string): void {
-    for (const table of ["agents", "removed", "notices", "spending", "batches", "predecessors"]) {
+    for (const table of ["agents", "removed", "notices", "spending", "batches", "predecessors", "pull_requests"]) {
       this.run(`UPDATE OR IGNORE ${table} SET project = ? WHERE project = ?`, to, from);
     }
     for (const table of ["agents", "removed"]) {

@@ -10,6 +10,7 @@ import { JournalRows } from "./journal.ts";
 import { NewWorktreeRows } from "./new-worktrees.ts";
 import { NoticeRows } from "./notices.ts";
 import { ProjectRows } from "./projects.ts";
+import { PullRequestRows } from "./pull-requests.ts";
 import { ReceiptRows } from "./receipts.ts";
 import { RemovedRows } from "./removed.ts";
 import { RewriteRows } from "./rewrites.ts";
@@ -35,6 +36,7 @@ export class Store extends Rows {
   readonly removed = new RemovedRows(this.database);
   readonly worktrees = new WorktreeRows(this.database);
   readonly projects = new ProjectRows(this.database);
+  readonly pullRequests = new PullRequestRows(this.database);
   readonly #transaction = this.database.transaction((writes: () => unknown) => writes());
 
   constructor(readonly file: string) {

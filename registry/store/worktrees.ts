@@ -134,6 +134,12 @@ export class WorktreeRows extends Rows {
     return this.rows(sql, agent);
   }
 
+  /** For each commit that was made on a branch of this name, the key of the agent whose work it is. */
+  committersOn(branch: string): Map<string, string> {
+    const rows = this.rows<{ id: string; agent: string }>("SELECT id, agent FROM committed WHERE branch = ?", branch);
+    return new Map(rows.map(({ id, agent }) => [id, agent]));
+  }
+
   /** The commits that were made of any of these pieces. A branch may have lost them since. */
   commitsOf(pieces: Iterable<string>): { piece: string; id: string; branch: string }[] {
     const sql = "SELECT piece, id, branch FROM committed WHERE piece IN (SELECT value FROM json_each(?))";

@@ -142,6 +142,7 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
     queued: Math.max(queue.all.length - 1, 0) || undefined,
     locks: call.fleet.locks.list().filter(({ holder, waiting }) => holder === name || waiting.includes(name)),
     tasks: record.tasks,
+    pr: call.fleet.store.pullRequests.shown(record.key),
     ...turnView(turn, roomFor(call)),
     fallback: turn?.result.fallback ?? agent.fallback,
     usage: toUsage(own),

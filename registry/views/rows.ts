@@ -49,6 +49,7 @@ export function row(fleet: Fleet, agent: Agent): AgentView {
     ...presentView(fleet, agent),
     pid: agent.connection.conversation?.pid,
     needs,
+    pr: fleet.store.pullRequests.shown(record.key),
     question: record.question && oneLine(record.question, QUESTION),
     error: error && oneLine(error, ERROR),
   });

@@ -8,6 +8,7 @@ import { Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import type { WorkEdit, WorktreeRecord } from "../store/worktrees.ts";
+import { someOf } from "../text.ts";
 import { applyEdits } from "./apply.ts";
 import { asInGit, DELEG8, makeCommit } from "./commits.ts";
 import { commitBase, othersWork } from "./git-folder.ts";
@@ -102,6 +103,27 @@ async function usersIdentity(git: Git, caller: Env): Promise<Env> {
   return identity;
 }
 
+/** Names the commits to these paths that the branch has beyond `head`, but for this agent's own. */
+async function othersCommits(
+  { git, store }: Tree,
+  key: string,
+  branch: string,
+  head: string,
+  paths: Path[],
+): Promise<string[]> {
+  const input = [toPath(`refs/heads/${branch}`), ...(head ? [`^${head}`] : []), "--", ...paths, ""].join("\n");
+  const listed = await git(["log", "--no-show-signature", "--format=%H %an", "--stdin"], {
+    input,
+    env: { GIT_LITERAL_PATHSPECS: "1" },
+  });
+  const committers = store.worktrees.committersOn(branch);
+  return [...toText(listed).matchAll(/^(\w+) (.*)/gm)].flatMap(([, id = "", author]) => {
+    const committer = committers.get(id);
+    const who = committer ? `the agent ${store.agents.byKey(committer)?.name ?? "that was removed"}` : author;
+    return committer === key ? [] : `commit ${id.slice(0, 8)} of ${who}`;
+  });
+}
+
 /**
  * Commits an agent's edits alone, on the branch's tip or else the user's HEAD. `accept` is shown the commit before the
  * branch moves, and rejects to refuse it.
@@ -132,15 +154,17 @@ export async function commitWork(
   };
   const commit = await makeCommit({
     ...{ checkout, env, root: checkout.root, parent, paths: [...chains.keys()], versionAt, message, identity },
+    isSigned: (await git(["config", "--type=bool", "commit.gpgSign"], { answers: [1] })).trim() === "true",
     inSubmodule: (inner, made) => inSubmodules.push([inner, made]),
   });
   if (conflicts.length > 0) {
-    throw new Refusal(
-      "conflict",
-      `Nothing was committed, because the work depends on edits that ${tip ? branch : "your HEAD"} lacks, or conflicts with ` +
-        `it, in: ${inWords(conflicts)}. Commit your own edits to those files first, or merge without branch.`,
-      conflicts.map(toText),
-    );
+    const others = tip ? await othersCommits(checkout, key, branch, head, conflicts) : [];
+    const why =
+      others.length > 0
+        ? `conflicts with ${someOf(others, 5)} on ${branch}, in: ${inWords(conflicts)}. Give it a branch of its own, or have it redo that part.`
+        : `depends on edits that ${tip ? branch : "your HEAD"} lacks, or conflicts with it, in: ${inWords(conflicts)}. ` +
+          "Commit your own edits to those files first, or merge without branch.";
+    throw new Refusal("conflict", `Nothing was committed, because the work ${why}`, conflicts.map(toText));
   }
   if (changed.length === 0 || commit === parent) return { files: [], commit: tip };
   if (accept) await accept(commit).then(() => requireFreeBranch(git, branch));

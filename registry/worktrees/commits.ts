@@ -44,6 +44,7 @@ export interface NewCommit {
   message: string;
   /** Variables that name the author. */
   identity: Env;
+  isSigned?: boolean;
   /** Told of each commit that is made in a submodule. Without it, submodules are left as they are. */
   inSubmodule?(git: Git, commit: string): void;
 }
@@ -149,7 +150,12 @@ export async function makeCommit(commit: NewCommit): Promise<string> {
     ]);
     if (tree === before) return parent;
     const input = Buffer.from(`${commit.message.trim()}\n`).toString("latin1");
-    const args = ["commit-tree", "--no-gpg-sign", ...(parent ? ["-p", parent] : []), tree.trim()];
+    const args = [
+      "commit-tree",
+      commit.isSigned ? "--gpg-sign" : "--no-gpg-sign",
+      ...(parent ? ["-p", parent] : []),
+      tree.trim(),
+    ];
     return (await git(args, { env: commit.identity, input })).trim();
   } finally {
     await removeFolder(folder);

@@ -33,6 +33,7 @@ export function evidence(turn: Partial<AgentView>): string {
     labelled("changed, perhaps by another", turn.unattributed_files),
     labelled("violation", turn.violations),
     labelled("check", turn.checks?.map(checkText)),
+    turn.pr && `pull request: ${turn.pr.url} (${turn.pr.state})`,
     labelled("warning", turn.warnings),
     turn.note,
   );

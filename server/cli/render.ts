@@ -19,10 +19,10 @@ const said = (agent: Partial<AgentView>): string =>
   lines(agent.text && `\n${agent.text}`, "data" in agent && `data: ${JSON.stringify(agent.data)}`);
 const whole = (agent: AgentView): string => lines(facts(agent), said(agent));
 
-function merged({ files, commit, note, agents }: ResultOf<"merge">): Rendered {
-  if (!agents) return { out: lines(files), about: lines(commit && `commit ${commit}`, note) };
+function merged({ files, commit, pr, note, agents }: ResultOf<"merge">): Rendered {
+  if (!agents) return { out: lines(files), about: lines(commit && `commit ${commit}`, pr?.url, note) };
   const about = agents.map(
-    (each) => `${each.agent_id}: ${each.error ?? dotted(counted(each.files.length, "file"), each.note)}`,
+    (each) => `${each.agent_id}: ${each.error ?? dotted(counted(each.files.length, "file"), each.pr?.url, each.note)}`,
   );
   return { out: lines(agents.flatMap(({ files }) => files)), about: lines(about, note) };
 }

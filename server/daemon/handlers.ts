@@ -1,4 +1,5 @@
 import type { Call } from "../../registry/agents/call.ts";
+import { refreshPullRequests } from "../../registry/agents/pull-requests.ts";
 import { models } from "../../registry/operations/catalogues.ts";
 import { doctor } from "../../registry/operations/doctor.ts";
 import { hosted } from "../../registry/operations/hosted.ts";
@@ -30,8 +31,8 @@ export const handlers: { [Name in OperationName]: Handler<Name, ResultOf<Name>> 
   send: reporting(send),
   wait: reporting(wait),
   output,
-  status,
-  list,
+  status: (call, input) => refreshPullRequests(call, input.agent_id).then(() => status(call, input)),
+  list: (call, input) => refreshPullRequests(call).then(() => list(call, input)),
   stop,
   prune,
   merge,

@@ -99,6 +99,8 @@ CREATE INDEX predecessors_pending ON predecessors (list) WHERE report IS NULL;
 CREATE TRIGGER last_dependant AFTER DELETE ON dependants
     WHEN NOT EXISTS (SELECT 1 FROM dependants WHERE list = old.list)
     BEGIN DELETE FROM predecessors WHERE list = old.list; END;
+CREATE TABLE pull_requests (id TEXT PRIMARY KEY, project TEXT NOT NULL, branch TEXT NOT NULL, record TEXT NOT NULL);
+CREATE TABLE pull_request_authors (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, id TEXT NOT NULL);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('turns',3);
 INSERT INTO "sqlite_sequence" VALUES('notices',1);
