@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
-import { cp, mkdir, rm } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { entriesOf, look, readText, writeWhole } from "../files.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
@@ -8,6 +8,7 @@ import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import { privateFolder } from "../schemas/home.ts";
 import { someOf } from "../text.ts";
+import { removeFolder } from "../worktrees/folders.ts";
 import { pathsBeside } from "./beside.ts";
 import { type Passing, realHome, type Workplace } from "./bounds.ts";
 import { existing } from "./credentials.ts";
@@ -31,6 +32,8 @@ export class AgentHome {
   #isMounted = false;
   /** The links on the way to what passes through, which the private folder must have too. */
   #links: string[] = [];
+  /** The paths that the last plan let through. Each has a mount point or a link in the private folder. */
+  #passed: string[] = [];
 
   constructor(workplace: Workplace, key: string) {
     this.path = realHome(workplace.env);
@@ -50,7 +53,9 @@ export class AgentHome {
    * protect, so those in the hidden part are left out.
    */
   narrow(plan: WritePlan, { shown, links }: Passing): WritePlan {
-    if (plan.writable.includes(this.path) || shown.some((path) => isWithin(this.path, path))) return plan;
+    // In some containers the home is the top of the disk.
+    const isOpen = this.path === "/" || plan.writable.includes(this.path);
+    if (isOpen || shown.some((path) => isWithin(this.path, path))) return plan;
     const home = { path: this.path, folder: this.#isMounted ? this.#folder : undefined };
     const absentWith = (readOnly: string[], hidden: string[] = []): ((path: string) => boolean) => {
       const entries = plannedPaths({ writable: plan.writable, readOnly, hidden, home });
@@ -65,6 +70,7 @@ export class AgentHome {
     this.#links = [...new Set([...this.#found.links, ...links])].filter(
       (link) => isAbsent(link) && look(link)?.isSymbolicLink(),
     );
+    this.#passed = [...plan.writable, ...open, ...this.#links];
     return {
       ...plan,
       readOnly: [...plan.readOnly.filter((path) => !isAbsent(path)), ...open, ...this.#links],
@@ -92,36 +98,38 @@ export class AgentHome {
   }
 
   /**
-   * Moves what commands have left outside dot-folders to `aside`, and names it. A new path that
+   * Moves what commands have left outside dot-folders to a new folder named after `aside`, and names it. A new path that
    * is `allowed` could not be mounted, so it now goes to its place in the real home.
    */
   async collect(allowed: string[], aside: string): Promise<Refusal | undefined> {
     if (!this.#isMounted) return undefined;
-    for (const path of allowed.filter((path) => isWithin(path, this.path) && !look(path)))
-      if (look(this.#inFolder(path))) await this.#move(path, path);
+    for (const path of allowed.filter((path) => isWithin(path, this.path) && !look(path))) {
+      if (!look(this.#inFolder(path)) || !this.#makeFolderFor(path)) continue;
+      await cp(this.#inFolder(path), path, { recursive: true, verbatimSymlinks: true });
+      await removeFolder(this.#inFolder(path));
+    }
     const left = entriesOf(this.#folder)
       .filter(({ name }) => !name.startsWith("."))
       .flatMap(({ name }) => this.#leftIn(join(this.path, name)));
-    for (const path of left) await this.#move(path, join(aside, path.slice(this.path.length)));
     if (left.length === 0) return undefined;
-    const names = left.map((path) => `~${path.slice(this.path.length)}`);
-    const cause = `Set aside, as left in the agent's private home: ${someOf(names)}. They are in ${aside}.`;
+    await mkdir(dirname(aside), { recursive: true });
+    const folder = await mkdtemp(`${aside}-`);
+    for (const path of left) {
+      const to = folder + path.slice(this.path.length);
+      await mkdir(dirname(to), { recursive: true });
+      await rename(this.#inFolder(path), to);
+    }
+    const names = left.map((path) => `~${path.slice(this.path.length)}`).sort();
+    const cause = `Set aside, as left in the agent's private home: ${someOf(names)}. They are in ${folder}.`;
     return new Refusal("set_aside", cause, names.slice(0, MOST_NAMES));
   }
 
-  /** Empty files and folders do not count, since bubblewrap makes them to mount on. */
+  /** The topmost files and folders with content. What is empty may be a mount point of an earlier command's. */
   #leftIn(path: string): string[] {
     const stats = look(this.#inFolder(path));
-    if (stats?.isDirectory())
-      return entriesOf(this.#inFolder(path)).flatMap(({ name }) => this.#leftIn(join(path, name)));
-    return stats?.size && !this.#links.includes(path) ? [path] : [];
-  }
-
-  async #move(path: string, to: string): Promise<void> {
-    const from = this.#inFolder(path);
-    if (!this.#makeFolderFor(path)) return;
-    await cp(from, to, { recursive: true, verbatimSymlinks: true });
-    await rm(from, { recursive: true });
+    if (!stats?.isDirectory()) return stats?.size && !this.#links.includes(path) ? [path] : [];
+    const inside = entriesOf(this.#inFolder(path)).flatMap(({ name }) => this.#leftIn(join(path, name)));
+    return inside.length === 0 || this.#passed.some((passed) => isWithin(passed, path)) ? inside : [path];
   }
 
   /** False if a command has left a link on the way, which could lead out of the private folder. */

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { realPath } from "../paths.ts";
 import { endTagged } from "../processes/tags.ts";
-import { Refusal } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import { asideFolder } from "../schemas/home.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
@@ -199,7 +199,11 @@ export class AgentGate implements Gate, GateState {
     await (await this.#recording)?.recorder.tidy();
     const { journal, home } = this.options;
     const aside = join(asideFolder(home, journal.agent), `${journal.turn}-home`);
-    const left = await this.scope.home.collect(this.scope.allowed?.paths ?? [], aside);
+    const left = await this.scope.home
+      .collect(this.scope.allowed?.paths ?? [], aside)
+      .catch(
+        (error) => new Refusal("disk", `Files in the agent's private home could not be moved: ${messageOf(error)}`),
+      );
     if (left) this.report(left);
   }
 }

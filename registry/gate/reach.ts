@@ -19,7 +19,8 @@ import { netrcEntries, netrcFile } from "./logins.ts";
 import { allowing, excerpt } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 import { Sources } from "./sources.ts";
-import { secretVariables, withheld, withheldByBash } from "./variables.ts";
+import { settingsFiles } from "./toolchains.ts";
+import { secretVariables, withheld, withheldByBash, withoutSigning } from "./variables.ts";
 
 const DNS_PORT = 53;
 
@@ -33,6 +34,7 @@ export class Reach {
   #proxy: Promise<AgentProxy> | undefined;
   #proxyPort: number | undefined;
   #secrets: string[] | undefined;
+  #signsCommits: boolean | undefined;
   #netrc: Promise<string | undefined> | undefined;
   /**
    * A backend inside the sandbox must reach its provider, which only it knows. Until the first command, whatever
@@ -74,10 +76,11 @@ export class Reach {
 
   /** How a command's environment differs from the backend's, and the files that this needs it to read. */
   async environment(): Promise<{ unset: string[]; set: Env; readable: string[] }> {
-    const { workplace, needs } = this.gate.scope;
+    const { workplace, needs, allowed } = this.gate.scope;
     const settings = await this.#sources.settings();
     if (workplace.rules.sandbox === "full-access") return { unset: [], set: {}, readable: [] };
     this.#secrets ??= secretVariables(workplace);
+    this.#signsCommits ??= settingsFiles(workplace).some((file) => /gpgsign/i.test(readText(file)));
     this.#netrc ??= this.#copyNetrc();
     const [names, netrc] = [
       withheld([...this.#secrets, ...(needs.secrets ?? [])], workplace, settings),
@@ -85,6 +88,7 @@ export class Reach {
     ];
     const set = {
       ...(this.isOpen ? {} : (await this.#startProxy(settings)).variables),
+      ...(this.#signsCommits && withoutSigning(workplace, allowed)),
       ...(netrc && { NETRC: netrc }),
       ...(this.confinement === "conversation" && withheldByBash(names, workplace.env)),
     };

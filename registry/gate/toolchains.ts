@@ -89,7 +89,8 @@ export function programsAt(paths: string[], home: string): string[] {
   return found;
 }
 
-function settingsFiles({ projectRoot, env }: Workplace): string[] {
+/** The user's settings for git and package managers, with the files that they name. */
+export function settingsFiles({ projectRoot, env }: Workplace): string[] {
   const git = gitFolders(projectRoot).at(-1) ?? "";
   const files = new Set([...placesAt(SETTINGS, env), ...usersSettings(env)]);
   for (const file of files)

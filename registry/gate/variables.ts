@@ -4,6 +4,7 @@ import picomatch from "picomatch";
 import { readText } from "../files.ts";
 import { hostIn, isLoopback } from "../sandbox/hosts.ts";
 import type { Env } from "../schemas/home.ts";
+import type { Allowed } from "../schemas/rules.ts";
 import { isSecretName, URL_PASSWORD } from "../secret-values.ts";
 import { secretsOf } from "../secrets.ts";
 import { parseJson } from "../text.ts";
@@ -45,4 +46,16 @@ export function withheld(names: string[], { rules }: Workplace, settings: string
 export function withheldByBash(names: string[], env: Env): Env {
   const plain = names.filter((name) => /^\w+$/.test(name));
   return { BASH_ENV: WITHHOLD, DELEG8_WITHHELD: plain.join(" "), DELEG8_BASH_ENV: env.BASH_ENV ?? "" };
+}
+
+/**
+ * The user's signing key is hidden, so a test's commits in a scratch repository go unsigned. A commit that `allow` lets
+ * into the user's own repository must not, and neither need one whose key the config has opened.
+ */
+export function withoutSigning({ rules, env }: Workplace, allowed: Allowed | undefined): Env {
+  const hasKey = rules.readable?.some((path) => /\/\.(gnupg|ssh)$/.test(path));
+  if (hasKey || allowed?.commands.some((command) => command.startsWith("git "))) return {};
+  return {
+    GIT_CONFIG_PARAMETERS: `'commit.gpgsign=false' 'tag.gpgsign=false' ${env.GIT_CONFIG_PARAMETERS ?? ""}`.trim(),
+  };
 }

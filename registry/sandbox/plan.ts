@@ -22,7 +22,7 @@ export type Access = "writable" | "readOnly" | "hidden" | "absent";
 /** A plan's paths, outermost first. Where one path is listed twice, the stricter access holds. */
 export function entriesOf(plan: WritePlan): Map<string, Access> {
   const paths = { ...plan, absent: plan.home ? [plan.home.path] : [] };
-  const all = (["writable", "readOnly", "hidden", "absent"] as const).flatMap((access) =>
+  const all = (["writable", "readOnly", "absent", "hidden"] as const).flatMap((access) =>
     paths[access].map((path) => [path, access] as const),
   );
   return new Map(all.sort(([a], [b]) => a.length - b.length));

@@ -1,5 +1,14 @@
 import { describe, expect, test } from "bun:test";
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  symlinkSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { tryProfile } from "../../registry/gate/try-profile.ts";
 import { enforcementFor } from "../../registry/sandbox/probe.ts";
@@ -140,7 +149,7 @@ test.each([true, false])(
     echo more >> link/b && cd - >/dev/null && echo 42 > answer && mv answer ~/results/ && echo x > ~/code/stray`;
     expect(await agent.run(command)).toEqual({ code: 0, output: "", note: undefined });
     expect((await agent.endTurn()).changed).toEqual([]);
-    const [, folder] = /home: ~\/code\/stray, ~\/results\/answer\. They are in (.*)\.$/.exec(agent.violations.join());
+    const [, folder] = /home: ~\/code\/stray, ~\/results\. They are in (.*)\.$/.exec(agent.violations.join());
     expect(readFileSync(join(folder, "results/answer"), "utf8")).toBe("42\n");
     expect([".tool", "results", "code/stray"].map(place.at).filter(existsSync)).toEqual([]);
 
@@ -162,6 +171,25 @@ test("allow opens a path in the home, new or not, and nothing beside it", async 
   await agent.endTurn();
   const written = ["Downloads/new.txt", "Documents/passwords.txt"].map((path) => readFileSync(place.at(path), "utf8"));
   expect([written, agent.violations]).toEqual([["new\n", "y\n"], []]);
+});
+
+test("hiding the whole home hides its toolchains too, and a home at the top of the disk hides nothing", async () => {
+  using place = user();
+  place.install(".rustup/tool", "true");
+  await using strict = await gatedAgent(place, { hidden: [place.env.HOME] });
+  expect((await strict.run("cat README.md; ls ~/.rustup")).output).toMatch(/scratch.*No such file/s);
+  await using contained = await gatedAgent(place, { sandbox: "read-only", env: { ...place.env, HOME: "/" } });
+  expect((await contained.run("cat README.md")).output).toBe("# scratch\n");
+});
+
+test("a user who signs commits gets unsigned ones in a scratch repository, and none in their own", async () => {
+  using place = user();
+  appendFileSync(place.at(".gitconfig"), "[commit]\ngpgSign = true\n[gpg]\nprogram = false\n");
+  await using agent = await gatedAgent(place);
+  writeFiles(place.project, { "test.sh": "git init -q ~/.scratch && git -C ~/.scratch commit -qm x --allow-empty" });
+  expect(await agent.run("sh test.sh")).toEqual({ code: 0, output: "", note: undefined });
+  await agent.allow(["git commit *"]);
+  expect((await agent.run("git commit -m x --allow-empty")).output).toContain("failed to sign");
 });
 
 test("doctor's command runs under an agent's whole profile, and says what fails there", async () => {
