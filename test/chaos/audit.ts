@@ -24,7 +24,8 @@ export function watchTurns(world) {
     END`);
 }
 
-export function auditMessages(world, story) {
+/** With no `watcher`, what the user saves during a command cannot be told from what the command wrote. */
+export function auditMessages(world, story, { watcher }) {
   using database = open(world);
   const turns = Map.groupBy(database.query("SELECT * FROM audit").all(), ({ prompt }) => numbersIn(prompt)[0]);
   for (const message of story.messages) {
@@ -55,21 +56,25 @@ export function auditMessages(world, story) {
     const users = [result.changed ?? [], result.unattributed ?? []]
       .flat()
       .filter((file) => file.startsWith(USERS_FOLDER));
-    story.require(users.length === 0, `${text} is credited with the user's ${users}`);
+    story.require(!watcher || users.length === 0, `${text} is credited with the user's ${users}`);
     message.outcome = outcome;
     story.note(`${text} ended ${outcome}: ${result.error ?? ""}`);
   }
 }
 
-/** With every agent removed, each edit is in the user's files or on a branch, once, and no worktree is left. */
+/** With every agent removed, each edit is in the user's files, on a branch or set aside, and no worktree is left. */
 export function auditFiles(world, story, usersFiles) {
   const branches = world.git("for-each-ref", "--format=%(refname)", "refs/heads/deleg8").split("\n").filter(Boolean);
   // In its own worktree an agent may stash its files, and a stash holds the untracked ones in a parent.
   const objects = branches.flatMap((branch) => world.git("rev-list", "--objects", branch).split("\n"));
-  const kept = new Set(objects.map((line) => line.split(" ")[1]));
+  const setAside = [...new Bun.Glob("aside/**/work/**").scanSync(world.home.root)];
+  const kept = [...objects, ...setAside].map((line) => line.toLowerCase());
   for (const message of story.messages.filter(({ wrote, mayBeUndone }) => wrote && !mayBeUndone)) {
     const file = fileOf(message);
-    const whole = world.exists(file) ? world.read(file) === `${message.number}\n` : kept.has(file);
+    const delivered = [file, file.replace(".txt", ".TXT")].find(world.exists);
+    const whole = delivered
+      ? world.read(delivered) === `${message.number}\n`
+      : kept.some((line) => line.endsWith(file));
     story.require(whole, `lost edit: ${file} of ${message.agent}`);
   }
   for (const [file, content] of Object.entries(usersFiles))

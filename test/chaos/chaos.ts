@@ -10,12 +10,17 @@ import { startWorld } from "../support/world.ts";
 import { auditFiles, auditLog, auditMessages, auditSecrets, watchTurns } from "./audit.ts";
 import { cliClient, mcpClient } from "./clients.ts";
 import { dice } from "./dice.ts";
-import { chaoticModel, LOCKED } from "./model.ts";
+import { chaoticModel, DEPENDENCY, LOCKED } from "./model.ts";
 import { act } from "./orchestrator.ts";
 import { Story } from "./story.ts";
 import { savingUser } from "./user.ts";
 
-const USERS_FILES = { "README.md": "# edited, and not committed\n", "untracked.txt": "only here\n" };
+const USERS_FILES = {
+  "README.md": "# edited, and not committed\n",
+  "untracked.txt": "only here\n",
+  "build/model.ckpt": "ignored, and only here\n",
+  [DEPENDENCY]: "as installed\n",
+};
 const CONFIG = { max_running: 4, timeout_ms: 5000, release_ms: 4000, exclusive: [{ pattern: LOCKED }] };
 const SETTLE_MS = 120_000;
 
@@ -79,14 +84,18 @@ export function keepEvidence(world, story) {
   return folder;
 }
 
-/** Clients call every tool at random until `faults` faults have struck, or something has gone wrong. */
-export async function chaos({ seed, faults, backends }) {
+/**
+ * Clients call every tool at random until `faults` faults have struck, or something has gone wrong. `likeMac` turns the
+ * watcher off, and uses a disk that ignores case.
+ */
+export async function chaos({ seed, faults, backends, likeMac = false }) {
   const story = new Story();
   const detached = `sleep 900.${process.pid}${seed}`;
   await using world = await startWorld({
     backends: [...new Set(backends)],
-    config: { ...CONFIG, default_backend: backends[0] },
-    files: { "README.md": "# committed\n", "work/.keep": "" },
+    config: { ...CONFIG, default_backend: backends[0], watcher: !likeMac },
+    ignoreCase: likeMac,
+    files: { "README.md": "# committed\n", ".gitignore": "build\nnode_modules\n", "work/.keep": "" },
   });
   world.write(USERS_FILES);
   Object.assign(world.model, { recording: false, otherwise: chaoticModel(story, detached) });
@@ -115,7 +124,7 @@ export async function chaos({ seed, faults, backends }) {
     await Promise.race([Promise.all(actors), eventually(() => over === "settled" || story.problems.length, Infinity)]);
     over = "settled";
     await settle(world, story, detached);
-    auditMessages(world, story);
+    auditMessages(world, story, { watcher: !likeMac });
     auditFiles(world, story, USERS_FILES);
     user.audit();
     auditSecrets(world, story);

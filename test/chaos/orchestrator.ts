@@ -73,5 +73,5 @@ export async function act(who, client, dice, story, backends) {
     for (const agent of result.agents ?? [result]) story.requireTrue(agent);
   if (name !== "undo") return;
   for (const each of story.messages.filter(({ agent }) => agent === input.agent_id))
-    each.mayBeUndone ||= unsure || result?.files.includes(fileOf(each));
+    each.mayBeUndone ||= unsure || result?.files.some((file) => file.toLowerCase() === fileOf(each));
 }

@@ -2,25 +2,26 @@ import { parseArgs } from "node:util";
 import { chaos } from "./chaos.ts";
 import { night } from "./night.ts";
 
-// bun test/chaos/run.ts [--seed N] [--faults 500] [--backends codex,omp,gemini,opencode]
+// bun test/chaos/run.ts [--seed N] [--faults 500] [--backends codex,omp,gemini,opencode] [--like-mac]
 // With --batch 100 --faults 100, one batch of that size runs unattended on the first backend, through that many kills.
 // A seed fixes every client's calls and the order of the faults. How they interleave is up to the machine.
 const { values } = parseArgs({
   options: {
     seed: { type: "string", default: String(Math.floor(Math.random() * 1e6)) },
     faults: { type: "string", default: "500" },
+    "like-mac": { type: "boolean", default: false },
     batch: { type: "string", default: "0" },
     backends: { type: "string", default: "codex,codex,codex,omp" },
   },
 });
-const { seed, faults, batch, backends } = values;
+const { seed, faults, batch, backends, "like-mac": likeMac } = values;
 if (![seed, faults, batch].every((value) => /^\d+$/.test(value)))
   throw new Error("--seed, --faults and --batch take whole numbers.");
 console.log(`seed ${seed}`);
 
 const { story, evidence } = Number(batch)
   ? await night({ seed, size: Number(batch), kills: Number(faults), backend: backends.split(",")[0] })
-  : await chaos({ seed, faults: Number(faults), backends: backends.split(",") });
+  : await chaos({ seed, faults: Number(faults), backends: backends.split(","), likeMac });
 const ended = Map.groupBy(story.messages, ({ outcome }) => outcome ?? "not accepted");
 const outcomes = Object.fromEntries([...ended].map(([outcome, { length }]) => [outcome, length]));
 console.log({ faults: story.faults, calls: story.calls, messages: outcomes, saves: story.saves });
@@ -31,7 +32,7 @@ if (evidence) {
   console.log(story.problems.join("\n"));
   console.log(`The calls, the daemon's log and its store are in ${evidence}`);
   console.log(
-    `Replay: bun test/chaos/run.ts --seed ${seed} --faults ${faults} --batch ${batch} --backends ${backends}`,
+    `Replay: bun test/chaos/run.ts --seed ${seed} --faults ${faults} --batch ${batch} --backends ${backends}${likeMac ? " --like-mac" : ""}`,
   );
 }
 process.exit(evidence ? 1 : 0);
