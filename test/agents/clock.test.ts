@@ -6,9 +6,9 @@ const HOUR = 3_600_000;
 test("a night in which the machine slept is neither running time nor silence", () => {
   const alarm = mock();
   const clock = new Clock({ ranMs: 0, timeoutMs: HOUR, stallMs: HOUR, silenceMs: HOUR, stall: alarm, timeOut: alarm });
-  clock.count();
+  clock.resume();
   setSystemTime(Date.now() + 8 * HOUR);
-  clock.count();
+  clock.resume();
   clock.pause();
   setSystemTime();
   expect(alarm).not.toHaveBeenCalled();
