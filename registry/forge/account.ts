@@ -18,16 +18,6 @@ export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 export type Parameters = Record<string, unknown>;
 type Headers = Record<string, string | number | undefined>;
 
-/** A request that the forge did not carry out. `status` is 0 if it gave no answer. */
-export class ForgeRefusal extends Refusal {
-  constructor(
-    readonly status: number,
-    cause: string,
-  ) {
-    super("forge_failed", cause);
-  }
-}
-
 /** The time until which an answer asks for no more requests, or 0. */
 function limitedUntil(status: number, headers: Headers, message: string): number {
   if (headers["retry-after"] && status >= 400) return Date.now() + (Number(headers["retry-after"]) * SECOND || MINUTE);
@@ -120,6 +110,6 @@ export class Account {
       ? " Check that your login may use the repository's pull requests."
       : "";
     const answer = status ? `answered ${status}` : "did not answer";
-    throw new ForgeRefusal(status, `${new URL(baseUrl).host} ${answer}: ${oneLine(message, 400)}.${advice}`);
+    throw new Refusal("forge_failed", `${new URL(baseUrl).host} ${answer}: ${oneLine(message, 400)}.${advice}`);
   }
 }

@@ -14,6 +14,12 @@ const CI_DEFINITIONS = ignore().add([
   ...["/.appveyor.yml", "/.cirrus.*", "/.semaphore/", "/.teamcity/", "/.tekton/", "cloudbuild.y*ml", "buildspec.y*ml"],
 ]);
 
+/** An agent's part of a commit. With no `paths`, it is the whole. */
+export interface Work {
+  agent: string;
+  paths: string[];
+}
+
 interface Commit {
   id: string;
   subject: string;
@@ -38,15 +44,21 @@ export function refuseUsersCommits(commits: Commit[], branch: string): void {
 }
 
 /** A pushed branch runs with the repository's secrets. Each commit counts, since a later one cannot take a secret back. */
-export async function refuseRiskyCommit(git: Git, id: string, agent: string, secrets: Secrets): Promise<void> {
-  const changes = ["diff-tree", "-r", "--root", "--no-renames"];
-  const files = textRecords(await git([...changes, "--no-commit-id", "--name-only", "-z", id]));
+export async function refuseRiskyWork(
+  git: Git,
+  commit: string,
+  { agent, paths }: Work,
+  secrets: Secrets,
+): Promise<void> {
+  const changes = (...options: string[]): Promise<string> =>
+    git(["--literal-pathspecs", "diff-tree", "-r", "--root", "--no-renames", ...options, commit, "--", ...paths]);
+  const files = textRecords(await changes("--no-commit-id", "--name-only", "-z"));
   const definitions = files.filter((file) => CI_DEFINITIONS.ignores(file));
   const refuse = (why: string): never => {
     const cause = `Nothing was pushed, because the work of ${agent} ${why}. Read it, and name ${agent} to push it anyway.`;
     throw new Refusal("user_only", cause, agent);
   };
   if (definitions.length > 0) refuse(`changes what CI runs, in: ${someOf(definitions)}`);
-  const patch = toText(await git([...changes, "--format=%B", "--text", "--unified=0", id]));
-  if (secrets.occurIn(patch.replace(/^(-|@@ ).*/gm, ""))) refuse("holds a known secret");
+  const patch = toText(await changes("--format=%B", "--text", "--unified=0"));
+  if (secrets.occurIn(patch.replace(/(^|\n)(-|@@ )[^\n]*/g, ""))) refuse("holds a known secret");
 }

@@ -1,3 +1,4 @@
+import { sortedNames } from "../git/byte-paths.ts";
 import type { Git } from "../git/git.ts";
 import { commitOf, isAncestor } from "../git/repository.ts";
 import { serially } from "../pace.ts";
@@ -7,7 +8,7 @@ import { secretsOf } from "../secrets.ts";
 import type { PullRequestRecord } from "../store/pull-requests.ts";
 import type { Store } from "../store/store.ts";
 import { Forge, type Pull, type User } from "./forge.ts";
-import { commitsBeyond, refuseRiskyCommit, refuseUsersCommits } from "./guards.ts";
+import { commitsBeyond, refuseRiskyWork, refuseUsersCommits, type Work } from "./guards.ts";
 import { addressOf } from "./login.ts";
 import { findRoute, Remote, type Route, remoteGit } from "./remote.ts";
 import { described, type Story, startMarker } from "./text.ts";
@@ -84,6 +85,8 @@ async function prepare(publication: Publication): Promise<Target> {
   const from = await Remote.named(git, route.pushRemote, "push");
   const into = await Remote.named(git, route.baseRemote, "fetch");
   const forge = await Forge.at(into, user, true);
+  if (!forge && earlier?.pull?.state === "open")
+    throw new Refusal("forge_failed", `Nothing was done, because the forge of ${earlier.pull.url} did not answer.`);
   const owner = (await addressOf(from.url, user.env))?.owner ?? "";
   let pull = forge && earlier && (await findPull(forge, earlier, owner));
   if (earlier && pull) store.pullRequests.update(earlier.id, { pull: summaryOf(pull) });
@@ -124,9 +127,8 @@ async function push(publication: Publication, target: Target): Promise<Published
   const isOnBranch = [...store.worktrees.committersOn(branch).values()].includes(key);
   if (!head || !isOnBranch) return {};
   for (const commit of await agentsCommits(git, publication, head, published)) {
-    if (publication.named.includes(commit.key)) continue;
-    const agent = store.agents.byKey(commit.key)?.name ?? "a removed agent";
-    await refuseRiskyCommit(git, commit.id, agent, secretsOf(user.root));
+    for (const work of unnamedWork(publication, commit.key))
+      await refuseRiskyWork(git, commit.id, work, secretsOf(user.root));
   }
 
   // Stored first, so that after a crash the branch is known to be deleg8's and its pull request is looked for.
@@ -213,4 +215,16 @@ async function agentsCommits(
     branch,
   );
   return commits.map(({ id }) => ({ id, key: committers.get(id) ?? "" }));
+}
+
+/** The parts of an agent's commit that the caller has not named: all of it, or the code that the agent came `after`. */
+function unnamedWork({ store, named }: Publication, key: string): Work[] {
+  const nameOf = (author: string): string | undefined => store.agents.byKey(author)?.name;
+  if (!named.includes(key)) return [{ agent: nameOf(key) ?? "a removed agent", paths: [] }];
+  const { absorbed = [], edits = [] } = store.worktrees.get(key) ?? {};
+  return [...Map.groupBy([...absorbed, ...edits], ({ author }) => author)].flatMap(([author, own]) => {
+    // One that has been removed cannot be named, so its code counts as this agent's.
+    const agent = !named.includes(author) && nameOf(author);
+    return agent ? { agent, paths: sortedNames(own.map(({ path }) => path)) } : [];
+  });
 }

@@ -1,8 +1,9 @@
-import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
+import { afterAll, afterEach, beforeAll, expect, setSystemTime, test } from "bun:test";
 import { execFileSync } from "node:child_process";
 import { shell, write } from "../support/model/server.ts";
 import { eventually, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
+import { following } from "./following.ts";
 import { startGitea } from "./gitea.ts";
 
 // Pull requests as a user reaches them: through the tools, with a real backend, real git and a real Gitea.
@@ -44,7 +45,10 @@ beforeAll(async () => {
     `git config --global credential.helper store; git remote add origin ${gitea.site}/me/project.git; git push -qu origin main`,
   );
 });
-afterEach(() => world.call("stop", { all: true }));
+afterEach(() => {
+  setSystemTime();
+  return world.call("stop", { all: true });
+});
 afterAll(() => Promise.all([world[Symbol.asyncDispose](), gitea[Symbol.asyncDispose]()]));
 
 test("one pull request takes an agent's work, its later work and a colleague's push, until it is merged", async () => {
@@ -143,6 +147,8 @@ test("each item gets a branch, but a changed workflow or a secret is pushed only
   await send("lint-key", write("tidy", "no more"));
   expect((await pr("lint", how)).agents.filter(({ error }) => error).length).toBe(2);
   expect([remoteTip("lint/ci"), remoteTip("lint/key")]).toEqual(["", ""]);
+  await spawn("later", "Build on it", [write("later", "1")], { after: ["lint-ci"] });
+  expect(await refusal("later")).toContain("the work of lint-ci changes what CI runs");
   expect((await pr("lint-ci", how)).pr.state).toBe("open");
   expect(sh(`git ls-tree -r --name-only ${remoteTip("lint/ci")}`)).toContain("workflows/ci.yml");
 });
@@ -171,6 +177,44 @@ test("a branch that a colleague rewrote is built on, and never overwritten", asy
   await send("w", write("d", "d\n"));
   expect((await pr("w")).files).toEqual(["d"]);
   expect(sh(`git log --format=%s main..${remoteTip("add-c")}`)).toBe("Add c\nTheirs");
+});
+
+test("the poller tells once of a failed job with its log, a colleague's commit, a conflict and the close", async () => {
+  const workflow = "on: pull_request\njobs:\n  test:\n    runs-on: here\n    steps:\n      - run: make\n";
+  await spawn("w", "Add CI", [write(".gitea/workflows/test.yml", workflow), write("both", "agent\n")]);
+  const { pr: opened, commit: head } = await pr("w", { branch: "followed" });
+  const { number, base } = await pullAt(opened);
+  const poll = following(world, [{ number, head }]);
+  // Gitea takes a moment to notice, and each look uses up some of the allowance.
+  const next = () =>
+    eventually(async () => {
+      setSystemTime(Date.now() + 20_000);
+      return (await poll(number))[0];
+    }, 600 * 20_000);
+  expect(await poll(number)).toEqual([]);
+
+  await gitea.failJob(REPO, ["make: starting", "make: *** no rule"]);
+  expect(await next()).toMatchObject({
+    kind: "check_failed",
+    head,
+    failsOnBase: false,
+    log: "make: starting\nmake: *** no rule\n",
+  });
+  for (const commit of [base.sha, head])
+    await gitea.api(`POST ${REPO}/statuses/${commit}`, {
+      context: "lint",
+      state: "failure",
+      description: "2 problems",
+    });
+  expect(await next()).toMatchObject({ name: "lint", log: "2 problems", failsOnBase: true });
+  const theirs = asColleague("followed", "echo x > theirs");
+  expect(await next()).toEqual({ number, kind: "foreign_commits", head: theirs });
+  const moved = asColleague("main", "echo colleague > both");
+  expect(await next()).toEqual({ number, kind: "conflict", head: theirs, base: moved, files: ["both"] });
+  expect(await poll(number)).toEqual([]);
+  await gitea.api(`PATCH ${REPO}/pulls/${number}`, { state: "closed" });
+  expect(await next()).toMatchObject({ kind: "closed" });
+  sh("git pull -q");
 });
 
 test("with a fork to push to, the pull request goes to the repository that the branch follows", async () => {

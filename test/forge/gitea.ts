@@ -55,7 +55,24 @@ LEVEL = Error
     if (!response.ok) throw new Error(`${route}: ${response.status} ${text}`);
     return text && JSON.parse(text);
   }
+
+  /** Plays a runner of Gitea Actions, which takes the job that waits and fails it with this log. */
+  async function failJob(repo, lines) {
+    const headers = { "content-type": "application/json" };
+    const call = async (name, fields) => {
+      const url = `${site}/api/actions/runner.v1.RunnerService/${name}`;
+      return (await fetch(url, { method: "POST", headers, body: JSON.stringify(fields) })).json();
+    };
+    const { token } = await api(`POST ${repo}/actions/runners/registration-token`);
+    const { runner } = await call("Register", { name: "test", token, labels: ["here"] });
+    Object.assign(headers, { "x-runner-uuid": runner.uuid, "x-runner-token": runner.token });
+    const { id } = await eventually(async () => (await call("FetchTask", {})).task);
+    const time = new Date().toISOString();
+    await call("UpdateLog", { taskId: id, rows: lines.map((content) => ({ time, content })), noMore: true });
+    await call("UpdateTask", { state: { id, result: "RESULT_FAILURE", stoppedAt: time } });
+  }
   return {
+    failJob,
     site,
     tokens,
     api,
