@@ -29,7 +29,11 @@ export function entriesOf(plan: WritePlan): Map<string, Access> {
 }
 
 export function accessIn(entries: Map<string, Access>, path: string): Access {
-  return entries.get([path, ...ancestors(path)].find((folder) => entries.has(folder)) ?? "") ?? "readOnly";
+  for (let end = path.length; end > 0; end = path.lastIndexOf("/", end - 1)) {
+    const access = entries.get(path.slice(0, end));
+    if (access) return access;
+  }
+  return (path && entries.get("/")) || "readOnly";
 }
 
 /** The writable folders above protected paths. Renaming one would carry the protected path away with it. */
