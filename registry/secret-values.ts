@@ -51,8 +51,8 @@ export function secretsInEnvFile(text: string): NamedValue[] {
   return [...secretsInEnv(env), ...random];
 }
 
-/** A name and its value, as JSON, YAML, TOML, HCL, INI and XML write them. */
-const SETTING = /([\w-]{1,80})(?:["']?[ \t]*[=:][ \t]*["']?|>)(?:Bearer |Basic |token )?([^\s"'<]+)/gi;
+/** A name and its value, as JSON, YAML, TOML, HCL, INI and XML write them. In `.npmrc`, a name starts at `:_`. */
+const SETTING = /([\w-]{1,80})(?:["']?[ \t]*[=:][ \t]*["']?|>)(?:Bearer |Basic |token )?((?:(?!:_)[^\s"'<])+)/gi;
 const URL_LOGIN = /:\/\/(?:[^/\s:@]*:([^/\s@]+)|([\w-]{20,}))@/g;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[^-]|-(?!-))*)/g;
 
