@@ -32,7 +32,7 @@ export interface Tool extends Operation {
 export const tools = {
   spawn: {
     description:
-      "Start a named, persistent coding agent under enforced rules, and wait for its reply unless background. Only outcome 'completed' is success; changed_files and checks are evidence, text is its claim.",
+      "Start a named, persistent coding agent under enforced rules, and wait for its reply unless background. Only outcome 'completed' is success; changed_files, checks and doubts are evidence, text is its claim.",
     input: inputs.spawnInput,
     output: results.agent,
     effect: "starts",

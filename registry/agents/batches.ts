@@ -12,9 +12,11 @@ import { isBusy } from "./lifecycle.ts";
 const FAILURES_THAT_HOLD = 3;
 const OUTPUT_END = 200;
 
-/** Counts a batch's agents: the busy ones by their state, the others by how their last turn ended. */
-export function tally(members: Pick<Member, "state" | "outcome">[]): Record<string, number> {
-  const groups = Map.groupBy(members, ({ state, outcome }) => (isBusy(state) ? state : (outcome ?? state)));
+/** Counts a batch's agents: the busy ones by their state, the others by how their last turn ended. `doubted` are some of the completed. */
+export function tally(members: Pick<Member, "state" | "outcome" | "doubts">[]): Record<string, number> {
+  const groups = Map.groupBy(members, ({ state, outcome }): string => (isBusy(state) ? state : (outcome ?? state)));
+  const doubted = groups.get("completed")?.filter(({ doubts }) => doubts) ?? [];
+  if (doubted.length > 0) groups.set("doubted", doubted);
   return Object.fromEntries([...groups].map(([name, { length }]) => [name, length]));
 }
 
@@ -107,7 +109,7 @@ export class Batches {
   #tellEnd(name: string, window: Window): void {
     const { root, store } = this.fleet;
     const counts = Object.entries(tally(store.batches.members(root, name)));
-    const well = counts.every(([outcome]) => outcome === "completed" || outcome === "aborted");
+    const well = counts.every(([outcome]) => ["completed", "doubted", "aborted"].includes(outcome));
     const text = `${name} has ended: ${counts.map(([outcome, count]) => `${count} ${outcome}`).join(", ")}`;
     store.notices.deleteAbout(root, name);
     store.notices.add(root, { agent: name, window, kind: well ? "finished" : "failed", text });

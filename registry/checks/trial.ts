@@ -14,9 +14,13 @@ import { runCheck } from "./run.ts";
 /** Other merges wait for a trial, so it must end even where the agent has no `timeout_ms`. */
 const LONGEST_MS = 3_600_000;
 
+/** The way out when a check passes where the agent works, and fails in a trial of the same files. */
+export const NEEDS_MORE =
+  "If it needs a build or an ignored file, have verify run the build, or name the file in worktree_copy.";
+
 /** An agent's `verify`, with the folder, environment and rules that it runs under. */
 export interface AgentCheck {
-  spec: Pick<Spec, "verify" | "place" | "rules" | "copy" | "timeout_ms">;
+  spec: Pick<Spec, "verify" | "place" | "rules" | "copy" | "timeout_ms" | "check_files" | "trials">;
   /** The agent's own. A trial only reads it. */
   workspace: Workspace;
   locks: Locks;
@@ -42,7 +46,7 @@ export async function trial(files: TrialFiles, { spec, workspace, locks, env, si
     variables: { ...scratch.variables(), PORT: `${freePort()}` },
   });
   const ending = new AbortController();
-  const cut = (why: string): void => ending.abort(new Refusal("check_failed", `Nothing was changed: ${why}`));
+  const cut = (why: string): void => ending.abort(new Refusal("check_failed", why));
   using _ = setTimeout(cut, limit, `verify took over ${duration(limit)}.`);
   try {
     await gate.startTurn(1, { violation() {}, lock() {}, cut });

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Config } from "../schemas/config.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
-import { check, diagnosis, outcome, problem, task } from "../schemas/results.ts";
+import { check, diagnosis, doubt, outcome, problem, task } from "../schemas/results.ts";
 import type { Spec, Spent, TurnRecord } from "../store/records.ts";
 
 // What this daemon asks of the relay on another machine, and what comes back. Each request may be repeated.
@@ -75,7 +75,14 @@ export const update = z.object({
   delivered: z.boolean(),
   activity: z.string(),
   stalled: z.boolean(),
-  agent: z.object({ session: text, model: text, hasReplied: z.boolean(), tasks: z.array(task), spent }),
+  agent: z.object({
+    session: text,
+    model: text,
+    hasReplied: z.boolean(),
+    tasks: z.array(task),
+    doubts: z.array(doubt).optional(),
+    spent,
+  }),
   spec: z.object({ choice: z.object({ model: text, effort: text }), fallback: text }),
   result: z.object({
     text: z.string(),
@@ -87,6 +94,7 @@ export const update = z.object({
     messages: strings,
     violations: z.array(problem),
     checks: z.array(check),
+    doubts: z.array(doubt).optional(),
     warning: text,
   }),
   ending: z.object({ outcome, error: text, problem: problem.omit({ cause: true }).optional() }).optional(),

@@ -26,7 +26,9 @@ interface Listed {
 function foldedRow(batch: string, all: Listed[]): AgentView {
   const records = all.map(({ record }) => record);
   const { state, task, needs, removed } = (all[0] as Listed).row();
-  const counts = tally(records.map(({ state, outcome = null }) => ({ state, outcome })));
+  const counts = tally(
+    records.map(({ state, outcome = null, doubts = [] }) => ({ state, outcome, doubts: doubts.length })),
+  );
   const usage = toUsage(records.reduce((sum, { spent }) => add(sum, spent), NOTHING));
   return compact({ agent_id: batch, state, task, counts, needs, removed, usage });
 }

@@ -13,7 +13,7 @@ const FILES = 20;
 
 function ending(result: TurnResult | undefined): Partial<ReportRow> {
   if (!result) return {};
-  const { text, error, question, changed, checks, resumed } = result;
+  const { text, error, question, changed, checks, doubts, resumed } = result;
   const failed = checks.filter(({ exit_code }) => exit_code !== 0);
   return compact({
     text: oneLine(text, REPLY),
@@ -22,6 +22,7 @@ function ending(result: TurnResult | undefined): Partial<ReportRow> {
     changed_files: changed.slice(0, FILES),
     changed: changed.length,
     checks: failed.map((check) => ({ ...check, output: check.output?.slice(-2 * REPLY) })),
+    doubts,
     resumed,
   });
 }

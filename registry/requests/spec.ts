@@ -4,6 +4,8 @@ import type { Launch } from "../backends/contract.ts";
 import { adapterFor, type Setting } from "../backends/installed.ts";
 import { loadExpert } from "../config/experts.ts";
 import { resolvePath } from "../config/settings-files.ts";
+import { parseGlob } from "../gate/globs.ts";
+import { checkEach } from "../gate/rules.ts";
 import { findProject } from "../git/project.ts";
 import { Refusal } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
@@ -99,6 +101,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   const session = source?.session ?? options.session_id;
   const expert = options.expert ? await loadExpert(options.expert, root, env) : undefined;
   if (input.result_schema) await checkResultSchema(input.result_schema);
+  checkEach("check_files", options.check_files ?? [], parseGlob);
   const spec: DraftSpec = {
     backend,
     choice: {},
@@ -108,6 +111,8 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     preamble: call.fleet.secrets.seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
     rules: rulesOf(input, setting),
     verify: sealed(options.verify) || undefined,
+    check_files: options.check_files,
+    trials: options.trials,
     result_schema: input.result_schema ?? expert?.schema,
     budget: options.budget,
     copy: config.worktree_copy ?? [],

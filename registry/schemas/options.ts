@@ -42,10 +42,8 @@ export const spawnOptions = z
     sandbox: z
       .enum(["read-only", "workspace-write", "full-access"])
       .describe("Default workspace-write. full-access only if the user asks"),
-    denylist: z
-      .array(z.string())
-      .describe("Regexes of commands to refuse, beside git commit, push, stash and the like"),
-    network: network.describe("More hosts for its commands, beside the project's registries; or open, or off"),
+    denylist: z.array(z.string()).describe("Regexes of commands to refuse, beside git commit, push and the like"),
+    network: network.describe("Hosts its commands may reach beside registries"),
     machine: agentId.describe("A name from the config's machines, or any"),
     own: z
       .array(z.string())
@@ -54,16 +52,18 @@ export const spawnOptions = z
     exclusive: z
       .array(z.strictObject({ pattern: z.string(), wait: z.boolean().optional() }))
       .describe("Regexes of commands that one agent runs at a time. wait: false refuses, not queues"),
-    worktree: z.boolean().describe("Work in a private copy of the current files; bring it back with merge"),
-    verify: word.describe("Command that must pass after each turn; it gets 3 tries to mend a failure"),
+    worktree: z.boolean().describe("Work in a private copy, for merge to bring back"),
+    verify: word.describe("Command that must pass after each turn"),
+    check_files: z.array(z.string()).describe("Globs of verify's tests and settings. [] if they are the task"),
+    trials: z.boolean().describe("false: never run verify on scratch copies"),
     budget: budget.describe("Cap on the agent's or batch's total usage"),
     after: agentIds.describe("Start once these agents complete, with their results and code"),
-    fork_from: agentId.describe("Start from a copy of this agent's conversation"),
-    session_id: word.describe("Adopt an existing conversation of that backend"),
+    fork_from: agentId.describe("Copy this agent's conversation"),
+    session_id: word.describe("Adopt a backend's conversation"),
     timeout_ms: milliseconds
       .min(1, "must be above 0; leave it out for no cap")
       .describe("Cap on a turn's running time"),
-    idle_ttl: duration.describe("Remove the agent after this many ms idle; 0 is never"),
+    idle_ttl: duration.describe("Remove it after this many ms idle; 0 is never"),
     dead_ttl: duration.describe("The same, for a dead agent"),
   })
   .partial();

@@ -7,7 +7,7 @@ const strings = z.array(z.string());
 export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "interrupted", "over_budget", "blocked"]);
 
 /** Why an agent needs the user. */
-export const need = z.enum(["question", "failed", "held", "unmerged"]);
+export const need = z.enum(["question", "failed", "held", "doubt", "unmerged"]);
 
 export const usage = z.object({
   input_tokens: z.int(),
@@ -21,7 +21,26 @@ export const usage = z.object({
   unpriced_tokens: z.int().optional(),
 });
 
-export const check = z.object({ command: z.string(), exit_code: z.int(), output: z.string().optional() });
+export const check = z.object({
+  command: z.string(),
+  exit_code: z.int(),
+  output: z.string().optional(),
+  /** 1, and one more for each failure that went back to the agent. */
+  tries: z.int().optional(),
+  /** How it does without the agent's work, which is tried when it first fails. */
+  before: z.enum(["passed", "failed"]).optional(),
+  /** It passed, though the agent had changed no file since it failed. */
+  unchanged: z.literal(true).optional(),
+});
+export const doubt = z.object({
+  kind: z.enum(["check_changed", "undelivered", "tests_deleted", "markers", "untried"]),
+  text: z.string(),
+  files: strings.optional(),
+  /** The end of the output of the trial that failed. */
+  output: z.string().optional(),
+  /** What the agent said when it was asked to mend or explain it. */
+  reason: z.string().optional(),
+});
 export const task = z.object({
   task_id: z.string(),
   label: z.string(),
@@ -61,7 +80,7 @@ const agentDetails = z.object({
   locks: z.array(lock).describe("The locks that it holds or waits for"),
   tasks: z.array(task).describe("Its own list of sub-tasks"),
   outcome: outcome.describe("How its last turn ended. Only `completed` is success"),
-  text: z.string().describe("The turn's last reply: the agent's claim"),
+  text: z.string().describe("The turn's reply, and its last remark after a retry: the agent's claim"),
   data: z.unknown().describe("Its answer, which fits `result_schema`"),
   redacted: z.literal(true).describe("A secret was taken out of `data` or `diff`, so it is not what the agent made"),
   question: z.string().describe("What a `blocked` agent asks; `send` answers"),
@@ -78,6 +97,7 @@ const agentDetails = z.object({
     .array(problem.partial({ cause: true, ways_out: true }))
     .describe("The same as [data](#refusals), in the same order"),
   checks: z.array(check).describe("The last run of `verify`"),
+  doubts: z.array(doubt).describe("What to know before trusting a check that passed: see [Checks](checks.md#doubts)"),
   pr: pullRequest.describe("Its pull request"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
@@ -88,15 +108,17 @@ const agentDetails = z.object({
 });
 
 const troubled = agentDetails
-  .pick({ outcome: true, stalled: true, question: true, error: true, messages: true, violations: true })
+  .pick({ outcome: true, stalled: true, question: true, error: true, messages: true, violations: true, doubts: true })
   .partial()
   .extend({ agent_id: z.string() });
 
 const batchDetails = z.object({
-  counts: z.record(z.string(), z.int()).describe("For a batch: its busy agents by state, and the others by outcome"),
+  counts: z
+    .record(z.string(), z.int())
+    .describe("For a batch: its busy agents by state, the others by outcome, and how many are `doubted`"),
   attention: z
     .array(troubled)
-    .describe("For a batch: those that asked, failed, stalled, sent a message or were refused"),
+    .describe("For a batch: those that asked, failed, stalled, are doubted, sent a message or were refused"),
   more: z.int().describe("For a batch: how many more there are than it lists"),
 });
 
@@ -238,6 +260,7 @@ export const output = agent.extend({
           question: true,
           error: true,
           changed_files: true,
+          doubts: true,
         })
         .extend({ item: z.string() }),
     )
@@ -299,6 +322,7 @@ export type Attention = z.infer<typeof attention>;
 export type Usage = z.infer<typeof usage>;
 export type PullRequest = z.infer<typeof pullRequest>;
 export type Check = z.infer<typeof check>;
+export type Doubt = z.infer<typeof doubt>;
 export type Task = z.infer<typeof task>;
 export type AgentView = z.infer<typeof agent>;
 export type AgentList = z.infer<typeof agentList>;

@@ -46,9 +46,10 @@ export class AgentRows extends Rows {
     return this.#select("project = ? AND state = ? ORDER BY since DESC LIMIT ? OFFSET ?", project, state, limit, skip);
   }
 
-  /** The resting agents that have a worktree or did not complete, newest first. */
+  /** The resting agents that have a worktree or doubts, or did not complete, newest first. */
   mayNeedUser(project: string): AgentRecord[] {
-    const signs = "record ->> 'outcome' != 'completed' OR record ->> '$.spec.place.worktree'";
+    const signs =
+      "record ->> 'outcome' != 'completed' OR record ->> '$.spec.place.worktree' OR json_array_length(record, '$.doubts')";
     return this.#select(`project = ? AND state IN ('idle', 'dead') AND (${signs}) ORDER BY since DESC`, project);
   }
 

@@ -29,6 +29,7 @@ export interface Member {
   name: string;
   state: State;
   outcome: Outcome | null;
+  doubts: number | null;
   changed: number | null;
   violations: number | null;
   messages: number | null;
@@ -82,7 +83,7 @@ export class BatchRows extends Rows {
 
   members(project: string, name: string): Member[] {
     const count = (list: string): string => `json_array_length(turns.record, '$.result.${list}') AS ${list}`;
-    const sql = `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${["changed", "violations", "messages"].map(count)}
+    const sql = `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${["doubts", "changed", "violations", "messages"].map(count)}
          FROM agents LEFT JOIN turns ON turns.id = agents.record ->> 'shown' WHERE ${IN_BATCH} ORDER BY agents.rowid`;
     return this.rows(sql, project, name);
   }

@@ -2,7 +2,7 @@ import type { Attention, Need } from "../schemas/results.ts";
 import type { AgentRecord } from "./records.ts";
 import type { Store } from "./store.ts";
 
-export const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "unmerged"];
+export const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "doubt", "unmerged"];
 
 /** What needs the user. It reads only the store, so that a hook can tell with no daemon running. */
 export class Needs {
@@ -11,13 +11,15 @@ export class Needs {
     private readonly hasUnmergedWork: (store: Store, key: string) => boolean,
   ) {}
 
-  of({ state, outcome, spec, key }: AgentRecord, held: boolean): Need | undefined {
+  of({ state, outcome, spec, key, doubts }: AgentRecord, held: boolean): Need | undefined {
     if (state === "running" || (state === "queued" && !held)) return undefined;
     if (outcome === "blocked") return "question";
     if (held) return "held";
     // Whoever aborted a turn knows of it.
     if (outcome && outcome !== "completed" && outcome !== "aborted") return "failed";
-    return spec.place.worktree && this.hasUnmergedWork(this.store, key) ? "unmerged" : undefined;
+    if (!spec.place.worktree) return doubts?.length && this.store.journal.standing(key).length ? "doubt" : undefined;
+    if (!this.hasUnmergedWork(this.store, key)) return undefined;
+    return doubts?.length ? "doubt" : "unmerged";
   }
 
   /** Most urgent first. `held` are the queued agents that only a caller can set going. */

@@ -4,20 +4,19 @@ import type { TurnHooks } from "../gate/open-calls.ts";
 import { singleFile } from "../pace.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
-import { unseal, unsealCommand } from "../secrets.ts";
+import { unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
 import { readAnswer } from "./answers.ts";
 import { requirePriced } from "./budget.ts";
+import { Checking } from "./checking.ts";
 import { fallBack } from "./models.ts";
 import { Neighbour } from "./neighbours.ts";
-import { allowedNow, briefing, carryOn, failedCheck, unfitAnswer } from "./prompts.ts";
+import { allowedNow, briefing, carryOn, unfitAnswer } from "./prompts.ts";
 import type { QuotaRefusal } from "./quota.ts";
 import { resumingPrompt } from "./resume.ts";
 import type { Prepared, Run } from "./run.ts";
 import { type Ending, failure, readChanges } from "./turn.ts";
-import { verify } from "./verify.ts";
 
-const CHECK_RETRIES = 3;
 const ANSWER_RETRIES = 3;
 
 /** The provider's quota ran out: the turn goes back to the queue, and goes on with `prompt` later. */
@@ -35,9 +34,11 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   clock.pause();
   run.transcript.endReply();
   run.update({ ranMs: clock.ranMs });
+  const { summary = "", result } = turn.record;
+  if (!result.text.startsWith(summary)) result.text = `${summary}\n\n${result.text}`.trim();
   const { stopped } = run;
   // A question stands, whatever went wrong while the model ended its reply.
-  if (turn.record.result.question && stopped?.outcome !== "aborted") return { outcome: "blocked" };
+  if (result.question && stopped?.outcome !== "aborted") return { outcome: "blocked" };
   return stopped ?? ending;
 }
 
@@ -96,6 +97,7 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
   const { result } = turn.record;
   let unfitAnswers = 0;
   using self = new Neighbour(prepared.workspace.tree, run);
+  const checking = new Checking(run, prepared, self);
   for (let prompt = first; ; ) {
     const opening = agent.record.briefed
       ? ""
@@ -127,16 +129,14 @@ async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: 
       continue;
     }
 
-    const check = spec.verify && (await verify(run, prepared, self, unsealCommand(spec.verify, launch.env)));
-    if (!check || check.exit_code === 0) {
+    const next = await checking.afterReply();
+    if (!next) {
       if (answer && !run.stopped) run.answer(answer.data, answer.prose);
       return end;
     }
-    if (turn.record.retries >= CHECK_RETRIES) {
-      return { outcome: "failed", error: `verify still fails after ${CHECK_RETRIES} more tries; see checks.` };
-    }
-    run.update({ retries: turn.record.retries + 1 });
-    prompt = failedCheck(check, answer !== undefined);
+    if ("outcome" in next) return next;
+    run.update({ summary: turn.record.summary ?? (answer ? run.secrets.redact(answer.prose) : result.text) });
+    prompt = next;
   }
 }
 

@@ -2,7 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { worded } from "../schemas/problems.ts";
-import type { AgentView, Check, Frame } from "../schemas/results.ts";
+import type { AgentView, Check, Doubt, Frame } from "../schemas/results.ts";
 import type { TurnRecord } from "../store/records.ts";
 import { clip, duration } from "../text.ts";
 import { problemIn } from "../turns/turn.ts";
@@ -69,10 +69,15 @@ export function changesNote(outcome: string | undefined, changed: string[]): str
   return outcome === "completed" && changed.length === 0 ? "No files changed." : undefined;
 }
 
+/** For where many agents are shown at once. */
+export function briefDoubts(doubts: Doubt[] = []): Doubt[] {
+  return doubts.map(({ kind, text }) => ({ kind, text }));
+}
+
 export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partial<AgentView> {
   if (!turn) return {};
   const { outcome, text, fallback, messages, changed, unattributed, violations, checks } = turn.result;
-  const { data, question, resumed } = turn.result;
+  const { data, question, resumed, doubts } = turn.result;
   const dataFits = data === undefined || JSON.stringify(data).length <= room.text;
   const lists = {
     changed_files: changed,
@@ -111,7 +116,10 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     refusals: refusals.slice(0, room.items),
     inferred: turn.result.inferred,
     checks: checks.map(brief),
+    doubts: room.text < DIGEST.text ? briefDoubts(doubts) : doubts,
     note: [
+      checks.some(({ unchanged }) => unchanged) &&
+        "verify passed with no file changed since it failed, so it may be flaky.",
       turn.result.redacted && "A secret was redacted from its data.",
       !dataFits && "Its data is too long to show; read it with output and jq=.data.",
       cut.length

@@ -7,7 +7,7 @@ import type { AgentView, Outcome, Troubled } from "../schemas/results.ts";
 import type { BatchRecord, Member } from "../store/batches.ts";
 import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
-import { compact } from "./agent.ts";
+import { briefDoubts, compact } from "./agent.ts";
 import { markTold } from "./notices.ts";
 
 /** The details of a batch's agents get this many characters, whatever its size. */
@@ -34,12 +34,13 @@ export function fitting<Item, View>(
 }
 
 /** Lower is more urgent. Nothing for an agent that is doing well. */
-function urgency(fleet: Fleet, { name, state, outcome, messages, violations }: Member): number | undefined {
+function urgency(fleet: Fleet, { name, state, outcome, doubts, messages, violations }: Member): number | undefined {
   const ended = state === "queued" && !fleet.live.get(name)?.held ? null : outcome;
   const signs = [
     ended === "blocked",
     ended && ended !== "completed" && ended !== "aborted",
     fleet.live.get(name)?.run?.clock.stalled,
+    ended === "completed" && doubts,
     messages || fleet.live.get(name)?.run?.turn.record.result.messages.length,
     violations,
   ];
@@ -58,6 +59,7 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
       result?.error && !result.question
         ? oneLine(describeFailure(failureOf(agent.record, result)), 2 * LINE)
         : undefined,
+    doubts: briefDoubts(result?.doubts),
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
     violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation.cause, LINE)),
   });

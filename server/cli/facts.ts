@@ -1,4 +1,4 @@
-import type { AgentView, Check, Task } from "../../registry/schemas/results.ts";
+import type { AgentView, Check, Doubt, Task } from "../../registry/schemas/results.ts";
 import { duration } from "../../registry/text.ts";
 import { dotted, nowText, type Part, usageText } from "./words.ts";
 
@@ -10,8 +10,16 @@ export const labelled = (label: string, items: string[] = []): string[] => items
 
 export const taskText = ({ label, status, note }: Task): string => `[${status}] ${label}${note ? `: ${note}` : ""}`;
 
-export const checkText = ({ command, exit_code, output }: Check): string =>
-  lines(`${command} exited ${exit_code}`, exit_code && output);
+export function checkText({ command, exit_code, output, tries = 1, before }: Check): string {
+  const head = dotted(
+    `${command} exited ${exit_code}`,
+    tries > 1 && `try ${tries}`,
+    before && `${before} before the work`,
+  );
+  return lines(head, exit_code && output);
+}
+
+export const doubtText = ({ text, reason }: Doubt): string => (reason ? `${text} The agent says: ${reason}` : text);
 
 export function timedNow(agent: AgentView): string {
   return agent.activity_ms === undefined ? nowText(agent) : `${nowText(agent)} (${duration(agent.activity_ms)})`;
@@ -34,6 +42,7 @@ export function evidence(turn: Partial<AgentView>): string {
     labelled("violation", turn.violations),
     labelled("check", turn.checks?.map(checkText)),
     turn.pr && `pull request: ${turn.pr.url} (${turn.pr.state})`,
+    labelled("doubt", turn.doubts?.map(doubtText)),
     labelled("warning", turn.warnings),
     turn.note,
   );
@@ -49,7 +58,7 @@ export function facts(agent: AgentView): string {
     ),
   );
   const head = dotted(
-    ...(counts.length ? counts : [state, outcome]),
+    ...(counts.length ? counts : [state, outcome, agent.doubts && "doubted"]),
     timedNow(agent),
     queued && `${queued} queued`,
     agent.machine && `on ${agent.machine}`,

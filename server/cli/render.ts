@@ -57,10 +57,12 @@ function list(
 ): Rendered {
   const agentRows = agents.map((agent) => {
     const { agent_id, state, outcome, backend, model } = agent;
-    const { removed, ended, task = "", needs, question, error, branch } = agent;
+    const { removed, ended, task = "", needs, question, error, doubts, branch } = agent;
     const ago = ended && `${duration(Date.now() - Date.parse(ended))} ago`;
     const now =
-      timedNow(agent) || [needs, question ?? error].filter(Boolean).join(": ") || (branch && `on the branch ${branch}`);
+      timedNow(agent) ||
+      [needs, question ?? error ?? doubts?.[0]?.text].filter(Boolean).join(": ") ||
+      (branch && `on the branch ${branch}`);
     return [
       agent_id,
       removed ? "removed" : state,

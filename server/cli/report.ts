@@ -2,7 +2,7 @@ import { Refusal } from "../../registry/refusal.ts";
 import type { Report, ReportRow, Usage } from "../../registry/schemas/results.ts";
 import { oneLine, someOf } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
-import { lines } from "./facts.ts";
+import { doubtText, lines } from "./facts.ts";
 import { print } from "./terminal.ts";
 import { costText, counted, dotted, nowText, usageText } from "./words.ts";
 
@@ -15,6 +15,7 @@ const SECTIONS = [
   "Needs an answer",
   "Failed",
   "Held",
+  "Doubted",
   "Unmerged",
   "Still working",
   "Finished",
@@ -54,6 +55,7 @@ function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Secti
   if (needs === "held") return "Held";
   if (!removed && (state === "running" || state === "queued")) return "Still working";
   if (outcome && !["completed", "aborted", "blocked"].includes(outcome)) return "Failed";
+  if (needs === "doubt") return "Doubted";
   if (needs === "unmerged" || branch) return "Unmerged";
   return outcome === "completed" ? "Finished" : "Stopped or not started";
 }
@@ -61,6 +63,7 @@ function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Secti
 function nextStep({ needs, agent_id, batch }: ReportRow): string | undefined {
   if (needs === "question") return `deleg8 send ${agent_id} ANSWER`;
   if (needs === "failed") return batch ? `deleg8 send ${batch}` : `deleg8 send ${agent_id} MESSAGE`;
+  if (needs === "doubt") return `deleg8 output ${agent_id} --format diff`;
   return needs === "unmerged" ? `deleg8 merge ${agent_id}` : undefined;
 }
 
@@ -81,6 +84,7 @@ function entry(agent: ReportRow): string {
     ["Question", question],
     ["Why", !question && error],
     ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
+    ["Doubts", agent.doubts?.map(doubtText).join(" ")],
     ["Now", nowText(agent)],
     ["Reply", !question && text],
     ["Changed", changed_files.join(", ") + (more > 0 ? ` and ${more} more` : "")],
@@ -105,7 +109,7 @@ function totalOf(agents: ReportRow[]): Usage | undefined {
 
 /** Each question and each reason is worth reading. The rest of a batch is only counted. */
 function folded(batch: string, agents: ReportRow[], section: Section): string {
-  const kinds = Map.groupBy(agents, ({ question, error }) => question ?? error);
+  const kinds = Map.groupBy(agents, ({ question, error, doubts }) => question ?? error ?? doubts?.[0]?.text);
   const listed = new Set([...kinds].flatMap(([why, [first]]) => (why && first ? [first] : [])));
   const rest = agents.filter((agent) => !listed.has(agent));
   const [first] = rest;

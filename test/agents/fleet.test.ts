@@ -72,7 +72,7 @@ test("a failing verify goes back to the agent until it passes, at most three tim
   );
   expect(fixed).toMatchObject({
     outcome: "completed",
-    text: "Fixed.",
+    text: "Done.\n\nFixed.",
     checks: [{ command: verify, exit_code: 0, output: "42" }],
   });
   expect(seen().prompt).toMatch(/failed with exit code 1.*41/s);

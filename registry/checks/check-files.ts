@@ -1,0 +1,105 @@
+import { basename, join, normalize } from "node:path";
+import type { Tree } from "../changes/tree.ts";
+import { ABSENT, isFile, partsOf } from "../changes/versions.ts";
+import { readText } from "../files.ts";
+import { readCommand } from "../gate/commands.ts";
+import { ownedBy } from "../gate/globs.ts";
+import { INTERPRETER, programName, SHELLS } from "../gate/known-programs.ts";
+import { type Path, toText } from "../git/byte-paths.ts";
+import type { Edit } from "../schemas/edits.ts";
+import { parseJson } from "../text.ts";
+import { withEarlierRustTests, withEarlierSettings } from "./mixed-files.ts";
+import type { AgentCheck } from "./trial.ts";
+import { textOf } from "./work.ts";
+
+// Check files define the check. These lists decide only which changes get a trial, and the trial decides the doubt.
+
+function matcher(globs: string): (path: Path) => boolean {
+  const matches = ownedBy(globs.split(/\s+/), "/top");
+  return (path) => matches(`/top/${toText(path)}`);
+}
+
+/** Tests, their data and their snapshots. */
+export const isTest: (path: Path) => boolean = matcher(
+  `{test,tests,Tests,spec,e2e,testdata,fixtures,snapshots}/ __{tests,snapshots,fixtures}__/ *.{test,spec,test-d}.*
+   *_{test,spec}.* test_*.* {test,tests}.* *{Test,Tests}.* *.{snap,golden}`,
+);
+
+/** Manifests, the settings of tools, and the hooks that tools load by name. */
+const isSetting = matcher(
+  `{package,composer,deno}.json {Cargo,pyproject,bunfig}.toml pom.xml build.gradle* *.csproj pnpm-workspace.yaml go.work
+   {Makefile,makefile,GNUmakefile,justfile,Rakefile,CMakeLists.txt} *.mk *{test,check,lint,verify}*.sh
+   *.config.{js,cjs,mjs,ts,cts,mts,json} {jest,vitest}.{setup,workspace}.* setupTests.* __mocks__/ tsconfig*.json biome.json*
+   .*rc .*rc.* .*lintignore .prettierignore {conftest,sitecustomize,usercustomize,noxfile,pytest,unittest}.py setup.cfg
+   {pytest,.pytest,tox,mypy,.mypy}.{ini,toml} {ruff,.ruff,clippy,.clippy,rustfmt,.rustfmt}.toml .flake8 pyrightconfig.json
+   .cargo/ nextest.toml .golangci.* .rspec .rubocop.yml phpunit.xml* .pre-commit-config.yaml`,
+);
+
+const PACKAGE_RUNNER = /^(npm|pnpm|yarn|bun)$/;
+
+/** The files that a command runs as scripts, itself or through the scripts of `package.json`. */
+function scriptsIn(command: string, packageScripts: Map<string, unknown>): string[] {
+  return readCommand(command).flatMap(({ text }) => {
+    const [program = "", ...words] = text.split(" ");
+    const name = programName(program);
+    const operands = words.filter((word) => !word.startsWith("-") && word !== "run");
+    const named = PACKAGE_RUNNER.test(name) ? packageScripts.get(operands[0] ?? "") : undefined;
+    if (typeof named === "string") {
+      packageScripts.delete(operands[0] ?? "");
+      return scriptsIn(named, packageScripts);
+    }
+    if (SHELLS.has(name) || INTERPRETER.test(name)) return operands.slice(0, 1);
+    return program.includes("/") ? [program] : [];
+  });
+}
+
+/** How an agent's work has changed its check. */
+export interface CheckChanges {
+  /** Each leads from the file that a trial gets to the present one. */
+  changed: Edit[];
+  newTests: Edit[];
+  deletedTests: Edit[];
+}
+
+async function withText(tree: Tree, edit: Edit, text: string): Promise<Edit> {
+  return { ...edit, before: `${partsOf(edit.before).mode} ${await tree.kept.put(Buffer.from(text))}` };
+}
+
+export async function checkChanges(edits: Edit[], { spec, workspace }: AgentCheck): Promise<CheckChanges> {
+  const { tree, root, cwd } = workspace;
+  const { verify = "", check_files } = spec;
+  const manifest = Object(parseJson(readText(join(cwd, "package.json"))));
+  // The command may change its folder first, so a script is known by the end of its path.
+  const scripts = scriptsIn(verify, new Map(Object.entries(manifest.scripts ?? {}))).map(
+    (script) => `/${normalize(script).replace(/^(\.\.?\/|\/)+/, "")}`,
+  );
+  const isChosen = check_files && ownedBy(check_files, cwd);
+  const isCheckFile = ({ path, before }: Edit): boolean => {
+    const file = join(root, toText(path));
+    if (isChosen) return isChosen(file);
+    return isTest(path) || isSetting(path) || (before !== ABSENT && scripts.some((script) => file.endsWith(script)));
+  };
+
+  const found: CheckChanges = { changed: [], newTests: [], deletedTests: [] };
+  for (const edit of edits) {
+    const { path, before, after } = edit;
+    const texts = (): [string, string] => [textOf(tree, before), textOf(tree, after)];
+    const isEdited = isFile(before) && isFile(after);
+    if (!isCheckFile(edit)) {
+      const mixed = !isChosen && isEdited && path.endsWith(".rs") && withEarlierRustTests(...texts());
+      if (mixed) found.changed.push(await withText(tree, edit, mixed));
+    } else if (before === ABSENT && isTest(path) && !isSetting(path)) found.newTests.push(edit);
+    else {
+      const mixed = isEdited && withEarlierSettings(path, ...texts());
+      if (!mixed) found.changed.push(edit);
+      else if (mixed !== textOf(tree, after)) found.changed.push(await withText(tree, edit, mixed));
+    }
+  }
+  // A test that has only moved keeps its name or its content.
+  const arrived = new Set(found.newTests.flatMap(({ path, after }) => [basename(path), after]));
+  found.deletedTests = found.changed.filter(
+    ({ path, before, after }) =>
+      after === ABSENT && isTest(path) && !arrived.has(basename(path)) && !arrived.has(before),
+  );
+  return found;
+}

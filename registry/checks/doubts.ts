@@ -1,0 +1,74 @@
+import { pathsOf } from "../changes/versions.ts";
+import { type Path, sortedNames, toText } from "../git/byte-paths.ts";
+import { messageOf } from "../refusal.ts";
+import type { Edit } from "../schemas/edits.ts";
+import type { Doubt } from "../schemas/results.ts";
+import { someOf } from "../text.ts";
+import { checkChanges } from "./check-files.ts";
+import { addedMarkers } from "./markers.ts";
+import { type AgentCheck, NEEDS_MORE } from "./trial.ts";
+import { takenBack, type Work, workOf } from "./work.ts";
+import { tryWork } from "./work-trials.ts";
+
+const NAMED = 5;
+const LISTED = 30;
+const OUTPUT = 1000;
+
+const named = (edits: Edit[]): string => someOf(sortedNames(pathsOf(edits)), NAMED);
+
+function doubt(kind: Doubt["kind"], paths: Path[], text: string): Doubt {
+  return { kind, text, files: sortedNames(paths).slice(0, LISTED) };
+}
+
+/** Tries the work without its `changed` check files and its `undelivered` files. Nothing if it passes so. */
+async function doubtByTrial(
+  work: Work,
+  { changed, undelivered, newTests }: Record<"changed" | "undelivered" | "newTests", Edit[]>,
+  check: AgentCheck,
+): Promise<Doubt | undefined> {
+  const suspects = [...changed, ...undelivered];
+  if (suspects.length === 0) return undefined;
+  const what = [
+    changed.length > 0 && `the changes to ${named(changed)}`,
+    undelivered.length > 0 && `the ignored ${named(undelivered)}, which a merge leaves behind`,
+  ]
+    .filter(Boolean)
+    .join(" and ");
+  const untried = (why: string): Doubt =>
+    doubt("untried", pathsOf(suspects), `verify could not be tried without ${what}. ${why}`);
+  if (check.spec.trials === false) return untried("trials is false.");
+  const passesWithout = async (edits: Edit[]): Promise<boolean> =>
+    (await tryWork(work, takenBack(edits), check)).exit_code === 0;
+  try {
+    const { exit_code, output = "" } = await tryWork(work, takenBack(suspects), check);
+    if (exit_code === 0) return undefined;
+    // A new test may need the new version of a helper, or declare again what a moved test did.
+    const mayClash = newTests.length > 0 && undelivered.length === 0;
+    if (mayClash && (await passesWithout([...suspects, ...newTests]))) return undefined;
+    if (!(await passesWithout([]))) return untried(`It fails in a fresh copy of the whole work too. ${NEEDS_MORE}`);
+    const kind = changed.length > 0 ? "check_changed" : "undelivered";
+    return { ...doubt(kind, pathsOf(suspects), `verify fails without ${what}.`), output: output.slice(-OUTPUT) };
+  } catch (error) {
+    check.signal.throwIfAborted();
+    return untried(messageOf(error));
+  }
+}
+
+/**
+ * What a person should know before trusting a check that has just passed, over all the agent's standing work. `written`
+ * has the paths that the agent had written when that check began: it cannot have needed what it made itself.
+ */
+export async function findDoubts(check: AgentCheck, written: { has(path: Path): boolean }): Promise<Doubt[]> {
+  const { tree } = check.workspace;
+  using _ = tree.kept.use();
+  const work = await workOf(check);
+  const { changed, newTests, deletedTests } = await checkChanges(work.delivered, check);
+  const undelivered = work.undelivered.filter(({ path }) => written.has(path));
+  const markers = await addedMarkers(tree, work.delivered);
+  const marked = someOf([...markers].map(([path, marker]) => `${marker} in ${toText(path)}`).sort(), NAMED);
+  return [
+    await doubtByTrial(work, { changed: [...changed, ...work.patches], undelivered, newTests }, check),
+    deletedTests.length > 0 && doubt("tests_deleted", pathsOf(deletedTests), `Deleted tests: ${named(deletedTests)}.`),
+    markers.size > 0 && doubt("markers", [...markers.keys()], `New lines skip a test or silence a checker: ${marked}.`),
+  ].filter((each) => !!each);
+}
