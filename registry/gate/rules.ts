@@ -57,7 +57,7 @@ export function excerpt(text: string): string {
   return `\`${text.length > 200 ? `${text.slice(0, 200)}…` : text}\``;
 }
 
-function checkEach(field: string, items: string[], check: (item: string) => unknown): void {
+export function checkEach(field: string, items: string[], check: (item: string) => unknown): void {
   if (items.length > MOST_ITEMS)
     throw new Refusal("past_limit", `${field} has ${items.length} items; the limit is ${MOST_ITEMS}.`, field);
   for (const item of items) {

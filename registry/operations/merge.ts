@@ -2,7 +2,8 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { openPullRequest, storyOf } from "../agents/pull-requests.ts";
 import type { Tree } from "../changes/tree.ts";
-import { trial } from "../checks/trial.ts";
+import { admitToMerge } from "../checks/merging.ts";
+import { NEEDS_MORE, trial } from "../checks/trial.ts";
 import type { Published } from "../forge/publish.ts";
 import { commitMessage } from "../forge/text.ts";
 import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
@@ -35,6 +36,7 @@ async function checkMerge(
   agent: Agent,
   { combined, own, branch, isNamed }: { combined: TrialFiles; own: TrialFiles; branch?: string; isNamed: boolean },
 ): Promise<Verdict> {
+  if (agent.record.spec.trials === false) return { doubt: "Merged unchecked: trials is false." };
   const check = { spec: agent.record.spec, workspace: agent.workspace(env), locks, env, signal };
   const files = branch ? "on the branch's files" : "together with your newer files";
   const untried = (why: string): Verdict => {
@@ -51,10 +53,7 @@ async function checkMerge(
   if (exit_code === 0) return { passed: `verify passed ${files}.` };
   const failure = `${files}, \`${command}\` fails with exit code ${exit_code}`;
   if ((await trial(own, check)).exit_code !== 0) {
-    return untried(
-      `${failure}, but it also fails in a fresh copy of the agent's own files. If it needs a build or an ignored file, ` +
-        "have verify run the build, or name the file in worktree_copy.",
-    );
+    return untried(`${failure}, but it also fails in a fresh copy of the agent's own files. ${NEEDS_MORE}`);
   }
   const lacking = branch ? " A branch has no uncommitted or ignored file: commit what the work needs." : "";
   const cause = `Nothing was merged: ${failure}.${lacking} The last output:\n${output}`;
@@ -111,6 +110,7 @@ function mergeOne(
   const agent = call.fleet.find(agent_id);
   const isToBranch = input.branch || input.pr;
   return whileResting(call, agent, "merge", async (workspace) => {
+    const warning = admitToMerge(call.fleet.store, agent.record, named);
     const deliver = async (request?: CommitRequest): Promise<Checked> => {
       let verdict: Verdict = {};
       const run = async (combined: TrialFiles, own: TrialFiles): Promise<void> => {
@@ -128,7 +128,9 @@ function mergeOne(
     const { files, commit, pr, passed, doubt, pushNote = "" } = done;
     const left = await shortened(workspace.tree, done.left);
     const note =
-      files.length > 0 ? (doubt ?? passed ?? "") : `There was nothing to ${isToBranch ? "commit" : "merge"}.`;
+      files.length > 0
+        ? `${warning} ${doubt ?? passed ?? ""}`.trim()
+        : `There was nothing to ${isToBranch ? "commit" : "merge"}.`;
     const view = filesView(call, agent_id, files, note, pushNote, leftNote(left));
     return { result: { ...view, ...compact({ commit: files.length > 0 ? commit : undefined, pr }) }, left };
   });

@@ -4,7 +4,7 @@ import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Problem } from "../schemas/problems.ts";
-import type { Check, Outcome, Task } from "../schemas/results.ts";
+import type { Check, Doubt, Outcome, Task } from "../schemas/results.ts";
 import type { MergedFinding, Reviewed } from "../schemas/review.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 
@@ -45,6 +45,8 @@ export interface Spec {
   readonly preamble: string;
   readonly rules: Readonly<Rules>;
   readonly verify?: string;
+  readonly check_files?: string[];
+  readonly trials?: boolean;
   readonly result_schema?: object;
   readonly batch?: string;
   readonly budget?: Budget;
@@ -103,6 +105,8 @@ export interface AgentRecord {
   readonly question?: string;
   /** What it has yet to be told about its files. */
   readonly note?: string;
+  /** About its work, as of the last time that `verify` passed. */
+  readonly doubts?: Doubt[];
   /** The last review of its work, and its `runs` at that time. */
   readonly review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
   /** What is kept of it after its removal, which deletes its turns. */
@@ -132,6 +136,7 @@ export type AgentFacts = Partial<
   Pick<
     AgentRecord,
     | "note"
+    | "doubts"
     | "review"
     | "remote"
     | "savedConversation"
@@ -164,6 +169,7 @@ export interface TurnResult {
   inferred?: true;
   violations: Problem[];
   checks: Check[];
+  doubts?: Doubt[];
   spent: Spent;
   warning?: string;
 }
@@ -218,6 +224,10 @@ export interface TurnRecord {
   readonly ranMs: number;
   /** How many failed checks have gone back to the agent. */
   readonly retries: number;
+  /** Doubts have gone back to the agent. */
+  readonly doubtsSent?: boolean;
+  /** Its first reply, if a failed check or a doubt then went back to it. Later replies speak only of those. */
+  readonly summary?: string;
   /** The running turn fills it in. */
   readonly result: TurnResult;
 }

@@ -239,9 +239,10 @@ function update(turn: TurnRecord, fields: Partial<TurnRecord>): void {
   Object.assign(turn, fields);
 }
 
-function headline({ outcome, error, question, changed, unattributed }: TurnResult): string {
+function headline({ outcome, error, question, changed, unattributed, doubts = [] }: TurnResult): string {
   if (question) return `is blocked, and asks: ${oneLine(question, 600)}`;
   if (error) return `${outcome}: ${oneLine(error, 200)}`;
   const perhaps = unattributed.length ? `, and perhaps ${unattributed.length} more` : "";
-  return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed${perhaps})`;
+  const doubted = doubts.length ? `, with doubts: ${oneLine(doubts.map(({ text }) => text).join(" "), 300)}` : "";
+  return `${outcome} (${changed.length || "no"} file${changed.length === 1 ? "" : "s"} changed${perhaps})${doubted}`;
 }

@@ -6,10 +6,12 @@ import { onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
 import { entriesOf, SUBMODULE } from "../git/repository.ts";
-import type { Edit } from "../schemas/edits.ts";
+import { paced } from "../pace.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
 import { asideFolder, type Env, type Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import type { Base } from "../store/worktrees.ts";
+import { filesIn, planEdits } from "./apply.ts";
 import { takeFiles } from "./checkout.ts";
 import { copyDependencies, type Dependency, findDependencies } from "./dependencies.ts";
 import { planFiles } from "./fill.ts";
@@ -33,6 +35,8 @@ export interface TrialFiles {
   withUsersDependencies?: boolean;
   /** Add the ignored files that the agent wrote in its worktree, but for build output. */
   withUndelivered?: boolean;
+  /** What these paths hold in the end, whatever the rest gave them. Their content is kept. */
+  changes?: Map<Path, Version>;
 }
 
 export function newScratchKey(): string {
@@ -70,6 +74,13 @@ async function writeSource(scratch: Worktree, source: TrialFiles["source"]): Pro
   await rewrite([plan], key, () => {});
 }
 
+async function writeChanges({ tree, folder, key }: Worktree, changes: Map<Path, Version>): Promise<void> {
+  const edits: Edit[] = [];
+  await paced(changes, async ([path, after]) => edits.push({ path, before: await tree.versionAt(path), after }));
+  const plan = await planEdits(tree, filesIn(edits), folder, (files) => `These could not be put in place: ${files}.`);
+  await rewrite([plan], key, () => {});
+}
+
 /** The ignored files that a trial takes from the agent's worktree. Build output could be stale, and is left out. */
 async function ignoredFor(agents: Worktree, { withUndelivered }: TrialFiles): Promise<Path[]> {
   const { given, written } = await ignoredFiles(agents.journal(), await agents.record());
@@ -99,6 +110,7 @@ export async function fillScratch(
   await copyDependencies([...byPath.values()], root);
   if (agents) await copyMissing(agents.tree, scratch.tree, await ignoredFor(agents, files));
   await copyIgnored(checkout, scratch.tree, copy);
+  if (files.changes) await writeChanges(scratch, files.changes);
 }
 
 export async function removeScratch(home: Home, store: Store, key: string): Promise<void> {

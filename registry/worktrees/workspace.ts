@@ -69,7 +69,7 @@ export class Workspace {
     return this.worktree;
   }
 
-  #requireGit(feature: string): void {
+  requireGit(feature: string): void {
     const { project } = this.#options;
     if (project.git) return;
     throw new Refusal(
@@ -86,7 +86,7 @@ export class Workspace {
   async create(like?: string): Promise<void> {
     const worktree = this.worktree;
     if (!worktree) return;
-    this.#requireGit("A worktree");
+    this.requireGit("A worktree");
     await orUndo(worktree.create(like), async () => {
       await worktree.remove(this.#options.agent);
       forgetAgent(worktree.store, worktree.key);
@@ -152,7 +152,7 @@ export class Workspace {
 
   /** Brings a worktree's work into the user's files, uncommitted, all or nothing. */
   async merge(check?: CheckMerge): Promise<Delivered> {
-    this.#requireGit("Merging");
+    this.requireGit("Merging");
     const worktree = await this.#open();
     if (worktree) return merge(worktree, check);
     throw new Refusal(
@@ -164,7 +164,7 @@ export class Workspace {
 
   /** Commits the agent's work alone to a branch, and leaves the user's files as they are. */
   async commit(request: CommitRequest, check?: CheckMerge): Promise<Delivered> {
-    this.#requireGit("A branch");
+    this.requireGit("A branch");
     const worktree = await this.#open();
     const { project, env } = this.#options;
     // Of two commits at once, the second must go on top of the first.
@@ -175,7 +175,7 @@ export class Workspace {
 
   /** A new scratch worktree with these files, which goes when it is disposed of. `copy` is as for a worktree. */
   async scratch(files: TrialFiles, copy: string[]): Promise<Workspace & AsyncDisposable> {
-    this.#requireGit("A trial");
+    this.requireGit("A trial");
     const scratch = new Workspace({ ...this.#options, key: newScratchKey(), worktree: true });
     const worktree = scratch.worktree as Worktree;
     const remove = (): Promise<void> => removeScratch(this.#options.home, worktree.store, worktree.key);

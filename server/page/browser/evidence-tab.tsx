@@ -1,4 +1,5 @@
 import type { ComponentChild, VNode } from "preact";
+import { doubtText } from "../../cli/facts.ts";
 import { dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { CheckView, Path, Refused } from "./parts.tsx";
@@ -40,6 +41,7 @@ export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
     <div id="evidence">
       <Group title="Error" items={[problem && problemText(problem)]} />
       <Group title="Warnings" items={[view.fallback, ...(view.warnings ?? [])]} />
+      <Group title="Doubts" items={view.doubts?.map(doubtText)} />
       <Group title="Checks" items={checks} />
       <Group
         title="Refusals"
