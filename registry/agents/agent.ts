@@ -45,13 +45,15 @@ import { prepareFiles } from "./working-tree.ts";
 
 const TASK_LENGTH = 200;
 
-/** What an agent needs from its fleet. None of it leads to another agent. */
+/** What an agent needs from its fleet. */
 export interface AgentServices extends QueueServices {
   readonly home: Home;
   readonly config: Config;
   readonly locks: Locks;
   readonly frames: Announcer;
   workspace(place: Place, env: Env): Workspace;
+  /** The author that a reviewer of the pipeline works for. */
+  ownerOf(reviewer: AgentRecord): Agent | undefined;
   keep(agent: Agent): void;
   review(agent: Agent): void;
   /** Counts what was spent against the budget of the agent's batch, if it has one. */
@@ -93,6 +95,16 @@ export class Agent implements QueueOwner {
 
   get run(): Run | undefined {
     return this.queue.run;
+  }
+
+  /** The agent whose budgets its usage counts against. */
+  get payer(): Agent {
+    return this.#fleet.ownerOf(this.record) ?? this;
+  }
+
+  /** What it is doing, while it is `running`. */
+  get activity(): { text: string; since: number } | undefined {
+    return this.run?.transcript.activity ?? this.queue.staged?.activity;
   }
 
   get waitReason(): WaitReason | undefined {
@@ -138,7 +150,8 @@ export class Agent implements QueueOwner {
   markBriefed(): void {
     const { store } = this.#fleet;
     this.update({ briefed: true });
-    store.ifRoom(() => store.dependencies.release(this.record.key));
+    // A reviewing expert's later verdicts are on the same agents.
+    if (!this.record.spec.judges) store.ifRoom(() => store.dependencies.release(this.record.key));
   }
 
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate {
@@ -207,7 +220,7 @@ export class Agent implements QueueOwner {
   projectMoved(from: string, to: string): void {
     this.#change(moveRecord(this.record, from, to));
     const error = "The project's folder was renamed.";
-    this.run?.stop({ outcome: "interrupted", error, deliberate: true });
+    this.queue.active?.stop({ outcome: "interrupted", error, deliberate: true });
     this.disconnect();
   }
 
@@ -302,7 +315,7 @@ export class Agent implements QueueOwner {
     this.#change(facts);
   }
 
-  updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "machine">>): void {
+  updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "escalate" | "machine">>): void {
     Object.assign(this.record.spec, change);
   }
 
@@ -314,7 +327,9 @@ export class Agent implements QueueOwner {
     this.#change({ runs: this.record.runs + 1, shown: id, outcome: undefined, question: undefined });
   }
 
-  showEnd({ id, result: { outcome, question } }: TurnRecord): void {
+  showEnd({ id, result: { outcome, question, changed } }: TurnRecord): void {
+    const { review, runs } = this.record;
+    if (review && review.runs !== runs && changed.length > 0) this.#change({ review: { ...review, superseded: true } });
     this.#change({ shown: id, outcome, question, ended: Date.now() });
   }
 
@@ -341,18 +356,23 @@ export class Agent implements QueueOwner {
   }
 
   spend(turn: TurnRecord, spent: Spent): void {
-    const { record } = this;
+    const { payer } = this;
     const { store, root } = this.#fleet;
-    this.#change({ spent: add(record.spent, spent) });
-    turn.result.spent = add(turn.result.spent, spent);
-    this.commit([], () => {
+    store.atomically(() => {
+      this.#count(turn, spent);
+      if (payer !== this) payer.#count(payer.queue.all.find(({ record }) => record.stage)?.record, spent);
       store.spending.add(root, spent);
-      store.turns.save(turn);
     });
-    const error = overOwnBudget(record.spec.budget, record.spent);
+    const error = overOwnBudget(payer.record.spec.budget, payer.record.spent);
     if (error) this.run?.stop({ outcome: "over_budget", error });
-    this.#fleet.enforceBatchBudget(record, spent);
+    this.#fleet.enforceBatchBudget(payer.record, spent);
     this.#fleet.enforceDailyBudget();
+  }
+
+  #count(turn: TurnRecord | undefined, spent: Spent): void {
+    this.#change({ spent: add(this.record.spent, spent) });
+    if (turn) turn.result.spent = add(turn.result.spent, spent);
+    this.commit([], () => turn && this.#fleet.store.turns.save(turn));
   }
 
   addFrame(turn: TurnRecord, body: FrameBody): number {
@@ -375,9 +395,13 @@ export class Agent implements QueueOwner {
 
   notify({ window, batched, phase }: TurnRecord, kind: Notice["kind"], text: string): void {
     const { store, root, changes } = this.#fleet;
+    const { name, spec } = this.record;
+    // Whatever else befalls a reviewer is in its author's result.
+    if (spec.owner && kind !== "stalled") return;
     // What keeps one of a batch's turns from starting keeps them all, so one notice says it.
-    const agent = (batched && phase === "queued" && !this.run && this.record.spec.batch) || this.record.name;
-    store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${agent} ${text}` }));
+    const agent = spec.owner?.name ?? ((batched && phase === "queued" && !this.run && spec.batch) || name);
+    const subject = spec.owner ? `${agent}'s reviewer` : agent;
+    store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${subject} ${text}` }));
     changes.announce();
   }
 }

@@ -10,6 +10,7 @@ import type { AgentRecord, Place, Spent, TurnRecord } from "../store/records.ts"
 import type { Store } from "../store/store.ts";
 import { overDailyBudget } from "../turns/budget.ts";
 import type { Quotas } from "../turns/quota.ts";
+import type { Pipeline } from "../turns/stage.ts";
 import { launchName } from "../turns/turn.ts";
 import { Announcer } from "../waiting.ts";
 import { openWorkspace, type Workspace } from "../worktrees/workspace.ts";
@@ -28,6 +29,7 @@ export class Fleet implements AgentServices {
   readonly spawning = new Map<string, Promise<unknown>>();
   readonly batches: Batches = new Batches(this);
   readonly dependencies: Dependencies = new Dependencies(this);
+  readonly pipeline: Pipeline;
   readonly ready = new ReadyQueue();
   readonly running = new Set<Agent>();
   /** The agents that have changed since the scheduler last looked. */
@@ -48,7 +50,7 @@ export class Fleet implements AgentServices {
   /** The turns that the last daemon left open. */
   readonly recovered: TurnRecord[] = [];
   readonly notifier: Notifier = new Notifier(this);
-  /** The busy agents, each under its own name, under its batch's, and under none. */
+  /** The busy agents, each under its own name, under its batch's, and under none. The pipeline's reviewers are left out. */
   readonly #busy = new Groups<string | undefined, Agent>();
   /** The agents with open turns, by the names of those turns' launches, or under none if a turn has lost its launch. */
   readonly #byLaunch = new Groups<string | undefined, Agent>();
@@ -61,8 +63,11 @@ export class Fleet implements AgentServices {
     readonly store: Store,
     readonly quotas: Quotas,
     readonly machines: Machines,
+    pipelineFor: (fleet: Fleet) => Pipeline,
     private readonly onChange: () => void,
-  ) {}
+  ) {
+    this.pipeline = pipelineFor(this);
+  }
 
   get secrets(): Secrets {
     return secretsOf(this.root);
@@ -136,9 +141,16 @@ export class Fleet implements AgentServices {
     await Promise.allSettled(names.map((name) => this.spawning.get(name)));
   }
 
+  ownerOf({ spec: { owner } }: AgentRecord): Agent | undefined {
+    const author = owner && this.live.get(owner.name);
+    return author?.record.key === owner?.key ? author : undefined;
+  }
+
   /** The turn that an agent's results show. */
-  shownTurn({ run, unsaved, queue, record: { shown } }: Agent): TurnRecord | undefined {
-    const inMemory = [run?.turn.record, ...unsaved, queue.waiting[0]?.record].find((turn) => turn?.id === shown);
+  shownTurn({ unsaved, queue, record: { shown } }: Agent): TurnRecord | undefined {
+    const inMemory = [queue.active?.turn.record, ...unsaved, queue.waiting[0]?.record].find(
+      (turn) => turn?.id === shown,
+    );
     return inMemory ?? (shown === undefined ? undefined : this.store.turns.byId(shown));
   }
 
@@ -165,7 +177,8 @@ export class Fleet implements AgentServices {
     this.changed.add(agent);
     if (run) this.running.add(agent);
     else this.running.delete(agent);
-    this.#busy.set(agent, isBusy(record.state) && !removed ? [record.name, record.spec.batch, undefined] : []);
+    const isListed = isBusy(record.state) && !removed && !record.spec.owner;
+    this.#busy.set(agent, isListed ? [record.name, record.spec.batch, undefined] : []);
     const launchNames = queue.all.map(({ record, launch }) => launch && launchName(record));
     this.#byLaunch.set(agent, launchNames);
   }
@@ -183,6 +196,8 @@ export class Fleet implements AgentServices {
   }
 
   ended(agent: AgentRecord, turn: TurnRecord): void {
+    if (agent.spec.owner) return;
+    this.pipeline.ended(agent, turn);
     this.batches.ended(agent, turn);
     this.notifier.turnEnded(agent, turn.result);
   }
@@ -190,8 +205,8 @@ export class Fleet implements AgentServices {
   enforceBatchBudget(spender: AgentRecord, spent: Spent): void {
     const error = this.batches.spend(spender, spent);
     if (!error) return;
-    for (const { run, record } of this.running)
-      if (record.spec.batch === spender.spec.batch) run?.stop({ outcome: "over_budget", error });
+    for (const { run, payer } of this.running)
+      if (payer.record.spec.batch === spender.spec.batch) run?.stop({ outcome: "over_budget", error });
   }
 
   enforceDailyBudget(): void {

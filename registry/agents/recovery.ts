@@ -15,8 +15,9 @@ const MOST_CUT_STARTS = 8;
 export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): Promise<void> {
   const { record } = agent;
   const shown = turns.find((turn) => turn.record.id === record.shown);
-  // A turn on another machine has gone on, and starting it again only joins it.
-  if (shown?.record.handedOver) agent.updateTurn(shown.record, { phase: "queued" });
+  // A turn on another machine, or in the pipeline, is started again only to go on from where it is.
+  const goesOn = shown?.record.handedOver || shown?.record.stage;
+  if (shown && goesOn) agent.updateTurn(shown.record, { phase: "queued" });
   if (shown && record.remote?.removing) {
     fleet.changes
       .until(() => shown.record.phase === "ended")
@@ -25,16 +26,20 @@ export async function recoverAgent(fleet: Fleet, agent: Agent, turns: Turn[]): P
   }
   const steered = turns.filter((turn) => turn !== shown && turn.record.phase === "delivered");
   for (const turn of turns) if (turn.record.phase === "queued") agent.queue.add(turn);
-  agent.queue.waiting.sort((a, b) => Number(!a.record.handedOver) - Number(!b.record.handedOver));
+  if (goesOn) agent.queue.waiting.sort((a, b) => Number(a !== shown) - Number(b !== shown));
   fleet.keep(agent);
   fleet.recovered.push(...turns.map((turn) => turn.record));
   if (shown?.record.phase !== "delivered") {
     // A turn that had started but not reached the model simply waits again.
     const wasStarting = record.state === "running";
-    if (shown && wasStarting && !shown.record.handedOver)
+    if (shown && wasStarting && !goesOn)
       agent.updateTurn(shown.record, { cutStarts: (shown.record.cutStarts ?? 0) + 1 });
     agent.commit(wasStarting ? ["finish", "message"] : [], () => shown && fleet.store.turns.save(shown.record));
-    agent.queue.end(steered, CUT, "drop", false);
+    // The author has answered the messages that were steered in before its work went to the pipeline.
+    if (shown && (shown.record.stage || shown.record.returns) && !shown.record.handedOver) {
+      for (const turn of steered) agent.updateTurn(turn.record, { result: shown.record.result });
+      shown.joined = steered;
+    } else agent.queue.end(steered, CUT, "drop", false);
     if (shown?.record.cutStarts === MOST_CUT_STARTS) {
       const error = `The daemon ended ${MOST_CUT_STARTS} times while this turn was starting. See \`deleg8 daemon logs\`.`;
       agent.queue.drop({ outcome: "failed", error }, [shown]);

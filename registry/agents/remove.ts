@@ -30,8 +30,17 @@ export function removeAgent(fleet: Fleet, agent: Agent, env: Env): Promise<Stopp
   return agent.removal;
 }
 
+/** Removes the reviewers that the pipeline started for this author's turns, as far as those have ended. */
+export async function dismissReviewers(fleet: Fleet, author: string): Promise<void> {
+  const { agents, turns } = fleet.store;
+  const done = agents
+    .ownedBy(author)
+    .filter(({ spec }) => (turns.byId(spec.owner?.turn ?? 0)?.phase ?? "ended") === "ended");
+  await Promise.all(done.map((record) => removeAgent(fleet, fleet.agent(record), fleet.env)));
+}
+
 async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgent> {
-  const { record, queue, run } = agent;
+  const { record, queue } = agent;
   const { store } = fleet;
   let dropped = 0;
   const dropWaiting = (): void => {
@@ -39,10 +48,10 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
     queue.drop(STOPPED);
   };
   dropWaiting();
-  if (run) await queue.stop(run.turn, STOPPED);
+  if (queue.active) await queue.stop(queue.active.turn, STOPPED);
   // A message that was being steered in may have come back.
   dropWaiting();
-  await agent.connection.close();
+  await Promise.all([agent.connection.close(), dismissReviewers(fleet, record.key)]);
   await runnerOf(record.spec).fetchLateWork?.(agent, env, fleet);
   // Files that were open until now are read while they are as the agent left them.
   await Promise.try(() => agent.workspace(env).journal.settle()).catch((error) => log(messageOf(error)));
@@ -55,7 +64,7 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
     store.agents.delete(record.key);
     store.removed.add(
       { ...record, removed: { at: Date.now(), branch: remains.branch, result } },
-      Date.now() + keepMs(fleet.config),
+      record.spec.owner ? 0 : Date.now() + keepMs(fleet.config),
     );
     fleet.batches.left(record);
     store.snapshots.leave(record.key);

@@ -10,7 +10,7 @@ import type { Turn, WaitReason } from "../turns/turn.ts";
 import { Alarm } from "../waiting.ts";
 import type { Agent } from "./agent.ts";
 import type { Fleet } from "./fleet.ts";
-import type { Line, Ready } from "./ready-queue.ts";
+import { byAge, isUnderWay, type Line, type Ready } from "./ready-queue.ts";
 
 const STORE_RETRY_MS = 5000;
 const LONG_WAIT_MS = 120_000;
@@ -65,7 +65,7 @@ export class Scheduler {
     }
     const lines = fleets.flatMap((fleet) => fleet.ready.lines.map((line) => ({ fleet, line, first: firstOf(line) })));
     this.machines.startRound();
-    for (const { fleet, line, first } of lines.sort((a, b) => a.first.turn.record.id - b.first.turn.record.id)) {
+    for (const { fleet, line, first } of lines.sort((a, b) => byAge(a.first, b.first))) {
       this.#retryOnError(fleet, first.agent, () => this.#startOrWait(fleet, line));
       if (this.#again) return;
     }
@@ -105,10 +105,10 @@ export class Scheduler {
 
   #whyLineWaits(fleet: Fleet, line: Line): WaitReason | undefined {
     const { agent, turn, launch } = firstOf(line);
-    const { record } = agent;
     if (this.closed) return { why: this.closed };
-    if (turn.record.handedOver) return undefined;
-    const limit = fleet.batches.whyWait(record, turn.record) ?? dailyLimit(fleet) ?? usageLimit(fleet, agent, launch);
+    if (isUnderWay(turn)) return undefined;
+    const limit =
+      fleet.batches.whyWait(agent.payer.record, turn.record) ?? dailyLimit(fleet) ?? usageLimit(fleet, agent, launch);
     if (limit) return limit;
     const here = (): WaitReason | undefined => this.#noRoom(fleet);
     return this.machines.place(agent, { config: fleet.config, env: launch.env }, here, line.turns.length);
@@ -138,9 +138,9 @@ export class Scheduler {
 
 /** The reasons that are an agent's own. Only a change to that agent, or to one that it comes after, ends them. */
 function whyAgentWaits(agent: Agent, turn: Turn, after: WaitReason | undefined): WaitReason | undefined {
-  const { outcome, spec, spent } = agent.record;
-  // It runs on another machine already, and only has to be followed again.
-  if (turn.record.handedOver && turn.launch) return undefined;
+  const { outcome } = agent.record;
+  const { spec, spent } = agent.payer.record;
+  if (isUnderWay(turn) && turn.launch) return undefined;
   if (after) return after;
   if (outcome === "blocked" && !turn.record.urgent)
     return { why: "an answer to its question", needsCaller: true, quiet: true };

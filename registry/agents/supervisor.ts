@@ -1,3 +1,4 @@
+import { inBackground } from "../background.ts";
 import { rollBackRewrites } from "../changes/rewrite.ts";
 import { loadConfig } from "../config/load.ts";
 import { log } from "../log.ts";
@@ -7,6 +8,7 @@ import type { Caller } from "../schemas/caller.ts";
 import { type Env, type Home, storeFile } from "../schemas/home.ts";
 import { Store } from "../store/store.ts";
 import { Quotas } from "../turns/quota.ts";
+import type { Pipeline } from "../turns/stage.ts";
 import { Announcer } from "../waiting.ts";
 import { upgradeFormat1 } from "../worktrees/format-1/upgrade.ts";
 import { removeAllScratch } from "../worktrees/scratch.ts";
@@ -16,6 +18,7 @@ import { Fleet } from "./fleet.ts";
 import { bringEnvironment, inheritLaunches, type OpenLaunches } from "./launches.ts";
 import { Reaper } from "./reaper.ts";
 import { clearNewWorktree, recoverAgent } from "./recovery.ts";
+import { dismissReviewers } from "./remove.ts";
 import { followRename } from "./renames.ts";
 import { Scheduler } from "./scheduler.ts";
 
@@ -34,7 +37,10 @@ export class Supervisor {
   readonly #scheduler: Scheduler;
   readonly #startedAt = Date.now();
 
-  constructor(readonly home: Home) {
+  constructor(
+    readonly home: Home,
+    private readonly pipelineFor: (fleet: Fleet, supervisor: Supervisor) => Pipeline,
+  ) {
     this.store = new Store(storeFile(home));
     this.#machines = new Machines(home, this.store, () => this.#schedule());
     this.#scheduler = new Scheduler(this.#fleets, this.#machines);
@@ -46,8 +52,8 @@ export class Supervisor {
 
   /** Whether exiting would lose anything: a process, a running turn, or the environment of a waiting one. */
   get needed(): boolean {
-    const isNeeded = ({ run, connection, turnsBlocked, queue }: Agent): unknown =>
-      run || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch);
+    const isNeeded = ({ connection, turnsBlocked, queue }: Agent): unknown =>
+      queue.active || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch);
     return this.#machines.hasJobsToEnd || this.#fleets.values().some(({ live }) => live.values().some(isNeeded));
   }
 
@@ -57,7 +63,8 @@ export class Supervisor {
 
   fleet(root: string): Fleet {
     return this.#fleets.getOrInsertComputed(root, () => {
-      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, () => {
+      const pipelineFor = (fleet: Fleet): Pipeline => this.pipelineFor(fleet, this);
+      const fleet: Fleet = new Fleet(root, this.home, this.store, this.#quotas, this.#machines, pipelineFor, () => {
         this.#schedule();
         this.#reapers.get(fleet)?.plan();
         fleet.frames.announce();
@@ -96,6 +103,7 @@ export class Supervisor {
       .all()
       .map((place) => clearNewWorktree(this.fleet(place.project.root), place));
     await Promise.all([...recoveries, ...leftovers]);
+    for (const { project, owner } of store.agents.owners()) inBackground(dismissReviewers(this.fleet(project), owner));
     this.#schedule();
   }
 
@@ -142,10 +150,10 @@ export class Supervisor {
     await this.changes.until(() => {
       for (const agent of this.agents) {
         agent.stopWarmingUp();
-        if (agent.run) agent.run.stop(cut);
+        if (agent.queue.active) agent.queue.active.stop(cut);
         else if (agent.connection.conversation) agent.disconnect();
       }
-      return this.agents.every(({ run, turnsBlocked }) => !run && !turnsBlocked) && callsAreDone();
+      return this.agents.every(({ queue, turnsBlocked }) => !queue.active && !turnsBlocked) && callsAreDone();
     });
     for (const agent of this.agents) if (agent.unsaved.length) this.store.ifRoom(() => agent.commit([]));
   }

@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { look } from "../files.ts";
@@ -7,6 +8,7 @@ import { toText } from "../git/byte-paths.ts";
 import { type Git, gitIn, textRecords } from "../git/git.ts";
 import { Refusal } from "../refusal.ts";
 import type { ReviewInput } from "../schemas/review.ts";
+import { someOf } from "../text.ts";
 
 /** What is reviewed: the uncommitted changes, a branch, or an agent's work. */
 export interface Subject {
@@ -14,8 +16,8 @@ export interface Subject {
   /** Tells the reviewer where the changed code is. */
   where: string;
   diff: string;
-  /** Agents whose code the reviewers must be given. */
-  after?: string[];
+  /** The agents whose work it is. */
+  authors: Agent[];
   /** A file with the change made, or as it was if the change deletes it. `root` is the top of a reviewer's tree. */
   read(file: string, root: string): Promise<string | undefined>;
 }
@@ -51,6 +53,7 @@ async function uncommitted(git: Git): Promise<Subject> {
   return {
     title: "the uncommitted changes",
     where: IN_FOLDER,
+    authors: [],
     diff: list + toText(await git([...DIFF, base, "--"])),
     read: async (file, root) => (await onDisk(file, root)) ?? inCommit(git, base, file),
   };
@@ -73,37 +76,43 @@ async function ofBranch(git: Git, branch: string, base: string | undefined): Pro
   return {
     title: `the branch ${branch}`,
     where: `The files in your folder may differ from that branch. Read its own with \`git show ${tip}:PATH\`.`,
+    authors: [],
     diff: toText(await git([...DIFF, start, tip, "--"])),
     read: async (file) => (await inCommit(git, tip, file)) ?? inCommit(git, start, file),
   };
 }
 
-async function ofAgent({ fleet, caller }: Call, git: Git, name: string): Promise<Subject> {
-  const agents = fleet.expand([name]);
+/** The work of these agents, which goes by `name`. */
+export async function workOf({ fleet, caller }: Call, name: string, authors: Agent[]): Promise<Subject> {
   let diff = "";
-  for (const agent of agents) {
-    const { name, state, outcome, spec } = agent.record;
-    if (isBusy(state)) throw new Refusal("busy", `${name} is ${state}. Wait for it, then review its work.`, name);
-    if (spec.place.worktree && outcome !== "completed")
-      throw new Refusal(
-        "unfinished",
-        `${name} has not completed. Use send to have it finish, then review its work.`,
-        name,
-      );
-    diff += await agent.workspace(caller.env).diff();
-  }
+  for (const author of authors) diff += await author.workspace(caller.env).diff();
   return {
     title: `the work of ${name}`,
     where: IN_FOLDER,
     diff,
-    after: agents.some(({ record }) => record.spec.place.worktree) ? [name] : undefined,
-    read: async (file, root) => (await onDisk(file, root)) ?? inCommit(git, "HEAD", file),
+    authors,
+    read: async (file, root) => (await onDisk(file, root)) ?? inCommit(gitIn(fleet.root, caller.env), "HEAD", file),
   };
+}
+
+/** Of a batch, the agents that did not complete are left out, as they are when it is merged. */
+async function ofAgent(call: Call, name: string): Promise<Subject> {
+  const agents = call.fleet.expand([name]);
+  const { record: busy } = agents.find(({ record, held }) => isBusy(record.state) && !held) ?? {};
+  if (busy) throw new Refusal("busy", `${busy.name} is ${busy.state}. Wait for it, then review its work.`, busy.name);
+  const unfinished = agents.filter(({ record }) => record.name !== name && record.outcome !== "completed");
+  const leftOut = someOf(unfinished.map(({ record }) => record.name));
+  const title = unfinished.length ? `${name} (without ${leftOut}, which did not complete)` : name;
+  return workOf(
+    call,
+    title,
+    agents.filter((agent) => !unfinished.includes(agent)),
+  );
 }
 
 export async function subjectOf(call: Call, { agent_id, branch, base }: ReviewInput): Promise<Subject> {
   const git = gitIn(call.fleet.root, call.caller.env);
-  if (agent_id) return ofAgent(call, git, agent_id);
+  if (agent_id) return ofAgent(call, agent_id);
   if (!look(join(call.fleet.root, ".git")))
     throw new Refusal(
       "no_repository",

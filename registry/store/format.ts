@@ -129,6 +129,11 @@ export const MIGRATIONS: string[] = [
     ))), '$.alike')
     WHERE record ->> 'alike' IS NOT NULL;
 
+  ALTER TABLE agents ADD COLUMN owner TEXT;
+  CREATE INDEX agents_by_owner ON agents (owner) WHERE owner IS NOT NULL;
+  DROP INDEX agents_by_state;
+  CREATE INDEX agents_by_state ON agents (project, state, since, expires, owner, input, output, usd, unpriced, cached, estimated);
+
   CREATE TABLE pull_requests (id TEXT PRIMARY KEY, project TEXT NOT NULL, branch TEXT NOT NULL, record TEXT NOT NULL);
   CREATE TABLE pull_request_authors (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, id TEXT NOT NULL);
   `,

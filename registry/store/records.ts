@@ -5,8 +5,8 @@ import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Problem } from "../schemas/problems.ts";
 import type { Check, Doubt, Outcome, Task } from "../schemas/results.ts";
-import type { MergedFinding, Reviewed } from "../schemas/review.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
+import type { Review } from "../schemas/verdict.ts";
 
 // These are stored as JSON: a change to one is a change of the store's format, and needs a migration.
 // Only an `Agent` and its `Queue` change an agent's record and its turns'. Others call their methods.
@@ -38,6 +38,14 @@ export interface Spec {
   readonly choice: Choice;
   /** Until it has taken over. */
   readonly fallback?: string;
+  /** `escalate_model`, until it has taken over. */
+  readonly escalate?: string;
+  /** Its reviewers, as the user spelled them. */
+  readonly review?: string[];
+  /** For a reviewer that the pipeline has started: the author and the turn that it is for. It is not listed. */
+  readonly owner?: { key: string; name: string; turn: number };
+  /** It is a reviewing expert, whose answers are verdicts on the agents that it comes `after`. */
+  readonly judges?: boolean;
   readonly from?: SessionSource;
   readonly place: Place;
   /** A name from `machines`, or `any` until the agent is placed. Absent, it runs here. */
@@ -83,6 +91,17 @@ export interface Remote {
   removing?: boolean;
 }
 
+export interface StoredReview extends Pick<Review, "verdict" | "findings"> {
+  /** The author's `runs` at the time. */
+  runs: number;
+  /** The agent that gave it, if that was an expert which came `after` the author. */
+  expert?: string;
+  /** Of the diff that the author's own reviewers judged. */
+  digest?: string;
+  /** A later turn has changed files. */
+  superseded?: boolean;
+}
+
 export interface AgentRecord {
   /** Never used again, unlike the name. */
   readonly key: string;
@@ -107,8 +126,8 @@ export interface AgentRecord {
   readonly note?: string;
   /** About its work, as of the last time that `verify` passed. */
   readonly doubts?: Doubt[];
-  /** The last review of its work, and its `runs` at that time. */
-  readonly review?: { runs: number; verdict: Reviewed["verdict"]; findings: MergedFinding[] };
+  /** The last review of its work. */
+  readonly review?: StoredReview;
   /** What is kept of it after its removal, which deletes its turns. */
   readonly removed?: { at: number; branch?: string; result?: TurnResult };
   readonly remote?: Readonly<Remote>;
@@ -145,6 +164,7 @@ export type AgentFacts = Partial<
     | "port"
     | "hasReplied"
     | "briefed"
+    | "spent"
     | "tasks"
   >
 >;
@@ -170,6 +190,7 @@ export interface TurnResult {
   violations: Problem[];
   checks: Check[];
   doubts?: Doubt[];
+  review?: Review;
   spent: Spent;
   warning?: string;
 }
@@ -181,6 +202,9 @@ export interface Crash {
   /** The model had begun to answer, so the backend has the turn's message. */
   answered: boolean;
 }
+
+/** A part of the pipeline that follows an author's work. */
+export type Stage = "review" | "escalation";
 
 export interface TurnRecord {
   readonly id: number;
@@ -228,6 +252,14 @@ export interface TurnRecord {
   readonly doubtsSent?: boolean;
   /** Its first reply, if a failed check or a doubt then went back to it. Later replies speak only of those. */
   readonly summary?: string;
+  /** Set while the pipeline has the turn, and not its author. */
+  readonly stage?: Stage;
+  /** The error that brought it to that stage, if one did. */
+  readonly cause?: string;
+  /** How many times the pipeline has sent it back to its author. */
+  readonly returns?: number;
+  /** How many of those were for a review's findings, since its present model took it. */
+  readonly rejections?: number;
   /** The running turn fills it in. */
   readonly result: TurnResult;
 }

@@ -1,4 +1,5 @@
 import type { Launch } from "../backends/contract.ts";
+import { inBackground } from "../background.ts";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
@@ -13,6 +14,7 @@ import type { Quotas } from "./quota.ts";
 import { mayResume, readCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
 import { type RunnerServices, runnerOf } from "./runner.ts";
+import { type Pipeline, StagedTurn } from "./stage.ts";
 import { type Ending, emptyResult, type Turn } from "./turn.ts";
 import { toUsage } from "./usage.ts";
 
@@ -55,6 +57,7 @@ export interface QueueServices extends RunnerServices {
   readonly store: Store;
   readonly quotas: Quotas;
   readonly changes: Announcer;
+  readonly pipeline: Pipeline;
   /** Called while a turn's end is being stored. */
   ended(agent: AgentRecord, turn: TurnRecord): void;
 }
@@ -62,16 +65,23 @@ export interface QueueServices extends RunnerServices {
 /** One agent's turns, from their acceptance to their end. */
 export class Queue {
   waiting: Turn[] = [];
+  /** Only one of these two is set at a time. */
   run?: Run;
+  staged?: StagedTurn;
 
   constructor(
     private readonly owner: QueueOwner,
     private readonly services: QueueServices,
   ) {}
 
-  /** The running turn and the waiting ones. */
+  /** The turn that makes the agent `running`, whether its model or the pipeline has it. */
+  get active(): Run | StagedTurn | undefined {
+    return this.run ?? this.staged;
+  }
+
+  /** The active turn and the waiting ones. */
   get all(): Turn[] {
-    return this.run ? [this.run.turn].concat(this.waiting) : this.waiting.slice();
+    return this.active ? [this.active.turn].concat(this.waiting) : this.waiting.slice();
   }
 
   /** Urgent turns go first, the newest of them ahead; the others keep the order in which they were sent. */
@@ -84,6 +94,12 @@ export class Queue {
   start(turn: Turn, launch: Launch): void {
     const { owner } = this;
     const { record } = owner;
+    if (turn.record.stage) {
+      owner.commit(["start"]);
+      this.waiting.shift();
+      this.#enterPipeline(turn, launch);
+      return;
+    }
     if (turn.record.change) owner.amend(turn.record.change);
     const last = this.services.store.frames.last(record.key);
     const { number = last.turn + 1, since_seq = last.seq } = turn.record;
@@ -111,7 +127,7 @@ export class Queue {
     } catch (error) {
       if (this.run === run) this.run = undefined;
       // The error came after the turn's end was stored.
-      if (this.run || owner.record.state !== "running") throw error;
+      if (this.active || owner.record.state !== "running") throw error;
       this.#remove([turn]);
       this.end([turn], { outcome: "failed", error: messageOf(error) }, "finish", true);
     }
@@ -127,7 +143,7 @@ export class Queue {
     await this.services.changes.until(() => {
       // A steered message may come back to the queue, and a running turn may, so this is tried at each change.
       const whole = this.all.find((each) => each === turn || each.joined.includes(turn));
-      if (whole && whole === this.run?.turn) this.run.stop(ending);
+      if (whole && whole === this.active?.turn) this.active.stop(ending);
       else if (whole) this.drop(ending, [whole]);
       return turn.record.phase === "ended";
     });
@@ -165,7 +181,7 @@ export class Queue {
   drop(ending: Ending, turns: Turn[] = this.waiting): void {
     this.#remove(turns);
     // Results go on showing the earlier turn while another is running or still to come.
-    this.end(turns, ending, "drop", !this.run && this.waiting.length === 0);
+    this.end(turns, ending, "drop", !this.active && this.waiting.length === 0);
   }
 
   /** Stores the turns' end, and only then lets anyone know. With `show`, the agent's results show the first of them. */
@@ -183,7 +199,7 @@ export class Queue {
     const { question, data } = result;
     for (const turn of all) {
       Object.assign(turn.result, { outcome, error, problem });
-      update(turn, { phase: "ended", prompt: plain("") });
+      update(turn, { phase: "ended", prompt: plain(""), stage: undefined });
     }
     if (show) this.owner.showEnd(first);
     if (error) log(`${record.name} ${outcome}: ${error}`);
@@ -196,20 +212,48 @@ export class Queue {
       store.notices.deleteAbout(root, record.name, show ? ["stalled", "held", "blocked"] : ["stalled", "held"]);
       const kind = NOTICE_KINDS[outcome] ?? "failed";
       const text = `${record.name} ${headline(result)}`;
-      for (const { window } of all) store.notices.add(root, { agent: record.name, window, kind, text });
+      for (const { window } of record.spec.owner ? [] : all)
+        store.notices.add(root, { agent: record.name, window, kind, text });
       this.services.ended(record, first);
     });
   }
 
-  #finish({ turn, launch }: Run, ending: Ending): void {
+  #finish({ turn, launch, secrets }: Run, ending: Ending): void {
     if (ending.outcome === "completed") this.services.quotas.passed(this.owner.record, launch);
-    if (ending.outcome !== "interrupted") this.end([turn], ending, "finish", true);
+    const stage = this.services.pipeline.stageAfter(this.owner.record, ending);
+    if (stage) {
+      update(turn.record, {
+        stage,
+        cause: ending.error && secrets.redact(ending.error),
+        urgent: true,
+        handedOver: undefined,
+      });
+      this.owner.save(turn.record);
+      this.#enterPipeline(turn, launch);
+    } else if (ending.outcome !== "interrupted") this.end([turn], ending, "finish", true);
     // The model has not seen the message, so no later one could go on from it.
     else if (turn.record.phase === "queued") this.#putBack(turn, ["finish", "message"]);
     else {
       if (mayResume(turn.record)) this.owner.disconnect();
       this.cut(turn, ending);
     }
+  }
+
+  #enterPipeline(turn: Turn, launch: Launch): void {
+    update(turn.record, { phase: "delivered" });
+    this.staged = new StagedTurn(turn, launch);
+    this.owner.changed();
+    inBackground(this.#followPipeline(this.staged));
+  }
+
+  async #followPipeline(staged: StagedTurn): Promise<void> {
+    const next = await this.services.pipeline.run(this.owner.record, staged);
+    const { turn, stopped } = staged;
+    this.staged = undefined;
+    if ("progress" in next) update(turn.record, next.progress);
+    const ending = "outcome" in next ? next : stopped;
+    if (ending && ending.outcome !== "interrupted") this.end([turn], ending, "finish", true);
+    else this.#putBack(turn, ["finish", "message"]);
   }
 
   #awaitQuota({ turn, launch, transcript, secrets }: Run, { prompt, ...refusal }: OutOfQuota): void {

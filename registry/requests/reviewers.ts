@@ -1,0 +1,44 @@
+import type { Setting } from "../backends/installed.ts";
+import { BUILT_IN } from "../config/programs.ts";
+import type { Config } from "../schemas/config.ts";
+import type { SpawnInput } from "../schemas/inputs.ts";
+import { spawnOptions } from "../schemas/options.ts";
+import { reviewSchema } from "../schemas/review.ts";
+
+/** The config's defaults for `spawn` that hold for reviewers too. The others are for agents that do the work. */
+const FOR_REVIEWERS = [
+  "backend",
+  "model",
+  "effort",
+  "fallback_model",
+  "preamble",
+  "denylist",
+  "network",
+  "exclusive",
+  "budget",
+  "timeout_ms",
+];
+
+/** Reads a name that is a backend's, a model's, or both, as in `codex:sol 6`. */
+export function backendAndModel(name: string, config: Config): { backend?: string; model?: string } {
+  const [first = "", model] = name.split(/:(.*)/s);
+  const isBackend = [...BUILT_IN, ...Object.keys(config.acp_agents ?? {})].includes(first.toLowerCase());
+  return isBackend ? { backend: first, model } : { model: name };
+}
+
+/** What a reviewer is spawned with. With no `name`, it has the default model. */
+export function reviewerRequest(name: string | undefined, input: SpawnInput, setting: Setting): [SpawnInput, Setting] {
+  const kept = Object.entries(setting.config).filter(
+    ([key]) => !(key in spawnOptions.shape) || FOR_REVIEWERS.includes(key),
+  );
+  const fixed = {
+    expert: "code-reviewer",
+    sandbox: "read-only",
+    result_schema: reviewSchema(),
+    worktree: false,
+  } as const;
+  return [
+    { ...fixed, ...(name && backendAndModel(name, setting.config)), ...input },
+    { ...setting, config: Object.fromEntries(kept) },
+  ];
+}
