@@ -13,6 +13,7 @@ const WORDS: Record<Need, string> = {
   question: "waiting for an answer",
   failed: "failed",
   held: "held",
+  rejected: "rejected in review",
   doubt: "with doubts about their check",
   unmerged: "with unmerged work",
 };

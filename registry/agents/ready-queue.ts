@@ -19,27 +19,37 @@ export interface Line {
   reason?: WaitReason;
 }
 
+/** It runs on another machine or is in the pipeline, so it takes nothing here and only has to be followed again. */
+export function isUnderWay({ record }: Turn): boolean {
+  return !!(record.handedOver || record.stage);
+}
+
+/** A reviewer's turn is as old as the one that it reviews, so work is finished before more is begun. */
+export function byAge(a: Ready, b: Ready): number {
+  const age = ({ agent, turn }: Ready): number => agent.record.spec.owner?.turn ?? turn.record.id;
+  return age(a) - age(b) || a.turn.record.id - b.turn.record.id;
+}
+
 /** All that the scheduler's shared limits depend on. */
-function keyOf({ agent: { record }, turn, launch }: Ready): string {
-  const { batch, fallback, machine } = record.spec;
-  const { batched, handedOver } = turn.record;
+function keyOf({ agent: { record, payer }, turn, launch }: Ready): string {
+  const { fallback, machine } = record.spec;
   return JSON.stringify([
-    batch,
-    batched,
+    payer.record.spec.batch,
+    turn.record.batched,
     !fallback,
     quotaKey(record, launch),
     machine,
     record.remote?.job,
-    !handedOver,
+    isUnderWay(turn),
   ]);
 }
 
 /** Where a turn is in a line, or belongs, by binary search. */
-function indexFor({ turns }: Line, { turn }: Ready): number {
+function indexFor({ turns }: Line, ready: Ready): number {
   let [low, high] = [0, turns.length];
   while (low < high) {
     const middle = Math.floor((low + high) / 2);
-    if ((turns[middle] as Ready).turn.record.id < turn.record.id) low = middle + 1;
+    if (byAge(turns[middle] as Ready, ready) < 0) low = middle + 1;
     else high = middle;
   }
   return low;

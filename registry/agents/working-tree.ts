@@ -18,7 +18,14 @@ export async function prepareFiles(
   const { place, rules } = record.spec;
   const after = agent.predecessors().flatMap(({ key, project }) => (project === place.project.root ? key : []));
   const readOnly = rules.sandbox === "read-only";
-  const steps = { after, sync, readOnly, copy, setup: setup && unsealCommand(setup, env) };
+  const steps = {
+    after,
+    sync,
+    readOnly,
+    keepsBase: record.spec.owner !== undefined,
+    copy,
+    setup: setup && unsealCommand(setup, env),
+  };
   const note = await workspace.prepare(steps, signal);
   if (note) agent.update({ note: [record.note, note].filter(Boolean).join("\n") });
   const { cwd } = workspace;

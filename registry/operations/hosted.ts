@@ -55,6 +55,8 @@ async function start(call: Call, order: HostedOrder): Promise<void> {
   const agent = agentOf(call, order) as Agent;
   if (options) {
     refuseIfStopped();
+    // Its reviewers run over there, and count against its budget.
+    agent.update({ spent: order.spent });
     agent.accept(newTurn({ ...call, id }, agent, prompt, options), launch);
   }
   // After a restart here, only the other machine can bring the variables that it sends.

@@ -119,11 +119,11 @@ export async function deliver(
   { mode, sync, timeout_ms }: SendInput,
   options: Pick<TurnRecord, "awaited" | "batched">,
 ): Promise<Turn> {
-  const { run, queue } = agent;
+  const { queue } = agent;
   const fields = { urgent: mode === "interrupt", change, allow, sync, timeout_ms, ...options };
   const turn = agent.accept(newTurn(call, agent, prompt, fields), launch);
   // A turn that waits out a usage limit, or to go on after a crash, has begun too.
-  const begun = run?.turn ?? queue.waiting.find(({ record }) => record.number !== undefined);
+  const begun = queue.all.find(({ record }) => record.number !== undefined);
   if (mode === "interrupt" && begun) inBackground(queue.stop(begun, INTERRUPTED));
   if (mode === "interrupt") call.fleet.quotas.lift(agent.record, launch);
   const steering = mode === "steer" && queue.steer(turn, prompt);

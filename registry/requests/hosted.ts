@@ -61,6 +61,9 @@ export async function createHosted(call: Call, order: HostedOrder, signal: Abort
     dead_ttl: CENTURY_MS,
     machine: undefined,
     batch: undefined,
+    review: undefined,
+    escalate: undefined,
+    judges: undefined,
     place: { ...place, project: { root: tree, git: true }, cwd, worktree: false },
     rules: rulesHere(call, order),
   };

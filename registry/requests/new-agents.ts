@@ -16,7 +16,7 @@ export interface PlannedAgent {
  */
 export async function createAgents(
   { fleet, cancelled }: Call,
-  { launch, fallback, after }: BuiltSpec,
+  { launch, fallback, after, startsLike }: BuiltSpec,
   planned: PlannedAgent[],
   beforeStoring: () => void,
 ): Promise<{ agent: Agent; turn?: Turn }[]> {
@@ -33,7 +33,7 @@ export async function createAgents(
   try {
     for (const place of worktrees) {
       cancelled.throwIfAborted();
-      await fleet.workspace(place, launch.env).create(keys[0]);
+      await fleet.workspace(place, launch.env).create(startsLike ?? keys[0]);
     }
     const created = store.atomically(() => {
       beforeStoring();

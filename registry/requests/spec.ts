@@ -7,16 +7,17 @@ import { resolvePath } from "../config/settings-files.ts";
 import { parseGlob } from "../gate/globs.ts";
 import { checkEach } from "../gate/rules.ts";
 import { findProject } from "../git/project.ts";
-import { Refusal } from "../refusal.ts";
+import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentRecord, DraftSpec, Place, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { requirePriced } from "../turns/budget.ts";
 import { runnerOf } from "../turns/runner.ts";
 import { NOTHING } from "../turns/usage.ts";
-import { pickBackend, pickModel } from "./choice.ts";
+import { anotherModel, pickBackend, pickModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
+import { reviewerRequest } from "./reviewers.ts";
 import { notesOnHome, rulesOf } from "./rules.ts";
 
 export interface BuiltSpec {
@@ -24,6 +25,8 @@ export interface BuiltSpec {
   launch: Launch;
   /** The agents that it comes after. */
   after: Place[];
+  /** The key of an agent whose worktree's base it starts from, in place of the user's present files. */
+  startsLike?: string;
   /** That the fallback model took over at once. */
   fallback?: string;
   /** What was done that the caller did not ask for. */
@@ -114,6 +117,9 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     check_files: options.check_files,
     trials: options.trials,
     result_schema: input.result_schema ?? expert?.schema,
+    review: options.review?.length ? [...new Set(options.review)] : undefined,
+    escalate: options.escalate_model,
+    judges: (expert?.schema && !input.result_schema) || undefined,
     budget: options.budget,
     copy: config.worktree_copy ?? [],
     setup: sealed(config.worktree_setup),
@@ -136,6 +142,18 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
 
   const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
   await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
+  // A reviewer that cannot work is better found now than at night.
+  for (const name of spec.review ?? [])
+    await buildSpec(
+      call,
+      ...reviewerRequest(name, { agent_id: input.agent_id, budget: options.budget }, setting),
+    ).catch((error) => {
+      throw rephrased(error, (why) => `review: ${name}: ${why}`);
+    });
+  if (spec.escalate)
+    await anotherModel(spec, launch, spec.escalate).catch((error) => {
+      throw rephrased(error, (why) => `escalate_${why}`);
+    });
   return {
     spec,
     launch,

@@ -32,6 +32,7 @@ export const CODES = {
   other_branch: ["The checkout is not on the branch that is needed", "repair"],
   check_failed: ["`verify` fails, or cannot run, on what would be delivered", "repair"],
   doubted: ["There are doubts about the check that the work passed", "ask_user"],
+  rejected: ["A review asks for changes to the work", "ask_user"],
   unattributed: ["Someone else may have written some of the files", "ask_user"],
   disk: ["A file or the store cannot be read or written", "repair"],
   no_daemon: ["The daemon is not running, or cannot start", "retry"],

@@ -2,12 +2,14 @@ import { z } from "zod";
 import { state } from "./options.ts";
 import { ACTIONS, CODES, type Code, type Problem } from "./problems.ts";
 
+import { review } from "./verdict.ts";
+
 const strings = z.array(z.string());
 
 export const outcome = z.enum(["completed", "failed", "aborted", "timed_out", "interrupted", "over_budget", "blocked"]);
 
 /** Why an agent needs the user. */
-export const need = z.enum(["question", "failed", "held", "doubt", "unmerged"]);
+export const need = z.enum(["question", "failed", "held", "rejected", "doubt", "unmerged"]);
 
 export const usage = z.object({
   input_tokens: z.int(),
@@ -87,7 +89,7 @@ const agentDetails = z.object({
   error: z.string().describe("Why the turn did not complete"),
   code: code.describe("The same as a [code](#refusals)"),
   resumed: z.int().describe("How often the turn went on by itself after a crash"),
-  fallback: z.string().describe("That `fallback_model` took over, and why"),
+  fallback: z.string().describe("That `fallback_model` or `escalate_model` took over, and why"),
   messages: strings.describe("What it sent with `msg`"),
   changed_files: strings.describe("The files that the turn changed"),
   inferred: z.literal(true).describe("Some of `changed_files` come from comparing the tree, and may be your own edits"),
@@ -98,6 +100,7 @@ const agentDetails = z.object({
     .describe("The same as [data](#refusals), in the same order"),
   checks: z.array(check).describe("The last run of `verify`"),
   doubts: z.array(doubt).describe("What to know before trusting a check that passed: see [Checks](checks.md#doubts)"),
+  review: review.describe("The `verdict`, the `findings` that stand and the `rounds`: see [Review](review.md)"),
   pr: pullRequest.describe("Its pull request"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",
@@ -108,7 +111,16 @@ const agentDetails = z.object({
 });
 
 const troubled = agentDetails
-  .pick({ outcome: true, stalled: true, question: true, error: true, messages: true, violations: true, doubts: true })
+  .pick({
+    outcome: true,
+    stalled: true,
+    question: true,
+    error: true,
+    messages: true,
+    violations: true,
+    doubts: true,
+    review: true,
+  })
   .partial()
   .extend({ agent_id: z.string() });
 

@@ -15,16 +15,28 @@ function expiry({ state, since, spec, outcome }: AgentRecord): number | null {
   return ttl === undefined ? null : ttl === 0 ? NEVER : since + ttl;
 }
 
+/** The pipeline's reviewers are in no list or count of a project's agents. Their usage is in their authors'. */
+const LISTED = "project = ? AND owner IS NULL";
+
 type Due = { key: string; at: number };
 
 export class AgentRows extends Rows {
   save(record: AgentRecord): void {
     const { key, project, name, state, since, spent } = record;
-    const sql = `INSERT INTO agents (key, project, name, state, since, expires, input, output, cached, usd, estimated, unpriced, record)
-         VALUES ($key, $project, $name, $state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)
+    const sql = `INSERT INTO agents (key, project, name, owner, state, since, expires, input, output, cached, usd, estimated, unpriced, record)
+         VALUES ($key, $project, $name, $owner, $state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)
          ON CONFLICT (key) DO UPDATE SET (state, since, expires, input, output, cached, usd, estimated, unpriced, record)
            = ($state, $since, $expires, $input, $output, $cached, $usd, $estimated, $unpriced, $record)`;
-    const columns = { key, project, name, state, since, expires: expiry(record), ...spent };
+    const columns = {
+      key,
+      project,
+      name,
+      owner: record.spec.owner?.key ?? null,
+      state,
+      since,
+      expires: expiry(record),
+      ...spent,
+    };
     this.run(sql, { ...columns, record: JSON.stringify(record) });
   }
 
@@ -43,22 +55,31 @@ export class AgentRows extends Rows {
 
   /** Those that entered the state last come first. */
   inState(project: string, state: State, limit = -1, skip = 0): AgentRecord[] {
-    return this.#select("project = ? AND state = ? ORDER BY since DESC LIMIT ? OFFSET ?", project, state, limit, skip);
+    return this.#select(`${LISTED} AND state = ? ORDER BY since DESC LIMIT ? OFFSET ?`, project, state, limit, skip);
   }
 
-  /** The resting agents that have a worktree or doubts, or did not complete, newest first. */
+  /** The resting agents that have a worktree, doubts or a rejection, or did not complete, newest first. */
   mayNeedUser(project: string): AgentRecord[] {
     const signs =
-      "record ->> 'outcome' != 'completed' OR record ->> '$.spec.place.worktree' OR json_array_length(record, '$.doubts')";
-    return this.#select(`project = ? AND state IN ('idle', 'dead') AND (${signs}) ORDER BY since DESC`, project);
+      "record ->> 'outcome' != 'completed' OR record ->> '$.spec.place.worktree' OR json_array_length(record, '$.doubts') OR record ->> '$.review.verdict' = 'request_changes'";
+    return this.#select(`${LISTED} AND state IN ('idle', 'dead') AND (${signs}) ORDER BY since DESC`, project);
   }
 
   count(project: string, state: State): number {
-    return Number(this.column("SELECT count(*) FROM agents WHERE project = ? AND state = ?", project, state)[0]);
+    return Number(this.column(`SELECT count(*) FROM agents WHERE ${LISTED} AND state = ?`, project, state)[0]);
   }
 
   names(project: string): string[] {
-    return this.column("SELECT name FROM agents WHERE project = ?", project);
+    return this.column(`SELECT name FROM agents WHERE ${LISTED}`, project);
+  }
+
+  ownedBy(author: string): AgentRecord[] {
+    return this.#select("owner = ?", author);
+  }
+
+  /** The keys of the authors that have reviewers. */
+  owners(): { project: string; owner: string }[] {
+    return this.rows("SELECT DISTINCT project, owner FROM agents WHERE owner IS NOT NULL");
   }
 
   projects(): string[] {
@@ -74,7 +95,7 @@ export class AgentRows extends Rows {
   }
 
   spent(project: string): Spent {
-    return this.database.query(`SELECT ${SUMS} FROM agents WHERE project = ?`).get(project) as Spent;
+    return this.database.query(`SELECT ${SUMS} FROM agents WHERE ${LISTED}`).get(project) as Spent;
   }
 
   /** The agent whose ttl runs out first. `ttls` are for those with none of their own. */

@@ -1,8 +1,13 @@
 import type { Attention, Need } from "../schemas/results.ts";
-import type { AgentRecord } from "./records.ts";
+import type { AgentRecord, StoredReview } from "./records.ts";
 import type { Store } from "./store.ts";
 
-export const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "doubt", "unmerged"];
+export const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "rejected", "doubt", "unmerged"];
+
+/** A review that asks for changes stands until another approves, or the agent changes its work. */
+export function rejectionOf({ review }: AgentRecord): StoredReview | undefined {
+  return review?.verdict === "request_changes" && !review.superseded ? review : undefined;
+}
 
 /** What needs the user. It reads only the store, so that a hook can tell with no daemon running. */
 export class Needs {
@@ -11,15 +16,16 @@ export class Needs {
     private readonly hasUnmergedWork: (store: Store, key: string) => boolean,
   ) {}
 
-  of({ state, outcome, spec, key, doubts }: AgentRecord, held: boolean): Need | undefined {
+  of(record: AgentRecord, held: boolean): Need | undefined {
+    const { state, outcome, spec, key, doubts } = record;
     if (state === "running" || (state === "queued" && !held)) return undefined;
     if (outcome === "blocked") return "question";
     if (held) return "held";
     // Whoever aborted a turn knows of it.
     if (outcome && outcome !== "completed" && outcome !== "aborted") return "failed";
-    if (!spec.place.worktree) return doubts?.length && this.store.journal.standing(key).length ? "doubt" : undefined;
-    if (!this.hasUnmergedWork(this.store, key)) return undefined;
-    return doubts?.length ? "doubt" : "unmerged";
+    const objection = rejectionOf(record) ? "rejected" : doubts?.length ? "doubt" : undefined;
+    if (!spec.place.worktree) return objection && this.store.journal.standing(key).length ? objection : undefined;
+    return this.hasUnmergedWork(this.store, key) ? (objection ?? "unmerged") : undefined;
   }
 
   /** Most urgent first. `held` are the queued agents that only a caller can set going. */

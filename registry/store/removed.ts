@@ -36,7 +36,7 @@ export class RemovedRows extends Rows {
   }
 
   keepFor(project: string, ms: number): void {
-    this.run("UPDATE removed SET expires = at + ? WHERE project = ?", ms, project);
+    this.run("UPDATE removed SET expires = at + ? WHERE project = ? AND expires > 0", ms, project);
   }
 
   delete(key: string): void {

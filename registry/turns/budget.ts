@@ -3,7 +3,7 @@ import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { Budget } from "../schemas/options.ts";
 import type { BatchRecord } from "../store/batches.ts";
-import type { Spec, Spent } from "../store/records.ts";
+import type { AgentRecord, Spec, Spent } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { modelsOf } from "./models.ts";
 
@@ -37,6 +37,15 @@ export function overDailyBudget({
 }): string | undefined {
   const used = config.daily_budget && usedUp(config.daily_budget, store.spending.lastDay(root));
   return used && `The project has used ${used} in the last 24 hours. Raise daily_budget in the config, or wait.`;
+}
+
+/** The first of an agent's budgets that is used up: its own, its batch's or the day's. */
+export function overAnyBudget(
+  project: { config: Config; store: Store; root: string },
+  { spec, spent }: AgentRecord,
+): string | undefined {
+  const batch = spec.batch && project.store.batches.get(project.root, spec.batch);
+  return overOwnBudget(spec.budget, spent) ?? (batch ? overBatchBudget(batch) : undefined) ?? overDailyBudget(project);
 }
 
 /** Refuses a dollar budget that could not be measured. With the model not yet known, any priced one will do. */

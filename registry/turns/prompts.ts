@@ -4,12 +4,12 @@ import type { Check, Doubt } from "../schemas/results.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { clip } from "../text.ts";
 
-/** All that deleg8 itself says to a model is in this file. */
+/** All that deleg8 itself says to a model in the course of a turn is in this file. */
 
 const REPORT_LENGTH = 20_000;
 /** An agent that comes after a whole batch must still have room to work. */
 const ALL_REPORTS = 400_000;
-const HAND_IN = "End your final reply with your answer, as JSON in one fenced code block.";
+export const HAND_IN = "End your final reply with your answer, as JSON in one fenced code block.";
 const HONEST_CHECK =
   "If you change tests, settings or installed dependencies to make it pass, or silence a checker, that is seen and reported. If the task cannot be done otherwise, call ask.";
 

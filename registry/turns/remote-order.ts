@@ -93,9 +93,9 @@ export function budgetFor({ agent }: Run, { store, root, machines, batches }: Re
   return { usd: least("usd", ({ usd }) => usd), tokens: tokens && Math.ceil(tokens) };
 }
 
-/** It stays the same through cuts and restarts, so the turn runs once however often it is asked for. */
-export function idThere({ agent, id }: TurnRecord): string {
-  return `${agent} ${id}`;
+/** It stays the same through cuts and restarts, so the turn runs once however often it is asked for. Each return from the pipeline is a new turn there. */
+export function idThere({ agent, id, returns }: TurnRecord): string {
+  return returns ? `${agent} ${id} ${returns}` : `${agent} ${id}`;
 }
 
 export function orderFor(run: Run, services: RemoteServices, address: Address, worktree: Worktree): Order {

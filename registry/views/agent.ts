@@ -3,8 +3,10 @@ import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { worded } from "../schemas/problems.ts";
 import type { AgentView, Check, Doubt, Frame } from "../schemas/results.ts";
+import type { Review } from "../schemas/verdict.ts";
+import { rejectionOf } from "../store/needs.ts";
 import type { TurnRecord } from "../store/records.ts";
-import { clip, duration } from "../text.ts";
+import { clip, duration, oneLine } from "../text.ts";
 import { problemIn } from "../turns/turn.ts";
 import { toUsage } from "../turns/usage.ts";
 
@@ -40,16 +42,15 @@ export function clipFields(frame: Frame, most: number, rest: (filter: string) =>
 }
 
 /** A lock changes hands while agents wait for it, so its holder is looked up each time. */
-function activityText({ locks }: Fleet, { record, run }: Agent): string | undefined {
-  const text = run?.transcript.activity.text;
+function activityText({ locks }: Fleet, { record, run, activity }: Agent): string | undefined {
+  const text = activity?.text;
   if (!text || text !== run?.transcript.lockWait) return text;
   const lock = locks.list().find(({ waiting }) => waiting.includes(record.name));
   return lock ? `waiting for the lock ${lock.pattern}, which ${lock.holder} holds` : "waiting for its turn at a lock";
 }
 
 export function presentView(fleet: Fleet, agent: Agent): AgentView {
-  const { record, run, waitReason } = agent;
-  const activity = run?.transcript.activity;
+  const { record, run, waitReason, activity } = agent;
   return {
     agent_id: record.name,
     state: record.state,
@@ -74,10 +75,21 @@ export function briefDoubts(doubts: Doubt[] = []): Doubt[] {
   return doubts.map(({ kind, text }) => ({ kind, text }));
 }
 
+/** The gravest findings, as many as `room` has place for. With no room for a digest, one. */
+export function briefReview({ verdict, findings, rounds }: Review, room: ViewLimits = { text: 300, items: 1 }): Review {
+  if (room === WHOLE) return { verdict, findings, rounds };
+  const shown = findings.slice(0, Math.min(room.items, Math.ceil(room.text / DIGEST.text)));
+  const brief = shown.map(({ also: _, ...finding }) => ({
+    ...finding,
+    reason: oneLine(finding.reason, Math.min(room.text, 600)),
+  }));
+  return { verdict, findings: brief, rounds };
+}
+
 export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partial<AgentView> {
   if (!turn) return {};
   const { outcome, text, fallback, messages, changed, unattributed, violations, checks } = turn.result;
-  const { data, question, resumed, doubts } = turn.result;
+  const { data, question, resumed, doubts, review } = turn.result;
   const dataFits = data === undefined || JSON.stringify(data).length <= room.text;
   const lists = {
     changed_files: changed,
@@ -117,6 +129,7 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     inferred: turn.result.inferred,
     checks: checks.map(brief),
     doubts: room.text < DIGEST.text ? briefDoubts(doubts) : doubts,
+    review: review && briefReview(review, room),
     note: [
       checks.some(({ unchanged }) => unchanged) &&
         "verify passed with no file changed since it failed, so it may be flaky.",
@@ -136,6 +149,7 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
   const { record, connection, queue } = agent;
   const { name, spec, spent } = record;
   const own = turn?.result.spent;
+  const rejection = rejectionOf(record);
   return compact({
     ...presentView(call.fleet, agent),
     batch: spec.batch,
@@ -152,6 +166,7 @@ export function agentView(call: Call, agent: Agent, turn: TurnRecord | undefined
     tasks: record.tasks,
     pr: call.fleet.store.pullRequests.shown(record.key),
     ...turnView(turn, roomFor(call)),
+    ...(rejection && !turn?.result.review && { review: briefReview(rejection, roomFor(call)) }),
     fallback: turn?.result.fallback ?? agent.fallback,
     usage: toUsage(own),
     total_usage: Bun.deepEquals(own, spent) ? undefined : toUsage(spent),

@@ -7,7 +7,7 @@ import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
-import { briefDoubts, compact, presentView } from "./agent.ts";
+import { briefDoubts, briefReview, compact, presentView } from "./agent.ts";
 
 /** Lists of agents, and the row that stands for one agent in them. */
 
@@ -51,6 +51,7 @@ export function row(fleet: Fleet, agent: Agent): AgentView {
     needs,
     pr: fleet.store.pullRequests.shown(record.key),
     question: record.question && oneLine(record.question, QUESTION),
+    review: needs === "rejected" && record.review ? briefReview(record.review) : undefined,
     doubts: needs === "doubt" ? briefDoubts(record.doubts) : undefined,
     error: error && oneLine(error, ERROR),
   });

@@ -6,14 +6,12 @@ import { BEFORE } from "./git-folder.ts";
 import { readListing } from "./listing.ts";
 import { renewDependencies, type SetUp, setUp } from "./setup.ts";
 import { bringBack } from "./spares.ts";
-import { sync } from "./sync.ts";
+import { sync, type Wishes } from "./sync.ts";
 import type { Worktree } from "./worktree.ts";
 
-export interface Preparation extends SetUp {
+export interface Preparation extends SetUp, Wishes {
   /** The keys of the agents that this one comes after. They count before the first turn, and are remembered. */
   after: string[];
-  /** Bring in the user's present files, and the newest code of the agents that this one comes after. */
-  sync?: boolean;
   /** The agent only reads, so it follows those that it comes after at every turn. */
   readOnly?: boolean;
 }
@@ -41,7 +39,7 @@ export async function prepare(
   const others = syncs ? await Promise.all(after.map(handOver)) : [];
   return worktree.exclusively(async () => {
     await bringBack(worktree);
-    const newer = syncs ? await sync(worktree, after, others, !!steps.sync) : [];
+    const newer = syncs ? await sync(worktree, after, others, steps) : [];
     const record = await worktree.record();
     if (record.staleHead)
       await worktree.followBase({ record, listing: await readListing(worktree.checkout.kept, record.base.listing) });

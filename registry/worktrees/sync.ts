@@ -7,6 +7,13 @@ import { rebase } from "./rebase.ts";
 import { saveRecord } from "./work.ts";
 import type { Closed, Worktree } from "./worktree.ts";
 
+export interface Wishes {
+  /** Bring in the user's present files, and the newest code of the agents that this one comes after. */
+  sync?: boolean;
+  /** It must see their files as they do, so it gets the user's newer ones only when they have. */
+  keepsBase?: boolean;
+}
+
 export function usersPresentFiles({ checkout }: Worktree, { listing }: Closed): Promise<Taken> {
   return betweenMerges(checkout, () => takeFiles(checkout, { earlier: listing }));
 }
@@ -16,10 +23,10 @@ async function needsUsersFiles(
   worktree: Worktree,
   record: WorktreeRecord,
   others: (WorktreeRecord | undefined)[],
-  asked: boolean,
+  { sync: asked, keepsBase }: Wishes,
 ): Promise<boolean> {
   if (asked) return true;
-  if (record.stage === "ready") return (await sameBranch(worktree.checkout, record.base)) !== undefined;
+  if (record.stage === "ready" && !keepsBase) return (await sameBranch(worktree.checkout, record.base)) !== undefined;
   // The work of an agent without a worktree is in the user's files. One that has synced rests on them.
   if (others.every((other) => other && other.base.at <= record.base.at)) return false;
   await requireBranch(worktree.checkout, record.base, []);
@@ -28,17 +35,17 @@ async function needsUsersFiles(
 
 /**
  * Brings in the code of the agents that this one comes `after`, whose records are `others`, and the user's present files
- * if that was `asked` for or is needed. Gives the edits that this made.
+ * if that was asked for or is needed. Gives the edits that this made.
  */
 export async function sync(
   worktree: Worktree,
   after: string[],
   others: (WorktreeRecord | undefined)[],
-  asked: boolean,
+  wishes: Wishes,
 ): Promise<Edit[]> {
   const closed = await worktree.close();
   const { record, listing } = closed;
-  const taken = (await needsUsersFiles(worktree, record, others, asked))
+  const taken = (await needsUsersFiles(worktree, record, others, wishes))
     ? await usersPresentFiles(worktree, closed)
     : undefined;
   const incoming = others.flatMap((other) => other?.edits ?? []);

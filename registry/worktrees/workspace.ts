@@ -81,7 +81,7 @@ export class Workspace {
 
   /**
    * Called once, at `spawn`. Fixes the files that a worktree starts from. Leaves nothing behind if it rejects. `like` is
-   * the key of a worktree that has just been created: this one starts from the same files, and gets them when it starts.
+   * the key of another worktree: this one starts from the same files as that did, and gets them when it starts.
    */
   async create(like?: string): Promise<void> {
     const worktree = this.worktree;

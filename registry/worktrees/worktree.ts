@@ -114,19 +114,29 @@ export class Worktree {
     const { key, root, checkout, store } = this;
     return this.exclusively(async () => {
       const first = like === undefined ? undefined : store.worktrees.get(like);
-      if (first?.stage === "created" && first.project === checkout.root) {
+      const empty = {
+        key,
+        stage: "created",
+        project: checkout.root,
+        after: [],
+        edits: [],
+        absorbed: [],
+        pieces: [],
+        lastEntry: 0,
+        staleHead: true,
+      } satisfies Partial<WorktreeRecord>;
+      if (first?.project === checkout.root && !first.stage.startsWith("remov")) {
         for (const folder of [root, gitFolderOf(root)]) await mkdir(folder, { recursive: true });
         await writeGitFile(root);
         return store.atomically(() => {
-          store.worktrees.save({ ...first, key, isEmpty: true });
+          store.worktrees.save({ ...empty, base: first.base, isEmpty: true });
           store.worktrees.copyPins(basePins(first.key), basePins(key));
         });
       }
       await linkGitFolder(checkout, root);
       const { base, listing, pins } = await betweenMerges(checkout, () => takeFiles(checkout, { into: root }));
       await mkdir(onDisk(root, this.folder), { recursive: true });
-      const empty = { after: [], edits: [], absorbed: [], pieces: [], lastEntry: 0 };
-      const record: WorktreeRecord = { key, stage: "created", project: checkout.root, base, ...empty, staleHead: true };
+      const record: WorktreeRecord = { ...empty, base };
       saveRecord(this.store, record, pins);
       await this.followBase({ record, listing });
     });

@@ -1,6 +1,7 @@
+import { findingLine } from "../../registry/schemas/findings.ts";
 import type { AgentView, Check, Doubt, Task } from "../../registry/schemas/results.ts";
 import { duration } from "../../registry/text.ts";
-import { dotted, nowText, type Part, usageText } from "./words.ts";
+import { counted, dotted, nowText, type Part, usageText } from "./words.ts";
 
 /** An agent, or one of its turns, as labelled lines. */
 
@@ -43,6 +44,8 @@ export function evidence(turn: Partial<AgentView>): string {
     labelled("check", turn.checks?.map(checkText)),
     turn.pr && `pull request: ${turn.pr.url} (${turn.pr.state})`,
     labelled("doubt", turn.doubts?.map(doubtText)),
+    turn.review && `review: ${dotted(turn.review.verdict, turn.review.rounds && counted(turn.review.rounds, "round"))}`,
+    labelled("finding", turn.review?.findings.map(findingLine)),
     labelled("warning", turn.warnings),
     turn.note,
   );

@@ -1,4 +1,5 @@
 import { Refusal } from "../../registry/refusal.ts";
+import { gravest } from "../../registry/schemas/findings.ts";
 import type { Report, ReportRow, Usage } from "../../registry/schemas/results.ts";
 import { oneLine, someOf } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
@@ -15,6 +16,7 @@ const SECTIONS = [
   "Needs an answer",
   "Failed",
   "Held",
+  "Rejected",
   "Doubted",
   "Unmerged",
   "Still working",
@@ -55,6 +57,7 @@ function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Secti
   if (needs === "held") return "Held";
   if (!removed && (state === "running" || state === "queued")) return "Still working";
   if (outcome && !["completed", "aborted", "blocked"].includes(outcome)) return "Failed";
+  if (needs === "rejected") return "Rejected";
   if (needs === "doubt") return "Doubted";
   if (needs === "unmerged" || branch) return "Unmerged";
   return outcome === "completed" ? "Finished" : "Stopped or not started";
@@ -63,6 +66,7 @@ function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Secti
 function nextStep({ needs, agent_id, batch }: ReportRow): string | undefined {
   if (needs === "question") return `deleg8 send ${agent_id} ANSWER`;
   if (needs === "failed") return batch ? `deleg8 send ${batch}` : `deleg8 send ${agent_id} MESSAGE`;
+  if (needs === "rejected") return `deleg8 send ${agent_id} MESSAGE`;
   if (needs === "doubt") return `deleg8 output ${agent_id} --format diff`;
   return needs === "unmerged" ? `deleg8 merge ${agent_id}` : undefined;
 }
@@ -84,6 +88,7 @@ function entry(agent: ReportRow): string {
     ["Question", question],
     ["Why", !question && error],
     ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
+    ["Review", agent.review && gravest(agent.review)],
     ["Doubts", agent.doubts?.map(doubtText).join(" ")],
     ["Now", nowText(agent)],
     ["Reply", !question && text],
@@ -109,7 +114,10 @@ function totalOf(agents: ReportRow[]): Usage | undefined {
 
 /** Each question and each reason is worth reading. The rest of a batch is only counted. */
 function folded(batch: string, agents: ReportRow[], section: Section): string {
-  const kinds = Map.groupBy(agents, ({ question, error, doubts }) => question ?? error ?? doubts?.[0]?.text);
+  const kinds = Map.groupBy(
+    agents,
+    ({ question, error, review, doubts }) => question ?? error ?? (review && gravest(review)) ?? doubts?.[0]?.text,
+  );
   const listed = new Set([...kinds].flatMap(([why, [first]]) => (why && first ? [first] : [])));
   const rest = agents.filter((agent) => !listed.has(agent));
   const [first] = rest;

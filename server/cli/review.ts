@@ -1,3 +1,4 @@
+import { findingHead } from "../../registry/schemas/findings.ts";
 import type { MergedFinding, Reviewed } from "../../registry/schemas/review.ts";
 import type { InputOf } from "../catalog.ts";
 import { cancellableCall } from "./call-tool.ts";
@@ -9,9 +10,9 @@ const EXIT_CODES: Record<Reviewed["verdict"], number> = { approve: 0, request_ch
 
 const indented = (text: string): string => text.trim().replace(/^/gm, "    ");
 
-function findingText({ severity, file, lines: range, reason, by, also = [], not_found }: MergedFinding): string {
-  const place = [file, range.join("-")].filter(Boolean).join(":");
-  const head = dotted(`${severity} ${place}`.trim(), by.join(", "), not_found && `NOT FOUND: ${not_found}`);
+function findingText(finding: MergedFinding): string {
+  const { reason, by, also = [], not_found } = finding;
+  const head = dotted(findingHead(finding), by.join(", "), not_found && `NOT FOUND: ${not_found}`);
   return lines(head, [reason, ...also].map(indented));
 }
 

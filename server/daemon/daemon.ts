@@ -5,6 +5,7 @@ import { expire } from "../../registry/agents/expiry.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { inBackground, logUnexpected } from "../../registry/background.ts";
 import { log, logTo } from "../../registry/log.ts";
+import { FleetPipeline } from "../../registry/pipeline/pipeline.ts";
 import { daemonTag, endTagged } from "../../registry/processes/tags.ts";
 import { Refusal } from "../../registry/refusal.ts";
 import type { Home } from "../../registry/schemas/home.ts";
@@ -45,7 +46,7 @@ export class Daemon {
     private readonly lock: Database,
   ) {
     logTo(logWriter(logFile(home)));
-    this.supervisor = new Supervisor(home);
+    this.supervisor = new Supervisor(home, (fleet, supervisor) => new FleetPipeline(fleet, supervisor));
     this.#listener = new Listener(home, lock.filename, (socket) => {
       const session = new Session(this, socket);
       this.#sessions.add(session);
@@ -79,7 +80,7 @@ export class Daemon {
       pid: process.pid,
       version: release.version,
       home: this.home.root,
-      running: agents.filter(({ run }) => run).length,
+      running: agents.filter(({ queue, record }) => queue.active && !record.spec.owner).length,
       queued: agents.reduce((sum, { queue }) => sum + queue.waiting.length, 0),
       successor: this.#successor?.version,
     };

@@ -10,6 +10,7 @@ export const NEEDS: Record<Need, { tone: string; count(count: number): string }>
   question: { tone: "waiting", count: (count) => counted(count, "question") },
   failed: { tone: "bad", count: (count) => `${count} failed` },
   held: { tone: "waiting", count: (count) => `${count} held` },
+  rejected: { tone: "waiting", count: (count) => `${count} rejected` },
   doubt: { tone: "waiting", count: (count) => `${count} doubted` },
   unmerged: { tone: "held", count: (count) => `${count} unmerged` },
 };
