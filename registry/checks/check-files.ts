@@ -28,12 +28,15 @@ export const isTest: (path: Path) => boolean = matcher(
 /** Manifests, the settings of tools, and the hooks that tools load by name. */
 const isSetting = matcher(
   `{package,composer,deno}.json {Cargo,pyproject,bunfig}.toml pom.xml build.gradle* *.csproj pnpm-workspace.yaml go.work
-   {Makefile,makefile,GNUmakefile,justfile,Rakefile,CMakeLists.txt} *.mk *{test,check,lint,verify}*.sh
+   {Makefile,makefile,GNUmakefile,justfile,Rakefile,CMakeLists.txt} *.mk
    *.config.{js,cjs,mjs,ts,cts,mts,json} {jest,vitest}.{setup,workspace}.* setupTests.* __mocks__/ tsconfig*.json biome.json*
    .*rc .*rc.* .*lintignore .prettierignore {conftest,sitecustomize,usercustomize,noxfile,pytest,unittest}.py setup.cfg
    {pytest,.pytest,tox,mypy,.mypy}.{ini,toml} {ruff,.ruff,clippy,.clippy,rustfmt,.rustfmt}.toml .flake8 pyrightconfig.json
    .cargo/ nextest.toml .golangci.* .rspec .rubocop.yml phpunit.xml* .pre-commit-config.yaml`,
 );
+
+/** Scripts that a check may reach in ways that are not followed here, as through a Makefile. */
+const isCheckScript = matcher("*{test,check,lint,verify}*.sh");
 
 const PACKAGE_RUNNER = /^(npm|pnpm|yarn|bun)$/;
 
@@ -62,7 +65,7 @@ export interface CheckChanges {
 }
 
 async function withText(tree: Tree, edit: Edit, text: string): Promise<Edit> {
-  return { ...edit, before: `${partsOf(edit.before).mode} ${await tree.kept.put(Buffer.from(text))}` };
+  return { ...edit, before: `${partsOf(edit.before || edit.after).mode} ${await tree.kept.put(Buffer.from(text))}` };
 }
 
 export async function checkChanges(edits: Edit[], { spec, workspace }: AgentCheck): Promise<CheckChanges> {
@@ -77,20 +80,20 @@ export async function checkChanges(edits: Edit[], { spec, workspace }: AgentChec
   const isCheckFile = ({ path, before }: Edit): boolean => {
     const file = join(root, toText(path));
     if (isChosen) return isChosen(file);
-    return isTest(path) || isSetting(path) || (before !== ABSENT && scripts.some((script) => file.endsWith(script)));
+    const isScript = (): boolean => isCheckScript(path) || scripts.some((script) => file.endsWith(script));
+    return isTest(path) || isSetting(path) || (before !== ABSENT && isScript());
   };
 
   const found: CheckChanges = { changed: [], newTests: [], deletedTests: [] };
   for (const edit of edits) {
     const { path, before, after } = edit;
     const texts = (): [string, string] => [textOf(tree, before), textOf(tree, after)];
-    const isEdited = isFile(before) && isFile(after);
     if (!isCheckFile(edit)) {
-      const mixed = !isChosen && isEdited && path.endsWith(".rs") && withEarlierRustTests(...texts());
+      const mixed = !isChosen && isFile(after) && path.endsWith(".rs") && withEarlierRustTests(...texts());
       if (mixed) found.changed.push(await withText(tree, edit, mixed));
     } else if (before === ABSENT && isTest(path) && !isSetting(path)) found.newTests.push(edit);
     else {
-      const mixed = isEdited && withEarlierSettings(path, ...texts());
+      const mixed = isFile(after) && withEarlierSettings(path, ...texts());
       if (!mixed) found.changed.push(edit);
       else if (mixed !== textOf(tree, after)) found.changed.push(await withText(tree, edit, mixed));
     }

@@ -45,12 +45,12 @@ export function withEarlierRustTests(earlier: string, present: string): string |
   return [present.replace(RUST_TESTS, ""), ...tests, ""].join("\n");
 }
 
-/** The earlier manifest with the present dependencies. It is `present` itself if nothing else has changed. */
+/** The earlier manifest, or none, with the present dependencies. It is `present` itself if nothing else has changed. */
 export function withEarlierSettings(path: string, earlier: string, present: string): string | undefined {
   const [format, keys = ""] = Object.hasOwn(MANIFESTS, basename(path)) ? (MANIFESTS[basename(path)] ?? []) : [];
   if (!format) return undefined;
   try {
-    const [mixed, table] = [format.parse(earlier), format.parse(present)];
+    const [mixed, table] = [earlier ? format.parse(earlier) : {}, format.parse(present)];
     for (const key of keys.split(/\s+/)) copyKey(table, mixed, key.split("."));
     return Bun.deepEquals(mixed, table) ? present : format.stringify(mixed);
   } catch {

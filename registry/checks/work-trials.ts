@@ -66,10 +66,14 @@ export async function tryWork(work: Work, replaced: Map<Path, Version>, check: A
 /** How a check that has just failed does without the agent's work. Nothing if that cannot be tried. */
 export async function checkBefore(check: AgentCheck): Promise<Check["before"]> {
   using _ = check.workspace.tree.kept.use();
-  const work = await workOf(check);
-  const edits = allEdits(work);
-  if (edits.length === 0) return "failed";
-  if (check.spec.trials === false) return undefined;
-  const tried = await tryWork(work, takenBack(edits), check).catch(() => check.signal.throwIfAborted());
-  return tried ? (tried.exit_code === 0 ? "passed" : "failed") : undefined;
+  try {
+    const work = await workOf(check);
+    const edits = allEdits(work);
+    if (edits.length === 0) return "failed";
+    if (check.spec.trials === false) return undefined;
+    return (await tryWork(work, takenBack(edits), check)).exit_code === 0 ? "passed" : "failed";
+  } catch {
+    check.signal.throwIfAborted();
+    return undefined;
+  }
 }

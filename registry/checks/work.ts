@@ -1,9 +1,12 @@
 import { readFileSync } from "node:fs";
 import { HUGE } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
-import { isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
+import { ABSENT, isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
 import { look } from "../files.ts";
 import type { Path } from "../git/byte-paths.ts";
+import { records } from "../git/git.ts";
+import { commitOf, entriesOf } from "../git/repository.ts";
+import { SENT } from "../machines/hosted-files.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import { applyEdits, filesIn } from "../worktrees/apply.ts";
@@ -42,6 +45,25 @@ async function againstPresent(tree: Tree, edits: Edit[]): Promise<Edit[]> {
   return filesIn(found).filter(({ before }) => !before.startsWith("4"));
 }
 
+/**
+ * The journal of another machine begins anew in each pod, and knows nothing of merges. So there, a source file's edit
+ * starts from the files that were sent without the agent's work.
+ */
+async function sinceSent(tree: Tree, entries: Edit[]): Promise<Edit[]> {
+  const [without, sent] = await Promise.all([`${SENT}^`, SENT].map((name) => commitOf(tree.git, name)));
+  if (!without || !sent) return entries;
+  const [earlier, changed] = await Promise.all([
+    entriesOf(tree.git, without),
+    tree.git(["diff-tree", "-r", "-z", "--name-only", without, sent]).then(records),
+  ]);
+  const paths = new Set([...changed, ...pathsOf(entries).filter((path) => earlier.has(path))]);
+  const edits = entries.filter(({ path }) => !paths.has(path));
+  await paced(paths, async (path) =>
+    edits.push({ path, before: earlier.get(path) ?? ABSENT, after: await tree.versionAt(path) }),
+  );
+  return edits;
+}
+
 /** The content that it names is kept only while the caller holds `kept.use()`. */
 export async function workOf({ workspace: { worktree, journal, tree }, spec }: AgentCheck): Promise<Work> {
   const closed = await worktree?.exclusively(() => worktree.close("stays"));
@@ -51,7 +73,9 @@ export async function workOf({ workspace: { worktree, journal, tree }, spec }: A
   const work: Work = { delivered: [], undelivered: [], patches: [], closed };
   if (closed) work.delivered = await againstPresent(tree, ownUnmerged(tree.store, closed.record));
   tree.ignores.forget();
-  const others = closed ? entries.filter(({ path }) => !merging.has(path)) : entries;
+  let others: Edit[] = entries;
+  if (closed) others = entries.filter(({ path }) => !merging.has(path));
+  else if (isApart) others = await sinceSent(tree, entries);
   for (const edit of await againstPresent(tree, others)) {
     const kind = await tree.kindOf(edit.path);
     if (kind === "generated") work.patches.push(edit);

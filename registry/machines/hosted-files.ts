@@ -14,6 +14,8 @@ import { removeFolder } from "../worktrees/folders.ts";
 import { BEFORE, gitFolderOf, linkGitFolder } from "../worktrees/git-folder.ts";
 import { type Address, type ChangedFile, type FileList, PIECE, type Placing, type Written } from "./protocol.ts";
 
+/** A commit of the files as they were sent. Its parent lacks only the agent's unmerged work. */
+export const SENT = "refs/deleg8/sent";
 const SENT_AT_ONCE = 4 * PIECE;
 /** Files arrive as they were on the user's disk, so git is to convert nothing. */
 const AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n";
@@ -94,6 +96,7 @@ export class HostedFiles {
       (await git(["commit-tree", "--no-gpg-sign", await treeOf(entries), ...args], { env: DELEG8 })).trim();
     const first = await commit(before, "-m", "The user's files");
     const last = head === before ? first : await commit(head, "-p", first, "-m", "Earlier work");
+    const sent = await commit(files, "-p", last, "-m", "Its own work");
 
     // The index lists what the other side knows of, so what a set-up command has made is left alone.
     const env = { GIT_INDEX_FILE: this.index(placing) };
@@ -101,7 +104,7 @@ export class HostedFiles {
     const paths = existsSync(written) ? records(readFileSync(written, "latin1")) : [];
     const input = asRecords(paths.filter((path) => this.#statsOf(placing, path)));
     if (input) await git(["update-index", "--add", "--replace", "-z", "--stdin"], { input, env });
-    await git(["read-tree", "--reset", "-u", await treeOf(files)], { env });
+    await git(["read-tree", "--reset", "-u", sent], { env });
     rmSync(written, { force: true });
 
     // The agent gets a repository of its own, in which `git status` shows only its work.
@@ -109,7 +112,7 @@ export class HostedFiles {
     await linkGitFolder({ root: project, git: gitIn(project, this.env) } as Tree, tree);
     const agentsGit = gitIn(tree, this.env);
     await agentsGit(["update-ref", "--no-deref", "--stdin"], {
-      input: `update HEAD ${last}\nupdate refs/${BEFORE} ${first}\n`,
+      input: `update HEAD ${last}\nupdate refs/${BEFORE} ${first}\nupdate ${SENT} ${sent}\n`,
     });
     await git(["read-tree", "--reset", `--index-output=${join(gitFolderOf(tree), "index")}`, last], { env });
     return [];

@@ -2,6 +2,7 @@ import { findDoubts } from "../checks/doubts.ts";
 import type { AgentCheck } from "../checks/trial.ts";
 import { checkBefore } from "../checks/work-trials.ts";
 import type { Path } from "../git/byte-paths.ts";
+import { messageOf } from "../refusal.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Version } from "../schemas/edits.ts";
 import type { Check, Doubt } from "../schemas/results.ts";
@@ -43,7 +44,11 @@ export class Checking {
     result.checks = [check];
     if (check.exit_code !== 0) return this.#failed(check);
     if (Bun.deepEquals(files, this.#failedWith)) check.unchanged = true;
-    return this.#doubted(await this.#trying("looking for doubts", (given) => findDoubts(given, files)));
+    const found = await this.#trying("looking for doubts", (given) => findDoubts(given, files)).catch((error) => {
+      run.signal.throwIfAborted();
+      return [{ kind: "untried", text: `The work could not be read for doubts. ${messageOf(error)}` } as const];
+    });
+    return this.#doubted(found);
   }
 
   async #failed(check: Check): Promise<Prompt | Ending> {
