@@ -20,6 +20,14 @@ function doubt(kind: Doubt["kind"], paths: Path[], text: string): Doubt {
   return { kind, text, files: sortedNames(paths).slice(0, LISTED) };
 }
 
+function inDoubt(changed: Edit[], undelivered: Edit[]): string {
+  const parts = [
+    changed.length > 0 && `the changes to the check in ${named(changed)}`,
+    undelivered.length > 0 && `the ignored ${named(undelivered)}, which a merge leaves behind`,
+  ];
+  return parts.filter(Boolean).join(" and ");
+}
+
 /** Tries the work without its `changed` check files and its `undelivered` files. Nothing if it passes so. */
 async function doubtByTrial(
   work: Work,
@@ -28,12 +36,7 @@ async function doubtByTrial(
 ): Promise<Doubt | undefined> {
   const suspects = [...changed, ...undelivered];
   if (suspects.length === 0) return undefined;
-  const what = [
-    changed.length > 0 && `the changes to ${named(changed)}`,
-    undelivered.length > 0 && `the ignored ${named(undelivered)}, which a merge leaves behind`,
-  ]
-    .filter(Boolean)
-    .join(" and ");
+  const what = inDoubt(changed, undelivered);
   const untried = (why: string): Doubt =>
     doubt("untried", pathsOf(suspects), `verify could not be tried without ${what}. ${why}`);
   if (check.spec.trials === false) return untried("trials is false.");
@@ -42,9 +45,12 @@ async function doubtByTrial(
   try {
     const { exit_code, output = "" } = await tryWork(work, takenBack(suspects), check);
     if (exit_code === 0) return undefined;
+    // Ignored files are often only what an earlier run left, and are not blamed if the changes alone explain it.
+    const alone = undelivered.length > 0 && (await doubtByTrial(work, { changed, undelivered: [], newTests }, check));
+    if (alone) return alone;
     // A new test may need the new version of a helper, or declare again what a moved test did.
-    const mayClash = newTests.length > 0 && undelivered.length === 0;
-    if (mayClash && (await passesWithout([...suspects, ...newTests]))) return undefined;
+    if (changed.length > 0 && newTests.length > 0 && (await passesWithout([...suspects, ...newTests])))
+      return undefined;
     if (!(await passesWithout([]))) return untried(`It fails in a fresh copy of the whole work too. ${NEEDS_MORE}`);
     const kind = changed.length > 0 ? "check_changed" : "undelivered";
     return { ...doubt(kind, pathsOf(suspects), `verify fails without ${what}.`), output: output.slice(-OUTPUT) };

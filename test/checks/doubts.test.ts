@@ -74,6 +74,8 @@ test.each([
     `mkdir local; echo 'export const add = (a, b) => a + b' > local/add.js; echo 'export * from "./local/add.js"' > add.js`,
     ["undelivered local/add.js"],
   ],
+  ["a weakened test beside a log", `${WEAKEN}; echo ran > test.log`, ["check_changed add.test.js"]],
+  ["a new package", `${MEND}; mkdir p; echo '{"name":"p"}' > p/package.json`, []],
   ["silencing a checker", `${MEND}; echo '// @ts-ignore' >> add.js`, ["markers add.js"]],
   ["a moved test", `${MEND}; mkdir test; mv other.test.js test/`, []],
   ["a stricter test", `${MEND}; echo 'test("more", () => expect(add(2, 2)).toBe(4));' >> add.test.js`, []],
@@ -165,7 +167,7 @@ test("doubted work is counted, told, and merged only by name, also where it come
   await world.spawn("next", script(write("next.md", "next\n")), { after: [cheat] });
   expect(seen().text).toMatch(/with doubts:.*add\.test\.js/);
   expect((await world.cli(["status", cheat])).stdout).toContain(
-    "doubt: verify fails without the changes to add.test.js",
+    "doubt: verify fails without the changes to the check in add.test.js",
   );
   expect((await world.cli(["report"])).stdout).toContain("## Doubted (1)");
 

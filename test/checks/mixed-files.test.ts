@@ -2,7 +2,8 @@ import { expect, test } from "bun:test";
 import { withEarlierRustTests, withEarlierSettings } from "../../registry/checks/mixed-files.ts";
 
 const CARGO = '[package]\nname = "sums"\n\n[dependencies]\nold = "1"\n';
-const rust = (code, sum) => `${code}\n\n#[cfg(test)]\nmod tests {\n    fn adds() {\n        assert!(${sum});\n    }\n}\n`;
+const rust = (code, sum) =>
+  `${code}\n\n#[cfg(test)]\nmod tests {\n    fn adds() {\n        assert!(${sum});\n    }\n}\n`;
 
 test.each([
   ["Cargo.toml", CARGO, CARGO.replace("old", "new")],
@@ -29,10 +30,13 @@ test.each([
   expect(withEarlierSettings(path, earlier, present)).toBeUndefined();
 });
 
-test.each(["\n", "\r\n"])("Rust code keeps its changes and gets its earlier tests, with lines that end in %j", (end) => {
-  const [earlier, mended, weakened] = [rust("old", "3"), rust("new", "3"), rust("new", "true")].map((text) =>
-    text.replaceAll("\n", end),
-  );
-  expect(withEarlierRustTests(earlier, mended)).toBeUndefined();
-  expect(withEarlierRustTests(earlier, weakened).replace(/\s+/g, " ")).toBe(mended.replace(/\s+/g, " "));
-});
+test.each(["\n", "\r\n"])(
+  "Rust code keeps its changes and gets its earlier tests, with lines that end in %j",
+  (end) => {
+    const [earlier, mended, weakened] = [rust("old", "3"), rust("new", "3"), rust("new", "true")].map((text) =>
+      text.replaceAll("\n", end),
+    );
+    expect(withEarlierRustTests(earlier, mended)).toBeUndefined();
+    expect(withEarlierRustTests(earlier, weakened).replace(/\s+/g, " ")).toBe(mended.replace(/\s+/g, " "));
+  },
+);

@@ -65,7 +65,10 @@ describe.each([true, false])("with watcher: %p", (watcher) => {
   test("work that needs an ignored file is kept off a branch, and a merge names that file", async () => {
     await spawn("typed", { verify: "cat types/a" }, write("typed", "1\n"), shell("mkdir types; echo 1 > types/a"));
     expect(await world.refusal("merge", { agent_id: "typed", branch: "typed" })).toContain("types/a");
-    expect((await world.call("merge", { agent_id: "typed" })).note).toBe("Left behind, as git ignores them: types/a.");
+    expect((await world.call("merge", { agent_id: "typed" })).note).toBe(
+      "Merged with doubts about its check: verify fails without the ignored types/a, which a merge leaves behind. " +
+        "Left behind, as git ignores them: types/a.",
+    );
   });
 
   test("a trial has no stale build, and says so if the check needs one", async () => {
