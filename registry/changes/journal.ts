@@ -7,7 +7,7 @@ import { messageOf } from "../refusal.ts";
 import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { Builds } from "./builds.ts";
 import { bearsOnKinds } from "./ignores.ts";
-import { type Fate, SMALL, TINY } from "./kept.ts";
+import { type Afterwards, SMALL, TINY } from "./kept.ts";
 import type { Tree } from "./tree.ts";
 import { ABSENT, isFolder, isUnread, joined, pathsOf, stampOf, unread } from "./versions.ts";
 
@@ -21,7 +21,7 @@ export interface ChangedFiles {
 }
 
 export interface WriteOptions {
-  fate: Fate;
+  afterwards: Afterwards;
   tool?: boolean;
   /** The file that a rename brings here. Its content may be kept nowhere else. */
   arrives?: Stats;
@@ -260,11 +260,11 @@ export class Journal {
     return last && this.#latest(last);
   }
 
-  async #open(path: Path, { fate, whole, tool }: WriteOptions): Promise<JournalEntry> {
+  async #open(path: Path, { afterwards, whole, tool }: WriteOptions): Promise<JournalEntry> {
     const file = this.tree.file(path);
     const [stats, last] = [look(file), this.#last(path)];
     const isAsLeft = stats && last?.after === unread(stats);
-    const before = stats && (whole || isAsLeft) ? unread(stats) : await this.tree.kept.capture(file, fate);
+    const before = stats && (whole || isAsLeft) ? unread(stats) : await this.tree.kept.capture(file, afterwards);
     if (last?.after !== before || last.author !== "known")
       return this.#add({ path, before, after: before, tool }, "known", true);
     this.#rows.save(last, true);
@@ -275,12 +275,12 @@ export class Journal {
   async #end(writing: Writing): Promise<void> {
     if (--writing.writers > 0) return;
     if (this.#ending.size > MOST_ENDS_AT_ONCE) await singleFile();
-    const { entry, whole, arrives, fate } = writing;
+    const { entry, whole, arrives, afterwards } = writing;
     const stats = look(this.tree.file(entry.path));
     // A rename changes no content, so someone else has.
     if (arrives && !writing.joined && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives))
       entry.author = "unattributed";
-    if (fate === "goes" && stats) this.tree.kept.unlink(entry.before, stats);
+    if (afterwards === "goes" && stats) this.tree.kept.unlink(entry.before, stats);
     const spelling = this.tree.spelled(entry.path);
     const later = stats?.isFile() === true && spelling === entry.path && this.#isReadLater(writing, stats.size);
     entry.after = later ? unread(stats) : await this.#versionAfter(entry.path, whole);

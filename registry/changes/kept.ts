@@ -31,12 +31,12 @@ const DRAFT = "draft-";
 const FETCHED_AT_ONCE = 200;
 
 /**
- * What becomes of the file that is being kept, which decides how:
+ * What happens to a file after it has been kept, which decides how it is kept:
  * - `changes`: it is copied, or cloned where the disk can.
  * - `goes`: it is about to be deleted or replaced, and no program has it open for writing, so a link to it is enough.
  * - `stays`: it remains on the disk, so a huge one is not kept.
  */
-export type Fate = "changes" | "goes" | "stays";
+export type Afterwards = "changes" | "goes" | "stays";
 
 const hasher = (size: number): Bun.CryptoHasher => new Bun.CryptoHasher("sha1").update(`blob ${size}\0`);
 
@@ -146,19 +146,19 @@ export class Kept {
     return join(this.folder, `${DRAFT}${process.pid}-${++this.#drafts}`);
   }
 
-  /** What is at `file` now. With a `fate` its content is kept too, or this rejects. */
-  async capture(file: Buffer, fate?: Fate, reads = 1): Promise<Version> {
+  /** What is at `file` now. Given `afterwards`, its content is kept too, or this rejects. */
+  async capture(file: Buffer, afterwards?: Afterwards, reads = 1): Promise<Version> {
     const stats = look(file);
     if (stats?.isDirectory()) return modeOf(stats);
     if (!stats?.isFile() && !stats?.isSymbolicLink()) return ABSENT;
     try {
-      if (!fate || stats.size <= TINY) return await this.#captureWhole(file, stats, fate, reads);
+      if (!afterwards || stats.size <= TINY) return await this.#captureWhole(file, stats, afterwards, reads);
       const grown = await this.#captureTail(file, stats);
-      const version = grown ?? (await this.#captureWhole(file, stats, fate, reads));
+      const version = grown ?? (await this.#captureWhole(file, stats, afterwards, reads));
       if (!grown && this.has(version)) this.#bases.set(file.toString("latin1"), partsOf(version).id);
       return version;
     } catch (error) {
-      if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, fate, reads + 1);
+      if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, afterwards, reads + 1);
       throw error;
     }
   }
@@ -194,17 +194,17 @@ export class Kept {
     return `${modeOf(stats)} ${id}`;
   }
 
-  async #captureWhole(file: Buffer, stats: Stats, fate: Fate | undefined, reads: number): Promise<Version> {
+  async #captureWhole(file: Buffer, stats: Stats, afterwards: Afterwards | undefined, reads: number): Promise<Version> {
     if (stats.size <= SMALL) {
       const bytes = stats.isFile() ? readFileSync(file) : readlinkSync(file, "buffer");
-      return `${modeOf(stats)} ${fate ? await this.put(bytes) : idOf(bytes)}`;
+      return `${modeOf(stats)} ${afterwards ? await this.put(bytes) : idOf(bytes)}`;
     }
     const [mode, key] = [modeOf(stats), `${stampOf(stats)}:${stats.ctimeMs}`];
     const id = this.#known.get(key) ?? (await idOfLarge(file, stats.size));
     const isSame = (): boolean => look(file)?.ctimeMs === stats.ctimeMs;
     if (isSame()) this.#known.set(key, id);
-    else if (reads < MOST_READS) return this.capture(file, fate, reads + 1);
-    if (!fate || (fate === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`, stats.size))
+    else if (reads < MOST_READS) return this.capture(file, afterwards, reads + 1);
+    if (!afterwards || (afterwards === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`, stats.size))
       return `${mode} ${id}`;
 
     const copy = async (draft: string): Promise<string> => {
@@ -216,7 +216,7 @@ export class Kept {
         () => id,
         () => copy(draft),
       );
-    return `${mode} ${await this.#add(stats.size, fate === "goes" && stats.nlink === 1 && isSame() ? link : copy)}`;
+    return `${mode} ${await this.#add(stats.size, afterwards === "goes" && stats.nlink === 1 && isSame() ? link : copy)}`;
   }
 
   async #add(size: number, write: (draft: string) => string | Promise<string>): Promise<string> {

@@ -12,7 +12,7 @@ import type { RewritePlan, Step } from "../store/rewrites.ts";
 import type { Store } from "../store/store.ts";
 import { STAGING } from "./ignores.ts";
 import { isBeingWritten } from "./journal.ts";
-import type { Fate } from "./kept.ts";
+import type { Afterwards } from "./kept.ts";
 import { filesOpen } from "./open-files.ts";
 import { take, takeBack } from "./steps.ts";
 import type { Tree } from "./tree.ts";
@@ -44,11 +44,12 @@ export function obtainable({ tree, edits }: Rewrite): (version: Version) => bool
 }
 
 /** Keeps a file that is about to be replaced, and gives its stamp. */
-async function keep(tree: Tree, edit: Edit, fate: Fate): Promise<string> {
+async function keep(tree: Tree, edit: Edit, afterwards: Afterwards): Promise<string> {
   const stats = tree.look(edit.path);
-  const found = stats && (isUnread(edit.before) ? unread(stats) : await tree.kept.capture(tree.file(edit.path), fate));
+  const found =
+    stats && (isUnread(edit.before) ? unread(stats) : await tree.kept.capture(tree.file(edit.path), afterwards));
   if (!stats || found !== edit.before) throw new Error("it changed just now");
-  if (isUnread(found) && fate === "goes") throw new Error("it cannot be read, and would be lost");
+  if (isUnread(found) && afterwards === "goes") throw new Error("it cannot be read, and would be lost");
   return stampOf(stats);
 }
 

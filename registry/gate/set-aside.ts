@@ -33,7 +33,7 @@ export async function setAside(journal: Journal, strays: Set<Path>): Promise<Ref
     if (!left || !isOnlyOurs || left !== (await tree.versionAt(path, left))) continue;
     let end: EndWrite | undefined;
     try {
-      end = await journal.begin(path, { fate: "stays" });
+      end = await journal.begin(path, { afterwards: "stays" });
       if (isFolder(left)) rmdirSync(tree.file(path));
       else {
         const [from, to] = [tree.root, folder].map((top) => join(top, toText(path))) as [string, string];

@@ -46,7 +46,7 @@ export async function recordWrite(journal: Journal, files: string[], onEnd: (end
   )) {
     const path = relative(tree.root, file);
     if ((await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory())) === "generated") continue;
-    const end = await journal.begin(toPath(path), { fate: "changes", tool: true }).catch((error) => {
+    const end = await journal.begin(toPath(path), { afterwards: "changes", tool: true }).catch((error) => {
       throw new Refusal(
         "not_recorded",
         `Refused a write: ${path} could not be kept for undo first: ${messageOf(error)}`,

@@ -160,10 +160,10 @@ export class WatchedWrites implements Recorder, Judge {
 
   async #effectsOf({ act, path, from }: HeldCall): Promise<Effect[]> {
     if (act === "mkdir") return [this.#effect(path, { isFolder: true })];
-    if (!from || act === "link") return [this.#effect(path, { fate: act === "delete" ? "goes" : "changes" })];
+    if (!from || act === "link") return [this.#effect(path, { afterwards: act === "delete" ? "goes" : "changes" })];
     const there = await this.#move(from, path);
     if (act !== "swap") return there;
-    return [...there, ...(await this.#move(path, from))].map((end) => Object.assign(end, { fate: "changes" }));
+    return [...there, ...(await this.#move(path, from))].map((end) => Object.assign(end, { afterwards: "changes" }));
   }
 
   /** Both ends of a rename, and of all that moves with it. */
@@ -173,7 +173,11 @@ export class WatchedWrites implements Recorder, Judge {
       isWithin(from, this.#root) && (await this.journal.tree.kindOf(this.#local(from), true)) === "source";
     const add = async (within: string): Promise<boolean> => {
       const source = this.#effect(from + within);
-      const destination = this.#effect(to + within, { isFolder: source.isFolder, fate: "goes", arrives: source.stats });
+      const destination = this.#effect(to + within, {
+        isFolder: source.isFolder,
+        afterwards: "goes",
+        arrives: source.stats,
+      });
       const [leaves, arrives] = [await this.#isRecorded(source), await this.#isRecorded(destination)];
       // Dependencies and output that move with a package are not kept, but `undo` moves them back with it.
       const isInner = source.isFolder && within !== "" && [from, to].every((end) => isWithin(end, this.#root));
@@ -240,9 +244,9 @@ export class WatchedWrites implements Recorder, Judge {
       await paced(recorded, async (effect) => {
         const { path, stats, destination, arrives, whole } = effect;
         const stays = destination && recorded.has(destination) && !strays.has(destination);
-        const isInUse = effect.fate === "goes" && stats && stats.size > SMALL && isOpenForWriting(path) !== false;
-        const fate = isInUse ? "changes" : (effect.fate ?? (stays ? "stays" : "changes"));
-        const end = await this.journal.begin(this.#local(path), { fate, arrives, whole });
+        const isInUse = effect.afterwards === "goes" && stats && stats.size > SMALL && isOpenForWriting(path) !== false;
+        const afterwards = isInUse ? "changes" : (effect.afterwards ?? (stays ? "stays" : "changes"));
+        const end = await this.journal.begin(this.#local(path), { afterwards, arrives, whole });
         begun.getOrInsert(call.from && isWithin(path, call.from) ? call.from : call.path, []).push(end);
       });
       for (const source of effects) {
@@ -250,7 +254,7 @@ export class WatchedWrites implements Recorder, Judge {
         if (!destination || !recorded.has(destination) || !stats?.isFile()) continue;
         // Who has opened a file that is not recorded is not known, so it is taken to be the one who moves it.
         if (recorded.has(source) ? !writeEnds.isOpen(this, path) : !isOpenForWriting(path)) continue;
-        const end = await this.journal.begin(this.#local(destination.path), { fate: "changes" });
+        const end = await this.journal.begin(this.#local(destination.path), { afterwards: "changes" });
         followed.push([path, destination.path, end]);
       }
     } catch (error) {
@@ -288,7 +292,7 @@ export class WatchedWrites implements Recorder, Judge {
     if (isWithin(path, this.#root) && !(await this.#isRecorded(this.#effect(path)))) return [];
     this.#links ??= this.journal.tree.hardLinks();
     return [...((await this.#links).get(inode) ?? [])]
-      .map((name) => this.#effect(`${this.#root}/${name}`, { fate: "changes" }))
+      .map((name) => this.#effect(`${this.#root}/${name}`, { afterwards: "changes" }))
       .filter((other) => other.path !== path && other.stats?.ino === inode);
   }
 

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { copyFile, symlink } from "node:fs/promises";
-import { type Fate, idOf, SMALL } from "../changes/kept.ts";
+import { type Afterwards, idOf, SMALL } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import type { Tree } from "../changes/tree.ts";
 import { hasContent, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
@@ -158,7 +158,8 @@ export async function takeFiles(
   const take = async (file: UsersFile): Promise<void> => {
     const { path, stamp, entry } = file;
     const known = earlier?.get(path);
-    const keep = (fate?: Fate): Promise<Version> => kept.capture(onDisk(into ?? checkout.root, path), fate);
+    const keep = (afterwards?: Afterwards): Promise<Version> =>
+      kept.capture(onDisk(into ?? checkout.root, path), afterwards);
     let version =
       stamp && stamp === known?.inCheckout ? known.version : await (into ? copyInto(into, checkout, file) : keep());
     if (!hasContent(version)) return;

@@ -1,7 +1,7 @@
 import { chmodSync, type Stats } from "node:fs";
 import { basename } from "node:path";
 import type { Journal } from "../changes/journal.ts";
-import type { Fate } from "../changes/kept.ts";
+import type { Afterwards } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, hasContent, joined, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
 import type { Path } from "../git/byte-paths.ts";
@@ -37,11 +37,11 @@ export function outcomeOf(edits: Edit[]): Map<Path, Version> {
   return new Map(edits.map(({ path, after }) => [path, after]));
 }
 
-async function read(tree: Tree, path: Path, stats: Stats, fate: Fate | undefined): Promise<Version> {
+async function read(tree: Tree, path: Path, stats: Stats, afterwards: Afterwards | undefined): Promise<Version> {
   const file = tree.file(path);
-  if (stats.mode & 0o400) return tree.kept.capture(file, fate);
+  if (stats.mode & 0o400) return tree.kept.capture(file, afterwards);
   chmodSync(file, stats.mode | 0o400);
-  const version = await tree.kept.capture(file, fate).finally(() => chmodSync(file, stats.mode));
+  const version = await tree.kept.capture(file, afterwards).finally(() => chmodSync(file, stats.mode));
   return `${modeOf(stats)} ${partsOf(version).id}`;
 }
 
@@ -50,7 +50,7 @@ export async function openWork(
   journal: Journal,
   { edits, base: { uncommitted } }: WorktreeRecord,
   base: Listing,
-  fate: Fate,
+  afterwards: Afterwards,
 ): Promise<Edit[]> {
   const { tree } = journal;
   const recorded = outcomeOf(edits);
@@ -68,7 +68,7 @@ export async function openWork(
     const before = recorded.get(path) ?? versionIn(base, path);
     let after = stats ? await read(tree, path, stats, undefined) : ABSENT;
     if (stats && after !== before && hasContent(after) && !tree.kept.has(after)) {
-      after = await read(tree, path, stats, fate).catch(() => after);
+      after = await read(tree, path, stats, afterwards).catch(() => after);
     }
     if (!hasContent(after)) after = ABSENT;
     if (after !== before) found.push({ path, before, after });

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
-import type { Fate } from "../changes/kept.ts";
+import type { Afterwards } from "../changes/kept.ts";
 import { patchOf } from "../changes/patch.ts";
 import type { Tree } from "../changes/tree.ts";
 import { joined } from "../changes/versions.ts";
@@ -97,8 +97,8 @@ export class Worktree {
     saveRecord(this.store, { ...record, linked: undefined });
   }
 
-  /** With the fate `stays`, huge files are named and not kept. Until the worktree is ready, nothing in it is work. */
-  async close(fate: Fate = "changes"): Promise<Closed> {
+  /** With `stays`, huge files are named and not kept. Until the worktree is ready, nothing in it is work. */
+  async close(afterwards: Afterwards = "changes"): Promise<Closed> {
     const record = await this.record();
     const [listing, wasDamaged] = await Promise.all([
       readListing(this.checkout.kept, record.base.listing),
@@ -106,7 +106,7 @@ export class Worktree {
       resetIfDamaged(this.checkout, this.root, this.env),
     ]);
     if (wasDamaged) await this.followBase({ record, listing });
-    const work = record.stage === "ready" ? await openWork(this.journal(), record, listing, fate) : [];
+    const work = record.stage === "ready" ? await openWork(this.journal(), record, listing, afterwards) : [];
     return { record: withPiece(this.store, record, work), listing };
   }
 

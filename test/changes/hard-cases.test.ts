@@ -81,7 +81,7 @@ test("an undo is refused if a neighbour begins to write one of its files meanwhi
   const { store } = one.workspace.tree;
   let end;
   store.flush = async () => {
-    end = await two.workspace.journal.begin("f", { fate: "changes" });
+    end = await two.workspace.journal.begin("f", { afterwards: "changes" });
   };
   await expect(one.undo()).rejects.toThrow("open for writing: f");
   await end();

@@ -81,7 +81,7 @@ export function site(options = {}) {
             );
             self.shell(act);
           } else {
-            for (const path in act) ends.push(await journal.begin(toPath(path), { fate: "changes", tool: true }));
+            for (const path in act) ends.push(await journal.begin(toPath(path), { afterwards: "changes", tool: true }));
             writeFiles(root, act);
           }
           for (const end of ends) await end();
