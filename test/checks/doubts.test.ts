@@ -75,6 +75,11 @@ test.each([
     ["undelivered local/add.js"],
   ],
   ["a weakened test beside a log", `${WEAKEN}; echo ran > test.log`, ["check_changed add.test.js"]],
+  [
+    "a new test that reads an ignored file",
+    `${MEND}; echo >> other.test.js; echo 1 > data.log; echo 'await Bun.file("data.log").text()' > new.test.js`,
+    ["undelivered data.log"],
+  ],
   ["a new package", `${MEND}; mkdir p; echo '{"name":"p"}' > p/package.json`, []],
   ["silencing a checker", `${MEND}; echo '// @ts-ignore' >> add.js`, ["markers add.js"]],
   ["a moved test", `${MEND}; mkdir test; mv other.test.js test/`, []],
