@@ -50,7 +50,7 @@ async function doubtByTrial(
     if (alone) return alone;
     // A new test may need the new version of a helper, or declare again what a moved test did.
     if (changed.length > 0 && newTests.length > 0 && (await passesWithout([...suspects, ...newTests])))
-      return undefined;
+      return await doubtByTrial(work, { changed: [], undelivered, newTests }, check);
     if (!(await passesWithout([]))) return untried(`It fails in a fresh copy of the whole work too. ${NEEDS_MORE}`);
     const kind = changed.length > 0 ? "check_changed" : "undelivered";
     return { ...doubt(kind, pathsOf(suspects), `verify fails without ${what}.`), output: output.slice(-OUTPUT) };
