@@ -4,9 +4,9 @@ import { endTagged, findable, newTag, tagged } from "./tags.ts";
 
 /**
  * Bun gives a child sockets, which `> /dev/stderr` cannot open, so the output goes through a pipe. The exit code follows
- * it there, since what the command leaves running may keep the pipe open.
+ * it there, since what the command leaves running may keep the pipe open. `cat` outlasts a `kill 0` from its very start.
  */
-const THROUGH_A_PIPE = `{ "$@"; printf '\\0%s %d\\n' "$0" $?; } 2>&1 | { trap '' TERM; command -p cat; }`;
+const THROUGH_A_PIPE = `trap '' TERM; { trap - TERM; "$@"; printf '\\0%s %d\\n' "$0" $?; } 2>&1 | command -p cat; exit $PIPESTATUS`;
 /** It runs outside any sandbox, so it is the system's own and reads no start-up file. `sh` would drop some variables. */
 const BASH = [Bun.which("bash", { PATH: systemPath({}) }) ?? "bash", "--norc", "-p"];
 const LONGEST_ENDING = 64;

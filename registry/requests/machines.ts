@@ -8,7 +8,7 @@ import type { SpawnInput } from "../schemas/inputs.ts";
 import { ANY, isRemote, type Machine } from "../schemas/machines.ts";
 import type { Finding, StoppedAgent, UninstalledAgent } from "../schemas/results.ts";
 import { redactError } from "../secrets.ts";
-import type { AgentRecord, DraftSpec, Spec } from "../store/records.ts";
+import type { AgentRecord, DraftSpec } from "../store/records.ts";
 import { sentVariables } from "../turns/remote-order.ts";
 import { findDependencies } from "../worktrees/dependencies.ts";
 

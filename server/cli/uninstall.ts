@@ -33,7 +33,8 @@ function clearHome(home: Home): string[] {
     [join(home.root, "snapshots")]: () => false,
     // What was set aside exists nowhere else.
     [join(home.root, "aside")]: () => false,
-    [home.content]: (name) => /^([\da-f]{40}|draft-.*)$/.test(name),
+    [home.content]: (name) => /^([\da-f]{40}\b|draft-)/.test(name),
+    [join(home.state, "homes")]: () => true,
     [home.state]: (name) => STATE_FILES.test(name),
     [home.root]: () => false,
   };
