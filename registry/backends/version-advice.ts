@@ -1,5 +1,6 @@
 import { type BuiltIn, INSTALL } from "../config/programs.ts";
 import { versionOf } from "../processes/version.ts";
+import { Refusal, rephrased } from "../refusal.ts";
 import type { Backend, Launch } from "./contract.ts";
 import { ModelUnavailable } from "./failures.ts";
 
@@ -11,9 +12,9 @@ export function explainingVersion(name: BuiltIn, backend: Backend): Backend {
     if (!(error instanceof Error) || error instanceof ModelUnavailable) throw error;
     const found = await versionOf(launch.command, launch.env).catch(() => undefined);
     const advice = `\nThis is ${name} ${found}. deleg8 is known to work with ${known}: ${INSTALL[name]}`;
-    // Agents that waited for one process share its error.
-    if (found && found !== known && !error.message.endsWith(advice)) error.message += advice;
-    throw error;
+    if (!found || found === known) throw error;
+    const refusal = error instanceof Refusal ? error : new Refusal("backend_failed", error.message);
+    throw rephrased(refusal, (why) => why + advice);
   }
 
   return {
