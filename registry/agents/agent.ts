@@ -327,9 +327,7 @@ export class Agent implements QueueOwner {
     this.#change({ runs: this.record.runs + 1, shown: id, outcome: undefined, question: undefined });
   }
 
-  showEnd({ id, result: { outcome, question, changed } }: TurnRecord): void {
-    const { review, runs } = this.record;
-    if (review && review.runs !== runs && changed.length > 0) this.#change({ review: { ...review, superseded: true } });
+  showEnd({ id, result: { outcome, question } }: TurnRecord): void {
     this.#change({ shown: id, outcome, question, ended: Date.now() });
   }
 

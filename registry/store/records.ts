@@ -98,7 +98,7 @@ export interface StoredReview extends Pick<Review, "verdict" | "findings"> {
   expert?: string;
   /** Of the diff that the author's own reviewers judged. */
   digest?: string;
-  /** A later turn has changed files. */
+  /** A later turn has changed files. It is never set with a `digest`. */
   superseded?: boolean;
 }
 

@@ -220,6 +220,10 @@ export class Queue {
 
   #finish({ turn, launch, secrets }: Run, ending: Ending): void {
     if (ending.outcome === "completed") this.services.quotas.passed(this.owner.record, launch);
+    const { review } = this.owner.record;
+    // The agent's own reviewers judge its new work, and their word stands until then.
+    if (review && !review.digest && turn.record.result.changed.length > 0)
+      this.owner.update({ review: { ...review, superseded: true } });
     const stage = this.services.pipeline.stageAfter(this.owner.record, ending);
     if (stage) {
       update(turn.record, {

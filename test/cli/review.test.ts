@@ -98,6 +98,54 @@ test("an agent's work is reviewed with its code at hand, by the command and by a
   expect((await world.send("critic", world.script(shell("cat made.js"), judge))).data.verdict).toBe("approve");
 });
 
+test("a rejection needs the user, is in the report, and keeps that work out of a batch's merge", async () => {
+  const work = ({ text, results }) => {
+    const [, item] = /Make <<(\w+)>>/.exec(text);
+    if (item === "broken") return { status: 400, error: "Bad request" };
+    return results.length ? "done" : write(`${item}.js`, "made\n");
+  };
+  world.model.otherwise = work;
+  await world.spawn("all", "Make <<{item}>>.", { each: ["good", "bad", "broken"], worktree: true });
+  const findings = [finding("P2", "bad.js", [1], "Slow."), finding("P0", "bad.js", [1], "Loses the total.")];
+  world.model.otherwise = answer("request_changes", ...findings);
+  expect(await review("--agent", "all")).toMatchObject({
+    code: 1,
+    subject: expect.stringContaining("without all-broken"),
+  });
+  expect(world.seen().prompt).toMatch(/Make <<good>>.*Make <<bad>>/s);
+
+  const needs = async () =>
+    Object.fromEntries(
+      (await world.call("list", { attention: true })).agents.map((each) => [each.agent_id, each.needs]),
+    );
+  expect(await needs()).toEqual({ "all-good": "unmerged", "all-bad": "rejected", "all-broken": "failed" });
+  expect(await world.status("all")).toMatchObject({
+    counts: { completed: 2, rejected: 1 },
+    attention: [{ agent_id: "all-broken" }, { agent_id: "all-bad", review: { findings: [{ severity: "P0" }] } }],
+  });
+  const { stdout: report } = await world.cli(["report"]);
+  expect(report).toContain("Loses the total.");
+  expect(report).not.toMatch(/deleg8 merge all-bad/);
+  expect(JSON.stringify(await world.call("merge", { agent_id: "all" }))).toMatch(/Left out.*Loses the total/);
+  expect(["good.js", "bad.js"].map(world.exists)).toEqual([true, false]);
+
+  await world.send("all-bad", world.script("I disagree."));
+  expect((await needs())["all-bad"]).toBe("rejected");
+  await world.send("all-bad", world.script(write("bad.js", "mended\n")));
+  expect((await needs())["all-bad"]).toBe("unmerged");
+});
+
+test("an expert's rejection stands until that expert approves, whatever another says", async () => {
+  await world.spawn("author", world.script(write("made.js", "made\n")), { worktree: true });
+  const needs = async () => (await world.call("list")).agents.find(({ agent_id }) => agent_id === "author").needs;
+  const judge = (name, expert, reply) => world.spawn(name, world.script(reply), { expert, after: ["author"] });
+  await judge("critic", "code-reviewer", answer("request_changes", finding("P1", "made.js", [1], "Wrong.")));
+  await judge("guard", "security-analyst", answer("approve"));
+  expect(await needs()).toBe("rejected");
+  await world.send("critic", world.script(answer("approve")));
+  expect(await needs()).toBe("unmerged");
+});
+
 test("/deleg8:review runs the command unasked, and Claude gets the findings", async () => {
   writeFiles(world.project, { "sum.js": "changed\n" });
   world.model.otherwise = answer("request_changes", finding("P0", "sum.js", [1], "Loses the total."));
