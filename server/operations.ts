@@ -56,14 +56,14 @@ export const tools = {
   },
   wait: {
     description:
-      "Wait for agents to finish and get their results. Returns early when one asks, sends a message, stalls or fails. Use this, not polling.",
+      "Wait for agents' results. Returns early when one asks, sends a message, stalls or fails. Use this, not polling.",
     input: inputs.waitInput,
     output: results.waited,
     effect: "reads",
     tool: { summary: "Wait for agents to finish", positional: ["agent_ids"], example: "wait parser lexer --until any" },
   },
   output: {
-    description: "Read what an agent said and did, from a short digest to its diff or every frame.",
+    description: "Read what an agent said and did.",
     input: inputs.outputInput,
     output: results.output,
     effect: "reads",
@@ -81,7 +81,7 @@ export const tools = {
     tool: { summary: "Show one agent and its last turn", positional: ["agent_id"], example: "status parser" },
   },
   list: {
-    description: "List the project's agents, busy ones first, with their total usage.",
+    description: "List the project's agents and their usage.",
     input: inputs.listInput,
     output: results.agentList,
     effect: "reads",
@@ -96,7 +96,7 @@ export const tools = {
     tool: { summary: "Stop an agent and remove it", positional: ["agent_id"], example: "stop parser" },
   },
   prune: {
-    description: "Remove the project's dead agents, or its idle ones. Unmerged work is kept on a branch.",
+    description: "Remove dead or idle agents. Unmerged work is kept on a branch.",
     input: inputs.pruneInput,
     output: results.stoppedAgents,
     effect: "changes",
@@ -111,15 +111,14 @@ export const tools = {
     tool: { summary: "Bring in a worktree agent's work", positional: ["agent_ids"], example: "merge parser lexer" },
   },
   undo: {
-    description:
-      "Put back the files that an agent's last turn changed, also after stop. Refuses if someone has changed them since.",
+    description: "Take back an agent's last turn, also after stop. Refuses if someone has changed its files since.",
     input: inputs.undoInput,
     output: results.undone,
     effect: "changes each time",
     tool: { summary: "Put back the files of an agent's last turn", positional: ["agent_id"], example: "undo parser" },
   },
   models: {
-    description: "List the models that the installed backends offer, with their effort levels.",
+    description: "List the installed backends' models and effort levels.",
     input: inputs.modelsInput,
     output: results.modelList,
     effect: "reads",

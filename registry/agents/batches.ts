@@ -12,11 +12,13 @@ import { isBusy } from "./lifecycle.ts";
 const FAILURES_THAT_HOLD = 3;
 const OUTPUT_END = 200;
 
-/** Counts a batch's agents: the busy ones by their state, the others by how their last turn ended. `doubted` are some of the completed. */
-export function tally(members: Pick<Member, "state" | "outcome" | "doubts">[]): Record<string, number> {
+/** Counts a batch's agents: the busy ones by their state, the others by how their last turn ended. `doubted` and `rejected` are some of the completed. */
+export function tally(members: Pick<Member, "state" | "outcome" | "doubts" | "rejected">[]): Record<string, number> {
   const groups = Map.groupBy(members, ({ state, outcome }): string => (isBusy(state) ? state : (outcome ?? state)));
   const doubted = groups.get("completed")?.filter(({ doubts }) => doubts) ?? [];
   if (doubted.length > 0) groups.set("doubted", doubted);
+  const rejected = groups.get("completed")?.filter(({ rejected }) => rejected) ?? [];
+  if (rejected.length > 0) groups.set("rejected", rejected);
   return Object.fromEntries([...groups].map(([name, { length }]) => [name, length]));
 }
 

@@ -5,6 +5,7 @@ import type { Fleet } from "../agents/fleet.ts";
 import type { ListInput } from "../schemas/inputs.ts";
 import type { AgentList, AgentView } from "../schemas/results.ts";
 import { redactError } from "../secrets.ts";
+import { rejectionOf } from "../store/needs.ts";
 import type { AgentRecord } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
@@ -27,7 +28,10 @@ function foldedRow(batch: string, all: Listed[]): AgentView {
   const records = all.map(({ record }) => record);
   const { state, task, needs, removed } = (all[0] as Listed).row();
   const counts = tally(
-    records.map(({ state, outcome = null, doubts = [] }) => ({ state, outcome, doubts: doubts.length })),
+    records.map((record) => {
+      const { state, outcome = null, doubts = [] } = record;
+      return { state, outcome, doubts: doubts.length, rejected: rejectionOf(record) ? 1 : 0 };
+    }),
   );
   const usage = toUsage(records.reduce((sum, { spent }) => add(sum, spent), NOTHING));
   return compact({ agent_id: batch, state, task, counts, needs, removed, usage });

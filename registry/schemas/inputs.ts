@@ -9,7 +9,7 @@ export const noInput = z.strictObject({});
 export const agentInput = z.strictObject({ agent_id: agentId.describe("An agent or batch") });
 
 export const spawnInput = z.strictObject({
-  agent_id: agentId.describe("A descriptive name, unique in the project"),
+  agent_id: agentId.describe("A unique, descriptive name"),
   initial_prompt: prompt.optional().describe("The brief. The agent sees nothing of your conversation"),
   each: z
     .array(
@@ -67,7 +67,7 @@ export const outputInput = agentInput.extend({
 
 export const listInput = z.strictObject({
   states: z.array(state).min(1).optional().describe("Only agents in these states"),
-  attention: z.boolean().optional().describe("Only questions, failures, held and unmerged work"),
+  attention: z.boolean().optional().describe("Only those that need you"),
   removed: z.boolean().optional().describe("Also removed agents"),
   skip: z.int().min(0).default(0).describe("Page on past this many"),
   adoptable: z.boolean().optional().describe("Also conversations that session_id can adopt"),

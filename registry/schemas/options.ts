@@ -57,9 +57,9 @@ export const spawnOptions = z
     verify: word.describe("Command that must pass after each turn"),
     check_files: z.array(z.string()).describe("Globs of verify's tests and settings. [] if they are the task"),
     trials: z.boolean().describe("false: never run verify on scratch copies"),
-    review: z.array(word).max(8).describe("Models or backends that must approve its work, such as codex"),
+    review: z.array(word).max(8).describe("Models or backends that must approve its work"),
     budget: budget.describe("Cap on the agent's or batch's total usage"),
-    after: agentIds.describe("Start once these agents complete, with their results and code"),
+    after: agentIds.describe("Start once these complete, with their results and code"),
     fork_from: agentId.describe("Copy this agent's conversation"),
     session_id: word.describe("Adopt a backend's conversation"),
     timeout_ms: milliseconds

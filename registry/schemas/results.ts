@@ -127,10 +127,12 @@ const troubled = agentDetails
 const batchDetails = z.object({
   counts: z
     .record(z.string(), z.int())
-    .describe("For a batch: its busy agents by state, the others by outcome, and how many are `doubted`"),
+    .describe("For a batch: its busy agents by state, the others by outcome, and how many are `doubted` or `rejected`"),
   attention: z
     .array(troubled)
-    .describe("For a batch: those that asked, failed, stalled, are doubted, sent a message or were refused"),
+    .describe(
+      "For a batch: those that asked, failed, stalled, are rejected or doubted, sent a message or were refused",
+    ),
   more: z.int().describe("For a batch: how many more there are than it lists"),
 });
 
@@ -273,6 +275,8 @@ export const output = agent.extend({
           error: true,
           changed_files: true,
           doubts: true,
+          review: true,
+          fallback: true,
         })
         .extend({ item: z.string() }),
     )

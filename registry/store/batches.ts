@@ -30,6 +30,8 @@ export interface Member {
   state: State;
   outcome: Outcome | null;
   doubts: number | null;
+  /** 1 if a rejection of its work stands. */
+  rejected: number | null;
   changed: number | null;
   violations: number | null;
   messages: number | null;
@@ -83,7 +85,9 @@ export class BatchRows extends Rows {
 
   members(project: string, name: string): Member[] {
     const count = (list: string): string => `json_array_length(turns.record, '$.result.${list}') AS ${list}`;
-    const sql = `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${["doubts", "changed", "violations", "messages"].map(count)}
+    const rejected =
+      "agents.record ->> '$.review.verdict' = 'request_changes' AND agents.record ->> '$.review.superseded' IS NULL";
+    const sql = `SELECT name, state, agents.record ->> 'outcome' AS outcome, ${rejected} AS rejected, ${["doubts", "changed", "violations", "messages"].map(count)}
          FROM agents LEFT JOIN turns ON turns.id = agents.record ->> 'shown' WHERE ${IN_BATCH} ORDER BY agents.rowid`;
     return this.rows(sql, project, name);
   }

@@ -2,7 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import type { Output } from "../schemas/results.ts";
 import { clip } from "../text.ts";
-import { briefDoubts, compact } from "./agent.ts";
+import { briefDoubts, briefReview, compact } from "./agent.ts";
 
 /** One row for each of a batch's agents, from number `since` on, as far as `room` characters go. */
 export function batchResults(
@@ -25,6 +25,8 @@ export function batchResults(
       text: clip(result?.text ?? "", text),
       changed_files,
       doubts: briefDoubts(result?.doubts),
+      review: result?.review && briefReview(result.review),
+      fallback: result?.fallback,
     });
     const each = { agent_id: name, item, state, ...said, data: result?.data };
     size += JSON.stringify(each).length;

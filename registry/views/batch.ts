@@ -5,9 +5,10 @@ import type { Fleet } from "../agents/fleet.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { AgentView, Outcome, Troubled } from "../schemas/results.ts";
 import type { BatchRecord, Member } from "../store/batches.ts";
+import { rejectionOf } from "../store/needs.ts";
 import { oneLine } from "../text.ts";
 import { toUsage } from "../turns/usage.ts";
-import { briefDoubts, compact } from "./agent.ts";
+import { briefDoubts, briefReview, compact } from "./agent.ts";
 import { markTold } from "./notices.ts";
 
 /** The details of a batch's agents get this many characters, whatever its size. */
@@ -34,12 +35,16 @@ export function fitting<Item, View>(
 }
 
 /** Lower is more urgent. Nothing for an agent that is doing well. */
-function urgency(fleet: Fleet, { name, state, outcome, doubts, messages, violations }: Member): number | undefined {
+function urgency(
+  fleet: Fleet,
+  { name, state, outcome, rejected, doubts, messages, violations }: Member,
+): number | undefined {
   const ended = state === "queued" && !fleet.live.get(name)?.held ? null : outcome;
   const signs = [
     ended === "blocked",
     ended && ended !== "completed" && ended !== "aborted",
     fleet.live.get(name)?.run?.clock.stalled,
+    ended === "completed" && rejected,
     ended === "completed" && doubts,
     messages || fleet.live.get(name)?.run?.turn.record.result.messages.length,
     violations,
@@ -50,6 +55,8 @@ function urgency(fleet: Fleet, { name, state, outcome, doubts, messages, violati
 
 function troubled(fleet: Fleet, agent: Agent): Troubled {
   const result = fleet.shownTurn(agent)?.result;
+  // A failure's error has the gravest finding already.
+  const rejection = result?.outcome === "completed" ? rejectionOf(agent.record) : undefined;
   return compact({
     agent_id: agent.record.name,
     outcome: result?.outcome,
@@ -59,6 +66,7 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
       result?.error && !result.question
         ? oneLine(describeFailure(failureOf(agent.record, result)), 2 * LINE)
         : undefined,
+    review: rejection && briefReview(rejection),
     doubts: briefDoubts(result?.doubts),
     messages: result?.messages.slice(-1).map((message) => oneLine(message, LINE)),
     violations: result?.violations.slice(0, 1).map((violation) => oneLine(violation.cause, LINE)),

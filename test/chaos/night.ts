@@ -34,7 +34,7 @@ function nightModel(story, onStep) {
 }
 
 /** Asks the process table and the log, since a call to the daemon could be what keeps the work going. */
-function daemonOf({ home }) {
+export function daemonOf({ home }) {
   const pid = Number([...readFileSync(logFile(home), "utf8").matchAll(/as process (\d+)/g)].at(-1)[1]);
   const children = Bun.spawnSync(["ps", "-A", "-o", "pid=,ppid=,args="]).stdout.toString().split("\n");
   const hosts = children.map((row) => row.trim().split(/ +/)).filter(([, parent]) => Number(parent) === pid);
@@ -112,7 +112,7 @@ export async function night({ seed, size, kills, backend }) {
   return { story, evidence: story.problems.length ? keepEvidence(world, story) : undefined };
 }
 
-function turns({ home }, where = "true") {
+export function turns({ home }, where = "true") {
   using database = new Database(storeFile(home), { readonly: true });
   database.run("PRAGMA busy_timeout = 10000");
   const rows = database.query(`SELECT record -> 'result' FROM turns WHERE ${where} ORDER BY id`).values();

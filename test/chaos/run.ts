@@ -1,15 +1,18 @@
 import { parseArgs } from "node:util";
 import { chaos } from "./chaos.ts";
 import { night } from "./night.ts";
+import { stages } from "./stages.ts";
 
 // bun test/chaos/run.ts [--seed N] [--faults 500] [--backends codex,omp,gemini,opencode] [--like-mac]
 // With --batch 100 --faults 100, one batch of that size runs unattended on the first backend, through that many kills.
+// With --stages as well, its items are reviewed and some escalate.
 // A seed fixes every client's calls and the order of the faults. How they interleave is up to the machine.
 const { values } = parseArgs({
   options: {
     seed: { type: "string", default: String(Math.floor(Math.random() * 1e6)) },
     faults: { type: "string", default: "500" },
     "like-mac": { type: "boolean", default: false },
+    stages: { type: "boolean", default: false },
     batch: { type: "string", default: "0" },
     backends: { type: "string", default: "codex,codex,codex,omp" },
   },
@@ -20,7 +23,12 @@ if (![seed, faults, batch].every((value) => /^\d+$/.test(value)))
 console.log(`seed ${seed}`);
 
 const { story, evidence } = Number(batch)
-  ? await night({ seed, size: Number(batch), kills: Number(faults), backend: backends.split(",")[0] })
+  ? await (values.stages ? stages : night)({
+      seed,
+      size: Number(batch),
+      kills: Number(faults),
+      backend: backends.split(",")[0],
+    })
   : await chaos({ seed, faults: Number(faults), backends: backends.split(","), likeMac });
 const ended = Map.groupBy(story.messages, ({ outcome }) => outcome ?? "not accepted");
 const outcomes = Object.fromEntries([...ended].map(([outcome, { length }]) => [outcome, length]));
@@ -32,7 +40,7 @@ if (evidence) {
   console.log(story.problems.join("\n"));
   console.log(`The calls, the daemon's log and its store are in ${evidence}`);
   console.log(
-    `Replay: bun test/chaos/run.ts --seed ${seed} --faults ${faults} --batch ${batch} --backends ${backends}${likeMac ? " --like-mac" : ""}`,
+    `Replay: bun test/chaos/run.ts --seed ${seed} --faults ${faults} --batch ${batch} --backends ${backends}${likeMac ? " --like-mac" : ""}${values.stages ? " --stages" : ""}`,
   );
 }
 process.exit(evidence ? 1 : 0);

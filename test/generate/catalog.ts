@@ -18,7 +18,9 @@ const LEFT_OUT = new Set([
 function inputSchema(input) {
   const isKeyword = (key, value) => LEFT_OUT.has(key) && (typeof value !== "object" || key === "additionalProperties");
   const schema = z.toJSONSchema(input, { io: "input" });
-  return JSON.parse(JSON.stringify(schema, (key, value) => (isKeyword(key, value) ? undefined : value)));
+  // A model's name says as much as its `{provider, modelId}`, so that form is only shown to be allowed.
+  const short = (value) => (value?.properties?.modelId ? { type: "object" } : value);
+  return JSON.parse(JSON.stringify(schema, (key, value) => (isKeyword(key, value) ? undefined : short(value))));
 }
 
 export function catalogText() {
