@@ -18,6 +18,9 @@ export interface Base {
   at: number;
 }
 
+/** Stands as the author of the edits that a sync has brought from a branch. */
+export const FROM_BRANCH = "branch";
+
 /** An edit that a worktree has on top of its base. */
 export interface WorkEdit extends Edit {
   /** The key of the agent that made it. */
@@ -62,6 +65,12 @@ export interface WorktreeRecord {
   linked?: string[];
   /** The HEAD of its git folder has yet to follow the base and the other agents' edits. */
   staleHead: boolean;
+  /** When its work last reached the user's files. */
+  mergedAt?: number;
+  /** Its last merge was refused, and a sync is the way out. */
+  isRefused?: boolean;
+  /** A branch's commit whose files it is to have, merged with a pull request's `base` if that is given. */
+  fromBranch?: { branch: string; tip: string; base?: string; isSynced: boolean };
   /** The branch that holds the work of a removed agent. */
   keptOn?: string;
   /** The branches that hold its stashes and side branches. */
@@ -75,6 +84,17 @@ export class WorktreeRows extends Rows {
 
   save(record: WorktreeRecord): void {
     this.run("REPLACE INTO worktrees VALUES (?, ?, ?)", record.key, record.stage, JSON.stringify(record));
+  }
+
+  update(key: string, change: Partial<WorktreeRecord>): void {
+    this.run("UPDATE worktrees SET record = json_patch(record, ?) WHERE key = ?", JSON.stringify(change), key);
+  }
+
+  /** The keys of a checkout's worktrees whose work has reached the user's files since this time. */
+  mergedSince(project: string, time: number): string[] {
+    const sql =
+      "SELECT key FROM worktrees WHERE stage = 'ready' AND record ->> 'mergedAt' >= ? AND record ->> 'project' = ?";
+    return this.column(sql, time, project);
   }
 
   /**

@@ -78,7 +78,7 @@ export async function planEdits(
     Map.groupBy(joined(work), ({ path }) => path),
     async ([path, chain]) => {
       const present = await tree.versionAt(path);
-      const file = isFolder(present) ? ABSENT : present;
+      const file = asFile(present);
       const wanted = await applyEdits(tree, file, chain);
       if (wanted === undefined) conflicts.push(path);
       else if (wanted !== file) edits.push({ path, before: present, after: wanted });
@@ -94,9 +94,10 @@ export async function planEdits(
   return { tree, edits: [...withNewFolders(tree, edits), ...clearFolders(tree, edits, stays)] };
 }
 
+export const asFile = (version: Version): Version => (isFolder(version) ? ABSENT : version);
+
 /** Without the folders. */
 export function filesIn(edits: Edit[]): Edit[] {
-  const asFile = (version: Version): Version => (isFolder(version) ? ABSENT : version);
   return edits
     .map(({ path, before, after }) => ({ path, before: asFile(before), after: asFile(after) }))
     .filter(({ before, after }) => before !== after);

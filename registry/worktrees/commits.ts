@@ -36,6 +36,8 @@ export interface NewCommit {
   root: string;
   /** Empty for a first commit. */
   parent: string;
+  /** For a merge, its parents. `parent` is then only the tree to start from. */
+  merges?: string[];
   paths: Path[];
   /** What a path is to hold. `committed` gives the parent's version, as a checkout would have it. */
   versionAt(path: Path, committed: () => Promise<Version>): Promise<Version> | Version;
@@ -55,6 +57,7 @@ function within(commit: NewCommit, folder: Path, parent: string, paths: Path[]):
     ...commit,
     root: join(commit.root, toText(folder)),
     parent,
+    merges: undefined,
     paths: paths.map((path) => path.slice(folder.length + 1)),
     versionAt: (path, committed) => commit.versionAt(`${folder}/${path}`, committed),
     fileAt: commit.fileAt && ((path) => commit.fileAt?.(`${folder}/${path}`) as Buffer),
@@ -97,8 +100,8 @@ async function writeFile(
  * Call it inside `kept.use()`.
  */
 export async function makeCommit(commit: NewCommit): Promise<string> {
-  const { checkout, env, root, parent, inSubmodule } = commit;
-  if (parent && commit.paths.length === 0) return parent;
+  const { checkout, env, root, parent, merges, inSubmodule } = commit;
+  if (parent && !merges && commit.paths.length === 0) return parent;
   const folder = checkout.kept.draft();
   const [top, smudged] = [join(folder, "files"), join(folder, "parent")];
   const variables = { GIT_DIR: gitFolders(root)[0] ?? "", GIT_WORK_TREE: top, GIT_INDEX_FILE: join(folder, "index") };
@@ -148,12 +151,12 @@ export async function makeCommit(commit: NewCommit): Promise<string> {
       git(["write-tree", "--missing-ok"]),
       parent && git(["rev-parse", `${parent}^{tree}`]),
     ]);
-    if (tree === before) return parent;
+    if (tree === before && !merges) return parent;
     const input = Buffer.from(`${commit.message.trim()}\n`).toString("latin1");
     const args = [
       "commit-tree",
       commit.isSigned ? "--gpg-sign" : "--no-gpg-sign",
-      ...(parent ? ["-p", parent] : []),
+      ...(merges ?? [parent]).flatMap((id) => (id ? ["-p", id] : [])),
       tree.trim(),
     ];
     return (await git(args, { env: commit.identity, input })).trim();

@@ -4,8 +4,9 @@ import { mergeFile } from "../changes/merge-file.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, joined, partsOf, pathsOf } from "../changes/versions.ts";
 import { look } from "../files.ts";
-import { type Path, toText } from "../git/byte-paths.ts";
+import { inWords, type Path, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
+import { Refusal } from "../refusal.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 
 /** These tell deleg8's markers from any that a project has on purpose. */
@@ -57,4 +58,9 @@ export async function stillMarked(kept: Kept, edits: Edit[]): Promise<Path[]> {
     if (hasMarkers(kept, edit.after)) marked.push(edit);
   });
   return pathsOf(marked);
+}
+
+export function markersRemain(paths: Path[]): Refusal {
+  const cause = `Nothing was changed, because conflict markers remain in: ${inWords(paths)}. Have the agent settle them.`;
+  return new Refusal("conflict", cause, paths.map(toText), "send");
 }

@@ -1,117 +1,161 @@
 import { basename } from "node:path";
 import { type Journal, namesOf } from "../changes/journal.ts";
 import { rewrite } from "../changes/rewrite.ts";
-import { ABSENT, joined, pathsOf } from "../changes/versions.ts";
+import type { Tree } from "../changes/tree.ts";
+import { ABSENT, hasContent, joined, pathsOf } from "../changes/versions.ts";
 import { inWords, type Path, sortedNames, toText } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { uncommittedIn } from "../git/repository.ts";
-import { serially } from "../pace.ts";
+import { paced } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
-import type { Env } from "../schemas/home.ts";
-import type { WorkEdit } from "../store/worktrees.ts";
-import { filesIn, planEdits } from "./apply.ts";
-import { type BranchEdit, type CommitRequest, commitWork } from "./branches.ts";
-import { betweenMerges, requireBranch } from "./checkout.ts";
-import { stillMarked } from "./conflicts.ts";
+import { type Base, FROM_BRANCH, type WorktreeRecord } from "../store/worktrees.ts";
+import { applyEdits, asFile, filesIn, planEdits } from "./apply.ts";
+import { betweenMerges, requireBranch, type Taken, takeFiles } from "./checkout.ts";
+import { markersRemain, stillMarked } from "./conflicts.ts";
 import { NEVER_WORK } from "./dependencies.ts";
+import type { BranchEdit, Delivered, Draft, Offer } from "./draft.ts";
 import { leftBehind } from "./leftovers.ts";
-import { rebase } from "./rebase.ts";
+import { type Listing, readListing, versionIn } from "./listing.ts";
 import type { TrialFiles } from "./scratch.ts";
 import { needsUsersDependencies } from "./setup.ts";
-import { usersPresentFiles } from "./sync.ts";
+import { differences, filesOf } from "./sync.ts";
 import { piecesOf, saveRecord, unmerged } from "./work.ts";
-import type { Closed, Worktree } from "./worktree.ts";
-
-/** Rejects if the `combined` files, which a merge would leave, fail the agent's check. `own` are the agent's own files. */
-export type CheckMerge = (combined: TrialFiles, own: TrialFiles) => Promise<void>;
-
-/** The files that a merge changed or committed, and the ignored ones that the agent wrote and it did not deliver. */
-export interface Delivered {
-  files: string[];
-  left: Path[];
-  commit?: string;
-}
+import type { Worktree } from "./worktree.ts";
 
 function conflictIn(files: string): string {
   return `Nothing was merged, because your files and the agent's conflict in: ${files}. A sync marks the conflicts for it to settle.`;
 }
 
-async function requireSettled({ checkout }: Worktree, edits: WorkEdit[]): Promise<void> {
-  const marked = await stillMarked(checkout.kept, edits);
-  if (marked.length === 0) return;
-  throw new Refusal(
-    "conflict",
-    `Nothing was changed, because conflict markers remain in: ${inWords(marked)}. Have the agent settle them.`,
-    marked.map(toText),
-  );
-}
+/** The user's files with worktrees' work merged into them, uncommitted. */
+export class FilesDraft implements Draft {
+  /** Each leads from the user's file. */
+  readonly #edits = new Map<Path, Edit>();
+  readonly #pieces = new Set<string>();
+  readonly #added: { worktree: Worktree; base: Base }[] = [];
+  /** The user's files as the checks get them. */
+  #checked?: Taken;
 
-function ownFiles({ record, listing }: Closed): TrialFiles {
-  return { source: { ...record, listing }, withUndelivered: true };
-}
+  constructor(private readonly checkout: Tree) {}
 
-/** If the user's files have moved on, checks the files that the merge would leave. */
-async function checkCombined(worktree: Worktree, closed: Closed, check: CheckMerge): Promise<void> {
-  const taken = await usersPresentFiles(worktree, closed);
-  const { record, edits, conflicts } = await rebase(worktree.checkout, closed.record, closed.listing, taken, []);
-  if (conflicts.length > 0)
-    throw new Refusal("conflict", conflictIn(inWords(conflicts)), conflicts.map(toText), "sync");
-  if (edits.length === 0) return;
-  const withUsersDependencies = needsUsersDependencies(edits, record.edits);
-  await check({ source: { ...record, listing: taken.listing }, withUsersDependencies }, ownFiles(closed));
-}
+  async add(offer: Offer): Promise<Delivered> {
+    const { checkout } = this;
+    const merged = checkout.store.worktrees.mergedAmong(piecesOf(offer.work));
+    const work = offer.work.filter(({ pieces }) => pieces.some((id) => !merged.has(id) && !this.#pieces.has(id)));
+    const { worktree } = offer;
+    if (!worktree || work.length === 0) return { files: [] };
+    const { base } = await worktree.record();
+    const branch = await requireBranch(checkout, base, work);
+    const [edits, conflicts] = [[] as Edit[], [] as Path[]];
+    await paced(
+      Map.groupBy(joined(work), ({ path }) => path),
+      async ([path, chain]) => {
+        const before = this.#edits.get(path)?.after ?? asFile(await checkout.versionAt(path));
+        const after = await applyEdits(checkout, before, chain);
+        if (after === undefined) conflicts.push(path);
+        else if (after !== before) edits.push({ path, before, after });
+      },
+    );
+    if (conflicts.length > 0)
+      throw new Refusal("conflict", conflictIn(inWords(conflicts)), conflicts.map(toText), "sync");
+    for (const edit of edits)
+      this.#edits.set(edit.path, { ...(this.#edits.get(edit.path) ?? edit), after: edit.after });
+    for (const piece of piecesOf(work)) this.#pieces.add(piece);
+    this.#added.push({ worktree, base: { ...base, branch } });
+    return { files: namesOf(edits) };
+  }
 
-/** Brings a worktree's work into the user's files, uncommitted, all or nothing. */
-export function merge(worktree: Worktree, check?: CheckMerge): Promise<Delivered> {
-  const { checkout, store, key, folder } = worktree;
-  const run = async (): Promise<Delivered> => {
-    const closed = await worktree.close();
-    const { record } = closed;
-    const [pending, left] = [unmerged(store, record.edits), await leftBehind(worktree.journal(), record, false)];
-    if (pending.length === 0) {
-      store.ifRoom(() => saveRecord(store, record));
-      return { files: [], left };
-    }
-    await requireSettled(worktree, pending);
-    const branch = await requireBranch(checkout, record.base, pending);
-    if (check) await checkCombined(worktree, closed, check);
-    return betweenMerges(checkout, async () => {
-      const work = unmerged(store, record.edits);
-      if (check) await requireBranch(checkout, record.base, work);
-      const plan = await planEdits(checkout, work, folder, conflictIn, "sync");
-      await rewrite([plan], key, () => {
-        saveRecord(store, { ...record, base: { ...record.base, branch } });
-        store.worktrees.markMerged(piecesOf(work));
-      });
-      return { files: namesOf(filesIn(plan.edits)), left };
+  async combined(worktree: Worktree): Promise<TrialFiles | undefined> {
+    const { files, newer } = await this.#filesFor(worktree, [...this.#edits.values()]);
+    return newer.length > 0 ? files : undefined;
+  }
+
+  async alone(worktree: Worktree): Promise<TrialFiles> {
+    return (await this.#filesFor(worktree, [])).files;
+  }
+
+  /** `newer` is how the files differ from the worktree's. */
+  async #filesFor(worktree: Worktree, work: Edit[]): Promise<{ files: TrialFiles; newer: Edit[] }> {
+    const record = await worktree.record();
+    const own = await readListing(this.checkout.kept, record.base.listing);
+    this.#checked ??= await this.#usersFiles(own);
+    const { base, listing } = this.#checked;
+    const bySetUp = record.edits.filter(
+      ({ pieces, path, before }) => !pieces.length && before === versionIn(listing, path),
+    );
+    const edits = [...bySetUp, ...work];
+    const newer = differences(filesOf(own, record.edits), filesOf(listing, edits));
+    const withUsersDependencies = needsUsersDependencies(newer, record.edits);
+    return { files: { source: { base, listing, edits }, withUsersDependencies }, newer };
+  }
+
+  #usersFiles(earlier: Listing): Promise<Taken> {
+    return betweenMerges(this.checkout, () => takeFiles(this.checkout, { earlier }));
+  }
+
+  async savedSince(): Promise<{ paths: Path[]; overlaps: boolean }> {
+    if (!this.#checked) return { paths: [], overlaps: false };
+    const { listing } = this.#checked;
+    const saved = pathsOf(differences(filesOf(listing), filesOf((await this.#usersFiles(listing)).listing)));
+    const overlapping: Path[] = [];
+    await paced(this.#edits.values(), async ({ path, before }) => {
+      if (asFile(await this.checkout.versionAt(path)) !== before) overlapping.push(path);
     });
-  };
-  // Of two merges at once, neither would be checked with the other's work.
-  return worktree.exclusively(() => serially(`checked merge into ${checkout.root}`, run));
+    return { paths: [...new Set([...overlapping, ...saved])], overlaps: overlapping.length > 0 };
+  }
+
+  async land(): Promise<void> {
+    const { checkout } = this;
+    const { store } = checkout;
+    const [first] = this.#added;
+    if (!first) return;
+    const edits = [...this.#edits.values()];
+    await betweenMerges(checkout, async () => {
+      if (this.#checked) await requireBranch(checkout, first.base, edits);
+      const plan = await planEdits(checkout, edits, first.worktree.folder, conflictIn, "sync");
+      await rewrite([plan], first.worktree.key, () => {
+        store.worktrees.markMerged(this.#pieces);
+        for (const { worktree, base } of this.#added) {
+          store.worktrees.update(worktree.key, { base, mergedAt: Date.now(), isRefused: false });
+          // What is replaced must outlast the removal of the first agent.
+          const own = pathsOf(store.worktrees.get(worktree.key)?.edits ?? []);
+          store.journal.pin(
+            worktree.key,
+            own.map((path) => this.#edits.get(path)?.before ?? ABSENT).filter(hasContent),
+          );
+        }
+      });
+    });
+  }
 }
 
-/** Commits a worktree's work to a branch, with the code that it came after. */
-export function mergeToBranch(worktree: Worktree, request: CommitRequest, check?: CheckMerge): Promise<Delivered> {
-  const { checkout, store, env, key, tree } = worktree;
+/** What a branch should have of a worktree's work, with the code that it came after. */
+async function workForBranch({ checkout, store, tree }: Worktree, record: WorktreeRecord): Promise<BranchEdit[]> {
+  const pending = new Set(unmerged(store, record.edits));
+  const [edited, listed] = await Promise.all([uncommittedIn(checkout.git), checkout.git(["ls-files", "-z"])]);
+  const tracked = new Set(records(listed));
+  const work: BranchEdit[] = [];
+  for (const edit of [...record.absorbed, ...record.edits]) {
+    // Merged work that the user has since committed is theirs.
+    const isCommitted = !pending.has(edit) && !edited.has(edit.path) && tracked.has(edit.path);
+    if (edit.pieces.length === 0 || isCommitted || edit.author === FROM_BRANCH) continue;
+    work.push({ ...edit, isWanted: tracked.has(edit.path) || (await tree.kindOf(edit.path)) === "source" });
+  }
+  return work;
+}
+
+export function offerFromWorktree(worktree: Worktree, isForBranch: boolean): Promise<Offer> {
+  const { checkout, store, key } = worktree;
   return worktree.exclusively(async () => {
-    const closed = await worktree.close();
-    const { record } = closed;
-    const pending = new Set(unmerged(store, record.edits));
-    await requireSettled(worktree, [...pending]);
+    const { record } = await worktree.close();
+    const pending = unmerged(store, record.edits);
+    const marked = await stillMarked(checkout.kept, pending);
+    if (marked.length > 0) throw markersRemain(marked);
     saveRecord(store, record);
-    const [edited, listed] = await Promise.all([uncommittedIn(checkout.git), checkout.git(["ls-files", "-z"])]);
-    const tracked = new Set(records(listed));
-    const work: BranchEdit[] = [];
-    for (const edit of [...record.absorbed, ...record.edits]) {
-      // Merged work that the user has since committed is theirs.
-      const isCommitted = !pending.has(edit) && !edited.has(edit.path) && tracked.has(edit.path);
-      if (edit.pieces.length === 0 || isCommitted) continue;
-      work.push({ ...edit, isWanted: tracked.has(edit.path) || (await tree.kindOf(edit.path)) === "source" });
-    }
-    const left = await leftBehind(worktree.journal(), record, true);
-    const accept = check && ((source: string): Promise<void> => check({ source }, ownFiles(closed)));
-    return { ...(await commitWork(checkout, env, key, work, request, accept)), left };
+    const work = isForBranch
+      ? await workForBranch(worktree, record)
+      : pending.map((edit) => ({ ...edit, isWanted: true }));
+    return { key, worktree, work, left: await leftBehind(worktree.journal(), record, isForBranch) };
   });
 }
 
@@ -141,18 +185,12 @@ export async function workInCheckout(journal: Journal): Promise<{ work: BranchEd
   return { work, left: pathsOf(joined(left).filter(({ after }) => after !== ABSENT)) };
 }
 
-export async function commitFromCheckout(
-  journal: Journal,
-  env: Env,
-  request: CommitRequest,
-  check?: CheckMerge,
-): Promise<Delivered> {
+/** The content that it names is kept only while the caller holds `kept.use()`. */
+export async function offerFromCheckout(journal: Journal): Promise<Offer> {
   const { tree, agent } = journal;
-  using _ = tree.kept.use();
   const { work, left } = await workInCheckout(journal);
   // A huge file is not kept while it is on the disk.
   for (const { path, after } of joined(work.filter(({ isWanted }) => isWanted)))
     if (after && !tree.kept.has(after)) await tree.kept.capture(tree.file(path), "changes");
-  const accept = check && ((source: string): Promise<void> => check({ source }, {}));
-  return { ...(await commitWork(tree, env, agent, work, request, accept)), left };
+  return { key: agent, work, left };
 }

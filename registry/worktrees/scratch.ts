@@ -33,6 +33,8 @@ export interface TrialFiles {
   /** A commit, or a base with edits on top, whose content is kept. By default, the user's present files. */
   source?: string | { base: Base; listing: Listing; edits: Edit[] };
   withUsersDependencies?: boolean;
+  /** Take the dependencies of this worktree, in place of the agent's. */
+  dependenciesOf?: Worktree;
   /** Add the ignored files that the agent wrote in its worktree, but for build output. */
   withUndelivered?: boolean;
   /** What these paths hold in the end, whatever the rest gave them. Their content is kept. */
@@ -104,8 +106,9 @@ export async function fillScratch(
 
   const installedIn = async (tree: string): Promise<Dependency[]> =>
     (await findDependencies(tree, env)).map((path) => ({ path, tree }));
-  const own = agents ? [...(await installedIn(agents.root)), ...sparesOf(agents, await agents.record())] : [];
-  const users = !agents || files.withUsersDependencies ? await installedIn(checkout.root) : [];
+  const from = files.dependenciesOf ?? agents;
+  const own = from ? [...(await installedIn(from.root)), ...sparesOf(from, await from.record())] : [];
+  const users = !from || (files.withUsersDependencies && !files.dependenciesOf) ? await installedIn(checkout.root) : [];
   const byPath = new Map([...own, ...users].map((dependency) => [dependency.path, dependency]));
   await copyDependencies([...byPath.values()], root);
   if (agents) await copyMissing(agents.tree, scratch.tree, await ignoredFor(agents, files));

@@ -13,9 +13,10 @@ import type { Place } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { orUndo } from "../waiting.ts";
 import { filesIn } from "./apply.ts";
-import type { CommitRequest } from "./branches.ts";
+import { BranchDraft } from "./branch-draft.ts";
+import type { Draft, Offer } from "./draft.ts";
 import { upgradeAgent } from "./format-1/upgrade.ts";
-import { type CheckMerge, commitFromCheckout, type Delivered, merge, mergeToBranch, workInCheckout } from "./merge.ts";
+import { FilesDraft, offerFromCheckout, offerFromWorktree, workInCheckout } from "./merge.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
 import { fillScratch, newScratchKey, removeScratch, type TrialFiles } from "./scratch.ts";
@@ -150,26 +151,23 @@ export class Workspace {
     return namesOf(joined(unmerged(worktree.store, record.edits)));
   }
 
-  /** Brings a worktree's work into the user's files, uncommitted, all or nothing. */
-  async merge(check?: CheckMerge): Promise<Delivered> {
-    this.requireGit("Merging");
+  /** The user's files, or this branch, for work to be added to. */
+  async draft(branch?: string): Promise<Draft> {
+    const { project, home, store, env } = this.#options;
+    this.requireGit(branch ? "A branch" : "Merging");
+    const checkout = Tree.at(project.root, home, store, env);
+    return branch === undefined ? new FilesDraft(checkout) : BranchDraft.open(checkout, env, branch);
+  }
+
+  /** The agent's work, for a draft of the user's files or of this branch. */
+  async offer(branch?: string): Promise<Offer> {
     const worktree = await this.#open();
-    if (worktree) return merge(worktree, check);
+    if (worktree) return offerFromWorktree(worktree, branch !== undefined);
+    if (branch) return offerFromCheckout(this.journal);
     throw new Refusal(
       "invalid_input",
       `${this.#options.agent} has no worktree, so its work is in your files already. To commit it alone, name a branch.`,
       "branch",
-    );
-  }
-
-  /** Commits the agent's work alone to a branch, and leaves the user's files as they are. */
-  async commit(request: CommitRequest, check?: CheckMerge): Promise<Delivered> {
-    this.requireGit("A branch");
-    const worktree = await this.#open();
-    const { project, env } = this.#options;
-    // Of two commits at once, the second must go on top of the first.
-    return serially(`commit to ${request.branch} in ${project.root}`, () =>
-      worktree ? mergeToBranch(worktree, request, check) : commitFromCheckout(this.journal, env, request, check),
     );
   }
 

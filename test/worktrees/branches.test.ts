@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { land } from "./land.ts";
 import { lines, site } from "./site.ts";
 
 describe.each([true, false])("with worktree: %p", (worktree) => {
@@ -55,7 +56,7 @@ describe.each([true, false])("with worktree: %p", (worktree) => {
     using world = site({ files: { ".gitignore": "types\n" } });
     const agent = await open(world);
     await agent.turn({ "src/types/a": "1", b: "2" });
-    expect(await agent.open().commit({ branch: "fix", message: "Work" })).toMatchObject({
+    expect(await land(agent.open(), "fix")).toMatchObject({
       files: ["b"],
       left: ["src/types/a"],
     });
@@ -247,7 +248,7 @@ describe("removal", () => {
     await agent.turn(
       "mkdir data .next; echo 1 > data/runs.csv; echo 2 > .next/app.js; echo C=1 >> .env; chmod a-w data",
     );
-    expect(await agent.open().merge()).toEqual({ files: [], left: [".env", "data/runs.csv"] });
+    expect(await land(agent.open())).toEqual({ files: [], left: [".env", "data/runs.csv"] });
     const { branch, ignored_files } = await agent.open().dispose();
     expect(branch).toBeUndefined();
     expect(world.shell("grep -r '' . | sort", ignored_files)).toBe("./.env:A=1\n./.env:C=1\n./data/runs.csv:1");
@@ -257,7 +258,7 @@ describe("removal", () => {
     using world = site({ files: { ".gitignore": "build\nout\n" } });
     const agent = await world.inWorktree();
     await agent.turn({ "src/commands/build/index.js": "1" }, "mkdir out; echo 2 > out/model.ckpt");
-    expect(await agent.open().merge()).toEqual({ files: ["src/commands/build/index.js"], left: ["out/model.ckpt"] });
+    expect(await land(agent.open())).toEqual({ files: ["src/commands/build/index.js"], left: ["out/model.ckpt"] });
     expect(world.shell("grep -r '' .", (await agent.open().dispose()).ignored_files)).toBe("./out/model.ckpt:2");
   });
 

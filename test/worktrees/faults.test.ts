@@ -31,7 +31,7 @@ test.each(["kill", "full"])("merge is whole or absent after a %s at any step", a
   const { world, agent } = await withWork();
   using _ = world;
   const [work, before] = [contents(agent.root), world.contents()];
-  await isWholeOrAbsent(fault, { world, agent }, "workspace.merge()", async () => {
+  await isWholeOrAbsent(fault, { world, agent }, "land(workspace)", async () => {
     expect(await agent.diff()).toBe("");
     await agent.undo();
     expect(world.contents()).toEqual(before);

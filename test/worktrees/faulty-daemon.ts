@@ -23,12 +23,13 @@ spoil(fs.promises, ["rm", "rename"], false);
 const { Store } = await import("../../registry/store/store.ts");
 const { openWorkspace } = await import("../../registry/worktrees/workspace.ts");
 const { upgradeFormat1 } = await import("../../registry/worktrees/format-1/upgrade.ts");
+const { land } = await import("./land.ts");
 spoil(Store.prototype, ["atomically"], true);
 
 const options = { ...settings, store: new Store(`${settings.home.state}/store.sqlite`) };
-const run = new Function("workspace", "upgrade", `return ${code}`);
+const run = new Function("workspace", "upgrade", "land", `return ${code}`);
 steps = 0;
-await run(options.key && openWorkspace(options), () => upgradeFormat1(options)).catch((error) => {
+await run(options.key && openWorkspace(options), () => upgradeFormat1(options), land).catch((error) => {
   if (steps < step) throw error;
 });
 process.exit(steps < step ? 0 : 2);

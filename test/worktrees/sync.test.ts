@@ -115,16 +115,6 @@ test("a merge is checked on the combined files if the user's have moved on, and 
   expect(world.read("a")).toBe(lines([10, "user"]));
 });
 
-test("of two merges at once, the second is checked with the first's work", async () => {
-  using world = site();
-  const agents = [await world.inWorktree(), await world.inWorktree()];
-  for (const [index, agent] of agents.entries()) await agent.turn({ [`migration-${index}`]: "" });
-  const results = await Promise.allSettled(
-    agents.map((agent) => agent.merge((root) => world.shell("test $(ls m* | wc -l) = 1", root))),
-  );
-  expect(results.map(({ status }) => status).sort()).toEqual(["fulfilled", "rejected"]);
-});
-
 test("undo after a sync takes back each turn, and keeps the lines that the sync brought", async () => {
   using world = site({ files: { a: lines() } });
   const agent = await world.inWorktree();
