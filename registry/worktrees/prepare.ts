@@ -6,7 +6,7 @@ import { BEFORE } from "./git-folder.ts";
 import { readListing } from "./listing.ts";
 import { renewDependencies, type SetUp, setUp } from "./setup.ts";
 import { bringBack } from "./spares.ts";
-import { sync, type Wishes } from "./sync.ts";
+import { sync, syncWithBranch, type Wishes } from "./sync.ts";
 import type { Worktree } from "./worktree.ts";
 
 export interface Preparation extends SetUp, Wishes {
@@ -39,7 +39,7 @@ export async function prepare(
   const others = syncs ? await Promise.all(after.map(handOver)) : [];
   return worktree.exclusively(async () => {
     await bringBack(worktree);
-    const newer = syncs ? await sync(worktree, after, others, steps) : [];
+    const newer = [...(syncs ? await sync(worktree, after, others, steps) : []), ...(await syncWithBranch(worktree))];
     const record = await worktree.record();
     if (record.staleHead)
       await worktree.followBase({ record, listing: await readListing(worktree.checkout.kept, record.base.listing) });

@@ -175,7 +175,7 @@ test("outside git, diff works and a worktree and merge say why they do not", asy
   const agent = await world.agent();
   expect(await agent.turn("echo new > a; mkdir node_modules; echo x > node_modules/x")).toEqual(only("a"));
   expect(await agent.workspace.diff()).toContain("+new");
-  await expect(agent.workspace.merge()).rejects.toThrow("needs a git repository");
+  await expect(agent.workspace.draft()).rejects.toThrow("needs a git repository");
   await expect(world.agent({ worktree: true })).rejects.toThrow("needs a git repository");
   expect(world.exists(".git")).toBe(false);
 });

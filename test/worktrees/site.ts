@@ -9,6 +9,7 @@ import { storeFile } from "../../registry/schemas/home.ts";
 import { Store } from "../../registry/store/store.ts";
 import { openWorkspace } from "../../registry/worktrees/workspace.ts";
 import { scratch, writeFiles } from "../support/scratch.ts";
+import { land } from "./land.ts";
 
 export const lines = (...changes) => {
   const text = Array.from({ length: 20 }, (_, index) => `line ${index}`);
@@ -53,10 +54,6 @@ export function site(options = {}) {
     const open = () => openWorkspace({ ...settings, store });
     const { root } = open();
     let turns = 0;
-    const inScratch = (check) => async (files) => {
-      await using trial = await open().scratch(files, []);
-      await check(trial.root);
-    };
     const self = {
       root,
       open,
@@ -91,10 +88,8 @@ export function site(options = {}) {
       read: (path) => readFileSync(join(root, path), "utf8"),
       diff: () => open().diff(),
       undo: async (request) => (await open().undo(request)).files,
-      /** `check` gets the top of a scratch worktree with the files that the merge would leave. */
-      merge: async (check) => (await open().merge(check && inScratch(check))).files,
-      commit: async (branch, message = "Work", check = undefined) =>
-        (await open().commit({ branch, message }, check && inScratch(check))).files,
+      merge: async (check) => (await land(open(), undefined, "", check)).files,
+      commit: async (branch, message, check) => (await land(open(), branch, message, check)).files,
       dispose: async () => (await open().dispose()).branch,
     };
     return self;
