@@ -3,13 +3,13 @@ import type { Call } from "../agents/call.ts";
 import { namesOf } from "../changes/journal.ts";
 import { redactDiff } from "../gate/secret-files.ts";
 import { Refusal } from "../refusal.ts";
-import type { Details, Inspected, InspectInput, KeyedInput, Patch } from "../schemas/page.ts";
+import type { Details, FilePatch, Inspected, InspectInput, KeyedInput, Patch } from "../schemas/page.ts";
 import type { Frame } from "../schemas/results.ts";
 import { redactError, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
 import { problemIn, type Turn } from "../turns/turn.ts";
 import { agentView, clipFields, roomFor } from "../views/agent.ts";
-import { hasUnmergedWork } from "../worktrees/workspace.ts";
+import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
 import { whenChanged } from "./overview.ts";
 
 /** One agent for the page, in portions that a browser can draw. Nothing here uses up a notice. */
@@ -53,9 +53,18 @@ function detailsOf(call: Call, agent: Agent): Details {
   const standing = agent.run ? [] : store.journal.standing(key);
   const undoneTurns = store.journal.undoneTurns(key);
   const kept = new Set(namesOf(standing.filter((entry) => entry.turn === turn?.number)));
-  const changed = !agent.run && undoneTurns.includes(turn?.number ?? 0) ? (turn?.result.changed ?? []) : [];
+  const work = agent.run ? undefined : whereIsWork(store, key);
+  const stateOf = (file: string): string => {
+    if (!work) return "";
+    if (undoneTurns.includes(turn?.number ?? 0) && !kept.has(file)) return "undone";
+    const { merged, branches = [] } = work.get(file) ?? {};
+    const onBranch = branches.length > 0 ? `on ${branches.join(", ")}` : "";
+    if (!spec.place.worktree) return onBranch;
+    return merged === undefined ? "nothing to merge" : merged ? "merged" : onBranch || "unmerged";
+  };
   const can = {
-    merge: standing.length > 0 && (!spec.place.worktree || hasUnmergedWork(store, key)),
+    merge: Boolean(work?.values().some(({ merged }) => !merged)),
+    commit: Boolean(work?.size) && spec.place.project.git,
     undo: standing.length > 0,
     redo: !agent.run && undoneTurns.length > 0,
   };
@@ -67,7 +76,8 @@ function detailsOf(call: Call, agent: Agent): Details {
     waiting: agent.queue.waiting
       .filter(({ record }) => record.number === undefined)
       .map((each) => ({ turn: each.record.id, text: messageText(each) })),
-    undone: changed.filter((file) => !kept.has(file)),
+    file_states: view.changed_files?.map(stateOf) ?? [],
+    branches: work ? branchesOf(work) : [],
     can,
     review: review && { verdict: review.verdict, findings: review.findings, outdated: review.runs !== runs },
     work: [runs, !agent.run, standing.length, can.merge].join(),
@@ -83,6 +93,18 @@ export async function inspect(call: Call, input: InspectInput): Promise<Inspecte
   return { details, version, frames: newestFrames(call, key, input) };
 }
 
+/** Every file is listed and counted. Its lines are given if they fit in what the files before it have left. */
+function filesOf(patches: string[]): FilePatch[] {
+  let room = DIFF;
+  return patches.map((text) => {
+    const start = `${text}\n@@ `.indexOf("\n@@ ") + 1;
+    const count = (sign: string): number => text.slice(start).split(`\n${sign}`).length - 1;
+    const cut = text.length > room && start < text.length;
+    if (!cut) room -= text.length;
+    return { text: cut ? text.slice(0, start) : text, added: count("+"), removed: count("-"), cut };
+  });
+}
+
 export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   const agent = findByKey(call, input);
   const whole = await redactDiff(
@@ -94,8 +116,13 @@ export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   const start = `${whole}\ndiff --git `.search(/^diff --git /m);
   const notes = whole.slice(0, start).split("\n").filter(Boolean);
   if (agent.run && !agent.record.spec.place.worktree) notes.push("The running turn may have changed more since.");
-  if (whole.length <= DIFF) return { diff: whole.slice(start), notes };
-  notes.push(`This is only the start. deleg8 output ${input.agent_id} --format diff has it all.`);
-  const end = Math.max(whole.lastIndexOf("\n@@ ", DIFF), whole.lastIndexOf("\ndiff --git ", DIFF));
-  return { diff: whole.slice(start, end + 1), notes };
+  return {
+    files: filesOf(
+      whole
+        .slice(start)
+        .split(/(?<=\n)(?=diff --git )/)
+        .filter(Boolean),
+    ),
+    notes,
+  };
 }

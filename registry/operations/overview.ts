@@ -1,8 +1,10 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
+import { readOutages } from "../agents/outages.ts";
 import type { Overview, OverviewInput, OverviewRow, Timeline, TimelineEvent, TimelineInput } from "../schemas/page.ts";
-import { overOwnBudget } from "../turns/budget.ts";
+import { oneLine } from "../text.ts";
+import { overBatchBudget, overOwnBudget } from "../turns/budget.ts";
 import { toUsage } from "../turns/usage.ts";
 import { agentsNeedingUser, pageOf, removedRow, row } from "../views/rows.ts";
 
@@ -16,6 +18,8 @@ const PAUSE_FACTOR = 5;
 const UNANNOUNCED_MS = 1000;
 const MOST_EVENTS = 5000;
 const MOST_REMOVED = 200;
+/** Characters of a removed agent's error or question. */
+const WHY = 600;
 
 async function nextChange({ fleet, gone }: Call): Promise<void> {
   const over = new AbortController();
@@ -57,7 +61,7 @@ function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
     activity_since: run?.transcript.activity.since,
     turn: first?.record.id,
     waits_until: view.waiting ? agent.waitReason?.until : undefined,
-    over_budget: overOwnBudget(record.spec.budget, record.spent) ? true : undefined,
+    used_up: overOwnBudget(record.spec.budget, record.spent) ? record.spec.budget : undefined,
     queued: behind.length || undefined,
   };
 }
@@ -66,7 +70,16 @@ function removedRows({ store, root }: Fleet): OverviewRow[] {
   return store.removed
     .of(root)
     .filter(({ removed }, index) => removed?.branch || index < MOST_REMOVED)
-    .map((record) => ({ ...removedRow(record), key: record.key, since: record.removed?.at ?? record.since }));
+    .map((record) => {
+      const { at: since = record.since, other_branches, ignored_files, result } = record.removed ?? {};
+      const [error, question] = [result?.error, result?.question].map((text) => text && oneLine(text, WHY));
+      return { ...removedRow(record), key: record.key, since, other_branches, ignored_files, error, question };
+    });
+}
+
+function usedUpBudgets({ store, root, batches }: Fleet): Overview["used_up"] {
+  const all = store.batches.names(root).flatMap((name) => batches.get(name) ?? []);
+  return Object.fromEntries(all.filter(overBatchBudget).map(({ name, budget = {} }) => [name, budget]));
 }
 
 /** The project's agents, busy ones first. */
@@ -81,20 +94,22 @@ export function overview(call: Call, { seen, most, whole }: OverviewInput): Prom
       agents: [...agents, ...more].map((agent) => overviewRow(fleet, agent)),
       removed: whole ? removedRows(fleet) : undefined,
       locks: whole ? fleet.locks.list() : undefined,
+      used_up: whole ? usedUpBudgets(fleet) : undefined,
       counts,
       usage: toUsage(fleet.store.agents.spent(fleet.root)),
     };
   });
 }
 
-/** A cut turn's next frame is stored only once the daemon is back, so its work ended at the frame before. */
-function withCut({ store }: Fleet, event: TimelineEvent): TimelineEvent {
+/** A crash is noted in the transcript at once, unless the daemon itself was down. */
+function withCut({ store, home }: Fleet, event: TimelineEvent): TimelineEvent {
   const { key, seq, type, outcome } = event;
   if (type !== "prompt" && outcome !== "interrupted") return event;
-  const before = store.frames.backwards(key, seq - 3, seq).map(({ frame }) => frame);
-  const [last, earlier] = before;
-  const cut = last?.type === "resumed" ? earlier : outcome && last;
-  return { ...event, cut: cut?.at };
+  const [last, earlier] = store.frames.backwards(key, seq - 3, seq).map(({ frame }) => frame);
+  const [before, noted] = last?.type === "resumed" ? [earlier, last] : [outcome && last, event];
+  if (!before) return event;
+  const outage = readOutages(home).find(({ to }) => to > before.at && to <= noted.at);
+  return { ...event, cut: Math.max(before.at, outage?.from ?? noted.at) };
 }
 
 export function timeline({ fleet }: Call, { since }: TimelineInput): Timeline {

@@ -25,6 +25,10 @@ function versioned({ record }: Agent, plan: Omit<Plan, "version">, subject?: num
 }
 
 export function planStop(call: Call, { agent_id, remove }: StopInput): Plan {
+  const batch = call.fleet.batches.get(agent_id);
+  // Its agents keep starting and ending, so which of them are busy is no part of the version.
+  if (batch && !remove)
+    return { agents: [...call.fleet.busyIn(batch.name)].map(({ record }) => record.name), version: batch.call };
   const agent = oneAgent(call, agent_id);
   const { queue, run } = agent;
   if (remove) return versioned(agent, { turn: run?.turn.record.number, waiting: queue.waiting.map(messageText) });

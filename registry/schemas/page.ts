@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { agentInput } from "./inputs.ts";
-import { state } from "./options.ts";
+import { budget, state } from "./options.ts";
 import { agent, frame, outcome, problem, usage } from "./results.ts";
 import { reviewed } from "./review.ts";
 
@@ -23,14 +23,19 @@ const overviewRow = agent.extend({
   /** The id of the turn that runs, or is next to. */
   turn: z.int().optional(),
   waits_until: z.int().optional(),
-  /** It has used up a budget of its own. */
-  over_budget: z.boolean().optional(),
+  /** Its own budget, if that is used up. */
+  used_up: budget.optional(),
+  /** With `branch`, all that its removal kept. */
+  other_branches: strings.optional(),
+  ignored_files: z.string().optional(),
 });
 export const overview = z.object({
   project: z.string(),
   agents: z.array(overviewRow),
   removed: z.array(overviewRow).optional(),
   locks: agent.shape.locks,
+  /** By batch, the budgets that are used up. */
+  used_up: z.record(z.string(), budget).optional(),
   counts: z.record(state, z.int()),
   usage: usage.optional(),
   version: z.string(),
@@ -48,7 +53,7 @@ const timelineEvent = z.object({
   pattern: z.string().optional(),
   phase: z.enum(["waiting", "held", "freed"]).optional(),
   holder: z.string().optional(),
-  /** After a crash: the last sign of life before it. */
+  /** After a crash: when that was. */
   cut: z.int().optional(),
 });
 export const timeline = z.object({ moments: z.array(timelineEvent) });
@@ -70,9 +75,11 @@ const details = z.object({
   worktree: z.boolean(),
   /** The messages that have not begun to run. */
   waiting: z.array(z.object({ turn: z.int(), text: z.string() })),
-  /** Those of the last turn's files that an undo has put back. */
-  undone: strings,
-  can: z.object({ merge: z.boolean(), undo: z.boolean(), redo: z.boolean() }),
+  /** For each of the last turn's files, in order: what has become of the change. */
+  file_states: strings,
+  /** Its work was committed to these. */
+  branches: strings,
+  can: z.object({ merge: z.boolean(), commit: z.boolean(), undo: z.boolean(), redo: z.boolean() }),
   /** It is `outdated` once the agent has run again. */
   review: reviewed.pick({ verdict: true, findings: true }).extend({ outdated: z.boolean() }).optional(),
   /** Changes when a resting agent's diff may have. */
@@ -80,7 +87,14 @@ const details = z.object({
 });
 export const inspected = z.object({ details, frames: z.array(frame), version: z.string() });
 
-export const patch = z.object({ diff: z.string(), notes: strings });
+const filePatch = z.object({
+  /** As git writes it. Of a file that is `cut`, only the header. */
+  text: z.string(),
+  added: z.int(),
+  removed: z.int(),
+  cut: z.boolean(),
+});
+export const patch = z.object({ files: z.array(filePatch), notes: strings });
 
 export type OverviewInput = z.infer<typeof overviewInput>;
 export type OverviewRow = z.infer<typeof overviewRow>;
@@ -92,4 +106,5 @@ export type KeyedInput = z.infer<typeof keyedInput>;
 export type InspectInput = z.infer<typeof inspectInput>;
 export type Details = z.infer<typeof details>;
 export type Inspected = z.infer<typeof inspected>;
+export type FilePatch = z.infer<typeof filePatch>;
 export type Patch = z.infer<typeof patch>;

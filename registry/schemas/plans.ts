@@ -29,6 +29,8 @@ export interface Plan {
   merged?: string[];
   /** Files that stay as they are. */
   left?: string[];
+  /** For a batch: the agents concerned. */
+  agents?: string[];
   /** The other messages that wait. */
   waiting?: string[];
   /** Changes with any of these, and whenever the agent runs. */

@@ -2,6 +2,7 @@ import type { Database } from "bun:sqlite";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expire } from "../../registry/agents/expiry.ts";
+import { trackOutages } from "../../registry/agents/outages.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { inBackground, logUnexpected } from "../../registry/background.ts";
 import { log, logTo } from "../../registry/log.ts";
@@ -68,6 +69,7 @@ export class Daemon {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => this.#leave("signalled"));
     this.#watchdog = await Watchdog.start(this.#tagFile);
     removeStaleSockets(this.home);
+    await trackOutages(this.home);
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await this.#listener.open();
     log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.shell.pid}`);

@@ -34,7 +34,6 @@ test("the page opens on what the report says needs the user, and each is dealt w
   await click("1 failed", "#totals");
   await sees("#name", "broken");
   await click("Retry");
-  await press("Enter");
   await sees("#frames .reply", "Fixed.");
 
   await click("1 unmerged", "#totals");
@@ -106,7 +105,7 @@ test("a batch is one row that opens, and its agents are tried again and merged t
   await page.locator(row("port")).click();
   await sees(".members li:has(.row)", /port-beta.*failed/);
   world.model.otherwise = "Ported.";
-  await click("Retry all that did not complete");
+  await click("Retry 1");
   await sees(row("port"), "1 completed");
   await click("Merge 2");
   await sees("dialog", /2 agents of port.*2 files will change/);
@@ -115,15 +114,17 @@ test("a batch is one row that opens, and its agents are tried again and merged t
   expect([world.exists("alpha.txt"), world.exists("gamma.txt")]).toEqual([true, true]);
 });
 
-test("an agent that has used its budget goes on with a new one", async () => {
-  await spawn("spender", script({ ...shell("true"), tokens: { input: 20_000, output: 10 } }, hold()), {
-    budget: { usd: 0.01 },
-  });
+test.each([
+  ["$", { usd: 0.01 }, "Send"],
+  ["tokens", { tokens: 1000 }, "Retry"],
+])("an agent that has used its budget in %s goes on with a new one", async (unit, budget, button) => {
+  await spawn("spender", script({ ...shell("true"), tokens: { input: 20_000, output: 10 } }, "Finished."), { budget });
   const page = await ui.open();
   await sees(row("spender"), "over budget");
-  await page.getByLabel("New budget").fill("50");
-  await page.locator("#message").fill(script("Finished."));
-  await press("Enter");
+  await page.getByLabel(`New budget in ${unit}`).fill("500000");
+  await page.locator("#message").fill("Go on");
+  world.model.otherwise = "Finished.";
+  await click(button);
   await sees("#frames .reply", "Finished.");
 });
 

@@ -55,5 +55,6 @@ export function sharedPage(world) {
   return ui;
 }
 
+export const PHONE = { width: 390, height: 800 };
 export const row = (name) => `#fleet [data-name="${name}"]`;
 export const lane = (name) => `#lanes [data-name="${name}"]`;

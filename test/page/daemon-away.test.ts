@@ -72,17 +72,21 @@ test("after a stop and a start from elsewhere, the page still brings back a daem
   expect(await eventually(async () => ![pid, undefined].includes(await world.daemonPid()))).toBe(true);
 });
 
-test("a turn that a crash cut does not count the time in which the daemon was down", async () => {
+test("a turn that a crash cut counts its silent time, and not the time in which the daemon was down", async () => {
   world.configure({ resume: false });
   const thinking = hold();
   await spawn("cut", script(thinking), { background: true });
   await thinking.reached;
   const pid = await world.daemonPid();
+  await Bun.sleep(3000);
   process.kill(pid, "SIGSTOP");
-  await Bun.sleep(2000);
+  const frozen = Date.now();
+  await Bun.sleep(3000);
   process.kill(pid, "SIGKILL");
   const page = await ui.open({ hash: "#cut" });
-  await sees(row("cut"), /interrupted<?1 s/);
-  expect(await page.locator(`${lane("cut")} .bad`).getAttribute("title")).toMatch(/interrupted after <?1 s/);
-  await sees("#standing", "Send it a message to go on");
+  await sees(row("cut"), /interrupted\d+ s/);
+  const { frames } = await world.call("output", { agent_id: "cut", format: "raw" });
+  const [, shown] = /interrupted after (\d+) s/.exec(await page.locator(`${lane("cut")} .bad`).getAttribute("title"));
+  expect(Number(shown)).toBeWithin(2, (frozen - frames[0].at) / 1000 + 1);
+  await sees("#standing", "send it a message to go on");
 });

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { source as axe } from "axe-core";
 import { hold, shell, tool, write } from "../support/model/server.ts";
 import { sharedWorld } from "../support/shared-world.ts";
-import { lane, row, sharedPage, TIMEOUT_MS } from "./browser.ts";
+import { lane, PHONE, row, sharedPage, TIMEOUT_MS } from "./browser.ts";
 import { launchFirefox } from "./programs.ts";
 
 const DEEP = `${"a-long-folder-name/".repeat(8)}the-file.txt`;
@@ -21,7 +21,6 @@ const ui = sharedPage(world);
 const { sees, press, click, choose } = ui;
 const { script, spawn } = world;
 const background = true;
-const PHONE = { width: 390, height: 800 };
 
 /** The text of those elements that are cut, or stick out of the window. */
 const cutOff = (selector) =>

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { lastTurnMs, scaleOf, spansOf, wavesOf } from "../../server/page/browser/spans.ts";
+import { lastTurnMs, scaleOf, spansOf, wavesOf, workedMs } from "../../server/page/browser/spans.ts";
 
 const lock = (at, phase, pattern) => ({ type: "lock", at, phase, pattern });
 const outline = (moments) => spansOf(moments).map(({ kind, from, to }) => [kind, from, to]);
@@ -39,6 +39,11 @@ test("a turn that went on after a crash is as long as its parts", () => {
     { type: "end", at: 9004, outcome: "completed" },
   ];
   expect(lastTurnMs(spansOf(moments))).toBe(7);
+});
+
+test("a short idle gap is no work, and turns that overlap count once", () => {
+  const spans = [0, 1000, 30_000].map((from) => ({ from, to: from + 2000 }));
+  expect([wavesOf(spans, 0).length, workedMs(spans, 0)]).toEqual([1, 5000]);
 });
 
 test("hours in which nothing ran get a narrow gap, unless a turn ran through them", () => {

@@ -38,7 +38,7 @@ const endTurn = calling("stop", { remove: false }, (result, { turn, waiting }) =
 const merge = calling("merge", {}, ({ files = [], commit, note = "" }, _plan, { branch }) => {
   if (files.length === 0) return note;
   const what = counted(files.length, "file");
-  return commit ? `Committed ${what} to ${branch}, as ${commit.slice(0, 10)}.` : `Merged ${what}. ${note}`.trim();
+  return `${commit ? `Committed ${what} to ${branch}, as ${commit.slice(0, 10)}` : `Merged ${what}`}. ${note}`.trim();
 });
 
 export const ACTIONS = {
@@ -50,6 +50,15 @@ export const ACTIONS = {
         : [`Call off the waiting turn of ${name}?`, "This message will not run."],
     ...endTurn,
   },
+  stopBatch: {
+    button: "Stop",
+    ask: (name) => [`Stop every agent of ${name}?`, "They keep their edits and their conversations."],
+    ...calling("stop", { remove: false }, (result) =>
+      "agents" in result && result.agents.some(({ error }) => error)
+        ? result.agents.map(({ agent_id, error = "stopped" }) => `${agent_id}: ${error}`).join("\n")
+        : "Stopped.",
+    ),
+  },
   withdraw: {
     button: "Withdraw",
     ask: (name) => [`Withdraw this message to ${name}?`, "It will not run."],
@@ -59,7 +68,7 @@ export const ACTIONS = {
     button: "Remove",
     ask: (name, { turn }) => [
       turn ? `Stop turn ${turn} of ${name}, and remove it?` : `Remove ${name}?`,
-      "Its transcript goes. Its edits stay, and unmerged work is kept on a branch.",
+      "Its transcript goes. Its edits stay: unmerged work and stashes go to branches, and ignored files are set aside.",
     ],
     ...calling("stop", {}, (result) =>
       "dropped" in result && result.dropped

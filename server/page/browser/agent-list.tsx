@@ -1,9 +1,10 @@
 import { useComputed } from "@preact/signals";
 import type { ComponentChildren, VNode } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { counted, unlisted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import {
+  type Batch,
   choose,
   chosen,
   groups,
@@ -29,9 +30,11 @@ interface RowProps {
 function Row({ id, name, expanded, onClick, children }: RowProps): VNode {
   const row = useRef<HTMLButtonElement>(null);
   const isChosen = useComputed(() => chosen.value === id).value;
-  useLayoutEffect(() => {
+  const isCovered = useComputed(() => chosen.value === id && inPane.value).value;
+  // Only once the page is drawn does the list have its height. On a narrow screen it has none behind the pane.
+  useEffect(() => {
     if (isChosen) row.current?.scrollIntoView({ block: "nearest" });
-  }, [isChosen]);
+  }, [isChosen, isCovered]);
   return (
     // The list is one stop for the Tab key.
     <button
@@ -92,7 +95,8 @@ export function Tally({ members }: { members: AgentState[] }): VNode {
   );
 }
 
-function BatchRow({ id, batch, members }: { id: string; batch: string; members: AgentState[] }): VNode {
+function BatchRow({ id, subject, members, shown }: Batch): VNode {
+  const batch = subject.address.agent_id;
   const isOpen = openBatches.value.has(id);
   const toggle = (): void => {
     choose(id);
@@ -118,7 +122,7 @@ function BatchRow({ id, batch, members }: { id: string; batch: string; members: 
               The whole batch
             </button>
           </li>
-          {members.map((agent) => (
+          {shown.map((agent) => (
             <AgentRow key={agent.key} agent={agent} />
           ))}
         </ul>
@@ -171,7 +175,7 @@ export function AgentList(): VNode {
             <h2>{name}</h2>
           </li>,
           ...items.map((item) =>
-            "batch" in item ? <BatchRow key={item.id} {...item} /> : <AgentRow key={item.id} agent={item.agent} />,
+            "members" in item ? <BatchRow key={item.id} {...item} /> : <AgentRow key={item.id} agent={item.agent} />,
           ),
         ])}
       </ul>

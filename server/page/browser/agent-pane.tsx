@@ -7,9 +7,10 @@ import { Composer } from "./composer.tsx";
 import { ask } from "./confirm.tsx";
 import { DiffTab } from "./diff-tab.tsx";
 import { EvidenceTab } from "./evidence-tab.tsx";
-import { inPane } from "./fleet-state.ts";
-import { Markdown } from "./markdown.tsx";
-import { Elapsed, fillMessage, Status } from "./parts.tsx";
+import { batchId, choose, inPane, overview } from "./fleet-state.ts";
+import { Markdown, showsRaw } from "./markdown.tsx";
+import { Elapsed, fillMessage, focusMessage, Status } from "./parts.tsx";
+import type { Subject } from "./subject.ts";
 import { TranscriptTab } from "./transcript-tab.tsx";
 import { doingText, isBusy, problemText, statusOf } from "./wording.ts";
 
@@ -38,13 +39,11 @@ export function PaneHead({ name, children }: { name: string; children: Component
   );
 }
 
-/** A model that never answered may not have kept the message, so it gets that again, if it is still known. */
-function retryText(agent: AgentState): string {
-  const { turn = 1 } = agent.frames.peek().at(-1) ?? {};
-  const frames = agent.frames.peek().filter((frame) => frame.turn === turn);
-  if (frames.some(({ type }) => type === "text" || type === "tool_call"))
-    return "Your last turn did not complete. Go on from where you stopped.";
-  return frames.find((frame) => frame.type === "prompt")?.text ?? (turn === 1 ? (agent.row.peek().task ?? "") : "");
+/** Opens the agent's pane, with a message that brings the user's files into its worktree. */
+export function beginSync(agent: AgentState): void {
+  choose(agent.key);
+  const text = "Your files are now up to date with mine. Settle any conflicts, and check your work again.";
+  fillMessage(agent, text, { sync: true });
 }
 
 function Actions({ agent }: { agent: AgentState }): VNode {
@@ -56,20 +55,23 @@ function Actions({ agent }: { agent: AgentState }): VNode {
       {label}
     </button>
   );
-  const sync = (): void =>
-    fillMessage(agent, "Your files are now up to date with mine. Settle any conflicts, and check your work again.", {
-      sync: true,
-    });
+  const retry = (): void => {
+    focusMessage();
+    void agent.retry();
+  };
+  const mayRetry = row.needs === "failed" || (row.needs === "held" && row.used_up);
+  const isHeldByBatch = rests && row.batch && overview.value?.used_up?.[row.batch];
   return (
     <div class="actions">
-      {row.needs === "failed" && can && button("Retry", "r", () => fillMessage(agent, retryText(agent)), true)}
-      {isBusy(row) && button("Stop", "s", () => ask("stop", [agent]))}
-      {rests && worktree && can?.merge && button("Merge", "g", () => ask("merge", [agent]), row.needs === "unmerged")}
-      {rests && can?.merge && button("Merge to branch", "b", () => ask("commit", [agent]))}
-      {worktree && button("Sync", "y", sync)}
-      {rests && can?.undo && button("Undo", "u", () => ask("undo", [agent]))}
-      {rests && can?.redo && button("Redo", "U", () => ask("redo", [agent]))}
-      {button("Remove", "x", () => ask("remove", [agent]))}
+      {mayRetry && !isHeldByBatch && button("Retry", "r", retry, true)}
+      {isHeldByBatch && button("The batch's budget", "r", () => choose(batchId(row.batch ?? "")))}
+      {isBusy(row) && button("Stop", "s", () => ask("stop", agent))}
+      {rests && worktree && can?.merge && button("Merge", "g", () => ask("merge", agent), row.needs === "unmerged")}
+      {rests && can?.commit && button("Merge to branch", "b", () => ask("commit", agent))}
+      {worktree && button("Sync", "y", () => beginSync(agent))}
+      {rests && can?.undo && button("Undo", "u", () => ask("undo", agent))}
+      {rests && can?.redo && button("Redo", "U", () => ask("redo", agent))}
+      {button("Remove", "x", () => ask("remove", agent))}
     </div>
   );
 }
@@ -104,22 +106,35 @@ function Tabs({ agent }: { agent: AgentState }): VNode {
     Diff: review ? counted(review.findings.length, "finding") : "",
   };
   return (
-    <div role="tablist">
-      {(Object.keys(TABS) as TabName[]).map((name, index) => (
-        <button
-          key={name}
-          type="button"
-          role="tab"
-          id={name}
-          aria-selected={name === tab.value}
-          data-key={index + 1}
-          onClick={() => {
-            tab.value = name;
-          }}
-        >
-          {name} <small>{notes[name]}</small>
-        </button>
-      ))}
+    <div class="tabs">
+      <div role="tablist">
+        {(Object.keys(TABS) as TabName[]).map((name, index) => (
+          <button
+            key={name}
+            type="button"
+            role="tab"
+            id={name}
+            aria-selected={name === tab.value}
+            data-key={index + 1}
+            onClick={() => {
+              tab.value = name;
+            }}
+          >
+            {name} <small>{notes[name]}</small>
+          </button>
+        ))}
+      </div>
+      <button
+        type="button"
+        data-key="v"
+        title="Show the agent's text as it was written"
+        aria-pressed={showsRaw.value}
+        onClick={() => {
+          showsRaw.value = !showsRaw.value;
+        }}
+      >
+        Raw
+      </button>
     </div>
   );
 }
@@ -154,34 +169,38 @@ function Panel({ agent, name }: { agent: AgentState; name: TabName }): VNode {
 }
 
 function Removed({ agent }: { agent: AgentState }): VNode {
-  const { branch, task } = agent.row.value;
+  const { branch, other_branches = [], ignored_files, task, error, question } = agent.row.value;
+  const kept = (what: string, place: string | undefined): VNode | null =>
+    place ? (
+      <p key={place} class="note">
+        {what} <code class="branch">{place}</code>
+      </p>
+    ) : null;
   return (
     <div id="panel">
       <p class="prompt">{task}</p>
-      <p class="note">
-        It has been removed, and its transcript with it.{" "}
-        {branch && (
-          <>
-            Its unmerged work is on the branch <code class="branch">{branch}</code>
-          </>
-        )}
-      </p>
+      {(question ?? error) && <p class={`callout ${question ? "waiting" : "bad"}`}>{question ?? error}</p>}
+      <p class="note">It has been removed, and its transcript with it.</p>
+      {kept("Its unmerged work is on the branch", branch)}
+      {other_branches.map((other) => kept("What it had stashed or committed elsewhere is on", other))}
+      {kept("The ignored files that it wrote are in", ignored_files)}
     </div>
   );
 }
 
-export function Said({ agent, named }: { agent: AgentState; named?: boolean }): VNode {
-  const said = agent.said.value;
+export function Said({ subject, children }: { subject: Subject; children?: ComponentChildren }): VNode {
+  const said = subject.said.value;
   return (
     <div role="status" class="said">
       {said && (
         <div class={`callout ${said.refused ? "bad" : "good"}`}>
-          <span>{named ? `${agent.address.agent_id}: ${said.text}` : said.text}</span>
+          <span>{said.text}</span>
+          {children}
           <button
             type="button"
             aria-label="Dismiss"
             onClick={() => {
-              agent.said.value = undefined;
+              subject.said.value = undefined;
             }}
           >
             ×
@@ -194,18 +213,28 @@ export function Said({ agent, named }: { agent: AgentState; named?: boolean }): 
 
 export function AgentPane({ agent }: { agent: AgentState }): VNode {
   const row = agent.row.value;
-  const { agent_id, backend, model, machine, usage, removed } = row;
+  const { agent_id, backend, model, machine, usage, removed, pr } = row;
+  const branches = agent.details.value?.branches ?? [];
   return (
     <>
       <PaneHead name={agent_id}>
         <Status {...statusOf(row)} />
         {!removed && <Actions agent={agent} />}
-        <p>{dotted(backend, model, machine && `on ${machine}`, usageText(usage))}</p>
+        <p>
+          {dotted(
+            backend,
+            model,
+            machine && `on ${machine}`,
+            usageText(usage),
+            branches.length && `committed to ${branches.join(", ")}`,
+            pr?.url,
+          )}
+        </p>
       </PaneHead>
       {!removed && <Tabs agent={agent} />}
       {removed ? <Removed key="removed" agent={agent} /> : <Panel key={tab.value} agent={agent} name={tab.value} />}
       <Standing key="standing" agent={agent} />
-      <Said key="said" agent={agent} />
+      <Said key="said" subject={agent} />
       <Composer key="composer" agent={agent} />
     </>
   );

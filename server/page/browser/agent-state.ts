@@ -4,7 +4,8 @@ import type { Frame } from "../../../registry/schemas/results.ts";
 import type { InputOf } from "../../catalog.ts";
 import { call, change, NoAnswer } from "./api.ts";
 import { lastTurnMs, spansOf } from "./spans.ts";
-import { errorText } from "./wording.ts";
+import { Subject } from "./subject.ts";
+import { isBusy } from "./wording.ts";
 
 /** Beyond this many frames or characters, the transcript lets go of what is furthest from the reader. */
 const KEPT_FRAMES = 1500;
@@ -17,11 +18,10 @@ export interface Draft {
   mode?: { name: "steer" | "interrupt"; turn?: number };
   allow?: string[];
   sync?: boolean;
-  usd?: string;
 }
 
 /** All that the page knows of one agent, and all that the user has begun for it. */
-export class AgentState {
+export class AgentState extends Subject {
   readonly key: string;
   readonly row: Signal<OverviewRow>;
   readonly spans = computed(() => spansOf(this.events.value));
@@ -37,8 +37,6 @@ export class AgentState {
     return mode && state === "running" && mode.turn === turn ? mode.name : "queue";
   });
   readonly sending = signal(false);
-  /** What came of the last button. */
-  readonly said = signal<{ text: string; refused?: boolean }>();
   /** Whether each fold is open, and how far each tab is scrolled. */
   readonly folds = new Map<string, boolean>();
   readonly scrolled = new Map<string, number>();
@@ -51,25 +49,26 @@ export class AgentState {
     row: OverviewRow,
     private readonly events: Signal<TimelineEvent[]>,
   ) {
+    super({ agent_id: row.agent_id, key: row.key });
     this.key = row.key;
     this.row = signal(row);
-  }
-
-  /** How calls name it. */
-  get address(): { agent_id: string; key: string } {
-    return { agent_id: this.row.peek().agent_id, key: this.key };
+    this.draft.value = JSON.parse(sessionStorage.getItem(row.key) ?? "null") ?? { text: "" };
   }
 
   update(row: OverviewRow): void {
-    if (JSON.stringify(row) !== JSON.stringify(this.row.peek())) this.row.value = row;
+    const before = this.row.peek();
+    if (row.state === "running" && !isBusy(before)) this.said.value = undefined;
+    if (JSON.stringify(row) !== JSON.stringify(before)) this.row.value = row;
   }
 
   edit(change: Partial<Draft>): void {
     this.draft.value = { ...this.draft.peek(), ...change };
-  }
-
-  refuse(error: unknown): void {
-    this.said.value = { text: errorText(error), refused: true };
+    try {
+      sessionStorage.setItem(this.key, JSON.stringify(this.draft.peek()));
+    } catch {
+      // A draft that is too large for the browser's store lasts until a reload.
+      sessionStorage.removeItem(this.key);
+    }
   }
 
   /** Keeps its details and transcript current until `signal` fires, or a call fails. */
@@ -105,21 +104,37 @@ export class AgentState {
     this.patch.value = await call("patch", this.address, { signal });
   }
 
+  /** The daemon knows what a failed turn goes on with. A new budget lets a held one go. */
+  async retry(): Promise<void> {
+    const { agent_id, key } = this.address;
+    const [budget, { needs }] = [this.budget.peek(), this.row.peek()];
+    this.said.value = undefined;
+    try {
+      if (budget) await change("send", { agent_id, budget }, { key });
+      this.budget.value = undefined;
+      if (needs === "failed") await change("send", { agent_id, background: true }, { key });
+    } catch (error) {
+      this.refuse(error);
+    }
+  }
+
   async send(): Promise<void> {
     const draft = this.draft.peek();
     if (this.sending.peek() || !draft.text.trim()) return;
     const attempt =
       this.#unanswered?.draft === draft ? this.#unanswered : { id: crypto.randomUUID(), draft, mode: this.mode.peek() };
     const { id, mode } = attempt;
-    const { text: message, allow, sync, usd } = draft;
+    const { text: message, allow, sync } = draft;
     const { agent_id, key } = this.address;
-    const extras = { allow: allow?.length ? allow : undefined, sync, budget: usd ? { usd: Number(usd) } : undefined };
+    const extras = { allow: allow?.length ? allow : undefined, sync, budget: this.budget.peek() };
     const turn = mode === "queue" ? undefined : draft.mode?.turn;
     this.sending.value = true;
     this.said.value = undefined;
     try {
       await change("send", { agent_id, message, mode, background: true, ...extras }, { key, turn }, id);
       this.draft.value = { text: "" };
+      this.budget.value = undefined;
+      sessionStorage.removeItem(this.key);
       this.following = true;
     } catch (error) {
       if (error instanceof NoAnswer) this.#unanswered = attempt;

@@ -1,19 +1,19 @@
-import { useSignal } from "@preact/signals";
 import type { VNode } from "preact";
 import { counted } from "../../cli/words.ts";
 import { Tally } from "./agent-list.tsx";
-import { PaneHead, Said } from "./agent-pane.tsx";
-import type { AgentState } from "./agent-state.ts";
+import { beginSync, PaneHead, Said } from "./agent-pane.tsx";
 import { change } from "./api.ts";
+import { BudgetFields } from "./composer.tsx";
 import { ask } from "./confirm.tsx";
-import { choose, filter, wordsOf } from "./fleet-state.ts";
-import { errorText } from "./wording.ts";
+import { type Batch, choose, overview, wordsOf } from "./fleet-state.ts";
+import { isBusy } from "./wording.ts";
 
 const MOST_REASONS = 30;
 
 /** A batch as a whole: how it stands, why its agents need the user, and what can be done for all of them at once. */
-export function BatchPane({ name, members }: { name: string; members: AgentState[] }): VNode {
-  const refusal = useSignal("");
+export function BatchPane({ subject, members }: Batch): VNode {
+  const { agent_id: name } = subject.address;
+  const usedUp = overview.value?.used_up?.[name];
   const {
     question = [],
     failed = [],
@@ -21,31 +21,35 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
     unmerged = [],
   } = Object.groupBy(members, ({ row }) => row.value.needs ?? "");
   const reasons = Map.groupBy([...question, ...failed, ...held], (agent) => wordsOf(agent).news);
-  const retry = (): Promise<void> =>
-    change("send", { agent_id: name, background: true })
-      .then(
-        () => "",
-        (error) => errorText(error),
-      )
-      .then((text) => {
-        refusal.value = text;
-      });
+  const retry = async (): Promise<void> => {
+    subject.said.value = undefined;
+    try {
+      await change("send", { agent_id: name, background: true, budget: subject.budget.value });
+      subject.budget.value = undefined;
+    } catch (error) {
+      subject.refuse(error);
+    }
+  };
   return (
     <>
       <PaneHead name={name}>
         <div class="actions">
-          {/* It is for the whole batch, of which a filter may hide some. */}
-          {failed.length + held.length > 0 && !filter.value && (
+          {(failed.length + held.length > 0 || usedUp) && (
             <button type="button" class="primary" onClick={retry}>
-              Retry all that did not complete
+              Retry {failed.length + held.length}
+            </button>
+          )}
+          {members.some(({ row }) => isBusy(row.value)) && (
+            <button type="button" data-key="s" onClick={() => ask("stopBatch", subject)}>
+              Stop
             </button>
           )}
           {unmerged.length > 0 && (
             <>
-              <button type="button" data-key="g" onClick={() => ask("merge", unmerged)}>
+              <button type="button" data-key="g" onClick={() => ask("merge", subject, { agents: unmerged })}>
                 Merge {unmerged.length}
               </button>
-              <button type="button" data-key="b" onClick={() => ask("commit", unmerged)}>
+              <button type="button" data-key="b" onClick={() => ask("commit", subject, { agents: unmerged })}>
                 Merge to branch
               </button>
             </>
@@ -54,14 +58,15 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
         <p>
           A batch of {counted(members.length, "agent")} <Tally members={members} />
         </p>
+        {usedUp && (
+          <div class="extras">
+            <BudgetFields subject={subject} usedUp={usedUp} />
+          </div>
+        )}
       </PaneHead>
+      <Said subject={subject} />
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
       <div id="panel" class="batch" tabIndex={0}>
-        {refusal.value && (
-          <p role="alert" class="callout bad">
-            {refusal.value}
-          </p>
-        )}
         <div class="prompt">
           <b>Asked, of {members[0]?.address.agent_id}</b>
           <p>{members[0]?.row.value.task}</p>
@@ -79,7 +84,14 @@ export function BatchPane({ name, members }: { name: string; members: AgentState
         {members
           .filter(({ said }) => said.value)
           .map((agent) => (
-            <Said key={agent.key} agent={agent} named />
+            <Said key={agent.key} subject={agent}>
+              <b>{agent.address.agent_id}</b>
+              {agent.said.value?.ways_out?.some(({ action }) => action === "sync") && (
+                <button type="button" onClick={() => beginSync(agent)}>
+                  Sync
+                </button>
+              )}
+            </Said>
           ))}
       </div>
     </>

@@ -1,5 +1,8 @@
 import type { VNode } from "preact";
+import type { Budget } from "../../../registry/schemas/options.ts";
 import type { AgentState } from "./agent-state.ts";
+import { focusMessage } from "./parts.tsx";
+import type { Subject } from "./subject.ts";
 
 /** What goes with the message besides its text. A click takes it off. */
 function Extra({ text, remove }: { text: string; remove(): void }): VNode {
@@ -10,13 +13,35 @@ function Extra({ text, remove }: { text: string; remove(): void }): VNode {
   );
 }
 
+const UNITS = { usd: "$", tokens: "tokens" };
+
+/** One field for each limit of a budget that is used up. A limit that is not typed over stays. */
+export function BudgetFields({ subject: { budget }, usedUp }: { subject: Subject; usedUp: Budget }): VNode {
+  const field = (unit: keyof Budget): VNode => (
+    <label key={unit}>
+      New budget in {UNITS[unit]}{" "}
+      <input
+        type="number"
+        min="0"
+        step="any"
+        placeholder={`${usedUp[unit]}`}
+        defaultValue={`${budget.peek()?.[unit] ?? ""}`}
+        onInput={({ currentTarget }) => {
+          budget.value = { ...usedUp, ...budget.value, [unit]: currentTarget.valueAsNumber || usedUp[unit] };
+        }}
+      />
+    </label>
+  );
+  return <>{(Object.keys(usedUp) as (keyof Budget)[]).map(field)}</>;
+}
+
 export function Composer({ agent }: { agent: AgentState }): VNode {
-  const { agent_id, state, needs, outcome, removed, turn, over_budget } = agent.row.value;
-  const { text, allow = [], sync, usd = "" } = agent.draft.value;
-  const isOverBudget = state !== "running" && (outcome === "over_budget" || over_budget || usd);
+  const { agent_id, state, needs, removed, turn, used_up } = agent.row.value;
+  const { text, allow = [], sync } = agent.draft.value;
   const label = removed ? `${agent_id} has been removed` : `${needs === "question" ? "Answer" : "Message"} ${agent_id}`;
   const submit = (event: Event): void => {
     event.preventDefault();
+    focusMessage();
     if (!removed) void agent.send();
   };
   return (
@@ -30,18 +55,7 @@ export function Composer({ agent }: { agent: AgentState }): VNode {
           />
         ))}
         {sync && <Extra text="Sync with your files first" remove={() => agent.edit({ sync: undefined })} />}
-        {isOverBudget && (
-          <label>
-            New budget in ${" "}
-            <input
-              type="number"
-              min="0"
-              step="any"
-              value={usd}
-              onInput={({ currentTarget }) => agent.edit({ usd: currentTarget.value })}
-            />
-          </label>
-        )}
+        {used_up && state !== "running" && <BudgetFields subject={agent} usedUp={used_up} />}
       </div>
       <textarea
         id="message"

@@ -2,13 +2,13 @@ import { signal } from "@preact/signals";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Plan } from "../../../registry/schemas/plans.ts";
-import { oneLine } from "../../../registry/text.ts";
+import { someOf } from "../../../registry/text.ts";
 import { counted } from "../../cli/words.ts";
 import { ACTIONS } from "./actions.ts";
-import type { AgentState } from "./agent-state.ts";
 import { NoAnswer } from "./api.ts";
-import { chosenAgent } from "./fleet-state.ts";
+import { chosen } from "./fleet-state.ts";
 import { Path } from "./parts.tsx";
+import type { Subject } from "./subject.ts";
 
 type PageAction = keyof typeof ACTIONS;
 
@@ -16,7 +16,9 @@ interface Question {
   action: PageAction;
   /** The waiting message, for `withdraw`. */
   turn?: number;
-  plans: { agent: AgentState; plan: Plan }[];
+  /** Whose pane asked. */
+  owner: Subject;
+  plans: { agent: Subject; plan: Plan }[];
 }
 
 const MOST_LISTED = 200;
@@ -24,20 +26,25 @@ const MOST_LISTED = 200;
 const question = signal<Question>();
 
 /** Finds out what the action would touch, and asks the user about exactly that. */
-export async function ask(action: PageAction, agents: AgentState[], turn?: number): Promise<void> {
-  const chosen = chosenAgent.peek();
+export async function ask(
+  action: PageAction,
+  owner: Subject,
+  { agents = [owner], turn }: { agents?: Subject[]; turn?: number } = {},
+): Promise<void> {
+  const pane = chosen.peek();
   const plans: Question["plans"] = [];
   for (const agent of agents) {
+    const { agent_id, key } = agent.address;
     agent.said.value = undefined;
-    await ACTIONS[action].plan(agent.address.agent_id, { key: agent.key, turn }).then(
+    await ACTIONS[action].plan(agent_id, { key, turn }).then(
       (plan) => plans.push({ agent, plan }),
       (error) => agent.refuse(error),
     );
   }
-  if (plans.length && chosen === chosenAgent.peek()) question.value ??= { action, turn, plans };
+  if (plans.length && pane === chosen.peek()) question.value ??= { action, turn, owner, plans };
 }
 
-async function carryOut({ action, turn, plans }: Question, fields: object): Promise<void> {
+async function carryOut({ action, turn, owner, plans }: Question, fields: object): Promise<void> {
   for (const { agent, plan } of plans) {
     agent.said.value = { text: "Working on it…" };
     try {
@@ -47,6 +54,7 @@ async function carryOut({ action, turn, plans }: Question, fields: object): Prom
       agent.refuse(error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : error);
     }
   }
+  if (action === "commit") owner.fields = plans.some(({ agent }) => agent.said.peek()?.refused) ? fields : {};
 }
 
 function Files({ title, files }: { title: string; files: string[] }): VNode | null {
@@ -71,11 +79,11 @@ function Files({ title, files }: { title: string; files: string[] }): VNode | nu
 function Dialog({ asked }: { asked: Question }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => dialog.current?.showModal(), []);
-  const { action, plans } = asked;
+  const { action, owner, plans } = asked;
   const [{ agent, plan }] = plans as [Question["plans"][number]];
-  const { agent_id, batch, task = "" } = agent.row.peek();
-  const isOne = plans.length === 1;
-  const [title, effect] = ACTIONS[action].ask(isOne ? agent_id : `${plans.length} agents of ${batch}`, plan);
+  const { agent_id: name } = owner.address;
+  const whose = plans.length === 1 ? agent.address.agent_id : `${plans.length} agents of ${name}`;
+  const [title, effect] = ACTIONS[action].ask(whose, plan);
   const all = (list: "files" | "merged" | "left" | "waiting"): string[] =>
     plans.flatMap(({ plan }) => plan[list] ?? []);
   const merged = new Set(all("merged"));
@@ -100,6 +108,7 @@ function Dialog({ asked }: { asked: Question }): VNode {
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
         <div class="touched" tabIndex={0}>
           {plan.message && <blockquote>{plan.message}</blockquote>}
+          {plan.agents && <p>Busy now: {someOf(plan.agents, MOST_LISTED) || "none"}</p>}
           <Files title="already merged, which will change in your own files too" files={[...merged]} />
           <Files
             title={action === "commit" ? "will be committed" : "will change"}
@@ -118,10 +127,11 @@ function Dialog({ asked }: { asked: Question }): VNode {
         {action === "commit" && (
           <>
             <label>
-              Branch <input name="branch" required autofocus defaultValue={batch ?? agent_id} />
+              Branch <input name="branch" required autofocus defaultValue={owner.fields.branch ?? name} />
             </label>
             <label>
-              Commit message <input name="message" defaultValue={isOne ? oneLine(task, 72) : ""} />
+              Commit message{" "}
+              <input name="message" placeholder="From the task and the reply" defaultValue={owner.fields.message} />
             </label>
           </>
         )}

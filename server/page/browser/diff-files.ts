@@ -77,7 +77,3 @@ export function readFile(text: string): DiffFile {
     };
   }
 }
-
-export function splitPatch(diff: string): string[] {
-  return diff ? diff.split(/(?<=\n)(?=diff --git )/) : [];
-}

@@ -1,11 +1,12 @@
 import { useComputed } from "@preact/signals";
 import { Fragment, type VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import type { FilePatch } from "../../../registry/schemas/page.ts";
 import type { MergedFinding } from "../../../registry/schemas/review.ts";
 import { counted, dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { isDaemonAway, NoAnswer, pause } from "./api.ts";
-import { type DiffFile, type DiffLine, readFile, splitPatch } from "./diff-files.ts";
+import { type DiffFile, type DiffLine, readFile } from "./diff-files.ts";
 import { trouble, whileVisible } from "./live.ts";
 import { FindingView, Fold, Path } from "./parts.tsx";
 import { errorText, spaced } from "./wording.ts";
@@ -54,21 +55,28 @@ function Lines({ lines, findings }: { lines: DiffLine[]; findings: MergedFinding
 interface FileProps {
   agent: AgentState;
   id: string;
-  file: DiffFile;
+  file: DiffFile & FilePatch;
   findings: MergedFinding[];
   startsOpen: boolean;
 }
 
-function FileView({ agent, id, file: { path, labels, lines }, findings, startsOpen }: FileProps): VNode {
-  const [added, removed] = ["added", "removed"].map((kind) => lines.filter((line) => line.kind === kind).length);
+function FileView({
+  agent,
+  id,
+  file: { path, labels, lines, added, removed, cut },
+  findings,
+  startsOpen,
+}: FileProps): VNode {
   const heading = (
     <>
       <Path path={path} />
-      {[...labels, findings.length ? counted(findings.length, "finding") : []].flat().map((label) => (
-        <span key={label} class="tag">
-          {label}
-        </span>
-      ))}
+      {[...labels, cut ? "too long to show" : [], findings.length ? counted(findings.length, "finding") : []]
+        .flat()
+        .map((label) => (
+          <span key={label} class="tag">
+            {label}
+          </span>
+        ))}
       <span class="counts">
         <span class="good">+{added}</span> <span class="bad">−{removed}</span>
       </span>
@@ -76,7 +84,12 @@ function FileView({ agent, id, file: { path, labels, lines }, findings, startsOp
   );
   return (
     <Fold agent={agent} id={id} class="file" startsOpen={startsOpen} heading={heading}>
-      {() => <Lines lines={lines} findings={findings} />}
+      {() => (
+        <>
+          <Lines lines={lines} findings={findings} />
+          {cut && <p class="note">deleg8 output {agent.address.agent_id} --format diff has its lines.</p>}
+        </>
+      )}
     </Fold>
   );
 }
@@ -90,7 +103,7 @@ function useCurrentDiff(agent: AgentState): void {
       do {
         await agent.readDiff(signal).catch((error) => {
           if (error instanceof NoAnswer || isDaemonAway(error)) return;
-          agent.patch.value = { diff: "", notes: [errorText(error)] };
+          agent.patch.value = { files: [], notes: [errorText(error)] };
         });
         await pause(DIFF_MS);
       } while (!signal.aborted && agent.row.peek().state === "running");
@@ -101,7 +114,7 @@ function useCurrentDiff(agent: AgentState): void {
 export function DiffTab({ agent }: { agent: AgentState }): VNode {
   useCurrentDiff(agent);
   const patch = agent.patch.value;
-  const files = useMemo(() => splitPatch(patch?.diff ?? "").map(readFile), [patch?.diff]);
+  const files = useMemo(() => patch?.files.map((file) => ({ ...file, ...readFile(file.text) })) ?? [], [patch]);
   const reviewed = useComputed(() => JSON.stringify(agent.details.value?.review)).value;
   const review = useMemo(() => agent.details.peek()?.review, [reviewed]);
   if (!patch) return <p class="note">{trouble.value ? "It cannot be read until the daemon is back." : "Reading…"}</p>;

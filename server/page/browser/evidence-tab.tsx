@@ -23,11 +23,10 @@ function Group({ title, items = [] }: { title: string; items?: ComponentChild[] 
 /** What deleg8 itself knows of the last turn. */
 export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
   if (!agent.details.value) return null;
-  const { agent: view, problem, refusals, undone, worktree, can } = agent.details.value;
-  const mergeState = view.state === "running" || !worktree ? "" : can.merge ? "unmerged" : "merged";
-  const files = view.changed_files?.map((file) => (
+  const { agent: view, problem, refusals, file_states } = agent.details.value;
+  const files = view.changed_files?.map((file, index) => (
     <span key={file}>
-      <Path path={file} /> <span class="tag">{undone.includes(file) ? "undone" : mergeState}</span>
+      <Path path={file} /> <span class="tag">{file_states[index]}</span>
     </span>
   ));
   const tasks = view.tasks?.map(({ label, status, note }) => dotted(label, spaced(status), note));

@@ -2,6 +2,7 @@ import { batch, computed, type Signal, signal } from "@preact/signals";
 import type { Overview, OverviewRow, TimelineEvent } from "../../../registry/schemas/page.ts";
 import { costText, dotted } from "../../cli/words.ts";
 import { AgentState } from "./agent-state.ts";
+import { Subject } from "./subject.ts";
 import { doingText, isBusy, NEEDS, seconds, statusOf, when } from "./wording.ts";
 
 /** The project's agents, how they are listed, and which one is chosen. */
@@ -13,6 +14,8 @@ export const filter = signal("");
 export const chosen = signal<string>();
 /** On a narrow screen, whether the pane is shown in place of the list. */
 export const inPane = signal(false);
+/** The name in a link that leads nowhere. */
+export const missing = signal("");
 export const showRemoved = signal(false);
 export const openBatches = signal(new Set<string>());
 
@@ -61,28 +64,43 @@ function matches(agent: AgentState): boolean {
 export const isHiddenAsRemoved = ({ removed, branch }: OverviewRow): boolean =>
   Boolean(removed) && !branch && !showRemoved.value;
 
-/** The chosen agent stays listed when a change takes it out of the filter, so the pane never moves by itself. */
-export const listed = computed(() =>
-  [...agents.value.values()]
-    .filter((agent) => (matches(agent) && !isHiddenAsRemoved(agent.row.value)) || agent.key === chosen.value)
-    .sort(({ row: { value: a } }, { row: { value: b } }) => {
-      return rank(a) - rank(b) || (isBusy(a) ? 1 : -1) * (a.since - b.since) || a.key.localeCompare(b.key);
-    }),
+const sorted = computed(() =>
+  [...agents.value.values()].sort(({ row: { value: a } }, { row: { value: b } }) => {
+    return rank(a) - rank(b) || (isBusy(a) ? 1 : -1) * (a.since - b.since) || a.key.localeCompare(b.key);
+  }),
 );
 
-/** An agent on its own, or a batch with its agents. */
-export type Item = { id: string; agent: AgentState } | { id: string; batch: string; members: AgentState[] };
+/** The chosen agent stays listed when a change takes it out of the filter, so the pane never moves by itself. */
+export const listed = computed(() =>
+  sorted.value.filter((agent) => (matches(agent) && !isHiddenAsRemoved(agent.row.value)) || agent.key === chosen.value),
+);
+
+/** `members` are all its agents, whatever the filter, and `shown` those that the list has. */
+export interface Batch {
+  id: string;
+  subject: Subject;
+  members: AgentState[];
+  shown: AgentState[];
+}
+export type Item = { id: string; agent: AgentState } | Batch;
+
+const batchSubjects = new Map<string, Subject>();
+
+function itemId({ key, row: { value: row } }: AgentState): string {
+  return row.batch ? batchId(row.removed ? `${row.batch} removed` : row.batch) : key;
+}
 
 /** A batch stands where its most urgent agent would. */
 export const groups = computed(() => {
-  const byItem = Map.groupBy(listed.value, ({ key, row: { value } }) =>
-    value.batch ? batchId(value.removed ? `${value.batch} removed` : value.batch) : key,
-  );
-  const items = [...byItem].map(([id, members]) => {
+  const shownIn = Map.groupBy(listed.value, itemId);
+  const items = [...Map.groupBy(sorted.value, itemId)].flatMap(([id, members]) => {
     const [agent] = members as [AgentState];
-    const { batch } = agent.row.value;
-    const item: Item = batch ? { id, batch, members } : { id, agent };
-    return { group: groupOf(agent.row.value), item };
+    const [row, shown] = [agent.row.value, shownIn.get(id) ?? []];
+    if (shown.length === 0 && id !== chosen.value) return [];
+    if (row.batch && !batchSubjects.has(id)) batchSubjects.set(id, new Subject({ agent_id: row.batch }));
+    const subject = batchSubjects.get(id);
+    const item: Item = subject ? { id, subject, members, shown } : { id, agent };
+    return { group: groupOf(row), item };
   });
   return GROUPS.map((name) => ({
     name,
@@ -93,13 +111,13 @@ export const groups = computed(() => {
 const items = computed(() => groups.value.flatMap(({ items }) => items));
 export const chosenAgent = computed(() => agents.value.get(chosen.value ?? ""));
 export const chosenBatch = computed(() =>
-  items.value.filter((item) => "batch" in item).find(({ id }) => id === chosen.value),
+  items.value.filter((item) => "members" in item).find(({ id }) => id === chosen.value),
 );
 
 /** The ids of the rows on show, from the top. */
 export function rowIds(): string[] {
   return items.value.flatMap((item) =>
-    "batch" in item && openBatches.value.has(item.id) ? [item.id, ...item.members.map(({ key }) => key)] : item.id,
+    "members" in item && openBatches.value.has(item.id) ? [item.id, ...item.shown.map(({ key }) => key)] : item.id,
   );
 }
 
@@ -107,30 +125,32 @@ export function toggleBatch(id: string): void {
   openBatches.value = openBatches.value.symmetricDifference(new Set([id]));
 }
 
+/** What a pane said of its buttons goes when the user leaves it. */
 export function choose(id: string | undefined): void {
   batch(() => {
+    const left = chosenAgent.peek() ?? chosenBatch.peek()?.subject;
+    if (left && id !== chosen.peek()) left.said.value = undefined;
     chosen.value = id;
-    const around = items.value.find((item) => "batch" in item && item.members.some(({ key }) => key === id));
-    if (around && !openBatches.value.has(around.id)) toggleBatch(around.id);
+    missing.value = "";
+    const agent = chosenAgent.peek();
+    if (agent?.row.peek().batch && !openBatches.peek().has(itemId(agent))) toggleBatch(itemId(agent));
   });
 }
 
-/** Gives whether there is such an agent or batch. */
-export function chooseByName(name: string): boolean {
-  const named = [...agents.value.values()].find(({ row }) => row.value.agent_id === name)?.key;
-  const id = named ?? items.value.find(({ id }) => id === batchId(name))?.id;
-  if (id) choose(id);
-  return id !== undefined;
+/** What `choose` takes for the agent or batch of this name. One that was removed may have had the name too. */
+export function idOf(name: string): string | undefined {
+  const agent = sorted.value.find(({ row: { value } }) => value.agent_id === name || value.batch === name);
+  return agent?.address.agent_id === name ? agent.key : agent && itemId(agent);
 }
 
 export function setFilter(text: string): void {
   batch(() => {
     const before = chosen.value;
     filter.value = text;
-    chosen.value = undefined;
-    const stays = [...listed.value.map(({ key }) => key), ...rowIds()].includes(before ?? "");
-    const [first] = listed.value;
-    choose(stays ? before : text ? first?.key : rowIds()[0]);
+    const found = sorted.value.filter((agent) => matches(agent) && !isHiddenAsRemoved(agent.row.value));
+    const stays = found.some((agent) => agent.key === before || itemId(agent) === before);
+    const [first] = found;
+    choose(idOf(text.trim()) ?? (stays ? before : first && (text ? first.key : itemId(first))));
   });
 }
 
@@ -162,6 +182,11 @@ export function applyOverview(view: Overview, events: TimelineEvent[]): void {
     }
     if (after.size !== before.size || after.keys().some((key) => !before.has(key))) agents.value = after;
     overview.value = view;
-    if (!chosenAgent.value && !chosenBatch.value && !listed.value[0]?.row.value.removed) choose(rowIds()[0]);
+    // A count that has gone cannot be pressed again.
+    const need = /^needs:(\w+)$/.exec(filter.value)?.[1] ?? "";
+    if (need in NEEDS && !view.agents.some(({ needs }) => needs === need)) filter.value = "";
+    if (missing.value && idOf(missing.value)) choose(idOf(missing.value));
+    if (!chosenAgent.value && !chosenBatch.value && !missing.value && !listed.value[0]?.row.value.removed)
+      choose(rowIds()[0]);
   });
 }

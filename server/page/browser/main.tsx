@@ -2,11 +2,12 @@ import { effect, signal } from "@preact/signals";
 import { render, type VNode } from "preact";
 import { costText, dotted } from "../../cli/words.ts";
 import { AgentList } from "./agent-list.tsx";
-import { AgentPane } from "./agent-pane.tsx";
+import { AgentPane, PaneHead } from "./agent-pane.tsx";
 import { BatchPane } from "./batch-pane.tsx";
 import { Confirm } from "./confirm.tsx";
-import { chooseByName, chosenAgent, chosenBatch, filter, inPane, overview, setFilter } from "./fleet-state.ts";
+import { chosenAgent, chosenBatch, filter, inPane, missing, overview, setFilter } from "./fleet-state.ts";
 import { KeyHelp, onKey } from "./keys.tsx";
+import { followLinks } from "./links.ts";
 import { now, startDaemon, startFailure, stayCurrent, trouble } from "./live.ts";
 import { TimelineView } from "./timeline-view.tsx";
 import { NEEDS, when } from "./wording.ts";
@@ -83,11 +84,19 @@ function Trouble(): VNode {
 
 function Pane(): VNode | null {
   const [agent, batch] = [chosenAgent.value, chosenBatch.value];
+  if (missing.value)
+    return (
+      <section id="pane" aria-labelledby="name">
+        <PaneHead name={missing.value}>
+          <p role="alert">This project has no agent or batch of that name.</p>
+        </PaneHead>
+      </section>
+    );
   if (!agent && !batch) return null;
   return (
     <section id="pane" aria-labelledby="name">
       {agent && <AgentPane key={agent.key} agent={agent} />}
-      {batch && <BatchPane key={batch.id} name={batch.batch} members={batch.members} />}
+      {batch && <BatchPane key={batch.id} {...batch} />}
     </section>
   );
 }
@@ -134,15 +143,8 @@ function Page(): VNode {
   );
 }
 
-function followLink(): void {
-  if (!location.hash) return;
-  filter.value = "";
-  inPane.value = chooseByName(location.hash.slice(1));
-}
-
 render(<Page />, document.body);
 document.addEventListener("keydown", onKey);
-addEventListener("hashchange", followLink);
 effect(() => {
   document.documentElement.style.colorScheme = theme.value;
 });
@@ -153,10 +155,6 @@ effect(() => {
 const stopWaiting = overview.subscribe((view) => {
   if (!view) return;
   stopWaiting();
-  followLink();
-  effect(() => {
-    const name = chosenAgent.value?.address.agent_id ?? chosenBatch.value?.batch;
-    if (name && location.hash !== `#${name}`) history.replaceState(null, "", `#${name}`);
-  });
+  followLinks();
 });
 stayCurrent();

@@ -1,3 +1,4 @@
+import { signal } from "@preact/signals";
 import MarkdownIt, { type Token } from "markdown-it";
 import { type ComponentChild, h, type VNode } from "preact";
 import { useMemo } from "preact/hooks";
@@ -5,6 +6,8 @@ import { escapeControls } from "../../cli/words.ts";
 
 /** A longer text is shown as it is, since a streaming reply is read again at each piece. */
 const MOST_READ = 60_000;
+
+export const showsRaw = signal(false);
 
 const parser = new MarkdownIt({ html: false });
 
@@ -20,7 +23,14 @@ function link(label: ComponentChild[], address: string): ComponentChild {
   return label.join("") === address ? target : [label, " (", target, ")"];
 }
 
-function closed(token: Token, children: ComponentChild[]): ComponentChild {
+/** In `__init__.py` or a glob, the marks are part of a name. */
+function isInName({ type, markup }: Token, before: ComponentChild): boolean {
+  if (type !== "em_open" && type !== "strong_open") return false;
+  return markup.startsWith("_") || (typeof before === "string" && /[\w/.]$/.test(before));
+}
+
+function closed(token: Token, children: ComponentChild[], before: ComponentChild): ComponentChild {
+  if (isInName(token, before)) return [token.markup, children, token.markup];
   if (token.hidden) return children;
   if (token.tag === "a") return link(children, String(token.attrGet("href")));
   // An agent's headings are not the page's own.
@@ -50,7 +60,7 @@ function elements(tokens: Token[]): ComponentChild[] {
       children = [];
     } else {
       const [opening, siblings] = around.pop() as [Token, ComponentChild[]];
-      siblings.push(closed(opening, children));
+      siblings.push(closed(opening, children, siblings.at(-1)));
       children = siblings;
     }
   }
@@ -58,8 +68,6 @@ function elements(tokens: Token[]): ComponentChild[] {
 }
 
 export function Markdown({ text }: { text: string }): VNode {
-  return useMemo(
-    () => <div class="markdown">{text.length > MOST_READ ? text : elements(parser.parse(text, {}))}</div>,
-    [text],
-  );
+  const isRaw = showsRaw.value || text.length > MOST_READ;
+  return useMemo(() => <div class="markdown">{isRaw ? text : elements(parser.parse(text, {}))}</div>, [text, isRaw]);
 }

@@ -72,10 +72,16 @@ export function CheckView({ agent, id, check }: { agent: AgentState; id: string;
   );
 }
 
+/** Where a button goes away as it is pressed, the next keys would otherwise be shortcuts. */
+export function focusMessage(): void {
+  // A pane that has just been chosen has been drawn by then.
+  queueMicrotask(() => document.getElementById("message")?.focus());
+}
+
 /** Fills in the message for the user, who can change it and then sends it. */
 export function fillMessage(agent: AgentState, text: string, more: Parameters<AgentState["edit"]>[0] = {}): void {
   agent.edit({ text: agent.draft.peek().text || text, ...more });
-  document.getElementById("message")?.focus();
+  focusMessage();
 }
 
 export function Refused({

@@ -46,14 +46,19 @@ export interface Wave {
 }
 
 /** The stretches of time in which something ran, oldest first. */
-export function wavesOf(spans: Span[], now: number): Wave[] {
+export function wavesOf(spans: Span[], now: number, idleMs = IDLE_MS): Wave[] {
   const waves: Wave[] = [];
   for (const { from, to = Math.max(now, from) } of spans.toSorted((a, b) => a.from - b.from)) {
     const last = waves.at(-1);
-    if (last && from <= last.to + IDLE_MS) last.to = Math.max(last.to, to);
+    if (last && from <= last.to + idleMs) last.to = Math.max(last.to, to);
     else waves.push({ from, to });
   }
   return waves;
+}
+
+/** The time in which anything ran. */
+export function workedMs(spans: Span[], now: number): number {
+  return wavesOf(spans, now, 0).reduce((sum, { from, to }) => sum + to - from, 0);
 }
 
 /** Gives a time's place from 0 to 100, with a narrow gap between waves however long nothing ran. */

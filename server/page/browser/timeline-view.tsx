@@ -5,7 +5,7 @@ import { duration } from "../../../registry/text.ts";
 import { counted, dotted, toneOf } from "../../cli/words.ts";
 import { choose, chosen, filter, listed, overview } from "./fleet-state.ts";
 import { now } from "./live.ts";
-import { type Span, scaleOf, wavesOf } from "./spans.ts";
+import { type Span, scaleOf, wavesOf, workedMs } from "./spans.ts";
 import { seconds, spaced, when } from "./wording.ts";
 
 const MOST_LANES = 100;
@@ -58,10 +58,8 @@ function Lanes(): VNode {
   const lanes = all
     .filter(({ agent }, index) => index < MOST_LANES || agent.key === chosen.value)
     .sort((a, b) => Number(a.spans[0]?.from) - Number(b.spans[0]?.from));
-  const waves = wavesOf(
-    lanes.flatMap(({ spans }) => spans),
-    now.value,
-  );
+  const drawn = lanes.flatMap(({ spans }) => spans);
+  const waves = wavesOf(drawn, now.value);
   const [first, last] = [waves[0], waves.at(-1)];
   if (!first || !last) return <p class="note">Nothing has run yet.</p>;
 
@@ -82,7 +80,7 @@ function Lanes(): VNode {
     <>
       <p id="axis">
         <span>{when(first.from, true)}</span>
-        <span>{dotted(`${seconds(last.to - first.from - idle)} of work`, when(last.to, waves.length > 1))}</span>
+        <span>{dotted(`${seconds(workedMs(drawn, now.value))} of work`, when(last.to, waves.length > 1))}</span>
       </p>
       <ol id="lanes">
         {lanes.map(({ agent, spans }) => (

@@ -21,11 +21,12 @@ export const isBusy = ({ state, removed }: OverviewRow): boolean => !removed && 
 /** An agent's standing in a word or two. */
 export function statusOf(row: OverviewRow): { word: string; tone: string } {
   const { removed, needs, outcome, state, stalled } = row;
-  if (removed) return { word: "removed", tone: "quiet" };
+  const ending = outcome === "aborted" ? "stopped" : spaced(outcome ?? state);
+  if (removed) return { word: outcome ? `${ending}, removed` : "removed", tone: "quiet" };
   if (needs === "failed") return { word: spaced(outcome ?? needs), tone: "bad" };
   if (needs) return { word: needs, tone: NEEDS[needs].tone };
   if (isBusy(row)) return { word: stalled ? "stalled" : state, tone: toneOf(row) };
-  return { word: outcome === "aborted" ? "stopped" : spaced(outcome ?? state), tone: toneOf({ outcome }) };
+  return { word: ending, tone: toneOf({ outcome }) };
 }
 
 export const seconds = (ms: number): string => `${ms < 500 ? "<" : ""}${duration(Math.max(ms, 1000))}`;
@@ -42,10 +43,10 @@ export function when(time: number | string, withDay = false): string {
 
 /** Where a tool's refusal would name a tool and its arguments, the page names its button. */
 const WAYS_OUT: Parameters<typeof worded>[1] = {
-  send: "Send it a message to go on.",
-  sync: "Press Sync in the agent's pane, and then try again.",
+  send: "Press Retry, or send it a message to go on.",
+  sync: "Press Sync, and then try again.",
   stop_turn: "Wait for it, or press Stop.",
-  raise_budget: "Raise it below, and send a message to go on.",
+  raise_budget: "Raise it below, and press Retry.",
 };
 
 export const problemText = (problem: Parameters<typeof worded>[0]): string => worded(problem, WAYS_OUT);
