@@ -63,7 +63,7 @@ async function remove(fleet: Fleet, agent: Agent, env: Env): Promise<StoppedAgen
     store.receipts.keepCallsOf(record.key);
     store.agents.delete(record.key);
     store.removed.add(
-      { ...record, removed: { at: Date.now(), branch: remains.branch, result } },
+      { ...record, removed: { at: Date.now(), ...remains, result } },
       record.spec.owner ? 0 : Date.now() + keepMs(fleet.config),
     );
     fleet.batches.left(record);

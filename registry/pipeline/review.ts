@@ -42,6 +42,7 @@ async function run({ author, staged, call }: Step): Promise<StepResult> {
       staged.doing(`review, round ${rounds}${waitReason ? `: waiting for ${waitReason.why}` : ""}`),
   });
   const verdict = verdictOf(answers, findings);
+  if (result.review) result.earlierReviews = [...(result.earlierReviews ?? []), result.review];
   result.review = { verdict, findings, rounds };
   keepVerdict(author, { verdict, findings, digest });
   if (verdict === "approve") return { event: "pass" };

@@ -17,13 +17,16 @@ import { readImages } from "./images.ts";
 import { inCommand, inGlob, inText } from "./items.ts";
 import { earlierTurn } from "./messages.ts";
 
-const hasFailed = ({ record: { outcome } }: Agent): boolean =>
+export const hasFailed = ({ record: { outcome } }: Agent): boolean =>
   !!outcome && outcome !== "completed" && outcome !== "blocked";
 
 /** Those that failed. If none did, a message is for those that asked a question, or else for all. */
 function recipients(agents: Agent[], input: SendInput): Agent[] {
   if (input.all || (!input.message && changesAgent(input))) return agents;
   const failed = agents.filter((agent) => hasFailed(agent) && !isBusy(agent.record.state));
+  // Whoever stopped one agent did not mean it to run again when the others are retried or let go.
+  const unstopped = failed.filter(({ record }) => record.outcome !== "aborted");
+  if (!input.message && (unstopped.length > 0 || agents.some(({ held }) => held))) return unstopped;
   if (failed.length > 0 || !input.message) return failed;
   const blocked = agents.filter(({ record }) => record.outcome === "blocked");
   return blocked.length > 0 ? blocked : agents;

@@ -31,7 +31,7 @@ export const spawnInput = z.strictObject({
 });
 
 export const sendInput = agentInput.extend({
-  message: prompt.optional().describe("Leave it out to only change settings, or to retry a batch's failures"),
+  message: prompt.optional().describe("Leave it out to only change settings, or to retry what failed"),
   background,
   mode: z
     .enum(["queue", "steer", "interrupt"])

@@ -4,7 +4,7 @@ import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Problem } from "../schemas/problems.ts";
-import type { Check, Doubt, Outcome, Task } from "../schemas/results.ts";
+import type { Check, Doubt, Outcome, StoppedAgent, Task } from "../schemas/results.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
 import type { Review } from "../schemas/verdict.ts";
 
@@ -129,7 +129,10 @@ export interface AgentRecord {
   /** The last review of its work. */
   readonly review?: StoredReview;
   /** What is kept of it after its removal, which deletes its turns. */
-  readonly removed?: { at: number; branch?: string; result?: TurnResult };
+  readonly removed?: { at: number; result?: TurnResult } & Pick<
+    StoppedAgent,
+    "branch" | "other_branches" | "ignored_files"
+  >;
   readonly remote?: Readonly<Remote>;
   /** The backend's files for its conversation, as kept content, if it runs in pods. */
   readonly savedConversation?: { session: string; version: string };
@@ -191,6 +194,8 @@ export interface TurnResult {
   checks: Check[];
   doubts?: Doubt[];
   review?: Review;
+  /** The rounds before that one. */
+  earlierReviews?: Review[];
   spent: Spent;
   warning?: string;
 }

@@ -1,11 +1,14 @@
 import type { Conversation, TurnEnd } from "../backends/contract.ts";
 import { NO_REPLY } from "../backends/failures.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
+import { log } from "../log.ts";
 import { singleFile } from "../pace.ts";
+import { messageOf } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { unseal } from "../secrets.ts";
 import { unlessAborted } from "../waiting.ts";
+import { recordWorkIfIgnored } from "../worktrees/whereabouts.ts";
 import { readAnswer } from "./answers.ts";
 import { requirePriced } from "./budget.ts";
 import { Checking } from "./checking.ts";
@@ -66,6 +69,7 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
     transcript.doing("finishing");
     await gate.endTurn();
     await readChanges(workspace.journal, run.turn.record);
+    if (workspace.worktree) await recordWorkIfIgnored(workspace.worktree).catch((error) => log(messageOf(error)));
   }
 }
 

@@ -199,7 +199,9 @@ export class Queue {
     const { question, data } = result;
     for (const turn of all) {
       Object.assign(turn.result, { outcome, error, problem });
-      update(turn, { phase: "ended", prompt: plain(""), stage: undefined });
+      // A message that the model never answered is kept for a retry.
+      const prompt = show && outcome !== "completed" ? turn.prompt : plain("");
+      update(turn, { phase: "ended", prompt, stage: undefined });
     }
     if (show) this.owner.showEnd(first);
     if (error) log(`${record.name} ${outcome}: ${error}`);

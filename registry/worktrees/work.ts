@@ -18,7 +18,7 @@ import { type BaseFile, eachSourceFile, hasStamp, type Listing, versionIn } from
 
 export type Work = Pick<WorktreeRecord, "key" | "base" | "edits">;
 
-export function piecesOf(edits: WorkEdit[]): Set<string> {
+export function piecesOf(edits: Pick<WorkEdit, "pieces">[]): Set<string> {
   return new Set(edits.flatMap(({ pieces }) => pieces));
 }
 
