@@ -1,9 +1,8 @@
 import { join } from "node:path";
 import type { Launch } from "../backends/contract.ts";
 import { inBackground } from "../background.ts";
-import { defaults } from "../config/defaults.ts";
 import type { Confinement } from "../gate/contract.ts";
-import { AgentGate } from "../gate/gate.ts";
+import type { AgentGate } from "../gate/gate.ts";
 import type { Locks } from "../gate/locks.ts";
 import { log } from "../log.ts";
 import { realPath } from "../paths.ts";
@@ -37,9 +36,11 @@ import { Alarm, type Announcer, unlessAborted } from "../waiting.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { amended } from "./amendments.ts";
 import { Connection } from "./connection.ts";
+import { releaseTime } from "./idle.ts";
 import { followLateWrites } from "./late-writes.ts";
 import { type LifeEvent, transition } from "./lifecycle.ts";
-import { takePort } from "./ports.ts";
+import { newGate } from "./new-gate.ts";
+import { OpenTurnNotices } from "./notices.ts";
 import { moveRecord } from "./renames.ts";
 import { prepareFiles } from "./working-tree.ts";
 
@@ -64,6 +65,7 @@ export interface AgentServices extends QueueServices {
 /** An agent's stored record, with what exists only in memory: its queue of turns and its link to the backend. */
 export class Agent implements QueueOwner {
   readonly queue: Queue;
+  readonly notices: OpenTurnNotices;
   readonly connection: Connection = new Connection(this);
   /** Set by the scheduler. Agents in one line of the ready queue share it. */
   waitsWith: { readonly reason?: WaitReason } = {};
@@ -75,7 +77,6 @@ export class Agent implements QueueOwner {
   removed = false;
   readonly #fleet: AgentServices;
   #warmingUp?: AbortController;
-  #holdTold = false;
   #blockers = 0;
   #lastBlocker: Promise<unknown> = Promise.resolve();
   #workspace?: { env: Env; cwd: string; workspace: Workspace };
@@ -87,6 +88,7 @@ export class Agent implements QueueOwner {
   ) {
     this.#fleet = fleet;
     this.queue = new Queue(this, fleet);
+    this.notices = new OpenTurnNotices(this, fleet);
   }
 
   get config(): Config {
@@ -155,29 +157,9 @@ export class Agent implements QueueOwner {
   }
 
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate {
-    const { name, spec } = this.record;
-    const { locks, home } = this.#fleet;
-    const workspace = this.workspace(env);
-    const { root, cwd, journal } = workspace;
+    const { journal } = this.workspace(env);
     followLateWrites(journal, this.#fleet, () => (this.run || this.removed ? undefined : this.record.shown));
-    const port = takePort(this.record);
-    // The briefing names the port.
-    if (port !== this.record.port) this.update({ port, briefed: false });
-    const projectRoot = spec.place.project.root;
-    return new AgentGate({
-      agent: name,
-      cwd,
-      root,
-      projectRoot,
-      rules: spec.rules,
-      locks,
-      home,
-      env,
-      tag,
-      confinement,
-      journal,
-      variables: { ...workspace.variables(), PORT: `${port}` },
-    });
+    return newGate(this, this.#fleet, { env, tag, confinement });
   }
 
   async prepareFiles(launch: Launch, signal: AbortSignal, steps: Pick<Spec, "copy" | "setup">): Promise<Workspace> {
@@ -267,17 +249,8 @@ export class Agent implements QueueOwner {
 
   changed(): void {
     const resting = this.connection.conversation && !this.run && !this.removed;
-    this.#idle.set(resting ? this.record.since + this.#releaseMs() : undefined);
+    this.#idle.set(resting ? releaseTime(this.#fleet, this.record) : undefined);
     this.#fleet.review(this);
-  }
-
-  /** How long its idle process stays. In a batch, it goes at once while others wait, or each item would keep one. */
-  #releaseMs(): number {
-    const { store, root } = this.#fleet;
-    const { spec, state, outcome } = this.record;
-    const isDone = state === "idle" && outcome && outcome !== "blocked";
-    if (isDone && spec.batch && store.batches.hasAny(root, spec.batch, "queued")) return 0;
-    return this.config.release_ms ?? defaults.release_ms;
   }
 
   commit(events: LifeEvent[], writes?: () => void): void {
@@ -380,26 +353,7 @@ export class Agent implements QueueOwner {
     return size;
   }
 
-  /** Tells the sender of its next turn, once, that the turn is held or must wait for long. */
-  notifyOfWait(): void {
-    const { waitReason: reason, held } = this;
-    const [turn] = this.queue.waiting;
-    if (turn && held && !reason?.quiet && !this.#holdTold) this.notify(turn.record, "held", `is held: ${reason?.why}`);
-    this.#holdTold = held;
-    if (!turn || !reason?.long || turn.longWaitTold) return;
-    this.notify(turn.record, "stalled", `waits for ${reason.why}`);
-    turn.longWaitTold = true;
-  }
-
-  notify({ window, batched, phase }: TurnRecord, kind: Notice["kind"], text: string): void {
-    const { store, root, changes } = this.#fleet;
-    const { name, spec } = this.record;
-    // Whatever else befalls a reviewer is in its author's result.
-    if (spec.owner && kind !== "stalled") return;
-    // What keeps one of a batch's turns from starting keeps them all, so one notice says it.
-    const agent = spec.owner?.name ?? ((batched && phase === "queued" && !this.run && spec.batch) || name);
-    const subject = spec.owner ? `${agent}'s reviewer` : agent;
-    store.atomically(() => store.notices.add(root, { agent, window, kind, text: `${subject} ${text}` }));
-    changes.announce();
+  notify(turn: TurnRecord, kind: Notice["kind"], text: string): void {
+    this.notices.add(turn, kind, text);
   }
 }

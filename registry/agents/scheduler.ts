@@ -100,7 +100,7 @@ export class Scheduler {
 
   #passOnReason(fleet: Fleet, agent: Agent): void {
     fleet.dependencies.changed(agent);
-    agent.notifyOfWait();
+    agent.notices.ofWait(agent.queue.waiting[0]);
   }
 
   #whyLineWaits(fleet: Fleet, line: Line): WaitReason | undefined {
