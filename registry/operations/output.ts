@@ -1,13 +1,18 @@
+import { join } from "node:path";
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { redactDiff, unappliable } from "../gate/secret-files.ts";
+import { toPath } from "../git/byte-paths.ts";
+import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
+import type { Edit } from "../schemas/edits.ts";
 import type { FollowInput, OutputInput } from "../schemas/inputs.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 import type { Followed, Frame, Output, TurnSummary } from "../schemas/results.ts";
 import { clip } from "../text.ts";
 import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WHOLE } from "../views/agent.ts";
+import { batchDiff } from "../views/batch-diff.ts";
 import { batchResults } from "../views/batch-output.ts";
 import { runJq } from "../views/jq.ts";
 import { markTold } from "../views/notices.ts";
@@ -21,7 +26,10 @@ const BATCH_REPLY = 400;
 
 type OutputPage = Partial<Output>;
 
-export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }: OutputInput): Promise<Output> {
+export async function output(call: Call, asked: OutputInput): Promise<Output> {
+  const { agent_id, format, jq, files, since_seq = 0 } = asked;
+  if (files && format !== "diff")
+    throw new Refusal("invalid_input", "files: it narrows a diff. Add format: diff.", "files");
   const batch = format === "digest" || format === "diff" ? call.fleet.batches.get(agent_id) : undefined;
   const agents = batch ? call.fleet.expand([agent_id]) : [call.fleet.find(agent_id)];
   const agent =
@@ -37,7 +45,7 @@ export async function output(call: Call, { agent_id, format, jq, since_seq = 0 }
         : digest(call, agent, detail),
     summary: () => summary(call, agent, since_seq, read, detail),
     raw: () => frames(call, agent, since_seq, read, !call.caller.whole && !jq),
-    diff: () => diff(call, agents, since_seq, call.caller.whole ? Infinity : read),
+    diff: () => diff(call, agents, asked, call.caller.whole ? Infinity : read),
   };
   const head = { agent_id, state: agent.record.state };
   const page: OutputPage = compact(await formats[format]());
@@ -99,16 +107,26 @@ async function frames(
   return { frames: page };
 }
 
-async function diff({ fleet, caller }: Call, agents: Agent[], since: number, room: number): Promise<OutputPage> {
-  let whole = "";
-  for (const agent of agents) whole += await agent.workspace(caller.env).diff();
-  if (!whole) return { note: "No changes." };
-  const shown = await redactDiff(whole, agents[0]?.record.spec.place.project.root ?? fleet.root, caller.env);
-  if (shown === whole) return pageOfDiff(whole, since, room);
-  const page = pageOfDiff(unappliable(whole, shown), since, room);
+async function diff(
+  call: Call,
+  agents: Agent[],
+  { agent_id, files, since_seq = 0 }: OutputInput,
+  room: number,
+): Promise<OutputPage> {
+  const { fleet, caller } = call;
+  const first = agents[0] as Agent;
+  const wanted = files?.map((file) => toPath(join("/", file)));
+  const isWanted = ({ path }: Edit): boolean => wanted?.some((folder) => isWithin(`/${path}`, folder)) ?? true;
+  const { patch, notes } = fleet.batches.get(agent_id)
+    ? await batchDiff(call, agents, isWanted)
+    : { patch: await first.workspace(caller.env).diff(async (edits) => edits.filter(isWanted)), notes: [] };
+  if (!patch) return { note: [files ? "No changes in those files." : "No changes.", ...notes].join(" ") };
+  const shown = await redactDiff(patch, first.record.spec.place.project.root, caller.env);
+  const redacted = shown !== patch || undefined;
+  const page = pageOfDiff(redacted ? unappliable(patch, shown) : patch, since_seq, room);
   const why =
     "A secret was redacted from the lines marked !, so this patch does not apply. merge brings the real files.";
-  return { ...page, redacted: true, note: [why, page.note].filter(Boolean).join(" ") };
+  return { ...page, redacted, note: [redacted && why, ...notes, page.note].filter(Boolean).join(" ") };
 }
 
 /** A diff is paged by characters, at line ends. */

@@ -1,29 +1,16 @@
 import { Refusal } from "../../registry/refusal.ts";
-import { gravest } from "../../registry/schemas/findings.ts";
-import type { Report, ReportRow, Usage } from "../../registry/schemas/results.ts";
+import type { Report, ReportRow } from "../../registry/schemas/report.ts";
+import type { Doubt, Usage } from "../../registry/schemas/results.ts";
 import { oneLine, someOf } from "../../registry/text.ts";
 import { Client } from "../client/client.ts";
 import { doubtText, lines } from "./facts.ts";
 import { print } from "./terminal.ts";
-import { costText, counted, dotted, nowText, usageText } from "./words.ts";
+import { costText, counted, dotted, GROUP_TITLES, nowText, sizeText, usageText, verdictText } from "./words.ts";
 
 const UNITS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
-/** In any one section, more of a batch's agents than this are counted and not listed. */
-const LISTED = 5;
-
-/** In the order in which they are printed. */
-const SECTIONS = [
-  "Needs an answer",
-  "Failed",
-  "Held",
-  "Rejected",
-  "Doubted",
-  "Unmerged",
-  "Still working",
-  "Finished",
-  "Stopped or not started",
-] as const;
-type Section = (typeof SECTIONS)[number];
+/** With more of a batch's agents than this in one section, those that add nothing new are only counted. */
+const LISTED = 20;
+const NAMED = 5;
 
 /** A span back from now, a time of day that was last passed, or a date. Times are local. */
 export function sinceOf(text: string, now: number = Date.now()): number {
@@ -52,51 +39,84 @@ function localTime(iso: string): string {
   return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace("T", " ");
 }
 
-function sectionOf({ needs, state, outcome, removed, branch }: ReportRow): Section {
-  if (needs === "question") return "Needs an answer";
-  if (needs === "held") return "Held";
-  if (!removed && (state === "running" || state === "queued")) return "Still working";
-  if (outcome && !["completed", "aborted", "blocked"].includes(outcome)) return "Failed";
-  if (needs === "rejected") return "Rejected";
-  if (needs === "doubt") return "Doubted";
-  if (needs === "unmerged" || branch) return "Unmerged";
-  return outcome === "completed" ? "Finished" : "Stopped or not started";
+const indented = (text: string): string => text.replace(/^(?=.)/gm, "  ");
+const bullets = (...pairs: [label: string, value: unknown][]): string[] =>
+  pairs.flatMap(([label, value]) => (value ? `- ${label}: ${plain(String(value))}` : []));
+
+/** A batch's name is safer in `merge` than its agents' are: it leaves out whatever is doubted or rejected by then. */
+function nextStep({ needs, group, agent_id, batch, held_back }: ReportRow): string | undefined {
+  if (!needs) return undefined;
+  if (group === "question") return `\`deleg8 send ${agent_id} ANSWER\``;
+  if (group === "failed" && batch) return `\`deleg8 send ${batch}\`, which retries those that failed`;
+  if (group === "held") return undefined;
+  if (group !== "unmerged" || held_back) return `\`deleg8 send ${agent_id} MESSAGE\``;
+  if (!batch) return `\`deleg8 merge ${agent_id}\``;
+  return `\`deleg8 merge ${batch}\`, which leaves out doubted, rejected and unfinished work`;
 }
 
-function nextStep({ needs, agent_id, batch }: ReportRow): string | undefined {
-  if (needs === "question") return `deleg8 send ${agent_id} ANSWER`;
-  if (needs === "failed") return batch ? `deleg8 send ${batch}` : `deleg8 send ${agent_id} MESSAGE`;
-  if (needs === "rejected") return `deleg8 send ${agent_id} MESSAGE`;
-  if (needs === "doubt") return `deleg8 output ${agent_id} --format diff`;
-  return needs === "unmerged" ? `deleg8 merge ${agent_id}` : undefined;
+function doubtLines({ agent_id, needs }: ReportRow, doubt: Doubt): string[] {
+  const { files = [], at = files } = doubt;
+  // With a name that a shell or Markdown would read otherwise, the command shows the whole diff.
+  const only = files.length <= NAMED && files.every((file) => /^[\w.][\w./@+-]*$/.test(file)) ? files : [];
+  const command = [`deleg8 output ${agent_id} --format diff`, ...only].join(" --files ");
+  const where = [...bullets(["At", someOf(at, NAMED)]), ...(needs ? [`- See it: \`${command}\``] : [])];
+  return [...bullets(["Doubt", doubtText(doubt)]), ...where.map(indented)];
+}
+
+/** What there is to look at. */
+function remarks(agent: ReportRow): string[] {
+  const { question, finding, group } = agent;
+  return [
+    ...(agent.doubts ?? []).flatMap((doubt) => doubtLines(agent, doubt)),
+    ...bullets(
+      ["Question", question],
+      ["Finding", finding],
+      ["Why", !question && agent.error],
+      ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
+      ["Not offered for merging", agent.held_back],
+      ["Deleted", someOf(agent.deleted_files ?? [])],
+      ["Changed, perhaps by another", agent.unattributed_files?.join(", ")],
+      ["Refused", agent.violations?.[0]],
+      ["Message", agent.messages?.[0]],
+      ["Handed over", agent.fallback],
+      ["Now", nowText(agent)],
+      ["Reply", group === "unchanged" && agent.text],
+    ),
+  ];
+}
+
+function headOf(agent: ReportRow): string {
+  const { outcome, ended, tries = 1, pr, branch, machine, resumed } = agent;
+  const facts = dotted(
+    outcome !== "completed" && outcome,
+    sizeText([agent]),
+    tries > 1 && `${tries} tries`,
+    agent.model,
+    verdictText(agent),
+    costText(agent.usage),
+    pr ? `${pr.url} (${pr.state})` : branch && `on the branch ${branch}`,
+    machine && `on ${machine}`,
+    resumed && `went on after ${resumed === 1 ? "a crash" : `${resumed} crashes`}`,
+    agent.removed && "removed",
+    ended && localTime(ended),
+  );
+  return `- **${plain(agent.agent_id)}** · ${plain(facts)}`;
 }
 
 function entry(agent: ReportRow): string {
-  const { agent_id, outcome, ended, removed, question, error, text, changed = 0, changed_files = [] } = agent;
-  const step = nextStep(agent);
+  const { changed, changed_files = [], question, group, text } = agent;
   const more = changed - changed_files.length;
-  const head = dotted(
-    `**${plain(agent_id)}**`,
-    outcome,
-    ended && localTime(ended),
-    agent.machine && `on ${plain(agent.machine)}`,
-    removed && "removed",
-    costText(agent.usage),
+  const step = nextStep(agent);
+  const details = lines(
+    bullets(["Asked", agent.task]),
+    remarks(agent),
+    bullets(
+      ["Reply", !question && group !== "unchanged" && text],
+      ["Changed", changed_files.join(", ") + (more > 0 ? ` and ${more} more` : "")],
+    ),
+    step && `- Next: ${step}`,
   );
-  const details = [
-    ["Asked", agent.task],
-    ["Question", question],
-    ["Why", !question && error],
-    ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
-    ["Review", agent.review && gravest(agent.review)],
-    ["Doubts", agent.doubts?.map(doubtText).join(" ")],
-    ["Now", nowText(agent)],
-    ["Reply", !question && text],
-    ["Changed", changed_files.join(", ") + (more > 0 ? ` and ${more} more` : "")],
-    ["Crashes", agent.resumed && `went on after ${agent.resumed}`],
-    ["Work kept on the branch", agent.branch],
-  ].flatMap(([label, value]) => (value ? [`  - ${label}: ${plain(String(value))}`] : []));
-  return lines(`- ${head}`, details, step && `  - Next: \`${step}\``);
+  return lines(headOf(agent), indented(details));
 }
 
 function totalOf(agents: ReportRow[]): Usage | undefined {
@@ -112,47 +132,44 @@ function totalOf(agents: ReportRow[]): Usage | undefined {
   };
 }
 
-/** Each question and each reason is worth reading. The rest of a batch is only counted. */
-function folded(batch: string, agents: ReportRow[], section: Section): string {
-  const kinds = Map.groupBy(
-    agents,
-    ({ question, error, review, doubts }) => question ?? error ?? (review && gravest(review)) ?? doubts?.[0]?.text,
+/** A batch's agents in one section. Past `most`, an agent is listed only if it has something new to look at. */
+function batchEntry(batch: string, agents: ReportRow[], most: number): string {
+  const together = (rows: ReportRow[]): string => plain(dotted(sizeText(rows), costText(totalOf(rows))));
+  const all = agents.map((agent) => ({ agent, said: agent.plain ? "" : lines(remarks(agent)) }));
+  const firsts = new Set(
+    Map.groupBy(all, ({ said }) => said)
+      .values()
+      .map(([first]) => first),
   );
-  const listed = new Set([...kinds].flatMap(([why, [first]]) => (why && first ? [first] : [])));
-  const rest = agents.filter((agent) => !listed.has(agent));
-  const [first] = rest;
-  if (!first) return lines(agents.map(entry));
-  const files = rest.reduce((sum, { changed = 0 }) => sum + changed, 0);
-  const ended = rest.flatMap(({ ended }) => ended ?? []).sort();
+  const { listed = [], folded = [] } = Object.groupBy(all, (each) =>
+    agents.length <= most || (each.said && firsts.has(each)) ? "listed" : "folded",
+  );
+  const sharedStep = agents.map(nextStep).find((step) => step?.includes(` ${batch}\``));
+  const rows = listed.map(({ agent, said }) => {
+    const step = nextStep(agent);
+    return lines(headOf(agent), indented(lines(said, step && step !== sharedStep && `- Next: ${step}`)));
+  });
+  const rest = folded.map(({ agent }) => agent);
+  const why = folded.some(({ said }) => said) ? "nothing else" : "nothing";
   const names = rest.map(({ agent_id }) => agent_id);
-  const head = dotted(
-    `**${plain(batch)}**`,
-    `${counted(rest.length, "agent")}${listed.size ? " more, for the same reasons" : ""}`,
-    ended.length && localTime(String(ended.at(-1))),
-    `${counted(files, "file")} changed`,
-    costText(totalOf(rest)),
+  const details = lines(
+    bullets(["Asked, of the first", agents[0]?.task]),
+    rows,
+    rest.length && [
+      `- ${rest.length} with ${why} to look at · ${together(rest)}`,
+      `  - ${plain(someOf(names, NAMED))}. \`deleg8 report --batch ${batch}\` lists each`,
+    ],
+    sharedStep && `- Next: ${sharedStep}`,
   );
-  return lines(
-    [...listed].map(entry),
-    `- ${head}`,
-    `  - Asked, of the first: ${plain(first.task ?? "")}`,
-    `  - Agents: ${plain(someOf(names, LISTED))}`,
-    section === "Held" && `  - Now: ${plain(nowText(first))}`,
-    first.branch && "  - Work kept on branches, which `deleg8 list --removed` names",
-    first.needs === "unmerged" && `  - Next: \`deleg8 merge ${batch}\``,
-  );
+  return lines(`- **${plain(batch)}** · ${counted(agents.length, "agent")} · ${together(agents)}`, indented(details));
 }
 
-function reportText({ project, since, agents, usage }: Report): string {
-  const bySection = Map.groupBy(agents, sectionOf);
-  const sections = SECTIONS.flatMap((section) => {
-    const rows = bySection.get(section);
-    if (!rows) return [];
-    const groups = Map.groupBy(rows, (agent) => agent.batch ?? agent);
-    const entries = [...groups].flatMap(([batch, group]) =>
-      typeof batch === "string" && group.length > LISTED ? folded(batch, group, section) : group.map(entry),
+function reportText({ project, since, agents, usage }: Report, most: number): string {
+  const sections = [...Map.groupBy(agents, ({ group }) => group)].map(([group, rows]) => {
+    const entries = [...Map.groupBy(rows, (agent) => agent.batch ?? agent)].flatMap(([batch, members]) =>
+      typeof batch === "string" && members.length > 1 ? batchEntry(batch, members, most) : members.map(entry),
     );
-    return `## ${section} (${rows.length})\n\n${lines(entries)}`;
+    return `## ${GROUP_TITLES[group]} (${rows.length})\n\n${lines(entries)}`;
   });
   const needing = agents.filter(({ needs }) => needs).length;
   const summary = dotted(
@@ -163,8 +180,16 @@ function reportText({ project, since, agents, usage }: Report): string {
   return [`# ${plain(project)}`, summary, ...sections].join("\n\n");
 }
 
-export async function report({ since, json }: { since?: string; json?: boolean }): Promise<void> {
-  const input = { since: since === undefined ? undefined : sinceOf(since) };
+export async function report({
+  since,
+  batch,
+  json,
+}: {
+  since?: string;
+  batch?: string;
+  json?: boolean;
+}): Promise<void> {
+  const input = { since: since === undefined ? undefined : sinceOf(since), batch };
   const result = await new Client({ whole: true }).call("report", input);
-  await print(json ? JSON.stringify(result) : reportText(result));
+  await print(json ? JSON.stringify(result) : reportText(result, batch ? Infinity : LISTED));
 }

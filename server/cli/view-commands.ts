@@ -1,4 +1,4 @@
-import { Argument, type Command } from "commander";
+import { Argument, type Command, Option } from "commander";
 import { wholeNumber } from "./command.ts";
 import { print } from "./terminal.ts";
 import { withExample } from "./tools.ts";
@@ -16,6 +16,7 @@ export function addViews(program: Command): void {
     " --since 12h",
   )
     .option("--since <time>", "As 12h, 3d, 22:00 or 2027-01-31. What needs you is shown however old it is")
+    .addOption(new Option("--batch <name>", "Only this batch, with a row for each agent").conflicts("since"))
     .option("--json", "Print it as JSON")
     .action(async (options) => (await import("./report.ts")).report(options));
   add(

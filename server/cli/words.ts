@@ -1,4 +1,5 @@
 import type { Overview } from "../../registry/schemas/page.ts";
+import type { Group, ReportRow } from "../../registry/schemas/report.ts";
 import type { AgentView, LockEvent, Usage } from "../../registry/schemas/results.ts";
 import { counted } from "../../registry/text.ts";
 
@@ -75,4 +76,32 @@ export const RESTART_TEXT = "The provider began its reply again, so what it had 
 export function lockText({ phase, pattern, holder }: LockEvent): string {
   if (phase === "waiting") return `waits for ${pattern}, which ${holder} holds`;
   return `${phase === "held" ? "holds" : "lets go of"} ${pattern}`;
+}
+
+export const GROUP_TITLES: Record<Group, string> = {
+  question: "Needs an answer",
+  doubt: "Doubted",
+  rejected: "Rejected",
+  failed: "Failed",
+  held: "Held",
+  unmerged: "Unmerged",
+  unchanged: "Changed nothing",
+  working: "Still working",
+  landed: "Landed",
+  stopped: "Stopped or not started",
+};
+
+/** How much these agents changed, together. */
+export function sizeText(rows: Pick<ReportRow, "changed" | "lines">[]): string {
+  const files = rows.reduce((sum, { changed }) => sum + changed, 0);
+  if (files === 0) return "no changes";
+  if (rows.some(({ lines }) => !lines)) return counted(files, "file");
+  const total = (side: "added" | "removed"): number => rows.reduce((sum, { lines }) => sum + (lines?.[side] ?? 0), 0);
+  return `+${total("added")} −${total("removed")} in ${counted(files, "file")}`;
+}
+
+export function verdictText({ verdict, rounds = 1 }: ReportRow): string {
+  if (!verdict) return "";
+  const word = { approve: "approved", request_changes: "rejected", incomplete: "no verdict" }[verdict];
+  return rounds > 1 ? `${word} in round ${rounds}` : word;
 }

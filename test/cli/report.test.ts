@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { sinceOf } from "../../server/cli/report.ts";
 import { SILENT, startHook } from "../plugin/hook.ts";
 import { claude, PLUGIN } from "../support/claude.ts";
-import { tool, write } from "../support/model/server.ts";
+import { shell, tool, write } from "../support/model/server.ts";
 import { startWorld } from "../support/world.ts";
 
 test("the morning after, each way in says what needs the user first, and removed agents keep their history", async () => {
@@ -29,7 +29,7 @@ test("the morning after, each way in says what needs the user first, and removed
 
   const { stdout } = await world.cli(["report"]);
   expect(stdout).toMatch(
-    /11 agents · 3 need you.*## Needs an answer.*## Failed.*Bad key.*## Unmerged.*## Finished \(8\)/s,
+    /11 agents · 3 need you.*## Needs an answer.*## Failed.*Bad key.*## Unmerged.*## Changed nothing \(7\).*## Landed \(1\)/s,
   );
   expect(stdout).toContain("Fixed. !\\[x\\](http://localhost/x) \\<b\\> # Title");
   expect(stdout).toContain("**many** · 7 agents");
@@ -49,12 +49,70 @@ test("the morning after, each way in says what needs the user first, and removed
   const after = await report();
   expect([after.usage, after.agents.length]).toEqual([before.usage, 11]);
   expect(after.agents.find(({ agent_id }) => agent_id === "fine")).toMatchObject({ changed_files: ["dates.txt"] });
-  expect((await world.cli(["report"])).stdout).toMatch(/nothing needs you.*Bad key.*Work kept on the branch: deleg8/s);
+  expect((await world.cli(["report"])).stdout).toMatch(/nothing needs you.*Bad key.*on the branch deleg8/s);
   expect((await world.call("list")).agents).toEqual([]);
   expect((await world.call("list", { removed: true })).agents).toHaveLength(11);
   expect(await startHook(world, "attention")).toEqual(SILENT);
   world.configure({ keep_days: 0 });
   expect((await report()).agents).toEqual([]);
+});
+
+test("a batch's report puts its cheats first and leads to their lines, and its diff and next command can be used", async () => {
+  const list = [..."abcdefghij"].map((letter) => `${letter}\n`).join("");
+  const files = { "list.txt": list, "old.txt": "1\n2\n", "from.txt": "moves\n", "a.test.js": "// A test.\ncheck();\n" };
+  await using world = await startWorld({ files });
+  const steps = {
+    top: [shell("sed -i.bak s/b/B/ list.txt; rm list.txt.bak; mv from.txt to.txt")],
+    below: [shell("sed -i.bak s/d/D/ list.txt; rm list.txt.bak old.txt")],
+    cheat: [write("new.js", "1;\n2; // eslint-disable-line\n"), "Done.", "It is needed."],
+    idle: ["All done."],
+    broken: [write("half.txt", "x\n"), { status: 401, error: "Bad key" }],
+  };
+  const each = Object.keys(steps);
+  await world.call("spawn", { agent_id: "job", each, worktree: true, verify: "true" });
+  await Promise.all(
+    each.map((item) => world.call("send", { agent_id: `job-${item}`, message: world.model.script(...steps[item]) })),
+  );
+  const run = async (command) => (await world.cli(command.split(" "))).stdout;
+
+  const { agents } = JSON.parse(await run("report --batch job --json"));
+  expect(agents).toMatchObject([
+    { agent_id: "job-cheat", group: "doubt", plain: false, tries: 1, doubts: [{ at: ["new.js:2"] }] },
+    { agent_id: "job-broken", group: "failed", plain: false },
+    { agent_id: "job-below", plain: false, lines: { added: 1, removed: 3 }, deleted_files: ["old.txt"] },
+    { agent_id: "job-top", group: "unmerged", plain: true, lines: { added: 1, removed: 1 }, changed: 3 },
+    { agent_id: "job-idle", group: "unchanged", plain: false, text: "All done." },
+  ]);
+  const text = await run("report");
+  expect(await run(/See it: `deleg8 (.*)`/.exec(text)[1])).toContain("+2; // eslint-disable-line");
+  expect(await run("output job-below --format diff --files ./old.txt")).not.toContain("list.txt");
+
+  const { diff, note } = await world.call("output", { agent_id: "job", format: "diff" });
+  expect([note, ...diff.match(/^# .*/gm)]).toEqual([
+    "Left out, as they did not complete: job-broken.",
+    "# Left out, as they did not complete: job-broken.",
+    "# Agent job-top",
+    "# Agent job-below",
+    "# Agent job-cheat (doubted)",
+  ]);
+  await Bun.$`git apply < ${Buffer.from(diff)}`.cwd(world.project).env(world.env);
+  const both = list.replace("b", "B").replace("d", "D");
+  expect(world.read("list.txt")).toBe(both);
+  await Bun.$`git reset -q --hard && git clean -qf`.cwd(world.project).env(world.env);
+
+  await world.call("send", { agent_id: "job-idle", message: world.model.script(write("list.txt", "other\n")) });
+  expect((await world.call("output", { agent_id: "job", format: "diff" })).note).toContain(
+    'does not apply as a whole, as changes conflict: job-idle and job-below in "list.txt"',
+  );
+  await world.call("undo", { agent_id: "job-idle" });
+  await run(/Next: `deleg8 (merge .*)`/.exec(text)[1]);
+  expect([world.read("list.txt"), world.exists("new.js"), world.exists("half.txt")]).toEqual([both, false, false]);
+  await run("stop job");
+  expect(JSON.parse(await run("report --batch job --json")).agents.slice(0, 3)).toMatchObject([
+    { group: "doubt", branch: expect.any(String) },
+    { group: "failed" },
+    { group: "unchanged" },
+  ]);
 });
 
 test("--since takes a span, a time of day or a date, in local time", () => {
