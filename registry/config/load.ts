@@ -1,20 +1,20 @@
-import { isTracked } from "../git/tracked.ts";
 import { Refusal } from "../refusal.ts";
 import { type Config, config } from "../schemas/config.ts";
-import type { Env } from "../schemas/home.ts";
+import type { Env, Home } from "../schemas/home.ts";
 import { parse } from "../schemas/parse.ts";
+import { findExpert, readExpert } from "./experts.ts";
 import { configFile, readSettings, userHome } from "./settings-files.ts";
-import { keysNeedingTrust } from "./trust.ts";
+import { requireTrust, riskyIn, type SettingsFile } from "./trust.ts";
 
 interface Parsed {
   text: string;
   settings: Config;
-  /** This text was seen in a file that git does not track, so the user wrote it. */
-  trusted?: boolean;
 }
 
 /** Files are read at each call, and parsed again only when their text has changed. */
 const parsedFiles = new Map<string, Parsed>();
+/** By file, a text that was seen there while git did not track it, so that git need not be asked at each call. */
+const usersOwn = new Map<string, string>();
 
 async function read(file: string | undefined): Promise<Parsed> {
   if (!file) return { text: "", settings: {} };
@@ -43,30 +43,40 @@ async function read(file: string | undefined): Promise<Parsed> {
   return parsed;
 }
 
-/** The project's config over the user's. Rules add up, so that a project cannot drop one of the user's. */
-export async function loadConfig(projectRoot: string, env: Env): Promise<Config> {
-  const [userFile, projectFile] = [configFile(userHome(env)), configFile(projectRoot)];
-  const user = (await read(userFile)).settings;
-  if (!projectFile || projectFile === userFile) return user;
+/** An expert that the config names brings its options to every agent, and the user may have meant it for a few. */
+async function riskyInConfig(
+  { expert, ...rest }: Config,
+  user: Config,
+  root: string,
+  env: Env,
+): Promise<SettingsFile["risky"]> {
+  const risky = riskyIn(rest, user);
+  // `spawn` refuses an expert that is missing or broken.
+  const named =
+    expert && (await Promise.try(() => readExpert(findExpert(expert, root, env), user)).catch(() => undefined));
+  return named && Object.keys(named.risky).length > 0 ? { ...risky, expert: { name: expert, ...named.risky } } : risky;
+}
 
-  const project = await read(projectFile);
-  const risky = project.trusted ? [] : keysNeedingTrust(project.settings, user);
-  if (risky.length) {
-    if (await isTracked(projectFile, env)) {
-      throw new Refusal(
-        "untrusted",
-        `${projectFile} is tracked by git, so it came with the repository and may not name programs or loosen a limit, ` +
-          `as ${risky.join(", ")} would. Move that to ~/.claude/deleg8.local.md, or untrack the file (git rm --cached).`,
-        projectFile,
-      );
-    }
-    project.trusted = true;
-  }
-  return {
+/** The project's config over the user's, trusted or not. Rules add up, so that a project cannot drop one of the user's. */
+export async function readConfig(root: string, env: Env): Promise<{ config: Config; project?: SettingsFile }> {
+  const [userFile, file] = [configFile(userHome(env)), configFile(root)];
+  const user = (await read(userFile)).settings;
+  if (!file || file === userFile) return { config: user };
+
+  const { text, settings } = await read(file);
+  const config = {
     ...user,
-    ...project.settings,
-    denylist: [...(user.denylist ?? []), ...(project.settings.denylist ?? [])],
-    hidden: [...(user.hidden ?? []), ...(project.settings.hidden ?? [])],
-    exclusive: [...(user.exclusive ?? []), ...(project.settings.exclusive ?? [])],
+    ...settings,
+    denylist: [...(user.denylist ?? []), ...(settings.denylist ?? [])],
+    hidden: [...(user.hidden ?? []), ...(settings.hidden ?? [])],
+    exclusive: [...(user.exclusive ?? []), ...(settings.exclusive ?? [])],
   };
+  return { config, project: { file, text, risky: await riskyInConfig(settings, user, root, env) } };
+}
+
+export async function loadConfig(root: string, env: Env, home: Home): Promise<Config> {
+  const { config, project } = await readConfig(root, env);
+  if (!project || usersOwn.get(project.file) === project.text) return config;
+  if ((await requireTrust(project, home, env)) === "untracked") usersOwn.set(project.file, project.text);
+  return config;
 }

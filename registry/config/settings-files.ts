@@ -6,6 +6,9 @@ import { Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
 import { limits, pastLimit } from "../schemas/limits.ts";
 
+/** Where a project or the home keeps its experts. */
+export const EXPERTS = ".claude/deleg8/experts";
+
 export function userHome(env: Env): string {
   return env.HOME || homedir();
 }

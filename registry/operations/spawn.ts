@@ -3,6 +3,7 @@ import { type Call, settingOf } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { removeAgent } from "../agents/remove.ts";
 import type { Launch } from "../backends/contract.ts";
+import { withExpert } from "../config/experts.ts";
 import { scopesOverlap } from "../gate/overlap.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import { answer, briefOf, earlierTurn, follow, newTurn, refuseIfAgentWasRemoved } from "../requests/messages.ts";
@@ -29,7 +30,8 @@ interface NewAgent {
   notes: string[];
 }
 
-export async function spawn(call: Call, input: SpawnInput): Promise<AgentView> {
+export async function spawn(call: Call, given: SpawnInput): Promise<AgentView> {
+  const input = withExpert(given, { root: call.fleet.root, config: call.fleet.config, env: call.caller.env });
   if (input.each) return spawnBatch(call, input, input.each);
   const { agent, turn, launch, notes } = await reserve(call, input);
   try {

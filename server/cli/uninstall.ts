@@ -19,7 +19,7 @@ interface Removal extends UninstallResult {
 }
 
 const STATE_FILES =
-  /^(store\.sqlite(-wal|-shm)?|daemon\.lock(-journal)?|daemon\.(tag|mark|id)|daemon\.log(\.1)?|page-\d+\.html)$/;
+  /^(store\.sqlite(-wal|-shm)?|daemon\.lock(-journal)?|daemon\.(tag|mark|id)|daemon\.log(\.1)?|(trusted|line-counts)\.json|page-\d+\.html)$/;
 
 /** The home may be a folder that the user chose, so only what deleg8 is known to make goes. Gives the rest. */
 function clearHome(home: Home): string[] {

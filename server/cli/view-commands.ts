@@ -39,6 +39,14 @@ export function addViews(program: Command): void {
     .action(async ({ json, agent, model, ...rest }) =>
       (await import("./review.ts")).review({ ...rest, agent_id: agent, models: model }, json === true),
     );
+  add(
+    "trust",
+    "Accept the config and experts that git tracks",
+    "It shows what they would run or loosen, and asks. Any change to them asks again.",
+    "",
+  )
+    .option("--yes", "Accept them without asking")
+    .action(async (options) => (await import("./trust.ts")).trust(options));
   add("ui", "Open a live page of the project's agents", "It is served on 127.0.0.1 until Ctrl-C.", " --port 8088")
     .option("--port <number>", "By default a free one", wholeNumber(0, 65_535))
     .option("--no-open", "Only print the link")

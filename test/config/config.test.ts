@@ -13,7 +13,7 @@ async function load(files, { user, tracked } = {}) {
   using place = scratch({ files: tracked ? files : {}, git: tracked !== undefined });
   place.write(files);
   if (user) writeFiles(place.env.HOME, { [FILE]: user });
-  return await loadConfig(place.project, place.env);
+  return await loadConfig(place.project, place.env, { state: place.root });
 }
 
 describe("files as people save them", () => {
@@ -32,8 +32,14 @@ describe("files as people save them", () => {
       own: ["**/*.ts"],
       preamble: "Be brief.\nBe kind.",
     });
-    using place = scratch({ files: { ".claude/deleg8/experts/Poet.md": save(CLEAN) }, git: false });
-    expect((await loadExpert("poet", place.project, place.env)).prompt).toBe("Be brief.\nBe kind.");
+    using place = scratch({
+      files: { ".claude/deleg8/experts/Poet.md": save(CLEAN.replace("max_running", "effort").replace("2", "low")) },
+      git: false,
+    });
+    expect(await loadExpert("poet", { root: place.project, env: place.env, config: {} })).toMatchObject({
+      prompt: "Be brief.\nBe kind.",
+      options: { effort: "low", own: ["**/*.ts"] },
+    });
   });
 
   test.each([
@@ -72,6 +78,10 @@ describe("a config that came with the repository", () => {
     "budget: {tokens: 5}",
     'own: ["**"]',
     "cwd: /",
+    "review: [codex]",
+    "escalate_model: codex",
+    "fallback_model: codex",
+    "trials: false",
   ])("may not say %s, though the user's own untracked one may", async (line) => {
     const files = { [FILE]: `---\n${line}\n---\n` };
     const [key] = line.split(":");
