@@ -3,8 +3,10 @@ import * as inputs from "../registry/schemas/inputs.ts";
 import { hostedInput, hostedResult } from "../registry/schemas/machines.ts";
 import { merged, mergeInput } from "../registry/schemas/merge.ts";
 import * as page from "../registry/schemas/page.ts";
+import { report, reportInput } from "../registry/schemas/report.ts";
 import * as results from "../registry/schemas/results.ts";
 import { reviewed, reviewInput } from "../registry/schemas/review.ts";
+import { trackedFiles, trustInput } from "../registry/schemas/trust.ts";
 
 /**
  * Every operation. The MCP tools, the subcommands, the typed client and the manual's reference come from here.
@@ -128,9 +130,10 @@ export const tools = {
 
 export const operations = {
   ...tools,
-  report: { input: inputs.reportInput, output: results.report, effect: "reads" },
+  report: { input: reportInput, output: report, effect: "reads" },
   attention: { input: inputs.noInput, output: results.attention, effect: "reads" },
   review: { input: reviewInput, output: reviewed, effect: "starts" },
+  trust: { input: trustInput, output: trackedFiles, effect: "changes" },
   warm: { input: inputs.noInput, output: inputs.noInput, effect: "reads" },
   /** Does only what every call does: it brings an environment to the turns that wait for one. */
   attend: { input: inputs.noInput, output: inputs.noInput, effect: "reads" },

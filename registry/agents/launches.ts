@@ -16,7 +16,7 @@ export type OpenLaunches = Record<string, Omit<Launch, "home"> & { limits?: Conf
 export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Promise<void> {
   const { env, limits = {} } = fleet.recovered.map((turn) => launches[launchName(turn)]).findLast(Boolean) ?? {};
   if (env && !fleet.attended) {
-    const config = await loadConfig(fleet.root, env).catch(() => fleet.config);
+    const config = await loadConfig(fleet.root, env, fleet.home).catch(() => fleet.config);
     if (!fleet.attended) Object.assign(fleet, { config: { ...config, ...limits }, limits, env, attended: true });
   }
   for (const { env } of new Set(Object.values(launches))) secretsOf(fleet.root).learnEnv(env);

@@ -114,7 +114,7 @@ export class Supervisor {
   async enter(fleet: Fleet, caller: Caller): Promise<unknown> {
     fleet.env = caller.env;
     const earlier = fleet.config;
-    const problem = await loadConfig(fleet.root, caller.env).then(
+    const problem = await loadConfig(fleet.root, caller.env, this.home).then(
       (config) => {
         fleet.config = { ...config, ...fleet.limits };
       },

@@ -10,12 +10,15 @@ import { HUGE } from "./kept.ts";
 import type { Tree } from "./tree.ts";
 import { ABSENT, isFolder, joined, partsOf, pathsOf } from "./versions.ts";
 
+/** Gives the edits that a patch shows in place of these: some of them, or the same changes to other content. */
+export type Restate = (edits: Edit[]) => Promise<Edit[]>;
+
 function leftOut(edits: Edit[], why: string): string {
   return edits.length > 0 ? `Left out, as ${why}: ${JSON.stringify(someOf(namesOf(edits)))}\n` : "";
 }
 
 /** Has git compare the two sides, in a repository of its own that reads none of the user's settings. */
-async function render({ kept }: Tree, edits: Edit[]): Promise<string> {
+export async function render({ kept }: Tree, edits: Edit[], form: string[] = ["-p", "-M"]): Promise<string> {
   const folder = kept.draft();
   const own = { GIT_DIR: folder, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
   const git = gitIn(kept.folder, { PATH: process.env.PATH ?? "" }, own);
@@ -37,17 +40,17 @@ async function render({ kept }: Tree, edits: Edit[]): Promise<string> {
     await writeFile(join(folder, "HEAD"), "ref: refs/heads/unborn\n");
     await writeFile(join(folder, "config"), "[core]\nquotePath = false\ncompression = 0\n");
     const trees = await Promise.all([treeOf("before"), treeOf("after")]);
-    return toText(await git(["diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", ...trees]));
+    return toText(await git(["diff-tree", ...form, "--no-ext-diff", "--no-textconv", ...trees]));
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
 }
 
 /** Ignored files are only named. A file that someone else changed between two of these edits appears once for each. */
-export async function patchOf(tree: Tree, edits: Edit[]): Promise<string> {
+export async function patchOf(tree: Tree, edits: Edit[], restate?: Restate): Promise<string> {
   using _ = tree.kept.use();
   const asFile = (version: Version): Version => (isFolder(version) ? ABSENT : version);
-  const files = edits
+  const files = ((await restate?.(edits)) ?? edits)
     .map(({ path, before, after }) => ({ path, before: asFile(before), after: asFile(after) }))
     .filter(({ before, after }) => before !== after);
   await tree.fetch(files.flatMap(({ before, after }) => [before, after]));
@@ -74,9 +77,9 @@ export async function patchOf(tree: Tree, edits: Edit[]): Promise<string> {
 }
 
 /** An agent's work by its journal. What someone else may have written too is only named. */
-export async function journalPatch(tree: Tree, entries: JournalEntry[]): Promise<string> {
+export async function journalPatch(tree: Tree, entries: JournalEntry[], restate?: Restate): Promise<string> {
   const doubtful = entries.filter(({ author }) => author === "unattributed");
   const paths = new Set(pathsOf(doubtful));
   const credited = joined(entries.filter(({ path }) => !paths.has(path)));
-  return leftOut(doubtful, "they may be someone else's work") + (await patchOf(tree, credited));
+  return leftOut(doubtful, "they may be someone else's work") + (await patchOf(tree, credited, restate));
 }

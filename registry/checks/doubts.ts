@@ -1,3 +1,4 @@
+import type { Tree } from "../changes/tree.ts";
 import { pathsOf } from "../changes/versions.ts";
 import { type Path, sortedNames, toText } from "../git/byte-paths.ts";
 import { messageOf } from "../refusal.ts";
@@ -7,7 +8,7 @@ import { someOf } from "../text.ts";
 import { checkChanges } from "./check-files.ts";
 import { addedMarkers } from "./markers.ts";
 import { type AgentCheck, NEEDS_MORE } from "./trial.ts";
-import { takenBack, type Work, workOf } from "./work.ts";
+import { allEdits, takenBack, textOf, type Work, workOf } from "./work.ts";
 import { tryWork } from "./work-trials.ts";
 
 const NAMED = 5;
@@ -18,6 +19,12 @@ const named = (edits: Edit[]): string => someOf(sortedNames(pathsOf(edits)), NAM
 
 function doubt(kind: Doubt["kind"], paths: Path[], text: string): Doubt {
   return { kind, text, files: sortedNames(paths).slice(0, LISTED) };
+}
+
+/** Nothing for a file that is gone. */
+function firstChangedLine(tree: Tree, { before, after }: Edit): number | undefined {
+  const [earlier, present] = [textOf(tree, before).split("\n"), textOf(tree, after).split("\n")];
+  return after ? present.findIndex((line, index) => line !== earlier[index]) + 1 : undefined;
 }
 
 function inDoubt(changed: Edit[], undelivered: Edit[]): string {
@@ -71,10 +78,17 @@ export async function findDoubts(check: AgentCheck, written: { has(path: Path): 
   const { changed, newTests, deletedTests } = await checkChanges(work.delivered, check);
   const undelivered = work.undelivered.filter(({ path }) => written.has(path));
   const markers = await addedMarkers(tree, work.delivered);
-  const marked = someOf([...markers].map(([path, marker]) => `${marker} in ${toText(path)}`).sort(), NAMED);
-  return [
+  const marked = someOf([...markers].map(([path, { text }]) => `${text} in ${toText(path)}`).sort(), NAMED);
+  const doubts = [
     await doubtByTrial(work, { changed: [...changed, ...work.patches], undelivered, newTests }, check),
     deletedTests.length > 0 && doubt("tests_deleted", pathsOf(deletedTests), `Deleted tests: ${named(deletedTests)}.`),
     markers.size > 0 && doubt("markers", [...markers.keys()], `New lines skip a test or silence a checker: ${marked}.`),
   ].filter((each) => !!each);
+  const edits = new Map(allEdits(work).map((edit) => [toText(edit.path), edit]));
+  const placeOf = (kind: Doubt["kind"], file: string): string => {
+    const edit = edits.get(file);
+    const line = edit && (kind === "markers" ? markers.get(edit.path)?.line : firstChangedLine(tree, edit));
+    return line ? `${file}:${line}` : file;
+  };
+  return doubts.map((each) => ({ ...each, at: each.files?.map((file) => placeOf(each.kind, file)) }));
 }

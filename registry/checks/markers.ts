@@ -1,7 +1,7 @@
 import type { Tree } from "../changes/tree.ts";
 import type { Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
-import type { Edit } from "../schemas/edits.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
 import { isTest } from "./check-files.ts";
 import { textOf } from "./work.ts";
 
@@ -65,9 +65,14 @@ function countsOf(lines: string[]): Map<string, number> {
   );
 }
 
+interface Marker {
+  text: string;
+  line: number;
+}
+
 /** By file, the first marker that these edits add. One that moved to another file, or whose line was edited, is not new. */
-export async function addedMarkers(tree: Tree, edits: Edit[]): Promise<Map<Path, string>> {
-  const gains: { path: Path; marker: RegExp; added: string[] }[] = [];
+export async function addedMarkers(tree: Tree, edits: Edit[]): Promise<Map<Path, Marker>> {
+  const gains: { path: Path; after: Version; marker: RegExp; added: string[] }[] = [];
   const removed: string[][] = [];
   await paced(edits, async ({ path, before, after }) => {
     const { anywhere, inTests } = MARKERS.find(({ files }) => files.test(path)) ?? {};
@@ -78,13 +83,18 @@ export async function addedMarkers(tree: Tree, edits: Edit[]): Promise<Map<Path,
       text.split("\n").flatMap((line) => (marker.test(line) ? line.trim() : []));
     const [earlier, present] = [linesOf(textOf(tree, before)), linesOf(textOf(tree, after))];
     removed.push(cancel(earlier, countsOf(present)));
-    if (present.length > earlier.length) gains.push({ path, marker, added: cancel(present, countsOf(earlier)) });
+    if (present.length > earlier.length) gains.push({ path, after, marker, added: cancel(present, countsOf(earlier)) });
   });
   const moved = countsOf(removed.flat());
-  const markers = new Map<Path, string>();
-  for (const { path, marker, added } of gains) {
+  const markers = new Map<Path, Marker>();
+  for (const { path, after, marker, added } of gains) {
     const [line] = cancel(added, moved);
-    if (line) markers.set(path, marker.exec(line)?.[0] ?? line);
+    if (!line) continue;
+    const lines = textOf(tree, after).split("\n");
+    markers.set(path, {
+      text: marker.exec(line)?.[0] ?? line,
+      line: lines.findIndex((each) => each.trim() === line) + 1,
+    });
   }
   return markers;
 }

@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { expandHome } from "../config/settings-files.ts";
+import { EXPERTS, expandHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { isWithin, realPath } from "../paths.ts";
@@ -38,6 +38,9 @@ function objectionTo(path: string, workplace: Workplace): string | undefined {
   const configs = [root, projectRoot, realHome(env)].map((folder) => realPath(join(folder, ".claude/deleg8.local.md")));
   if (configs.some((file) => [file, dirname(file)].some((own) => own.toLowerCase() === path.toLowerCase())))
     return "holds the user's config, which only the user may change";
+  const experts = [projectRoot, realHome(env)].map((folder) => realPath(join(folder, EXPERTS)).toLowerCase());
+  if (experts.some((folder) => isWithin(path.toLowerCase(), folder) || path.toLowerCase() === dirname(folder)))
+    return "holds the user's experts, which can run commands, so only the user may change them";
   if (credentials.some(meets))
     return "holds credentials, or what the config hides. Only the user can open it, with readable in the config";
   if (sockets.some((socket) => isWithin(path, socket)))

@@ -1,5 +1,5 @@
 import { isAbsolute, join } from "node:path";
-import { userHome } from "../config/settings-files.ts";
+import { EXPERTS, userHome } from "../config/settings-files.ts";
 import { look } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, linksOnWay, realPath } from "../paths.ts";
@@ -105,7 +105,7 @@ export function reservedPaths({ cwd, root, projectRoot, env }: Workplace): strin
   const paths = folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
   const links = [
     ...paths.filter((path) => look(path)?.isSymbolicLink()),
-    ...[root, projectRoot, user].map((folder) => join(folder, CONFIG)).filter(look),
+    ...[root, projectRoot, user].flatMap((folder) => [join(folder, CONFIG), join(folder, EXPERTS)]).filter(look),
   ];
   return [...new Set([...paths, ...links.map((path) => realPath(path))])];
 }

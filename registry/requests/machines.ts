@@ -104,7 +104,7 @@ export async function cleanMachines({ fleet, caller: { env } }: Call, projects: 
   const failures: UninstalledAgent[] = [];
   const seen = new Set<string>();
   for (const project of projects) {
-    const config = await loadConfig(project, env).catch(() => fleet.config);
+    const config = await loadConfig(project, env, fleet.home).catch(() => fleet.config);
     for (const [name, machine] of Object.entries(config.machines ?? {})) {
       const place = machine.ssh ?? JSON.stringify([name, machine.kubernetes]);
       if (seen.has(place)) continue;

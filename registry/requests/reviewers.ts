@@ -1,11 +1,12 @@
 import type { Setting } from "../backends/installed.ts";
+import { withExpert } from "../config/experts.ts";
 import { BUILT_IN } from "../config/programs.ts";
 import type { Config } from "../schemas/config.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { spawnOptions } from "../schemas/options.ts";
 import { reviewSchema } from "../schemas/review.ts";
 
-/** The config's defaults for `spawn` that hold for reviewers too. The others are for agents that do the work. */
+/** The options of `spawn` in the config or an expert that hold for reviewers too. The others are for agents that do the work. */
 const FOR_REVIEWERS = [
   "backend",
   "model",
@@ -37,8 +38,9 @@ export function reviewerRequest(name: string | undefined, input: SpawnInput, set
     result_schema: reviewSchema(),
     worktree: false,
   } as const;
+  const asked = { ...fixed, ...(name && backendAndModel(name, setting.config)), ...input };
   return [
-    { ...fixed, ...(name && backendAndModel(name, setting.config)), ...input },
+    withExpert(asked, setting, (option) => FOR_REVIEWERS.includes(option)),
     { ...setting, config: Object.fromEntries(kept) },
   ];
 }

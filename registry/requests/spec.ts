@@ -82,7 +82,7 @@ function forkSource({ fleet }: Call, name: string, backend: string | undefined):
 
 /** Turns the arguments of `spawn` and the config into all that an agent is, refusing what cannot work. */
 export async function buildSpec(call: Call, input: SpawnInput, setting: Setting): Promise<BuiltSpec> {
-  const { config, env, root } = setting;
+  const { config, env } = setting;
   const options = { ...config, ...input };
   const sealed = (text: string | undefined): string | undefined => text && call.fleet.secrets.seal(text, env);
   if (options.fork_from && options.session_id)
@@ -102,7 +102,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
   if (options.images?.length) requireAbility(backend, adapter, "images", "images");
 
   const session = source?.session ?? options.session_id;
-  const expert = options.expert ? await loadExpert(options.expert, root, env) : undefined;
+  const expert = options.expert ? await loadExpert(options.expert, setting) : undefined;
   if (input.result_schema) await checkResultSchema(input.result_schema);
   checkEach("check_files", options.check_files ?? [], parseGlob);
   const spec: DraftSpec = {

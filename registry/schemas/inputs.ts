@@ -4,6 +4,7 @@ import { agentId, agentIds, milliseconds, prompt, spawnOptions, state, word } fr
 import { allow, readable } from "./rules.ts";
 
 const { background, images, timeout_ms, own, budget, sandbox, denylist, network } = spawnOptions.shape;
+const files = z.array(z.string().min(1).max(4096)).min(1).max(10_000).optional();
 
 export const noInput = z.strictObject({});
 export const agentInput = z.strictObject({ agent_id: agentId.describe("An agent or batch") });
@@ -62,6 +63,7 @@ export const outputInput = agentInput.extend({
     .max(limits.jqFilter.most, pastLimit("jqFilter"))
     .optional()
     .describe("Filter. For raw its input is [{seq, turn, type, ...}]; for a batch, [{item, outcome, data, ...}]"),
+  files: files.describe("For diff: only these"),
   since_seq: z.int().min(0).optional().describe("Page on from a result's next_seq"),
 });
 
@@ -97,7 +99,7 @@ export const waitInput = z.strictObject({
 
 export const undoInput = agentInput
   .extend({
-    files: z.array(z.string().min(1).max(4096)).min(1).max(10_000).optional().describe("Only these files or folders"),
+    files: files.describe("Only these files or folders"),
     turn: z.int().min(1).optional().describe("By default the last that changed files"),
     redo: z.boolean().optional().describe("Take the last undo back"),
   })
@@ -111,7 +113,6 @@ export const modelsInput = z.strictObject({
   query: word.optional().describe("Only models that match"),
 });
 
-export const reportInput = z.strictObject({ since: z.int().min(0).optional() });
 export const uninstallInput = z.strictObject({ yes: z.boolean() });
 
 export const followInput = agentInput.extend({ since_seq: z.int().min(0).default(0) });
@@ -121,7 +122,6 @@ export type SpawnInput = z.infer<typeof spawnInput>;
 export type SendInput = z.infer<typeof sendInput>;
 export type OutputInput = z.infer<typeof outputInput>;
 export type ListInput = z.infer<typeof listInput>;
-export type ReportInput = z.infer<typeof reportInput>;
 export type StopInput = z.infer<typeof stopInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type WaitInput = z.infer<typeof waitInput>;

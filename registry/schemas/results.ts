@@ -38,6 +38,8 @@ export const doubt = z.object({
   kind: z.enum(["check_changed", "undelivered", "tests_deleted", "markers", "untried"]),
   text: z.string(),
   files: strings.optional(),
+  /** The first line in doubt of each of the `files`, as `file:line`. A file that is gone has no line. */
+  at: strings.optional(),
   /** The end of the output of the trial that failed. */
   output: z.string().optional(),
   /** What the agent said when it was asked to mend or explain it. */
@@ -297,14 +299,6 @@ export const modelList = z.object({
   warnings: strings.optional().describe("Backends that could not be asked"),
 });
 
-/** `changed` counts the files of the last turn, of which `changed_files` has the first. */
-const reportRow = agent.extend({ changed: z.int().optional() });
-export const report = z.object({
-  project: z.string(),
-  since: z.string().optional(),
-  agents: z.array(reportRow),
-  usage: usage.optional(),
-});
 export const attention = z.object({ agents: z.array(z.object({ name: z.string(), need })) });
 
 export const woken = z.object({ notices: strings });
@@ -332,8 +326,6 @@ export const uninstallResult = z.object({ agents: z.array(uninstalledAgent) });
 export type Outcome = z.infer<typeof outcome>;
 export type Need = z.infer<typeof need>;
 export type Troubled = z.infer<typeof troubled>;
-export type ReportRow = z.infer<typeof reportRow>;
-export type Report = z.infer<typeof report>;
 export type Attention = z.infer<typeof attention>;
 export type Usage = z.infer<typeof usage>;
 export type PullRequest = z.infer<typeof pullRequest>;

@@ -1,6 +1,6 @@
 import { join, relative } from "node:path";
 import { Journal, namesOf } from "../changes/journal.ts";
-import { journalPatch } from "../changes/patch.ts";
+import { journalPatch, type Restate } from "../changes/patch.ts";
 import { Tree } from "../changes/tree.ts";
 import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/undo.ts";
 import { joined, pathsOf } from "../changes/versions.ts";
@@ -117,9 +117,9 @@ export class Workspace {
   }
 
   /** The agent's work that has been neither merged nor undone, as a patch. It takes in a running turn. */
-  async diff(): Promise<string> {
+  async diff(restate?: Restate): Promise<string> {
     const worktree = await this.#open();
-    return worktree ? worktree.diff() : journalPatch(this.tree, await this.journal.entries());
+    return worktree ? worktree.diff(restate) : journalPatch(this.tree, await this.journal.entries(), restate);
   }
 
   /** Takes a turn back, or with `redo` the last undo. Work that was merged is taken out of the user's files too. */

@@ -3,7 +3,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import type { Afterwards } from "../changes/kept.ts";
-import { patchOf } from "../changes/patch.ts";
+import { patchOf, type Restate } from "../changes/patch.ts";
 import type { Tree } from "../changes/tree.ts";
 import { joined } from "../changes/versions.ts";
 import { onDisk, type Path } from "../git/byte-paths.ts";
@@ -152,10 +152,10 @@ export class Worktree {
     saveRecord(this.store, { ...record, staleHead: false });
   }
 
-  async diff(): Promise<string> {
+  async diff(restate?: Restate): Promise<string> {
     if (this.store.worktrees.get(this.key)?.isEmpty) return "";
     return this.exclusively(async () =>
-      patchOf(this.tree, joined(ownUnmerged(this.store, (await this.close("stays")).record))),
+      patchOf(this.tree, joined(ownUnmerged(this.store, (await this.close("stays")).record)), restate),
     );
   }
 

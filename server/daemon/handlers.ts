@@ -15,6 +15,7 @@ import { send } from "../../registry/operations/send.ts";
 import { spawn } from "../../registry/operations/spawn.ts";
 import { attention, status } from "../../registry/operations/status.ts";
 import { prune, stop } from "../../registry/operations/stop.ts";
+import { trust } from "../../registry/operations/trust.ts";
 import { undo } from "../../registry/operations/undo.ts";
 import { uninstall } from "../../registry/operations/uninstall.ts";
 import { wait } from "../../registry/operations/wait.ts";
@@ -41,6 +42,7 @@ export const handlers: { [Name in OperationName]: Handler<Name, ResultOf<Name>> 
   report,
   attention,
   review,
+  trust,
   warm,
   attend: () => ({}),
   hosted,

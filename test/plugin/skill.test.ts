@@ -48,7 +48,7 @@ test("the calls and settings in the skill's examples are ones that deleg8 accept
 test.each(["architect", "plan-reviewer", "scope-analyst", "code-reviewer", "security-analyst"])(
   "the expert %s has a role, both modes, its uses and a format for findings",
   async (name) => {
-    const { prompt, schema } = await loadExpert(name, "/not/there", { HOME: "/not/there" });
+    const { prompt, schema } = await loadExpert(name, { root: "/not/there", env: { HOME: "/not/there" } });
     const parts = ["# Role", "## When you are the right", "## When you are not", "## Advising", "## Implementing"];
     for (const part of [...parts, "confidence", "P0"]) expect(prompt).toContain(part);
     expect(schema?.required).toEqual(/reviewer|security/.test(name) ? ["verdict", "findings"] : undefined);

@@ -1,0 +1,61 @@
+import { join } from "node:path";
+import { look, readText, writeWhole } from "../files.ts";
+import { paced } from "../pace.ts";
+import type { Edit, Version } from "../schemas/edits.ts";
+import { parseJson } from "../text.ts";
+import { succeeds } from "../waiting.ts";
+import { HUGE } from "./kept.ts";
+import { render } from "./patch.ts";
+import type { Tree } from "./tree.ts";
+import { ABSENT } from "./versions.ts";
+
+interface LineCount {
+  added: number;
+  removed: number;
+}
+
+const MOST_REMEMBERED = 20_000;
+
+/** Has git count all the lists in one go. */
+async function count(tree: Tree, lists: Edit[][]): Promise<LineCount[]> {
+  using _ = tree.kept.use();
+  await tree.fetch(lists.flat().flatMap(({ before, after }) => [before, after]));
+  const canRead = (version: Version): boolean =>
+    version === ABSENT || (look(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
+  const numbered: Edit[] = [];
+  await paced(lists.entries(), async ([list, edits]) => {
+    for (const edit of edits) {
+      const counts = (await tree.kindOf(edit.path)) === "source" && canRead(edit.before) && canRead(edit.after);
+      if (counts) numbered.push({ ...edit, path: `${list}-${numbered.length}` });
+    }
+  });
+  const totals = lists.map(() => ({ added: 0, removed: 0 }));
+  const listing = numbered.length > 0 ? await render(tree, numbered, ["--numstat"]) : "";
+  // A binary file has a dash for each count, and so does not match.
+  for (const [, added, removed, list] of listing.matchAll(/^(\d+)\t(\d+)\t(\d+)-/gm)) {
+    const total = totals[Number(list)] as LineCount;
+    total.added += Number(added);
+    total.removed += Number(removed);
+  }
+  return totals;
+}
+
+/**
+ * The lines that each list of edits adds and removes. As in a diff, ignored files do not count. Counts are remembered by
+ * the content on both sides, in a file, since the daemon seldom lives from one report to the next.
+ */
+export async function countLines(tree: Tree, lists: Edit[][]): Promise<(LineCount | undefined)[]> {
+  const file = join(tree.home.state, "line-counts.json");
+  const known = new Map<string, LineCount>(Object.entries(Object(parseJson(readText(file)))));
+  const keyed = lists.map((edits) => ({ edits, key: Bun.hash(JSON.stringify(edits)).toString(36) }));
+  const unknown = [...new Map(keyed.flatMap(({ key, edits }) => (known.has(key) ? [] : [[key, edits]])))];
+  if (unknown.length > 0) {
+    const counts = await count(
+      tree,
+      unknown.map(([, edits]) => edits),
+    );
+    for (const [index, [key]] of unknown.entries()) known.set(key, counts[index] as LineCount);
+    await succeeds(writeWhole(file, JSON.stringify(Object.fromEntries([...known].slice(-MOST_REMEMBERED)))));
+  }
+  return keyed.map(({ key }) => known.get(key));
+}
