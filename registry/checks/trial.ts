@@ -7,6 +7,7 @@ import type { Check } from "../schemas/results.ts";
 import { unsealCommand } from "../secrets.ts";
 import type { Spec } from "../store/records.ts";
 import { duration } from "../text.ts";
+import { Alarm } from "../waiting.ts";
 import type { TrialFiles } from "../worktrees/scratch.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { runCheck } from "./run.ts";
@@ -47,16 +48,17 @@ export async function trial(files: TrialFiles, { spec, workspace, locks, env, si
   });
   const ending = new AbortController();
   const cut = (why: string): void => ending.abort(new Refusal("check_failed", why));
-  using _ = setTimeout(cut, limit, `verify took over ${duration(limit)}.`);
+  const overdue = new Alarm(() => cut(`verify took over ${duration(limit)}.`));
   try {
     await gate.startTurn(1, { violation() {}, lock() {}, cut });
-    return await runCheck(
-      { gate, workspace: scratch },
-      unsealCommand(verify, env),
-      env,
-      AbortSignal.any([signal, ending.signal]),
-    );
+    return await runCheck({
+      ...{ gate, workspace: scratch, command: unsealCommand(verify, env), env, mayRepeat: true },
+      signal: AbortSignal.any([signal, ending.signal]),
+      onWait: () => overdue.set(undefined),
+      onAdmitted: () => overdue.set(Date.now() + limit),
+    });
   } finally {
+    overdue.set(undefined);
     await endTagged(tag);
     await gate.endTurn().finally(() => gate.close());
   }

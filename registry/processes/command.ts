@@ -24,6 +24,7 @@ interface CommandOptions {
 export class Command {
   /** Resolves with the exit code, once all that the command printed has been read. */
   readonly exited: Promise<number>;
+  readonly pid: number;
   /** Whether the start of the output has been dropped. */
   isCut = false;
   readonly #tag = newTag();
@@ -38,6 +39,7 @@ export class Command {
       stdio: [stdin ? Buffer.from(stdin) : "ignore", "pipe", "ignore"],
       detached: true,
     });
+    this.pid = child.pid;
     this.exited = new Promise((resolve, reject) => {
       this.#read(child.stdout, options, resolve).then(() => resolve(child.exited), reject);
     });

@@ -17,6 +17,7 @@ interface ShellRun {
   /** Taken out of its output. */
   secrets: Secrets;
   stdin?: string;
+  onSpawn?(pid: number): void;
   onOutput?(): void;
 }
 
@@ -25,6 +26,7 @@ export async function runShell(run: ShellRun): Promise<{ exit_code: number; outp
   const { command, wrapper = [], cwd, env, signal, secrets, stdin, onOutput } = run;
   signal.throwIfAborted();
   const running = new Command([...wrapper, "bash", "-c", command], { cwd, env, stdin, kept: READ_OUTPUT, onOutput });
+  run.onSpawn?.(running.pid);
   const exit_code = await unlessAborted(running.exited, signal).finally(() => running.end());
   return { exit_code, output: secrets.redact(running.output).slice(-KEPT_OUTPUT).trim().toWellFormed() };
 }

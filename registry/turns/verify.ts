@@ -21,7 +21,14 @@ export async function verify(run: Run, prepared: Prepared, self: Neighbour, comm
 
 async function runOnce(run: Run, prepared: Prepared, command: string): Promise<Check> {
   const { launch, transcript, clock, signal, turn } = run;
-  const check = await runCheck(prepared, command, launch.env, signal, {
+  const check = await runCheck({
+    ...{ gate: prepared.gate, workspace: prepared.workspace, command, env: launch.env, signal },
+    mayRepeat: run.agent.record.spec.trials !== false,
+    onWait() {
+      transcript.doing("waiting for a free core to run verify");
+      clock.pause();
+    },
+    onAdmitted: () => clock.resume(),
     onStart() {
       transcript.doing(`verify ${run.secrets.redact(command)}`);
       clock.alive(true);
