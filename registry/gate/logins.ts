@@ -32,32 +32,17 @@ export function netrcEntries(env: Env): Record<"host" | "machine" | "login" | "p
   });
 }
 
-/** The Authorization header for a registry, from its address, the package managers' `settings`, variables or `.netrc`. */
-export function loginFor({ url, host, kind }: Registry, settings: string, env: Env): string | undefined {
+/** The Authorization header for an npm registry, from its address, the package managers' `settings`, variables or `.netrc`. */
+export function loginFor({ url, host }: Registry, settings: string, env: Env): string | undefined {
   const expand = (text: string): string => text.replace(/\$\{?(\w+)\}?/g, (_, name) => env[name] ?? "");
   const basic = (pair: string): string => `Basic ${Buffer.from(pair).toString("base64")}`;
   const inUrl = /\/\/([^/]*)@/.exec(expand(url))?.[1];
   if (inUrl) return basic(decodeURIComponent(inUrl));
-  if (kind === "npm") {
-    const [, key, value = ""] =
-      new RegExp(`^//${RegExp.escape(host)}[:/].*?:(_authToken|_auth) *= *"?([^"\\s]+)`, "m").exec(settings) ??
-      new RegExp(`^(?=.*${RegExp.escape(url)}).*\\b(token) *= *"([^"]+)`, "m").exec(settings) ??
-      [];
-    if (key) return `${key === "_auth" ? "Basic" : "Bearer"} ${expand(value)}`;
-  }
-  if (kind === "cargo") {
-    const name = new RegExp(`(?:registries\\.([\\w-]+)\\][^[]*|^([\\w-]+) *= *\\{.*)${RegExp.escape(url)}`, "m")
-      .exec(settings)
-      ?.slice(1)
-      .join("");
-    const variable =
-      Object.keys(env).find((key) => key.endsWith("_INDEX") && env[key]?.endsWith(url)) ??
-      `CARGO_REGISTRIES_${name?.toUpperCase().replaceAll("-", "_")}_INDEX`;
-    const token =
-      env[variable.replace(/INDEX$/, "TOKEN")] ??
-      new RegExp(`registries\\.${name}\\][^[]*?token *= *"([^"]+)`).exec(settings)?.[1];
-    if (token) return token;
-  }
+  const [, key, value = ""] =
+    new RegExp(`^//${RegExp.escape(host)}[:/].*?:(_authToken|_auth) *= *"?([^"\\s]+)`, "m").exec(settings) ??
+    new RegExp(`^(?=.*${RegExp.escape(url)}).*\\b(token) *= *"([^"]+)`, "m").exec(settings) ??
+    [];
+  if (key) return `${key === "_auth" ? "Basic" : "Bearer"} ${expand(value)}`;
   const entry = netrcEntries(env).find((entry) => entry.host === host);
   return entry && basic(`${entry.login}:${entry.password}`);
 }

@@ -1,9 +1,11 @@
-import { basename, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { hasContent } from "../changes/versions.ts";
 import { namesIn, readText } from "../files.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { gitIn, textRecords } from "../git/git.ts";
+import { covers } from "../sandbox/hosts.ts";
+import { PUBLIC_HOSTS } from "../sandbox/public-hosts.ts";
 import {
   namesRegistries,
   questions,
@@ -27,15 +29,10 @@ const PROJECT_SETTINGS = [
   "uv.toml",
   "pip.conf",
   ".cargo/config.toml",
+  ".bundle/config",
 ];
 const MOST_FILES = 500;
-const MOST_NAMES = { npm: 4, python: 4, cargo: 1, go: 100 };
-const MANAGERS = {
-  npm: /\b(p?np[mx]|bunx?|yarn)\b/,
-  python: /\b(pip[3x]?|uvx?|poetry)\b/,
-  cargo: /\bcargo\b/,
-  go: /\bgo\b/,
-};
+const MOST_NAMES = 4;
 
 /** Where a project's packages and code come from. To judge a host, the cheapest places are looked in first. */
 export class Sources {
@@ -43,8 +40,8 @@ export class Sources {
   command = "";
   readonly #registries: Registry[] = [];
   readonly #hosts = new Set<string>();
-  /** The hosts that the agent has used. */
-  readonly #used = new Set<string>();
+  /** The hosts that the agent has asked for. */
+  readonly #wanted = new Set<string>();
   readonly #learnt = new Map<string, Promise<void>>();
   #settings: Promise<string> | undefined;
 
@@ -72,20 +69,23 @@ export class Sources {
   }
 
   async includes(host: string): Promise<boolean> {
-    const isFound = async (learning: Promise<unknown>): Promise<boolean> => learning.then(() => this.#hosts.has(host));
-    const found = async (): Promise<boolean> => {
-      if (await this.isRegistry(host)) return true;
-      if (await isFound(this.#learn("remotes", () => this.#remotes()))) return true;
-      if (await isFound(this.#askRegistries())) return true;
-      const all = questions(this.workplace.env);
-      for (const asked of [all.filter(({ program }) => this.command.includes(program)), all]) {
-        if (await isFound(Promise.all(asked.map(({ program, answer }) => this.#learn(program, answer))))) return true;
-      }
-      return isFound(this.#askRegistries());
-    };
-    if (!this.#hosts.has(host) && !(await found())) return false;
-    this.#used.add(host);
-    return true;
+    this.#wanted.add(host);
+    if (this.#hosts.has(host) || PUBLIC_HOSTS.some((pattern) => covers(pattern, host))) return true;
+    const all = questions(this.workplace.env);
+    const ask = (some: typeof all): Promise<unknown> =>
+      Promise.all(some.map(({ program, answer }) => this.#learn(program, answer)));
+    const steps = [
+      () => this.isRegistry(host),
+      () => this.#learn("remotes", () => this.#remotes()),
+      () => ask(all.filter(({ program }) => this.command.includes(program))),
+      () => ask(all),
+      () => this.#askRegistries(),
+    ];
+    for (const step of steps) {
+      await step();
+      if (this.#hosts.has(host)) return true;
+    }
+    return false;
   }
 
   #learn(source: string, read: () => Promise<Registry[]>): Promise<void> {
@@ -135,49 +135,29 @@ export class Sources {
     return [];
   }
 
-  /** Some packages that the agent may be after: those that its command names, then the project's. */
-  #packageNames(kind: keyof typeof MOST_NAMES): string[] {
-    const read = (wanted: RegExp): string[] =>
-      this.#inTopFolders(namesIn)
-        .filter((path) => wanted.test(basename(path)))
-        .map((path) => readText(join(this.workplace.root, path)));
-    const found = (texts: string[], pattern: RegExp): string[] =>
-      texts.flatMap((text) => [...text.matchAll(pattern)].map((match) => match.slice(1).join("@")));
-    const typed = found([this.command], /\b(?:install|i|add|get|download|--with|[a-z]{2,3}x) ([^;&|>\n]*)/g);
-    const named = found(
-      typed,
-      kind === "go" ? /(?<!\S)(\w[\w.-]*\/\S+)/g : /(?<![^\s"'])((?:@[\w.-]+\/)?\w[\w.-]*)(?![\w./-])/g,
-    );
-    const declared = {
-      npm: () =>
-        read(/^package\.json$/).flatMap((text) => {
-          const { dependencies, devDependencies } = Object(parseJson(text.trim()));
-          return Object.keys({ ...dependencies, ...devDependencies });
-        }),
-      python: () => [
-        ...found(read(/^requirements.*\.txt$/), /^(\w[\w.-]*)/gm),
-        ...found(found(read(/^pyproject\.toml$/), /^(?:dependencies|dev) *= *\[([^\]]*)/gm), /"(\w[\w.-]*)/g),
-      ],
-      cargo: () => found(found(read(/^Cargo\.toml$/), /dependencies\]([^[]*)/g), /^([\w-]+) *=/gm),
-      go: () => found(read(/^go\.mod$/), /(\S+\/\S+) (v\S+)/g),
-    };
-    const names = [named, declared[kind]()].flatMap((some) => some.slice(0, MOST_NAMES[kind]));
-    // An index that mirrors the public one has these, whatever the agent is after.
-    return [...names, ...(kind === "go" ? [] : [{ npm: "ms", python: "pip", cargo: "libc" }[kind]])];
+  /** Some npm packages that the agent may be after: those that its command names, then the project's. */
+  #packageNames(): string[] {
+    const typed = /\b(?:install|i|add|[a-z]{2,3}x) ([^;&|>\n]*)/.exec(this.command)?.[1] ?? "";
+    const named = typed.match(/(?<![^\s"'])(@[\w.-]+\/)?\w[\w.-]*(?![\w./-])/g) ?? [];
+    const declared = this.#inTopFolders(() => ["package.json"]).flatMap((path) => {
+      const { dependencies, devDependencies } = Object(parseJson(readText(join(this.workplace.root, path)).trim()));
+      return Object.keys({ ...dependencies, ...devDependencies });
+    });
+    // A mirror of the public registry has `ms`, whatever the agent is after.
+    return [...named.slice(0, MOST_NAMES), ...declared.slice(0, MOST_NAMES), "ms"];
   }
 
-  /** Asks the registries that the agent is using where their files lie. */
+  /** Asks the npm registries that the agent is using where their files lie. */
   async #askRegistries(): Promise<void> {
     const [{ downloadHosts }, settings] = await Promise.all([import("../sandbox/downloads.ts"), this.settings()]);
     const cafile = /^\s*(?:cafile|cainfo|cert) *= *"?([^"\n]+)/m.exec(settings)?.[1];
     const env = { ...(cafile && { npm_config_cafile: cafile }), ...this.workplace.env };
-    const inUse = this.#registries.filter(({ host }) => this.#used.has(host));
+    const all = this.#registries.filter(({ kind }) => kind === "npm");
+    const inUse = all.filter(({ host }) => this.#wanted.has(host));
     // A manager that has the index in its cache goes straight to the files.
-    const named = this.#registries.filter(
-      ({ kind }) => kind && MANAGERS[kind].test(this.command) && !inUse.some((other) => other.kind === kind),
-    );
-    const asking = [...inUse, ...named].flatMap((registry) =>
-      (registry.kind ? this.#packageNames(registry.kind) : []).map((name) =>
+    const asked = inUse.length === 0 && /\b(p?np[mx]|bunx?|yarn)\b/.test(this.command) ? all : inUse;
+    const asking = asked.flatMap((registry) =>
+      this.#packageNames().map((name) =>
         this.#learn(`${registry.url} ${name}`, async () => {
           for (const host of await downloadHosts(registry, name, loginFor(registry, settings, env), env))
             this.#hosts.add(host);

@@ -22,7 +22,7 @@ const PLACES = [
   // Runtimes and libraries
   "$JAVA_HOME", "$GOROOT", "$DOTNET_ROOT", "$ANDROID_HOME", "$ANDROID_SDK_ROOT", "$FLUTTER_ROOT", "$VIRTUAL_ENV",
   "$GEM_HOME", "$GEM_PATH", "$PYTHONPATH", "$NODE_PATH", "$PERL5LIB", "$LD_LIBRARY_PATH", "$PKG_CONFIG_PATH", "$BASH_ENV",
-  "$PLAYWRIGHT_BROWSERS_PATH", "~/.local/lib", "~/.local/include", "~/.gem", "$XDG_DATA_HOME/gem", "~/.gemrc", "~/.bundle",
+  "$PLAYWRIGHT_BROWSERS_PATH", "~/.local/lib", "~/.local/include", "~/.gem", "$XDG_DATA_HOME/gem", "~/.bundle",
   "~/.m2/wrapper", "~/.m2/toolchains.xml", "~/.virtualenvs", "$XDG_DATA_HOME/virtualenvs", "$XDG_CONFIG_HOME/pypoetry",
   ...["Developer", "Java", "Python", "Android", "Fonts", "Preferences/.GlobalPreferences.plist"].map((name) => `~/Library/${name}`),
   // Certificates
@@ -39,7 +39,7 @@ const SKILLS = [
 // biome-ignore format: a table
 const SETTINGS = [
   "~/.gitconfig", "$GIT_CONFIG_GLOBAL", ...["config", "ignore", "attributes"].map((name) => `$XDG_CONFIG_HOME/git/${name}`),
-  "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "$PIP_CONFIG_FILE", "$XDG_CONFIG_HOME/pnpm", "~/Library/Preferences/pnpm",
+  "$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "$XDG_CONFIG_HOME/pnpm", "~/Library/Preferences/pnpm",
 ];
 /** A line in the settings of git or of a package manager that names another file which they read. */
 const NAMES_A_FILE =

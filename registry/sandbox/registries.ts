@@ -2,15 +2,17 @@ import { basename, join } from "node:path";
 import { userHome } from "../config/settings-files.ts";
 import { readText } from "../files.ts";
 import { Memo } from "../memo.ts";
+import { packageRoot } from "../processes/bun.ts";
 import { tagged } from "../processes/tags.ts";
 import type { Env } from "../schemas/home.ts";
 import { hostIn } from "./hosts.ts";
+import { AgentProxy } from "./proxy.ts";
 
-/** A place that packages or code come from. `kind` is set where it can be asked for its download hosts. */
+/** A place that packages or code come from. An npm registry can be asked for its download hosts. */
 export interface Registry {
   host: string;
   url: string;
-  kind?: "npm" | "python" | "cargo" | "go";
+  kind?: "npm";
 }
 
 type RegistryKind = Registry["kind"];
@@ -25,15 +27,20 @@ const FILES: [name: RegExp, lines: RegExp, kind?: RegistryKind][] = [
   [/^(\.?npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pnpm-workspace\.yaml)$/, /^(?!\s*[#;]).*(registry|url|@\S+ *=|^\s*"?[\w-]+"? *= *["{]).*/gim, "npm"],
   [/^(package-lock\.json|npm-shrinkwrap\.json|yarn\.lock|pnpm-lock\.yaml)$/, /\b(resolved|resolution|tarball)\b.*/g],
   [/^bun\.lock$/, /": \[.*/g],
-  [/^(pip\.conf|uv\.toml|Pipfile|requirements.*\.txt)$/, /^(?!\s*[#;])(.*(url|index|links|@ ).*|\s+\S+:\/\/.*)/gm, "python"],
-  [/^pyproject\.toml$/, /^\s*(url|(extra-)?index-url|git) *=.*|\bgit *=.*|@ .*/gm, "python"],
+  [/^(pip\.conf|uv\.toml|Pipfile|requirements.*\.txt)$/, /^(?!\s*[#;])(.*(url|index|links|@ ).*|\s+\S+:\/\/.*)/gm],
+  [/^pyproject\.toml$/, /^\s*(url|(extra-)?index-url|git) *=.*|\bgit *=.*|@ .*/gm],
   [/^(uv\.lock|poetry\.lock|pdm\.lock|pylock\.toml)$/, /\b(url|registry|git) = "[^"]*/g],
-  [/^config(\.toml)?$/, /\b(index|registry) *=.*/g, "cargo"],
-  [/^env$/, /^GOPROXY=.*/gm, "go"],
+  [/^config(\.toml)?$/, /(\b(index|registry) *=|^BUNDLE_MIRROR\S* ).*/gm],
+  [/^env$/, /^GOPROXY=.*/gm],
   [/^Cargo\.lock$/, /^source = "(sparse|git)\+.*/gm],
   [/^Gemfile(\.lock)?$/, /^\s*(source|remote:) .*/gm],
   [/^(gradle|maven)-wrapper\.properties$/, /^distributionUrl.*/gm],
   [/^(settings\.xml|nuget\.config)$/i, /<(url>|add ).*/g],
+  [/^pom\.xml$/, /<(repository|pluginRepository)>.*?<\/\1>/gs],
+  [/^(build|settings|init)\.gradle(\.kts)?$/, /\b(maven|ivy)\s*(\([^)]*|\{([^{}]|\{[^{}]*\})*)/g],
+  [/^(build|plugins)\.sbt$/, /"\s+at\s+"[^"]*/g],
+  [/^composer\.(json|lock)$/, /"type":\s*"(composer|vcs|git|zip|tar)",\s*"url":\s*"[^"]*/g],
+  [/^\.gemrc$/, /^\s*- .*/gm],
   [/^\.gitmodules$/, /^\s*url *=.*/gm],
 ];
 
@@ -43,21 +50,32 @@ export function usersSettings(env: Env): string[] {
   const config = env.XDG_CONFIG_HOME || join(home, ".config");
   const cargo = env.CARGO_HOME || join(home, ".cargo");
   return [
-    ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".pip/pip.conf", ".m2/settings.xml"].map((name) =>
-      join(home, name),
-    ),
+    ...[
+      ".npmrc",
+      ".yarnrc",
+      ".yarnrc.yml",
+      ".bunfig.toml",
+      ".pip/pip.conf",
+      ".m2/settings.xml",
+      ".gemrc",
+      ".bundle/config",
+    ].map((name) => join(home, name)),
     ...[".bunfig.toml", "pip/pip.conf", "uv/uv.toml", "go/env"].map((name) => join(config, name)),
     ...["config.toml", "config", "credentials.toml"].map((name) => join(cargo, name)),
-    join(home, ".gradle/gradle.properties"),
+    ...["gradle.properties", "init.gradle", "init.gradle.kts"].map((name) => join(home, ".gradle", name)),
     ...["go/env", "pip/pip.conf"].map((name) => join(home, "Library/Application Support", name)),
+    ...(env.PIP_CONFIG_FILE ? [env.PIP_CONFIG_FILE] : []),
     "/etc/pip.conf",
+    "/etc/xdg/pip/pip.conf",
     "/etc/uv/uv.toml",
   ];
 }
 
 export function namesRegistries(path: string): boolean {
   const name = basename(path);
-  return FILES.some(([names]) => names.test(name)) && (!/^(config|env)/.test(name) || /cargo\/[^/]+$/.test(path));
+  return (
+    FILES.some(([names]) => names.test(name)) && (!/^(config|env)/.test(name) || /(cargo|bundle)\/[^/]+$/.test(path))
+  );
 }
 
 /** Also reads git's short form, `user@host:path`. Of a lockfile's thousands of addresses, one for each host is kept. */
@@ -75,32 +93,21 @@ export function registriesIn(path: string, text: string): Registry[] {
   return lines ? registriesAt(text.match(lines)?.join("\n") ?? "", kind) : [];
 }
 
-const VARIABLES: [name: RegExp, kind: RegistryKind][] = [
+const VARIABLES: [name: RegExp, kind?: RegistryKind][] = [
   [/^((npm|bun|pnpm)_config_.*registry|(yarn|corepack)_(npm_)?registry(_server)?)$/i, "npm"],
-  [/^(PIP|UV)_((EXTRA_)?INDEX(_URL)?|DEFAULT_INDEX|FIND_LINKS)$/, "python"],
-  [/^CARGO_REGISTRIES_\w+_INDEX$/, "cargo"],
-  [/^GOPROXY$/, "go"],
-];
-
-/** Programs that cannot be asked where they download from. */
-const BUILT_IN: [programs: string[], urls: string, kind?: RegistryKind][] = [
-  [["bun", "deno"], "https://registry.npmjs.org/", "npm"],
-  [["deno"], "https://jsr.io"],
-  [["uv", "poetry", "pdm", "python3", "pip"], "https://pypi.org https://files.pythonhosted.org"],
-  [["cargo"], "https://index.crates.io https://static.crates.io"],
-  [["mvn", "gradle", "java"], "https://repo.maven.apache.org https://repo1.maven.org https://plugins.gradle.org"],
-  [["dart"], "https://pub.dev"],
+  [/^(PIP|UV)_((EXTRA_)?INDEX(_URL)?|DEFAULT_INDEX|FIND_LINKS)$|^CARGO_REGISTRIES_\w+_INDEX$|^GOPROXY$/],
+  [/_(MIRROR|DIST_?URL|DIST_SERVER|DOWNLOAD_(HOST|BASE_URL)|HOSTED_URL)$/i],
 ];
 
 /** The registries that can be told without running anything. */
 export function usersRegistries(env: Env): Registry[] {
-  const isInstalled = (program: string): boolean => Bun.which(program, { PATH: env.PATH }) !== null;
   return [
-    ...usersSettings(env).flatMap((file) => registriesIn(file, readText(file))),
+    ...usersSettings(env).flatMap((file) =>
+      registriesIn(file === env.PIP_CONFIG_FILE ? "pip.conf" : file, readText(file)),
+    ),
     ...Object.entries(env).flatMap(([name, value]) =>
       VARIABLES.flatMap(([names, kind]) => (names.test(name) ? registriesAt(value, kind) : [])),
     ),
-    ...BUILT_IN.flatMap(([programs, urls, kind]) => (programs.some(isInstalled) ? registriesAt(urls, kind) : [])),
   ];
 }
 
@@ -108,13 +115,6 @@ export function usersRegistries(env: Env): Registry[] {
 // biome-ignore format: a table
 const QUESTIONS: [argv: string[], lines: RegExp, kind?: RegistryKind][] = [
   [["npm", "config", "list", "--json"], /registry":.*/g, "npm"],
-  [["go", "env", "GOPROXY", "GOSUMDB"], /.+/g, "go"],
-  [["pip", "config", "list"], /(index-url|find-links)=.*/g, "python"],
-  [["pnpm", "config", "list", "--json"], /registry":.*/g, "npm"],
-  [["yarn", "config", "get", "registry"], /.+/g, "npm"],
-  [["gem", "sources"], /.+/g],
-  [["composer", "config", "--global", "--list"], /^\[repositories.*/gm],
-  [["dotnet", "nuget", "list", "source"], /.+/g],
   [["conda", "config", "--show", "channel_alias", "channels", "default_channels"], /.+/g],
   [["micromamba", "config", "list", "--all", "channel_alias", "channels"], /.+/g],
   [["apt-get", "update", "--print-uris"], /^'\S+/gm],
@@ -127,22 +127,29 @@ async function ask([argv, lines, kind]: (typeof QUESTIONS)[number], env: Env): P
   const quiet = { COREPACK_ENABLE_NETWORK: "0", npm_config_update_notifier: "false", GOTOOLCHAIN: "local" };
   const options = { cwd: "/", env: { ...env, ...quiet, ...tagged() }, timeout: ANSWER_MS };
   const answer = await Bun.spawn(argv, { ...options, stdio: ["ignore", "pipe", "ignore"] }).stdout.text();
-  // Go names its checksum database without a scheme.
-  return registriesAt(
-    answer
-      .replace(/^sum\.\S+$/m, "https://$&")
-      .match(lines)
-      ?.join("\n") ?? "",
-    kind,
-  );
+  return registriesAt(answer.match(lines)?.join("\n") ?? "", kind);
+}
+
+/** Bun cannot print its default registry, which pnpm and Deno share. It shows it to a proxy that lets nothing through. */
+async function askBun(): Promise<Registry[]> {
+  const found: Registry[] = [];
+  const proxy = await new AgentProxy({}, async (host) => {
+    found.push(...registriesAt(`https://${host}/`, "npm"));
+    return "Only the host was wanted.";
+  }).listen();
+  const options = { cwd: packageRoot, env: { ...proxy.variables, ...tagged() }, timeout: ANSWER_MS };
+  await Bun.spawn([process.execPath, "info", "ms"], { ...options, stdio: ["ignore", "ignore", "ignore"] }).exited;
+  proxy.close();
+  return found;
 }
 
 /** One question for each installed package manager. The answers serve all agents for a few minutes. */
 export function questions(env: Env): { program: string; answer(): Promise<Registry[]> }[] {
   const caller = Bun.hash(JSON.stringify(env));
-  return QUESTIONS.flatMap((question) => {
+  const installed = QUESTIONS.flatMap((question) => {
     const [program = ""] = question[0];
     if (!Bun.which(program, { PATH: env.PATH })) return [];
     return { program, answer: () => answers.get(`${program} ${caller}`, () => ask(question, env).catch(() => [])) };
   });
+  return [...installed, { program: "bun", answer: () => answers.get("bun", askBun) }];
 }

@@ -7,7 +7,7 @@ import { scratch, writeFiles } from "../support/scratch.ts";
 import { namespaced } from "./namespace.ts";
 import { PASSWORD, startRegistry } from "./registry.ts";
 
-namespaced(import.meta.path, "with no config, package managers install from a private registry", () => {
+namespaced(import.meta.path, "package managers install from a private registry", () => {
   const keeper = scratch();
   const registry = startRegistry(keeper.root);
   const { url } = registry;
@@ -20,6 +20,7 @@ namespaced(import.meta.path, "with no config, package managers install from a pr
   const python = Bun.spawnSync(["python3", "-c", "import sys; print(sys.executable)"]).stdout.toString().trim();
   const node = { "package.json": '{ "dependencies": { "heron": "1.0.0" } }' };
   const netrc = `machine registry.test login me password ${PASSWORD}\nmachine forge.test login me password for-the-forge\n`;
+  // Only an npm registry is asked where its files lie. The others need that host in `network`.
   const cases = {
     npm: {
       home: { ".npmrc": registry.npmrc(PASSWORD) },
@@ -39,11 +40,13 @@ namespaced(import.meta.path, "with no config, package managers install from a pr
     },
     pip: {
       home: { ".config/pip/pip.conf": `[global]\nindex-url = ${url}/python/\n`, ".netrc": netrc },
+      network: ["files.test"],
       command: `${python} -m pip install --target .venv heron==1.0.0`,
     },
     uv: {
       files: { "pyproject.toml": '[project]\nname = "app"\nversion = "0"\ndependencies = ["heron"]\n' },
       env: { UV_DEFAULT_INDEX: `${url.replace("//", `//me:${PASSWORD}@`)}/python/` },
+      network: ["files.test"],
       command: "uv sync",
     },
     cargo: {
@@ -55,6 +58,7 @@ namespaced(import.meta.path, "with no config, package managers install from a pr
         "Cargo.toml": '[package]\nname = "app"\n[dependencies]\nheron = { version = "1", registry = "work" }\n',
         "src/lib.rs": "",
       },
+      network: ["files.test"],
       command: "cargo fetch",
     },
     go: {
@@ -64,15 +68,19 @@ namespaced(import.meta.path, "with no config, package managers install from a pr
         ".config/go/env": `GOPROXY=${url}/go\nGOSUMDB=off\nGOFLAGS=-modcacherw\n`,
       },
       files: { "go.mod": "module app\nrequire example.test/heron v1.0.0\n" },
+      network: ["files.test"],
       command: "go mod download",
     },
   };
 
   test.each(Object.keys(cases))("%s, whose files come from a second host", async (name) => {
-    const { home = {}, files, env, command } = cases[name];
+    const { home = {}, files, env, network, command } = cases[name];
     using place = scratch({ files: { ".gitignore": "node_modules\n.venv\n", ...files } });
     writeFiles(place.env.HOME, home);
-    await using agent = await gatedAgent(place, { env: { ...place.env, ...registry.env, RUSTUP_HOME, ...env } });
+    await using agent = await gatedAgent(place, {
+      env: { ...place.env, ...registry.env, RUSTUP_HOME, ...env },
+      network,
+    });
     registry.files.heard.length = 0;
     const { code, output } = await agent.run(command);
     expect([code, agent.violations], output).toEqual([0, []]);
