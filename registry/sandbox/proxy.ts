@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
+import { join } from "node:path";
 import type { Server } from "proxy-chain";
 import { log } from "../log.ts";
 import { messageOf } from "../refusal.ts";
@@ -7,6 +8,7 @@ import type { Env } from "../schemas/home.ts";
 import { hostIn, isLoopback } from "./hosts.ts";
 
 const LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0";
+const NODE_TUNNEL = join(import.meta.dir, "node-tunnel.cjs");
 
 /** The user's own proxy for one scheme. */
 export function usersProxy(env: Env, scheme: "http" | "https"): URL | undefined {
@@ -55,10 +57,12 @@ export class AgentProxy {
     return {
       ...usual,
       ...Object.fromEntries(Object.entries(usual).map(([name, value]) => [name.toUpperCase(), value])),
-      NODE_USE_ENV_PROXY: "1",
+      NODE_OPTIONS: `--require ${JSON.stringify(NODE_TUNNEL)} ${this.env.NODE_OPTIONS ?? ""}`.trim(),
+      DELEG8_PROXY_PORT: String(this.port),
       YARN_HTTP_PROXY: url,
       YARN_HTTPS_PROXY: url,
       GRADLE_OPTS: forJava("GRADLE_OPTS"),
+      SBT_OPTS: forJava("SBT_OPTS"),
       MAVEN_OPTS: forJava("MAVEN_OPTS", "-Daether.connector.http.useSystemProperties=true"),
       // These outrank a proxy in the programs' own settings, which could not be reached directly.
       npm_config_proxy: url,
