@@ -22,9 +22,10 @@ export interface Workplace {
   env: Env;
 }
 
-/** Names under which git, Claude Code or a backend would find code to run, or settings that lift the rules. */
+/** Names under which git, jj, Claude Code or a backend would find code to run, or settings that lift the rules. */
 export const RESERVED = new Set([
   ".git",
+  ".jj",
   ".claude",
   ".mcp.json",
   ".omp",
@@ -64,7 +65,7 @@ export function fixedBounds(workplace: Workplace): WritePlan & Passing {
     ),
   );
   const writes = rules.sandbox !== "read-only";
-  const caches = packageCaches(user, env, writes);
+  const caches = packageCaches(user, env, writes ? root : undefined);
   const granted = writes ? real([root, ...rules.writable]) : [];
   // These are named as read-only, since they may lie in a temporary folder, which is writable.
   const kept = real([root, projectRoot, ...(temporary.includes(user) || isWithin(user, root) ? [] : [user])]);

@@ -8,10 +8,12 @@ interface Cache {
   folder: string;
   /** Names another place for it. */
   variable?: string;
-  /** It is made beforehand if this program is installed, since a sandboxed command cannot write to the home folder. */
+  /** It is made beforehand, since a command cannot write to the home, if this program or its wrapper (`gradlew`) is there. */
   program?: string;
   /** Programs and settings inside it, which would later run outside any sandbox. */
   except?: string[];
+  /** The folder inside it through which the user's daemons are found. It is made, so that it can be closed. */
+  daemons?: string;
 }
 
 const CACHES: Cache[] = [
@@ -30,7 +32,17 @@ const CACHES: Cache[] = [
   },
   { folder: "go/pkg", variable: "GOMODCACHE", program: "go" },
   { folder: ".m2/repository", program: "mvn" },
-  { folder: ".gradle", variable: "GRADLE_USER_HOME", except: ["init.d", "init.gradle", "gradle.properties"] },
+  { folder: ".m2/wrapper", program: "mvnw" },
+  {
+    folder: ".gradle",
+    variable: "GRADLE_USER_HOME",
+    program: "gradle",
+    daemons: "daemon",
+    except: ["init.d", "init.gradle", "gradle.properties"],
+  },
+  { folder: ".sbt/boot", program: "sbt" },
+  { folder: ".sbt/1.0/zinc", program: "sbt" },
+  { folder: ".ivy2", program: "sbt" },
   { folder: ".nuget", variable: "NUGET_PACKAGES", program: "dotnet" },
   { folder: ".local/share/NuGet", program: "dotnet" },
   { folder: ".pub-cache", variable: "PUB_CACHE", program: "dart", except: ["bin"] },
@@ -50,24 +62,38 @@ function pnpmHome(userHome: string, { PNPM_HOME, XDG_DATA_HOME }: Env): string {
   return resolve(userHome, PNPM_HOME || join(XDG_DATA_HOME || usual, "pnpm"));
 }
 
-/** `makes` has the missing caches of installed programs made. */
+function isUsed(program: string, tree: string, { PATH }: Env): boolean {
+  return [program, `${program}w`].some((name) => Bun.which(name, { PATH: `${PATH}:${tree}` }));
+}
+
+/** The missing caches of installed programs are made, unless the agent only reads and so has no `tree` to build in. */
 export function packageCaches(
   userHome: string,
   env: Env,
-  makes: boolean,
+  tree: string | undefined,
 ): Record<"writable" | "readOnly" | "prefixes", string[]> {
   const pnpm = pnpmHome(userHome, env);
   const found = [...CACHES, { folder: join(pnpm, "store"), program: "pnpm" }].flatMap(
-    ({ folder, variable = "", program, except = [] }) => {
+    ({ folder, variable = "", program, daemons, except = [] }) => {
       const named = env[variable] ?? "";
       const path = isAbsolute(named) ? named : resolve(userHome, folder);
       try {
-        if (makes && program && !look(path) && Bun.which(program, { PATH: env.PATH }))
-          mkdirSync(path, { recursive: true });
+        if (tree && (look(path) || (program && isUsed(program, tree, env))))
+          mkdirSync(join(path, daemons ?? ""), { recursive: true });
       } catch {
         // The program could not have made it either.
       }
-      return look(path) ? [{ path, except: except.map((name) => join(path, name)).filter(look) }] : [];
+      return look(path)
+        ? [
+            {
+              path,
+              except: except
+                .concat(daemons ?? [])
+                .map((name) => join(path, name))
+                .filter(look),
+            },
+          ]
+        : [];
     },
   );
   return {

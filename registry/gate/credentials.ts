@@ -33,7 +33,7 @@ const BACKEND_LOGINS = [
 // biome-ignore format: a table
 const CREDENTIALS = [
   ...BACKEND_LOGINS,
-  "~/.ssh", "~/.gnupg", "$GNUPGHOME", "~/.env", "~/.netrc", "$NETRC", "~/.pypirc", "~/.gem/credentials",
+  "~/.ssh", "~/.gnupg", "$GNUPGHOME", "~/.env", "~/.netrc", "$NETRC", "~/.pypirc", "~/.gem/credentials", "~/.ivy2/.credentials",
   "~/.pgpass", "~/.my.cnf", "~/.Xauthority", "$XAUTHORITY", "~/.bash_history", "~/.zsh_history",
   // Clouds
   "~/.aws", "$AWS_SHARED_CREDENTIALS_FILE", "$AWS_WEB_IDENTITY_TOKEN_FILE", "~/.azure", "$AZURE_CONFIG_DIR",

@@ -106,7 +106,7 @@ export async function wrapperFor(gate: GateState, isCheck = false): Promise<stri
   const { confinement, variables, tag } = gate.options;
   const recording = await gate.recording();
   const { scope, reach } = gate;
-  const { unset, set, readable } = await reach.environment();
+  const { unset, set, readable, launcher: withStandIns } = await reach.environment();
   scope.readable = readable;
   const { plan, launcher } = await recording.recorder.wrap();
   scope.home.prepare(scope.allowed?.paths ?? []);
@@ -120,5 +120,6 @@ export async function wrapperFor(gate: GateState, isCheck = false): Promise<stri
     ...findable(tag),
     ...sandboxWrapper(recording, { ...(isCheck ? withoutCheckout(plan, scope.workplace) : plan), confines }),
     ...launcher,
+    ...withStandIns,
   ];
 }

@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { readText } from "../files.ts";
@@ -13,12 +13,14 @@ import { AgentProxy, usersProxy } from "../sandbox/proxy.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsInSettings } from "../secret-values.ts";
 import { secretsOf } from "../secrets.ts";
+import { removeFolder } from "../worktrees/folders.ts";
 import { whyHidden } from "./checks.ts";
 import type { Confinement } from "./contract.ts";
 import { netrcEntries, netrcFile } from "./logins.ts";
 import { allowing, excerpt } from "./rules.ts";
 import type { Scope } from "./scope.ts";
 import { Sources } from "./sources.ts";
+import { ownDaemons, standIns } from "./tool-settings.ts";
 import { settingsFiles } from "./toolchains.ts";
 import { secretVariables, withheld, withheldByBash, withoutSigning } from "./variables.ts";
 
@@ -35,6 +37,7 @@ export class Reach {
   #proxyPort: number | undefined;
   #secrets: string[] | undefined;
   #signsCommits: boolean | undefined;
+  #temp: string | undefined;
   #netrc: Promise<string | undefined> | undefined;
   /**
    * A backend inside the sandbox must reach its provider, which only it knows. Until the first command, whatever
@@ -74,11 +77,14 @@ export class Reach {
     return () => this.#fetching.delete(hosts);
   }
 
-  /** How a command's environment differs from the backend's, and the files that this needs it to read. */
-  async environment(): Promise<{ unset: string[]; set: Env; readable: string[] }> {
+  /** How a command's environment differs from the backend's, the files that this needs it to read, and what starts it. */
+  async environment(): Promise<{ unset: string[]; set: Env; readable: string[]; launcher: string[] }> {
     const { workplace, needs, allowed } = this.gate.scope;
     const settings = await this.#sources.settings();
-    if (workplace.rules.sandbox === "full-access") return { unset: [], set: {}, readable: [] };
+    // A socket's path must be short, and a Mac's TMPDIR is not.
+    this.#temp ??= mkdtempSync(join(realPath("/tmp"), "deleg8-tools-"));
+    if (workplace.rules.sandbox === "full-access")
+      return { unset: [], set: ownDaemons(workplace, this.#temp), readable: [], launcher: [] };
     this.#secrets ??= secretVariables(workplace);
     this.#signsCommits ??= settingsFiles(workplace).some((file) => /gpgsign/i.test(readText(file)));
     this.#netrc ??= this.#copyNetrc();
@@ -86,13 +92,22 @@ export class Reach {
       withheld([...this.#secrets, ...(needs.secrets ?? [])], workplace, settings),
       await this.#netrc,
     ];
+    const proxied = this.isOpen ? {} : (await this.#startProxy(settings)).variables;
+    const { launcher, variables } = standIns(workplace, this.#temp);
     const set = {
-      ...(this.isOpen ? {} : (await this.#startProxy(settings)).variables),
+      ...proxied,
+      ...variables,
+      ...ownDaemons(workplace, this.#temp, proxied.GRADLE_OPTS),
       ...(this.#signsCommits && withoutSigning(workplace, allowed)),
       ...(netrc && { NETRC: netrc }),
       ...(this.confinement === "conversation" && withheldByBash(names, workplace.env)),
     };
-    return { unset: names.filter((name) => !needs.usesVariable?.(name)), set, readable: netrc ? [netrc] : [] };
+    return {
+      unset: names.filter((name) => !needs.usesVariable?.(name)),
+      set,
+      readable: netrc ? [netrc] : [],
+      launcher,
+    };
   }
 
   /** For the watcher. */
@@ -132,6 +147,7 @@ export class Reach {
     (await this.#proxy?.catch(() => {}))?.close();
     const netrc = await this.#netrc?.catch(() => {});
     if (netrc) rmSync(netrc, { force: true });
+    if (this.#temp) await removeFolder(this.#temp);
   }
 
   #describe(attempt: Attempt): Refusal {

@@ -23,7 +23,7 @@ const PLACES = [
   "$JAVA_HOME", "$GOROOT", "$DOTNET_ROOT", "$ANDROID_HOME", "$ANDROID_SDK_ROOT", "$FLUTTER_ROOT", "$VIRTUAL_ENV",
   "$GEM_HOME", "$GEM_PATH", "$PYTHONPATH", "$NODE_PATH", "$PERL5LIB", "$LD_LIBRARY_PATH", "$PKG_CONFIG_PATH", "$BASH_ENV",
   "$PLAYWRIGHT_BROWSERS_PATH", "~/.local/lib", "~/.local/include", "~/.gem", "$XDG_DATA_HOME/gem", "~/.bundle",
-  "~/.m2/wrapper", "~/.m2/toolchains.xml", "~/.virtualenvs", "$XDG_DATA_HOME/virtualenvs", "$XDG_CONFIG_HOME/pypoetry",
+  "~/.m2/toolchains.xml", "~/.virtualenvs", "$XDG_DATA_HOME/virtualenvs", "$XDG_CONFIG_HOME/pypoetry",
   ...["Developer", "Java", "Python", "Android", "Fonts", "Preferences/.GlobalPreferences.plist"].map((name) => `~/Library/${name}`),
   // Certificates
   "$SSL_CERT_FILE", "$SSL_CERT_DIR", "$NODE_EXTRA_CA_CERTS", "$REQUESTS_CA_BUNDLE", "$CURL_CA_BUNDLE", "$GIT_SSL_CAINFO",

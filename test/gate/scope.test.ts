@@ -320,10 +320,10 @@ test("a Seatbelt profile lists paths from the outside in, and never as part of i
   ]);
 });
 
-test("inside Seatbelt, Apple's build tools have their own sandboxes off, Java uses IPv4, and watchman is missing", () => {
+test("inside Seatbelt, Apple's build tools have their own sandboxes off, and Java uses IPv4", () => {
   using place = scratch({ git: false });
   const bin = join(place.root, "bin");
-  for (const name of ["swift", "xcodebuild", "watchman"]) {
+  for (const name of ["swift", "xcodebuild"]) {
     writeFiles(bin, { [name]: '#!/bin/sh\necho "$@"\n' });
     chmodSync(join(bin, name), 0o755);
   }
@@ -332,7 +332,7 @@ test("inside Seatbelt, Apple's build tools have their own sandboxes off, Java us
     ...words.slice(words.indexOf("--") + 1),
     "sh",
     "-c",
-    "swift build -c release; swift --version; xcodebuild test; watchman --version || echo $JAVA_TOOL_OPTIONS",
+    "swift build -c release; swift --version; xcodebuild test; echo $JAVA_TOOL_OPTIONS",
   ];
   const output = Bun.spawnSync(argv, {
     env: { PATH: `${bin}:/usr/bin:/bin`, JAVA_TOOL_OPTIONS: "-Da -Db" },
