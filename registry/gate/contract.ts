@@ -55,4 +55,6 @@ export interface Gate {
   letRead(folder: string): void;
   /** False if a search that runs at the provider, and so passes no gate, must be turned off. */
   allowsWeb(): boolean;
+  /** With `full-access`, a wrapper has no sandbox in it. */
+  hasFullAccess(): boolean;
 }

@@ -127,6 +127,10 @@ export class AgentGate implements Gate, GateState {
     return this.scope.workplace.rules.network !== "off";
   }
 
+  hasFullAccess(): boolean {
+    return this.scope.workplace.rules.sandbox === "full-access";
+  }
+
   letRead(folder: string): void {
     const { needs } = this.scope;
     this.scope.needs = { ...needs, readOnly: [...needs.readOnly, realPath(folder)] };

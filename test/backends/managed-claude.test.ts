@@ -37,6 +37,20 @@ namespaced(import.meta.path, "Claude Code works as a company manages it", () => 
     expect(world.exists("theirs.txt")).toBe(false);
   });
 
+  test.each([true, false])(
+    "a full-access agent stays in that sandbox (allowUnsandboxedCommands: %p)",
+    async (allowUnsandboxedCommands) => {
+      manage("managed-settings.json", { sandbox: { enabled: true, allowUnsandboxedCommands } });
+      const command = "touch inside.txt ../outside.txt";
+      const steps = script(shell(command), tool("Bash", { command, dangerouslyDisableSandbox: true }));
+      await spawn("a", steps, { sandbox: "full-access" });
+      expect([world.exists("inside.txt"), world.exists("../outside.txt")], seen().results.join()).toEqual([
+        true,
+        false,
+      ]);
+    },
+  );
+
   test("where no command may leave that sandbox, the spawn is refused with the setting's name", async () => {
     manage("managed-settings.json", { sandbox: { enabled: true, allowUnsandboxedCommands: false } });
     expect(await world.refusal("spawn", { agent_id: "a", initial_prompt: "Hello" })).toContain(

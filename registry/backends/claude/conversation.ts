@@ -29,7 +29,7 @@ const NO_GATE =
   "Run `claude update`, check that its managed settings allow hooks, or use another backend.";
 const FORCED_SANDBOX =
   "Claude Code's managed settings keep every command in its own sandbox, where deleg8's cannot start. " +
-  "Use another backend, or ask your administrator to set sandbox.allowUnsandboxedCommands.";
+  "Use another backend, or sandbox full-access, which leaves only that one, or ask your administrator to set sandbox.allowUnsandboxedCommands.";
 
 function argumentsFor({ model, effort, from }: Opening, session: string): string[] {
   return [
@@ -135,7 +135,8 @@ export class ClaudeConversation extends HostedConversation implements Conversati
   async #readSettings(): Promise<void> {
     const { applied, effective } = await this.#peer.ask("get_settings", {}, SettingsInUse.parse);
     const { enabled, allowUnsandboxedCommands } = effective.sandbox ?? {};
-    if (enabled && allowUnsandboxedCommands === false) throw new Refusal("bad_settings", FORCED_SANDBOX);
+    if (enabled && allowUnsandboxedCommands === false && !this.opening.gate.hasFullAccess())
+      throw new Refusal("bad_settings", FORCED_SANDBOX);
     this.model = applied.model;
   }
 

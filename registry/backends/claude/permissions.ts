@@ -34,8 +34,9 @@ export class ClaudePermissions extends TurnCalls {
     if (typeof effect !== "object" || effect.kind !== "command") return { behavior: "allow", updatedInput: input };
     const command = wrapped(effect.command, admission.wrapper);
     // A company can keep Claude Code's own sandbox on, and deleg8's cannot start in there. Claude Code honours this
-    // only where the company lets the user approve commands outside it.
-    return { behavior: "allow", updatedInput: { ...input, command, dangerouslyDisableSandbox: true } };
+    // only where the company lets the user approve commands outside it. Where deleg8 has none, the company's stays.
+    const dangerouslyDisableSandbox = !this.opening.gate.hasFullAccess();
+    return { behavior: "allow", updatedInput: { ...input, command, dangerouslyDisableSandbox } };
   }
 
   async hook(hookEventName: string, id: string): Promise<object> {
