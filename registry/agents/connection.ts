@@ -133,6 +133,7 @@ export class Connection {
         confine: (needs) => open.gate.confine(needs),
         letRead: (folder) => open.gate.letRead(folder),
         allowsWeb: () => open.gate.allowsWeb(),
+        hasFullAccess: () => open.gate.hasFullAccess(),
       },
       callTool: async (name, input) => {
         const running = run();
