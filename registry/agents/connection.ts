@@ -1,39 +1,38 @@
 import type { Conversation, Launch, Opening } from "../backends/contract.ts";
-import { ModelUnavailable } from "../backends/failures.ts";
-import { adapterFor } from "../backends/installed.ts";
+import { adapterFor, launchFor } from "../backends/installed.ts";
 import { inBackground } from "../background.ts";
 import type { Confinement } from "../gate/contract.ts";
 import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
 import { endTagged, newTag, type Tag } from "../processes/tags.ts";
-import { messageOf, Refusal } from "../refusal.ts";
+import { messageOf, Refusal, rephrased } from "../refusal.ts";
+import type { Config } from "../schemas/config.ts";
 import type { Choice } from "../schemas/conversation.ts";
 import type { Env } from "../schemas/home.ts";
-import type { AgentRecord } from "../store/records.ts";
-import { fallBack, mayFallBack, unlessOverdue } from "../turns/models.ts";
-import type { Run } from "../turns/run.ts";
+import type { AgentRecord, Amendment } from "../store/records.ts";
+import { fallBack, mayFallBack, settingFor, unlessOverdue } from "../turns/models.ts";
+import { type Run, TURN_IS_OVER } from "../turns/run.ts";
 import { callAgentTool } from "../turns/tool-handlers.ts";
 import { unlessAborted } from "../waiting.ts";
-
-const TURN_IS_OVER = "The turn has been stopped, so nothing more may run.";
 
 /** Starts that were given up, by agent. The next start waits until they are closed: a conversation takes one writer. */
 const abandoned = new Map<string, Promise<void>>();
 
 interface ConnectionOwner {
   readonly record: AgentRecord;
+  readonly config: Config;
   readonly run: Run | undefined;
   fallback?: string;
   newGate(env: Env, tag: Tag, confinement: Confinement): AgentGate;
   processLost(why: string): void;
-  updateSpec(change: Pick<AgentRecord["spec"], "choice" | "fallback">): void;
+  amend(change: Amendment): void;
 }
 
 interface OpenConversation {
   conversation: Conversation;
   gate: AgentGate;
   tag: Tag;
-  launchKey: string;
+  launch: Launch;
   /** The model and effort that were last asked for. */
   choice: Choice;
 }
@@ -49,27 +48,36 @@ export class Connection {
     return this.#open?.conversation;
   }
 
-  /** Gives the conversation that is open if it fits the launch and the agent's rules, and else opens it afresh. */
-  async open(launch: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
+  /** Gives a conversation with the agent's model or, if the backend cannot use that, with a fallback. */
+  async open(sent: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
+    const { owner } = this;
+    const { spec } = owner.record;
+    const setting = settingFor(owner, sent);
+    try {
+      // The message may have been sent while the agent was on another backend.
+      return await this.#reuseOrStart(spec.moved ? launchFor(spec.backend, setting) : sent, cwd, signal);
+    } catch (error) {
+      if (!mayFallBack(spec, error)) throw error;
+      const { change, notice } = await fallBack(spec, setting, spec.choice.model, error.message, signal);
+      owner.amend(change);
+      owner.fallback = notice;
+      return this.open(sent, cwd, signal).catch((second) => {
+        throw rephrased(second, (why) => `${error.message} fallback_model: ${why}`);
+      });
+    }
+  }
+
+  /** The conversation that is open stays if it fits the launch and the agent's rules. */
+  async #reuseOrStart(launch: Launch, cwd: string, signal: AbortSignal): Promise<OpenConversation> {
     const { spec } = this.owner.record;
     const present = this.#open;
-    if (present?.launchKey === launch.key && present.gate.adopt(spec.rules, this.owner.run?.turn.record.allow)) {
+    if (present?.launch.key === launch.key && present.gate.adopt(spec.rules, this.owner.run?.turn.record.allow)) {
       if (!Bun.deepEquals(present.choice, spec.choice))
         await unlessAborted(present.conversation.choose(spec.choice), signal);
       return Object.assign(present, { choice: spec.choice });
     }
     await this.close();
-    const open = await this.#start(launch, cwd, signal).catch(async (error) => {
-      if (!mayFallBack(spec, error)) throw error;
-      const { change, notice } = await fallBack(spec, launch, spec.choice.model, error.message, signal);
-      this.owner.updateSpec(change);
-      this.owner.fallback = notice;
-      return this.#start(launch, cwd, signal).catch((second) => {
-        throw second instanceof ModelUnavailable
-          ? new Refusal("no_model", `${error.message} fallback_model: ${second.message}`)
-          : second;
-      });
-    });
+    const open = await this.#start(launch, cwd, signal);
     // The process may be gone already, so this is set before its loss is listened for.
     this.#open = open;
     open.conversation.lost
@@ -100,7 +108,7 @@ export class Connection {
     const [tag, { confinement }] = [newTag(), backend];
     const gate = this.owner.newGate(launch.env, tag, confinement);
     gate.adopt(spec.rules, this.owner.run?.turn.record.allow);
-    const open = { gate, tag, launchKey: launch.key, choice: spec.choice };
+    const open = { gate, tag, launch, choice: spec.choice };
     const choice = { model: spec.choice.model ?? (hasReplied ? model : undefined), effort: spec.choice.effort };
     const start = (from = spec.from): Promise<Conversation> =>
       backend.open(launch, { ...choice, cwd, from, tag, ...this.#callbacks(open) });
@@ -127,8 +135,10 @@ export class Connection {
     const run = (): Run | undefined => (this.#open === open ? this.owner.run : undefined);
     return {
       gate: {
-        admit: async (action, signal) =>
-          run()?.admitsCall() === false ? { allowed: false, reason: TURN_IS_OVER } : open.gate.admit(action, signal),
+        admit: async (action, signal) => {
+          const reason = run()?.refuseCall();
+          return reason ? { allowed: false, reason } : open.gate.admit(action, signal);
+        },
         refuse: (reason) => open.gate.refuse(reason),
         confine: (needs) => open.gate.confine(needs),
         letRead: (folder) => open.gate.letRead(folder),
@@ -137,7 +147,8 @@ export class Connection {
       },
       callTool: async (name, input) => {
         const running = run();
-        if (!running?.admitsCall()) throw new Refusal("cancelled", TURN_IS_OVER);
+        const reason = running?.refuseCall();
+        if (!running || reason) throw new Refusal("cancelled", reason ?? TURN_IS_OVER);
         return callAgentTool(running, open.gate, name, input);
       },
       emit: (event) => run()?.onEvent(event),

@@ -2,6 +2,7 @@ import type { Launch } from "../backends/contract.ts";
 import { quotaKey } from "../turns/quota.ts";
 import type { Turn, WaitReason } from "../turns/turn.ts";
 import type { Agent } from "./agent.ts";
+import { amended } from "./amendments.ts";
 
 export interface Ready {
   agent: Agent;
@@ -31,10 +32,11 @@ export function byAge(a: Ready, b: Ready): number {
 }
 
 /** All that the scheduler's shared limits depend on. */
-function keyOf({ agent: { record, payer }, turn, launch }: Ready): string {
+function keyOf({ agent, turn, launch }: Ready): string {
+  const record = amended(agent.record, turn.record.change);
   const { fallback, machine } = record.spec;
   return JSON.stringify([
-    payer.record.spec.batch,
+    agent.payer.record.spec.batch,
     turn.record.batched,
     !fallback,
     quotaKey(record, launch),

@@ -14,7 +14,7 @@ import type { Amendment, TurnRecord } from "../store/records.ts";
 import { overOwnBudget, requirePriced } from "../turns/budget.ts";
 import { runnerOf } from "../turns/runner.ts";
 import type { Turn } from "../turns/turn.ts";
-import { anotherModel } from "./choice.ts";
+import { checkModel } from "./choice.ts";
 import { readImages } from "./images.ts";
 import { newTurn, requireAbility } from "./messages.ts";
 import { denylistOf, networkOf, newInConfig, sandboxOf } from "./rules.ts";
@@ -48,9 +48,13 @@ export async function checkMessage(
   const { config, env, home } = setting;
   const runner = runnerOf(spec);
   const launch = runner.launch(spec.backend, setting);
-  const adapter = await adapterFor(spec.backend);
-  if (images.length) requireAbility(spec.backend, adapter, "images", "images");
-  if (input.mode === "steer") requireAbility(spec.backend, adapter, "steer", "mode steer");
+  const budget = input.budget ?? spec.budget ?? call.fleet.batches.get(spec.batch)?.budget;
+  const target = input.model ? await checkModel("model", input.model, { ...spec, budget }, setting) : undefined;
+  if (input.budget && !target) await requirePriced(config, { ...spec, budget }, model, launch);
+  const { backend } = target ?? spec;
+  const adapter = await adapterFor(backend);
+  if (images.length) requireAbility(backend, adapter, "images", "images");
+  if (input.mode === "steer") requireAbility(backend, adapter, "steer", "mode steer");
 
   // A running turn keeps its rules.
   const isNewTurn = input.message !== undefined && input.mode !== "steer";
@@ -64,14 +68,11 @@ export async function checkMessage(
   };
   const rules = { ...spec.rules, ...replaced };
   if (changesAgent(input)) checkRules(rules);
-  const choice = input.model && (await anotherModel(spec, launch, input.model));
-  const budget = input.budget ?? spec.budget ?? call.fleet.batches.get(spec.batch)?.budget;
-  if (input.budget || choice) await requirePriced(config, { ...spec, budget }, choice ? choice.model : model, launch);
   const { cwd, root } = agent.workspace(env);
   const bounds = { cwd, root, projectRoot: spec.place.project.root, rules, home, env };
   const change = {
     ...replaced,
-    choice: choice || undefined,
+    ...target,
     verify: input.verify && call.fleet.secrets.seal(input.verify, env),
   };
   const allow = input.allow && checkAllow(input.allow, bounds, config);

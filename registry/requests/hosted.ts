@@ -12,7 +12,6 @@ import { Refusal } from "../refusal.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { secretsOf, unsealCommand } from "../secrets.ts";
 import type { Spec, TurnRecord } from "../store/records.ts";
-import { requirePriced } from "../turns/budget.ts";
 import { choose } from "../turns/models.ts";
 import { pickModel } from "./choice.ts";
 import { newRecord } from "./spec.ts";
@@ -67,10 +66,16 @@ export async function createHosted(call: Call, order: HostedOrder, signal: Abort
     place: { ...place, project: { root: tree, git: true }, cwd, worktree: false },
     rules: rulesHere(call, order),
   };
-  const launch = launchFor(spec.backend, settingOf(call));
-  const asked = { agent_id: place.agent, ...choice, fallback_model: sent.fallback };
-  const fallback = await pickModel(spec, launch, asked, {}, signal);
-  await requirePriced(fleet.config, spec, spec.choice.model, launch);
+  const fallback_model = sent.fallback?.map(
+    ({ backend, choice: { model = "", effort = "" } }) => `${backend}:${model}#${effort}`,
+  );
+  const fallback = await pickModel(
+    spec,
+    settingOf(call),
+    { agent_id: place.agent, ...choice, fallback_model },
+    {},
+    signal,
+  );
   await mkdir(cwd, { recursive: true });
   const secrets = secretsOf(tree).learnEnv(caller.env);
   const command = spec.setup && unsealCommand(spec.setup, caller.env);

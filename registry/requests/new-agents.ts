@@ -7,6 +7,7 @@ import type { BuiltSpec } from "./spec.ts";
 
 export interface PlannedAgent {
   record: AgentRecord;
+  built: BuiltSpec;
   firstTurn?: Omit<TurnRecord, "id">;
 }
 
@@ -15,14 +16,14 @@ export interface PlannedAgent {
  * transaction, so no other call can take a name or a conversation that it has found free.
  */
 export async function createAgents(
-  { fleet, cancelled }: Call,
-  { launch, fallback, after, startsLike }: BuiltSpec,
+  { fleet, caller, cancelled }: Call,
   planned: PlannedAgent[],
   beforeStoring: () => void,
 ): Promise<{ agent: Agent; turn?: Turn }[]> {
   const { store } = fleet;
   const keys = planned.map(({ record }) => record.key);
   const worktrees = planned.map(({ record }) => record.spec.place).filter(({ worktree }) => worktree);
+  const { after = [], startsLike } = planned[0]?.built ?? {};
   const predecessors = after.map(({ key, agent, project, worktree }) => ({
     key,
     name: agent,
@@ -33,11 +34,11 @@ export async function createAgents(
   try {
     for (const place of worktrees) {
       cancelled.throwIfAborted();
-      await fleet.workspace(place, launch.env).create(startsLike ?? keys[0]);
+      await fleet.workspace(place, caller.env).create(startsLike ?? keys[0]);
     }
     const created = store.atomically(() => {
       beforeStoring();
-      const agents = planned.map(({ record, firstTurn }) => {
+      const agents = planned.map(({ record, built: { launch, fallback }, firstTurn }) => {
         const agent = fleet.agent(record);
         agent.fallback = fallback;
         if (!firstTurn) agent.commit([]);

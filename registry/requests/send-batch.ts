@@ -38,6 +38,7 @@ function forItem({ record: { item = "" } }: Agent, input: SendInput): SendInput 
     ...input,
     budget: undefined,
     message: input.message && inText(input.message, item),
+    model: input.model && inText(input.model, item),
     own: input.own?.map((glob) => inGlob(glob, item)),
     verify: input.verify && inCommand(input.verify, item),
   };
@@ -124,6 +125,12 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
     }
   }
   const messageFor = ({ record }: Agent): CheckedMessage => checked.get(record.name) as CheckedMessage;
+  for (const agent of agents) {
+    const { backend = agent.record.spec.backend } = messageFor(agent).change ?? {};
+    const why = "model: a running turn cannot move to another backend. Send it with a message, and all.";
+    if (agent.run && !sent.has(agent) && backend !== agent.record.spec.backend)
+      throw refusedFor(agent, new Refusal("invalid_input", why, "model"));
+  }
   const begin = (): void => {
     store.receipts.put(call.id, [...chosen]);
     store.notices.deleteAbout(root, name);

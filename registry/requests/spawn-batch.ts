@@ -15,11 +15,12 @@ import { aboutItem, ITEM, inCommand, inGlob, inPath, inText, named } from "./ite
 import { briefOf, newTurn, refuseIfAgentWasRemoved } from "./messages.ts";
 import { holdingName, refuseIfNameTaken } from "./names.ts";
 import { createAgents } from "./new-agents.ts";
-import { buildSpec, newKey, newRecord, placeOf } from "./spec.ts";
+import { type BuiltSpec, buildSpec, newKey, newRecord, placeOf } from "./spec.ts";
 
 interface Planned {
   item: string;
   spec: Spec;
+  built: BuiltSpec;
 }
 
 export async function spawnBatch(call: Call, input: SpawnInput, items: string[]): Promise<AgentView> {
@@ -32,11 +33,43 @@ export async function spawnBatch(call: Call, input: SpawnInput, items: string[])
   return answerForBatch(call, fleet.batches.get(name) as BatchRecord, background, notes);
 }
 
-/** A spec for each item, made from the one that they share. */
-function plan(call: Call, input: SpawnInput, items: string[], shared: Spec, { config, env }: Setting): Planned[] {
+/** By item, the spec that it starts from. They all share one, unless `{item}` stands in the model's name. */
+async function buildSpecs(
+  call: Call,
+  input: SpawnInput,
+  items: string[],
+  setting: Setting,
+): Promise<Map<string, BuiltSpec>> {
+  const { model } = input;
+  const cwd = input.cwd?.includes(ITEM) ? undefined : input.cwd;
+  if (typeof model !== "string" || !model.includes(ITEM)) {
+    const built = await buildSpec(call, { ...input, cwd }, setting);
+    return new Map(items.map((item) => [item, built]));
+  }
+  const specs = new Map<string, BuiltSpec>();
+  for (const item of new Set(items)) {
+    const built = await buildSpec(call, { ...input, cwd, model: inText(model, item) }, setting).catch((error) => {
+      throw rephrased(error, (why) => aboutItem(item, why));
+    });
+    specs.set(item, built);
+  }
+  return specs;
+}
+
+/** A spec of its own for each item. */
+function plan(
+  call: Call,
+  input: SpawnInput,
+  items: string[],
+  specs: Map<string, BuiltSpec>,
+  { config, env }: Setting,
+): Planned[] {
   const { own, verify } = { ...config, ...input };
   return named(input.agent_id, items).map(({ name, item }) => {
     try {
+      const built = specs.get(item) as BuiltSpec;
+      // The call's budget is the batch's. The config's is for each agent, as ever.
+      const shared = { ...built.spec, batch: input.agent_id, budget: config.budget };
       const cwd = input.cwd?.includes(ITEM) && inPath(input.cwd, item);
       const place = cwd ? placeOf(call, { ...input, cwd }) : shared.place;
       const spec = {
@@ -46,7 +79,7 @@ function plan(call: Call, input: SpawnInput, items: string[], shared: Spec, { co
         verify: verify && call.fleet.secrets.seal(inCommand(verify, item), env),
       };
       checkRules({ ...spec.rules, denylist: [], exclusive: [] });
-      return { item, spec };
+      return { item, spec, built };
     } catch (error) {
       throw rephrased(error, (why) => aboutItem(item, why));
     }
@@ -78,30 +111,28 @@ async function create(call: Call, input: SpawnInput, items: string[]): Promise<s
       "session_id",
     );
   const brief = briefOf(call, input);
-  const cwd = input.cwd?.includes(ITEM) ? undefined : input.cwd;
-  const built = await unlessAborted(buildSpec(call, { ...input, cwd }, setting), call.cancelled);
-  // The call's budget is the batch's. The config's is for each agent, as ever.
-  const shared = { ...built.spec, batch: name, budget: setting.config.budget };
-  refuseIfTooLarge(items, brief, shared);
-  const planned = plan(call, input, items, shared, setting);
+  const specs = await unlessAborted(buildSpecs(call, input, items, setting), call.cancelled);
+  const first = specs.get(items[0] as string) as BuiltSpec;
+  refuseIfTooLarge(items, brief, first.spec);
+  const planned = plan(call, input, items, specs, setting);
   const refuseTakenNames = (): void => {
     for (const { spec } of planned) refuseIfNameTaken(fleet, spec.place.agent);
   };
   // Worktrees take time to make, so a taken name is refused before that as well.
-  if (shared.place.worktree) refuseTakenNames();
-  const agents = planned.map(({ item, spec }) => {
+  if (first.spec.place.worktree) refuseTakenNames();
+  const agents = planned.map(({ item, spec, built }) => {
     const own = callFor(call, spec.place.key);
     const record = { ...newRecord(own, spec), item: fleet.secrets.redact(item) };
     const prompt = brief && { ...brief, text: inText(brief.text, item) };
-    return { record, firstTurn: prompt && newTurn(own, { record }, prompt, { batched: true }) };
+    return { record, built, firstTurn: prompt && newTurn(own, { record }, prompt, { batched: true }) };
   });
-  await createAgents(call, built, agents, () => {
+  await createAgents(call, agents, () => {
     refuseTakenNames();
     const batch = { name, call: call.id, budget, spent: NOTHING, firstFailures: [] };
     store.batches.add(root, batch, brief && { ...brief, text: fleet.secrets.seal(brief.text, setting.env) });
     store.receipts.put(call.id, true);
   });
-  return [...built.notes, ...sharedScopes(planned)];
+  return [...first.notes, ...sharedScopes(planned)];
 }
 
 function sharedScopes(planned: Planned[]): string[] {

@@ -11,10 +11,9 @@ import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentRecord, DraftSpec, Place, Spec } from "../store/records.ts";
 import { checkResultSchema } from "../turns/answers.ts";
-import { requirePriced } from "../turns/budget.ts";
 import { runnerOf } from "../turns/runner.ts";
 import { NOTHING } from "../turns/usage.ts";
-import { anotherModel, pickBackend, pickModel } from "./choice.ts";
+import { checkModel, pickBackend, pickModel, splitModel } from "./choice.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
 import { reviewerRequest } from "./reviewers.ts";
@@ -81,8 +80,10 @@ function forkSource({ fleet }: Call, name: string, backend: string | undefined):
 }
 
 /** Turns the arguments of `spawn` and the config into all that an agent is, refusing what cannot work. */
-export async function buildSpec(call: Call, input: SpawnInput, setting: Setting): Promise<BuiltSpec> {
+export async function buildSpec(call: Call, given: SpawnInput, setting: Setting): Promise<BuiltSpec> {
   const { config, env } = setting;
+  const input =
+    typeof given.model === "string" && !given.backend ? { ...given, ...splitModel(given.model, config) } : given;
   const options = { ...config, ...input };
   const sealed = (text: string | undefined): string | undefined => text && call.fleet.secrets.seal(text, env);
   if (options.fork_from && options.session_id)
@@ -118,7 +119,6 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     trials: options.trials,
     result_schema: input.result_schema ?? expert?.schema,
     review: options.review?.length ? [...new Set(options.review)] : undefined,
-    escalate: options.escalate_model,
     judges: (expert?.schema && !input.result_schema) || undefined,
     budget: options.budget,
     copy: config.worktree_copy ?? [],
@@ -140,8 +140,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     ? ["It got a worktree, to have the code that it comes after. merge brings in what it changes."]
     : [];
 
-  const fallback = await pickModel(spec, launch, input, usual, call.cancelled);
-  await requirePriced(call.fleet.config, spec, spec.choice.model, launch);
+  const fallback = await pickModel(spec, setting, input, usual, call.cancelled);
   // A reviewer that cannot work is better found now than at night.
   for (const name of spec.review ?? [])
     await buildSpec(
@@ -150,10 +149,7 @@ export async function buildSpec(call: Call, input: SpawnInput, setting: Setting)
     ).catch((error) => {
       throw rephrased(error, (why) => `review: ${name}: ${why}`);
     });
-  if (spec.escalate)
-    await anotherModel(spec, launch, spec.escalate).catch((error) => {
-      throw rephrased(error, (why) => `escalate_${why}`);
-    });
+  if (options.escalate_model) spec.escalate = await checkModel("escalate_model", options.escalate_model, spec, setting);
   return {
     spec,
     launch,

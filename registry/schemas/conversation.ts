@@ -6,6 +6,12 @@ export interface Choice {
   effort?: string;
 }
 
+/** A model of any backend, for an agent to move to. */
+export interface BackendChoice {
+  backend: string;
+  choice: Choice;
+}
+
 export interface Prompt {
   /** Always a message for the model, even if it starts like one of the backend's commands. */
   text: string;

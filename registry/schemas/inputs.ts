@@ -22,7 +22,7 @@ export const spawnInput = z.strictObject({
     .min(1, "must not be empty")
     .max(limits.items.most, pastLimit("items"))
     .optional()
-    .describe("A batch: one agent for each item, which replaces {item} in the brief, own, cwd and verify"),
+    .describe("A batch: one agent for each item, which replaces {item} in the brief, model, own, cwd and verify"),
   result_schema: z
     .looseObject({}, "give a JSON Schema, as an object")
     .optional()
@@ -46,7 +46,7 @@ export const sendInput = agentInput.extend({
   own: own.describe("New scope"),
   budget: budget.describe("New cap"),
   verify: z.string().trim().max(4096).optional().describe("New check; empty for none"),
-  model: word.optional().describe("New model, of the same backend"),
+  model: word.optional().describe("New model, of any backend"),
   sandbox: sandbox.describe("New sandbox"),
   denylist: denylist.describe("New denylist"),
   network: network.describe("New network"),

@@ -32,7 +32,9 @@ export const spawnOptions = z
     backend: word.describe("omp, codex, gemini, opencode, claude or one from the config"),
     model: model.describe("Loose names work: 'sol 6', 'sol 6#max'. Implies the backend"),
     effort: word.describe("Reasoning level"),
-    fallback_model: model.describe("Takes over if the provider refuses"),
+    fallback_model: z
+      .union([...model.options, z.array(word).max(10)], "expected a name, a list of names or {provider, modelId}")
+      .describe("Takes over if the provider refuses"),
     escalate_model: word.describe("Takes over if verify or review keeps failing"),
     cwd: word.describe("Working folder"),
     images: z.array(word).max(limits.images.most, pastLimit("images")).describe("Paths of image files"),

@@ -31,6 +31,7 @@ export const CODES = {
   conflict: ["The work conflicts with other changes to the same files", "repair"],
   other_branch: ["The checkout is not on the branch that is needed", "repair"],
   check_failed: ["`verify` fails, or cannot run, on what would be delivered", "repair"],
+  loop: ["The model kept repeating the same calls, with the same results", "send"],
   doubted: ["There are doubts about the check that the work passed", "ask_user"],
   rejected: ["A review asks for changes to the work", "ask_user"],
   unattributed: ["Someone else may have written some of the files", "ask_user"],

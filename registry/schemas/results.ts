@@ -220,7 +220,7 @@ export interface LockEvent {
 
 export type FrameBody =
   | { type: "prompt"; text: string; images: string[] }
-  | { type: "text" | "steer" | "msg" | "fallback" | "question" | "resumed"; text: string }
+  | { type: "text" | "steer" | "msg" | "fallback" | "question" | "resumed" | "reports"; text: string }
   | ({ type: "violation"; text: string } & Partial<Problem>)
   | { type: "allow"; allowed: string[]; text: string }
   | { type: "restart" }

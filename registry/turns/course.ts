@@ -1,4 +1,4 @@
-import type { Conversation, TurnEnd } from "../backends/contract.ts";
+import type { TurnEnd } from "../backends/contract.ts";
 import { NO_REPLY } from "../backends/failures.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { log } from "../log.ts";
@@ -7,15 +7,15 @@ import { messageOf } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { unseal } from "../secrets.ts";
-import { unlessAborted } from "../waiting.ts";
+import type { Store } from "../store/store.ts";
 import { recordWorkIfIgnored } from "../worktrees/whereabouts.ts";
 import { readAnswer } from "./answers.ts";
-import { requirePriced } from "./budget.ts";
 import { Checking } from "./checking.ts";
-import { fallBack } from "./models.ts";
+import { fallBack, settingFor } from "./models.ts";
 import { Neighbour } from "./neighbours.ts";
-import { allowedNow, briefing, carryOn, unfitAnswer } from "./prompts.ts";
+import { afterHandOver, allowedNow, briefing, carryOn, unfitAnswer } from "./prompts.ts";
 import type { QuotaRefusal } from "./quota.ts";
+import { recap } from "./recap.ts";
 import { resumingPrompt } from "./resume.ts";
 import type { Prepared, Run } from "./run.ts";
 import { type Ending, failure, readChanges } from "./turn.ts";
@@ -28,9 +28,9 @@ export interface OutOfQuota extends QuotaRefusal {
 }
 
 /** The course of one turn, from an agent that may have no process to a result read from the disk. Never rejects. */
-export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
+export async function runTurn(run: Run, { store }: { store: Store }): Promise<Ending | OutOfQuota> {
   const { turn, clock } = run;
-  const ending = await prepareAndConverse(run).catch((error): Ending => {
+  const ending = await prepareAndConverse(run, store).catch((error): Ending => {
     if (turn.record.phase === "queued" && !run.stopped) turn.startError = error;
     return failure(error);
   });
@@ -41,11 +41,12 @@ export async function runTurn(run: Run): Promise<Ending | OutOfQuota> {
   if (!result.text.startsWith(summary)) result.text = `${summary}\n\n${result.text}`.trim();
   const { stopped } = run;
   // A question stands, whatever went wrong while the model ended its reply.
-  if (result.question && stopped?.outcome !== "aborted") return { outcome: "blocked" };
+  if (result.question && stopped?.outcome !== "aborted" && stopped?.outcome !== "blocked")
+    return { outcome: "blocked" };
   return stopped ?? ending;
 }
 
-async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
+async function prepareAndConverse(run: Run, store: Store): Promise<Ending | OutOfQuota> {
   const { agent, launch, transcript } = run;
   const { result } = run.turn.record;
   const [prepared, { sandbox, watcher, warning }] = await Promise.all([
@@ -53,6 +54,8 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
     enforcementFor(agent.record.spec.rules, launch.home, launch.env),
   ]);
   result.warning = warning;
+  const { key, spec, hasReplied } = agent.record;
+  const earlier = spec.moved && !hasReplied ? await recap(store, key) : "";
   await singleFile();
   run.signal.throwIfAborted();
 
@@ -64,13 +67,15 @@ async function prepareAndConverse(run: Run): Promise<Ending | OutOfQuota> {
   };
   await gate.startTurn(run.turn.record.number ?? 0, hooks, run.turn.record.allow);
   try {
-    return await converse(run, prepared, deliver(run), sandbox !== undefined || watcher);
+    const end = await converse(run, prepared, deliver(run), { sandboxed: sandbox !== undefined || watcher, earlier });
+    if (end) return end;
   } finally {
     transcript.doing("finishing");
     await gate.endTurn();
     await readChanges(workspace.journal, run.turn.record);
     if (workspace.worktree) await recordWorkIfIgnored(workspace.worktree).catch((error) => log(messageOf(error)));
   }
+  return prepareAndConverse(run, store);
 }
 
 /** Records that the model may now have seen the message, and gives it. */
@@ -94,27 +99,46 @@ function deliver(run: Run): Prompt {
   return { text, images };
 }
 
-/** Prompts the model, and again after an unfit answer, a failed check or a switch to the fallback model. */
-async function converse(run: Run, prepared: Prepared, first: Prompt, sandboxed: boolean): Promise<Ending | OutOfQuota> {
-  const { agent, launch, transcript, turn } = run;
+/** What a model's briefing depends on, beside its agent's record. */
+interface Situation {
+  sandboxed: boolean;
+  /** The conversation that it takes over from another backend, if any. */
+  earlier: string;
+}
+
+/** Goes before the first message of a conversation, and again when the agent's rules have changed. */
+function openingFor({ agent, launch, transcript }: Run, { sandboxed, earlier }: Situation): string {
+  if (agent.record.briefed) return "";
+  // The reports are dropped once a model has seen them, so the next backend gets them from the transcript.
+  const reports = earlier ? [] : agent.reports();
+  if (reports.length > 0) transcript.note({ type: "reports", text: reports.join("\n\n") });
+  const rules = unseal(briefing(agent.record, sandboxed, reports), launch.env);
+  return `${rules}\n\n${earlier && afterHandOver(earlier)}---\n\n`;
+}
+
+/** Prompts the model, and again after an unfit answer or a failed check. Gives nothing if a fallback takes over. */
+async function converse(
+  run: Run,
+  prepared: Prepared,
+  first: Prompt,
+  situation: Situation,
+): Promise<Ending | OutOfQuota | undefined> {
+  const { agent, transcript, turn } = run;
   const { spec } = agent.record;
   const { result } = turn.record;
   let unfitAnswers = 0;
   using self = new Neighbour(prepared.workspace.tree, run);
   const checking = new Checking(run, prepared, self);
   for (let prompt = first; ; ) {
-    const opening = agent.record.briefed
-      ? ""
-      : `${unseal(briefing(agent.record, sandboxed, agent.reports()), launch.env)}\n\n---\n\n`;
-    const end = await run.ask(prepared.conversation, { ...prompt, text: opening + prompt.text });
+    const end = await run.ask(prepared.conversation, { ...prompt, text: openingFor(run, situation) + prompt.text });
     if (end.outcome === "completed" || (transcript.answered && end.outcome !== "interrupted")) agent.markBriefed();
 
     if (result.question) return { outcome: "blocked" };
     if (end.outcome === "failed" && end.cause) {
       prompt = carryOn(prompt, transcript.answered);
       if (spec.fallback) {
-        await switchModel(run, prepared.conversation, end.error);
-        continue;
+        await switchModel(run, prompt, end.error);
+        return undefined;
       }
       if (end.cause === "quota")
         return { prompt, error: run.secrets.redact(end.error), resetsAt: end.resetsAt, modelOnly: end.modelOnly };
@@ -149,18 +173,14 @@ function withWayOut(end: TurnEnd): Ending {
   return { outcome: end.outcome, error: `${end.error.trimEnd()}\nCheck the provider's login, credit and model name.` };
 }
 
-async function switchModel(run: Run, conversation: Conversation, why: string): Promise<void> {
-  const { agent, launch, signal, turn } = run;
+/** Stores the fallback as the agent's model, and `prompt` as the turn's message. A crash may come between any two steps. */
+async function switchModel(run: Run, prompt: Prompt, why: string): Promise<void> {
+  const { agent, launch, signal, turn, secrets } = run;
   const { spec, model } = agent.record;
-  const { change, notice } = await fallBack(spec, launch, model, why, signal);
-  agent.updateSpec(change);
+  const { change, notice } = await fallBack(spec, settingFor(agent, launch), model, why, signal);
+  run.clock.pause();
+  run.update({ crash: undefined, prompt: { ...prompt, text: secrets.seal(prompt.text, launch.env) } });
   turn.record.result.fallback = notice;
-  await unlessAborted(requirePriced(agent.config, spec, change.choice.model, launch), signal);
-  await unlessAborted(conversation.choose(change.choice), signal).catch((error) => {
-    // The next turn must not go on with the old model, now that nothing is left to fall back to.
-    agent.disconnect();
-    throw error;
-  });
-  agent.update({ model: conversation.model });
   run.record({ type: "fallback", text: notice });
+  agent.amend(change);
 }

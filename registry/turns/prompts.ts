@@ -101,7 +101,24 @@ export function afterMove(transcript?: string): string {
   const news =
     "You have moved to another machine. Your files are as your last finished turn left them, and the programs that you had started are gone.";
   if (!transcript) return news;
-  return `${news} This is your conversation so far, without the tools' results:\n<earlier>${transcript}\n</earlier>\n`;
+  return `${news} ${soFar(transcript)}`;
+}
+
+export function afterHandOver(transcript: string): string {
+  const news =
+    "You take this work over from another model, which had other tools. The files are as it left them, and the programs that it had started are gone.";
+  return `${news} ${soFar(transcript)}`;
+}
+
+function soFar(transcript: string): string {
+  return `This is your conversation so far, without the tools' results:\n<earlier>${transcript}\n</earlier>\n`;
+}
+
+export function stopRepeating(calls: string[]): string {
+  return (
+    `This call was not run, because you keep repeating these, with the same results and no file changed:\n${bullets(calls)}\n` +
+    "Go on with the task in another way, or call ask. If you are waiting for something, put a sleep in the command. More of the same ends your turn."
+  );
 }
 
 export function allowedNow(allowed: string[]): string {

@@ -15,17 +15,12 @@ import type { Budget } from "../schemas/options.ts";
 import type { Allowed } from "../schemas/rules.ts";
 import { unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
-import type { AgentRecord, Spec, Spent, TurnRecord } from "../store/records.ts";
+import type { Spec, Spent, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
-import { clip, describeCall } from "../text.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
-import { afterMove } from "./prompts.ts";
 import type { Run } from "./run.ts";
 
 // All that leaves this machine for a turn is chosen here.
-
-const RECAP = 100_000;
-const RECAP_ITEM = 10_000;
 
 export interface RemoteServices {
   readonly root: string;
@@ -125,17 +120,4 @@ export function orderFor(run: Run, services: RemoteServices, address: Address, w
     since: remote?.seen ?? 0,
     fetched: remote?.fetched,
   };
-}
-
-/** For an agent whose conversation could not be taken out of its pod: what its transcript says of it. Empty for a new agent. */
-export async function recap(store: Store, { key }: AgentRecord): Promise<string> {
-  let text = "";
-  for await (const { frame } of store.frames.after(key, 0, ["tool_result"])) {
-    if (frame.type === "text") text += frame.text;
-    else if (frame.type === "tool_call") text += `\n[you called ${describeCall(frame.name, frame.input)}]\n`;
-    else if (frame.type === "prompt" || frame.type === "steer")
-      text += `\n[message] ${clip(frame.text.replace(/^.*<\/earlier>\n/s, ""), RECAP_ITEM)}\n[you] `;
-    if (text.length > 2 * RECAP) text = clip(text, RECAP);
-  }
-  return text && afterMove(clip(text, RECAP));
 }

@@ -14,15 +14,8 @@ import { oneLine } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import { afterMove } from "./prompts.ts";
-import {
-  budgetFor,
-  idThere,
-  orderFor,
-  type RemoteServices,
-  recap,
-  refuseSecretCommands,
-  sendingFor,
-} from "./remote-order.ts";
+import { recap } from "./recap.ts";
+import { budgetFor, idThere, orderFor, type RemoteServices, refuseSecretCommands, sendingFor } from "./remote-order.ts";
 import type { Run } from "./run.ts";
 import { type Ending, failure, problemIn, readChanges } from "./turn.ts";
 import { NOTHING } from "./usage.ts";
@@ -114,7 +107,8 @@ export class RemoteTurn {
       this.#updateRemote({ files, leftOut });
     }
     const since = this.#remote.seen;
-    const earlier = since === 0 && (record.savedConversation ? afterMove() : await recap(this.services.store, record));
+    const lost = since === 0 && !record.savedConversation ? await recap(this.services.store, record.key) : "";
+    const earlier = since === 0 && (record.savedConversation || lost) && afterMove(lost);
     signal.throwIfAborted();
     const opening = [earlier, record.note].filter(Boolean).join("\n\n");
     agent.update({ note: undefined });

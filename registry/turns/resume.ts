@@ -46,7 +46,8 @@ export function readCrash(frames: FrameRows, turn: TurnRecord): Crash {
   const returned = new Set<string>();
   let answered = false;
   for (const { frame } of frames.backwards(turn.agent, turn.since_seq ?? 0, Number.MAX_SAFE_INTEGER)) {
-    if (frame.type === "prompt") break;
+    // What came before a fallback took over was said by another model.
+    if (frame.type === "prompt" || frame.type === "fallback") break;
     answered ||= frame.type === "text" || frame.type === "tool_call";
     // A backend that is going down may still report its cut command as failed.
     if (frame.type === "tool_result" && (!frame.failed || calls.length + returned.size > 0)) returned.add(frame.id);

@@ -1,4 +1,5 @@
 import type { BackendEvent, Conversation, Launch, TurnEnd } from "../backends/contract.ts";
+import { inBackground } from "../background.ts";
 import { defaults } from "../config/defaults.ts";
 import type { AgentGate } from "../gate/gate.ts";
 import { log } from "../log.ts";
@@ -9,11 +10,22 @@ import type { Env } from "../schemas/home.ts";
 import type { FrameBody, LockEvent } from "../schemas/results.ts";
 import { type Secrets, secretsOf } from "../secrets.ts";
 import type { Predecessor } from "../store/dependencies.ts";
-import type { AgentFacts, AgentRecord, Notice, Spec, Spent, TurnProgress, TurnRecord } from "../store/records.ts";
+import type {
+  AgentFacts,
+  AgentRecord,
+  Amendment,
+  Notice,
+  Spec,
+  Spent,
+  TurnProgress,
+  TurnRecord,
+} from "../store/records.ts";
 import { duration } from "../text.ts";
+import { outcomeOf } from "../worktrees/work.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import { Clock } from "./clock.ts";
-import { plain } from "./prompts.ts";
+import { LoopWatch } from "./loops.ts";
+import { plain, stopRepeating } from "./prompts.ts";
 import { Transcript } from "./transcript.ts";
 import { type Ending, failure, type Turn } from "./turn.ts";
 import { toSpent } from "./usage.ts";
@@ -21,6 +33,7 @@ import { toSpent } from "./usage.ts";
 /** How long a backend has to end a turn when asked, before its conversation is closed. */
 const ABORT_MS = 3000;
 const KEPT_VIOLATIONS = 100;
+export const TURN_IS_OVER = "The turn has been stopped, so nothing more may run.";
 
 /** What is working on the turn's message: a conversation, or the daemon of another machine. */
 type Worker = Pick<Conversation, "steer" | "abort">;
@@ -47,6 +60,8 @@ export interface RunOwner {
   prepare(launch: Launch, signal: AbortSignal): Promise<Prepared>;
   /** Closes the conversation, and ends what the agent started. No turn starts until that is done. */
   disconnect(): void;
+  /** If the change cannot be stored, nothing has changed. */
+  amend(change: Amendment): void;
   /** This and the next two change only memory. The next `save` stores the change. */
   update(facts: AgentFacts): void;
   updateSpec(change: Partial<Pick<Spec, "choice" | "fallback" | "machine">>): void;
@@ -56,7 +71,7 @@ export interface RunOwner {
   /** Stores that the model may have seen the turn's message, so that it is never sent again. */
   markDelivered(turn: TurnRecord): void;
   /** Counts usage, and stops the turns whose budget it has used up. */
-  spend(turn: TurnRecord, spent: Spent): void;
+  spend(turn: TurnRecord, spent: Spent, model?: string): void;
   /** Gives the frame's size. */
   addFrame(turn: TurnRecord, body: FrameBody): number;
   /** Leaves a notice for the window that sent the turn. */
@@ -73,6 +88,9 @@ export class Run {
   readonly #controller = new AbortController();
   readonly #lockWaits = new Set<string>();
   readonly #steering = new Set<Promise<unknown>>();
+  readonly #loops = new LoopWatch({ files: () => this.#digestOfFiles(), found: (calls) => this.#breakLoop(calls) });
+  /** Set once the model has been found in a loop. `untold` is what its next call is refused with. */
+  #loop?: { untold?: string };
   #worker?: Worker;
   #overdue?: Timer;
 
@@ -107,12 +125,15 @@ export class Run {
   }
 
   /**
-   * Whether the model may still call tools. After `ask` it is left to end its reply, which keeps the conversation
-   * whole. If it calls a tool instead, the turn is stopped.
+   * Why the model's next tool call may not run, if it may not. After `ask` the model is left to end its reply, which
+   * keeps the conversation whole. If it calls a tool instead, the turn is stopped.
    */
-  admitsCall(): boolean {
+  refuseCall(): string | undefined {
     if (this.turn.record.result.question) this.stop({ outcome: "blocked" });
-    return !this.stopped;
+    if (this.stopped) return TURN_IS_OVER;
+    const warning = this.#loop?.untold;
+    if (warning) this.#loop = {};
+    return warning;
   }
 
   /** Sends one prompt and waits for the model to finish with it. */
@@ -196,8 +217,9 @@ export class Run {
   onEvent(event: BackendEvent): void {
     if (event.type === "usage") {
       if (this.transcript.answered) this.#markReplied();
-      this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event)));
+      this.#failOnError(() => this.agent.spend(this.turn.record, toSpent(event), event.model));
     } else if (event.type !== "alive") this.transcript.event(event);
+    inBackground(this.#loops.event(event));
     this.clock.alive(this.transcript.inTool);
   }
 
@@ -221,6 +243,27 @@ export class Run {
       this.transcript.lockWait = undefined;
       this.transcript.doing();
     }
+  }
+
+  async #digestOfFiles(): Promise<unknown> {
+    const entries = await this.agent.workspace(this.launch.env).journal.entries(this.turn.record.number);
+    return Bun.hash(JSON.stringify([...outcomeOf(entries)]));
+  }
+
+  /** The first time, a refused call tells the model, since not every backend can be steered. Then the turn ends. */
+  #breakLoop(calls: string[]): void {
+    const { result } = this.turn.record;
+    if (!this.#worker || this.stopped || result.question) return;
+    if (!this.#loop) {
+      this.#loop = { untold: stopRepeating(calls) };
+      return;
+    }
+    const repeated = this.secrets.redact(calls.join("; "));
+    const cause = `It kept repeating these calls, with the same results and no file changed: ${repeated}`;
+    const question = `${cause}\nHow should it go on?`;
+    result.question = question;
+    this.record({ type: "question", text: question });
+    this.stop({ outcome: "blocked", error: cause, problem: { code: "loop", ways_out: [{ action: "send" }] } });
   }
 
   /** The model has answered, so the backend has stored the message, and no crash can make it needed again. */

@@ -174,13 +174,13 @@ test("the config's effort holds for a named model that has it, and an effort hol
   expect(await spawn("lacking", "Hello", { model: "spare" })).not.toHaveProperty("effort");
 });
 
-test("a turn that does not complete says what to do next, and a fallback that fails too names both models", async () => {
+test("a turn that does not complete says what to do next, and a fallback that cannot work is refused at once", async () => {
   const omp = { backend: "omp" };
   const refused = await spawn("refused", script({ status: 401, error: "No key" }), omp);
   expect(refused.error).toMatch(/No key.*login.*Use send to go on/s);
   expect((await spawn("slow", script(hold()), { ...omp, timeout_ms: 50 })).error).toContain("Use send to go on");
   const neither = { agent_id: "a", ...omp, model: "scripted/one", fallback_model: "scripted/two" };
-  expect(await world.refusal("spawn", neither)).toMatch(/scripted\/one.*fallback_model: .*scripted\/two/);
+  expect(await world.refusal("spawn", neither)).toMatch(/fallback_model: The backend does not know scripted\/two/);
 });
 
 test("an interrupting message tries the provider at once, however far off its reset is", async () => {
