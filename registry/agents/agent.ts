@@ -173,9 +173,9 @@ export class Agent implements QueueOwner {
     const turn = this.run?.turn.record;
     const workspace = await this.prepareFiles(launch, signal, record.spec);
     return startingAgain(turn, signal, async () => {
-      const { conversation, gate } = await this.connection.open(launch, workspace.cwd, signal);
+      const { conversation, gate, launch: used } = await this.connection.open(launch, workspace.cwd, signal);
       this.update({ session: conversation.session, model: conversation.model ?? record.model });
-      await unlessAborted(requirePriced(this.config, record.spec, record.model, launch), signal);
+      await unlessAborted(requirePriced(this.config, record.spec, record.model, used), signal);
       return { conversation, gate, workspace };
     });
   }
@@ -310,10 +310,10 @@ export class Agent implements QueueOwner {
 
   amend(change: Amendment): void {
     const { store } = this.#fleet;
-    const { spec, briefed } = amended(this.record, change);
-    store.atomically(() => store.agents.save({ ...this.record, spec, briefed }));
+    const { spec, ...rest } = amended(this.record, change);
+    store.atomically(() => store.agents.save({ ...rest, spec }));
     Object.assign(this.record.spec, spec);
-    this.#change({ briefed });
+    this.#change(rest);
   }
 
   save(turn: TurnRecord): void {
@@ -326,13 +326,13 @@ export class Agent implements QueueOwner {
     this.#fleet.changes.announce();
   }
 
-  spend(turn: TurnRecord, spent: Spent): void {
+  spend(turn: TurnRecord, spent: Spent, model: string = this.record.model ?? ""): void {
     const { payer } = this;
     const { store, root } = this.#fleet;
     store.atomically(() => {
       this.#count(turn, spent);
       if (payer !== this) payer.#count(payer.queue.all.find(({ record }) => record.stage)?.record, spent);
-      store.spending.add(root, spent);
+      store.spending.add(root, this.record.spec.backend, model, spent);
     });
     const error = overOwnBudget(payer.record.spec.budget, payer.record.spent);
     if (error) this.run?.stop({ outcome: "over_budget", error });

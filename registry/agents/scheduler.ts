@@ -3,12 +3,15 @@ import { defaults } from "../config/defaults.ts";
 import { log } from "../log.ts";
 import type { Machines } from "../machines/machines.ts";
 import { messageOf } from "../refusal.ts";
+import type { AgentRecord } from "../store/records.ts";
 import { nextHour } from "../store/spending.ts";
 import { oneLine } from "../text.ts";
 import { overDailyBudget, overOwnBudget } from "../turns/budget.ts";
 import type { Turn, WaitReason } from "../turns/turn.ts";
 import { Alarm } from "../waiting.ts";
 import type { Agent } from "./agent.ts";
+import { amended } from "./amendments.ts";
+import { diskNearlyFull } from "./disk.ts";
 import type { Fleet } from "./fleet.ts";
 import { byAge, isUnderWay, type Line, type Ready } from "./ready-queue.ts";
 
@@ -108,7 +111,10 @@ export class Scheduler {
     if (this.closed) return { why: this.closed };
     if (isUnderWay(turn)) return undefined;
     const limit =
-      fleet.batches.whyWait(agent.payer.record, turn.record) ?? dailyLimit(fleet) ?? usageLimit(fleet, agent, launch);
+      fleet.batches.whyWait(agent.payer.record, turn.record) ??
+      dailyLimit(fleet) ??
+      usageLimit(fleet, amended(agent.record, turn.record.change), launch) ??
+      diskNearlyFull([fleet.home.state, fleet.home.worktrees, agent.record.spec.place.cwd]);
     if (limit) return limit;
     const here = (): WaitReason | undefined => this.#noRoom(fleet);
     return this.machines.place(agent, { config: fleet.config, env: launch.env }, here, line.turns.length);
@@ -156,7 +162,7 @@ function dailyLimit(fleet: Fleet): WaitReason | undefined {
   return why ? { why, needsCaller: true, until: nextHour() } : undefined;
 }
 
-function usageLimit({ quotas }: Fleet, { record }: Agent, launch: Launch): WaitReason | undefined {
+function usageLimit({ quotas }: Fleet, record: AgentRecord, launch: Launch): WaitReason | undefined {
   const pause = record.spec.fallback ? undefined : quotas.pause(record, launch);
   if (!pause) return undefined;
   const { until, error } = pause;

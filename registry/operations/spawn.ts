@@ -71,8 +71,8 @@ async function create(call: Call, input: SpawnInput): Promise<NewAgent> {
   const built = await unlessAborted(buildSpec(call, input, setting), call.cancelled);
   const record = newRecord(call, built.spec);
   const awaited = !(input.background ?? fleet.config.background);
-  const planned = { record, firstTurn: brief && newTurn(call, { record }, brief, { awaited }) };
-  const [created] = await createAgents(call, built, [planned], () => refuseIfSessionTaken(fleet, built.spec));
+  const planned = { record, built, firstTurn: brief && newTurn(call, { record }, brief, { awaited }) };
+  const [created] = await createAgents(call, [planned], () => refuseIfSessionTaken(fleet, built.spec));
   return { ...(created as NewAgent), launch: built.launch, notes: built.notes };
 }
 

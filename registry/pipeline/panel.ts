@@ -52,7 +52,7 @@ async function createReviewer(call: Call, panel: Panel, name: string | undefined
   const record = newRecord(call, { ...built.spec, owner });
   // It starts from the author's files, so what the user has saved since cannot conflict with the work.
   const startsLike = after.length === 1 ? after[0]?.key : undefined;
-  const [created] = await createAgents(call, { ...built, after, startsLike }, [{ record }], () => {});
+  const [created] = await createAgents(call, [{ record, built: { ...built, after, startsLike } }], () => {});
   return created?.agent as Agent;
 }
 

@@ -134,6 +134,19 @@ export const MIGRATIONS: string[] = [
   DROP INDEX agents_by_state;
   CREATE INDEX agents_by_state ON agents (project, state, since, expires, owner, input, output, usd, unpriced, cached, estimated);
 
+  UPDATE agents SET record = json_set(record, '$.spec.fallback', json_array(json_object(
+      'backend', record ->> '$.spec.backend', 'choice', json_object('model', record ->> '$.spec.fallback')
+    )))
+    WHERE record ->> '$.spec.fallback' IS NOT NULL;
+  ALTER TABLE spending RENAME TO spending_by_hour;
+  CREATE TABLE spending (
+    project TEXT NOT NULL, hour INTEGER NOT NULL, backend TEXT NOT NULL, model TEXT NOT NULL, input INTEGER NOT NULL,
+    output INTEGER NOT NULL, usd REAL NOT NULL, unpriced INTEGER NOT NULL, cached INTEGER NOT NULL, estimated REAL NOT NULL,
+    PRIMARY KEY (project, hour, backend, model)
+  ) WITHOUT ROWID;
+  INSERT INTO spending SELECT project, hour, '', '', input, output, usd, unpriced, cached, estimated FROM spending_by_hour;
+  DROP TABLE spending_by_hour;
+
   CREATE TABLE pull_requests (id TEXT PRIMARY KEY, project TEXT NOT NULL, branch TEXT NOT NULL, record TEXT NOT NULL);
   CREATE TABLE pull_request_authors (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, id TEXT NOT NULL);
   `,

@@ -1,6 +1,6 @@
 import type { Project } from "../git/project.ts";
 import type { Window } from "../schemas/caller.ts";
-import type { Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
+import type { BackendChoice, Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Machine } from "../schemas/machines.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Problem } from "../schemas/problems.ts";
@@ -36,10 +36,12 @@ export interface Place {
 export interface Spec {
   readonly backend: string;
   readonly choice: Choice;
-  /** Until it has taken over. */
-  readonly fallback?: string;
+  /** Those that have yet to take over, in order. Never empty. */
+  readonly fallback?: BackendChoice[];
+  /** It began on another backend, so a new conversation is told the earlier one. */
+  readonly moved?: boolean;
   /** `escalate_model`, until it has taken over. */
-  readonly escalate?: string;
+  readonly escalate?: BackendChoice;
   /** Its reviewers, as the user spelled them. */
   readonly review?: string[];
   /** For a reviewer that the pipeline has started: the author and the turn that it is for. It is not listed. */
@@ -69,7 +71,7 @@ export interface Spec {
 export type DraftSpec = { -readonly [Field in keyof Spec]: Spec[Field] };
 
 /** What `send` replaces in a `Spec`. An empty `verify` takes the check away. */
-export type Amendment = Partial<Pick<Spec, "verify" | "choice" | "budget"> & Rules>;
+export type Amendment = Partial<Pick<Spec, "verify" | "backend" | "choice" | "fallback" | "budget"> & Rules>;
 
 /** Where an agent's files are on another machine, and how much of its work is here. */
 export interface Remote {

@@ -30,11 +30,6 @@ CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, agent TEXT NOT NULL, pid INTEGER NOT NULL,
     host INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, mentioned INTEGER NOT NULL DEFAULT 0, UNIQUE (project, agent, pid, kind)
   );
-CREATE TABLE spending (
-    project TEXT NOT NULL, hour INTEGER NOT NULL, input INTEGER NOT NULL, output INTEGER NOT NULL, usd REAL NOT NULL,
-    unpriced INTEGER NOT NULL, cached INTEGER NOT NULL DEFAULT 0, estimated REAL NOT NULL DEFAULT 0, PRIMARY KEY (project, hour)
-  ) WITHOUT ROWID;
-INSERT INTO "spending" VALUES('{project}',499685,400,40,0.0,440,0,0.0);
 CREATE TABLE turns (
     id INTEGER PRIMARY KEY AUTOINCREMENT, agent TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     call TEXT NOT NULL UNIQUE, phase TEXT NOT NULL, record TEXT NOT NULL
@@ -100,6 +95,12 @@ CREATE TRIGGER last_dependant AFTER DELETE ON dependants
     BEGIN DELETE FROM predecessors WHERE list = old.list; END;
 CREATE INDEX agents_by_owner ON agents (owner) WHERE owner IS NOT NULL;
 CREATE INDEX agents_by_state ON agents (project, state, since, expires, owner, input, output, usd, unpriced, cached, estimated);
+CREATE TABLE spending (
+    project TEXT NOT NULL, hour INTEGER NOT NULL, backend TEXT NOT NULL, model TEXT NOT NULL, input INTEGER NOT NULL,
+    output INTEGER NOT NULL, usd REAL NOT NULL, unpriced INTEGER NOT NULL, cached INTEGER NOT NULL, estimated REAL NOT NULL,
+    PRIMARY KEY (project, hour, backend, model)
+  ) WITHOUT ROWID;
+INSERT INTO "spending" VALUES('{project}',499685,'','',400,40,0.0,440,0,0.0);
 CREATE TABLE pull_requests (id TEXT PRIMARY KEY, project TEXT NOT NULL, branch TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE pull_request_authors (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, id TEXT NOT NULL);
 DELETE FROM "sqlite_sequence";
