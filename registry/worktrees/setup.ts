@@ -10,6 +10,7 @@ import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsOf } from "../secrets.ts";
+import { copyBuiltCrates } from "./cargo.ts";
 import { breakAllLinks, findDependencies } from "./dependencies.ts";
 import { ignoredFiles } from "./leftovers.ts";
 import { readListing } from "./listing.ts";
@@ -90,6 +91,7 @@ export async function setUp(worktree: Worktree, { copy, setup }: SetUp, signal: 
   const { checkout, key, root, env } = worktree;
   await takeDependencies(worktree, []);
   await copyIgnored(checkout, worktree.tree, copy);
+  await copyBuiltCrates(worktree);
   if (setup) {
     await runSetup(setup, worktree, { ...env, ...redirectedVariables(env, worktree.roots) }, signal);
     // pnpm, Bun and uv install by hard links to a store, which the user's checkout links to as well.
