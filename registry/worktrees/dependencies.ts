@@ -49,8 +49,8 @@ function isInstalled(file: string): boolean {
   return INSTALLED.test(file) || SIGNS.some((sign) => existsSync(join(file, sign)));
 }
 
-/** The ignored folders and files of a checkout that hold installed dependencies. */
-export async function findDependencies(root: string, env: Env): Promise<string[]> {
+/** The outermost of a checkout's ignored folders and files that `isWanted` accepts, also in submodules. */
+export async function findIgnored(root: string, env: Env, isWanted: (file: string) => boolean): Promise<string[]> {
   const git = gitIn(root, env);
   const listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
   const [ignored, submodules] = await Promise.all([
@@ -58,11 +58,16 @@ export async function findDependencies(root: string, env: Env): Promise<string[]
     submodulesOf(git, root),
   ]);
   const paths = ignored.map((path) => path.replace(/\/$/, ""));
-  const found = new Set(paths.filter((path) => NEVER_WORK.includes(basename(path)) || isInstalled(join(root, path))));
+  const found = new Set(paths.filter((path) => isWanted(join(root, path))));
   for (const folder of submodules) {
-    for (const path of await findDependencies(join(root, folder), env)) found.add(join(folder, path));
+    for (const path of await findIgnored(join(root, folder), env, isWanted)) found.add(join(folder, path));
   }
   return [...found].filter((path) => !foldersAbove(path).some((folder) => found.has(folder)));
+}
+
+/** The ignored folders and files of a checkout that hold installed dependencies. */
+export function findDependencies(root: string, env: Env): Promise<string[]> {
+  return findIgnored(root, env, (file) => NEVER_WORK.includes(basename(file)) || isInstalled(file));
 }
 
 /** Where the files lie. A link to dependencies outside the tree is followed, or every copy would share them. */

@@ -12,6 +12,7 @@ import { asideFolder, type Env, type Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import type { Base } from "../store/worktrees.ts";
 import { filesIn, planEdits } from "./apply.ts";
+import { copyBuiltCrates } from "./cargo.ts";
 import { takeFiles } from "./checkout.ts";
 import { copyDependencies, type Dependency, findDependencies } from "./dependencies.ts";
 import { planFiles } from "./fill.ts";
@@ -113,6 +114,7 @@ export async function fillScratch(
   await copyDependencies([...byPath.values()], root);
   if (agents) await copyMissing(agents.tree, scratch.tree, await ignoredFor(agents, files));
   await copyIgnored(checkout, scratch.tree, copy);
+  await copyBuiltCrates(scratch);
   if (files.changes) await writeChanges(scratch, files.changes);
 }
 

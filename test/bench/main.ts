@@ -2,6 +2,7 @@ import { cpus, totalmem } from "node:os";
 import * as commands from "./commands.ts";
 import * as fleets from "./fleets.ts";
 import { remote, simulation } from "./machines.ts";
+import * as night from "./night.ts";
 import { operations } from "./operations.ts";
 import { proxy } from "./proxy.ts";
 import * as scale from "./scale.ts";
@@ -13,6 +14,7 @@ import { worktrees } from "./worktrees.ts";
 
 // `bun run bench [PART...]` prints the table of the manual's performance page. It reads /proc, so it needs Linux.
 const parts = {
+  ...night,
   ...work,
   ...commands,
   ...turns,
