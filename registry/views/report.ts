@@ -16,6 +16,7 @@ import { rejectionOf } from "../store/needs.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { filesIn } from "../worktrees/apply.ts";
+import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
 import { compact } from "./agent.ts";
 import { removedRow, row } from "./rows.ts";
 
@@ -23,6 +24,7 @@ import { removedRow, row } from "./rows.ts";
 
 const TEXT = 300;
 const FILES = 20;
+const byName: (a: string, b: string) => number = new Intl.Collator("en", { numeric: true }).compare;
 const NEED_A_LOOK: Group[] = ["question", "doubt", "rejected", "failed", "held"];
 
 /** All of an agent's work that has not been undone, merged or not. */
@@ -108,6 +110,7 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
     ...turn,
     ...verdictOn(record),
     review: undefined,
+    branch: view.branch ?? branchesOf(whereIsWork(fleet.store, record.key)).at(-1),
     doubts: group === "working" || group === "unchanged" ? undefined : record.doubts,
     changed_files: files.slice(0, FILES),
     deleted_files: namesOf(withoutMoves(edits).filter(({ after }) => after === ABSENT)),
@@ -125,9 +128,8 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
 
 /** A row for each of these agents, which may have been removed, sorted by what needs a person. */
 export async function reportRows({ fleet, caller }: Call, records: AgentRecord[]): Promise<ReportRow[]> {
-  const oldestFirst = records.toSorted((a, b) => (a.created ?? 0) - (b.created ?? 0));
   const all: { root: string; edits: Edit[]; view: ReportRow }[] = [];
-  await paced(oldestFirst, (record) => {
+  await paced(records, (record) => {
     const edits = editsOf(fleet, record.key);
     all.push({ root: record.spec.place.project.root, edits, view: reportRow(fleet, record, edits) });
   });
@@ -139,5 +141,5 @@ export async function reportRows({ fleet, caller }: Call, records: AgentRecord[]
     for (const [index, { view }] of agents.entries()) view.lines = counts[index];
   }
   const rank = (view: ReportRow): number => 2 * group.options.indexOf(view.group) + Number(view.plain);
-  return all.map(({ view }) => view).sort((a, b) => rank(a) - rank(b));
+  return all.map(({ view }) => view).sort((a, b) => rank(a) - rank(b) || byName(a.agent_id, b.agent_id));
 }

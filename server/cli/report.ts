@@ -98,7 +98,7 @@ function headOf(agent: ReportRow): string {
     machine && `on ${machine}`,
     resumed && `went on after ${resumed === 1 ? "a crash" : `${resumed} crashes`}`,
     agent.removed && "removed",
-    ended && localTime(ended),
+    !agent.batch && ended && localTime(ended),
   );
   return `- **${plain(agent.agent_id)}** · ${plain(facts)}`;
 }
@@ -164,8 +164,9 @@ function batchEntry(batch: string, agents: ReportRow[], most: number): string {
   return lines(`- **${plain(batch)}** · ${counted(agents.length, "agent")} · ${together(agents)}`, indented(details));
 }
 
-function reportText({ project, since, agents, usage }: Report, most: number): string {
-  const sections = [...Map.groupBy(agents, ({ group }) => group)].map(([group, rows]) => {
+export function reportText({ project, since, agents, usage }: Report, most: number): string {
+  const groups = [...Map.groupBy(agents, ({ group }) => group)];
+  const sections = groups.map(([group, rows]) => {
     const entries = [...Map.groupBy(rows, (agent) => agent.batch ?? agent)].flatMap(([batch, members]) =>
       typeof batch === "string" && members.length > 1 ? batchEntry(batch, members, most) : members.map(entry),
     );
@@ -177,7 +178,8 @@ function reportText({ project, since, agents, usage }: Report, most: number): st
     needing ? `${needing} need${needing === 1 ? "s" : ""} you` : "nothing needs you",
     usageText(usage),
   );
-  return [`# ${plain(project)}`, summary, ...sections].join("\n\n");
+  const counts = dotted(...groups.map(([group, { length }]) => `${GROUP_TITLES[group]}: ${length}`));
+  return [`# ${plain(project)}`, summary, groups.length > 1 && counts, ...sections].filter(Boolean).join("\n\n");
 }
 
 export async function report({

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { sinceOf } from "../../server/cli/report.ts";
+import { reportText, sinceOf } from "../../server/cli/report.ts";
 import { SILENT, startHook } from "../plugin/hook.ts";
 import { claude, PLUGIN } from "../support/claude.ts";
 import { shell, tool, write } from "../support/model/server.ts";
@@ -107,12 +107,33 @@ test("a batch's report puts its cheats first and leads to their lines, and its d
   await world.call("undo", { agent_id: "job-idle" });
   await run(/Next: `deleg8 (merge .*)`/.exec(text)[1]);
   expect([world.read("list.txt"), world.exists("new.js"), world.exists("half.txt")]).toEqual([both, false, false]);
+  await world.call("merge", { agent_id: "job-broken", branch: "half" });
+  expect(await run("report")).toMatch(/job-broken.* · on the branch half/);
   await run("stop job");
   expect(JSON.parse(await run("report --batch job --json")).agents.slice(0, 3)).toMatchObject([
     { group: "doubt", branch: expect.any(String) },
-    { group: "failed" },
+    { group: "failed", branch: "half" },
     { group: "unchanged" },
   ]);
+});
+
+test("of a large batch, only the rows with nothing new to look at are folded", () => {
+  const row = (number, more) => ({
+    agent_id: `job-${number}`,
+    batch: "job",
+    group: "landed",
+    plain: true,
+    changed: 1,
+    ...more,
+  });
+  const agents = [
+    ...[1, 2].map((number) => row(number, { plain: false, deleted_files: [`${number}.txt`] })),
+    ...[3, 4].map((number) => row(number, { plain: false, fallback: "The provider refused." })),
+    ...Array.from({ length: 20 }, (_, index) => row(index + 5)),
+  ];
+  const listed = (most) => reportText({ project: "/", agents }, most).match(/(?<=\*\*job-)\d+/g);
+  expect([listed(20), listed(Infinity).length]).toEqual([["1", "2", "3"], 24]);
+  expect(reportText({ project: "/", agents }, 20)).toContain("21 with nothing else to look at · 21 files");
 });
 
 test("--since takes a span, a time of day or a date, in local time", () => {
