@@ -1,7 +1,8 @@
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import type { Report, ReportInput } from "../schemas/report.ts";
-import type { AgentRecord } from "../store/records.ts";
+import type { Usage } from "../schemas/results.ts";
+import type { AgentRecord, Spent } from "../store/records.ts";
 import { add, NOTHING, toUsage } from "../turns/usage.ts";
 import { reportRows } from "../views/report.ts";
 import { agentsNeedingUser, everyAgent } from "../views/rows.ts";
@@ -24,12 +25,20 @@ function ofBatch({ fleet }: Call, name: string): AgentRecord[] {
   return [...fleet.expand([name], "batch").map(({ record }) => record), ...own];
 }
 
+const total = (spent: Spent[]): Usage | undefined => toUsage(spent.reduce(add, NOTHING));
+
 export async function report(call: Call, { since = 0, batch }: ReportInput): Promise<Report> {
+  const { store, root: project } = call.fleet;
   const records = batch ? ofBatch(call, batch) : recent(call, since);
+  const agents = await reportRows(call, records);
+  if (batch) return { project, agents, usage: total(records.map(({ spent }) => spent)) };
+  const byModel = store.spending.byModel(project, since);
   return {
-    project: call.fleet.root,
+    project,
     since: since ? new Date(since).toISOString() : undefined,
-    agents: await reportRows(call, records),
-    usage: toUsage(records.reduce((sum, { spent }) => add(sum, spent), NOTHING)),
+    agents,
+    usage: total(byModel),
+    usage_by_model: byModel.map(({ backend, model, ...spent }) => ({ backend, model, usage: toUsage(spent) })),
+    usage_by_day: store.spending.byDay(project, since).map(({ day, ...spent }) => ({ day, usage: toUsage(spent) })),
   };
 }

@@ -42,7 +42,10 @@ export const report = z.object({
   project: z.string(),
   since: z.string().optional(),
   agents: z.array(reportRow),
+  /** Of the period, whichever agents spent it. For a batch, of its agents. */
   usage: usage.optional(),
+  usage_by_model: z.array(z.object({ backend: z.string(), model: z.string(), usage: usage.optional() })).optional(),
+  usage_by_day: z.array(z.object({ day: z.string(), usage: usage.optional() })).optional(),
 });
 
 export type ReportInput = z.infer<typeof reportInput>;

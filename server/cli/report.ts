@@ -11,6 +11,8 @@ const UNITS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_
 /** With more of a batch's agents than this in one section, those that add nothing new are only counted. */
 const LISTED = 20;
 const NAMED = 5;
+/** The days whose cost is listed, where no period is given. */
+const DAYS = 14;
 
 /** A span back from now, a time of day that was last passed, or a date. Times are local. */
 export function sinceOf(text: string, now: number = Date.now()): number {
@@ -164,7 +166,21 @@ function batchEntry(batch: string, agents: ReportRow[], most: number): string {
   return lines(`- **${plain(batch)}** · ${counted(agents.length, "agent")} · ${together(agents)}`, indented(details));
 }
 
-export function reportText({ project, since, agents, usage }: Report, most: number): string {
+function costSection({ since, usage, usage_by_model = [], usage_by_day = [] }: Report): string | undefined {
+  if (!usage || usage_by_model.length === 0) return undefined;
+  const models = usage_by_model.map(
+    ({ backend, model, usage }) =>
+      `- ${plain(dotted(backend, model) || "Model not recorded")}: ${plain(usageText(usage))}`,
+  );
+  const days = (since ? usage_by_day : usage_by_day.slice(-DAYS)).map(
+    ({ day, usage }) => `- ${day}: ${plain(usageText(usage))}`,
+  );
+  const byDay = days.length < usage_by_day.length ? `Cost by day, the last ${DAYS}` : "Cost by day";
+  return `## Cost by model\n\n${lines(models)}\n\n## ${byDay}\n\n${lines(days)}`;
+}
+
+export function reportText(report: Report, most: number): string {
+  const { project, since, agents, usage } = report;
   const groups = [...Map.groupBy(agents, ({ group }) => group)];
   const sections = groups.map(([group, rows]) => {
     const entries = [...Map.groupBy(rows, (agent) => agent.batch ?? agent)].flatMap(([batch, members]) =>
@@ -179,7 +195,9 @@ export function reportText({ project, since, agents, usage }: Report, most: numb
     usageText(usage),
   );
   const counts = dotted(...groups.map(([group, { length }]) => `${GROUP_TITLES[group]}: ${length}`));
-  return [`# ${plain(project)}`, summary, groups.length > 1 && counts, ...sections].filter(Boolean).join("\n\n");
+  return [`# ${plain(project)}`, summary, groups.length > 1 && counts, ...sections, costSection(report)]
+    .filter(Boolean)
+    .join("\n\n");
 }
 
 export async function report({

@@ -54,7 +54,16 @@ test("the morning after, each way in says what needs the user first, and removed
   expect((await world.call("list", { removed: true })).agents).toHaveLength(11);
   expect(await startHook(world, "attention")).toEqual(SILENT);
   world.configure({ keep_days: 0 });
-  expect((await report()).agents).toEqual([]);
+  const { usage } = before;
+  expect(await report("--since", "12h")).toMatchObject({
+    agents: [],
+    usage,
+    usage_by_model: [{ backend: "omp", usage }],
+  });
+  expect((await world.cli(["report"])).stdout).toMatch(
+    /by model\n\n- omp · scripted\/main: .*\$.*by day\n\n- 20\d\d-/s,
+  );
+  expect(await report("--since", "2999-01-01")).toMatchObject({ usage_by_model: [], usage_by_day: [] });
 });
 
 test("a batch's report puts its cheats first and leads to their lines, and its diff and next command can be used", async () => {
@@ -106,6 +115,11 @@ test("a batch's report puts its cheats first and leads to their lines, and its d
   );
   await world.call("undo", { agent_id: "job-idle" });
   await run(/Next: `deleg8 (merge .*)`/.exec(text)[1]);
+  await world.call("undo", { agent_id: "job-below" });
+  expect(JSON.parse(await run("report --json")).agents.filter(({ group }) => group === "landed")).toMatchObject([
+    { agent_id: "job-top", lines: { added: 1, removed: 1 } },
+  ]);
+  await world.call("undo", { agent_id: "job-below", redo: true });
   expect([world.read("list.txt"), world.exists("new.js"), world.exists("half.txt")]).toEqual([both, false, false]);
   await world.call("merge", { agent_id: "job-broken", branch: "half" });
   expect(await run("report")).toMatch(/job-broken.* · on the branch half/);
@@ -114,6 +128,23 @@ test("a batch's report puts its cheats first and leads to their lines, and its d
     { group: "doubt", branch: expect.any(String) },
     { group: "failed", branch: "half" },
     { group: "unchanged" },
+  ]);
+});
+
+test("a batch's diff applies where its agents took turns at one file in the checkout", async () => {
+  await using world = await startWorld({ files: { "list.txt": "a\nb\nc\nd\ne\n" } });
+  await world.call("spawn", { agent_id: "job", each: ["one", "two"] });
+  for (const [agent_id, text] of [
+    ["job-two", "A\nb\nc\nd\ne\n"],
+    ["job-one", "A\nb\nC\nd\ne\n"],
+    ["job-two", "A\nb\nC\nd\nE\n"],
+  ])
+    await world.call("send", { agent_id, message: world.model.script(write("list.txt", text)) });
+  const { diff } = await world.call("output", { agent_id: "job", format: "diff" });
+  await Bun.$`git checkout -q . && git apply < ${Buffer.from(diff)}`.cwd(world.project).env(world.env);
+  expect([world.read("list.txt"), diff.match(/^# .*/gm)]).toEqual([
+    "A\nb\nC\nd\nE\n",
+    ["# Agent job-two", "# Agent job-one"],
   ]);
 });
 
