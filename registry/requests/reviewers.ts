@@ -1,10 +1,9 @@
 import type { Setting } from "../backends/installed.ts";
 import { withExpert } from "../config/experts.ts";
-import { BUILT_IN } from "../config/programs.ts";
-import type { Config } from "../schemas/config.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import { spawnOptions } from "../schemas/options.ts";
 import { reviewSchema } from "../schemas/review.ts";
+import { splitModel } from "./choice.ts";
 
 /** The options of `spawn` in the config or an expert that hold for reviewers too. The others are for agents that do the work. */
 const FOR_REVIEWERS = [
@@ -20,13 +19,6 @@ const FOR_REVIEWERS = [
   "timeout_ms",
 ];
 
-/** Reads a name that is a backend's, a model's, or both, as in `codex:sol 6`. */
-export function backendAndModel(name: string, config: Config): { backend?: string; model?: string } {
-  const [first = "", model] = name.split(/:(.*)/s);
-  const isBackend = [...BUILT_IN, ...Object.keys(config.acp_agents ?? {})].includes(first.toLowerCase());
-  return isBackend ? { backend: first, model } : { model: name };
-}
-
 /** What a reviewer is spawned with. With no `name`, it has the default model. */
 export function reviewerRequest(name: string | undefined, input: SpawnInput, setting: Setting): [SpawnInput, Setting] {
   const kept = Object.entries(setting.config).filter(
@@ -38,7 +30,7 @@ export function reviewerRequest(name: string | undefined, input: SpawnInput, set
     result_schema: reviewSchema(),
     worktree: false,
   } as const;
-  const asked = { ...fixed, ...(name && backendAndModel(name, setting.config)), ...input };
+  const asked = { ...fixed, ...(name && splitModel(name, setting.config)), ...input };
   return [
     withExpert(asked, setting, (option) => FOR_REVIEWERS.includes(option)),
     { ...setting, config: Object.fromEntries(kept) },

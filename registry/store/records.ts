@@ -238,7 +238,12 @@ export interface TurnRecord {
   readonly resumes?: boolean;
   readonly crash?: Crash;
   /** Another machine may be running it. `opening` goes before its message there, and its frames follow `since`. */
-  readonly handedOver?: { opening: string; since: number };
+  readonly handedOver?: {
+    opening: string;
+    since: number;
+    /** From before the pipeline sent it back. The other machine starts each return as a new turn. */
+    earlier?: Pick<TurnResult, "messages" | "violations">;
+  };
   /** How it is to end, as soon as that machine can be told. */
   readonly stop?: { outcome: Outcome; error?: string };
   /** The pods that went away under it. */

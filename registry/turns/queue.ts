@@ -119,7 +119,9 @@ export class Queue {
     const { turn } = run;
     try {
       const ending = await runnerOf(owner.record.spec).run(run, this.services);
-      turn.record.result.fallback ??= owner.fallback;
+      const { summary = "", result } = turn.record;
+      if (!result.text.startsWith(summary)) result.text = `${summary}\n\n${result.text}`.trim();
+      result.fallback ??= owner.fallback;
       owner.fallback = undefined;
       this.run = undefined;
       if ("outcome" in ending) this.#finish(run, ending);

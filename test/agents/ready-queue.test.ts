@@ -6,6 +6,7 @@ test("whatever joins or leaves, each agent is in its batch's line once, and the 
   const step = fc.record({ who: fc.nat(11), turn: fc.option(fc.nat(5)) });
   const property = fc.property(fc.array(step, { maxLength: 80 }), (steps) => {
     const agents = Array.from({ length: 12 }, (_, who) => ({ record: { spec: { batch: `b${who % 3}`, choice: {} } } }));
+    for (const agent of agents) agent.payer = agent;
     const [queue, expected] = [new ReadyQueue(), new Map()];
     for (const { who, turn } of steps) {
       const id = turn * 100 + who;

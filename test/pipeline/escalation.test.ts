@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
 import { fixtures } from "../support/backends/index.ts";
-import { write } from "../support/model/server.ts";
+import { hold, shell, write } from "../support/model/server.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 import { APPROVE, cast, isReviewer, make, reject } from "./cast.ts";
 
-const world = sharedWorld({ backends: ["omp"] });
+const world = sharedWorld({ backends: ["omp", "codex"] });
 const { model: cheap, otherModel: strong } = fixtures.omp;
 const MODELS = { model: cheap, escalate_model: strong };
 const isStrong = ({ model }) => strong.endsWith(model);
@@ -56,4 +56,17 @@ test("an escalate_model that cannot work is refused at spawn, and a provider's f
   expect(await world.refusal("spawn", { agent_id: "a", escalate_model: "nothing" })).toStartWith("escalate_model: ");
   const failing = world.script({ status: 400, error: "Bad request" });
   expect(await world.spawn("a", failing, MODELS)).toMatchObject({ outcome: "failed", model: cheap });
+});
+
+test("a loop escalates to another backend, which keeps the agent when that turn is stopped", async () => {
+  const taken = hold();
+  world.model.otherwise = (request) => (cheap.endsWith(request.model) ? shell("echo again") : taken(request));
+  const escalate_model = `codex:${fixtures.codex.model}`;
+  await world.spawn("a", "Add the parser.", { model: cheap, escalate_model, background: true });
+  expect((await taken.reached).text).toMatch(/Add the parser\..*take this task over.*echo again/s);
+  const steered = await world.send("a", "Keep it short.", { mode: "steer", background: true });
+  expect([steered.state, steered.queued]).toEqual(["running", undefined]);
+  expect(await world.call("stop", { agent_id: "a", remove: false })).toMatchObject({ outcome: "aborted" });
+  taken.release("Done.");
+  expect(await world.send("a", "Go on.")).toMatchObject({ outcome: "completed", backend: "codex", text: "Done." });
 });
