@@ -37,8 +37,7 @@ export async function runTurn(run: Run, { store }: { store: Store }): Promise<En
   clock.pause();
   run.transcript.endReply();
   run.update({ ranMs: clock.ranMs });
-  const { summary = "", result } = turn.record;
-  if (!result.text.startsWith(summary)) result.text = `${summary}\n\n${result.text}`.trim();
+  const { result } = turn.record;
   const { stopped } = run;
   // A question stands, whatever went wrong while the model ended its reply.
   if (result.question && stopped?.outcome !== "aborted" && stopped?.outcome !== "blocked")

@@ -112,7 +112,9 @@ export class RemoteTurn {
     signal.throwIfAborted();
     const opening = [earlier, record.note].filter(Boolean).join("\n\n");
     agent.update({ note: undefined });
-    run.update({ handedOver: { opening, since }, urgent: true, sync: undefined });
+    const { messages, violations } = turn.record.result;
+    const kept = turn.record.returns ? { messages, violations } : undefined;
+    run.update({ handedOver: { opening, since, earlier: kept }, urgent: true, sync: undefined });
     agent.save(turn.record);
   }
 
@@ -180,6 +182,9 @@ export class RemoteTurn {
     agent.updateSpec({ choice: spec.choice, fallback: spec.fallback });
     const { lost } = record;
     Object.assign(record.result, result, lost && { resumed: lost.times + (result.resumed ?? 0) });
+    const { messages = [], violations = [] } = record.handedOver?.earlier ?? {};
+    record.result.messages = [...messages, ...result.messages];
+    record.result.violations = [...violations, ...result.violations];
     if (!Bun.deepEquals(result.data, sent.result.data)) record.result.redacted = true;
     record.result.warning = [lost?.why, this.#leftOutWarning(), result.warning].filter(Boolean).join(" ") || undefined;
     this.services.store.atomically(() => {
