@@ -120,6 +120,7 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
   const worthALook = [
     NEED_A_LOOK.includes(group),
     group === "unchanged" && isMeantToWrite,
+    facts.verdict === "incomplete",
     ...[facts.doubts, facts.finding, facts.deleted_files, facts.unattributed_files, facts.held_back],
     ...[facts.stalled, facts.messages, facts.violations, facts.fallback],
   ];

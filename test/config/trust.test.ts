@@ -16,7 +16,13 @@ test("the user, and no agent, accepts a tracked config as it is, for that projec
   const shown = await world.cli(["trust"], { stdin: "y\n" });
   expect(shown.stdout).toContain('not trusted yet:\n  verify: "true #\\u001b[2K\\r\\n\\u200b"\n\n');
   expect([shown.code, await refusal()]).toEqual([1, expect.stringContaining("deleg8 trust")]);
-  expect((await world.cli(["trust", "--yes"])).code).toBe(0);
+  const answering = (answer) =>
+    Bun.spawn([...deleg8Command, "trust"], {
+      cwd: world.project,
+      env: world.env,
+      terminal: { data: (terminal, bytes) => Buffer.from(bytes).includes("[y/N]") && terminal.write(answer) },
+    }).exited;
+  expect([await answering("\n"), await answering("y\n")]).toEqual([1, 0]);
 
   await world.cli(["daemon", "stop"]);
   world.write({ [CONFIG]: `\ufeff${text.replaceAll("\n", "\r\n")}` });
