@@ -9,11 +9,12 @@ import type { Order } from "../machines/protocol.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { runShell } from "../processes/shell.ts";
 import { Refusal } from "../refusal.ts";
+import type { BackendChoice } from "../schemas/conversation.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { secretsOf, unsealCommand } from "../secrets.ts";
 import type { Spec, TurnRecord } from "../store/records.ts";
 import { choose } from "../turns/models.ts";
-import { pickModel } from "./choice.ts";
+import { checkModel, pickModel } from "./choice.ts";
 import { newRecord } from "./spec.ts";
 
 // Turns another machine's order into an agent and a turn here.
@@ -49,6 +50,9 @@ function rulesHere(call: Call, order: HostedOrder): Rules {
   };
 }
 
+const spelled = ({ backend, choice: { model = "", effort = "" } }: BackendChoice): string =>
+  `${backend}:${model}#${effort}`;
+
 export async function createHosted(call: Call, order: HostedOrder, signal: AbortSignal): Promise<void> {
   const { fleet, caller } = call;
   const { tree, spec: sent } = order;
@@ -66,16 +70,10 @@ export async function createHosted(call: Call, order: HostedOrder, signal: Abort
     place: { ...place, project: { root: tree, git: true }, cwd, worktree: false },
     rules: rulesHere(call, order),
   };
-  const fallback_model = sent.fallback?.map(
-    ({ backend, choice: { model = "", effort = "" } }) => `${backend}:${model}#${effort}`,
-  );
-  const fallback = await pickModel(
-    spec,
-    settingOf(call),
-    { agent_id: place.agent, ...choice, fallback_model },
-    {},
-    signal,
-  );
+  // Only this machine knows its models, so it checks the names.
+  const asked = { agent_id: place.agent, ...choice, fallback_model: sent.fallback?.map(spelled) };
+  const fallback = await pickModel(spec, settingOf(call), asked, {}, signal);
+  if (sent.escalate) await checkModel("escalate_model", spelled(sent.escalate), spec, settingOf(call));
   await mkdir(cwd, { recursive: true });
   const secrets = secretsOf(tree).learnEnv(caller.env);
   const command = spec.setup && unsealCommand(spec.setup, caller.env);

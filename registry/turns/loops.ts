@@ -11,8 +11,8 @@ const SPAN = 6;
 const WAIT_MS = 10_000;
 /** The backends' tools that read on from a running command. */
 const POLLING_TOOL = /wait|stdin|output/i;
-/** What backends add to a command's output that differs from run to run. */
-const NOISE = /^(Wall time|Process Group PGID|Chunk ID):.*$/gm;
+/** omp adds this to a command's output, and it differs from run to run. */
+const WALL_TIME = /^Wall time:.*$/gm;
 
 interface LoopOptions {
   /** A digest of all that the agent has changed. */
@@ -42,7 +42,7 @@ export class LoopWatch {
       this.#recent = [];
       return;
     }
-    const digest = Bun.hash(asked + event.output.replace(NOISE, ""));
+    const digest = Bun.hash(asked + event.output.replace(WALL_TIME, ""));
     this.#repeats = this.#recent.some((each) => each.digest === digest) ? this.#repeats + 1 : 0;
     this.#recent = [...this.#recent, { digest, call: describeCall(name, input) }].slice(-CYCLE);
     if (this.#repeats % SPAN === FIRST_LOOK) await this.#compareFiles();

@@ -40,6 +40,10 @@ test("at Claude Code's usage limit Codex finishes the work, and rules, diff, und
   for (const told of ["The word is spruce", "plant a pine", "First half.", "echo one > one.txt", "*.txt"])
     expect(seen().text).toContain(told);
   expect((await world.call("output", { agent_id: "a", format: "diff" })).diff).toMatch(/\+one.*\+two/s);
+  const { usage_by_model } = JSON.parse((await world.cli(["report", "--json"])).stdout);
+  expect(usage_by_model.map(({ backend, model, usage }) => `${backend}:${model} ${usage.input_tokens}`).sort()).toEqual(
+    [`claude:${fixtures.claude.model} 100`, `codex:${fixtures.codex.model} 300`],
+  );
   expect((await world.call("undo", { agent_id: "a" })).files).toEqual(["one.txt", "two.txt"]);
 
   await send("a", "More.");
@@ -50,6 +54,15 @@ test("the fallbacks of a list take over in turn", async () => {
   const brief = scriptFor({ codex: [NO_CREDIT], omp: [NO_CREDIT], claude: ["Third."] });
   const agent = await spawn("a", brief, { fallback_model: ["omp:scripted/main", "opus"] });
   expect(agent).toMatchObject({ outcome: "completed", text: "Third.", backend: "claude" });
+});
+
+test.each([
+  [["--fallback-model", "claude:opus", "--fallback-model", "luna 6"], "claude"],
+  [["--fallback-model", '{"provider": "openai", "modelId": "gpt-6-luna"}'], "codex"],
+])("the command line takes %j", async (flags, backend) => {
+  const step = (request) => (isOn("codex", request) ? NO_CREDIT : "Here.");
+  const { stdout } = await world.cli(["spawn", "a", script(...Array(9).fill(step)), "--json", ...flags]);
+  expect(JSON.parse(stdout)).toMatchObject({ text: "Here.", backend });
 });
 
 test("send moves an agent that waits out a usage limit, and moves it back", async () => {

@@ -90,6 +90,28 @@ test("a batch of format 2 that was held after three like failures stays held, un
   expect((await world.call("send", { agent_id: "job" })).counts).toEqual({ completed: 1 });
 });
 
+test.each([1, 2])("the spending and a fallback of format %d are kept", async (version) => {
+  await using world = await start();
+  restore(world, version);
+  {
+    using database = new Database(storeOf(world));
+    database.run(
+      "UPDATE agents SET record = json_set(record, '$.spec.fallback', 'luna 6#high') WHERE name = 'waiting'",
+    );
+  }
+  world.model.refusing = "gpt-6-sol";
+  const { agents } = await world.call("wait", { agent_ids: ["waiting"] });
+  expect(agents).toMatchObject([{ outcome: "completed", fallback: expect.stringContaining("gpt-6-luna took over") }]);
+  expect(world.model.requests.at(-1).effort).toBe("high");
+  await world.call("stop", { all: true });
+  const { usage_by_model, usage_by_day } = JSON.parse((await world.cli(["report", "--json"])).stdout);
+  expect(usage_by_model).toMatchObject([
+    { backend: "codex", model: "gpt-6-luna", usage: { input_tokens: 100 } },
+    { usage: { input_tokens: 400, output_tokens: 40 } },
+  ]);
+  expect(usage_by_day.map(({ usage }) => usage.input_tokens)).toEqual([400, 100]);
+});
+
 test("a migration applies whole or not at all", () => {
   using place = scratch({ git: false });
   restore(place, 1);

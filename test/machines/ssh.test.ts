@@ -330,10 +330,21 @@ test.each(["batch", "day"])("a machine that is cut off keeps to its share of a %
   expect(usage.input_tokens + usage.output_tokens).toBeLessThan(1220);
 });
 
+test("a fallback takes over there, and a loop there escalates", async () => {
+  const step = ({ model }) =>
+    ({ "gpt-6-sol": { status: 402, error: "Out of credit" }, "gpt-6-luna": shell("echo same") })[model] ?? "Solved.";
+  const options = { fallback_model: ["luna 6"], escalate_model: "gpt-5.5" };
+  const result = await spawn("stuck", Array(40).fill(step), options);
+  expect(result).toMatchObject({ outcome: "completed", text: "Solved.", model: "gpt-5.5" });
+  const notices = (await frames("stuck")).filter(({ type }) => type === "fallback").map(({ text }) => text);
+  expect(notices).toEqual([expect.stringContaining("Out of credit"), expect.stringContaining("echo same")]);
+});
+
 test("what cannot work is refused with the cause and the way out", async () => {
   const refusal = (more) => world.refusal("spawn", { agent_id: "no", initial_prompt: "Hi", machine: "box", ...more });
   expect(await refusal({ machine: "bxo" })).toContain("Use box, any");
   expect(await refusal({ model: "no-such-model" })).toMatch(/On box: .*no-such-model/s);
+  expect(await refusal({ escalate_model: "no such" })).toMatch(/On box: escalate_model: No model matches/);
   configure({}, { worktree_setup: "echo broken; exit 3" });
   expect(await refusal()).toMatch(/worktree_setup exited with code 3.*broken/s);
   configure({ ssh: "stranger" });
