@@ -39,6 +39,9 @@ function parser(name: string, field: Field): (text: string, earlier: unknown) =>
   return (text, earlier) => {
     if (earlier !== undefined && words.some((word) => word === text || word === earlier))
       throw new InvalidArgumentError(`${words.join(" and ")} cannot be combined with another value.`);
+    // A field such as `fallback_model` takes either one object, or a list.
+    const alone = fieldValue(field, text);
+    if (typeof alone === "object") return alone;
     return words.includes(text) ? text : [earlier ?? [], list(text)].flat();
   };
 }
