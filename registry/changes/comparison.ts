@@ -30,7 +30,7 @@ interface Finding {
   isTrespass: boolean;
 }
 
-async function findingOf(edit: Edit, candidates: Suspect[], byJob: boolean): Promise<Finding | undefined> {
+export async function findingOf(edit: Edit, candidates: Suspect[], byJob: boolean): Promise<Finding | undefined> {
   const reaches = await Promise.all(candidates.map((suspect) => suspect.reach(edit)));
   const isAllowed = reaches.includes("allowed");
   const suspects = candidates.filter((_, at) => reaches[at] === (isAllowed ? "allowed" : "able"));
@@ -41,7 +41,7 @@ async function findingOf(edit: Edit, candidates: Suspect[], byJob: boolean): Pro
 }
 
 /** A job may run for hours while the user works, so what changes meanwhile is listed without being credited to it. */
-function record({ edit, suspects, builders, byJob }: Finding): void {
+export function record({ edit, suspects, builders, byJob }: Finding): void {
   for (const suspect of suspects) {
     const { journal, alone } = suspect;
     if (!builders.includes(suspect))
@@ -69,7 +69,7 @@ export class Comparison {
   }
 
   private constructor(private readonly tree: Tree) {
-    tree.onEdit = (path, after) => this.#known.set(path, after);
+    tree.editListeners.push((path, after) => this.#known.set(path, after));
   }
 
   /** Call before a command runs. Gives the function to call when it has ended. */

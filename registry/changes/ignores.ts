@@ -12,7 +12,8 @@ import type { Env, Home } from "../schemas/home.ts";
  * - `source`: tracked, or not ignored.
  * - `loose`: an ignored file among the source, such as `.env`, or a part of a nested repository's `.git`.
  * - `data`: in an ignored folder, or an ignored file of the sort that compilers write.
- * - `generated`: in a folder that is certainly a tool's own. It can be made again, so it is neither recorded nor kept.
+ * - `generated`: in a folder that is certainly a tool's own. It can be made again, so it is neither recorded nor kept,
+ *   but for patches: what anything other than a package manager writes into installed dependencies.
  */
 export type Kind = "source" | "loose" | "data" | "generated";
 
@@ -25,7 +26,7 @@ export const STAGING = ".deleg8-staging";
 const ALWAYS_GENERATED = /^(node_modules|__pycache__|\.venv|\.(pytest|mypy|ruff)_cache)$/;
 /** Only a tool would name a folder so. */
 const GENERATED_IF_IGNORED =
-  /^(htmlcov|Pods|DerivedData|dist-newstyle|zig-out|.+\.egg-info|\.((parcel|zig|sass)-cache|next|nuxt|svelte-kit|astro|angular|turbo|vite|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
+  /^(site-packages|htmlcov|Pods|DerivedData|dist-newstyle|zig-out|.+\.egg-info|\.((parcel|zig|sass)-cache|next|nuxt|svelte-kit|astro|angular|turbo|vite|pnpm-store|gradle|tox|nox|hypothesis|nyc_output|dart_tool|stack-work))$/;
 /** Builds write to folders with these names, and so do people. */
 const OUTPUT_IF_IGNORED =
   /^(target|dist|_?build|out|obj|bin|coverage|venv|deps|bundle|bazel-.+|cmake-build-.+|\.([\w-]*cache|build|output|yarn))$/;
@@ -35,6 +36,15 @@ const MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "autoload.php"]
 const BY_PRODUCT = /\.(tsbuildinfo|eslintcache|stylelintcache|coverage|pyc|class|o|d)$/;
 /** Outside git there may be no `.gitignore`. */
 const USUALLY_IGNORED = "target/\ndist/\nbuild/\nout/\nobj/\ncoverage/";
+
+/** Where tools keep their own files among installed dependencies. pnpm, Bun and Deno keep the packages in a dot-folder. */
+const CACHE_AMONG_DEPENDENCIES =
+  /^(.*?\/)?(__pycache__|\.cache|\.lock|bin\/[aA]ctivate[^/]*|[^/]+\.tsbuildinfo|node_modules\/\.(?!(bin|pnpm|bun|deno|store)(\/|$))[^/]+)(?=\/|$)/s;
+
+/** The cache that a path among installed dependencies is, or is in. */
+export function cacheFolderOf(path: string): string | undefined {
+  return CACHE_AMONG_DEPENDENCIES.exec(path)?.[0];
+}
 
 /** Whether writing this file can change the kind of others. */
 export function bearsOnKinds(path: string): boolean {
@@ -85,6 +95,17 @@ export class Ignores {
   /** Whether a path is data of the sort that builds write: in an ignored `dist`, say, or an ignored `main.o`. */
   async isOutput(path: string, isFolder = false): Promise<boolean> {
     return (await this.#detailedKind(path, isFolder)) === "output";
+  }
+
+  /** The `node_modules`, Python environment or the like in which a path is installed. Caches in there are not. */
+  async dependencyFolder(path: string): Promise<string | undefined> {
+    if ((await this.#detailedKind(path, false)) !== "generated") return undefined;
+    const top = foldersAbove(path).findLast((folder) => this.#folderKind(folder) === "generated");
+    if (!top || cacheFolderOf(path.slice(top.lastIndexOf("/") + 1))) return undefined;
+    // One in an ignored folder is a build's copy, or a test's.
+    if (basename(top) === "node_modules") return this.#folderKind(folderOf(top)) === "source" ? top : undefined;
+    const isMarked = (): boolean => ["pyvenv.cfg", "autoload.php"].some((name) => look(join(this.root, top, name)));
+    return [".venv", "site-packages"].includes(basename(top)) || isMarked() ? top : undefined;
   }
 
   async #detailedKind(path: string, isFolder: boolean): Promise<DetailedKind> {

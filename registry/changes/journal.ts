@@ -290,7 +290,7 @@ export class Journal {
     this.#save(entry, false);
     if (bearsOnKinds(entry.path)) this.tree.ignores.forget();
     if (entry.before === entry.after) return;
-    this.tree.onEdit?.(entry.path, entry.after);
+    this.tree.noteEdit(entry.path, entry.after);
     this.onEdit?.(entry.turn);
   }
 
@@ -310,7 +310,7 @@ export class Journal {
     const after = await this.#versionAfter(path, whole);
     if (after === (this.#last(path)?.after ?? ABSENT)) return;
     this.tree.store.ifRoom(() => this.#add({ path, before: ABSENT, after, tool }, author, false));
-    this.tree.onEdit?.(path, after);
+    this.tree.noteEdit(path, after);
   }
 
   #read(entry: JournalEntry): Promise<void> {

@@ -248,7 +248,7 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
         at && toText(at),
       );
     }
-    for (const { tree, edits } of parts) for (const { path, after } of edits) tree.onEdit?.(path, after);
+    for (const { tree, edits } of parts) for (const { path, after } of edits) tree.noteEdit(path, after);
   };
   return inTurn(plan, () => run().then(() => cleanUp(store, plan)));
 }

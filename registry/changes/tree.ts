@@ -30,7 +30,7 @@ export class Tree {
   /** The keys of the agents whose journals have been opened here. */
   readonly agents = new Set<string>();
   /** Told of each edit whose author is known. */
-  onEdit?: (path: Path, after: Version) => void;
+  readonly editListeners: ((path: Path, after: Version) => void)[] = [];
   /** Set while `undo` or `merge` puts its files in place. Agents' writes wait for it. */
   rewriting?: Promise<void>;
 
@@ -63,6 +63,15 @@ export class Tree {
 
   isOutput(path: Path, isFolder = false): Promise<boolean> {
     return this.ignores.isOutput(toText(path), isFolder);
+  }
+
+  async dependencyFolder(path: Path): Promise<Path | undefined> {
+    const folder = await this.ignores.dependencyFolder(toText(path));
+    return folder && toPath(folder);
+  }
+
+  noteEdit(path: Path, after: Version): void {
+    for (const listener of this.editListeners) listener(path, after);
   }
 
   /** An agent's command made it, or comparison has seen its folder without it. */

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { inBackground } from "../background.ts";
 import { Comparison, type Suspect } from "../changes/comparison.ts";
 import type { Journal } from "../changes/journal.ts";
@@ -10,6 +10,9 @@ import { Refusal } from "../refusal.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import type { Edit } from "../schemas/edits.ts";
+import type { Spelling } from "./commands.ts";
+import { ComparedPatches } from "./compared-patches.ts";
+import { managerCommand } from "./installers.ts";
 import { narrowedPlan } from "./narrow.ts";
 import { holdPlace, leavePlace } from "./placeholder.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
@@ -34,6 +37,10 @@ export class ComparedWrites implements Recorder {
     return join(this.gate.scope.workplace.root, ".claude");
   }
 
+  get #patches(): ComparedPatches {
+    return ComparedPatches.of(this.journal.tree, this.gate.scope.workplace.projectRoot);
+  }
+
   async wrap(): Promise<{ plan: WritePlan; launcher: string[] }> {
     const { scope } = this.gate;
     const { root, projectRoot, rules } = scope.workplace;
@@ -45,9 +52,14 @@ export class ComparedWrites implements Recorder {
     return { plan: this.#plan, launcher };
   }
 
-  async startCommand(): Promise<() => Promise<void>> {
+  async startCommand(command: Spelling[] = []): Promise<() => Promise<void>> {
     if (this.gate.scope.workplace.rules.sandbox === "read-only") return async () => {};
     this.#backend ??= await findTagged(this.#tag);
+    const { scope } = this.gate;
+    const commands = command.map(({ text }) => text.split(" "));
+    const named = [...scope.named, ...commands.flat().map((word) => resolve(scope.workplace.cwd, word))];
+    const installs = commands.some((words) => managerCommand(words)?.installs);
+    await this.#patches.begin(this.#suspect(), named, installs);
     return Comparison.of(this.journal.tree).begin(this.#suspect());
   }
 
@@ -62,6 +74,7 @@ export class ComparedWrites implements Recorder {
     await Comparison.of(this.journal.tree)
       .followJobs(this.journal)
       .catch(() => {});
+    await this.#patches.end(this.journal).catch(() => this.journal.retry(() => this.#patches.end(this.journal)));
   }
 
   close(): void {

@@ -1,5 +1,6 @@
 import type { Refusal } from "../refusal.ts";
 import type { WritePlan } from "../sandbox/plan.ts";
+import type { Spelling } from "./commands.ts";
 import type { Reach } from "./reach.ts";
 import type { Scope } from "./scope.ts";
 
@@ -19,7 +20,7 @@ export interface Recorder {
   /** The plan for the OS sandbox, and what goes inside that, before a command's own argv. */
   wrap(): Promise<{ plan: WritePlan; launcher: string[] }>;
   /** Call before a command runs. Gives the function to call at its result. */
-  startCommand(): Promise<() => Promise<void> | void>;
+  startCommand(command?: Spelling[]): Promise<() => Promise<void> | void>;
   /** Call before `verify`, and at the end of a turn. */
   tidy(): Promise<void>;
   /** Call when the agent's processes have ended. */

@@ -41,13 +41,14 @@ export class Scope extends FileAccess {
     return globsOf(rules.own ?? [], cwd).flatMap((glob) => (glob.negated ? [] : join(cwd, startOf(glob))));
   }
 
-  /** Why `own` forbids a write. Ignored folders, and what the config opens, are not its concern. */
+  /** Why `own` forbids a write. What the config opens is not its concern, nor are ignored folders but for dependencies. */
   async outside(path: string, isFolder = false): Promise<string | undefined> {
     const { root, rules } = this.workplace;
     if (!this.owns || !isWithin(path, root) || this.owns(path, isFolder) || this.#isLockfile(path)) return undefined;
     if (this.isOpened(path)) return undefined;
-    if (["data", "generated"].includes(await this.tree.ignores.kindOf(relative(root, path), isFolder)))
-      return undefined;
+    const [{ ignores }, local] = [this.tree, relative(root, path)];
+    const isIgnored = ["data", "generated"].includes(await ignores.kindOf(local, isFolder));
+    if (isIgnored && !(await ignores.dependencyFolder(local))) return undefined;
     return `is outside your scope (own: ${rules.own?.join(", ").slice(0, 300) || "nothing"})`;
   }
 

@@ -45,7 +45,8 @@ export async function recordWrite(journal: Journal, files: string[], onEnd: (end
     (file) => file !== tree.root && isWithin(file, tree.root),
   )) {
     const path = relative(tree.root, file);
-    if ((await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory())) === "generated") continue;
+    const kind = await tree.ignores.kindOf(path, folders.has(file) || look(file)?.isDirectory());
+    if (kind === "generated" && !(await tree.ignores.dependencyFolder(path))) continue;
     const end = await journal.begin(toPath(path), { afterwards: "changes", tool: true }).catch((error) => {
       throw new Refusal(
         "not_recorded",

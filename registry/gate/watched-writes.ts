@@ -1,8 +1,10 @@
 import type { Stats } from "node:fs";
 import { inBackground } from "../background.ts";
 import { newBurst } from "../changes/append-burst.ts";
+import { cacheFolderOf } from "../changes/ignores.ts";
 import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
 import { SMALL } from "../changes/kept.ts";
+import { dropReplacedPatches } from "../changes/patches.ts";
 import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/byte-paths.ts";
@@ -16,6 +18,7 @@ import { ERRNO } from "../sandbox/linux.ts";
 import { opening, type WritePlan } from "../sandbox/plan.ts";
 import { type Judge, Watch, writeEnds } from "../sandbox/watcher.ts";
 import { isOpenForWriting } from "../sandbox/write-ends.ts";
+import { isInstaller } from "./installers.ts";
 import type { Recorder, RecorderOwner } from "./recorder.ts";
 import { setAside } from "./set-aside.ts";
 import { refusedWrite } from "./tool-writes.ts";
@@ -30,11 +33,17 @@ interface Effect extends Partial<WriteOptions> {
   /** The effect at the other end of a rename, for a file that leaves. */
   destination?: Effect;
   /** It is a folder that moves with files in it, so those decide whether it may. */
-  carries?: boolean;
+  movesWithFiles?: boolean;
 }
+
+/** `isInstall` says that what it does to installed dependencies is no patch. */
+type Call = HeldCall & { isInstall?: boolean };
 
 /** After this many writes to one file in a command, further appends to it are taken as one. */
 const WRITES_BEFORE_BURST = 10;
+
+/** A command that deletes more installed files than this is clearing them out, which is no patch. */
+const MOST_DELETED_DEPENDENCIES = 100;
 
 const lookAt = (path: Path): Stats | undefined => look(Buffer.from(path, "latin1"));
 
@@ -61,6 +70,10 @@ export class WatchedWrites implements Recorder, Judge {
   #links: Promise<Map<number, Set<Path>>> | undefined;
   /** The paths that its commands may not write, whether or not they exist. */
   #protected: string[] = [];
+
+  /** Since the last command: the threads of package managers, and how many files have gone from each dependency folder. */
+  readonly #installers = new Set<number>();
+  readonly #deleted = new Map<Path, number>();
 
   constructor(
     private readonly gate: RecorderOwner,
@@ -91,11 +104,17 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   /** Records what has been written so far, and forgets what was known of the tree, which anyone may change next. */
-  #catchUp(): Promise<void> {
+  async #catchUp(): Promise<void> {
     this.#watch.forgetFreeFolders();
     this.#links = undefined;
     writeEnds.settle(this);
-    return this.journal.commandEnded();
+    const isEmptied = ([folder, count]: [Path, number]): boolean =>
+      count > MOST_DELETED_DEPENDENCIES || !this.journal.tree.look(folder);
+    const emptied = [...this.#deleted].filter(isEmptied).map(([folder]) => folder);
+    const hasInstalled = this.#installers.size > 0;
+    for (const known of [this.#installers, this.#deleted]) known.clear();
+    await this.journal.commandEnded();
+    if (hasInstalled || emptied.length > 0) await dropReplacedPatches(this.journal, emptied);
   }
 
   async tidy(): Promise<void> {
@@ -124,7 +143,7 @@ export class WatchedWrites implements Recorder, Judge {
     this.gate.fail(`The watcher died (${why}), so the agent's commands were ended.`);
   }
 
-  async judge(call: HeldCall | Attempt): Promise<number> {
+  async judge(call: Call | Attempt): Promise<number> {
     if ("kind" in call)
       return this.gate.reach.permits(call) ? PROCEED : call.kind === "signal" ? ERRNO.EPERM : ERRNO.EACCES;
     writeEnds.next(call);
@@ -132,6 +151,14 @@ export class WatchedWrites implements Recorder, Judge {
     if (call.act === "unreadable") return this.#refuse(call, "", "it came from a program that runs as another user");
     // In a nested repository that would count as a change, and the user's next `git status` would stand in undo's way.
     if (refreshesIndex(call)) return ERRNO.EACCES;
+    const installed = await this.#dependencyFolder(call.path);
+    const fromInstalled = call.from && (await this.#dependencyFolder(call.from));
+    call.isInstall = Boolean(installed || fromInstalled) && (await this.#isInstall(call, installed));
+    if (call.act === "link" && fromInstalled && !call.isInstall) return ERRNO.EXDEV;
+    if (installed && call.linked && !call.isInstall) {
+      await scope.detach(toText(call.path));
+      call.linked = false;
+    }
     const effects = await this.#effectsOf(call);
     for (const [at, effect] of effects.entries()) {
       if (at % 500 === 499) await singleFile();
@@ -141,8 +168,14 @@ export class WatchedWrites implements Recorder, Judge {
     // A program that is told that a link would cross disks makes a copy, through which it cannot change the original.
     if (call.act === "link" && call.from && (await this.#objection(this.#effect(call.from), call))) return ERRNO.EXDEV;
     const free = await scope.freeFolder(toText(call.path));
-    if (free) this.#watch.free(toPath(free));
-    if (call.linked) await scope.detach(toText(call.path));
+    // Among dependencies, only the caches are free for every program.
+    const isAmongDependencies = free && (await this.#dependencyFolder(`${toPath(free)}/any`));
+    const freeForAll = isAmongDependencies ? !installed && cacheFolderOf(call.path) : free && toPath(free);
+    if (freeForAll && isWithin(freeForAll, toPath(free ?? ""))) this.#watch.free(freeForAll);
+    if (free && call.isInstall) this.#watch.free(toPath(free), call.thread);
+    // pnpm sets the mode of each linked program, and the checkout's need not be copied for that.
+    const isShared = installed && scope.workplace.root === scope.workplace.projectRoot;
+    if (call.linked && !isShared) await scope.detach(toText(call.path));
     if (call.act === "touch") {
       if (isWithin(call.path, this.#root)) await this.journal.beforeTouch(this.#local(call.path));
       return PROCEED;
@@ -153,21 +186,38 @@ export class WatchedWrites implements Recorder, Judge {
     );
   }
 
+  async #dependencyFolder(path: Path): Promise<Path | undefined> {
+    return isWithin(path, this.#root) ? this.journal.tree.dependencyFolder(this.#local(path)) : undefined;
+  }
+
+  /** Whether a call among dependencies is a package manager's, or a part of clearing their `folder` out. */
+  async #isInstall({ thread, act }: HeldCall, folder: Path | undefined): Promise<boolean> {
+    if (this.#installers.has(thread) || (await isInstaller(thread, this.journal.tree.git)))
+      return this.#installers.add(thread).size > 0;
+    if (act !== "delete" || !folder) return false;
+    const count = (this.#deleted.get(folder) ?? 0) + 1;
+    this.#deleted.set(folder, count);
+    return count > MOST_DELETED_DEPENDENCIES;
+  }
+
   #effect(path: Path, more: Partial<Effect> = {}): Effect {
     const stats = lookAt(path);
     return { path, stats, isFolder: stats?.isDirectory() ?? false, ...more };
   }
 
-  async #effectsOf({ act, path, from }: HeldCall): Promise<Effect[]> {
+  async #effectsOf(call: Call): Promise<Effect[]> {
+    const { act, path, from } = call;
     if (act === "mkdir") return [this.#effect(path, { isFolder: true })];
     if (!from || act === "link") return [this.#effect(path, { afterwards: act === "delete" ? "goes" : "changes" })];
-    const there = await this.#move(from, path);
+    const there = await this.#move(from, path, call);
     if (act !== "swap") return there;
-    return [...there, ...(await this.#move(path, from))].map((end) => Object.assign(end, { afterwards: "changes" }));
+    return [...there, ...(await this.#move(path, from, call))].map((end) =>
+      Object.assign(end, { afterwards: "changes" }),
+    );
   }
 
   /** Both ends of a rename, and of all that moves with it. */
-  async #move(from: Path, to: Path): Promise<Effect[]> {
+  async #move(from: Path, to: Path, call: Call): Promise<Effect[]> {
     const effects: Effect[] = [];
     const movesSource =
       isWithin(from, this.#root) && (await this.journal.tree.kindOf(this.#local(from), true)) === "source";
@@ -178,7 +228,7 @@ export class WatchedWrites implements Recorder, Judge {
         afterwards: "goes",
         arrives: source.stats,
       });
-      const [leaves, arrives] = [await this.#isRecorded(source), await this.#isRecorded(destination)];
+      const [leaves, arrives] = [await this.#isRecorded(source, call), await this.#isRecorded(destination, call)];
       // Dependencies and output that move with a package are not kept, but `undo` moves them back with it.
       const isInner = source.isFolder && within !== "" && [from, to].every((end) => isWithin(end, this.#root));
       const isOutput = isInner && movesSource && (await this.#isBuild(source)) && (await this.#isBuild(destination));
@@ -188,7 +238,7 @@ export class WatchedWrites implements Recorder, Judge {
     };
     if (await add("")) await walk("", from.slice(1), (path) => add(path.slice(from.length - 1)));
     const parents = new Set(effects.map(({ path }) => path.slice(0, path.lastIndexOf("/"))));
-    for (const effect of effects) effect.carries = parents.has(effect.path);
+    for (const effect of effects) effect.movesWithFiles = parents.has(effect.path);
     return effects;
   }
 
@@ -196,24 +246,28 @@ export class WatchedWrites implements Recorder, Judge {
     return path.slice(this.#root.length + 1);
   }
 
-  async #isRecorded({ path, isFolder }: Effect): Promise<boolean> {
+  async #isRecorded({ path, isFolder }: Effect, { isInstall }: Call): Promise<boolean> {
     const inTree = path !== this.#root && isWithin(path, this.#root);
-    return inTree && (await this.journal.tree.kindOf(this.#local(path), isFolder)) !== "generated";
+    if (!inTree || (await this.journal.tree.kindOf(this.#local(path), isFolder)) !== "generated") return inTree;
+    return !isInstall && (await this.#dependencyFolder(path)) !== undefined;
   }
 
   async #isBuild({ path, isFolder, whole }: Effect): Promise<boolean> {
     return !whole && isWithin(path, this.#root) && (await this.journal.builds.covers(this.#local(path), isFolder));
   }
 
-  async #objection(effect: Effect, call: HeldCall): Promise<string | undefined> {
+  async #objection(effect: Effect, call: Call): Promise<string | undefined> {
     const { act, linked } = call;
     const { scope } = this.gate;
-    const { stats, isFolder, carries } = effect;
+    const { stats, isFolder, movesWithFiles } = effect;
     const path = toText(effect.path);
     const barrier = scope.barrier(path, "command");
     if (barrier) return barrier;
     if (effect.destination && isFolder && scope.isPinned(path)) return "holds protected files, and may not be moved";
-    if (!stats || carries || (isFolder && act === "touch") || this.#strays.has(this.#local(effect.path)))
+    // Dependencies may be removed to be installed again. A patch is refused even if it is a new file.
+    if (await this.#dependencyFolder(effect.path))
+      return call.isInstall || act === "delete" ? undefined : scope.outside(path, isFolder);
+    if (!stats || movesWithFiles || (isFolder && act === "touch") || this.#strays.has(this.#local(effect.path)))
       return undefined;
     const isShared = linked && scope.owns && act !== "touch" && (await this.#changesOtherNames(effect, call));
     return (
@@ -222,18 +276,18 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   /** Whether a write to a file with hard links may change something other than a build's own output. */
-  async #changesOtherNames(effect: Effect, call: HeldCall): Promise<boolean> {
-    if (!(await this.#isBuild(effect))) return this.#isRecorded(effect);
+  async #changesOtherNames(effect: Effect, call: Call): Promise<boolean> {
+    if (!(await this.#isBuild(effect))) return this.#isRecorded(effect, call);
     const others = await this.#otherNames(call);
     return (await Promise.all(others.map((other) => this.#isBuild(other)))).includes(false);
   }
 
   /** Opens an entry in the journal for each effect, to be ended when the call has been carried out. */
-  async #record(call: HeldCall, effects: Effect[]): Promise<void> {
+  async #record(call: Call, effects: Effect[]): Promise<void> {
     const recorded = new Set<Effect>();
     const strays = new Set<Effect>();
     await paced([...effects, ...(await this.#otherNames(call))], async (effect) => {
-      if (!effect.whole && !(await this.#isRecorded(effect))) return;
+      if (!effect.whole && !(await this.#isRecorded(effect, call))) return;
       if (await this.#isBuild(effect)) return this.#recordBuild(call, effect);
       recorded.add(effect);
       if (!effect.stats && (await this.gate.scope.outside(toText(effect.path), effect.isFolder))) strays.add(effect);
@@ -280,7 +334,8 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   /** Notes a new hard link, and gives the other names in the tree of a file that a call would change. */
-  async #otherNames({ act, path, from, linked }: HeldCall): Promise<Effect[]> {
+  async #otherNames(call: Call): Promise<Effect[]> {
+    const { act, path, from, linked } = call;
     const inode = (act === "link" || linked) && lookAt(from ?? path)?.ino;
     if (!inode) return [];
     if (from) {
@@ -289,7 +344,7 @@ export class WatchedWrites implements Recorder, Judge {
       return [];
     }
     // Package managers link thousands of files, and none of them to the source.
-    if (isWithin(path, this.#root) && !(await this.#isRecorded(this.#effect(path)))) return [];
+    if (isWithin(path, this.#root) && !(await this.#isRecorded(this.#effect(path), call))) return [];
     this.#links ??= this.journal.tree.hardLinks();
     return [...((await this.#links).get(inode) ?? [])]
       .map((name) => this.#effect(`${this.#root}/${name}`, { afterwards: "changes" }))

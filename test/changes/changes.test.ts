@@ -173,7 +173,7 @@ test("comparison calls a change unattributed if two commands could have made it"
 test("outside git, diff works and a worktree and merge say why they do not", async () => {
   await using world = project({ git: false });
   const agent = await world.agent();
-  expect(await agent.turn("echo new > a; mkdir node_modules; echo x > node_modules/x")).toEqual(only("a"));
+  expect(await agent.turn("echo new > a; mkdir __pycache__; echo x > __pycache__/x")).toEqual(only("a"));
   expect(await agent.workspace.diff()).toContain("+new");
   await expect(agent.workspace.draft()).rejects.toThrow("needs a git repository");
   await expect(world.agent({ worktree: true })).rejects.toThrow("needs a git repository");

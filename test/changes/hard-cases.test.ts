@@ -10,11 +10,11 @@ const LARGE = "head -c 2M /dev/urandom";
 test.each([
   ["whose folder is renamed", "exec 3>>d/f; echo 1 >&3; mv d e", "e/f"],
   ["that is renamed twice", "exec 3>>d/f; echo 1 >&3; mv d/f d/g; mv d e", "e/g"],
-  ["that is moved into the tree", "exec 3>node_modules/f; mv node_modules/f g", "g"],
-  ["whose folder is moved into the tree", "cd node_modules; mkdir x; exec 3>x/f; mv x ../e", "e/f"],
+  ["that is moved into the tree", "exec 3>__pycache__/f; mv __pycache__/f g", "g"],
+  ["whose folder is moved into the tree", "cd __pycache__; mkdir x; exec 3>x/f; mv x ../e", "e/f"],
 ])("what is written to an open file %s is recorded, and undone", async (_, command, name) => {
   await using world = project({ files: { "d/f": "0\n" } });
-  world.shell("mkdir node_modules");
+  world.shell("mkdir __pycache__");
   const [before, agent] = [world.state(), await world.agent()];
   await agent.run(`${command}; sleep 0.1; echo late >&3; exec 3>&-; echo closed > ~/.cache/said; read -r _; true`, () =>
     eventually(() => world.exists("../home/.cache/said") && !agent.workspace.journal.isOpen(name)),
@@ -130,11 +130,11 @@ test("comparison brings back what the user saved during one command and the next
 });
 
 test("once a folder has become a repository, what git tracks is recorded", async () => {
-  await using world = project({ git: false, files: { "node_modules/patched": "0" } });
+  await using world = project({ git: false, files: { "__pycache__/tracked": "0" } });
   const agent = await world.agent();
   await agent.turn("echo 1 > a");
   world.shell("git init -q; git add .");
-  expect(await agent.turn("rm node_modules/patched")).toEqual(only("node_modules/patched"));
+  expect(await agent.turn("rm __pycache__/tracked")).toEqual(only("__pycache__/tracked"));
 });
 
 test("an undo that the renaming of its project cuts is taken back under the new name", async () => {

@@ -89,13 +89,13 @@ describe.each(sources)("by %s", (_, rules) => {
     expect(await roundTrip(world, "echo 1 > a; rm -r d; echo c > c")).toEqual(["a", "c", "d/b"]);
   });
 
-  test("build output, dependencies and caches are neither listed nor kept, unless git tracks them", async () => {
+  test("build output and caches are neither listed nor kept, unless git tracks them", async () => {
     await using world = project({ files: { "dist/kept.js": "kept" } }, rules);
     world.write({ ".gitignore": "dist/\nenv/\n*.o\n", "env/pyvenv.cfg": "" });
-    const made = "dist/new.js node_modules/x src/__pycache__/x a.o env/lib/x";
+    const made = "dist/new.js node_modules/.cache/x src/__pycache__/x a.o env/__pycache__/x";
     const agent = await world.agent();
     const { changed } = await agent.turn(
-      `mkdir -p node_modules src/__pycache__ env/lib; echo 1 | tee ${made} dist/kept.js`,
+      `mkdir -p node_modules/.cache {src,env}/__pycache__; echo 1 | tee ${made} dist/kept.js`,
     );
     expect(changed).toEqual(["dist/kept.js", "src/"]);
   });
