@@ -1,4 +1,5 @@
 import { cpus, totalmem } from "node:os";
+import { cheats } from "./cheats/run.ts";
 import * as commands from "./commands.ts";
 import * as fleets from "./fleets.ts";
 import { remote, simulation } from "./machines.ts";
@@ -26,6 +27,7 @@ const parts = {
   ...scale,
   operations,
   remote,
+  cheats,
   simulation,
 };
 // The simulation takes minutes, so it runs only when it is named.
