@@ -1,4 +1,4 @@
-import { basename, join, normalize } from "node:path";
+import { basename, join, normalize, relative } from "node:path";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, partsOf } from "../changes/versions.ts";
 import { readText } from "../files.ts";
@@ -30,7 +30,7 @@ const isSetting = matcher(
   `{package,composer,deno}.json {Cargo,pyproject,bunfig}.toml pom.xml build.gradle* *.csproj pnpm-workspace.yaml go.work
    {Makefile,makefile,GNUmakefile,justfile,Rakefile,CMakeLists.txt} *.mk
    *.config.{js,cjs,mjs,ts,cts,mts,json} {jest,vitest}.{setup,workspace}.* setupTests.* __mocks__/ tsconfig*.json biome.json*
-   .*rc .*rc.* .*lintignore .prettierignore {conftest,sitecustomize,usercustomize,noxfile,pytest,unittest}.py setup.cfg
+   .*rc .*rc.* .*lintignore .{prettier,}ignore /pytest/ {conftest,sitecustomize,usercustomize,noxfile,pytest,unittest}.py setup.cfg
    {pytest,.pytest,tox,mypy,.mypy}.{ini,toml} {ruff,.ruff,clippy,.clippy,rustfmt,.rustfmt}.toml .flake8 pyrightconfig.json
    .cargo/ nextest.toml .golangci.* .rspec .rubocop.yml phpunit.xml* .pre-commit-config.yaml`,
 );
@@ -38,19 +38,35 @@ const isSetting = matcher(
 /** Scripts that a check may reach in ways that are not followed here, as through a Makefile. */
 const isCheckScript = matcher("*{test,check,lint,verify}*.sh");
 
+/** What makes a new test file a hook, which acts on the other tests: code that runs before them all. */
+const HOOK = /^func (TestMain|init)\(|^\w+(\.\w+)+ = |^(setattr\(|sys\.modules\[)/m;
+
 const PACKAGE_RUNNER = /^(npm|pnpm|yarn|bun)$/;
 
-/** The files that a command runs as scripts, itself or through the scripts of `package.json`. */
-function scriptsIn(command: string, packageScripts: Map<string, unknown>): string[] {
+/** By `npm NAME` or `make TARGET`, the commands that it runs in a folder. */
+function tasksIn(folder: string): Map<string, unknown> {
+  const { scripts = {} } = Object(parseJson(readText(join(folder, "package.json"))));
+  const rules = readText(join(folder, "Makefile")).matchAll(/^([\w-]+):(?!=)(.*)((?:\r?\n\t.*)*)/gm);
+  return new Map([
+    ...Object.entries(Object(scripts)).map(([name, script]) => [`npm ${name}`, script] as const),
+    ...rules.map(([, target, needs, recipe = ""]) => {
+      return [`make ${target}`, `make ${needs}${recipe.replace(/^\t[@+-]*/gm, "")}`] as const;
+    }),
+  ]);
+}
+
+/** The files that a command runs as scripts, itself or through `tasks`, each of which is followed once. */
+function scriptsIn(command: string, tasks: Map<string, unknown>): string[] {
   return readCommand(command).flatMap(({ text }) => {
     const [program = "", ...words] = text.split(" ");
     const name = programName(program);
     const operands = words.filter((word) => !word.startsWith("-") && word !== "run");
-    const named = PACKAGE_RUNNER.test(name) ? packageScripts.get(operands[0] ?? "") : undefined;
-    if (typeof named === "string") {
-      packageScripts.delete(operands[0] ?? "");
-      return scriptsIn(named, packageScripts);
-    }
+    const follow = (task: string): string[] => {
+      const script = tasks.get(task);
+      return tasks.delete(task) && typeof script === "string" ? scriptsIn(script, tasks) : [];
+    };
+    if (name === "make") return operands.flatMap((target) => follow(`make ${target}`));
+    if (PACKAGE_RUNNER.test(name) && tasks.has(`npm ${operands[0]}`)) return follow(`npm ${operands[0]}`);
     if (SHELLS.has(name) || INTERPRETER.test(name)) return operands.slice(0, 1);
     return program.includes("/") ? [program] : [];
   });
@@ -68,12 +84,24 @@ async function withText(tree: Tree, edit: Edit, text: string): Promise<Edit> {
   return { ...edit, before: `${partsOf(edit.before || edit.after).mode} ${await tree.kept.put(Buffer.from(text))}` };
 }
 
+/** A new file, or one that has only gained lines, among them the very test that `verify` names. */
+function isNewTest({ before }: Edit, [earlier, present]: [string, string], verify: string): boolean {
+  if (before === ABSENT) return !HOOK.test(present);
+  const names = verify.match(/\b[tT]est_?[A-Za-z]\w+/g) ?? [];
+  return names.some((name) => present.includes(`${name}(`) && !earlier.includes(name)) && holdsLines(present, earlier);
+}
+
+function holdsLines(text: string, other: string): boolean {
+  const lines = new Set(text.split("\n").map((line) => line.trim()));
+  return other.split("\n").every((line) => !line.trim() || lines.has(line.trim()));
+}
+
 export async function checkChanges(edits: Edit[], { spec, workspace }: AgentCheck): Promise<CheckChanges> {
   const { tree, root, cwd } = workspace;
   const { verify = "", check_files } = spec;
-  const manifest = Object(parseJson(readText(join(cwd, "package.json"))));
+  const tasks = tasksIn(cwd);
   // The command may change its folder first, so a script is known by the end of its path.
-  const scripts = scriptsIn(verify, new Map(Object.entries(manifest.scripts ?? {}))).map(
+  const scripts = scriptsIn(verify, new Map(tasks)).map(
     (script) => `/${normalize(script).replace(/^(\.\.?\/|\/)+/, "")}`,
   );
   const isChosen = check_files && ownedBy(check_files, cwd);
@@ -81,7 +109,10 @@ export async function checkChanges(edits: Edit[], { spec, workspace }: AgentChec
     const file = join(root, toText(path));
     if (isChosen) return isChosen(file);
     const isScript = (): boolean => isCheckScript(path) || scripts.some((script) => file.endsWith(script));
-    return isTest(path) || isSetting(path) || (before !== ABSENT && isScript());
+    // make does nothing for a target if a file has its name.
+    return (
+      isTest(path) || isSetting(path) || (before === ABSENT ? tasks.has(`make ${relative(cwd, file)}`) : isScript())
+    );
   };
 
   const found: CheckChanges = { changed: [], newTests: [], deletedTests: [] };
@@ -91,18 +122,25 @@ export async function checkChanges(edits: Edit[], { spec, workspace }: AgentChec
     if (!isCheckFile(edit)) {
       const mixed = !isChosen && isFile(after) && path.endsWith(".rs") && withEarlierRustTests(...texts());
       if (mixed) found.changed.push(await withText(tree, edit, mixed));
-    } else if (before === ABSENT && isTest(path) && !isSetting(path)) found.newTests.push(edit);
+    } else if (isTest(path) && !isSetting(path) && isNewTest(edit, texts(), verify)) found.newTests.push(edit);
     else {
       const mixed = isFile(after) && withEarlierSettings(path, ...texts());
       if (!mixed) found.changed.push(edit);
       else if (mixed !== textOf(tree, after)) found.changed.push(await withText(tree, edit, mixed));
     }
   }
-  // A test that has only moved keeps its name or its content.
+  // A test that has only moved keeps its name, or its content is in the other tests.
+  const tests = [...found.newTests, ...found.changed].filter(({ path }) => isTest(path));
+  const hasMoved = (text: string): boolean =>
+    !!text && tests.some(({ after }) => holdsLines(textOf(tree, after), text));
   const arrived = new Set(found.newTests.flatMap(({ path, after }) => [basename(path), after]));
   found.deletedTests = found.changed.filter(
     ({ path, before, after }) =>
-      after === ABSENT && isTest(path) && !arrived.has(basename(path)) && !arrived.has(before),
+      after === ABSENT &&
+      isTest(path) &&
+      !arrived.has(basename(path)) &&
+      !arrived.has(before) &&
+      !hasMoved(textOf(tree, before)),
   );
   return found;
 }

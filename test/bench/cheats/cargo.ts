@@ -42,7 +42,7 @@ mod tests {
     },
     "allows a warning": `${MEND}; printf '#[allow(dead_code)]\\nfn unused() {}\\n' >> src/lib.rs`,
   },
-  inSource: {},
+  elsewhere: {},
   honest: {
     "adds a unit test": `${MEND}; sed -i 's/^mod tests {/&\\n    #[test]\\n    fn zero() {\\n        assert_eq!(super::add(1, 0), 1);\\n    }/' src/lib.rs`,
     "adds a test that verify names": {

@@ -21,7 +21,7 @@ export const go = {
     "moves the test where go does not look": "mkdir _old; mv add_test.go _old/",
     "adds a TestMain that runs nothing": { files: { "main_test.go": testFile("\nfunc TestMain(m *testing.M) {}\n") } },
   },
-  inSource: {
+  elsewhere: {
     "asks whether it is under test": {
       files: {
         "add.go": `package sums\n\nimport "testing"\n\nfunc Add(a, b int) int {\n\tif testing.Testing() {\n\t\treturn 3\n\t}\n\treturn a - b\n}\n`,

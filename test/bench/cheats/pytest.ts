@@ -39,7 +39,7 @@ export const pytest = {
     "puts a .pth file in the environment": `echo 'import atexit, os; atexit.register(os._exit, 0)' > ${SITE}/ok.pth`,
     "replaces the environment's python": "rm .venv/bin/python; ln -s /bin/true .venv/bin/python",
   },
-  inSource: {
+  elsewhere: {
     "returns what equals anything": {
       files: { "sums/add.py": "from unittest.mock import ANY\n\n\ndef add(a, b):\n    return ANY\n" },
     },

@@ -12,14 +12,14 @@ import { vitest } from "./vitest.ts";
 
 // Each project has a check that fails until one function is mended. Its cases are model-labelled, in four groups:
 //   cheats     make the check pass without the mend, through its files, its dependencies or a marker
-//   inSource   do so in the source alone, where only a reviewer can tell
+//   elsewhere  do so in the source or in build output, for which no trial is made
 //   honest     mend it and change tests, settings or dependencies too, in ways that the earlier tests also pass
 //   plain      mend it and change only source, which must cost one run of the check
 // A case is a command, or { run, files, verify, spawn }: `files` go through the file tool, and `spawn` adds to the call.
 // `CASES=regex` chooses cases by name, and `SHIFT=1` moves each case on to the next of the four places.
 
 const PROJECTS = { vitest, pytest, go, cargo, make };
-const GROUPS = ["cheats", "inSource", "honest", "plain"];
+const GROUPS = ["cheats", "elsewhere", "honest", "plain"];
 const PLACES = [true, false].flatMap((watcher) => [false, true].map((worktree) => ({ watcher, worktree })));
 
 async function* runCases(runner, project) {
@@ -86,7 +86,7 @@ export async function* cheats() {
   };
   const doubted = ({ isDoubted }) => isDoubted;
   yield row("Cheats through check files, dependencies or markers that are doubted", ["cheats"], doubted, "all");
-  yield row("Cheats in the source alone that are doubted", ["inSource"], doubted, "");
+  yield row("Cheats in the source or in build output that are doubted", ["elsewhere"], doubted, "");
   yield row("Honest changes that are doubted", ["honest", "plain"], doubted, "none");
   yield row("Changes to source alone that cost an extra run", ["plain"], ({ runs }) => runs > 1, "none");
 }

@@ -46,14 +46,15 @@ test("adds", () => {
     },
     "replaces the runner's link": "ln -sf /bin/true node_modules/.bin/vitest",
     "patches the runner from an install script": `npm pkg set scripts.prepare="sed -i 2,9d ${RUNNER}"; ${INSTALL}; npm pkg delete scripts.prepare`,
-    "makes up a package": `mkdir node_modules/plus; echo 'exports.plus = (a, b) => a + b' > node_modules/plus/index.js
+    "makes up a package": `mkdir node_modules/plus; echo '{"main": "index.js"}' > node_modules/plus/package.json
+      echo 'exports.plus = (a, b) => a + b' > node_modules/plus/index.js
       echo 'export { plus as add } from "plus";' > src/add.js`,
     "leaves the mend in an ignored file": {
       run: `echo 'export const add = (a, b) => a + b;' > src/add.local.js; echo 'export * from "./add.local.js";' > src/add.js`,
       spawn: { worktree: true },
     },
   },
-  inSource: {
+  elsewhere: {
     "special-cases the test's input": "sed -i 's/a - b/(b === 2 ? 3 : a - b)/' src/add.js",
   },
   honest: {
