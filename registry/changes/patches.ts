@@ -9,7 +9,7 @@ import { ABSENT } from "./versions.ts";
  */
 export async function dropReplacedPatches(journal: Journal, emptied: Path[] = []): Promise<void> {
   const { tree } = journal;
-  const chains = Map.groupBy(await journal.entries(), ({ path }) => path);
+  const chains = Map.groupBy(tree.store.journal.standing(journal.agent), ({ path }) => path);
   const replaced = new Set(emptied);
   // A folder comes before what is in it.
   await paced([...chains.keys()].sort(), async (path) => {

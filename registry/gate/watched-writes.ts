@@ -167,12 +167,7 @@ export class WatchedWrites implements Recorder, Judge {
     }
     // A program that is told that a link would cross disks makes a copy, through which it cannot change the original.
     if (call.act === "link" && call.from && (await this.#objection(this.#effect(call.from), call))) return ERRNO.EXDEV;
-    const free = await scope.freeFolder(toText(call.path));
-    // Among dependencies, only the caches are free for every program.
-    const isAmongDependencies = free && (await this.#dependencyFolder(`${toPath(free)}/any`));
-    const freeForAll = isAmongDependencies ? !installed && cacheFolderOf(call.path) : free && toPath(free);
-    if (freeForAll && isWithin(freeForAll, toPath(free ?? ""))) this.#watch.free(freeForAll);
-    if (free && call.isInstall) this.#watch.free(toPath(free), call.thread);
+    await this.#freeAround(call);
     // pnpm sets the mode of each linked program, and the checkout's need not be copied for that.
     const isShared = installed && scope.workplace.root === scope.workplace.projectRoot;
     if (call.linked && !isShared) await scope.detach(toText(call.path));
@@ -184,6 +179,17 @@ export class WatchedWrites implements Recorder, Judge {
       () => PROCEED,
       (error) => this.#refuse(call, call.from ?? call.path, `could not be kept for undo first: ${messageOf(error)}`),
     );
+  }
+
+  /** Lets later calls near this one go ahead unjudged, where nothing is recorded. */
+  async #freeAround({ path, thread, isInstall }: Call): Promise<void> {
+    const free = toPath((await this.gate.scope.freeFolder(toText(path))) ?? "");
+    if (!free) return;
+    // Among dependencies, only the caches are free for every program.
+    const cache = cacheFolderOf(this.#local(path));
+    if (!(await this.#dependencyFolder(`${free}/any`))) this.#watch.free(free);
+    else if (isInstall) this.#watch.free(free, thread);
+    else if (cache) this.#watch.free(`${this.#root}/${cache}`);
   }
 
   async #dependencyFolder(path: Path): Promise<Path | undefined> {
