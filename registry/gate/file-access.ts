@@ -137,10 +137,11 @@ export class FileAccess {
       .some((named) => isWithin(named, path) || (isWithin(path, named) && !isWithin(home, named)));
   }
 
-  /** pnpm, Bun and uv install by hard links to a store, so a worktree's file is made its own before it changes. */
+  /** pnpm, Bun and uv install by hard links to a store, so such a file is made the tree's own before it changes. */
   async detach(file: string): Promise<void> {
     const { root, projectRoot } = this.workplace;
-    if (root !== projectRoot && isWithin(file, root)) await breakLink(file);
+    if (!isWithin(file, root)) return;
+    if (root !== projectRoot || (await this.tree.ignores.dependencyFolder(relative(root, file)))) await breakLink(file);
   }
 
   /** Whether moving this folder would carry the working tree, or something protected, away with it. */

@@ -93,7 +93,7 @@ export async function startCommand(
   // The command may make a `.env` file and print it, so secrets are looked for again at its end.
   call.steps.push(() => learnProjectSecrets(gate.options));
   const wrapper = isCheck || confinement === "command" ? await wrapperFor(gate, isCheck) : [];
-  call.steps.push(await (await gate.recording()).recorder.startCommand());
+  call.steps.push(await (await gate.recording()).recorder.startCommand(command));
   return wrapper;
 }
 

@@ -11,6 +11,7 @@ import { descriptorMessage, ERRNO, memory, must, O_CLOEXEC, syscall } from "./li
 /** A watch is known by its socket. */
 export type ReceiverOrder =
   | { order: "open" | "close" | "forget"; watch: number }
+  /** `folder` begins with a thread's id if it is free for that thread alone. */
   | { order: "free"; watch: number; folder: string }
   | { order: "pass appends"; watch: number; path: string; burst: AppendBurst }
   | { order: "limit"; watch: number; limits: ReachLimits }
@@ -98,9 +99,10 @@ function isIn(folders: Set<string> | undefined, path: string): boolean {
 }
 
 /** The private home is a mount of its own, so the kernel itself refuses to move or link between it and other places. */
-function needsNoJudge({ path, from = path, linked }: HeldCall, watch: number): boolean {
+function needsNoJudge({ thread, path, from = path, linked }: HeldCall, watch: number): boolean {
   const { free, limits } = watches.get(watch) ?? {};
-  return (!linked && isIn(free, path) && isIn(free, from)) || [path, from].some((end) => isInPrivateHome(limits, end));
+  const isFree = (end: string): boolean => isIn(free, end) || isIn(free, `${thread}${end}`);
+  return (!linked && isFree(path) && isFree(from)) || [path, from].some((end) => isInPrivateHome(limits, end));
 }
 
 function receive(listener: number, watch: number): void {

@@ -132,9 +132,9 @@ export class Watch {
     this.#receiver.tell({ order: "limit", watch: this.#id, limits: { ...limits, limitTag: this.#limitTag } });
   }
 
-  /** Calls inside this folder go ahead unjudged from now on. */
-  free(folder: string): void {
-    this.#receiver.tell({ order: "free", watch: this.#id, folder });
+  /** Calls inside this folder go ahead unjudged from now on: those of one `thread`, or all. */
+  free(folder: string, thread?: number): void {
+    this.#receiver.tell({ order: "free", watch: this.#id, folder: `${thread ?? ""}${folder}` });
   }
 
   /** Appends to this file go ahead unjudged until the burst is stopped. */
