@@ -13,6 +13,13 @@ interface Cost {
   ms: number;
 }
 
+export interface Entry {
+  /** For a trial, which holds a scratch worktree and often the merge queue. */
+  goesFirst?: boolean;
+  /** It has to wait until other checks leave a core free. */
+  onWait?(): void;
+}
+
 /** What a command that has not been measured is taken to need, until its load shows. */
 const UNKNOWN: Cost = { cores: 1, ms: 200 };
 /** A check that has run this long, and three times as long as usual, may spin for ever. It holds up no other. */
@@ -57,20 +64,20 @@ export class Place {
   }
 }
 
-/** The checks of all projects, first come, first served. */
+/** The checks of all projects, first come, first served, but for those that go first. */
 export class Admission {
   readonly #running = new Set<Place>();
-  readonly #waiting = new Set<() => void>();
+  readonly #waiting = new Map<() => void, { goesFirst: boolean }>();
   readonly #costs = new Map<string, Cost>();
   #isSampling = false;
 
   constructor(readonly cores: number) {}
 
   /** Waits for a place. Checks with the same `key` are expected to cost the same. */
-  async enter(key: string, signal: AbortSignal, onWait?: () => void): Promise<Place> {
+  async enter(key: string, signal: AbortSignal, { goesFirst = false, onWait }: Entry = {}): Promise<Place> {
     const { promise, resolve } = Promise.withResolvers<Place>();
     const start = (): void => resolve(this.#newPlace(key));
-    this.#waiting.add(start);
+    this.#waiting.set(start, { goesFirst });
     this.#admit();
     if (this.#waiting.has(start)) onWait?.();
     this.#sample().catch((error) => log(messageOf(error)));
@@ -92,7 +99,7 @@ export class Admission {
   }
 
   #admit(): void {
-    for (const start of this.#waiting) {
+    for (const [start] of [...this.#waiting].sort(([, a], [, b]) => Number(b.goesFirst) - Number(a.goesFirst))) {
       if (this.#running.values().reduce((sum, { weight }) => sum + weight, 0) >= this.cores) return;
       this.#waiting.delete(start);
       start();

@@ -5,12 +5,12 @@ import type { Env } from "../schemas/home.ts";
 import type { Check } from "../schemas/results.ts";
 import { secretsOf } from "../secrets.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
-import { admission, type Place } from "./admission.ts";
+import { admission, type Entry, type Place } from "./admission.ts";
 
 /** A failure is not trusted if other checks wanted this many times the machine's cores meanwhile. */
 const OVERLOAD = 2;
 
-interface CheckRun {
+interface CheckRun extends Entry {
   gate: AgentGate;
   workspace: Workspace;
   command: string;
@@ -18,8 +18,6 @@ interface CheckRun {
   signal: AbortSignal;
   /** False for a command that must not run more often than it has to. */
   mayRepeat: boolean;
-  /** It has to wait until other checks leave a core free. */
-  onWait?(): void;
   /** It has its place, and may still wait for a lock. */
   onAdmitted?(): void;
   onStart?(): void;
@@ -31,9 +29,9 @@ interface CheckRun {
  * a turn running. Checks that sleep first and compute later can overload the machine, so one that failed then runs again.
  */
 export async function runCheck(run: CheckRun): Promise<Check> {
-  const { gate, command, signal, mayRepeat, onWait } = run;
+  const { gate, command, signal, mayRepeat } = run;
   for (let isLast = !mayRepeat; ; isLast = true) {
-    using place = await admission.enter(`${gate.options.projectRoot} ${command}`, signal, onWait);
+    using place = await admission.enter(`${gate.options.projectRoot} ${command}`, signal, run);
     run.onAdmitted?.();
     const check = await runIn(place, run);
     if (check.exit_code === 0 || isLast || place.othersPeak < OVERLOAD * admission.cores) return check;

@@ -52,7 +52,7 @@ export async function trial(files: TrialFiles, { spec, workspace, locks, env, si
   try {
     await gate.startTurn(1, { violation() {}, lock() {}, cut });
     return await runCheck({
-      ...{ gate, workspace: scratch, command: unsealCommand(verify, env), env, mayRepeat: true },
+      ...{ gate, workspace: scratch, command: unsealCommand(verify, env), env, mayRepeat: true, goesFirst: true },
       signal: AbortSignal.any([signal, ending.signal]),
       onWait: () => overdue.set(undefined),
       onAdmitted: () => overdue.set(Date.now() + limit),

@@ -18,9 +18,12 @@ const SIZE = {
   ...JSON.parse(process.env.NIGHT ?? "{}"),
 };
 
+/** The tasks that clash are spread over the list. */
+const ORDER = range(SIZE.tasks).map((place) => (place * 7 + 5) % SIZE.tasks);
+
 /** With no `verify`, each agent runs the tests and commits by itself. */
 const committing = (world) =>
-  range(SIZE.tasks).map((index) =>
+  ORDER.map((index) =>
     slowScript(world, SIZE.modelMs, [...stepsOf(index, true), shell("npm test && git add -A && git commit -qm Task")]),
   );
 
@@ -43,7 +46,7 @@ const RIVALS = {
   },
   async deleg8(world) {
     const mending = (index) => range(3).flatMap(() => ["done", shell(index < 2 ? SETTLE : MEND)]);
-    const each = range(SIZE.tasks).map((index) =>
+    const each = ORDER.map((index) =>
       slowScript(world, SIZE.modelMs, [...stepsOf(index, true), ...mending(index)]),
     );
     completed(

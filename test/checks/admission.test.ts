@@ -36,8 +36,8 @@ describe.each([...new Set([system.hasProc, false])])("with /proc: %p", (hasProc)
     const [idle, busy] = [await start(admission, "sleep 600"), await start(admission, `(${SPIN}) & ${SPIN}`)];
     await eventually(() => busy.weight > 1.5);
     const [events, giveUp] = [[], new AbortController()];
-    const cancelled = admission.enter("a", giveUp.signal, () => events.push("a waits"));
-    const next = admission.enter("b", never, () => events.push("b waits"));
+    const cancelled = admission.enter("a", giveUp.signal, { onWait: () => events.push("a waits") });
+    const next = admission.enter("b", never, { onWait: () => events.push("b waits") });
     giveUp.abort(new Error("Stopped"));
     await expect(cancelled).rejects.toThrow("Stopped");
     expect(events).toEqual(["a waits", "b waits"]);
@@ -45,6 +45,16 @@ describe.each([...new Set([system.hasProc, false])])("with /proc: %p", (hasProc)
     for (const place of [busy, idle]) place[Symbol.dispose]();
     (await next)[Symbol.dispose]();
   });
+});
+
+test("a trial starts before the checks that came earlier", async () => {
+  const [admission, order] = [new Admission(1), []];
+  const pass = async (name, entry) => {
+    using _ = await admission.enter(name, never, entry);
+    order.push(name);
+  };
+  await Promise.all([pass("a"), pass("b"), pass("c"), pass("trial", { goesFirst: true })]);
+  expect(order).toEqual(["a", "trial", "b", "c"]);
 });
 
 const HOGS = `for n in $(seq ${8 * availableParallelism()}); do nice -n 19 bash -c '${SPIN}' & done; wait`;
