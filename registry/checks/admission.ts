@@ -1,7 +1,6 @@
 import { availableParallelism } from "node:os";
-import { log } from "../log.ts";
+import { inBackground } from "../background.ts";
 import { loadsOf } from "../processes/load.ts";
-import { messageOf } from "../refusal.ts";
 import { unlessAborted } from "../waiting.ts";
 
 // A check starts when those that are running leave a core free. Only their own load counts, so that other programs cannot
@@ -80,7 +79,7 @@ export class Admission {
     this.#waiting.set(start, { goesFirst });
     this.#admit();
     if (this.#waiting.has(start)) onWait?.();
-    this.#sample().catch((error) => log(messageOf(error)));
+    inBackground(this.#sample());
     return unlessAborted(promise, signal).catch(async (error) => {
       if (!this.#waiting.delete(start)) (await promise)[Symbol.dispose]();
       throw error;

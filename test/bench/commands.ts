@@ -90,5 +90,14 @@ export async function* toolchains() {
     "plain",
     1.5,
   );
-  yield ratioRow("`bun install` of the same", await compare("bun install --silent --no-save", 3), "plain");
+  yield ratioRow("`bun install` of the same", await compare("bun install --silent --no-save", 3), "plain", 3);
+}
+
+export async function* files() {
+  using place = scratch();
+  await using agent = await gatedAgent(place);
+  const making = (folder) =>
+    `for d in $(seq 100); do mkdir -p ${folder}/$d; for f in $(seq 1000); do echo $f > ${folder}/$d/$f; done; done`;
+  const rivals = { ours: gated(making("ours"), agent), base: plainly(making("../plain"), place) };
+  yield ratioRow("100,000 new files", await race(rivals, 1, { warmUp: 0 }), "plain", 3);
 }

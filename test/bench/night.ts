@@ -46,9 +46,7 @@ const RIVALS = {
   },
   async deleg8(world) {
     const mending = (index) => range(3).flatMap(() => ["done", shell(index < 2 ? SETTLE : MEND)]);
-    const each = ORDER.map((index) =>
-      slowScript(world, SIZE.modelMs, [...stepsOf(index, true), ...mending(index)]),
-    );
+    const each = ORDER.map((index) => slowScript(world, SIZE.modelMs, [...stepsOf(index, true), ...mending(index)]));
     completed(
       await world.call("spawn", { agent_id: "night", initial_prompt: "{item}", each, verify: "npm test", merge: true }),
     );
