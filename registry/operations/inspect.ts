@@ -9,6 +9,7 @@ import { redactError, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
 import { problemIn, type Turn } from "../turns/turn.ts";
 import { agentView, clipFields, roomFor } from "../views/agent.ts";
+import { stagesOf } from "../views/stages.ts";
 import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
 import { whenChanged } from "./overview.ts";
 
@@ -46,14 +47,14 @@ function newestFrames({ fleet }: Call, key: string, { agent_id, after, before }:
 
 function detailsOf(call: Call, agent: Agent): Details {
   const { store } = call.fleet;
-  const { key, runs, spec, review } = agent.record;
+  const { key, runs, spec, review, doubts } = agent.record;
   const turn = call.fleet.shownTurn(agent);
   const { activity_ms: _, ...view } = agentView(call, agent, turn);
   // A running agent's work cannot be moved, and reading its journal at each change would slow it.
-  const standing = agent.run ? [] : store.journal.standing(key);
+  const standing = agent.queue.active ? [] : store.journal.standing(key);
   const undoneTurns = store.journal.undoneTurns(key);
   const kept = new Set(namesOf(standing.filter((entry) => entry.turn === turn?.number)));
-  const work = agent.run ? undefined : whereIsWork(store, key);
+  const work = agent.queue.active ? undefined : whereIsWork(store, key);
   const stateOf = (file: string): string => {
     if (!work) return "";
     if (undoneTurns.includes(turn?.number ?? 0) && !kept.has(file)) return "undone";
@@ -66,10 +67,10 @@ function detailsOf(call: Call, agent: Agent): Details {
     merge: Boolean(work?.values().some(({ merged }) => !merged)),
     commit: Boolean(work?.size) && spec.place.project.git,
     undo: standing.length > 0,
-    redo: !agent.run && undoneTurns.length > 0,
+    redo: !agent.queue.active && undoneTurns.length > 0,
   };
   return {
-    agent: { ...view, text: undefined },
+    agent: { ...view, text: undefined, doubts },
     problem: turn && problemIn(turn.result),
     refusals: turn?.result.violations.slice(0, roomFor(call).items),
     worktree: spec.place.worktree,
@@ -80,7 +81,9 @@ function detailsOf(call: Call, agent: Agent): Details {
     branches: work ? branchesOf(work) : [],
     can,
     review: review && { verdict: review.verdict, findings: review.findings, outdated: review.runs !== runs },
-    work: [runs, !agent.run, standing.length, can.merge].join(),
+    earlier_reviews: (review?.digest && turn?.result.earlierReviews) || [],
+    stages: stagesOf(agent, turn),
+    work: [runs, !agent.queue.active, standing.length, can.merge].join(),
   };
 }
 
@@ -115,7 +118,8 @@ export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   // Notes on what was left out stand before the first file.
   const start = `${whole}\ndiff --git `.search(/^diff --git /m);
   const notes = whole.slice(0, start).split("\n").filter(Boolean);
-  if (agent.run && !agent.record.spec.place.worktree) notes.push("The running turn may have changed more since.");
+  if (agent.queue.active && !agent.record.spec.place.worktree)
+    notes.push("The running turn may have changed more since.");
   return {
     files: filesOf(
       whole

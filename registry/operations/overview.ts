@@ -51,14 +51,14 @@ export async function whenChanged<View extends object>(
 
 /** Gives when things began, not how long they have taken, so that a row stays the same while nothing happens. */
 function overviewRow(fleet: Fleet, agent: Agent): OverviewRow {
-  const { record, run, queue } = agent;
+  const { record, activity, queue } = agent;
   const { activity_ms: _, ...view } = row(fleet, agent);
   const [first, ...behind] = queue.all;
   return {
     ...view,
     key: record.key,
     since: record.since,
-    activity_since: run?.transcript.activity.since,
+    activity_since: activity?.since,
     turn: first?.record.id,
     waits_until: view.waiting ? agent.waitReason?.until : undefined,
     used_up: overOwnBudget(record.spec.budget, record.spent) ? record.spec.budget : undefined,

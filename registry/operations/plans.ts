@@ -2,6 +2,7 @@ import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
 import { namesOf } from "../changes/journal.ts";
+import { admitToMerge } from "../checks/merging.ts";
 import { Refusal } from "../refusal.ts";
 import { earlierTurn } from "../requests/messages.ts";
 import type { StopInput, UndoInput } from "../schemas/inputs.ts";
@@ -30,8 +31,9 @@ export function planStop(call: Call, { agent_id, remove }: StopInput): Plan {
   if (batch && !remove)
     return { agents: [...call.fleet.busyIn(batch.name)].map(({ record }) => record.name), version: batch.call };
   const agent = oneAgent(call, agent_id);
-  const { queue, run } = agent;
-  if (remove) return versioned(agent, { turn: run?.turn.record.number, waiting: queue.waiting.map(messageText) });
+  const { queue } = agent;
+  if (remove)
+    return versioned(agent, { turn: queue.active?.turn.record.number, waiting: queue.waiting.map(messageText) });
   const turn = call.turn ? queue.waiting.find(({ record }) => record.id === call.turn) : queue.all[0];
   if (!turn) throw new Refusal("outdated", "Nothing was stopped: that turn is no longer running or waiting.");
   const { id, number } = turn.record;
@@ -39,7 +41,29 @@ export function planStop(call: Call, { agent_id, remove }: StopInput): Plan {
   return versioned(agent, { turn: number, message: number ? undefined : messageText(turn), waiting }, id);
 }
 
+async function planBatchMerge(call: Call, batch: string): Promise<Plan> {
+  const plans = new Map<string, Plan>();
+  const left_out: string[] = [];
+  for (const agent of call.fleet.expand([batch])) {
+    const { record } = agent;
+    try {
+      admitToMerge(call.fleet.store, record, []);
+      const files = await restingWorkspace(call, agent).planMerge();
+      if (files.length === 0) continue;
+      if (record.outcome === "completed") plans.set(record.name, versioned(agent, { files }));
+      else left_out.push(record.name);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      left_out.push(record.name);
+    }
+  }
+  if (plans.size === 0) throw new Refusal("nothing_to_do", "There is nothing to merge that is finished and undoubted.");
+  const files = [...new Set(plans.values().flatMap(({ files = [] }) => files))];
+  return { agents: [...plans.keys()], left_out, files, version: Bun.hash(JSON.stringify([...plans])).toString(36) };
+}
+
 export async function planMerge(call: Call, { agent_id, agent_ids }: MergeInput): Promise<Plan> {
+  if (agent_id && call.fleet.batches.get(agent_id)) return planBatchMerge(call, agent_id);
   const agent = oneAgent(call, agent_id ?? agent_ids);
   const files = await restingWorkspace(call, agent).planMerge();
   if (files.length === 0) throw new Refusal("nothing_to_do", "There is nothing to merge.");

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { agentInput } from "./inputs.ts";
 import { budget, state } from "./options.ts";
 import { agent, frame, outcome, problem, usage } from "./results.ts";
-import { reviewed } from "./review.ts";
+import { review } from "./verdict.ts";
 
 /** What the page, `watch` and the status line ask for and get. Times are epoch milliseconds. */
 
@@ -67,6 +67,12 @@ export const inspectInput = keyedInput.extend({
   before: z.int().optional(),
 });
 
+const stage = z.object({
+  name: z.string(),
+  state: z.enum(["running", "passed", "objects"]).optional(),
+  note: z.string().optional(),
+});
+
 const details = z.object({
   agent,
   /** The last turn's `error` and `violations`, as data. */
@@ -81,7 +87,10 @@ const details = z.object({
   branches: strings,
   can: z.object({ merge: z.boolean(), commit: z.boolean(), undo: z.boolean(), redo: z.boolean() }),
   /** It is `outdated` once the agent has run again. */
-  review: reviewed.pick({ verdict: true, findings: true }).extend({ outdated: z.boolean() }).optional(),
+  review: review.extend({ outdated: z.boolean() }).optional(),
+  /** The rounds of review before that one, oldest first. */
+  earlier_reviews: z.array(review),
+  stages: z.array(stage),
   /** Changes when a resting agent's diff may have. */
   work: z.string(),
 });
@@ -104,6 +113,7 @@ export type TimelineEvent = z.infer<typeof timelineEvent>;
 export type Timeline = z.infer<typeof timeline>;
 export type KeyedInput = z.infer<typeof keyedInput>;
 export type InspectInput = z.infer<typeof inspectInput>;
+export type StageView = z.infer<typeof stage>;
 export type Details = z.infer<typeof details>;
 export type Inspected = z.infer<typeof inspected>;
 export type FilePatch = z.infer<typeof filePatch>;

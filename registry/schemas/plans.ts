@@ -31,6 +31,8 @@ export interface Plan {
   left?: string[];
   /** For a batch: the agents concerned. */
   agents?: string[];
+  /** For a batch: those that have work, and are left out as unfinished, doubted or rejected. */
+  left_out?: string[];
   /** The other messages that wait. */
   waiting?: string[];
   /** Changes with any of these, and whenever the agent runs. */

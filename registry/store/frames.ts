@@ -76,7 +76,8 @@ export class FrameRows {
       `SELECT key, seq, at, type,
          CASE type WHEN 'lock' THEN body WHEN 'end' THEN json_object('outcome', body ->> 'outcome') ELSE '{}' END AS fields
        FROM frames CROSS JOIN agents ON key = agent
-       WHERE type IN ('prompt', 'quota', 'end', 'lock') AND at >= ? AND project = ? ORDER BY at DESC LIMIT ?`,
+       WHERE type IN ('prompt', 'quota', 'end', 'lock') AND at >= ? AND project = ? AND owner IS NULL
+       ORDER BY at DESC LIMIT ?`,
     );
     const events = rows.all(since, project, most).map(({ fields, ...head }) => ({ ...head, ...JSON.parse(fields) }));
     return events.sort((a, b) => a.at - b.at || a.seq - b.seq);

@@ -6,7 +6,7 @@ import { parse } from "../../registry/schemas/parse.ts";
 import { type Client, NoDaemon } from "../client/client.ts";
 
 const request = z.strictObject({
-  operation: z.enum(["overview", "timeline", "inspect", "patch", "attend", "send", "stop", "merge", "undo"]),
+  operation: z.enum(["overview", "timeline", "inspect", "patch", "report", "attend", "send", "stop", "merge", "undo"]),
   input: z.looseObject({}),
   id: z.uuid().optional(),
 });

@@ -105,10 +105,10 @@ test("a batch is one row that opens, and its agents are tried again and merged t
   await page.locator(row("port")).click();
   await sees(".members li:has(.row)", /port-beta.*failed/);
   world.model.otherwise = "Ported.";
-  await click("Retry 1");
+  await click("Retry");
   await sees(row("port"), "1 completed");
-  await click("Merge 2");
-  await sees("dialog", /2 agents of port.*2 files will change/);
+  await click("Merge");
+  await sees("dialog", /2 agents: port-alpha, port-gamma.*2 files will change/);
   await ui.confirm();
   await sees(row("port"), "3 completed");
   expect([world.exists("alpha.txt"), world.exists("gamma.txt")]).toEqual([true, true]);

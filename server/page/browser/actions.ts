@@ -2,6 +2,8 @@ import type { Expected, Plan } from "../../../registry/schemas/plans.ts";
 import type { HasDryRun, InputOf, ResultOf } from "../../catalog.ts";
 import { counted } from "../../cli/words.ts";
 import { change, dryRun } from "./api.ts";
+import type { Notice } from "./subject.ts";
+import { problemText } from "./wording.ts";
 
 /** The buttons that ask first. Each is one tool: its dry run fills the dialog, and its version guards the real call. */
 
@@ -11,20 +13,23 @@ interface Action {
   ask(name: string, plan: Plan): [title: string, effect: string];
   plan(agent_id: string, expect: Expected): Promise<Plan>;
   /** Gives what happened, in words. `fields` are those of the dialog's form. */
-  run(agent_id: string, expect: Expected, plan: Plan, fields: object): Promise<string>;
+  run(agent_id: string, expect: Expected, plan: Plan, fields: object): Promise<Notice>;
 }
 
 function calling<Name extends HasDryRun>(
   tool: Name,
   input: Omit<InputOf<Name>, "agent_id">,
-  tell: (result: ResultOf<Name>, plan: Plan, fields: { branch?: string }) => string,
+  tell: (result: ResultOf<Name>, plan: Plan, fields: { branch?: string }) => string | Notice,
 ): Pick<Action, "plan" | "run"> {
   const inputFor = (agent_id: string, fields = {}): InputOf<Name> =>
     ({ ...input, ...fields, agent_id }) as InputOf<Name>;
   return {
     plan: (agent_id, expect) => dryRun(tool, inputFor(agent_id), expect),
-    run: async (agent_id, expect, plan, fields) =>
-      tell(await change(tool, inputFor(agent_id, fields), { ...expect, version: plan.version }), plan, fields),
+    async run(agent_id, expect, plan, fields) {
+      const result = await change(tool, inputFor(agent_id, fields), { ...expect, version: plan.version });
+      const told = tell(result, plan, fields);
+      return typeof told === "string" ? { text: told } : told;
+    },
   };
 }
 
@@ -35,7 +40,15 @@ const endTurn = calling("stop", { remove: false }, (result, { turn, waiting }) =
   return `Turn ${turn} was stopped.${waiting?.length ? " The next message goes ahead." : ""}`;
 });
 
-const merge = calling("merge", {}, ({ files = [], commit, note = "" }, _plan, { branch }) => {
+const merge = calling("merge", {}, ({ files = [], commit, note = "", agents }, plan, { branch }) => {
+  if (agents) {
+    // The dialog has named those that are left out.
+    const refusals = agents.flatMap(({ agent_id, refusal }) =>
+      refusal && plan.agents?.includes(agent_id) ? { ...refusal, agent_id, text: problemText(refusal) } : [],
+    );
+    const text = note ? `${note}${branch ? ` The branch is ${branch}.` : ""}` : "Nothing was merged.";
+    return { text, refused: refusals.length > 0, refusals };
+  }
   if (files.length === 0) return note;
   const what = counted(files.length, "file");
   return `${commit ? `Committed ${what} to ${branch}, as ${commit.slice(0, 10)}` : `Merged ${what}`}. ${note}`.trim();

@@ -1,15 +1,15 @@
-import { signal } from "@preact/signals";
 import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { gravest } from "../../../registry/schemas/findings.ts";
 import { counted, dotted, usageText } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { Composer } from "./composer.tsx";
 import { ask } from "./confirm.tsx";
 import { DiffTab } from "./diff-tab.tsx";
 import { EvidenceTab } from "./evidence-tab.tsx";
-import { batchId, choose, inPane, overview } from "./fleet-state.ts";
+import { batchId, choose, inPane, overview, tab } from "./fleet-state.ts";
 import { Markdown, showsRaw } from "./markdown.tsx";
-import { Elapsed, fillMessage, focusMessage, Status } from "./parts.tsx";
+import { DoubtView, Elapsed, fillMessage, focusMessage, Status } from "./parts.tsx";
 import type { Subject } from "./subject.ts";
 import { TranscriptTab } from "./transcript-tab.tsx";
 import { doingText, isBusy, problemText, statusOf } from "./wording.ts";
@@ -17,9 +17,6 @@ import { doingText, isBusy, problemText, statusOf } from "./wording.ts";
 const NEAR_END_PX = 40;
 const TABS = { Transcript: TranscriptTab, Evidence: EvidenceTab, Diff: DiffTab };
 type TabName = keyof typeof TABS;
-
-/** The one thing that stays from agent to agent, so that `j` goes from one diff to the next. */
-const tab = signal<TabName>("Transcript");
 
 export function PaneHead({ name, children }: { name: string; children: ComponentChildren }): VNode {
   return (
@@ -59,6 +56,7 @@ function Actions({ agent }: { agent: AgentState }): VNode {
     focusMessage();
     void agent.retry();
   };
+  const isObjectedTo = row.needs === "doubt" || row.needs === "rejected" || row.needs === "failed";
   const mayRetry = row.needs === "failed" || (row.needs === "held" && row.used_up);
   const isHeldByBatch = rests && row.batch && overview.value?.used_up?.[row.batch];
   return (
@@ -66,7 +64,10 @@ function Actions({ agent }: { agent: AgentState }): VNode {
       {mayRetry && !isHeldByBatch && button("Retry", "r", retry, true)}
       {isHeldByBatch && button("The batch's budget", "r", () => choose(batchId(row.batch ?? "")))}
       {isBusy(row) && button("Stop", "s", () => ask("stop", agent))}
-      {rests && worktree && can?.merge && button("Merge", "g", () => ask("merge", agent), row.needs === "unmerged")}
+      {rests &&
+        worktree &&
+        can?.merge &&
+        button(isObjectedTo ? "Merge anyway" : "Merge", "g", () => ask("merge", agent), row.needs === "unmerged")}
       {rests && can?.commit && button("Merge to branch", "b", () => ask("commit", agent))}
       {worktree && button("Sync", "y", () => beginSync(agent))}
       {rests && can?.undo && button("Undo", "u", () => ask("undo", agent))}
@@ -79,9 +80,20 @@ function Actions({ agent }: { agent: AgentState }): VNode {
 /** Why the agent needs the user, or what it is doing. */
 function Standing({ agent }: { agent: AgentState }): VNode | null {
   const row = agent.row.value;
-  const { agent: { question = row.question } = {}, problem } = agent.details.value ?? {};
+  const { agent: { question = row.question, doubts } = {}, problem } = agent.details.value ?? {};
   const error = problem ? problemText(problem) : row.error;
-  const why = row.needs === "question" ? question : row.needs === "failed" ? error : undefined;
+  const why = row.needs === "question" ? question : row.needs === "failed" ? error : row.review && gravest(row.review);
+  if (row.needs === "doubt") {
+    return (
+      <div id="standing" class="callout waiting">
+        <span>
+          {doubts?.map((doubt) => (
+            <DoubtView key={doubt.kind} agent={agent} doubt={doubt} />
+          ))}
+        </span>
+      </div>
+    );
+  }
   if (why) {
     return (
       // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it
@@ -95,6 +107,22 @@ function Standing({ agent }: { agent: AgentState }): VNode | null {
     <p id="standing" class={statusOf(row).tone}>
       <span>{doingText(row)}</span> <Elapsed since={row.activity_since ?? row.since} />
     </p>
+  );
+}
+
+const STAGE_TONES = { running: "busy", passed: "good", objects: "waiting" };
+
+function Stages({ agent }: { agent: AgentState }): VNode | null {
+  const { stages = [] } = agent.details.value ?? {};
+  if (stages.length < 2) return null;
+  return (
+    <ol id="stages" aria-label="Stages">
+      {stages.map(({ name, state, note }) => (
+        <li key={name} title={state ?? "not reached"}>
+          <Status word={note ? `${name}: ${note}` : name} tone={state ? STAGE_TONES[state] : "quiet"} />
+        </li>
+      ))}
+    </ol>
   );
 }
 
@@ -194,8 +222,10 @@ export function Said({ subject, children }: { subject: Subject; children?: Compo
     <div role="status" class="said">
       {said && (
         <div class={`callout ${said.refused ? "bad" : "good"}`}>
-          <span>{said.text}</span>
-          {children}
+          <span>
+            {said.text}
+            {children}
+          </span>
           <button
             type="button"
             aria-label="Dismiss"
@@ -230,6 +260,7 @@ export function AgentPane({ agent }: { agent: AgentState }): VNode {
             pr?.url,
           )}
         </p>
+        {!removed && <Stages agent={agent} />}
       </PaneHead>
       {!removed && <Tabs agent={agent} />}
       {removed ? <Removed key="removed" agent={agent} /> : <Panel key={tab.value} agent={agent} name={tab.value} />}

@@ -37,8 +37,9 @@ export class AgentState extends Subject {
     return mode && state === "running" && mode.turn === turn ? mode.name : "queue";
   });
   readonly sending = signal(false);
-  /** Whether each fold is open, and how far each tab is scrolled. */
-  readonly folds = new Map<string, boolean>();
+  /** The `file:line` of a doubt that the diff is to scroll to. */
+  readonly target = signal<string>();
+  /** How far each tab is scrolled. */
   readonly scrolled = new Map<string, number>();
   /** The reader is at the transcript's end. */
   following = true;

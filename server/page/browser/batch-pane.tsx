@@ -1,26 +1,102 @@
+import { useSignal } from "@preact/signals";
 import type { VNode } from "preact";
-import { counted } from "../../cli/words.ts";
+import { useEffect } from "preact/hooks";
+import type { ReportRow } from "../../../registry/schemas/report.ts";
+import { someOf } from "../../../registry/text.ts";
+import { costText, counted, dotted, GROUP_TITLES, sizeText, verdictText } from "../../cli/words.ts";
 import { Tally } from "./agent-list.tsx";
 import { beginSync, PaneHead, Said } from "./agent-pane.tsx";
-import { change } from "./api.ts";
+import type { AgentState } from "./agent-state.ts";
+import { call, change } from "./api.ts";
 import { BudgetFields } from "./composer.tsx";
 import { ask } from "./confirm.tsx";
-import { type Batch, choose, overview, wordsOf } from "./fleet-state.ts";
-import { isBusy } from "./wording.ts";
+import { type Batch, choose, overview } from "./fleet-state.ts";
+import { repeat, whileVisible } from "./live.ts";
+import { DoubtView, Fold } from "./parts.tsx";
+import { doingText, isBusy } from "./wording.ts";
 
-const MOST_REASONS = 30;
+/** The report counts every agent's lines, so it is read no more often than this. */
+const REPORT_MS = 1000;
 
-/** A batch as a whole: how it stands, why its agents need the user, and what can be done for all of them at once. */
-export function BatchPane({ subject, members }: Batch): VNode {
+/** The batch's part of the report, read again when an agent's standing has changed or a button has done something. */
+function useReport({ subject, members }: Batch): ReportRow[] {
+  const rows = useSignal<ReportRow[]>([]);
+  useEffect(() => {
+    let read = "";
+    const refresh = async (signal: AbortSignal): Promise<void> => {
+      const { agents = [] } = overview.peek() ?? {};
+      const own = agents.filter(({ batch }) => batch === subject.address.agent_id);
+      const standing = JSON.stringify([own.map((row) => [row.since, row.needs, row.pr]), subject.said.peek()]);
+      if (standing === read) return;
+      rows.value = (await call("report", { batch: subject.address.agent_id }, { signal })).agents;
+      read = standing;
+    };
+    return whileVisible((signal) => void repeat(signal, REPORT_MS, () => refresh(signal)));
+  }, [subject]);
+  return rows.value.filter(({ removed }) => removed || !members[0]?.row.value.removed);
+}
+
+function Member({ row, agent }: { row: ReportRow; agent?: AgentState }): VNode {
+  const { agent_id, tries = 1, model, usage, pr, branch, deleted_files, unattributed_files, group } = row;
+  const remarks = [
+    group !== "rejected" && (row.question ?? row.error),
+    agent && isBusy(agent.row.value) && doingText(agent.row.value),
+    row.finding,
+    row.held_back,
+    deleted_files && `Deleted ${someOf(deleted_files)}`,
+    unattributed_files && `Changed, perhaps by someone else: ${someOf(unattributed_files)}`,
+    ...[row.violations?.[0], row.messages?.[0], row.fallback, group === "unchanged" && row.text],
+  ];
+  const where = pr ? `${pr.url} (${pr.state})` : branch && `on ${branch}`;
+  return (
+    <li class="member" data-name={agent_id}>
+      <button type="button" class="link" disabled={!agent} onClick={() => choose(agent?.key)}>
+        {agent_id}
+      </button>
+      <small>
+        {dotted(sizeText([row]), tries > 1 && `${tries} tries`, model, verdictText(row), costText(usage), where)}
+      </small>
+      {row.doubts?.map((doubt) => (
+        <DoubtView key={doubt.kind} agent={agent} doubt={doubt} />
+      ))}
+      {remarks.filter(Boolean).map((remark) => (
+        <p key={remark}>{remark}</p>
+      ))}
+    </li>
+  );
+}
+
+function Results({ subject, members }: Batch): VNode {
+  return (
+    <Said subject={subject}>
+      {subject.said.value?.refusals?.map(({ agent_id, text, ways_out }) => {
+        const agent = members.find(({ address }) => address.agent_id === agent_id);
+        return (
+          <p key={agent_id}>
+            <b>{agent_id}</b> {text}{" "}
+            {agent && ways_out?.some(({ action }) => action === "sync") && (
+              <button type="button" onClick={() => beginSync(agent)}>
+                Sync
+              </button>
+            )}
+          </p>
+        );
+      })}
+    </Said>
+  );
+}
+
+/** A batch as a whole. Its buttons name the batch and never its agents, so the daemon leaves doubted work out. */
+export function BatchPane(batch: Batch): VNode {
+  const { subject, members } = batch;
   const { agent_id: name } = subject.address;
+  const rows = useReport(batch);
   const usedUp = overview.value?.used_up?.[name];
-  const {
-    question = [],
-    failed = [],
-    held = [],
-    unmerged = [],
-  } = Object.groupBy(members, ({ row }) => row.value.needs ?? "");
-  const reasons = Map.groupBy([...question, ...failed, ...held], (agent) => wordsOf(agent).news);
+  const isStuck = members.some(({ row }) => row.value.needs === "failed" || row.value.needs === "held");
+  const mayMerge = rows.some(
+    ({ group, branch, held_back, removed }) =>
+      !removed && (group === "unmerged" ? !held_back : group === "landed" && branch),
+  );
   const retry = async (): Promise<void> => {
     subject.said.value = undefined;
     try {
@@ -30,13 +106,21 @@ export function BatchPane({ subject, members }: Batch): VNode {
       subject.refuse(error);
     }
   };
+  const byName = new Map(members.map((agent) => [agent.address.agent_id, agent]));
+  const list = (some: ReportRow[]): VNode => (
+    <ul>
+      {some.map((row) => (
+        <Member key={row.agent_id} row={row} agent={byName.get(row.agent_id)} />
+      ))}
+    </ul>
+  );
   return (
     <>
       <PaneHead name={name}>
         <div class="actions">
-          {(failed.length + held.length > 0 || usedUp) && (
+          {(isStuck || usedUp) && (
             <button type="button" class="primary" onClick={retry}>
-              Retry {failed.length + held.length}
+              Retry
             </button>
           )}
           {members.some(({ row }) => isBusy(row.value)) && (
@@ -44,12 +128,12 @@ export function BatchPane({ subject, members }: Batch): VNode {
               Stop
             </button>
           )}
-          {unmerged.length > 0 && (
+          {mayMerge && (
             <>
-              <button type="button" data-key="g" onClick={() => ask("merge", subject, { agents: unmerged })}>
-                Merge {unmerged.length}
+              <button type="button" data-key="g" onClick={() => ask("merge", subject)}>
+                Merge
               </button>
-              <button type="button" data-key="b" onClick={() => ask("commit", subject, { agents: unmerged })}>
+              <button type="button" data-key="b" onClick={() => ask("commit", subject)}>
                 Merge to branch
               </button>
             </>
@@ -64,35 +148,28 @@ export function BatchPane({ subject, members }: Batch): VNode {
           </div>
         )}
       </PaneHead>
-      <Said subject={subject} />
+      <Results {...batch} />
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
       <div id="panel" class="batch" tabIndex={0}>
         <div class="prompt">
           <b>Asked, of {members[0]?.address.agent_id}</b>
           <p>{members[0]?.row.value.task}</p>
         </div>
-        {[...reasons].slice(0, MOST_REASONS).map(([why, [first, ...others]]) => (
-          <div key={why} class={`callout ${first?.row.value.needs === "failed" ? "bad" : "waiting"}`}>
-            <span>{why}</span>
-            <button type="button" onClick={() => choose(first?.key)}>
-              {first?.address.agent_id}
-              {others.length > 0 && ` and ${others.length} more`}
-            </button>
-          </div>
-        ))}
-        {reasons.size > MOST_REASONS && <p class="note">The list has the other {reasons.size - MOST_REASONS}.</p>}
-        {members
-          .filter(({ said }) => said.value)
-          .map((agent) => (
-            <Said key={agent.key} subject={agent}>
-              <b>{agent.address.agent_id}</b>
-              {agent.said.value?.ways_out?.some(({ action }) => action === "sync") && (
-                <button type="button" onClick={() => beginSync(agent)}>
-                  Sync
-                </button>
+        {[...Map.groupBy(rows, ({ group }) => group)].map(([group, all]) => {
+          const plain = all.filter(({ plain }) => plain);
+          const heading = dotted(`${plain.length} with nothing to look at`, sizeText(plain));
+          return (
+            <section key={group}>
+              <h3>{GROUP_TITLES[group]}</h3>
+              {list(all.filter(({ plain }) => !plain))}
+              {plain.length > 0 && (
+                <Fold agent={subject} id={group} heading={heading}>
+                  {() => list(plain)}
+                </Fold>
               )}
-            </Said>
-          ))}
+            </section>
+          );
+        })}
       </div>
     </>
   );

@@ -16,9 +16,8 @@ interface Question {
   action: PageAction;
   /** The waiting message, for `withdraw`. */
   turn?: number;
-  /** Whose pane asked. */
-  owner: Subject;
-  plans: { agent: Subject; plan: Plan }[];
+  subject: Subject;
+  plan: Plan;
 }
 
 const MOST_LISTED = 200;
@@ -26,35 +25,27 @@ const MOST_LISTED = 200;
 const question = signal<Question>();
 
 /** Finds out what the action would touch, and asks the user about exactly that. */
-export async function ask(
-  action: PageAction,
-  owner: Subject,
-  { agents = [owner], turn }: { agents?: Subject[]; turn?: number } = {},
-): Promise<void> {
+export async function ask(action: PageAction, subject: Subject, turn?: number): Promise<void> {
   const pane = chosen.peek();
-  const plans: Question["plans"] = [];
-  for (const agent of agents) {
-    const { agent_id, key } = agent.address;
-    agent.said.value = undefined;
-    await ACTIONS[action].plan(agent_id, { key, turn }).then(
-      (plan) => plans.push({ agent, plan }),
-      (error) => agent.refuse(error),
-    );
+  const { agent_id, key } = subject.address;
+  subject.said.value = undefined;
+  try {
+    const plan = await ACTIONS[action].plan(agent_id, { key, turn });
+    if (pane === chosen.peek()) question.value ??= { action, turn, subject, plan };
+  } catch (error) {
+    subject.refuse(error);
   }
-  if (plans.length && pane === chosen.peek()) question.value ??= { action, turn, owner, plans };
 }
 
-async function carryOut({ action, turn, owner, plans }: Question, fields: object): Promise<void> {
-  for (const { agent, plan } of plans) {
-    agent.said.value = { text: "Working on it…" };
-    try {
-      const { agent_id, key } = agent.address;
-      agent.said.value = { text: await ACTIONS[action].run(agent_id, { key, turn }, plan, fields) };
-    } catch (error) {
-      agent.refuse(error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : error);
-    }
+async function carryOut({ action, turn, subject, plan }: Question, fields: object): Promise<void> {
+  const { agent_id, key } = subject.address;
+  subject.said.value = { text: "Working on it…" };
+  try {
+    subject.said.value = await ACTIONS[action].run(agent_id, { key, turn }, plan, fields);
+  } catch (error) {
+    subject.refuse(error instanceof NoAnswer ? "No answer came, so it is not known whether that was done." : error);
   }
-  if (action === "commit") owner.fields = plans.some(({ agent }) => agent.said.peek()?.refused) ? fields : {};
+  if (action === "commit") subject.fields = subject.said.peek()?.refused ? fields : {};
 }
 
 function Files({ title, files }: { title: string; files: string[] }): VNode | null {
@@ -79,15 +70,12 @@ function Files({ title, files }: { title: string; files: string[] }): VNode | nu
 function Dialog({ asked }: { asked: Question }): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => dialog.current?.showModal(), []);
-  const { action, owner, plans } = asked;
-  const [{ agent, plan }] = plans as [Question["plans"][number]];
-  const { agent_id: name } = owner.address;
-  const whose = plans.length === 1 ? agent.address.agent_id : `${plans.length} agents of ${name}`;
-  const [title, effect] = ACTIONS[action].ask(whose, plan);
-  const all = (list: "files" | "merged" | "left" | "waiting"): string[] =>
-    plans.flatMap(({ plan }) => plan[list] ?? []);
-  const merged = new Set(all("merged"));
-  const waiting = action === "withdraw" ? [] : all("waiting");
+  const { action, subject, plan } = asked;
+  const { agent_id: name } = subject.address;
+  const [title, effect] = ACTIONS[action].ask(name, plan);
+  const { files = [], left = [], agents, left_out = [] } = plan;
+  const merged = new Set(plan.merged);
+  const waiting = action === "withdraw" ? [] : (plan.waiting ?? []);
   return (
     <dialog
       ref={dialog}
@@ -108,13 +96,18 @@ function Dialog({ asked }: { asked: Question }): VNode {
         {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
         <div class="touched" tabIndex={0}>
           {plan.message && <blockquote>{plan.message}</blockquote>}
-          {plan.agents && <p>Busy now: {someOf(plan.agents, MOST_LISTED) || "none"}</p>}
+          {agents && (
+            <p>
+              {counted(agents.length, "agent")}: {someOf(agents, MOST_LISTED)}
+            </p>
+          )}
+          {left_out.length > 0 && <p>Left out, as unfinished, doubted or rejected: {someOf(left_out, MOST_LISTED)}</p>}
           <Files title="already merged, which will change in your own files too" files={[...merged]} />
           <Files
             title={action === "commit" ? "will be committed" : "will change"}
-            files={[...new Set(all("files"))].filter((file) => !merged.has(file))}
+            files={files.filter((file) => !merged.has(file))}
           />
-          <Files title="will stay, as perhaps someone else's or not kept" files={all("left")} />
+          <Files title="will stay, as perhaps someone else's or not kept" files={left} />
           {waiting.length > 0 && (
             <h3>
               {counted(waiting.length, "queued message")} will {action === "remove" ? "never run" : "run next"}
@@ -127,11 +120,11 @@ function Dialog({ asked }: { asked: Question }): VNode {
         {action === "commit" && (
           <>
             <label>
-              Branch <input name="branch" required autofocus defaultValue={owner.fields.branch ?? name} />
+              Branch <input name="branch" required autofocus defaultValue={subject.fields.branch ?? name} />
             </label>
             <label>
               Commit message{" "}
-              <input name="message" placeholder="From the task and the reply" defaultValue={owner.fields.message} />
+              <input name="message" placeholder="From the task and the reply" defaultValue={subject.fields.message} />
             </label>
           </>
         )}

@@ -2,13 +2,14 @@ import { useComputed } from "@preact/signals";
 import { Fragment, type VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import type { FilePatch } from "../../../registry/schemas/page.ts";
-import type { MergedFinding } from "../../../registry/schemas/review.ts";
+import type { Doubt } from "../../../registry/schemas/results.ts";
+import type { Review } from "../../../registry/schemas/verdict.ts";
 import { counted, dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
 import { isDaemonAway, NoAnswer, pause } from "./api.ts";
 import { type DiffFile, type DiffLine, readFile } from "./diff-files.ts";
 import { trouble, whileVisible } from "./live.ts";
-import { FindingView, Fold, Path } from "./parts.tsx";
+import { FindingView, Fold, Path, placeOf, type Remark } from "./parts.tsx";
 import { errorText, spaced } from "./wording.ts";
 
 /** Files start open until this many lines are on show, and a long file opens by this many at a time. */
@@ -18,12 +19,12 @@ const DIFF_MS = 3000;
 const SIGNS = { added: "+", removed: "−", same: "", hunk: "" };
 
 /** The last of its lines that the diff shows. */
-function lineOf(finding: MergedFinding, lines: DiffLine[]): DiffLine | undefined {
+function lineOf(finding: Remark, lines: DiffLine[]): DiffLine | undefined {
   const [first = 0, last = first] = finding.lines;
   return lines.findLast(({ after }) => after !== undefined && after >= first && after <= last);
 }
 
-function Lines({ lines, findings }: { lines: DiffLine[]; findings: MergedFinding[] }): VNode {
+function Lines({ lines, findings }: { lines: DiffLine[]; findings: Remark[] }): VNode {
   const [room, setRoom] = useState(OPEN_LINES);
   const shown = lines.slice(0, room);
   const placed = Map.groupBy(findings, (finding) => lineOf(finding, shown));
@@ -56,7 +57,7 @@ interface FileProps {
   agent: AgentState;
   id: string;
   file: DiffFile & FilePatch;
-  findings: MergedFinding[];
+  findings: Remark[];
   startsOpen: boolean;
 }
 
@@ -70,7 +71,7 @@ function FileView({
   const heading = (
     <>
       <Path path={path} />
-      {[...labels, cut ? "too long to show" : [], findings.length ? counted(findings.length, "finding") : []]
+      {[...labels, cut ? "too long to show" : [], ...new Set(findings.map(({ severity }) => severity))]
         .flat()
         .map((label) => (
           <span key={label} class="tag">
@@ -111,26 +112,58 @@ function useCurrentDiff(agent: AgentState): void {
   }, [agent, work]);
 }
 
+function remarksOf({ text: reason, files = [], at = files }: Doubt): Remark[] {
+  const remarks = files.map((file, index) => {
+    const line = Number(at[index]?.slice(file.length + 1));
+    return { severity: "Doubt", file, lines: line ? [line] : [], reason };
+  });
+  return remarks.length > 0 ? remarks : [{ severity: "Doubt", file: "", lines: [], reason }];
+}
+
+function roundText({ verdict, findings }: Review, round?: number): string {
+  return dotted(`Review${round ? `, round ${round}` : ""}: ${spaced(verdict)}`, counted(findings.length, "finding"));
+}
+
 export function DiffTab({ agent }: { agent: AgentState }): VNode {
   useCurrentDiff(agent);
   const patch = agent.patch.value;
   const files = useMemo(() => patch?.files.map((file) => ({ ...file, ...readFile(file.text) })) ?? [], [patch]);
-  const reviewed = useComputed(() => JSON.stringify(agent.details.value?.review)).value;
-  const review = useMemo(() => agent.details.peek()?.review, [reviewed]);
+  // A long diff is drawn again only when these change, and not with each of the details.
+  const judged = useComputed(() => {
+    const { review, earlier_reviews, agent: view } = agent.details.value ?? {};
+    return JSON.stringify([review, earlier_reviews, view?.doubts]);
+  }).value;
+  const { review, earlier_reviews = [], agent: view } = useMemo(() => agent.details.peek(), [judged]) ?? {};
+  const target = agent.target.value;
+  useEffect(() => {
+    const remark = target && patch && document.querySelector(`#diff [data-place="${CSS.escape(target)}"]`);
+    if (!remark) return;
+    remark.scrollIntoView({ block: "center" });
+    agent.target.value = undefined;
+  });
   if (!patch) return <p class="note">{trouble.value ? "It cannot be read until the daemon is back." : "Reading…"}</p>;
 
   // Once the agent has run again, a finding's lines may be other lines.
-  const isPlaced = ({ file }: MergedFinding): boolean => !review?.outdated && files.some(({ path }) => path === file);
-  const findings = Map.groupBy(review?.findings ?? [], (finding) => (isPlaced(finding) ? finding.file : undefined));
+  const doubts = view?.doubts?.flatMap(remarksOf) ?? [];
+  const isPlaced = (remark: Remark): boolean =>
+    (doubts.includes(remark) || !review?.outdated) && files.some(({ path }) => path === remark.file);
+  const findings = Map.groupBy([...doubts, ...(review?.findings ?? [])], (each) =>
+    isPlaced(each) ? each.file : undefined,
+  );
   const times = new Map<string, number>();
   let room = OPEN_LINES;
   return (
     <div id="diff">
+      {/* The lines that an earlier round names have changed since. */}
+      {earlier_reviews.map((round, index) => (
+        <Fold key={index} agent={agent} id={`round ${index}`} class="round" heading={roundText(round, index + 1)}>
+          {() => round.findings.map((finding, index) => <FindingView key={index} finding={finding} />)}
+        </Fold>
+      ))}
       {review && (
         <p class="verdict">
           {dotted(
-            `Review: ${spaced(review.verdict)}`,
-            counted(review.findings.length, "finding"),
+            roundText(review, earlier_reviews.length && earlier_reviews.length + 1),
             review.outdated && "from before its last turn",
           )}
         </p>
@@ -152,6 +185,7 @@ export function DiffTab({ agent }: { agent: AgentState }): VNode {
         times.set(path, (times.get(path) ?? 0) + 1);
         const id = `file ${times.get(path)} ${path}`;
         const own = findings.get(path) ?? [];
+        if (own.some((remark) => placeOf(remark) === target)) agent.folds.set(id, true);
         const fits = lines.length <= room;
         if (fits) room -= lines.length;
         return (

@@ -1,8 +1,7 @@
 import type { ComponentChild, VNode } from "preact";
-import { doubtText } from "../../cli/facts.ts";
 import { dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
-import { CheckView, Path, Refused } from "./parts.tsx";
+import { CheckView, DoubtView, Path, Refused } from "./parts.tsx";
 import { problemText, spaced } from "./wording.ts";
 
 function Group({ title, items = [] }: { title: string; items?: ComponentChild[] }): VNode | null {
@@ -40,7 +39,13 @@ export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
     <div id="evidence">
       <Group title="Error" items={[problem && problemText(problem)]} />
       <Group title="Warnings" items={[view.fallback, ...(view.warnings ?? [])]} />
-      <Group title="Doubts" items={view.doubts?.map(doubtText)} />
+      <Group
+        title="Doubts"
+        items={view.doubts?.flatMap((doubt) => [
+          <DoubtView key={doubt.kind} agent={agent} doubt={doubt} />,
+          doubt.output && <pre key="output">{doubt.output}</pre>,
+        ])}
+      />
       <Group title="Checks" items={checks} />
       <Group
         title="Refusals"

@@ -1,4 +1,5 @@
 import { batch, computed, type Signal, signal } from "@preact/signals";
+import { gravest } from "../../../registry/schemas/findings.ts";
 import type { Overview, OverviewRow, TimelineEvent } from "../../../registry/schemas/page.ts";
 import { costText, dotted } from "../../cli/words.ts";
 import { AgentState } from "./agent-state.ts";
@@ -16,6 +17,8 @@ export const chosen = signal<string>();
 export const inPane = signal(false);
 /** The name in a link that leads nowhere. */
 export const missing = signal("");
+/** The one thing that stays from agent to agent, so that `j` goes from one diff to the next. */
+export const tab = signal<"Transcript" | "Evidence" | "Diff">("Transcript");
 export const showRemoved = signal(false);
 export const openBatches = signal(new Set<string>());
 
@@ -38,7 +41,8 @@ export function wordsOf(agent: AgentState): Record<"name" | "status" | "ended" |
   const row = agent.row.value;
   const { agent_id, task = "", machine, model, backend, usage, ended, question, error, branch, queued } = row;
   const took = agent.took.value;
-  const news = branch ? `work kept on ${branch}` : (question ?? (doingText(row) || (error ?? "")));
+  const objection = row.review ? gravest(row.review) : row.doubts?.[0]?.text;
+  const news = branch ? `work kept on ${branch}` : (question ?? (doingText(row) || (error ?? objection)));
   return {
     name: agent_id,
     status: statusOf(row).word,

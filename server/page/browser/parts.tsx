@@ -1,18 +1,20 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { WayOut } from "../../../registry/schemas/problems.ts";
-import type { Check } from "../../../registry/schemas/results.ts";
+import type { Check, Doubt } from "../../../registry/schemas/results.ts";
 import type { MergedFinding } from "../../../registry/schemas/review.ts";
 import { dotted } from "../../cli/words.ts";
 import type { AgentState } from "./agent-state.ts";
+import { choose, tab } from "./fleet-state.ts";
 import { now } from "./live.ts";
 import { Markdown } from "./markdown.tsx";
+import type { Subject } from "./subject.ts";
 import { seconds } from "./wording.ts";
 
 /** Small pieces that several views use. */
 
 interface FoldProps {
-  agent: AgentState;
+  agent: Subject;
   /** Under this name the agent remembers whether it is open. */
   id: string;
   class?: string;
@@ -24,7 +26,8 @@ interface FoldProps {
 
 export function Fold({ agent: { folds }, id, startsOpen = false, heading, children, ...rest }: FoldProps): VNode {
   if (!folds.has(id)) folds.set(id, startsOpen);
-  const [open, setOpen] = useState(folds.get(id));
+  const [, setOpen] = useState<boolean>();
+  const open = folds.get(id);
   const toggled = ({ currentTarget }: { currentTarget: HTMLDetailsElement }): void => {
     folds.set(id, currentTarget.open);
     setOpen(currentTarget.open);
@@ -111,13 +114,40 @@ export function Refused({
   );
 }
 
-export function FindingView({ finding }: { finding: Omit<MergedFinding, "by"> & { by?: string[] } }): VNode {
-  const { severity, file, lines, reason, by, also = [], not_found } = finding;
+/** Each place that it names leads there in the agent's diff. */
+export function DoubtView({ agent, doubt }: { agent?: AgentState; doubt: Doubt }): VNode {
+  const { text, reason, files = [], at = files } = doubt;
+  const show = (agent: AgentState, place: string): void => {
+    choose(agent.key);
+    tab.value = "Diff";
+    agent.target.value = place;
+  };
   return (
-    <div class={`finding ${severity < "P2" ? "bad" : "waiting"}`}>
+    <div class="doubt">
+      {text}{" "}
+      {agent &&
+        !agent.row.value.removed &&
+        at.map((place) => (
+          <button key={place} type="button" class="link" onClick={() => show(agent, place)}>
+            {place}
+          </button>
+        ))}
+      {reason && <p>The agent says: {reason}</p>}
+    </div>
+  );
+}
+
+/** What the diff shows at its lines: a reviewer's finding, or a doubt. */
+export type Remark = Omit<MergedFinding, "by" | "severity"> & { severity: string; by?: string[] };
+
+export const placeOf = ({ file, lines }: Remark): string => [file, lines.join("–")].filter(Boolean).join(":");
+
+export function FindingView({ finding }: { finding: Remark }): VNode {
+  const { severity, reason, by, also = [], not_found } = finding;
+  return (
+    <div class={`finding ${severity === "P0" || severity === "P1" ? "bad" : "waiting"}`} data-place={placeOf(finding)}>
       <p>
-        <strong>{severity}</strong>{" "}
-        {dotted([file, lines.join("–")].filter(Boolean).join(":"), by?.join(", "), not_found)}
+        <strong>{severity}</strong> {dotted(placeOf(finding), by?.join(", "), not_found)}
       </p>
       <Markdown text={[reason, ...also].join("\n\n")} />
     </div>

@@ -185,7 +185,7 @@ export function TranscriptTab({ agent }: { agent: AgentState }): VNode {
       {details?.waiting.map(({ turn, text }) => (
         <div key={turn} class="prompt queued">
           <b>Queued</b>
-          <button type="button" onClick={() => ask("withdraw", agent, { turn })}>
+          <button type="button" onClick={() => ask("withdraw", agent, turn)}>
             Withdraw
           </button>
           <p>{text}</p>

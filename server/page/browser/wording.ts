@@ -8,10 +8,10 @@ import { counted, nowText, toneOf } from "../../cli/words.ts";
 /** In the order of urgency: its colour, and how the header counts it. */
 export const NEEDS: Record<Need, { tone: string; count(count: number): string }> = {
   question: { tone: "waiting", count: (count) => counted(count, "question") },
+  doubt: { tone: "waiting", count: (count) => `${count} doubted` },
+  rejected: { tone: "bad", count: (count) => `${count} rejected` },
   failed: { tone: "bad", count: (count) => `${count} failed` },
   held: { tone: "waiting", count: (count) => `${count} held` },
-  rejected: { tone: "waiting", count: (count) => `${count} rejected` },
-  doubt: { tone: "waiting", count: (count) => `${count} doubted` },
   unmerged: { tone: "held", count: (count) => `${count} unmerged` },
 };
 
@@ -24,7 +24,7 @@ export function statusOf(row: OverviewRow): { word: string; tone: string } {
   const ending = outcome === "aborted" ? "stopped" : spaced(outcome ?? state);
   if (removed) return { word: outcome ? `${ending}, removed` : "removed", tone: "quiet" };
   if (needs === "failed") return { word: spaced(outcome ?? needs), tone: "bad" };
-  if (needs) return { word: needs, tone: NEEDS[needs].tone };
+  if (needs) return { word: needs === "doubt" ? "doubted" : needs, tone: NEEDS[needs].tone };
   if (isBusy(row)) return { word: stalled ? "stalled" : state, tone: toneOf(row) };
   return { word: ending, tone: toneOf({ outcome }) };
 }
