@@ -7,10 +7,11 @@ import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { planDelivery } from "../pipeline/landing/deliver.ts";
 import type { Landed } from "../pipeline/landing/queue.ts";
-import { messageOf, problemOf, Refusal } from "../refusal.ts";
+import { messageOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
 import type { Merged, MergedAgent, MergeInput } from "../schemas/merge.ts";
 import type { Code } from "../schemas/problems.ts";
+import { redactProblem } from "../secrets.ts";
 import { clip, someOf } from "../text.ts";
 import { compact } from "../views/agent.ts";
 import { fitting } from "../views/batch.ts";
@@ -122,7 +123,9 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
     const { reason } = outcome;
     if (isOne) throw reason;
     const agent_id = agents[index]?.record.name as string;
-    return { agent_id, files: [], error: clip(messageOf(reason), ERROR_LENGTH), code: problemOf(reason).code };
+    const refusal = redactProblem(reason);
+    const error = clip(messageOf(reason), ERROR_LENGTH);
+    return { agent_id, files: [], error, code: refusal.code, ...(call.caller.whole && { refusal }) };
   });
   if (isOne) return results[0] as MergedAgent;
   const { refused = [], done = [] } = Object.groupBy(results, ({ error }) => (error ? "refused" : "done"));
@@ -132,6 +135,6 @@ export async function merge(call: Call, input: MergeInput): Promise<Merged> {
   const failing = broken.length > 0 ? `These agents' checks now fail: ${someOf(broken)}. Send to them with sync.` : "";
   if (shown.length === results.length) return { agents: shown, ...compact({ note: failing }) };
   const rest = more ? ` Results left out: ${more}.` : "";
-  const counts = `Agents merged: ${done.length}. Agents not merged: ${refused.length}.${rest}`;
+  const counts = `Agents merged: ${done.filter(({ files }) => files.length > 0).length}. Agents not merged: ${refused.length}.${rest}`;
   return { agents: shown, note: [counts, failing, leftNote([...allLeft])].filter(Boolean).join(" ") };
 }

@@ -31,7 +31,13 @@ const mergedAgent = z.object({
 
 export const merged = mergedAgent.partial().extend({
   agents: z
-    .array(mergedAgent.extend({ error: z.string().optional(), code: problem.shape.code.optional() }))
+    .array(
+      mergedAgent.extend({
+        error: z.string().optional(),
+        code: problem.shape.code.optional(),
+        refusal: problem.optional(),
+      }),
+    )
     .optional()
     .describe("In place of the rest, for several agents: the result of each, with an `error` if it was refused"),
 });
