@@ -19,7 +19,8 @@ const SPARE = "spare-";
 /** Copies dependencies to a worktree, and notes when. */
 export async function copyFor(worktree: Worktree, dependencies: Dependency[]): Promise<void> {
   if (dependencies.length === 0) return;
-  await copyDependencies(dependencies, worktree.root);
+  // One copy takes all cores. In turn, the first agents of a batch can work while the last wait.
+  await serially(`dependencies of ${worktree.checkout.root}`, () => copyDependencies(dependencies, worktree.root));
   const copied = Object.fromEntries(dependencies.map(({ path }) => [path, { copiedAt: Date.now() + 1 }]));
   const record = await worktree.record();
   saveRecord(worktree.store, { ...record, dependencies: { ...record.dependencies, ...copied } });
