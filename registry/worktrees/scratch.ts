@@ -1,12 +1,13 @@
-import { mkdir, rm } from "node:fs/promises";
+import { mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { inBackground } from "../background.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { namesIn } from "../files.ts";
 import { onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
 import { entriesOf, SUBMODULE } from "../git/repository.ts";
-import { paced } from "../pace.ts";
+import { paced, serially } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import { asideFolder, type Env, type Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
@@ -118,6 +119,15 @@ export async function fillScratch(
   if (files.changes) await writeChanges(scratch, files.changes);
 }
 
+const trashOf = (home: Home): string => join(home.state, "trash");
+
+/** Deleting takes as long as copying did, so it goes on in the background. The next folder waits for it. */
+async function discard(home: Home, folder: string): Promise<void> {
+  const trash = trashOf(home);
+  await serially(trash, () => rename(folder, trash).catch(() => removeFolder(folder)));
+  inBackground(serially(trash, () => removeFolder(trash)));
+}
+
 export async function removeScratch(home: Home, store: Store, key: string): Promise<void> {
   // The folder goes last, since it is how the rest is found after a crash.
   store.ifRoom(() => {
@@ -125,11 +135,13 @@ export async function removeScratch(home: Home, store: Store, key: string): Prom
     store.journal.forget(key);
   });
   const root = join(home.worktrees, key);
-  for (const folder of [asideFolder(home, key), root, gitFolderOf(root)]) await removeFolder(folder);
+  await discard(home, root);
+  for (const folder of [asideFolder(home, key), gitFolderOf(root)]) await removeFolder(folder);
 }
 
 /** Call when the daemon starts, for those that a crash left. */
 export async function removeAllScratch(home: Home, store: Store): Promise<void> {
+  await removeFolder(trashOf(home));
   for (const name of namesIn(home.worktrees))
     if (name.startsWith(SCRATCH)) await removeScratch(home, store, name.replace(/\.git$/, ""));
 }
