@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
+import { accept, requireTrust, riskyIn } from "../../registry/config/trust.ts";
 import { findHome } from "../../server/home.ts";
 import { shell, write } from "../support/model/server.ts";
-import { writeFiles } from "../support/scratch.ts";
+import { scratch, writeFiles } from "../support/scratch.ts";
 import { deleg8Command, startWorld } from "../support/world.ts";
 
 const CONFIG = ".claude/deleg8.local.md";
@@ -91,4 +92,18 @@ test("an expert is a recipe of spawn's options, which needs trust if git tracks 
   world.write({ [CONFIG]: document("expert: mine") });
   await Bun.$`git add -f ${CONFIG}`.cwd(world.project).env(world.env);
   expect(await world.refusal("spawn", { agent_id: "b" })).toContain("as expert would");
+});
+
+test.each([
+  ["a branch", { merge: { branch: "x" } }, "allowed"],
+  ["a pull request", { merge: { pr: true } }, "untrusted"],
+  ["a pull request through its expert", { expert: { name: "mine", merge: { pr: true } } }, "untrusted"],
+])("trust in a tracked file that asks for %s covers all but pr", async (_, shipped, expected) => {
+  using place = scratch({ files: { [CONFIG]: "Any text." } });
+  const home = { state: place.root };
+  const settings = { file: `${place.project}/${CONFIG}`, text: "Any text.", risky: riskyIn(shipped, {}) };
+  const result = () => requireTrust(settings, home, place.env).catch(({ code }) => code);
+  expect(await result()).toBe("untrusted");
+  await accept(home, settings);
+  expect(await result()).toBe(expected);
 });
