@@ -130,7 +130,8 @@ async function converse(
   const checking = new Checking(run, prepared, self);
   for (let prompt = first; ; ) {
     const end = await run.ask(prepared.conversation, { ...prompt, text: openingFor(run, situation) + prompt.text });
-    if (end.outcome === "completed" || (transcript.answered && end.outcome !== "interrupted")) agent.markBriefed();
+    // A backend may forget a prompt that was cut short, as Gemini CLI does.
+    if (end.outcome === "completed" || (transcript.answered && end.outcome === "failed")) agent.markBriefed();
 
     if (result.question) return { outcome: "blocked" };
     if (end.outcome === "failed" && end.cause) {
