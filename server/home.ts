@@ -2,7 +2,7 @@ import { chmodSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { messageOf, Refusal } from "../registry/refusal.ts";
-import type { Home } from "../registry/schemas/home.ts";
+import { type Home, inState } from "../registry/schemas/home.ts";
 
 /** A socket's path may hold 104 bytes on macOS, and the longest name in the folder takes ten. */
 const LONGEST_SOCKET_FOLDER = 90;
@@ -53,5 +53,5 @@ export function controlSocket(home: Home): string {
 }
 
 export function logFile(home: Home): string {
-  return join(home.state, "daemon.log");
+  return inState(home, "daemon.log");
 }

@@ -1,14 +1,13 @@
 import { Database, SQLiteError } from "bun:sqlite";
 import { appendFileSync, truncateSync } from "node:fs";
-import { join } from "node:path";
-import type { Home } from "../registry/schemas/home.ts";
+import { type Home, inState } from "../registry/schemas/home.ts";
 
 /**
  * Makes this process the home's only daemon until the result is closed, or gives nothing if another is.
  * SQLite's lock is the kernel's, so it goes with its holder: no file or pid can be stale.
  */
 export function takeLock(home: Home): Database | undefined {
-  const file = join(home.state, "daemon.lock");
+  const file = inState(home, "daemon.lock");
   appendFileSync(file, "", { mode: 0o600 });
   const lock = new Database(file);
   try {

@@ -1,13 +1,13 @@
 import { utimes } from "node:fs/promises";
 import { look, readText, writeWhole } from "../files.ts";
-import type { Home } from "../schemas/home.ts";
+import { type Home, inState } from "../schemas/home.ts";
 import { parseJson } from "../text.ts";
 import { succeeds } from "../waiting.ts";
 
 const TOUCH_MS = 1000;
 const MOST_KEPT = 500;
 
-const fileIn = (home: Home): string => `${home.state}/outages.json`;
+const fileIn = (home: Home): string => inState(home, "outages.json");
 
 /** The times in which no daemon ran, oldest first. */
 export function readOutages(home: Home): { from: number; to: number }[] {

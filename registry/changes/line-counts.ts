@@ -1,7 +1,7 @@
-import { join } from "node:path";
 import { look, readText, writeWhole } from "../files.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
+import { inState } from "../schemas/home.ts";
 import { parseJson } from "../text.ts";
 import { succeeds } from "../waiting.ts";
 import { HUGE } from "./kept.ts";
@@ -45,7 +45,7 @@ async function count(tree: Tree, lists: Edit[][]): Promise<LineCount[]> {
  * the content on both sides, in a file, since the daemon seldom lives from one report to the next.
  */
 export async function countLines(tree: Tree, lists: Edit[][]): Promise<(LineCount | undefined)[]> {
-  const file = join(tree.home.state, "line-counts.json");
+  const file = inState(tree.home, "line-counts.json");
   const known = new Map<string, LineCount>(Object.entries(Object(parseJson(readText(file)))));
   const keyed = lists.map((edits) => ({ edits, key: Bun.hash(JSON.stringify(edits)).toString(36) }));
   const unknown = [...new Map(keyed.flatMap(({ key, edits }) => (known.has(key) ? [] : [[key, edits]])))];

@@ -1,10 +1,9 @@
-import { join } from "node:path";
 import { readText, writeWhole } from "../files.ts";
 import { isTracked } from "../git/tracked.ts";
 import { serially } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
-import type { Env, Home } from "../schemas/home.ts";
+import { type Env, type Home, inState } from "../schemas/home.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { Budget } from "../schemas/options.ts";
 import { parseJson } from "../text.ts";
@@ -66,7 +65,7 @@ export function riskyIn(shipped: Settings, user: Config): SettingsFile["risky"] 
 }
 
 /** It lies in the state folder, which agents can neither read nor write. */
-const recordFile = (home: Home): string => join(home.state, "trusted.json");
+const recordFile = (home: Home): string => inState(home, "trusted.json");
 
 /** By path, the digest of the content that was last accepted. */
 export function accepted(home: Home): Record<string, string> {

@@ -1,11 +1,10 @@
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { inBackground } from "../background.ts";
 import { defaults } from "../config/defaults.ts";
 import { readText } from "../files.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
-import type { Env, Home } from "../schemas/home.ts";
+import { type Env, type Home, inState } from "../schemas/home.ts";
 import { ANY, type Kubernetes, type Machine } from "../schemas/machines.ts";
 import type { AgentFacts, AgentRecord, Spec } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
@@ -63,7 +62,7 @@ export class Machines implements HostOwner {
   ) {}
 
   get id(): string {
-    const file = join(this.home.state, "daemon.id");
+    const file = inState(this.home, "daemon.id");
     if (!this.#id && !readText(file)) writeFileSync(file, crypto.getRandomValues(new Uint8Array(6)).toHex());
     this.#id ??= readText(file);
     return this.#id;

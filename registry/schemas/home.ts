@@ -13,8 +13,18 @@ export interface Home {
   backends: string;
 }
 
+/** All that deleg8 keeps in `state` under a fixed name, which `uninstall` may therefore delete. */
+export const STATE_NAMES = [
+  ...["store.sqlite", "daemon.lock", "daemon.log", "daemon.tag", "daemon.id"],
+  ...["outages.json", "trusted.json", "line-counts.json", "homes", "trash"],
+] as const;
+
+export function inState(home: Home, name: (typeof STATE_NAMES)[number]): string {
+  return `${home.state}/${name}`;
+}
+
 export function storeFile(home: Home): string {
-  return `${home.state}/store.sqlite`;
+  return inState(home, "store.sqlite");
 }
 
 /** Holds the files that were set aside for an agent, for as long as its journal is kept. */
@@ -24,7 +34,7 @@ export function asideFolder(home: Home, key: string): string {
 
 /** Holds an agent's private home, for as long as its journal is kept. */
 export function privateFolder(home: Home, key: string): string {
-  return `${home.state}/homes/${key}`;
+  return `${inState(home, "homes")}/${key}`;
 }
 
 export type Env = Record<string, string>;

@@ -9,7 +9,7 @@ import { gitFolders, isCheckout } from "../git/project.ts";
 import { entriesOf, SUBMODULE } from "../git/repository.ts";
 import { paced, serially } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
-import { asideFolder, type Env, type Home } from "../schemas/home.ts";
+import { asideFolder, type Env, type Home, inState } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import type { Base } from "../store/worktrees.ts";
 import { filesIn, planEdits } from "./apply.ts";
@@ -119,7 +119,7 @@ export async function fillScratch(
   if (files.changes) await writeChanges(scratch, files.changes);
 }
 
-const trashOf = (home: Home): string => join(home.state, "trash");
+const trashOf = (home: Home): string => inState(home, "trash");
 
 /** Deleting takes as long as copying did, so it goes on in the background. The next folder waits for it. */
 async function discard(home: Home, folder: string): Promise<void> {

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { BUILT_IN } from "../../registry/config/programs.ts";
 import { namesIn } from "../../registry/files.ts";
 import { Refusal } from "../../registry/refusal.ts";
-import { type Home, storeFile } from "../../registry/schemas/home.ts";
+import { type Home, STATE_NAMES, storeFile } from "../../registry/schemas/home.ts";
 import type { UninstalledAgent, UninstallResult } from "../../registry/schemas/results.ts";
 import { Client } from "../client/client.ts";
 import { stopDaemon } from "./daemon.ts";
@@ -18,8 +18,10 @@ interface Removal extends UninstallResult {
   left?: string[];
 }
 
-const STATE_FILES =
-  /^(store\.sqlite(-wal|-shm)?|daemon\.lock(-journal)?|daemon\.(tag|mark|id)|daemon\.log(\.1)?|(trusted|line-counts)\.json|page-\d+\.html)$/;
+/** SQLite and the log put files beside their own, such as `store.sqlite-wal`. */
+const isStateFile = (name: string): boolean =>
+  STATE_NAMES.some((own) => name === own || name.startsWith(`${own}-`) || name.startsWith(`${own}.`)) ||
+  /^(daemon\.mark|page-\d+\.html)$/.test(name);
 
 /** The home may be a folder that the user chose, so only what deleg8 is known to make goes. Gives the rest. */
 function clearHome(home: Home): string[] {
@@ -34,8 +36,8 @@ function clearHome(home: Home): string[] {
     // What was set aside exists nowhere else.
     [join(home.root, "aside")]: () => false,
     [home.content]: (name) => /^([\da-f]{40}\b|draft-)/.test(name),
-    [join(home.state, "homes")]: () => true,
-    [home.state]: (name) => STATE_FILES.test(name),
+
+    [home.state]: isStateFile,
     [home.root]: () => false,
   };
   for (const [folder, isOwn] of Object.entries(own)) {

@@ -1,6 +1,5 @@
 import type { Database } from "bun:sqlite";
 import { rmSync } from "node:fs";
-import { join } from "node:path";
 import { expire } from "../../registry/agents/expiry.ts";
 import { trackOutages } from "../../registry/agents/outages.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
@@ -9,7 +8,7 @@ import { log, logTo } from "../../registry/log.ts";
 import { FleetPipeline } from "../../registry/pipeline/pipeline.ts";
 import { daemonTag, endTagged } from "../../registry/processes/tags.ts";
 import { Refusal } from "../../registry/refusal.ts";
-import type { Home } from "../../registry/schemas/home.ts";
+import { type Home, inState } from "../../registry/schemas/home.ts";
 import { explained } from "../../registry/store/database.ts";
 import { Alarm, atMost } from "../../registry/waiting.ts";
 import { connect } from "../client/connect.ts";
@@ -56,7 +55,7 @@ export class Daemon {
   }
 
   get #tagFile(): string {
-    return join(this.home.state, "daemon.tag");
+    return inState(this.home, "daemon.tag");
   }
 
   get #changing(): boolean {
