@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { cp, mkdir, mkdtemp, rename } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { entriesOf, look, readText, writeWhole } from "../files.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
@@ -8,8 +8,8 @@ import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import { privateFolder } from "../schemas/home.ts";
 import { someOf } from "../text.ts";
+import { pathsBeside } from "../worktrees/beside.ts";
 import { removeFolder } from "../worktrees/folders.ts";
-import { pathsBeside } from "./beside.ts";
 import { type Passing, realHome, type Workplace } from "./bounds.ts";
 import { existing } from "./credentials.ts";
 import { isTooWide, programsAt, toolchainPaths } from "./toolchains.ts";
@@ -149,7 +149,9 @@ export class AgentHome {
     const file = join(own, "beside");
     if (!existsSync(file)) {
       await mkdir(own, { recursive: true, mode: 0o700 });
-      await writeWhole(file, (await pathsBeside(workplace)).join("\0"));
+      const { projectRoot, root, cwd, env } = workplace;
+      const { packages, interpreters } = await pathsBeside(projectRoot, join(projectRoot, relative(root, cwd)), env);
+      await writeWhole(file, [...packages, ...programsAt(interpreters, this.path)].join("\0"));
     }
     this.#show([...toolchainPaths(workplace), ...readText(file).split("\0")]);
     this.#startUpFiles = existing(START_UP_FILES, workplace.env);

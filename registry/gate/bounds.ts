@@ -8,6 +8,7 @@ import type { WritePlan } from "../sandbox/plan.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Rules } from "../schemas/rules.ts";
 import { GIT_SETTINGS, gitFolderOf } from "../worktrees/git-folder.ts";
+import { folderAround } from "../worktrees/place.ts";
 import { macTemporaryFolders, packageCaches } from "./caches.ts";
 
 /** Where an agent works, and under which rules. */
@@ -86,7 +87,7 @@ export function fixedBounds(workplace: Workplace): WritePlan & Passing {
     prefixes: real(writes ? caches.prefixes : []),
     hidden: real([home.state, home.sockets]),
     shown: [
-      ...real([root, projectRoot, ...gitFolders(projectRoot), ...gitFolders(root)]),
+      ...real([folderAround(home, root), root, projectRoot, ...gitFolders(projectRoot), ...gitFolders(root)]),
       ...real([...caches.writable, ...rules.writable]).filter(mayOpen),
     ],
     links: [...named, ...caches.writable, home.sockets, home.backends, env.TMPDIR ?? "/"].flatMap(linksOnWay),

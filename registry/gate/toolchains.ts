@@ -18,6 +18,7 @@ const PLACES = [
   "~/.rustup", "$RUSTUP_HOME", "~/.nvm", "$NVM_DIR", "~/.pyenv", "$PYENV_ROOT", "~/.rbenv", "~/.rvm", "~/.rubies",
   "~/.asdf", "$ASDF_DATA_DIR", "~/.asdfrc", "~/.sdkman", "~/.jdks", "$VOLTA_HOME", "$FNM_DIR", "~/sdk", "~/.ghcup",
   "$XDG_DATA_HOME/mise", "$XDG_CONFIG_HOME/mise", "$XDG_STATE_HOME/mise", "$MISE_DATA_DIR", "$XDG_DATA_HOME/direnv",
+  "$XDG_CONFIG_HOME/direnv", "~/.direnvrc",
   "$XDG_DATA_HOME/uv/python", "$UV_PYTHON_INSTALL_DIR", "$CONDA_PREFIX", "$MAMBA_ROOT_PREFIX", "~/.conda", "~/.condarc", "~/.mambarc",
   // Runtimes and libraries
   "$JAVA_HOME", "$GOROOT", "$DOTNET_ROOT", "$ANDROID_HOME", "$ANDROID_SDK_ROOT", "$FLUTTER_ROOT", "$VIRTUAL_ENV",

@@ -2,6 +2,7 @@ import { dirname, isAbsolute, join, relative } from "node:path";
 import { look } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
+import { miseTrust } from "./trust.ts";
 
 /** The user's checkout, and the worktree that stands in for it. */
 export interface Roots {
@@ -41,6 +42,7 @@ export function redirectedVariables(env: Env, roots: Roots): Env {
   const searched = [join(import.meta.dir, "python"), changed.PYTHONPATH ?? env.PYTHONPATH];
   return {
     ...changed,
+    ...miseTrust(env, roots.project, roots.worktree),
     PYTHONPATH: searched.filter(Boolean).join(":"),
     DELEG8_CHECKOUT: roots.project,
     DELEG8_WORKTREE: roots.worktree,

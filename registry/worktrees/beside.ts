@@ -3,8 +3,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { entriesOf, readText } from "../files.ts";
 import { gitIn, textRecords } from "../git/git.ts";
 import { isWithin, realPath } from "../paths.ts";
-import { realHome, type Workplace } from "./bounds.ts";
-import { programsAt } from "./toolchains.ts";
+import type { Env } from "../schemas/home.ts";
 
 const MANIFEST =
   /^(package\.json|tsconfig.*\.json|pnpm-workspace\.yaml|go\.(mod|work)|Cargo\.toml|pyproject\.toml|requirements.*\.txt|Gemfile|composer\.json|pubspec\.yaml|mix\.exs|Package\.swift|pom\.xml|settings\.gradle(\.kts)?|.*\.csproj)$/;
@@ -21,30 +20,34 @@ function linkedPackages(folder: string): string[] {
 }
 
 /** What a project needs outside its own folder: the packages that its manifests and links name, and its interpreters. */
-export async function pathsBeside({ projectRoot, root, cwd, env }: Workplace): Promise<string[]> {
+export async function pathsBeside(
+  projectRoot: string,
+  cwd: string,
+  env: Env,
+): Promise<Record<"packages" | "interpreters", string[]>> {
   const tracked = await gitIn(projectRoot, env)(["ls-files", "--stage", "-z"]).then(textRecords, () => []);
-  const folders = new Set([projectRoot, join(projectRoot, relative(root, cwd))]);
+  const folders = new Set([projectRoot, cwd]);
   for (const line of tracked) {
     const path = line.slice(line.indexOf("\t") + 1);
     if (line.startsWith(LINK_MODE) || MANIFEST.test(basename(path))) folders.add(join(projectRoot, dirname(path)));
   }
-  const found: string[] = [];
+  const [packages, interpreters] = [new Set<string>(), [] as string[]];
   // A repository may come from anyone, so it cannot name the folders around it, or those with programs' settings.
   const isBeside = (path: string): boolean =>
     existsSync(path) && /^(\.\.\/)+(?!\.|Library(\/|$))/.test(relative(projectRoot, realPath(path)));
   for (const folder of folders.values().take(MOST_FOLDERS)) {
     const named = entriesOf(folder).flatMap((entry) => {
       const path = join(folder, entry.name);
-      if (existsSync(join(path, "pyvenv.cfg"))) found.push(...programsAt([join(path, "bin/python")], realHome(env)));
+      if (existsSync(join(path, "pyvenv.cfg"))) interpreters.push(join(path, "bin/python"));
       if (entry.isSymbolicLink()) return path;
       if (entry.name === "node_modules") return linkedPackages(path);
       const written = MANIFEST.test(entry.name) ? (readText(path).match(RELATIVE_PATH) ?? []) : [];
       return written.map((text) => resolve(folder, text.endsWith(".csproj") ? dirname(text) : text));
     });
     for (const path of named.filter(isBeside)) {
-      found.push(path);
+      packages.add(path);
       if (!isWithin(realPath(path), projectRoot)) folders.add(realPath(path));
     }
   }
-  return [...new Set(found)];
+  return { packages: [...packages], interpreters };
 }
