@@ -6,7 +6,6 @@ import { planUndo, redo, type Undone, type UndoRequest, undo } from "../changes/
 import { joined, pathsOf } from "../changes/versions.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { serially } from "../pace.ts";
-import { realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import type { Env, Home } from "../schemas/home.ts";
 import type { Place } from "../store/records.ts";
@@ -17,6 +16,7 @@ import { BranchDraft } from "./branch-draft.ts";
 import type { Draft, Offer } from "./draft.ts";
 import { upgradeAgent } from "./format-1/upgrade.ts";
 import { FilesDraft, offerFromCheckout, offerFromWorktree, workInCheckout } from "./merge.ts";
+import { makePlace, removePlace, worktreeRoot } from "./place.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
 import { fillScratch, newScratchKey, removeScratch, type TrialFiles } from "./scratch.ts";
@@ -33,17 +33,21 @@ export interface WorkspaceOptions extends Place {
 
 /** The tree that one agent works in, which is the user's checkout or a worktree, and all that is done with its work. */
 export class Workspace {
-  /** The top of the tree. */
-  readonly root: string;
-  readonly cwd: string;
   readonly #options: WorkspaceOptions;
   #journal?: Journal;
 
   constructor(options: WorkspaceOptions) {
-    const { key, project, cwd, worktree, home } = options;
     this.#options = options;
-    this.root = worktree ? join(realPath(home.worktrees), key) : project.root;
-    this.cwd = join(this.root, relative(project.root, cwd));
+  }
+
+  /** The top of the tree. A worktree's is settled by `create`. */
+  get root(): string {
+    const { key, project, worktree, home } = this.#options;
+    return worktree ? worktreeRoot(home, key) : project.root;
+  }
+
+  get cwd(): string {
+    return join(this.root, relative(this.#options.project.root, this.#options.cwd));
   }
 
   /** For a worktree, not before `create`. */
@@ -85,11 +89,13 @@ export class Workspace {
    * the key of another worktree: this one starts from the same files as that did, and gets them when it starts.
    */
   async create(like?: string): Promise<void> {
-    const worktree = this.worktree;
-    if (!worktree) return;
+    if (!this.#options.worktree) return;
     this.requireGit("A worktree");
+    await orUndo(makePlace(this.#options, like), () => removePlace(this.#options));
+    const worktree = this.worktree as Worktree;
     await orUndo(worktree.create(like), async () => {
       await worktree.remove(this.#options.agent);
+      await removePlace(this.#options);
       forgetAgent(worktree.store, worktree.key);
     });
   }
@@ -175,8 +181,10 @@ export class Workspace {
   async scratch(files: TrialFiles, copy: string[]): Promise<Workspace & AsyncDisposable> {
     this.requireGit("A trial");
     const scratch = new Workspace({ ...this.#options, key: newScratchKey(), worktree: true });
+    await makePlace(scratch.#options);
     const worktree = scratch.worktree as Worktree;
-    const remove = (): Promise<void> => removeScratch(this.#options.home, worktree.store, worktree.key);
+    const remove = (): Promise<void> =>
+      removePlace(scratch.#options).then(() => removeScratch(this.#options.home, worktree.store, worktree.key));
     await orUndo(
       worktree.exclusively(() => fillScratch(worktree, files, copy, this.worktree)),
       remove,
@@ -194,6 +202,7 @@ export class Workspace {
   async dispose(): Promise<Remains> {
     await upgradeAgent(this.#options, "removal");
     const remains = await this.worktree?.remove(this.#options.agent);
+    if (remains) await removePlace(this.#options);
     if (remains) await removeUnneededSpares(this.#options.home, this.#options.store);
     return remains ?? {};
   }
