@@ -43,7 +43,10 @@ export function refuseUsersCommits(commits: Commit[], branch: string): void {
   );
 }
 
-/** A pushed branch runs with the repository's secrets. Each commit counts, since a later one cannot take a secret back. */
+/**
+ * A pushed branch runs with the repository's secrets. Each commit counts, since a later one cannot take a secret back.
+ * Of a merge, what differs from both parents counts.
+ */
 export async function refuseRiskyWork(
   git: Git,
   commit: string,
@@ -51,7 +54,7 @@ export async function refuseRiskyWork(
   secrets: Secrets,
 ): Promise<void> {
   const changes = (...options: string[]): Promise<string> =>
-    git(["--literal-pathspecs", "diff-tree", "-r", "--root", "--no-renames", ...options, commit, "--", ...paths]);
+    git(["--literal-pathspecs", "diff-tree", "-r", "-c", "--root", "--no-renames", ...options, commit, "--", ...paths]);
   const files = textRecords(await changes("--no-commit-id", "--name-only", "-z"));
   const definitions = files.filter((file) => CI_DEFINITIONS.ignores(file));
   const refuse = (why: string): never => {

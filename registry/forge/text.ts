@@ -43,7 +43,8 @@ function subjectOf({ task, agent }: Story): string {
 /** Its last paragraph is deleg8's own, so that no line of the reply is read as a trailer, such as `Signed-off-by`. */
 export function commitMessage(story: Story): string {
   const body = wrapped(withoutOrders(plain(story.reply)), WIDTH);
-  return [subjectOf(story), body, `Agent: ${story.agent}`].filter(Boolean).join("\n\n");
+  const doubts = story.doubts?.length && wrapped(withoutOrders(plain(`Doubts: ${story.doubts.join("\n")}`)), WIDTH);
+  return [subjectOf(story), body, doubts, `Agent: ${story.agent}`].filter(Boolean).join("\n\n");
 }
 
 /** In an indented block, a forge shows mentions, links, images and HTML as they are written, and acts on none. */

@@ -36,6 +36,7 @@ export async function stop(call: Call, { agent_id, remove }: StopInput): Promise
   const stopOne = (agent: Agent): Promise<StoppedAgent> =>
     unlessAway(call, agent, remove, remove ? removeAgent(fleet, agent, caller.env) : endTurn(call, agent));
   await fleet.spawned(agent_id ? [agent_id] : undefined);
+  fleet.store.ifRoom(() => fleet.store.pullRequests.stopFollowing(fleet.root, agent_id));
   const isBatch = fleet.batches.get(agent_id) !== undefined;
   if (agent_id && !isBatch) return compact(await stopOne(fleet.find(agent_id)));
 

@@ -43,6 +43,5 @@ export const merged = mergedAgent.partial().extend({
 });
 
 export type MergeInput = z.infer<typeof mergeInput>;
-export type MergeOptions = Pick<MergeInput, "branch" | "message" | "pr">;
 export type MergedAgent = z.infer<typeof mergedAgent>;
 export type Merged = z.infer<typeof merged>;

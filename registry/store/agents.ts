@@ -1,4 +1,5 @@
 import type { State } from "../schemas/options.ts";
+import { FOLLOWED } from "./pull-requests.ts";
 import type { AgentRecord, Spent } from "./records.ts";
 import { Rows } from "./rows.ts";
 import { SUMS } from "./spending.ts";
@@ -17,6 +18,9 @@ function expiry({ state, since, spec, outcome }: AgentRecord): number | null {
 
 /** The pipeline's reviewers are in no list or count of a project's agents. Their usage is in their authors'. */
 const LISTED = "project = ? AND owner IS NULL";
+
+/** An agent that follows a pull request outlasts its ttl. */
+const NOT_FOLLOWING = `key NOT IN (SELECT record ->> '$.follow.author' FROM pull_requests WHERE ${FOLLOWED})`;
 
 type Due = { key: string; at: number };
 
@@ -100,9 +104,8 @@ export class AgentRows extends Rows {
 
   /** The agent whose ttl runs out first. `ttls` are for those with none of their own. */
   nextToExpire(project: string, ttls: { idle?: number; dead?: number }): Due | undefined {
-    const own = "SELECT key, expires AS at FROM agents WHERE project = ? AND expires < ? ORDER BY expires LIMIT 1";
-    const common =
-      "SELECT key, since + ? AS at FROM agents WHERE project = ? AND state = ? AND expires IS NULL ORDER BY since LIMIT 1";
+    const own = `SELECT key, expires AS at FROM agents WHERE project = ? AND expires < ? AND ${NOT_FOLLOWING} ORDER BY expires LIMIT 1`;
+    const common = `SELECT key, since + ? AS at FROM agents WHERE project = ? AND state = ? AND expires IS NULL AND ${NOT_FOLLOWING} ORDER BY since LIMIT 1`;
     const set = Object.entries(ttls).filter(([, ttl]) => ttl);
     const others = set.flatMap(([state, ttl]) => this.rows<Due>(common, ttl, project, state));
     return [...this.rows<Due>(own, project, NEVER), ...others].sort((a, b) => a.at - b.at)[0];

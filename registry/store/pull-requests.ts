@@ -1,5 +1,23 @@
+import type { Window } from "../schemas/caller.ts";
 import type { PullRequest } from "../schemas/results.ts";
 import { Rows } from "./rows.ts";
+
+/** Who mends a pull request's failed checks and conflicts. */
+export interface Follow {
+  /** The key of the agent that last published there. */
+  author: string;
+  /** Names the environment of the caller who had it published, as a turn's label does. */
+  label: string;
+  window: Window;
+  /** How many turns it has been given for that. */
+  rounds: number;
+  /** Until it is stopped, or the user is asked. */
+  isOn: boolean;
+}
+
+/** Selects the pull requests that are being followed. */
+export const FOLLOWED = `record ->> '$.pull.state' = 'open' AND record ->> '$.follow.isOn'
+  AND record ->> '$.follow.author' IN (SELECT agent FROM pull_request_authors)`;
 
 /** A branch that deleg8 pushes, and its pull request. It is stored as JSON, so a change needs a migration. */
 export interface PullRequestRecord {
@@ -16,6 +34,7 @@ export interface PullRequestRecord {
   pull?: PullRequest & { number: number };
   /** The ids of the news that has been acted on. */
   told: string[];
+  follow?: Follow;
 }
 
 export class PullRequestRows extends Rows {
@@ -49,6 +68,25 @@ export class PullRequestRows extends Rows {
   open(project: string, id?: string): PullRequestRecord[] {
     const isOpen = "id IN (SELECT id FROM pull_request_authors) AND record ->> '$.pull.state' = 'open'";
     return id ? this.#select(`id = ? AND ${isOpen}`, id) : this.#select(`project = ? AND ${isOpen}`, project);
+  }
+
+  followed(project: string): Follow[] {
+    return this.parsed(
+      `SELECT record -> 'follow' AS record FROM pull_requests WHERE project = ? AND ${FOLLOWED}`,
+      project,
+    );
+  }
+
+  projectsWithFollowed(): string[] {
+    return this.column(`SELECT DISTINCT project FROM pull_requests WHERE ${FOLLOWED}`);
+  }
+
+  /** For the agent or batch of this name, or else for all. */
+  stopFollowing(project: string, name?: string): void {
+    const meant = "SELECT key FROM agents WHERE project = ?1 AND ?2 IN ('', name, record ->> '$.spec.batch')";
+    const sql = `UPDATE pull_requests SET record = json_set(record, '$.follow.isOn', json('false'))
+      WHERE project = ?1 AND record ->> '$.follow.author' IN (${meant})`;
+    if (this.followed(project).length > 0) this.run(sql, project, name ?? "");
   }
 
   #select(where: string, ...values: string[]): PullRequestRecord[] {

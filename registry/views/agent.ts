@@ -130,6 +130,7 @@ export function turnView(turn: TurnRecord | undefined, room: ViewLimits): Partia
     checks: checks.map(brief),
     doubts: room.text < DIGEST.text ? briefDoubts(doubts) : doubts,
     review: review && briefReview(review, room),
+    merge: turn.result.merge && clip(turn.result.merge, Math.max(room.text, DIGEST.text)),
     note: [
       checks.some(({ unchanged }) => unchanged) &&
         "verify passed with no file changed since it failed, so it may be flaky.",

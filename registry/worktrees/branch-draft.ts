@@ -141,8 +141,8 @@ export class BranchDraft implements Draft {
 
   /** The commit of a pull request's base that this agent has been given to merge, unless the branch has it. */
   async #baseToMerge(key: string): Promise<string | undefined> {
-    const { branch, base } = this.checkout.store.worktrees.get(key)?.fromBranch ?? {};
-    return branch === this.branch && base && !(await isAncestor(this.checkout.git, base, this.#newest))
+    const { branch, base, isSynced } = this.checkout.store.worktrees.get(key)?.fromBranch ?? {};
+    return isSynced && branch === this.branch && base && !(await isAncestor(this.checkout.git, base, this.#newest))
       ? base
       : undefined;
   }

@@ -118,3 +118,13 @@ export async function syncWithBranch(worktree: Worktree): Promise<Edit[]> {
   await bringIn(worktree, edits, { ...next, staleHead: true, fromBranch: { ...fromBranch, isSynced: true } });
   return edits;
 }
+
+/** Has a worktree get a branch's files before its next turn. */
+export function expectBranch(
+  worktree: Worktree,
+  wanted: { branch: string; tip: string; base?: string },
+): Promise<void> {
+  const { store, key } = worktree;
+  const fromBranch = { ...wanted, isSynced: false };
+  return worktree.exclusively(async () => store.atomically(() => store.worktrees.update(key, { fromBranch })));
+}

@@ -42,6 +42,7 @@ export function evidence(turn: Partial<AgentView>): string {
     labelled("changed, perhaps by another", turn.unattributed_files),
     labelled("violation", turn.violations),
     labelled("check", turn.checks?.map(checkText)),
+    turn.merge && `merge: ${turn.merge}`,
     turn.pr && `pull request: ${turn.pr.url} (${turn.pr.state})`,
     labelled("doubt", turn.doubts?.map(doubtText)),
     turn.review && `review: ${dotted(turn.review.verdict, turn.review.rounds && counted(turn.review.rounds, "round"))}`,

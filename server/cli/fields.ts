@@ -60,6 +60,11 @@ export function optionsFor(name: string, field: Field): Option[] {
     const [on, off] = [new Option(`--${flag}`, help(field)), new Option(`--no-${flag}`, help(field))];
     return [on.hideHelp(field.default === true), off.hideHelp(field.default !== true)];
   }
+  if (field.anyOf?.some(({ type }) => type === "boolean")) {
+    const keys = Object.keys(field.anyOf.find(({ properties }) => properties)?.properties ?? {});
+    const on = new Option(`--${flag} [json]`, `${help(field)}. May take JSON with ${keys.join(", ")}`).argParser(json);
+    return [on, new Option(`--no-${flag}`, help(field)).hideHelp()];
+  }
   const placeholder = { integer: "number", object: "json" }[field.type ?? ""] ?? "value";
   const option = new Option(`--${flag} <${placeholder}>`, help(field)).argParser(parser(name, field));
   // For the help and for completion. `choices()` would replace the parser.

@@ -20,3 +20,9 @@ test("a batch finishes through kills with no call from anyone, beside a user who
   expect({ problems: story.problems, evidence }).toEqual({ problems: [], evidence: undefined });
   expect(story.faultCount).toBeGreaterThan(2);
 }, 400_000);
+
+test("such a batch lands each item's work once, and settles its conflicts", async () => {
+  const { story, evidence } = await night({ seed: 1, size: 8, kills: 6, backend: "codex", lands: true });
+  expect({ problems: story.problems, evidence }).toEqual({ problems: [], evidence: undefined });
+  expect(story.faultCount).toBeGreaterThan(2);
+}, 400_000);

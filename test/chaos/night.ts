@@ -12,10 +12,14 @@ import { Story } from "./story.ts";
 import { savingUser } from "./user.ts";
 
 const AT_ONCE = 2;
+const SHARED = "work/shared";
 const STUCK_MS = 180_000;
 
-/** The model for a batch: each item adds one line to its own file, and takes care not to add it twice. */
-function nightModel(story, onStep) {
+/**
+ * The model for a batch: each item adds one line to its own file, and takes care not to add it twice. Those
+ * that are `sharing` add one to a common file too, and settle its conflicts.
+ */
+function nightModel(story, onStep, sharing) {
   return async ({ text, prompt, results }) => {
     const message = story.messages[/night-item-(\d+)/.exec(text)?.[1]];
     story.require(message, "the model was asked to go on in a conversation that lacks its task");
@@ -27,9 +31,13 @@ function nightModel(story, onStep) {
     story.require(!again || (prompt.includes("the same one") && !message.acted()), `delivered twice: ${number}`);
     message.prompts.add(prompt);
     await onStep(message);
+    const syncs = text.split("could not be landed").length - 1;
+    if (syncs > 0 && !results.some((result) => result.includes(`settled-${syncs}-ok`)))
+      return shell(`sed -i '/^[<=>]/d' ${SHARED}; echo settled-$((${syncs}))-ok`);
     if (results.some((result) => result.includes(`wrote-${number}-ok`))) return `done ${number}`;
     const file = `work/${number}.txt`;
-    return shell(`test -s ${file} || echo ${number} >> ${file}; sleep 0.2; echo wrote-$((${number}))-ok`);
+    const shares = sharing(number) ? `grep -qx ${number} ${SHARED} || echo ${number} >> ${SHARED};` : "";
+    return shell(`test -s ${file} || echo ${number} >> ${file}; ${shares} sleep 0.2; echo wrote-$((${number}))-ok`);
   };
 }
 
@@ -42,14 +50,18 @@ export function daemonOf({ home }) {
   return { pid, backends: backends.map(([each]) => Number(each)) };
 }
 
-/** One call hands over a batch. Then the daemon and the backends are killed, and no one calls until it has finished. */
-export async function night({ seed, size, kills, backend }) {
+/**
+ * One call hands over a batch. Then the daemon and the backends are killed, and no one calls until it has finished.
+ * With `lands`, each item has a worktree and a check, and its work is merged.
+ */
+export async function night({ seed, size, kills, backend, lands = false }) {
+  const sharing = (number) => lands && number % 2 === 0;
   const story = new Story();
   const random = dice(seed, "night");
   await using world = await startWorld({
     backends: [backend],
     config: { default_backend: backend, max_running: AT_ONCE },
-    files: { "work/.keep": "" },
+    files: { [SHARED]: "" },
   });
   for (let number = 0; number < size; number++)
     story.newMessage({ prompts: new Set(), acted: () => world.exists(`work/${number}.txt`) });
@@ -82,10 +94,18 @@ export async function night({ seed, size, kills, backend }) {
     const due = story.faultCount < Math.min(kills, ((begun.size + AT_ONCE) * kills * 1.5) / size);
     if (due && !striking) void strike();
   };
-  Object.assign(world.model, { recording: false, otherwise: nightModel(story, onStep) });
+  Object.assign(world.model, { recording: false, otherwise: nightModel(story, onStep, sharing) });
 
   const each = story.messages.flatMap(({ number }) => ["--each", `${number}`]);
-  const { code, stderr } = await world.cli(["spawn", "night", "Do night-item-{item}.", ...each, "--background"]);
+  const landing = lands ? ["--merge", "--verify", `sleep 0.2; ! grep '^<' ${SHARED}`] : [];
+  const { code, stderr } = await world.cli([
+    "spawn",
+    "night",
+    "Do night-item-{item}.",
+    ...each,
+    ...landing,
+    "--background",
+  ]);
   story.require(code === 0, stderr);
   const user = savingUser(world, story, dice(seed, "user"));
   while (story.problems.length === 0 && openTurns(world).length > 0) {
@@ -100,12 +120,22 @@ export async function night({ seed, size, kills, backend }) {
     story.messages[number].outcome = outcome;
     story.require(outcome === "completed" && text === `done ${number}`, `${number} ended ${outcome}: ${error ?? text}`);
     story.require(world.exists(file) && world.read(file) === `${number}\n`, `lost edit: ${file}`);
-    story.require(Bun.deepEquals([changed, unattributed], [[file], []]), `${number} is credited with ${changed}`);
+    story.require(
+      Bun.deepEquals([changed, unattributed], [sharing(number) ? [file, SHARED] : [file], []]),
+      `${number} is credited with ${changed}`,
+    );
   }
   story.require(
     story.messages.every(({ outcome }) => outcome),
     "lost: not every item has a turn",
   );
+  const shared = world
+    .read(SHARED)
+    .split("\n")
+    .filter(Boolean)
+    .map(Number)
+    .sort((a, b) => a - b);
+  story.require(Bun.deepEquals(shared, [...story.messages.keys()].filter(sharing)), `lost or doubled lines: ${shared}`);
   user.audit();
   auditSecrets(world, story);
   auditLog(logFile(world.home), story);

@@ -5,7 +5,7 @@ import { stages } from "./stages.ts";
 
 // bun test/chaos/run.ts [--seed N] [--faults 500] [--backends codex,omp,gemini,opencode] [--like-mac]
 // With --batch 100 --faults 100, one batch of that size runs unattended on the first backend, through that many kills.
-// With --stages as well, its items are reviewed and some escalate.
+// With --stages as well, its items are reviewed and some escalate. With --lands, they are checked and merged.
 // A seed fixes every client's calls and the order of the faults. How they interleave is up to the machine.
 const { values } = parseArgs({
   options: {
@@ -13,6 +13,7 @@ const { values } = parseArgs({
     faults: { type: "string", default: "500" },
     "like-mac": { type: "boolean", default: false },
     stages: { type: "boolean", default: false },
+    lands: { type: "boolean", default: false },
     batch: { type: "string", default: "0" },
     backends: { type: "string", default: "codex,codex,codex,omp" },
   },

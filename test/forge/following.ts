@@ -10,10 +10,13 @@ export function following({ project, env }, pulls, fetchAsUser = fetch) {
   const poller = new Poller({
     list: (id) => records.filter((record) => record.pull.state === "open" && (!id || record.id === id)),
     user: () => ({ root: project, env, fetch: fetchAsUser }),
-    tell(record, { id, ...rest }) {
-      record.told.push(id);
-      if (["merged", "closed"].includes(rest.kind)) record.pull.state = rest.kind;
-      news.push({ number: record.pull.number, ...rest });
+    wantsTroubles: () => true,
+    tell(record, all) {
+      for (const { id, ...rest } of all) {
+        record.told.push(id);
+        if (["merged", "closed"].includes(rest.kind)) record.pull.state = rest.kind;
+        news.push({ number: record.pull.number, ...rest });
+      }
     },
   });
   return async function poll(number) {

@@ -82,10 +82,7 @@ test("of two calls at once, the second is checked with the first's work", async 
 });
 
 test("nobody is blamed when the user's files fail by themselves, or when a check fails only once", async () => {
-  await spawnBatch(
-    ["x", "y"],
-    "test ! -e flaky -o $(curl -s --noproxy '*' " + counter.url + ") = pass && grep -q old api",
-  );
+  await spawnBatch(["x", "y"], `test ! -e flaky -o $(curl -s --noproxy '*' ${counter.url}) = pass && grep -q old api`);
   world.write({ api: "broken\n" });
   const refused = expect.stringContaining("on your files even without this work");
   expect(errorsOf(await merge("job"))).toEqual({ "job-x": refused, "job-y": refused });

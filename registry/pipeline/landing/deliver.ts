@@ -1,13 +1,14 @@
 import type { Agent } from "../../agents/agent.ts";
 import type { Call } from "../../agents/call.ts";
-import { openPullRequest, storyOf } from "../../agents/pull-requests.ts";
+import { storyOf, userOf } from "../../agents/pull-requests.ts";
 import type { Published } from "../../forge/publish.ts";
 import { commitMessage } from "../../forge/text.ts";
 import { inText } from "../../requests/items.ts";
-import type { MergeOptions } from "../../schemas/merge.ts";
+import type { MergeOptions } from "../../schemas/options.ts";
 import type { AgentRecord } from "../../store/records.ts";
 import { oneLine } from "../../text.ts";
 import { keptBranch } from "../../worktrees/branches.ts";
+import { followingOf } from "./following.ts";
 import { type Landed, land, type Request } from "./queue.ts";
 
 const TITLE_LENGTH = 200;
@@ -26,13 +27,15 @@ function branchFor({ name, spec: { batch } }: AgentRecord, template: string): st
   return inText(template, item.replace(/^\.|\.(?=\.|lock$|$)/g, "-"));
 }
 
-/** `named` are the names that the caller gave. */
+/** `named` are the names that the caller gave. `isFix` is for a round of following a pull request. */
 export async function planDelivery(
-  { fleet, caller: { env }, cancelled: signal }: Call,
+  call: Call,
   agent: Agent,
   { branch: template, message: given, pr }: MergeOptions,
-  { named, mayGoUnchecked }: { named: string[]; mayGoUnchecked: boolean },
+  { named, mayGoUnchecked, isFix }: { named: string[]; mayGoUnchecked: boolean; isFix?: boolean },
 ): Promise<Delivery> {
+  const { fleet, cancelled: signal } = call;
+  const { env } = call.caller;
   const { key, name, item = name } = agent.record;
   const request: Request = { fleet, agent: agent.record, env, signal, mayGoUnchecked };
   if (!template && !pr) return { start: () => land(request) };
@@ -45,5 +48,14 @@ export async function planDelivery(
   if (!pr) return { branch, start: commit };
   const title = oneLine(fleet.secrets.redact(message.trim().split("\n")[0] ?? ""), TITLE_LENGTH);
   const keys = named.flatMap((each) => fleet.lookUp(each)?.record.key ?? []);
-  return { branch, start: () => openPullRequest(fleet, env, { key, branch, title, story, named: keys }, commit) };
+  const start = async (): Promise<Landed & Published> => {
+    const { publish } = await import("../../forge/publish.ts");
+    const done = await publish(
+      { key, branch, title, story, named: keys, user: userOf(fleet, env), store: fleet.store },
+      commit,
+    );
+    if (done.pr && !isFix && !signal.aborted) await followingOf(fleet).follow(call, agent.record);
+    return done;
+  };
+  return { branch, start };
 }

@@ -150,7 +150,7 @@ class MergeQueue {
       fleet
         .busyIn(batch)
         .values()
-        .some(({ record }) => !members.has(record.key));
+        .some(({ record }) => record.spec.merge && !members.has(record.key));
     const isLast = this.#group.length === this.#waiting.size && !batches.values().some(isToCome);
     const isDue = ({ id, owner }: MergeCheck): boolean =>
       id === this.#search?.check?.id ||

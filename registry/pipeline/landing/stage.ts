@@ -1,0 +1,174 @@
+import type { Agent } from "../../agents/agent.ts";
+import { settingOf } from "../../agents/call.ts";
+import { admitToMerge } from "../../checks/merging.ts";
+import type { Published } from "../../forge/publish.ts";
+import { inWords } from "../../git/byte-paths.ts";
+import { commitOf } from "../../git/repository.ts";
+import { problemOf } from "../../refusal.ts";
+import { newTurn } from "../../requests/messages.ts";
+import type { Problem } from "../../schemas/problems.ts";
+import type { TurnRecord } from "../../store/records.ts";
+import { someOf } from "../../text.ts";
+import { plain } from "../../turns/prompts.ts";
+import { runnerOf } from "../../turns/runner.ts";
+import { failure } from "../../turns/turn.ts";
+import { expectBranch } from "../../worktrees/sync.ts";
+import type { StageRunner, Step, StepResult } from "../step.ts";
+import { planDelivery } from "./deliver.ts";
+import { mendCheck, mendRefusal } from "./prompts.ts";
+import type { Landed } from "./queue.ts";
+
+const MOST_SYNCS = 3;
+
+/** The other authors that have been sent to settle a conflict on this target, with their turns. */
+function settling({ author, call }: Step, branch: string | undefined): { agent: Agent; turn: TurnRecord }[] {
+  return call.fleet.busy.flatMap((agent) => {
+    const turn = agent.queue.all.find(({ record }) => record.conflicts)?.record;
+    return turn && turn.conflicts?.branch === branch && agent !== author && !agent.held ? { agent, turn } : [];
+  });
+}
+
+/**
+ * Waits until nobody else is settling a conflict in these files, and then calls `next` at once. An author that is
+ * settling one itself keeps its place, so no two wait for each other.
+ */
+async function afterOthers(
+  step: Step,
+  branch: string | undefined,
+  files: string[],
+  next = (): void => {},
+): Promise<void> {
+  const { staged, call } = step;
+  const own = new Set(files);
+  while (!staged.turn.record.conflicts) {
+    const other = settling(step, branch).find(({ turn }) => turn.conflicts?.files.some((file) => own.has(file)));
+    if (!other) break;
+    staged.doing(`merge: waiting for ${other.agent.record.name} to settle a conflict`);
+    await call.fleet.changes.until(() => other.turn.phase === "ended" || other.agent.held, staged.signal);
+    staged.signal.throwIfAborted();
+  }
+  next();
+}
+
+/** Has the agent's next run start from the target's newest files. Gives what its turn needs for that. */
+async function syncWith({ call }: Step, agent: Agent, branch: string | undefined): Promise<{ sync?: boolean }> {
+  if (!branch) return { sync: true };
+  const { worktree } = agent.workspace(call.caller.env);
+  const tip = worktree && (await commitOf(worktree.checkout.git, `refs/heads/${branch}`));
+  if (tip) await expectBranch(worktree, { branch, tip });
+  return {};
+}
+
+function authorCanMend({ code, ways_out }: Problem): boolean {
+  return (
+    ["conflict", "check_failed"].includes(code) && ways_out.some(({ action }) => action === "sync" || action === "send")
+  );
+}
+
+async function sendBack(step: Step, branch: string | undefined, error: unknown): Promise<StepResult> {
+  const { author, staged } = step;
+  const turn = staged.turn.record;
+  const problem = problemOf(error);
+  const { syncs = 0 } = turn;
+  if (!authorCanMend(problem)) throw error;
+  if (syncs === MOST_SYNCS)
+    return {
+      event: "exhaust",
+      ending: { ...failure(error), error: `It went back ${MOST_SYNCS} times. ${problem.cause}` },
+    };
+  if (problem.code === "conflict") {
+    const files = [problem.subject ?? []].flat();
+    await afterOthers(step, branch, files, () =>
+      author.updateTurn(turn, {
+        conflicts: { branch, files: [...new Set([...(turn.conflicts?.files ?? []), ...files])] },
+      }),
+    );
+  }
+  return {
+    event: "retry",
+    message: mendRefusal(problem.cause),
+    progress: { ...(await syncWith(step, author, branch)), syncs: syncs + 1 },
+  };
+}
+
+/** Gives each author whose check other work has broken one turn to mend that. */
+async function sendBroken(step: Step, branch: string | undefined, broken: Landed["broken"]): Promise<void> {
+  const { call } = step;
+  const { fleet } = call;
+  for (const { owner, failure } of broken) {
+    const id = `${owner.key} mends its check`;
+    if (!owner.spec.merge || fleet.store.turns.byCall(id)) continue;
+    const sync = await syncWith(step, fleet.agent(owner), branch);
+    const agent = fleet.lookUp(owner.name);
+    const launch = runnerOf(owner.spec).launch(owner.spec.backend, settingOf(call));
+    agent?.accept(
+      newTurn({ ...call, id }, agent, plain(mendCheck(failure)), { ...sync, batched: !!owner.spec.batch }),
+      launch,
+    );
+    agent?.changed();
+  }
+}
+
+function summaryOf(
+  { files, commit, note, doubt, pushNote, left }: Landed & Published,
+  branch: string | undefined,
+): string {
+  const done = branch ? `Committed ${commit?.slice(0, 8)} to ${branch}` : "Merged into your files";
+  const ignored = left.length > 0 && `Left behind, as git ignores them: ${inWords(left)}.`;
+  return [
+    files.length > 0 ? `${done}: ${someOf(files)}.` : "There was nothing more to land.",
+    doubt,
+    note,
+    pushNote,
+    ignored,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+async function run(step: Step): Promise<StepResult> {
+  const { author, staged, call } = step;
+  const { record } = author;
+  const turn = staged.turn.record;
+  const options = turn.merge ?? record.spec.merge ?? {};
+  const isToBranch = !!(options.branch || options.pr);
+  try {
+    admitToMerge(call.fleet.store, record, []);
+  } catch (error) {
+    const { code, cause } = problemOf(error);
+    if (code !== "doubted") throw error;
+    // A commit and a pull request state the doubts.
+    if (!isToBranch) {
+      turn.result.merge = cause;
+      return { event: "pass" };
+    }
+  }
+  const { branch, start } = await planDelivery(call, author, options, {
+    named: [],
+    mayGoUnchecked: isToBranch,
+    isFix: !!turn.merge,
+  });
+  if (settling(step, branch).length > 0)
+    await afterOthers(step, branch, await author.workspace(call.caller.env).planMerge());
+  staged.doing(options.pr ? "pull request" : "merge");
+  let done: Landed & Published;
+  try {
+    done = await author.blockTurnsDuring(start);
+  } catch (error) {
+    staged.signal.throwIfAborted();
+    // The user was saving the very files, which passes.
+    return problemOf(error).ways_out.some(({ action }) => action === "retry") && problemOf(error).code === "outdated"
+      ? run(step)
+      : sendBack(step, branch, error);
+  }
+  turn.result.merge = summaryOf(done, branch);
+  await sendBroken(step, branch, done.broken);
+  const { head, told = [] } = call.fleet.store.pullRequests.ofAgent(record.key) ?? {};
+  if (!turn.merge || done.files.length > 0 || !told.at(-1)?.startsWith(head ?? "")) return { event: "pass" };
+  return {
+    event: "halt",
+    ending: { outcome: "failed", error: "It changed nothing, so its pull request is still not green." },
+  };
+}
+
+export const landing: StageRunner = { isWanted: (spec, turn) => !!(turn.merge ?? spec.merge), run };
