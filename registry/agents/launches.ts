@@ -14,7 +14,11 @@ export type OpenLaunches = Record<string, Omit<Launch, "home"> & { limits?: Conf
 
 /** Takes the launches that the last daemon or its watchdog has handed on. */
 export async function inheritLaunches(fleet: Fleet, launches: OpenLaunches): Promise<void> {
-  const { env, limits = {} } = fleet.recovered.map((turn) => launches[launchName(turn)]).findLast(Boolean) ?? {};
+  const names = [
+    ...fleet.store.pullRequests.followed(fleet.root).map(({ label }) => label),
+    ...fleet.recovered.map(launchName),
+  ];
+  const { env, limits = {} } = names.map((name) => launches[name]).findLast(Boolean) ?? {};
   if (env && !fleet.attended) {
     const config = await loadConfig(fleet.root, env, fleet.home).catch(() => fleet.config);
     if (!fleet.attended) Object.assign(fleet, { config: { ...config, ...limits }, limits, env, attended: true });

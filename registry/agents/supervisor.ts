@@ -54,7 +54,12 @@ export class Supervisor {
   get needed(): boolean {
     const isNeeded = ({ connection, turnsBlocked, queue }: Agent): unknown =>
       queue.active || connection.conversation || turnsBlocked || queue.waiting.some(({ launch }) => launch);
-    return this.#machines.hasJobsToEnd || this.#fleets.values().some(({ live }) => live.values().some(isNeeded));
+    return (
+      this.#machines.hasJobsToEnd ||
+      this.#fleets
+        .values()
+        .some(({ live, pipeline }) => live.values().some(isNeeded) || pipeline.following.launches.length > 0)
+    );
   }
 
   get notifying(): boolean {
@@ -92,6 +97,7 @@ export class Supervisor {
     await removeAllScratch(home, store).catch((error) => log(`removing scratch worktrees: ${messageOf(error)}`));
     await upgradeFormat1({ home, store, env: process.env as Env });
     for (const root of store.agents.projects()) followRename(store, root);
+    for (const root of store.pullRequests.projectsWithFollowed()) this.fleet(root);
     const open = Map.groupBy(this.store.turns.open(), ({ agent }) => agent);
     const recoveries = [...open].map(([key, records]) => {
       const record = this.store.agents.byKey(key);
@@ -124,6 +130,7 @@ export class Supervisor {
       this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
     const isFirst = !fleet.attended;
     fleet.attended = true;
+    if (isFirst) fleet.pipeline.following.resume({});
     if (fleet.lacksLaunch) {
       const offer = (toAll: boolean): void => {
         bringEnvironment(fleet, caller, toAll, problem);
@@ -161,12 +168,15 @@ export class Supervisor {
   /** With `unattended`, only those of the projects whose work goes on by itself after a crash. */
   launches(unattended = false): OpenLaunches {
     const fleets = this.#fleets.values().filter(({ config }) => !unattended || config.resume !== false);
-    return Object.fromEntries(fleets.flatMap(({ launches }) => launches));
+    return Object.fromEntries(
+      fleets.flatMap(({ launches, pipeline }) => [...pipeline.following.launches, ...launches]),
+    );
   }
 
   async takeOver(launches: OpenLaunches): Promise<void> {
     for (const fleet of this.#fleets.values()) {
       await inheritLaunches(fleet, launches);
+      fleet.pipeline.following.resume(launches);
       this.#reviewBusy(fleet);
     }
   }

@@ -8,7 +8,7 @@ import { ownUnmerged, unmerged } from "../worktrees/work.ts";
 import { hasUnmergedWork } from "../worktrees/workspace.ts";
 
 /** The agents whose unmerged work is in this one's worktree through `after`, and would come along with its own. */
-function comingAlong(store: Store, { key, project }: AgentRecord): AgentRecord[] {
+export function comingAlong(store: Store, { key, project }: AgentRecord): AgentRecord[] {
   const authors = new Set(unmerged(store, store.worktrees.get(key)?.edits ?? []).map(({ author }) => author));
   authors.delete(key);
   return [...authors].flatMap(

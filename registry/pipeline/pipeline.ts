@@ -9,17 +9,19 @@ import { plain } from "../turns/prompts.ts";
 import type { BackToAuthor, Pipeline, StagedTurn } from "../turns/stage.ts";
 import { type Ending, failure } from "../turns/turn.ts";
 import { escalation } from "./escalation.ts";
+import { followingOf } from "./landing/following.ts";
+import { landing } from "./landing/stage.ts";
 import { review } from "./review.ts";
 import { nextPosition, type Position, type StageEvent } from "./stages.ts";
 import type { StageRunner, StepResult } from "./step.ts";
 import { takeExpertsVerdict } from "./verdicts.ts";
 
-const RUNNERS: Record<Stage, StageRunner> = { review, escalation };
+const RUNNERS: Record<Stage, StageRunner> = { review, escalation, landing };
 /** The codes with which an author's run says that it has no tries left. */
 const OUT_OF_TRIES: unknown[] = ["check_failed", "loop"];
 
-function nextFor(spec: Spec, from: Position, event: StageEvent): Position | "end" {
-  return nextPosition(from, event, (stage) => RUNNERS[stage].isWanted(spec));
+function nextFor(spec: Spec, turn: TurnRecord, from: Position, event: StageEvent): Position | "end" {
+  return nextPosition(from, event, (stage) => RUNNERS[stage].isWanted(spec, turn));
 }
 
 /** Takes one project's turns through the stages that follow their authors' work. */
@@ -29,9 +31,13 @@ export class FleetPipeline implements Pipeline {
     private readonly supervisor: Supervisor,
   ) {}
 
-  stageAfter({ spec }: AgentRecord, { outcome, problem }: Ending): Stage | undefined {
+  get following(): Pipeline["following"] {
+    return followingOf(this.fleet);
+  }
+
+  stageAfter({ spec }: AgentRecord, turn: TurnRecord, { outcome, problem }: Ending): Stage | undefined {
     const event = outcome === "completed" ? "pass" : OUT_OF_TRIES.includes(problem?.code) ? "exhaust" : "halt";
-    const next = nextFor(spec, "author", event);
+    const next = nextFor(spec, turn, "author", event);
     return next === "end" || next === "author" ? undefined : next;
   }
 
@@ -45,7 +51,7 @@ export class FleetPipeline implements Pipeline {
         staged.doing(stage);
         const result = await RUNNERS[stage].run({ author, staged, call: this.#callFor(author, staged) });
         if (result.event === "retry") return { progress: goingBack(turn, result) };
-        const next = nextFor(record.spec, stage, result.event);
+        const next = nextFor(record.spec, turn, stage, result.event);
         const ending: Ending = result.event === "pass" ? { outcome: "completed" } : result.ending;
         author.updateTurn(turn, { ...result.progress, cause: ending.error });
         if (next === "end") return ending;

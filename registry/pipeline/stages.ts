@@ -13,9 +13,10 @@ export type Position = Stage | "author";
 
 // biome-ignore format: a table
 export const NEXT: Record<Position, Record<StageEvent, Position | "end" | null>> = {
-  author:     { pass: "review", retry: null,     exhaust: "escalation", halt: "end" },
-  review:     { pass: "end",    retry: "author", exhaust: "escalation", halt: "end" },
-  escalation: { pass: null,     retry: "author", exhaust: "end",        halt: "end" },
+  author:     { pass: "review",  retry: null,     exhaust: "escalation", halt: "end" },
+  review:     { pass: "landing", retry: "author", exhaust: "escalation", halt: "end" },
+  landing:    { pass: "end",     retry: "author", exhaust: "end",        halt: "end" },
+  escalation: { pass: null,      retry: "author", exhaust: "end",        halt: "end" },
 };
 
 /** Where a turn goes. A stage that the agent has not asked for hands the event on unchanged. */

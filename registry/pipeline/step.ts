@@ -1,6 +1,6 @@
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
-import type { Spec, TurnProgress } from "../store/records.ts";
+import type { Spec, TurnProgress, TurnRecord } from "../store/records.ts";
 import type { StagedTurn } from "../turns/stage.ts";
 import type { Ending } from "../turns/turn.ts";
 
@@ -23,7 +23,7 @@ export type StepResult = { progress?: TurnProgress } & (
 );
 
 export interface StageRunner {
-  isWanted(spec: Spec): boolean;
+  isWanted(spec: Spec, turn: TurnRecord): boolean;
   /** If it rejects, the turn ends as it was told to, or else fails. */
   run(step: Step): Promise<StepResult>;
 }

@@ -65,6 +65,7 @@ export async function createHosted(call: Call, order: HostedOrder, signal: Abort
     machine: undefined,
     batch: undefined,
     review: undefined,
+    merge: undefined,
     escalate: undefined,
     judges: undefined,
     place: { ...place, project: { root: tree, git: true }, cwd, worktree: false },

@@ -26,7 +26,7 @@ export function briefOf(call: Call, { initial_prompt: text, images }: SpawnInput
 }
 
 export function newTurn(
-  { id, caller, fleet }: Call,
+  { id, caller, fleet }: Pick<Call, "id" | "fleet"> & { caller: Pick<Call["caller"], "window" | "env"> },
   agent: { record: AgentRecord },
   { text, images }: Prompt,
   options: Partial<TurnRecord>,

@@ -9,7 +9,7 @@ import type { AgentView } from "../schemas/results.ts";
 import { unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import { overBatchBudget } from "../turns/budget.ts";
-import { tryAgain } from "../turns/prompts.ts";
+import { plain, tryAgain } from "../turns/prompts.ts";
 import { labelOf, type Turn } from "../turns/turn.ts";
 import { answerForBatch, callFor } from "./batch-calls.ts";
 import { type CheckedMessage, changesAgent, checkMessage, deliver, refuseIfUnfit } from "./delivery.ts";
@@ -20,9 +20,12 @@ import { earlierTurn } from "./messages.ts";
 export const hasFailed = ({ record: { outcome } }: Agent): boolean =>
   !!outcome && outcome !== "completed" && outcome !== "blocked";
 
-/** Those that failed. If none did, a message is for those that asked a question, or else for all. */
-function recipients(agents: Agent[], input: SendInput): Agent[] {
+/** With `sync`, those whose merge was refused. Else those that failed. If none did,
+ * a message is for those that asked a question, or else for all. */
+function recipients({ fleet }: Call, agents: Agent[], input: SendInput): Agent[] {
   if (input.all || (!input.message && changesAgent(input))) return agents;
+  const refused = input.sync ? agents.filter(({ record }) => fleet.store.worktrees.get(record.key)?.isRefused) : [];
+  if (refused.length > 0) return refused;
   const failed = agents.filter((agent) => hasFailed(agent) && !isBusy(agent.record.state));
   // Whoever stopped one agent did not mean it to run again when the others are retried or let go.
   const unstopped = failed.filter(({ record }) => record.outcome !== "aborted");
@@ -52,6 +55,8 @@ function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefi
   const followUp = given ? given.text : filled(fleet.store.batches.followUp(project, batch));
   // A busy agent has the brief already, in its open turn.
   const brief = hasReplied || isBusy(state) ? undefined : fleet.store.batches.brief(project, batch);
+  if (!brief && !given && !hasFailed(agent))
+    return plain("Your work could not be merged. Make it fit the newer code in your files.");
   if (!brief) return given ?? tryAgain(fleet.shownTurn(agent)?.result, followUp);
   const text = [filled(brief.text), followUp].filter(Boolean).join("\n\n");
   return { text, images: [...brief.images, ...(given?.images ?? [])] };
@@ -104,7 +109,7 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   const members = fleet.expand([name]);
   // A call that is tried again goes to the same agents, though they may have completed since.
   const earlier = store.receipts.get<string[]>(call.id);
-  const chosen = new Set(earlier ?? recipients(members, input).map(({ record }) => record.name));
+  const chosen = new Set(earlier ?? recipients(call, members, input).map(({ record }) => record.name));
   const budget = input.budget ?? batch.budget;
   const over = !earlier && overBatchBudget({ ...batch, budget });
   if (over) throw new Refusal("over_budget", `budget: ${over}`);
@@ -116,7 +121,9 @@ export async function sendToBatch(call: Call, batch: BatchRecord, input: SendInp
   // From here to the end of the round nothing is awaited.
   call.cancelled.throwIfAborted();
   const agents = fleet.expand([name]).filter(({ record }) => checked.has(record.name));
-  const sent = new Set(agents.filter((agent) => chosen.has(agent.record.name) && (input.message || hasFailed(agent))));
+  const sent = new Set(
+    agents.filter((agent) => chosen.has(agent.record.name) && (input.message || input.sync || hasFailed(agent))),
+  );
   for (const agent of sent) {
     try {
       refuseIfUnfit(agent, forItem(agent, input), true);

@@ -128,6 +128,13 @@ export async function buildSpec(call: Call, given: SpawnInput, setting: Setting)
     dead_ttl: input.dead_ttl,
   };
 
+  if (options.merge && (input.merge || input.worktree !== false) && spec.rules.sandbox !== "read-only") {
+    spec.merge = options.merge === true ? {} : options.merge;
+    spec.place = { ...spec.place, worktree: true };
+  }
+  if (spec.merge && input.worktree === false)
+    throw new Refusal("invalid_input", "merge: it needs a worktree. Leave worktree out.", "merge");
+
   const after = predecessorsOf(call, input, options.after);
   await runner.checkCommands?.(spec, undefined, setting);
   const aboutMachine = await chooseMachine(call, spec, input, setting, source);

@@ -25,6 +25,14 @@ export const budget = z
   )
   .refine(({ usd, tokens }) => usd || tokens, "give usd, tokens or both");
 
+const mergeOptions = z
+  .strictObject({ branch: word, message: word, pr: z.boolean() })
+  .partial()
+  .refine(({ branch, pr, message }) => branch || pr || !message, {
+    path: ["message"],
+    error: "goes with branch or pr",
+  });
+
 /** The options of `spawn`. The config takes each as a default. */
 export const spawnOptions = z
   .strictObject({
@@ -60,6 +68,7 @@ export const spawnOptions = z
     check_files: z.array(z.string()).describe("Globs of verify's tests and settings. [] if they are the task"),
     trials: z.boolean().describe("false: never run verify on scratch copies"),
     review: z.array(word).max(8).describe("Models or backends that must approve its work"),
+    merge: z.union([z.boolean(), mergeOptions]).describe("Do as merge does, once its work passes"),
     budget: budget.describe("Cap on the agent's or batch's total usage"),
     after: agentIds.describe("Start once these complete, with their results and code"),
     fork_from: agentId.describe("Copy this agent's conversation"),
@@ -72,6 +81,7 @@ export const spawnOptions = z
   })
   .partial();
 
+export type MergeOptions = z.infer<typeof mergeOptions>;
 export type State = z.infer<typeof state>;
 export type Budget = z.infer<typeof budget>;
 export type ModelName = z.infer<typeof model>;

@@ -103,6 +103,7 @@ const agentDetails = z.object({
   checks: z.array(check).describe("The last run of `verify`"),
   doubts: z.array(doubt).describe("What to know before trusting a check that passed: see [Checks](checks.md#doubts)"),
   review: review.describe("The `verdict`, the `findings` that stand and the `rounds`: see [Review](review.md)"),
+  merge: z.string().describe("What `merge` on `spawn` did with the turn's work: see [Landing](landing.md)"),
   pr: pullRequest.describe("Its pull request"),
   usage: usage.describe(
     "The turn's tokens and cost. `usd` is absent where the cost is unknown, and `estimated` where it comes from a price list",

@@ -2,7 +2,7 @@ import type { Project } from "../git/project.ts";
 import type { Window } from "../schemas/caller.ts";
 import type { BackendChoice, Choice, Prompt, SessionSource } from "../schemas/conversation.ts";
 import type { Machine } from "../schemas/machines.ts";
-import type { Budget, State } from "../schemas/options.ts";
+import type { Budget, MergeOptions, State } from "../schemas/options.ts";
 import type { Problem } from "../schemas/problems.ts";
 import type { Check, Doubt, Outcome, StoppedAgent, Task } from "../schemas/results.ts";
 import type { Allowed, Rules } from "../schemas/rules.ts";
@@ -44,6 +44,8 @@ export interface Spec {
   readonly escalate?: BackendChoice;
   /** Its reviewers, as the user spelled them. */
   readonly review?: string[];
+  /** Where its work goes once it passes. With no `branch` or `pr`, into the user's files. */
+  readonly merge?: MergeOptions;
   /** For a reviewer that the pipeline has started: the author and the turn that it is for. It is not listed. */
   readonly owner?: { key: string; name: string; turn: number };
   /** It is a reviewing expert, whose answers are verdicts on the agents that it comes `after`. */
@@ -196,6 +198,8 @@ export interface TurnResult {
   checks: Check[];
   doubts?: Doubt[];
   review?: Review;
+  /** What landing did, in words. */
+  merge?: string;
   /** The rounds before that one. */
   earlierReviews?: Review[];
   spent: Spent;
@@ -211,7 +215,7 @@ export interface Crash {
 }
 
 /** A part of the pipeline that follows an author's work. */
-export type Stage = "review" | "escalation";
+export type Stage = "review" | "escalation" | "landing";
 
 export interface TurnRecord {
   readonly id: number;
@@ -272,6 +276,12 @@ export interface TurnRecord {
   readonly returns?: number;
   /** How many of those were for a review's findings, since its present model took it. */
   readonly rejections?: number;
+  /** How many were for a refused merge. */
+  readonly syncs?: number;
+  /** The conflicts that it was sent to settle. Other work on these files waits until it ends. */
+  readonly conflicts?: { branch?: string; files: string[] };
+  /** For a turn that mends a pull request: where its work goes, in place of the agent's `merge`. */
+  readonly merge?: MergeOptions;
   /** The running turn fills it in. */
   readonly result: TurnResult;
 }

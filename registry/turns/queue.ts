@@ -228,7 +228,7 @@ export class Queue {
     // The agent's own reviewers judge its new work, and their word stands until then.
     if (review && !review.digest && turn.record.result.changed.length > 0)
       this.owner.update({ review: { ...review, superseded: true } });
-    const stage = this.services.pipeline.stageAfter(this.owner.record, ending);
+    const stage = this.services.pipeline.stageAfter(this.owner.record, turn.record, ending);
     if (stage) {
       update(turn.record, {
         stage,

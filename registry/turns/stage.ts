@@ -9,8 +9,10 @@ export interface BackToAuthor {
 
 /** What follows an author's work, such as its review. It is in `pipeline/`, which may start other agents. */
 export interface Pipeline {
+  /** Of pull requests. While it has launches the daemon stays, and they go to the next one as those of open turns do. */
+  readonly following: { launches: [string, Launch][]; resume(inherited: Record<string, Omit<Launch, "home">>): void };
   /** The stage that takes the turn when its author's run has ended so. With none, that is the turn's ending. */
-  stageAfter(agent: AgentRecord, ending: Ending): Stage | undefined;
+  stageAfter(agent: AgentRecord, turn: TurnRecord, ending: Ending): Stage | undefined;
   /** Goes on from the turn's stored stage. Never rejects. */
   run(agent: AgentRecord, staged: StagedTurn): Promise<Ending | BackToAuthor>;
   /** Called while any turn's end is being stored. */

@@ -1,5 +1,4 @@
 import type { Call } from "../../registry/agents/call.ts";
-import { refreshPullRequests } from "../../registry/agents/pull-requests.ts";
 import { models } from "../../registry/operations/catalogues.ts";
 import { doctor } from "../../registry/operations/doctor.ts";
 import { hosted } from "../../registry/operations/hosted.ts";
@@ -21,6 +20,7 @@ import { uninstall } from "../../registry/operations/uninstall.ts";
 import { wait } from "../../registry/operations/wait.ts";
 import { reporting, wake } from "../../registry/operations/wake.ts";
 import { warm } from "../../registry/operations/warm.ts";
+import { refreshPullRequests } from "../../registry/pipeline/landing/following.ts";
 import type { Plan } from "../../registry/schemas/plans.ts";
 import type { OperationName, ParsedInputOf, ResultOf } from "../operations.ts";
 
