@@ -91,7 +91,8 @@ export const MIGRATIONS: string[] = [
     SELECT json_group_array(json_object('code', 'refused', 'cause', value, 'ways_out', json_array()))
     FROM json_each(record, '$.result.violations')
   )));
-  UPDATE turns SET record = json_set(record, '$.result.error', rtrim(replace(record ->> '$.result.error', 'Use send to go on.', ''), ' ' || char(10)))
+  -- These errors have the way out in their text.
+  UPDATE turns SET record = json_set(record, '$.result.problem', json_object('code', record ->> '$.result.outcome', 'ways_out', json_array()))
     WHERE record ->> '$.result.error' IS NOT NULL;
 
   CREATE TABLE dependants (agent TEXT PRIMARY KEY REFERENCES agents ON DELETE CASCADE, list TEXT NOT NULL) WITHOUT ROWID;
