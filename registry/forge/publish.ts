@@ -16,12 +16,15 @@ import { described, type Story, startMarker } from "./text.ts";
 /** How far the forge's clock may be behind this one. */
 const CLOCK_MARGIN_MS = 86_400_000;
 
-export interface Publication {
+interface Destination {
   user: User;
   store: Store;
   /** The agent's key. */
   key: string;
   branch: string;
+}
+
+export interface Publication extends Destination {
   /** The keys of the agents that the caller named. Their work is pushed even if it changes CI or holds a secret. */
   named: string[];
   title: string;
@@ -69,7 +72,7 @@ interface Target {
 }
 
 /** Refuses what can be refused before anything is committed, and brings in what others have pushed. */
-async function prepare(publication: Publication): Promise<Target> {
+export async function prepare(publication: Destination): Promise<Target> {
   const { user, store, key, branch } = publication;
   const git = remoteGit(user.root, user.env);
   const ref = `refs/heads/${branch}`;
@@ -186,7 +189,7 @@ async function findPull(forge: Forge, record: PullRequestRecord, owner: string):
 /** Moves the local branch to what others have pushed. The agent's commits that this drops are made again on top. */
 async function catchUp(
   git: Git,
-  { store, key, branch }: Publication,
+  { store, key, branch }: Destination,
   pushed: string,
   published: string[],
 ): Promise<void> {
@@ -204,7 +207,7 @@ async function catchUp(
 /** The commits that a push of `tip` would publish, each with its agent's key. It refuses if any is the user's. */
 async function agentsCommits(
   git: Git,
-  { store, branch }: Publication,
+  { store, branch }: Destination,
   tip: string,
   published: string[],
 ): Promise<{ id: string; key: string }[]> {

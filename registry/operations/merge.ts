@@ -59,11 +59,23 @@ async function outcomeOf(
   return { result: { ...view, ...compact({ commit, pr }) }, left, broken: broken.map(({ owner }) => owner.name) };
 }
 
-/** Resolves once the agent rests, and keeps it so until `released`. */
-function hold(call: Call, agent: Agent, released: Promise<void>): Promise<void> {
-  return new Promise((resolve, reject) => {
-    whileResting(call, agent, "merge", () => Promise.try(resolve).then(() => released)).catch(reject);
-  });
+/** Keeps agents from starting a turn, until it is disposed of. */
+class Hold implements AsyncDisposable {
+  readonly #released = Promise.withResolvers<void>();
+  readonly #ends: Promise<void>[] = [];
+
+  /** Resolves once the agent rests. */
+  add(call: Call, agent: Agent): Promise<void> {
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    const rest = (): Promise<void> => Promise.try(resolve).then(() => this.#released.promise);
+    this.#ends.push(whileResting(call, agent, "merge", rest).catch(reject));
+    return promise;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#released.resolve();
+    await Promise.all(this.#ends);
+  }
 }
 
 /** All the work for one target enters its queue at once, so that it is checked together. Targets take turns. */
@@ -73,14 +85,13 @@ async function mergeAll(
   input: MergeInput,
   named: string[],
 ): Promise<PromiseSettledResult<Outcome>[]> {
-  const released = Promise.withResolvers<void>();
-  using _ = { [Symbol.dispose]: released.resolve };
+  await using hold = new Hold();
   const held = await Promise.allSettled(
     agents.map(async (agent) => {
       const { name, outcome, state } = agent.record;
       if (!named.includes(name) && outcome !== "completed")
         throw new Refusal("unfinished", `Left out, as it is ${outcome ?? state}. To merge it anyway, name it.`, name);
-      await hold(call, agent, released.promise);
+      await hold.add(call, agent);
     }),
   );
   const results: PromiseSettledResult<Outcome>[] = [];

@@ -14,6 +14,7 @@ import { checkResultSchema } from "../turns/answers.ts";
 import { runnerOf } from "../turns/runner.ts";
 import { NOTHING } from "../turns/usage.ts";
 import { checkModel, pickBackend, pickModel, splitModel } from "./choice.ts";
+import { addMerge } from "./landing.ts";
 import { chooseMachine } from "./machines.ts";
 import { requireAbility } from "./messages.ts";
 import { reviewerRequest } from "./reviewers.ts";
@@ -128,13 +129,7 @@ export async function buildSpec(call: Call, given: SpawnInput, setting: Setting)
     dead_ttl: input.dead_ttl,
   };
 
-  if (options.merge && (input.merge || input.worktree !== false) && spec.rules.sandbox !== "read-only") {
-    spec.merge = options.merge === true ? {} : options.merge;
-    spec.place = { ...spec.place, worktree: true };
-  }
-  if (spec.merge && input.worktree === false)
-    throw new Refusal("invalid_input", "merge: it needs a worktree. Leave worktree out.", "merge");
-
+  await addMerge(call, spec, input, options.merge);
   const after = predecessorsOf(call, input, options.after);
   await runner.checkCommands?.(spec, undefined, setting);
   const aboutMachine = await chooseMachine(call, spec, input, setting, source);

@@ -28,6 +28,7 @@ const { story, evidence } = Number(batch)
       seed,
       size: Number(batch),
       kills: Number(faults),
+      lands: values.lands,
       backend: backends.split(",")[0],
     })
   : await chaos({ seed, faults: Number(faults), backends: backends.split(","), likeMac });

@@ -111,3 +111,11 @@ test("the command line takes --merge, with or without JSON", async () => {
   expect((await spawn("json", '{"branch": "cli"}')).stderr).toMatch(/merge: Committed \w+ to cli: json/);
   expect((await spawn("none", "--no-worktree")).stderr).toContain("needs a worktree");
 });
+
+test("a target that no work could reach is refused at spawn", async () => {
+  const refusal = (merge) => world.refusal("spawn", { agent_id: "early", initial_prompt: "Work", merge });
+  expect(await refusal({ branch: "main" })).toMatch(/merge: .*main is checked out/);
+  expect(await refusal({ branch: "a b/{item}" })).toContain("does not accept");
+  expect(await refusal({ pr: true })).toContain("no remote named origin");
+  expect([await world.names(), world.model.requests]).toEqual([[], []]);
+});

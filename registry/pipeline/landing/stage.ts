@@ -1,12 +1,13 @@
 import type { Agent } from "../../agents/agent.ts";
 import { settingOf } from "../../agents/call.ts";
-import { admitToMerge } from "../../checks/merging.ts";
+import { admitToMerge, comingAlong } from "../../checks/merging.ts";
 import type { Published } from "../../forge/publish.ts";
 import { inWords } from "../../git/byte-paths.ts";
 import { commitOf } from "../../git/repository.ts";
 import { problemOf } from "../../refusal.ts";
 import { newTurn } from "../../requests/messages.ts";
 import type { Problem } from "../../schemas/problems.ts";
+import { rejectionOf } from "../../store/needs.ts";
 import type { TurnRecord } from "../../store/records.ts";
 import { someOf } from "../../text.ts";
 import { plain } from "../../turns/prompts.ts";
@@ -136,7 +137,7 @@ async function run(step: Step): Promise<StepResult> {
     admitToMerge(call.fleet.store, record, []);
   } catch (error) {
     const { code, cause } = problemOf(error);
-    if (code !== "doubted") throw error;
+    if (code !== "doubted" || (isToBranch && comingAlong(call.fleet.store, record).some(rejectionOf))) throw error;
     // A commit and a pull request state the doubts.
     if (!isToBranch) {
       turn.result.merge = cause;
@@ -156,10 +157,10 @@ async function run(step: Step): Promise<StepResult> {
     done = await author.blockTurnsDuring(start);
   } catch (error) {
     staged.signal.throwIfAborted();
-    // The user was saving the very files, which passes.
-    return problemOf(error).ways_out.some(({ action }) => action === "retry") && problemOf(error).code === "outdated"
-      ? run(step)
-      : sendBack(step, branch, error);
+    const { code, ways_out } = problemOf(error);
+    // The user was saving the very files that the work changes, and will stop.
+    if (code === "outdated" && ways_out[0]?.action === "retry") return run(step);
+    return sendBack(step, branch, error);
   }
   turn.result.merge = summaryOf(done, branch);
   await sendBroken(step, branch, done.broken);
