@@ -40,6 +40,18 @@ test("work that goes to a branch says so, keeps a refused commit message, and ca
   expect(await ui.texts(".said .callout")).toEqual([]);
 });
 
+test("the stages say whether work landed by itself", async () => {
+  const options = { verify: "true", merge: true };
+  await spawn("doubted", script(write("a.js", "// @ts-ignore\n")), options);
+  await spawn("clean", script(write("b.js", "b\n")), options);
+  await ui.open({ hash: "#doubted" });
+  await sees("#stages .waiting", "landing");
+  await choose("clean");
+  await sees("#stages .good", "landing");
+  await press("2");
+  await sees("#evidence", /Merged into your files.*b\.js merged/);
+});
+
 test("a removed agent keeps its outcome, and names all that was kept of it", async () => {
   const steps = [shell("echo more >> notes.txt; git stash; echo x | tee kept.txt > run.log"), FAILURE];
   await spawn("gone", script(...steps), { worktree });

@@ -46,6 +46,7 @@ export function EvidenceTab({ agent }: { agent: AgentState }): VNode | null {
           doubt.output && <pre key="output">{doubt.output}</pre>,
         ])}
       />
+      <Group title="Landing" items={[view.merge]} />
       <Group title="Checks" items={checks} />
       <Group
         title="Refusals"
