@@ -8,8 +8,10 @@ interface Cache {
   folder: string;
   /** Names another place for it. */
   variable?: string;
-  /** It is made beforehand, since a command cannot write to the home, if this program or its wrapper (`gradlew`) is there. */
+  /** It is made beforehand, since a command cannot write to the home, if this program is installed. */
   program?: string;
+  /** Or if the project has this file, since its wrapper or `npx` may download the program. */
+  sign?: string;
   /** Programs and settings inside it, which would later run outside any sandbox. */
   except?: string[];
   /** The folder inside it through which the user's daemons are found. It is made, so that it can be closed. */
@@ -31,12 +33,13 @@ const CACHES: Cache[] = [
     except: ["bin", "env", "config.toml", "credentials.toml"],
   },
   { folder: "go/pkg", variable: "GOMODCACHE", program: "go" },
-  { folder: ".m2/repository", program: "mvn" },
-  { folder: ".m2/wrapper", program: "mvnw" },
+  { folder: ".m2/repository", program: "mvn", sign: "mvnw" },
+  { folder: ".m2/wrapper", sign: "mvnw" },
   {
     folder: ".gradle",
     variable: "GRADLE_USER_HOME",
     program: "gradle",
+    sign: "gradlew",
     daemons: "daemon",
     except: ["init.d", "init.gradle", "gradle.properties"],
   },
@@ -62,10 +65,6 @@ function pnpmHome(userHome: string, { PNPM_HOME, XDG_DATA_HOME }: Env): string {
   return resolve(userHome, PNPM_HOME || join(XDG_DATA_HOME || usual, "pnpm"));
 }
 
-function isUsed(program: string, tree: string, { PATH }: Env): boolean {
-  return [program, `${program}w`].some((name) => Bun.which(name, { PATH: `${PATH}:${tree}` }));
-}
-
 /** The missing caches of installed programs are made, unless the agent only reads and so has no `tree` to build in. */
 export function packageCaches(
   userHome: string,
@@ -73,29 +72,36 @@ export function packageCaches(
   tree: string | undefined,
 ): Record<"writable" | "readOnly" | "prefixes", string[]> {
   const pnpm = pnpmHome(userHome, env);
-  const found = [...CACHES, { folder: join(pnpm, "store"), program: "pnpm" }].flatMap(
-    ({ folder, variable = "", program, daemons, except = [] }) => {
-      const named = env[variable] ?? "";
-      const path = isAbsolute(named) ? named : resolve(userHome, folder);
-      try {
-        if (tree && (look(path) || (program && isUsed(program, tree, env))))
-          mkdirSync(join(path, daemons ?? ""), { recursive: true });
-      } catch {
-        // The program could not have made it either.
-      }
-      return look(path)
-        ? [
-            {
-              path,
-              except: except
-                .concat(daemons ?? [])
-                .map((name) => join(path, name))
-                .filter(look),
-            },
-          ]
-        : [];
-    },
-  );
+  // `.tools` has the versions of pnpm that projects ask for.
+  const pnpmCaches: Cache[] = ["store", ".tools"].map((name) => ({
+    folder: join(pnpm, name),
+    program: "pnpm",
+    sign: "pnpm-lock.yaml",
+  }));
+  const found = [...CACHES, ...pnpmCaches].flatMap(({ folder, variable = "", program, sign, daemons, except = [] }) => {
+    const named = env[variable] ?? "";
+    const path = isAbsolute(named) ? named : resolve(userHome, folder);
+    try {
+      if (
+        tree &&
+        (look(path) || (sign && look(join(tree, sign))) || (program && Bun.which(program, { PATH: env.PATH })))
+      )
+        mkdirSync(join(path, daemons ?? ""), { recursive: true });
+    } catch {
+      // The program could not have made it either.
+    }
+    return look(path)
+      ? [
+          {
+            path,
+            except: except
+              .concat(daemons ?? [])
+              .map((name) => join(path, name))
+              .filter(look),
+          },
+        ]
+      : [];
+  });
   return {
     writable: found.map(({ path }) => path),
     readOnly: found.flatMap(({ except }) => except),

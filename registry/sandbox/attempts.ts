@@ -39,6 +39,7 @@ const [AF_INET, AF_INET6] = [2, 10];
 const MMSGHDR_SIZE = 64n;
 const MOST_MESSAGES = 1024;
 const ESRCH = 3;
+const SYSTEM = /^\/(usr\/(?!home\/)|lib|etc\/|bin\/)/;
 const limit = memory(16);
 const ownPids = readlinkSync("/proc/self/ns/pid");
 
@@ -130,8 +131,9 @@ function judgeRead(thread: number, folder: number, at: bigint, limits: ReachLimi
 /** A program that has seen a file expects to open it, so what is absent must be missing here too. */
 function judgeExistence(thread: number, at: bigint, limits: ReachLimits): number {
   const path = readPath(thread, at);
-  // Most of these calls are about the project's own files.
+  // Most of these calls are about the project's own files or the system's. What is hidden still cannot be opened.
   if (typeof path === "number" || !/^(\/|\.\.)/.test(path)) return PROCEED;
+  if (SYSTEM.test(path) && !concealment(limits, path)) return PROCEED;
   const found = resolve(thread, path.startsWith("/") ? path : `/proc/${thread}/cwd/${path}`, false);
   return typeof found !== "number" && judgePath(thread, "read", found.path, limits) === ERRNO.ENOENT
     ? ERRNO.ENOENT
