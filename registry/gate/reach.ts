@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Journal } from "../changes/journal.ts";
 import { readText } from "../files.ts";
@@ -37,7 +37,8 @@ export class Reach {
   #proxyPort: number | undefined;
   #secrets: string[] | undefined;
   #signsCommits: boolean | undefined;
-  #temp: string | undefined;
+  /** For its tools, which make it if they need it. A socket's path must be short, and a Mac's TMPDIR is not. */
+  readonly #temp = join(realPath("/tmp"), `deleg8-tools-${crypto.randomUUID()}`);
   #netrc: Promise<string | undefined> | undefined;
   /**
    * A backend inside the sandbox must reach its provider, which only it knows. Until the first command, whatever
@@ -81,8 +82,6 @@ export class Reach {
   async environment(): Promise<{ unset: string[]; set: Env; readable: string[]; launcher: string[] }> {
     const { workplace, needs, allowed } = this.gate.scope;
     const settings = await this.#sources.settings();
-    // A socket's path must be short, and a Mac's TMPDIR is not.
-    this.#temp ??= mkdtempSync(join(realPath("/tmp"), "deleg8-tools-"));
     if (workplace.rules.sandbox === "full-access")
       return { unset: [], set: ownDaemons(workplace, this.#temp), readable: [], launcher: [] };
     this.#secrets ??= secretVariables(workplace);
@@ -147,7 +146,7 @@ export class Reach {
     (await this.#proxy?.catch(() => {}))?.close();
     const netrc = await this.#netrc?.catch(() => {});
     if (netrc) rmSync(netrc, { force: true });
-    if (this.#temp) await removeFolder(this.#temp);
+    for (const path of [this.#temp, `${this.#temp}.sock`]) await removeFolder(path);
   }
 
   #describe(attempt: Attempt): Refusal {

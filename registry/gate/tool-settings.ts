@@ -20,7 +20,7 @@ export function ownDaemons({ root, projectRoot, env }: Workplace, temp: string, 
   return {
     GRADLE_OPTS: `${gradleOptions || env.GRADLE_OPTS || ""} "-Dorg.gradle.daemon.registry.base=${temp}/gradle"`.trim(),
     ...(sharesBazel && { TEST_TMPDIR: join(temp, "bazel") }),
-    SCCACHE_SERVER_UDS: join(temp, "sccache"),
+    SCCACHE_SERVER_UDS: `${temp}.sock`,
     NX_DAEMON: "false",
     SBT_NATIVE_CLIENT: "false",
     MSBUILDDISABLENODEREUSE: "1",
