@@ -9,6 +9,7 @@ import { upgradeFormat1 } from "../../../registry/worktrees/format-1/upgrade.ts"
 import { openWorkspace } from "../../../registry/worktrees/workspace.ts";
 import { scratch } from "../../support/scratch.ts";
 import { startWorld } from "../../support/world.ts";
+import { land } from "../land.ts";
 import { failAt, lines } from "../site.ts";
 
 const EMPTY = { git: false, files: {} };
@@ -60,12 +61,12 @@ async function expectWhole(world) {
 
   const open = world.agent("open");
   expect(world.shell("git status --short", open.root)).toBe(" M draft\n M lock\n M text\n?? big\n?? by-hand\n?? made");
-  expect((await open.merge()).files).toEqual(["big", "by-hand", "draft", "plan.md", "text"]);
+  expect((await land(open)).files).toEqual(["big", "by-hand", "draft", "plan.md", "text"]);
   expect((await open.undo()).files).toEqual(["big", "draft"]);
   expect([world.read("draft"), world.exists("big")]).toEqual(["uncommitted\n", false]);
   expect((await world.agent("second").diff()).match(/^[+-]\w+$/gm)).toEqual(["+second"]);
-  expect([(await world.agent("second").merge()).files, world.read("chain")]).toEqual([["chain"], "first\nsecond\n"]);
-  expect((await world.agent("merged").merge()).files).toEqual([]);
+  expect([(await land(world.agent("second"))).files, world.read("chain")]).toEqual([["chain"], "first\nsecond\n"]);
+  expect((await land(world.agent("merged"))).files).toEqual([]);
   await world.agent("merged").undo();
   expect(world.read("text")).toBe(lines([5, "open"]));
   for (const name of ["open", "second", "merged"]) expect(await world.agent(name).dispose()).toEqual({});
@@ -93,7 +94,7 @@ test("a project that is missing at the start is upgraded when it is back, also u
   await world.start();
   await expect(world.agent("open").dispose()).rejects.toThrow("which is missing");
   const moved = { project: { root, git: true }, cwd: root };
-  expect((await world.agent("second", moved).merge()).files).toEqual(["chain"]);
+  expect((await land(world.agent("second", moved))).files).toEqual(["chain"]);
   expect((await world.agent("shared", moved).undo()).files).toEqual([".env"]);
 });
 
