@@ -40,11 +40,16 @@ function subjectOf({ task, agent }: Story): string {
   return oneLine(sentence ?? `Work of ${agent}`, WIDTH);
 }
 
-/** Its last paragraph is deleg8's own, so that no line of the reply is read as a trailer, such as `Signed-off-by`. */
-export function commitMessage(story: Story): string {
-  const body = wrapped(withoutOrders(plain(story.reply)), WIDTH);
-  const doubts = story.doubts?.length && wrapped(withoutOrders(plain(`Doubts: ${story.doubts.join("\n")}`)), WIDTH);
-  return [subjectOf(story), body, doubts, `Agent: ${story.agent}`].filter(Boolean).join("\n\n");
+/**
+ * The caller's message, or else one from the task and the reply, with any doubts. After an agent's words the last
+ * paragraph is deleg8's own, so that none of their lines is read as a trailer, such as `Signed-off-by`.
+ */
+export function commitMessage(story: Story, given?: string): string {
+  const paragraph = (text: string): string => wrapped(withoutOrders(plain(text)), WIDTH);
+  const doubts = story.doubts?.length ? paragraph(`Doubts: ${story.doubts.join("\n")}`) : "";
+  if (given && !doubts) return given;
+  const own = given ? [given.trim()] : [subjectOf(story), paragraph(story.reply)];
+  return [...own, doubts, `Agent: ${story.agent}`].filter(Boolean).join("\n\n");
 }
 
 /** In an indented block, a forge shows mentions, links, images and HTML as they are written, and acts on none. */

@@ -93,6 +93,7 @@ test("a colleague's commits are synced in, and one that comes during the fix is 
   const second = asColleague("shared", "sed -i s/five/theirs/ list");
   mending.release(shell("sed -i s/five/mine/ list"));
   expect((await afterTurn("shared", 1)).outcome).toBe("completed");
+  expect((await gitea.api(`GET ${REPO}/pulls`))[0].body).toMatch(/Reply\s+Done/);
   expect(fileOn("shared", "list")).toBe("first\ntwo\nthree\nfour\ntheirs\nmine");
   expect(sh("git rev-list -3 FETCH_HEAD").split("\n").slice(1)).toEqual([second, first]);
 }, 150_000);

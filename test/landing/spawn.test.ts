@@ -73,8 +73,8 @@ test("doubted work waits for the user, unless it goes to a branch, whose commit 
     merge: expect.stringContaining("name waits"),
   });
   expect([world.exists("a.test.js"), (await world.call("list")).agents[0].needs]).toEqual([true, "doubt"]);
-  await spawn("goes", { branch: "doubted/{item}" });
-  expect(world.git("log", "-1", "--format=%B", "doubted/goes")).toMatch(/Doubts: .*a\.test\.js/s);
+  await spawn("goes", { branch: "doubted/{item}", message: "Mine" });
+  expect(world.git("log", "-1", "--format=%B", "doubted/goes")).toMatch(/^Mine\n\nDoubts: .*a\.test\.js/s);
 });
 
 test("many different checks run once as the last lands, and a broken one goes to its author", async () => {

@@ -43,7 +43,7 @@ export async function planDelivery(
     ? branchFor(agent.record, template)
     : (fleet.store.pullRequests.ofAgent(key)?.branch ?? `${await keptBranch(agent.workspace(env).tree, name, key)}-pr`);
   const story = await storyOf(fleet, agent, env);
-  const message = given ? inText(given, item) : commitMessage(story);
+  const message = commitMessage(story, given && inText(given, item));
   const commit = (): Promise<Landed> => land({ ...request, branch, message });
   if (!pr) return { branch, start: commit };
   const title = oneLine(fleet.secrets.redact(message.trim().split("\n")[0] ?? ""), TITLE_LENGTH);

@@ -151,7 +151,9 @@ class Following {
       caller: { window: follow.window, env: launch.env },
     };
     const merge = { pr: true, branch, message: hasConflict ? "Merge the base branch" : "Fix a failed check" };
-    const message = newTurn(sender, author, plain(fleet.secrets.redact(mendPullRequest(troubles))), { merge });
+    // The description is made from the reply, and must go on saying what the work is.
+    const summary = fleet.shownTurn(author)?.result.text;
+    const message = newTurn(sender, author, plain(fleet.secrets.redact(mendPullRequest(troubles))), { merge, summary });
     if (isOver) message.result.question = fleet.secrets.redact(askUser(pull?.url ?? branch, follow.rounds, troubles));
     fleet.store.pullRequests.update(id, { follow: { ...follow, rounds: follow.rounds + 1, isOn: !isOver } });
     const turn = author.accept(message, launch);
