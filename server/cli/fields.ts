@@ -21,7 +21,7 @@ function fieldValue(field: Field, text: string): unknown {
     return text.trim() === "" || Number.isNaN(Number(text)) ? text : Number(text);
   const takesObject = [field, ...(field.anyOf ?? [])].some(({ type }) => type === "object");
   if (!takesObject) return text;
-  if (text.trimStart().startsWith("{")) return json(text);
+  if (/^\s*\{(?!item\})/.test(text)) return json(text);
   return field.required?.length === 1 ? { [String(field.required[0])]: text } : text;
 }
 
