@@ -20,5 +20,14 @@ export function newGate(
   if (port !== agent.record.port) agent.update({ port, briefed: false });
   const place = { cwd, root, projectRoot: spec.place.project.root, home };
   const variables = { ...workspace.variables(), PORT: `${port}` };
-  return new AgentGate({ agent: name, ...place, ...process, rules: spec.rules, locks, journal, variables });
+  return new AgentGate({
+    agent: name,
+    ...place,
+    ...process,
+    rules: spec.rules,
+    author: spec.owner?.key,
+    locks,
+    journal,
+    variables,
+  });
 }

@@ -43,7 +43,7 @@ export async function trial(files: TrialFiles, { spec, workspace, locks, env, si
   const tag = newTag();
   const gate = new AgentGate({
     ...{ agent: place.agent, cwd, root, projectRoot: place.project.root, home: journal.tree.home, journal },
-    ...{ rules, locks, env, tag, confinement: "command" },
+    ...{ rules, locks, env, tag, confinement: "command", author: place.key },
     variables: { ...scratch.variables(), PORT: `${freePort()}` },
   });
   const ending = new AbortController();

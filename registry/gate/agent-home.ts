@@ -37,9 +37,8 @@ export class AgentHome {
 
   constructor(workplace: Workplace, key: string) {
     this.path = realHome(workplace.env);
-    const own = privateFolder(workplace.home, key);
-    this.#folder = join(realPath(own), "home");
-    this.ready = workplace.rules.sandbox === "full-access" ? Promise.resolve() : this.#find(workplace, own);
+    this.#folder = join(realPath(privateFolder(workplace.home, key)), "home");
+    this.ready = workplace.rules.sandbox === "full-access" ? Promise.resolve() : this.#find(workplace, key);
     this.ready.catch(() => {});
   }
 
@@ -145,7 +144,8 @@ export class AgentHome {
   }
 
   /** What the project names is stored, so that the agent cannot add to it by editing a manifest or making a link. */
-  async #find(workplace: Workplace, own: string): Promise<void> {
+  async #find(workplace: Workplace, key: string): Promise<void> {
+    const own = privateFolder(workplace.home, workplace.author ?? key);
     const file = join(own, "beside");
     if (!existsSync(file)) {
       await mkdir(own, { recursive: true, mode: 0o700 });

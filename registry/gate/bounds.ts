@@ -21,6 +21,8 @@ export interface Workplace {
   rules: Rules;
   home: Home;
   env: Env;
+  /** For a trial or a reviewer, the key of the agent whose work it runs. It sees the packages that that agent saw. */
+  author?: string;
 }
 
 /** Names under which git, jj, Claude Code or a backend would find code to run, or settings that lift the rules. */

@@ -174,7 +174,7 @@ test("doubted work is counted, told, and merged only by name, also where it come
   expect((await world.cli(["status", cheat])).stdout).toContain(
     "doubt: verify fails without the changes to the check in add.test.js",
   );
-  expect((await world.cli(["report"])).stdout).toContain("## Doubted (1)");
+  expect((await world.cli(["report", "--batch", "all"])).stdout).toContain("## Doubted (1)");
 
   expect(await world.refusal("merge", { agent_id: "next" })).toContain(`name ${cheat}.`);
   expect((await world.call("merge", { agent_id: "all" })).agents).toMatchObject([{ agent_id: cheat, code: "doubted" }]);

@@ -69,6 +69,19 @@ test("a batch and its trials find them too, and leave nothing behind", async () 
   expect(readdirSync(world.home.worktrees)).toEqual([]);
 });
 
+test("a folder that an agent adds to a manifest is not opened to its trials", async () => {
+  await using world = await startWorld({ backends: ["codex"], git: false });
+  const cwd = join(world.env.HOME, "code/app");
+  writeFiles(join(cwd, ".."), { "app/package.json": "{}", "diary/today.txt": "private words" });
+  execFileSync("sh", ["-ec", "git init; git add .; git commit -m Start"], { cwd, env: world.env, stdio: "pipe" });
+  const { call } = await world.connect({ cwd });
+  const initial_prompt = world.model.script(shell(`echo '{"config": "../diary"}' > package.json`));
+  // It passes only where the folder can be read, and the first failure starts a trial without the agent's work.
+  const verify = `cat ${join(cwd, "../diary/today.txt")}`;
+  const { checks } = await call("spawn", { agent_id: "a", initial_prompt, verify });
+  expect(checks).toMatchObject([{ exit_code: 1, before: "failed" }]);
+});
+
 test.each([true, false])(
   "mise and direnv trust a worktree as they do the checkout (trusted: %p)",
   async (isTrusted) => {
