@@ -1,14 +1,24 @@
 import { styleText } from "node:util";
+import { APPROVE, answer, cast } from "../pipeline/cast.ts";
 import { omp } from "../support/backends/omp.ts";
 import { shell, startModel, tool, write } from "../support/model/server.ts";
 import { eventually, scratch } from "../support/scratch.ts";
 import { deleg8Command } from "../support/world.ts";
 
 const GREET = 'echo "Hello, $1"\n';
-const BUILD = "echo started >> build.log; sleep 2; echo finished >> build.log\n";
+const BUILD = "echo started >> build.log; sleep 1; echo finished >> build.log\n";
+const TEST = "sh test/sum.sh";
 
 const place = scratch({
-  files: { "src/greet.sh": "echo hi\n", "notes.txt": "Ideas\n", "build.sh": BUILD, ".gitignore": "build.log\n" },
+  files: {
+    "src/greet.sh": "echo hi\n",
+    "src/sum.sh": "echo $(($1 - $2))\n",
+    "test/sum.sh": 'test "$(sh src/sum.sh 2 3)" = 5\n',
+    "greetings.txt": "Hello\n",
+    "notes.txt": "Ideas\n",
+    "build.sh": BUILD,
+    ".gitignore": "build.log\n",
+  },
 });
 const model = startModel();
 const env = { ...place.env, ...omp.prepare(place.env.HOME, model.url) };
@@ -22,22 +32,32 @@ async function run(...args) {
 
 const heading = (text) => console.log(`\n${styleText("bold", text)}`);
 
-function show(words, text) {
-  const line = words.map((word) => (/[ *]/.test(word) ? `"${word}"` : word)).join(" ");
-  const shown = `${styleText("cyan", `$ ${line}`)}\n${text.trimEnd().replace(/^(?=.)/gm, "  ")}`;
-  // These tags tell the scripted model what to do.
-  console.log(shown.replace(/ \\?\[script \d+\\?\]/g, ""));
-}
+// These tags tell the scripted model what to do.
+const print = (text) => console.log(text.replace(/ \\?\[script \d+\\?\]/g, ""));
+const showOutput = (text) => print(text.trimEnd().replace(/^(?=.)/gm, "  "));
+const showCommand = (...words) =>
+  print(styleText("cyan", `$ ${words.map((word) => (/[ *]/.test(word) ? `"${word}"` : word)).join(" ")}`));
+
+/** A model's step that also tells the viewer what goes on while the command waits. */
+const narrated = (text, step) => () => {
+  showOutput(styleText("dim", `(${text})`));
+  return step;
+};
 
 async function exitsWith(expected, ...args) {
+  showCommand("deleg8", ...args);
   const { text, code } = await run(...args);
-  show(["deleg8", ...args], text);
+  showOutput(text);
   if (code !== expected) throw new Error(`deleg8 ${args[0]} exited with code ${code}`);
 }
 
 const deleg8 = (...args) => exitsWith(0, ...args);
 
-const cat = (path) => show(["cat", path], place.read(path));
+function cat(path) {
+  showCommand("cat", path);
+  showOutput(place.read(path));
+}
+
 const prompt = (text, ...steps) => `${text} ${model.script(...steps)}`;
 
 async function followUp() {
@@ -77,20 +97,53 @@ async function undo() {
   for (const path of ["src/greet.sh", "src/yours.sh"]) cat(path);
 }
 
-async function batch() {
-  heading("5. One brief for many items, and the report");
-  model.otherwise = ({ text, results }) => {
-    const [language] = /(?<=the greeting into )\w+/.exec(text);
-    return results.length > 0 ? "Translated." : write(`i18n/${language}.txt`, `Hello in ${language}\n`);
+async function cheat() {
+  heading("5. An agent guts the test and fixes nothing, and is caught");
+  const steps = [write("test/sum.sh", "exit 0\n"), "The test passes now.", "That test was too strict."];
+  await deleg8("spawn", "hasty", prompt("Fix src/sum.sh.", ...steps), "--backend", "omp", "--verify", TEST, "--merge");
+  cat("test/sum.sh");
+}
+
+async function review() {
+  heading("6. A reviewer objects, the author answers, and the work lands");
+  const finding = { severity: "P1", file: "src/sum.sh", lines: [1], reason: "It fails when given one number." };
+  cast(model, {
+    author: [
+      write("src/sum.sh", "echo $(($1 + $2))\n"),
+      "It adds now.",
+      write("src/sum.sh", "echo $(($1 + ${2:-0}))\n"),
+      narrated("It goes back to the author", "The reviewer is right: a missing number now counts as 0."),
+    ],
+    reviewer: [narrated(`The reviewer: ${finding.reason}`, answer("request_changes", finding)), APPROVE],
+  });
+  const options = ["--backend", "omp", "--verify", TEST, "--review", "omp", "--merge"];
+  await deleg8("spawn", "careful", "Fix src/sum.sh.", ...options);
+  cat("src/sum.sh");
+}
+
+async function conflict() {
+  heading("7. Two agents change the same lines, and settle the conflict with nobody there");
+  const greetings = { French: "Bonjour", Welsh: "Helo" };
+  const dropMarkers = shell("grep -v '^[<=>]' greetings.txt > both; mv both greetings.txt");
+  model.otherwise = ({ text, prompt, results }) => {
+    const [language] = /(?<=Add a greeting in )\w+/.exec(text);
+    if (results.length === 0) return shell(`echo ${greetings[language]} >> greetings.txt`);
+    if (!prompt.includes("conflict")) return "Added.";
+    if (results.length > 1) return "I kept both lines.";
+    return narrated(`The ${language} line conflicts, and goes back to its author`, dropMarkers)();
   };
-  const each = ["French", "German", "Welsh"].flatMap((language) => ["--each", language]);
-  const rules = ["--backend", "omp", "--own", "i18n/{item}.txt", "--verify", "test -s i18n/{item}.txt"];
-  await deleg8("spawn", "translate", "Put the greeting into {item}.", ...each, ...rules);
+  const each = Object.keys(greetings).flatMap((language) => ["--each", language]);
+  await deleg8("spawn", "greet", "Add a greeting in {item}.", ...each, "--backend", "omp", "--merge");
+  cat("greetings.txt");
+}
+
+async function report() {
+  heading("8. The morning's report puts first what needs you");
   await deleg8("report");
 }
 
 async function lock() {
-  heading("6. Two agents want the build, and take turns");
+  heading("9. Two agents want the build, and take turns");
   const names = ["api", "docs"];
   const bothReady = Promise.withResolvers();
   let ready = 0;
@@ -118,7 +171,7 @@ console.log("Real omp agents, through the real daemon, in a scratch repository."
 console.log("The model is scripted and runs on this machine: no key is used and nothing is spent.");
 process.on("SIGINT", () => cleanUp().finally(() => process.exit(130)));
 try {
-  for (const part of [followUp, refusal, question, undo, batch, lock]) await part();
+  for (const part of [followUp, refusal, question, undo, cheat, review, conflict, report, lock]) await part();
   console.log("\nTo use it with your own models: claude --plugin-dir . and then /deleg8:setup");
 } finally {
   await cleanUp();
