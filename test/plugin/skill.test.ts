@@ -23,10 +23,12 @@ test("the skill names each phrase that should load it", () => {
   for (const phrase of [...phrases, "survived two fixes"]) expect(description).toContain(phrase);
 });
 
-test("the skill stays short, and teaches batches, asking, sync and review", () => {
+test("the skill stays short, and teaches batches, asking, doubts, review and landing", () => {
   const skill = read("SKILL.md");
   expect(skill.length).toBeLessThan(6500);
-  for (const word of ["each:", "blocked", "allow", "sync: true", "/deleg8:review"]) expect(skill).toContain(word);
+  const options = ["each:", "review:", "escalate_model:", "fallback_model:", "merge: true", "pr: true", "sync: true"];
+  for (const word of [...options, "blocked", "allow", "doubts", "check_files: []"]) expect(skill).toContain(word);
+  expect(skill).toMatch(/The user's to decide:[^#]*push \(`pr`\)[^#]*`deleg8 trust`/);
 });
 
 test("the calls and settings in the skill's examples are ones that deleg8 accepts", () => {
