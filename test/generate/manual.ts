@@ -12,14 +12,33 @@ const row = (cells) => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).joi
 const table = (head, rows) => [row(head), `|${"---|".repeat(head.length)}`, ...rows.map(row)].join("\n");
 const code = (text) => `\`${text}\``;
 
-function typeOf({ enum: choices, const: only, anyOf, type, items, properties }) {
-  if (choices ?? only) return (choices ?? [only]).map(code).join(", ");
-  if (properties?.activity) return "[agents](#an-agent)";
+const codes = (names) => names.map(code).join(", ");
+const keysOf = (schema) => Object.keys(schema.shape);
+const without = (schema, names) =>
+  z.object(Object.fromEntries(Object.entries(schema.shape).filter(([name]) => !names.includes(name))));
+
+/** Shapes that the manual spells out once, each known by a key or a value of its own. */
+const SPELLED_ELSEWHERE = {
+  activity: "[agent](#an-agent)",
+  input_tokens: "[usage](#usage)",
+  timed_out: "[outcome](agents.md)",
+  invalid_input: "[code](#refusals)",
+  ways_out: "[refusal](#refusals)",
+  seq: "[frame](#frames)",
+  other_branches: "[result](#stop)",
+};
+
+function typeOf({ enum: choices, const: only, anyOf, type, items, properties = {} }) {
+  const keys = Object.keys(properties);
+  const mark = (choices ?? keys).find((key) => key in SPELLED_ELSEWHERE);
+  if (mark) return SPELLED_ELSEWHERE[mark];
+  if (choices ?? only) return codes(choices ?? [only]);
   if (anyOf) return anyOf.map(typeOf).join(" or ");
-  if (items) return `list of ${typeOf(items)}`;
-  return properties ? code(`{${Object.keys(properties).join(", ")}}`) : (type ?? "any");
+  if (items) return items.type === "string" && !items.enum ? "list" : `list of ${typeOf(items)}`;
+  return keys.length > 0 ? code(`{${keys.join(", ")}}`) : (type ?? "any");
 }
 
+/** A type is given unless it is a string. */
 function fields(schema, first, io = "output") {
   const { properties, required = [] } = z.toJSONSchema(schema, { io });
   const rows = Object.entries(properties).map(([name, field]) => {
@@ -28,33 +47,45 @@ function fields(schema, first, io = "output") {
       "default" in field && `Default ${code(field.default)}`,
       io === "input" && required.includes(name) && "Required",
     ];
-    return [code(name), typeOf(field), notes.filter(Boolean).join(". ")];
+    const type = typeOf(field);
+    return [type === "string" ? code(name) : `${code(name)}: ${type}`, notes.filter(Boolean).join(". ")];
   });
-  return table([first, "Type", "Meaning"], rows);
+  return table([first, "Meaning"], rows);
+}
+
+/** What `send` takes and `spawn` explains. */
+const AS_FOR_SPAWN = ["background", "images", "timeout_ms"];
+const SETTINGS = ["own", "budget", "verify", "model", "sandbox", "denylist", "network"];
+
+function argumentsOf(name, input) {
+  if (name === "status") return "It takes `agent_id`.";
+  if (name !== "send") return fields(input, "Argument", "input");
+  const own = fields(without(input, [...AS_FOR_SPAWN, ...SETTINGS]), "Argument", "input");
+  const settings = `${codes(SETTINGS)} replace the agent's, from this message on; an empty \`verify\` is none`;
+  return `${own}\n\n${codes(AS_FOR_SPAWN)} are as for \`spawn\`. ${settings}.`;
 }
 
 function result(schema) {
   if (schema === agent) return "Returns [an agent](#an-agent).";
-  if (schema === output) {
-    const own = output.omit(Object.fromEntries(Object.keys(agent.shape).map((name) => [name, true])));
-    return `Returns fields of [an agent](#an-agent), and:\n\n${fields(own, "Result")}`;
-  }
-  if (schema.options) return `${fields(schema.options[0], "Result")}\n\nWith \`all\`, a list of those as \`agents\`.`;
-  return fields(schema, "Result");
+  if (schema === output)
+    return `Returns fields of [an agent](#an-agent), and:\n\n${fields(without(output, keysOf(agent)), "Result")}`;
+  if (!schema.options) return fields(schema, "Result");
+  const shared = ["agent_id", "state", "outcome", "backend"];
+  const own = fields(without(schema.options[0], shared), "Result");
+  return `Returns its ${codes(shared)} and these; with \`all\`, a list of such results as \`agents\`.\n\n${own}`;
 }
 
 function tool([name, { description, input, output, tool }]) {
   const example = `\`\`\`sh\ndeleg8 ${tool.example}\n\`\`\``;
-  return [`## ${name}`, description, example, fields(input, "Argument", "input"), result(output)].join("\n\n");
+  return [`## ${name}`, description, example, argumentsOf(name, input), result(output)].join("\n\n");
 }
 
 async function abilities() {
   const names = { steer: "`mode: steer`", fork: "`fork_from`", images: "`images`", sessions: "`session_id`" };
   const adapters = await Promise.all([...BUILT_IN, "another"].map(adapterFor));
-  const rows = Object.entries(names).map(([ability, name]) => [
-    name,
-    ...adapters.map(({ lacks }) => (lacks.includes(ability) ? "refused" : "yes")),
-  ]);
+  const rows = Object.entries(names)
+    .map(([ability, name]) => [name, ...adapters.map(({ lacks }) => (lacks.includes(ability) ? "refused" : "yes"))])
+    .filter((cells) => cells.includes("refused"));
   const confinement = [
     "The OS sandbox encloses",
     ...adapters.map((adapter) => (adapter.confinement === "command" ? "each command" : "the process")),
@@ -78,7 +109,15 @@ export const sections = {
         description,
       ]),
     ),
-  keys: () => fields(configKeys, "Key", "input"),
+  keys: () =>
+    fields(
+      without(
+        configKeys,
+        BUILT_IN.map((name) => `${name}_bin`),
+      ),
+      "Key",
+      "input",
+    ),
   limits: () =>
     table(
       ["At most", "Of"],
