@@ -13,8 +13,8 @@ export function serially<T>(name: string, task: () => Promise<T>): Promise<T> {
   return result;
 }
 
-/** Lets its callers go on one to a round of the event loop, so that a hundred agents woken together hold up no call. */
-export function singleFile(): Promise<void> {
+/** Resumes one caller in each round of the event loop, so that a hundred agents woken together hold up no call. */
+export function yieldToEventLoop(): Promise<void> {
   return serially("event loop", setImmediate<void>);
 }
 

@@ -2,7 +2,7 @@ import type { Stats } from "node:fs";
 import { look } from "../files.ts";
 import { foldersAbove, type Path, sortedNames } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
-import { paced, serially, singleFile } from "../pace.ts";
+import { paced, serially, yieldToEventLoop } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import type { Author, Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { Builds } from "./builds.ts";
@@ -274,7 +274,7 @@ export class Journal {
 
   async #end(writing: Writing): Promise<void> {
     if (--writing.writers > 0) return;
-    if (this.#ending.size > MOST_ENDS_AT_ONCE) await singleFile();
+    if (this.#ending.size > MOST_ENDS_AT_ONCE) await yieldToEventLoop();
     const { entry, whole, arrives, afterwards } = writing;
     const stats = look(this.tree.file(entry.path));
     // A rename changes no content, so someone else has.

@@ -9,7 +9,7 @@ import { walk } from "../changes/tree.ts";
 import { look, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
-import { paced, singleFile } from "../pace.ts";
+import { paced, yieldToEventLoop } from "../pace.ts";
 import { ancestors, isWithin, shown } from "../paths.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import type { Attempt } from "../sandbox/attempts.ts";
@@ -161,7 +161,7 @@ export class WatchedWrites implements Recorder, Judge {
     }
     const effects = await this.#effectsOf(call);
     for (const [at, effect] of effects.entries()) {
-      if (at % 500 === 499) await singleFile();
+      if (at % 500 === 499) await yieldToEventLoop();
       const objection = await this.#objection(effect, call);
       if (objection) return this.#refuse(call, effect.path, objection, true);
     }

@@ -2,7 +2,7 @@ import type { TurnEnd } from "../backends/contract.ts";
 import { NO_REPLY } from "../backends/failures.ts";
 import type { TurnHooks } from "../gate/open-calls.ts";
 import { log } from "../log.ts";
-import { singleFile } from "../pace.ts";
+import { yieldToEventLoop } from "../pace.ts";
 import { messageOf } from "../refusal.ts";
 import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
@@ -55,7 +55,7 @@ async function prepareAndConverse(run: Run, store: Store): Promise<Ending | OutO
   result.warning = warning;
   const { key, spec, hasReplied } = agent.record;
   const earlier = spec.moved && !hasReplied ? await recap(store, key) : "";
-  await singleFile();
+  await yieldToEventLoop();
   run.signal.throwIfAborted();
 
   const { gate, workspace } = prepared;

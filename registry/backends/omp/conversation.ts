@@ -1,4 +1,4 @@
-import { singleFile } from "../../pace.ts";
+import { yieldToEventLoop } from "../../pace.ts";
 import { Admissions } from "../admissions.ts";
 import { agentTools } from "../agent-tools.ts";
 import type { Choice, Conversation, Opening, Prompt, TurnEnd } from "../contract.ts";
@@ -57,7 +57,7 @@ export class OmpConversation extends HostedConversation implements Conversation 
     this.#host.request("prompt", { ...this.#ref, ...prompt }).then(resolve, (error) => resolve(endOfError(error)));
     const end = await promise;
     this.#endTurn = undefined;
-    await singleFile();
+    await yieldToEventLoop();
     return end;
   }
 
