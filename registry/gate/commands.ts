@@ -1,5 +1,4 @@
 import { type Command, forEachChild, parse, type Redirection, type SyntaxNode } from "unbash";
-import { Allowance, costOfParsing, NODE_COST, WORD_COST } from "./allowance.ts";
 import { expand } from "./expansion.ts";
 import {
   EVALUATORS,
@@ -14,6 +13,7 @@ import {
   withoutData,
   wrappedAt,
 } from "./known-programs.ts";
+import { costOfParsing, NODE_COST, ParseBudget, WORD_COST } from "./parse-budget.ts";
 
 /** One way to write one of the simple commands in a script: its words, unquoted, with single spaces between. */
 export interface Spelling {
@@ -33,16 +33,16 @@ class Reader {
 
   #written: string | undefined;
 
-  constructor(private readonly allowance: Allowance) {}
+  constructor(private readonly budget: ParseBudget) {}
 
   script(source: string): void {
-    this.allowance.spend(costOfParsing(source));
-    this.allowance.nested(() => this.#visit(parse(source), "data", source));
+    this.budget.spend(costOfParsing(source));
+    this.budget.nested(() => this.#visit(parse(source), "data", source));
   }
 
   #add(words: string[], dataFrom?: number): void {
     const text = words.join(" ");
-    this.allowance.spend(text.length + words.length);
+    this.budget.spend(text.length + words.length);
     if (dataFrom === undefined || !this.spellings.has(text))
       this.spellings.set(text, { text, dataFrom, written: this.#written });
   }
@@ -52,13 +52,13 @@ class Reader {
     if (node?.type !== "Word") return [];
     return expand(node, (name) => {
       const value = this.#variables.get(name);
-      this.allowance.spend(value?.length ?? 0);
+      this.budget.spend(value?.length ?? 0);
       return value;
     });
   }
 
   #words(command: Command): string[] {
-    this.allowance.spend(command.args.length * WORD_COST);
+    this.budget.spend(command.args.length * WORD_COST);
     return [command.name, ...command.args].flatMap((word) => this.#expand(word));
   }
 
@@ -73,7 +73,7 @@ class Reader {
 
   #visit(node: SyntaxNode, use: OutputUse, source: string): void {
     // The parser reads a substitution again for each one that holds it.
-    this.allowance.spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
+    this.budget.spend(NODE_COST + (node.type === "Script" ? node.end - node.pos : 0));
     if (node.type === "Script" && node.errors?.length) this.#unparsed(node.source ?? source.slice(node.pos, node.end));
     if (node.type === "Pipeline") {
       this.#pipeline(node.commands, use, source);
@@ -86,11 +86,11 @@ class Reader {
     if (node.type === "For") {
       for (const value of node.wordlist?.flatMap((word) => this.#expand(word)).slice(0, 20) ?? []) {
         this.#variables.set(node.name.value, value);
-        if (this.allowance.depth < 3) this.allowance.nested(() => this.#visit(node.body, use, source));
+        if (this.budget.depth < 3) this.budget.nested(() => this.#visit(node.body, use, source));
       }
     }
     if (node.type === "Redirected") this.#input(node.redirects, "input");
-    if (node.type === "Command" && this.allowance.depth === 1) this.#written = source.slice(node.pos, node.end);
+    if (node.type === "Command" && this.budget.depth === 1) this.#written = source.slice(node.pos, node.end);
     const inner = node.type === "Command" ? this.#command(node, use) : use;
     forEachChild(node, (child) => this.#visit(child, inner, source));
   }
@@ -98,7 +98,7 @@ class Reader {
   /** Shells differ, so one may run what this parser could not read. Then nothing in it counts as data. */
   #unparsed(source: string): void {
     for (const piece of source.replace(/\\\n|["'\\]/g, "").split(/[\n;&|(){}`]+/)) {
-      this.allowance.spend(WORD_COST);
+      this.budget.spend(WORD_COST);
       const words = piece.split(/\s+/).filter(Boolean);
       this.#add(words);
       this.#inner("", words);
@@ -129,7 +129,7 @@ class Reader {
 
   #mentions(reader: string, texts: string[]): void {
     for (const words of gitCommandsIn(reader, texts)) {
-      this.allowance.spend(WORD_COST);
+      this.budget.spend(WORD_COST);
       this.#add(["git", ...gitSubcommand(words.slice(1)).rest]);
     }
   }
@@ -209,7 +209,7 @@ class Reader {
     if (at < 0) return args;
     const end = name === "find" ? args.findIndex((arg, index) => index > at && (arg === ";" || arg === "+")) : -1;
     let after: string[] = [];
-    this.allowance.nested(() => {
+    this.budget.nested(() => {
       const words = args.slice(at, end < 0 ? undefined : end);
       this.#program(words);
       // xargs adds arguments, which a pattern such as `^rm ` expects.
@@ -221,7 +221,7 @@ class Reader {
 }
 
 export function readCommand(script: string): Spelling[] {
-  const reader = new Reader(new Allowance(script));
+  const reader = new Reader(new ParseBudget(script));
   reader.script(script);
   return [...reader.spellings.values()];
 }

@@ -18,7 +18,7 @@ export function costOfParsing(source: string): number {
 }
 
 /** Bounds the work of reading one command, in characters, since nested scripts and variables multiply the text. */
-export class Allowance {
+export class ParseBudget {
   depth = 0;
   #spent = 0;
 
