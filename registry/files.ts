@@ -23,14 +23,14 @@ export function namesIn(folder: string): string[] {
 /** A link to a folder has none, so that a walk stays in its tree. */
 export function entriesOf(folder: string): Dirent[] {
   try {
-    return look(folder)?.isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
+    return lstat(folder)?.isDirectory() ? readdirSync(folder, { withFileTypes: true }) : [];
   } catch {
     return [];
   }
 }
 
 /** What is at a path, without following a link there. Its folder may be closed, or have been replaced just now. */
-export function look(path: string | Buffer): Stats | undefined {
+export function lstat(path: string | Buffer): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false });
   } catch {

@@ -1,6 +1,6 @@
 import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { look } from "./files.ts";
+import { lstat } from "./files.ts";
 import { Refusal } from "./refusal.ts";
 
 const MOST_LINKS = 40;
@@ -27,7 +27,7 @@ function followLinks(path: string, cwd: string, links: string[] = []): string {
   let real = "/";
   for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
     const next = join(real, name);
-    if (next !== real && look(next)?.isSymbolicLink()) {
+    if (next !== real && lstat(next)?.isSymbolicLink()) {
       if (links.push(next) > MOST_LINKS) throw new Refusal("disk", `${path} is a loop of symbolic links.`, path);
       const target = readlinkSync(next);
       if (isAbsolute(target)) real = "/";
@@ -50,6 +50,6 @@ export function realPath(path: string, cwd = "/"): string {
   if (isAbsolute(path) && !path.includes("..") && existsSync(path)) return realpathSync.native(path);
   const real = followLinks(path, cwd);
   // On a disk that ignores letter case, only the system knows how the part that exists is spelled.
-  const existing = [real, ...ancestors(real)].find(look) ?? "/";
+  const existing = [real, ...ancestors(real)].find(lstat) ?? "/";
   return join(realpathSync.native(existing), real.slice(existing.length));
 }

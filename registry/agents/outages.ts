@@ -1,5 +1,5 @@
 import { utimes } from "node:fs/promises";
-import { look, readText, writeWhole } from "../files.ts";
+import { lstat, readText, writeWhole } from "../files.ts";
 import { type Home, inState } from "../schemas/home.ts";
 import { parseJson } from "../text.ts";
 import { succeeds } from "../waiting.ts";
@@ -18,7 +18,7 @@ export function readOutages(home: Home): { from: number; to: number }[] {
 /** Called as a daemon starts. One that is killed cannot note the time, so each keeps touching the file. */
 export async function trackOutages(home: Home): Promise<void> {
   const file = fileIn(home);
-  const last = { from: Math.round(look(file)?.mtimeMs ?? 0), to: Date.now() };
+  const last = { from: Math.round(lstat(file)?.mtimeMs ?? 0), to: Date.now() };
   await succeeds(writeWhole(file, JSON.stringify([...readOutages(home).slice(-MOST_KEPT), last])));
   setInterval(() => succeeds(utimes(file, new Date(), new Date())), TOUCH_MS).unref();
 }

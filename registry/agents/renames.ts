@@ -1,6 +1,6 @@
 import { inBackground } from "../background.ts";
 import { rollBackRewrites } from "../changes/rewrite.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { toPath } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
 import type { AgentRecord } from "../store/records.ts";
@@ -9,7 +9,7 @@ import type { Store } from "../store/store.ts";
 
 /** An inode's number is used again, but not with the same time of birth. Some disks do not keep that. */
 function identityOf(folder: string): string | undefined {
-  const stats = look(folder);
+  const stats = lstat(folder);
   return stats?.birthtimeMs ? `${stats.ino} ${stats.birthtimeMs}` : undefined;
 }
 

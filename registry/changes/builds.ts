@@ -35,7 +35,7 @@ export class Builds {
     if (how === "mkdir") this.#newFolders.add(path);
     if (this.#written.has(path)) return;
     using _ = tree.kept.use();
-    const present = unreadVersion(tree.look(path));
+    const present = unreadVersion(tree.lstat(path));
     const isBuilt = present === ABSENT || present === this.#newest(path)?.after;
     const before = isBuilt ? present : await tree.kept.capture(tree.file(path), "changes");
     if (!this.#written.has(path))
@@ -49,12 +49,12 @@ export class Builds {
     const [written, folders] = [new Map(this.#written), [...this.#newFolders]];
     this.#written.clear();
     this.#newFolders.clear();
-    tree.ignores.forget();
+    tree.ignores.clearCache();
     const edits: Edit[] = [];
     await paced(written, ([path, { after }]) =>
-      edits.push({ path, before: after, after: unreadVersion(tree.look(path)) }),
+      edits.push({ path, before: after, after: unreadVersion(tree.lstat(path)) }),
     );
-    for (const folder of folders.filter((path) => tree.look(path)?.isDirectory())) {
+    for (const folder of folders.filter((path) => tree.lstat(path)?.isDirectory())) {
       await walk(tree.root, folder, async (path, stats) => {
         if (!(await this.covers(path, stats.isDirectory()))) return false;
         if (!written.has(path)) edits.push({ path, before: ABSENT, after: unreadVersion(stats) });

@@ -122,12 +122,12 @@ export class Comparison {
   #compare(): Promise<void> {
     this.#next ??= serially(this.tree.root, () => {
       this.#next = undefined;
-      return this.#look();
+      return this.#compareNow();
     });
     return this.#next;
   }
 
-  async #look(): Promise<void> {
+  async #compareNow(): Promise<void> {
     const { tree } = this;
     const { store, root } = tree;
     using _ = tree.kept.use();

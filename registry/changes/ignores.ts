@@ -1,7 +1,7 @@
 import { basename, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { expandHome, userHome } from "../config/settings-files.ts";
-import { look, readText } from "../files.ts";
+import { lstat, readText } from "../files.ts";
 import { folderOf, foldersAbove, toPath, toText } from "../git/byte-paths.ts";
 import { gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
@@ -71,11 +71,11 @@ export class Ignores {
     private readonly isNewMarker: (marker: string) => boolean,
   ) {
     this.#home = relative(root, home.root);
-    this.forget();
+    this.clearCache();
   }
 
   /** Reads the ignore files again when they next matter. The tree may also have become a repository, or ceased to be one. */
-  forget(): void {
+  clearCache(): void {
     const [own = "", common = ""] = gitFolders(this.root);
     const index = isCheckout(this.root) ? join(own, "index") : undefined;
     if (index !== this.#index) this.#general = undefined;
@@ -83,7 +83,7 @@ export class Ignores {
     this.#exclude = join(common, "info", "exclude");
     for (const known of [this.#rules, this.#folders, this.#holdsTracked]) known.clear();
     // Any `git status` rewrites the index, but a change in what is tracked alters its size.
-    if (this.#index && this.#tracked?.size !== look(this.#index)?.size) this.#tracked = undefined;
+    if (this.#index && this.#tracked?.size !== lstat(this.#index)?.size) this.#tracked = undefined;
   }
 
   /** A folder is of a kind only if all in it is: one that holds a tracked file is source. */
@@ -104,7 +104,7 @@ export class Ignores {
     if (!top || cacheFolderOf(path.slice(top.lastIndexOf("/") + 1))) return undefined;
     // One in an ignored folder is a build's copy, or a test's.
     if (basename(top) === "node_modules") return this.#folderKind(folderOf(top)) === "source" ? top : undefined;
-    const isMarked = (): boolean => ["pyvenv.cfg", "autoload.php"].some((name) => look(join(this.root, top, name)));
+    const isMarked = (): boolean => ["pyvenv.cfg", "autoload.php"].some((name) => lstat(join(this.root, top, name)));
     return [".venv", "site-packages"].includes(basename(top)) || isMarked() ? top : undefined;
   }
 
@@ -127,7 +127,7 @@ export class Ignores {
   async #isTracked(path: string, isFolder: boolean): Promise<boolean> {
     if (!this.#index) return false;
     this.#tracked ??= {
-      size: look(this.#index)?.size,
+      size: lstat(this.#index)?.size,
       listing: gitIn(
         this.root,
         this.env,
@@ -166,7 +166,7 @@ export class Ignores {
       if (name === ".git" && around === "source") return "loose";
       // Tools such as pytest and venv ignore their own folder from inside, and `build/*` is as common as `build/`.
       if (around === "source" && !(this.#ruling(`${folder}/`) ?? this.#ruling(`${folder}/\u{1}`))) return "source";
-      const markers = MARKERS.map((marker) => `${folder}/${marker}`).filter((marker) => look(join(this.root, marker)));
+      const markers = MARKERS.map((marker) => `${folder}/${marker}`).filter((marker) => lstat(join(this.root, marker)));
       if (GENERATED_IF_IGNORED.test(name) || !markers.every(this.isNewMarker)) return "generated";
       // In a folder of data, a name such as `out` says little.
       const isNamed = OUTPUT_IF_IGNORED.test(name) && (around === "source" || this.#ruling(`${name}/`));

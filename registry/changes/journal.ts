@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { foldersAbove, type Path, sortedNames } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { paced, serially, yieldToEventLoop } from "../pace.ts";
@@ -180,7 +180,7 @@ export class Journal {
     this.#written = { times: new Map(), bytes: 0 };
     await paced(times.keys(), async (path) => {
       const last = this.#last(path);
-      if (last && isUnread(last.after) && (this.tree.look(path)?.size ?? 0) <= SMALL) await this.#read(last);
+      if (last && isUnread(last.after) && (this.tree.lstat(path)?.size ?? 0) <= SMALL) await this.#read(last);
     });
     await this.builds.finish();
   }
@@ -262,7 +262,7 @@ export class Journal {
 
   async #open(path: Path, { afterwards, whole, tool }: WriteOptions): Promise<JournalEntry> {
     const file = this.tree.file(path);
-    const [stats, last] = [look(file), this.#last(path)];
+    const [stats, last] = [lstat(file), this.#last(path)];
     const isAsLeft = stats && last?.after === unread(stats);
     const before = stats && (whole || isAsLeft) ? unread(stats) : await this.tree.kept.capture(file, afterwards);
     if (last?.after !== before || last.author !== "known")
@@ -276,7 +276,7 @@ export class Journal {
     if (--writing.writers > 0) return;
     if (this.#ending.size > MOST_ENDS_AT_ONCE) await yieldToEventLoop();
     const { entry, whole, arrives, afterwards } = writing;
-    const stats = look(this.tree.file(entry.path));
+    const stats = lstat(this.tree.file(entry.path));
     // A rename changes no content, so someone else has.
     if (arrives && !writing.joined && stats?.ino === arrives.ino && stampOf(stats) !== stampOf(arrives))
       entry.author = "unattributed";
@@ -288,7 +288,7 @@ export class Journal {
     const all = this.#writing.get(entry.path);
     if (all?.delete(this) && all.size === 0) this.#writing.delete(entry.path);
     this.#save(entry, false);
-    if (bearsOnKinds(entry.path)) this.tree.ignores.forget();
+    if (bearsOnKinds(entry.path)) this.tree.ignores.clearCache();
     if (entry.before === entry.after) return;
     this.tree.noteEdit(entry.path, entry.after);
     this.onEdit?.(entry.turn);
@@ -315,7 +315,7 @@ export class Journal {
 
   #read(entry: JournalEntry): Promise<void> {
     const isAsLeft = (): boolean => {
-      const stats = look(this.tree.file(entry.path));
+      const stats = lstat(this.tree.file(entry.path));
       return stats?.isFile() === true && unread(stats) === entry.after;
     };
     return this.#atPath(entry.path, async () => {
@@ -329,7 +329,7 @@ export class Journal {
 
   /** `undo` does not need this content, so a full disk costs only the diff. */
   async #versionAfter(path: Path, whole = false): Promise<Version> {
-    const stats = this.tree.look(path);
+    const stats = this.tree.lstat(path);
     if (!stats || whole) return stats ? unread(stats) : ABSENT;
     return this.tree.kept.capture(this.tree.file(path), "stays").catch(() => this.tree.versionAt(path));
   }

@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { copyFile, type FileHandle, open, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { look, namesIn } from "../files.ts";
+import { lstat, namesIn } from "../files.ts";
 import type { Git } from "../git/git.ts";
 import { inParallel, paced } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
@@ -94,7 +94,7 @@ export class Kept {
   file(version: Version): string {
     const { id } = partsOf(version);
     const file = join(this.folder, id);
-    if (hasContent(version) && this.#sizeOf(id) !== undefined && !look(file)) {
+    if (hasContent(version) && this.#sizeOf(id) !== undefined && !lstat(file)) {
       const draft = this.draft();
       joinTails(this.#parts(id), draft);
       renameSync(draft, file);
@@ -120,7 +120,7 @@ export class Kept {
     if (this.#users > 0) this.#recent.add(id);
     const header = readHeader(file);
     if (header && this.#sizeOf(header.base) !== undefined) return header.size;
-    const stats = look(file);
+    const stats = lstat(file);
     return stats?.nlink === 1 ? stats.size : undefined;
   }
 
@@ -137,7 +137,7 @@ export class Kept {
   /** For a file that was to go and has stayed. A link to it would keep nothing, and would show in its count of links. */
   unlink(version: Version, stayed: Stats): void {
     const file = join(this.folder, partsOf(version).id);
-    const kept = stayed.nlink > 1 && hasContent(version) ? look(file) : undefined;
+    const kept = stayed.nlink > 1 && hasContent(version) ? lstat(file) : undefined;
     if (kept?.ino === stayed.ino && kept.dev === stayed.dev) rmSync(file, { force: true });
   }
 
@@ -148,7 +148,7 @@ export class Kept {
 
   /** What is at `file` now. Given `afterwards`, its content is kept too, or this rejects. */
   async capture(file: Buffer, afterwards?: Afterwards, reads = 1): Promise<Version> {
-    const stats = look(file);
+    const stats = lstat(file);
     if (stats?.isDirectory()) return modeOf(stats);
     if (!stats?.isFile() && !stats?.isSymbolicLink()) return ABSENT;
     try {
@@ -158,7 +158,8 @@ export class Kept {
       if (!grown && this.has(version)) this.#bases.set(file.toString("latin1"), partsOf(version).id);
       return version;
     } catch (error) {
-      if (reads < MOST_READS && look(file)?.ctimeMs !== stats.ctimeMs) return this.capture(file, afterwards, reads + 1);
+      if (reads < MOST_READS && lstat(file)?.ctimeMs !== stats.ctimeMs)
+        return this.capture(file, afterwards, reads + 1);
       throw error;
     }
   }
@@ -201,7 +202,7 @@ export class Kept {
     }
     const [mode, key] = [modeOf(stats), `${stampOf(stats)}:${stats.ctimeMs}`];
     const id = this.#known.get(key) ?? (await idOfLarge(file, stats.size));
-    const isSame = (): boolean => look(file)?.ctimeMs === stats.ctimeMs;
+    const isSame = (): boolean => lstat(file)?.ctimeMs === stats.ctimeMs;
     if (isSame()) this.#known.set(key, id);
     else if (reads < MOST_READS) return this.capture(file, afterwards, reads + 1);
     if (!afterwards || (afterwards === "stays" && stats.size > HUGE) || this.has(`${mode} ${id}`, stats.size))
@@ -209,7 +210,7 @@ export class Kept {
 
     const copy = async (draft: string): Promise<string> => {
       await copyFile(file, draft, constants.COPYFILE_FICLONE);
-      return isSame() ? id : idOfLarge(draft, look(draft)?.size ?? 0);
+      return isSame() ? id : idOfLarge(draft, lstat(draft)?.size ?? 0);
     };
     const link = (draft: string): Promise<string> =>
       Promise.try(linkSync, file, draft).then(
@@ -288,8 +289,8 @@ export class Kept {
     let bytes = 0;
     await paced(names, (name) => {
       const [file, id] = [join(this.folder, name), name.replace(TAIL, "")];
-      const isSpare = names.has(name + TAIL) && this.#parts(id).length > 1 && this.#parts(id).every(look);
-      if ((wanted.has(id) && !isSpare) || this.#recent.has(id)) bytes += look(file)?.size ?? 0;
+      const isSpare = names.has(name + TAIL) && this.#parts(id).length > 1 && this.#parts(id).every(lstat);
+      if ((wanted.has(id) && !isSpare) || this.#recent.has(id)) bytes += lstat(file)?.size ?? 0;
       else if (!name.startsWith(DRAFT)) rmSync(file, { force: true });
       else if (!name.startsWith(`${DRAFT}${process.pid}-`)) stale.push(file);
     });

@@ -1,4 +1,4 @@
-import { look, readText, writeWhole } from "../files.ts";
+import { lstat, readText, writeWhole } from "../files.ts";
 import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import { inState } from "../schemas/home.ts";
@@ -21,7 +21,7 @@ async function count(tree: Tree, lists: Edit[][]): Promise<LineCount[]> {
   using _ = tree.kept.use();
   await tree.fetch(lists.flat().flatMap(({ before, after }) => [before, after]));
   const canRead = (version: Version): boolean =>
-    version === ABSENT || (look(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
+    version === ABSENT || (lstat(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
   const numbered: Edit[] = [];
   await paced(lists.entries(), async ([list, edits]) => {
     for (const edit of edits) {

@@ -1,5 +1,5 @@
 import { readdirSync, readlinkSync } from "node:fs";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import type { Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 
@@ -17,7 +17,7 @@ export function filesOpenIn(pid: number | string): Path[] {
     }
   };
   return orNone(() => readdirSync(folder))
-    .filter((fd) => (look(`${folder}/${fd}`)?.mode ?? 0) & 0o200)
+    .filter((fd) => (lstat(`${folder}/${fd}`)?.mode ?? 0) & 0o200)
     .flatMap((fd) => orNone(() => [readlinkSync(`${folder}/${fd}`, "latin1")]));
 }
 

@@ -1,6 +1,6 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { asRecords, gitIn } from "../git/git.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
@@ -55,13 +55,13 @@ export async function patchOf(tree: Tree, edits: Edit[], restate?: Restate): Pro
     .filter(({ before, after }) => before !== after);
   await tree.fetch(files.flatMap(({ before, after }) => [before, after]));
   const canShow = (version: Version): boolean =>
-    version === ABSENT || (look(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
+    version === ABSENT || (lstat(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
   const { ignored, large, shown }: Record<"ignored" | "large" | "shown", Edit[]> = {
     ignored: [],
     large: [],
     shown: [],
   };
-  tree.ignores.forget();
+  tree.ignores.clearCache();
   for (const edit of files) {
     if ((await tree.kindOf(edit.path)) !== "source") ignored.push(edit);
     else (canShow(edit.before) && canShow(edit.after) ? shown : large).push(edit);

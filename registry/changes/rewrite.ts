@@ -1,7 +1,7 @@
 import { chmodSync, constants, linkSync, lstatSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { copyFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { foldersAbove, inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { paced, serially } from "../pace.ts";
@@ -45,7 +45,7 @@ export function obtainable({ tree, edits }: Rewrite): (version: Version) => bool
 
 /** Keeps a file that is about to be replaced, and gives its stamp. */
 async function keep(tree: Tree, edit: Edit, afterwards: Afterwards): Promise<string> {
-  const stats = tree.look(edit.path);
+  const stats = tree.lstat(edit.path);
   const found =
     stats && (isUnread(edit.before) ? unread(stats) : await tree.kept.capture(tree.file(edit.path), afterwards));
   if (!stats || found !== edit.before) throw new Error("it changed just now");
@@ -118,7 +118,7 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
       const moves = (moving.get(before)?.length ?? 0) < needed;
       const isCopiedToo = needed > (leaving.get(before)?.length ?? 0);
       const stamp = await keep(tree, edit, isCopiedToo ? "changes" : moves ? "stays" : "goes");
-      const stats = tree.look(path);
+      const stats = tree.lstat(path);
       if (stats?.isFile() && stats.nlink > 1) inodes.set(path, stats.ino);
       const parking = { parked: toPath(place()), stamp };
       if (moves) moving.getOrInsert(before, []).push(parking);
@@ -134,12 +134,12 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
     for (const folder of [...foldersAbove(path).reverse(), ...(isFolder(after) ? [path] : [])]) {
       if (ready.has(folder)) continue;
       ready.add(folder);
-      const present = tree.look(folder);
+      const present = tree.lstat(folder);
       if (present && !present.isDirectory() && !wanted.has(folder))
         throw new Error(`${inWords([folder])} is in the way`);
       if (present?.isDirectory()) continue;
       const other = tree.spelled(folder);
-      if (other === folder || !tree.look(other)?.isDirectory()) steps.make.push({ act: "mkdir", path: whole(folder) });
+      if (other === folder || !tree.lstat(other)?.isDirectory()) steps.make.push({ act: "mkdir", path: whole(folder) });
       // The disk takes the two spellings for one folder. It gets the new one only if files move out of the old.
       else if (emptied.has(other) && !filled.has(other))
         steps.make.push({ act: "mkdir", path: whole(folder), respells: whole(other) });
@@ -163,7 +163,7 @@ async function prepare({ tree, edits }: Rewrite, staging: string, working: (path
 
 /** The part of a plan that lies in a tree which has been renamed or unmounted waits until the tree is found again. */
 async function cleanUp(store: Store, { id, staging, steps }: RewritePlan): Promise<void> {
-  const missing = staging.filter((folder) => !look(dirname(folder)));
+  const missing = staging.filter((folder) => !lstat(dirname(folder)));
   const waits = ({ path }: Step): boolean => missing.some((folder) => isWithin(path, toPath(dirname(folder))));
   await paced(steps.toReversed(), (step) => waits(step) || takeBack(step));
   for (const folder of staging) await rm(folder, { recursive: true, force: true });
@@ -237,7 +237,7 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
       await cleanUp(store, { ...plan, steps: steps.flat().slice(0, taken) });
       for (const { tree, edits } of parts) {
         for (const { path, before } of edits) {
-          const stayed = tree.look(path);
+          const stayed = tree.lstat(path);
           if (stayed) kept.unlink(before, stayed);
         }
       }

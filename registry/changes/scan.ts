@@ -46,7 +46,7 @@ export async function scan(tree: Tree, earlier: Snapshot, output: OutputToRead):
     const isSafe = version === earlier.get(path)?.version || inGit?.has(partsOf(version).id);
     return isSafe ? version : tree.kept.capture(tree.file(path), "changes");
   };
-  tree.ignores.forget();
+  tree.ignores.clearCache();
   await walk(tree.root, "", async (path, stats) => {
     const seen = earlier.get(path);
     if (!seen && (await tree.kindOf(path, stats.isDirectory())) === "generated") return false;

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { basename } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { folderOf, onDisk, type Path, toText } from "../git/byte-paths.ts";
 
 // A Mac's disk finds a name in any letter case, and with its accents composed or decomposed. Only a folder's listing
@@ -22,7 +22,7 @@ export const folded = (name: string): string => toText(name).normalize("NFD").to
 const inOtherCase = (path: Path): Path => (path === path.toUpperCase() ? path.toLowerCase() : path.toUpperCase());
 
 function listingOf(folder: Buffer): Listing {
-  const [key, changed] = [folder.toString("latin1"), look(folder)?.ctimeMs ?? 0];
+  const [key, changed] = [folder.toString("latin1"), lstat(folder)?.ctimeMs ?? 0];
   const known = listings.get(key);
   if (known?.changed === changed) return known;
   const listing = { changed, names: new Set(readdirSync(folder, "latin1")) };
@@ -46,8 +46,8 @@ function nameIn(folder: Buffer, name: string): string {
 /** A path with each of its names that exists spelled as the disk has it. */
 export function spelled(root: string, path: Path): Path {
   if (path === "") return path;
-  const exists = look(onDisk(root, path)) !== undefined;
-  if (exists && !/[\x80-\xff]/.test(path) && !look(onDisk(root, inOtherCase(path)))) return path;
+  const exists = lstat(onDisk(root, path)) !== undefined;
+  if (exists && !/[\x80-\xff]/.test(path) && !lstat(onDisk(root, inOtherCase(path)))) return path;
   const folder = spelled(root, folderOf(path));
   const name = exists ? nameIn(onDisk(root, folder), basename(path)) : basename(path);
   return folder ? `${folder}/${name}` : name;

@@ -1,5 +1,5 @@
 import { chmodSync, mkdirSync, renameSync, rmdirSync } from "node:fs";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import type { Step } from "../store/rewrites.ts";
 import { stampOf } from "./versions.ts";
 
@@ -9,12 +9,12 @@ const BESIDE = ".before-deleg8";
 const bytes = (path: string): Buffer => Buffer.from(path, "latin1");
 
 function stampAt(path: string): string | undefined {
-  const stats = look(bytes(path));
+  const stats = lstat(bytes(path));
   return stats && stampOf(stats);
 }
 
 function freeName(path: string): string {
-  return look(bytes(path)) ? freeName(path + BESIDE) : path;
+  return lstat(bytes(path)) ? freeName(path + BESIDE) : path;
 }
 
 function removeIfEmpty(folder: Buffer): void {
@@ -34,11 +34,11 @@ export function take(step: Step): void {
       if (stampAt(step.parked) !== step.stamp) throw new Error("it changed just now");
       return;
     case "in":
-      if (look(path)) throw new Error("something else is in its place");
+      if (lstat(path)) throw new Error("something else is in its place");
       renameSync(bytes(step.parked), path);
       return;
     case "mkdir":
-      if (step.respells && look(path)) renameSync(bytes(step.respells), path);
+      if (step.respells && lstat(path)) renameSync(bytes(step.respells), path);
       else mkdirSync(path);
       return;
     case "rmdir":
@@ -52,15 +52,15 @@ export function take(step: Step): void {
 /** Goes by what is on the disk, so it is safe for a step that was never taken, or has been taken back already. */
 export function takeBack(step: Step): void {
   const path = bytes(step.path);
-  const present = look(path);
+  const present = lstat(path);
   switch (step.act) {
     case "out":
-      if (!look(bytes(step.parked))) return;
+      if (!lstat(bytes(step.parked))) return;
       mkdirSync(bytes(step.path.slice(0, step.path.lastIndexOf("/"))), { recursive: true });
       renameSync(bytes(step.parked), bytes(freeName(step.path)));
       return;
     case "in":
-      if (stampAt(step.path) === step.stamp && !look(bytes(step.parked))) renameSync(path, bytes(step.parked));
+      if (stampAt(step.path) === step.stamp && !lstat(bytes(step.parked))) renameSync(path, bytes(step.parked));
       return;
     case "mkdir":
       if (!step.respells) removeIfEmpty(path);

@@ -1,5 +1,5 @@
 import { appendFileSync, closeSync, constants, copyFileSync, openSync, readFileSync, readSync } from "node:fs";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 
 // Content that is other kept content with more at its end is kept as a tail: a file named `ID.tail`, which holds a
 // header and the added bytes. The header gives the id of the content that it continues, and the size of the whole.
@@ -13,7 +13,7 @@ export function tailFile(base: string, size: number, added: Uint8Array): Buffer 
 
 /** Nothing if this content is not kept as a tail. `file` is where it would be kept whole. */
 export function readHeader(file: string): { base: string; size: number } | undefined {
-  if (!look(file + TAIL)) return undefined;
+  if (!lstat(file + TAIL)) return undefined;
   const [header, descriptor] = [Buffer.alloc(HEADER), openSync(file + TAIL, "r")];
   readSync(descriptor, header);
   closeSync(descriptor);

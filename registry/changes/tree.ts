@@ -1,6 +1,6 @@
 import { readdirSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { folderOf, foldersAbove, onDisk, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { type Git, gitIn } from "../git/git.ts";
 import { isCheckout } from "../git/project.ts";
@@ -86,9 +86,9 @@ export class Tree {
   }
 
   /** As git sees it: nothing lies beyond a link, and another spelling of a name is another name. */
-  look(path: Path): Stats | undefined {
-    const stats = look(this.file(path));
-    const isThere = stats && foldersAbove(path).every((folder) => look(this.file(folder))?.isDirectory());
+  lstat(path: Path): Stats | undefined {
+    const stats = lstat(this.file(path));
+    const isThere = stats && foldersAbove(path).every((folder) => lstat(this.file(folder))?.isDirectory());
     return isThere && this.spelled(path) === path ? stats : undefined;
   }
 
@@ -104,7 +104,7 @@ export class Tree {
 
   /** What is at a path now. If that is one of the unread versions among `expected`, it is given as that. */
   async versionAt(path: Path, ...expected: Version[]): Promise<Version> {
-    const stats = this.look(path);
+    const stats = this.lstat(path);
     if (!stats) return ABSENT;
     if (expected.some(isUnread) && expected.includes(unread(stats))) return unread(stats);
     return this.kept.capture(this.file(path)).catch(() => unread(stats));
@@ -128,7 +128,7 @@ export async function walk(
     const names = await Promise.try(() => readdirSync(onDisk(root, folder), "latin1")).catch(() => []);
     for (const name of names) {
       const path = folder ? `${folder}/${name}` : name;
-      const stats = look(onDisk(root, path));
+      const stats = lstat(onDisk(root, path));
       if (stats && (await visit(path, stats)) && stats.isDirectory()) pending.push(path);
       if (++visited % ENTRIES_AT_A_STRETCH === 0) await setImmediate();
     }

@@ -211,7 +211,7 @@ export async function undo(
   });
   // With today's date, output that has come back would look newer than its source, and would not be built again.
   const [old, built] = [
-    tree.look("")?.birthtime ?? 0,
+    tree.lstat("")?.birthtime ?? 0,
     new Set(pathsOf(entries.filter(({ author }) => author === "build"))),
   ];
   for (const { path } of edits) if (built.has(path)) await succeeds(lutimes(tree.file(path), old, old));

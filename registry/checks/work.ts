@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { HUGE } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import type { Path } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { commitOf, entriesOf } from "../git/repository.ts";
@@ -72,7 +72,7 @@ export async function workOf({ workspace: { worktree, journal, tree }, spec }: A
   const merging = new Set(pathsOf(closed ? closed.record.edits : entries.filter(({ tool }) => tool)));
   const work: Work = { delivered: [], undelivered: [], patches: [], closed };
   if (closed) work.delivered = await againstPresent(tree, ownUnmerged(tree.store, closed.record));
-  tree.ignores.forget();
+  tree.ignores.clearCache();
   let others: Edit[] = entries;
   if (closed) others = entries.filter(({ path }) => !merging.has(path));
   else if (isApart) others = await sinceSent(tree, entries);
@@ -89,7 +89,7 @@ export async function workOf({ workspace: { worktree, journal, tree }, spec }: A
 /** Empty for a link, and for a file that is absent or huge. */
 export function textOf({ kept }: Tree, version: Version): string {
   const file = isFile(version) ? kept.file(version) : "";
-  return file && (look(file)?.size ?? Infinity) <= HUGE ? new TextDecoder().decode(readFileSync(file)) : "";
+  return file && (lstat(file)?.size ?? Infinity) <= HUGE ? new TextDecoder().decode(readFileSync(file)) : "";
 }
 
 /** What each of these files is without the edits. */

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { cp, mkdir, mkdtemp, rename } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { entriesOf, look, readText, writeWhole } from "../files.ts";
+import { entriesOf, lstat, readText, writeWhole } from "../files.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/plan.ts";
@@ -67,7 +67,7 @@ export class AgentHome {
     const isAbsent = absentWith(open);
     const hidden = [...plan.hidden, ...this.#startUpFiles.filter((path) => mayOpen(path) && !open.includes(path))];
     this.#links = [...new Set([...this.#found.links, ...links])].filter(
-      (link) => isAbsent(link) && look(link)?.isSymbolicLink(),
+      (link) => isAbsent(link) && lstat(link)?.isSymbolicLink(),
     );
     this.#passed = [...plan.writable, ...open, ...this.#links];
     return {
@@ -87,10 +87,10 @@ export class AgentHome {
   /** Gives the private folder the links that the last plan needs, and the folders in which `allowed` paths would lie. */
   prepare(allowed: string[]): void {
     if (!this.#isMounted) return;
-    for (const path of allowed) if (isWithin(path, this.path) && look(dirname(path))) this.#makeFolderFor(path);
+    for (const path of allowed) if (isWithin(path, this.path) && lstat(dirname(path))) this.#makeFolderFor(path);
     for (const link of this.#links) {
       const [copy, target] = [this.#inFolder(link), readlinkSync(link)];
-      if ((look(copy)?.isSymbolicLink() && readlinkSync(copy) === target) || !this.#makeFolderFor(link)) continue;
+      if ((lstat(copy)?.isSymbolicLink() && readlinkSync(copy) === target) || !this.#makeFolderFor(link)) continue;
       rmSync(copy, { recursive: true, force: true });
       symlinkSync(target, copy);
     }
@@ -102,8 +102,8 @@ export class AgentHome {
    */
   async collect(allowed: string[], aside: string): Promise<Refusal | undefined> {
     if (!this.#isMounted) return undefined;
-    for (const path of allowed.filter((path) => isWithin(path, this.path) && !look(path))) {
-      if (!look(this.#inFolder(path)) || !this.#makeFolderFor(path)) continue;
+    for (const path of allowed.filter((path) => isWithin(path, this.path) && !lstat(path))) {
+      if (!lstat(this.#inFolder(path)) || !this.#makeFolderFor(path)) continue;
       await cp(this.#inFolder(path), path, { recursive: true, verbatimSymlinks: true });
       await removeFolder(this.#inFolder(path));
     }
@@ -125,7 +125,7 @@ export class AgentHome {
 
   /** The topmost files and folders with content. What is empty may be a mount point of an earlier command's. */
   #leftIn(path: string): string[] {
-    const stats = look(this.#inFolder(path));
+    const stats = lstat(this.#inFolder(path));
     if (!stats?.isDirectory()) return stats?.size && !this.#links.includes(path) ? [path] : [];
     const inside = entriesOf(this.#inFolder(path)).flatMap(({ name }) => this.#leftIn(join(path, name)));
     return inside.length === 0 || this.#passed.some((passed) => isWithin(passed, path)) ? inside : [path];

@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import { EXPERTS, expandHome } from "../config/settings-files.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
@@ -19,7 +19,7 @@ type UserRules = Pick<Config, "denylist" | "default_denylist"> & Pick<Rules, "ne
 
 /** An entry does not say what it is. One plain word that names nothing in the project is let through as all that it could be. */
 function kindsOf(entry: string, path: string, { cwd, env }: Workplace): ("commands" | "paths" | "hosts" | "tools")[] {
-  if (look(path)) return ["paths"];
+  if (lstat(path)) return ["paths"];
   const [program = "", ...args] = entry.split(/\s+/);
   // With a space, it is a command, and also a new file's name unless it starts with a program.
   const mayBePath = !Bun.which(program, { cwd, PATH: env.PATH }) && !/[*;|&$<>=\n]/.test(entry);

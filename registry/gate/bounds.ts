@@ -1,6 +1,6 @@
 import { isAbsolute, join } from "node:path";
 import { EXPERTS, userHome } from "../config/settings-files.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, linksOnWay, realPath } from "../paths.ts";
 import { packageRoot } from "../processes/bun.ts";
@@ -64,7 +64,7 @@ export function fixedBounds(workplace: Workplace): WritePlan & Passing {
   const real = (paths: string[]): string[] => [...new Set(paths.map((path) => realPath(path)))];
   const temporary = real(
     ["/tmp", "/var/tmp", "/dev/shm", env.TMPDIR ?? "", ...macTemporaryFolders()].filter(
-      (path) => isAbsolute(path) && look(path),
+      (path) => isAbsolute(path) && lstat(path),
     ),
   );
   const writes = rules.sandbox !== "read-only";
@@ -75,7 +75,7 @@ export function fixedBounds(workplace: Workplace): WritePlan & Passing {
   const never = real([home.root, ...caches.readOnly, ...(rules.ownRepository ? [] : gitFolders(projectRoot))]);
   const ownGit = hasOwnRepository(workplace) ? gitFolderOf(root) : undefined;
   // Git LFS writes to its store even for `git status`.
-  const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(look);
+  const lfs = (ownGit ? [ownGit] : gitFolders(projectRoot)).map((folder) => join(folder, "lfs")).filter(lstat);
   const settings = ownGit ? GIT_SETTINGS.map((name) => join(ownGit, name)) : [];
   const named = [rules.writable, rules.readable ?? [], rules.alsoReadable ?? []].flat();
   const mayOpen = (path: string): boolean => path === root || !never.some((folder) => isWithin(path, folder));
@@ -108,8 +108,8 @@ export function reservedPaths({ cwd, root, projectRoot, env }: Workplace): strin
   const folders = [...[cwd, ...ancestors(cwd)].filter((folder) => isWithin(folder, root)), user];
   const paths = folders.flatMap((folder) => [...RESERVED].map((name) => join(folder, name)));
   const links = [
-    ...paths.filter((path) => look(path)?.isSymbolicLink()),
-    ...[root, projectRoot, user].flatMap((folder) => [join(folder, CONFIG), join(folder, EXPERTS)]).filter(look),
+    ...paths.filter((path) => lstat(path)?.isSymbolicLink()),
+    ...[root, projectRoot, user].flatMap((folder) => [join(folder, CONFIG), join(folder, EXPERTS)]).filter(lstat),
   ];
   return [...new Set([...paths, ...links.map((path) => realPath(path))])];
 }

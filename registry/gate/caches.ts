@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import type { Env } from "../schemas/home.ts";
 
 interface Cache {
@@ -84,20 +84,20 @@ export function packageCaches(
     try {
       if (
         tree &&
-        (look(path) || (sign && look(join(tree, sign))) || (program && Bun.which(program, { PATH: env.PATH })))
+        (lstat(path) || (sign && lstat(join(tree, sign))) || (program && Bun.which(program, { PATH: env.PATH })))
       )
         mkdirSync(join(path, daemons ?? ""), { recursive: true });
     } catch {
       // The program could not have made it either.
     }
-    return look(path)
+    return lstat(path)
       ? [
           {
             path,
             except: except
               .concat(daemons ?? [])
               .map((name) => join(path, name))
-              .filter(look),
+              .filter(lstat),
           },
         ]
       : [];

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import picomatch from "picomatch";
 import { expandHome } from "../config/settings-files.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { covers, hostIn, isPrivate } from "../sandbox/hosts.ts";
@@ -102,9 +102,9 @@ export function hiddenNamed(scope: Scope, spellings: Spelling[], cwd: string): s
   const commands = spellings.map(({ text }) => text.replace(/^(echo|printf|git commit) [^>]*/, ""));
   const paths = pathsNamed(scope, commands, cwd);
   const places = [...scope.hidden.credentials, ...scope.hidden.sockets];
-  const isInHome = (path: string): boolean => isWithin(path, scope.home.path) && !!look(path) && !scope.leadsOn(path);
+  const isInHome = (path: string): boolean => isWithin(path, scope.home.path) && !!lstat(path) && !scope.leadsOn(path);
   const isHidden = (path: string): boolean =>
-    (isInHome(path) || places.some((place) => isWithin(path, place) && look(place))) && scope.hides(path);
+    (isInHome(path) || places.some((place) => isWithin(path, place) && lstat(place))) && scope.hides(path);
   return [...new Set(paths.filter(isHidden))];
 }
 

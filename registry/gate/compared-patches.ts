@@ -5,7 +5,7 @@ import type { Journal } from "../changes/journal.ts";
 import { dropReplacedPatches } from "../changes/patches.ts";
 import { type Tree, walk } from "../changes/tree.ts";
 import { ABSENT, isUnread, partsOf } from "../changes/versions.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { onDisk, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced, serially } from "../pace.ts";
 import { realPath } from "../paths.ts";
@@ -60,7 +60,7 @@ export class ComparedPatches {
 
   async #keep(file: string, { journal }: Suspect): Promise<void> {
     const { root, kept, store } = this.tree;
-    if (!this.#scan?.size || !look(file)) return;
+    if (!this.#scan?.size || !lstat(file)) return;
     // A write may go through a link, or replace it.
     const real = toPath(relative(root, realPath(file)));
     const paths = [toPath(relative(root, file)), real];
@@ -78,7 +78,7 @@ export class ComparedPatches {
   async #before(path: Path, scanned: Version = ABSENT): Promise<Version> {
     if (scanned.startsWith("4")) return partsOf(scanned).mode;
     const users = onDisk(this.checkout, path);
-    const stats = this.checkout === this.tree.root ? undefined : look(users);
+    const stats = this.checkout === this.tree.root ? undefined : lstat(users);
     const isSame = stats && scanned.endsWith(`:${stats.size}:${stats.mtimeMs}`);
     return isSame ? this.tree.kept.capture(users, "changes") : scanned;
   }

@@ -1,6 +1,6 @@
 import { isAbsolute, join } from "node:path";
 import { userHome } from "../config/settings-files.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 import type { Workplace } from "./bounds.ts";
@@ -96,7 +96,7 @@ export function placesAt(places: string[], env: Env): string[] {
 
 /** The real paths of those of the places that exist. */
 export function existing(places: string[], env: Env): string[] {
-  const paths = placesAt(places, env).filter(look);
+  const paths = placesAt(places, env).filter(lstat);
   return [...new Set(paths.map((path) => realPath(path)))];
 }
 
@@ -114,7 +114,7 @@ export function hiddenPaths(
   const isOpened = (path: string): boolean => configured.includes(path) || isIn(backends, path) || isWithin(root, path);
   // `.env` is also a usual name for a Python environment.
   const usual = existing(CREDENTIALS, env).filter(
-    (path) => !isOpened(path) && !(path.endsWith("/.env") && look(path)?.isDirectory()),
+    (path) => !isOpened(path) && !(path.endsWith("/.env") && lstat(path)?.isDirectory()),
   );
   const named = real(rules.hidden);
   const inWorktree = named

@@ -1,7 +1,7 @@
 import { join, relative } from "node:path";
 import { STAGING } from "../changes/ignores.ts";
 import type { Tree } from "../changes/tree.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { ancestors, isWithin, linksOnWay } from "../paths.ts";
 import { type Access, accessIn, entriesOf, opening, type WritePlan } from "../sandbox/plan.ts";
 import type { Allowed } from "../schemas/rules.ts";
@@ -45,9 +45,9 @@ export class FileAccess {
   }
 
   /** Looks at ignore files and links again when they next matter. */
-  forget(): void {
+  clearCache(): void {
     this.#entries = undefined;
-    this.tree.ignores.forget();
+    this.tree.ignores.clearCache();
   }
 
   /** Which paths are writable, read-only and hidden as of now, before `own` narrows that. */
@@ -95,7 +95,7 @@ export class FileAccess {
   /** A hidden path that a search of this folder would come upon. */
   hiddenIn(folder: string): string | undefined {
     const isFound = (path: string): boolean =>
-      isWithin(path, folder) && this.hides(path) && look(path) !== undefined && !this.hidden.sockets.includes(path);
+      isWithin(path, folder) && this.hides(path) && lstat(path) !== undefined && !this.hidden.sockets.includes(path);
     return this.#plannedPaths.keys().find(isFound);
   }
 
@@ -117,7 +117,7 @@ export class FileAccess {
       (name, at) => ((RESERVED.has(name.toLowerCase()) && !isAllowed(at)) || name.startsWith(STAGING)) && counts(at),
     );
     // Git LFS stores content even for `git status`. What it has stored may be the only copy, and stays.
-    const isStored = isWithin(path, join(root, ".git/lfs/objects")) && look(path)?.isFile();
+    const isStored = isWithin(path, join(root, ".git/lfs/objects")) && lstat(path)?.isFile();
     if (by === "command" && isWithin(path, join(root, ".git", "lfs")) && !isStored) return undefined;
     if (reserved === ".git")
       return "is protected: git may only read here. An agent with a worktree can add and commit, and merge with branch commits any agent's work";
@@ -147,7 +147,7 @@ export class FileAccess {
   /** Whether moving this folder would carry the working tree, or something protected, away with it. */
   isPinned(folder: string): boolean {
     const stays = ([path, access]: [string, Access]): boolean => access !== "writable" || path === this.workplace.root;
-    return this.#plannedPaths.entries().some((entry) => isWithin(entry[0], folder) && stays(entry) && look(entry[0]));
+    return this.#plannedPaths.entries().some((entry) => isWithin(entry[0], folder) && stays(entry) && lstat(entry[0]));
   }
 
   /** Whether `allow` or the config opens this path in the working tree. */
@@ -175,6 +175,6 @@ export class FileAccess {
 
   /** A missing folder on the way to a path that `allow` names may be made. */
   #leadsToOpened(folder: string): boolean {
-    return this.#opened.writable.some((opened) => opened !== folder && isWithin(opened, folder)) && !look(folder);
+    return this.#opened.writable.some((opened) => opened !== folder && isWithin(opened, folder)) && !lstat(folder);
   }
 }

@@ -134,7 +134,7 @@ export class AgentGate implements Gate, GateState {
   letRead(folder: string): void {
     const { needs } = this.scope;
     this.scope.needs = { ...needs, readOnly: [...needs.readOnly, realPath(folder)] };
-    this.scope.forget();
+    this.scope.clearCache();
   }
 
   async confine(needs: BackendNeeds): Promise<string[]> {

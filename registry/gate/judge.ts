@@ -63,7 +63,7 @@ export async function judge(gate: GateState, action: Action, call: OpenCall): Pr
       for (const path of action.paths) learnIfSettings(options.projectRoot, resolve(scope.workplace.cwd, path));
       return [];
     case "write": {
-      scope.forget();
+      scope.clearCache();
       const paths = await checkWrite(scope, action.paths);
       call.steps.push(() => {
         for (const path of paths) learnIfSettings(options.projectRoot, path);
@@ -89,7 +89,7 @@ export async function startCommand(
   const claim = { agent, rules: matching, command, tell: call.hooks.lock };
   await locks.take(claim, call.giveUp);
   call.steps.push(() => locks.free(claim));
-  gate.scope.forget();
+  gate.scope.clearCache();
   // The command may make a `.env` file and print it, so secrets are looked for again at its end.
   call.steps.push(() => learnProjectSecrets(gate.options));
   const wrapper = isCheck || confinement === "command" ? await wrapperFor(gate, isCheck) : [];

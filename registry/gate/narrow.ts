@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import { walk } from "../changes/tree.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
@@ -53,7 +53,7 @@ async function seatbeltPatterns(scope: Scope): Promise<WritePlan["patterns"]> {
   const allowed = [`^${literal(root)}(/.*)?${PASSING_NAMES}`];
   for (const { path, isFolder } of beside)
     if (!(await scope.outside(path, isFolder))) allowed.push(`^${literal(path)}(/|$)`);
-  const missing = scope.starts.flatMap(ancestors).filter((folder) => !look(folder));
+  const missing = scope.starts.flatMap(ancestors).filter((folder) => !lstat(folder));
   const own = globsOf(rules.own ?? [], cwd).map((glob) => ({ regex: regexOf(glob, cwd), writable: !glob.negated }));
   const more = [...allowed, ...missing.map((folder) => `^${literal(folder)}$`)].map((regex) => ({
     regex,
@@ -68,7 +68,7 @@ export async function narrowedPlan(scope: Scope, seatbelt: boolean): Promise<Wri
   if (!scope.owns) return plan;
   const { root } = scope.workplace;
   const existing = (start: string): string =>
-    [start, ...ancestors(start)].find((path) => look(path)?.isDirectory()) ?? dirname(start);
+    [start, ...ancestors(start)].find((path) => lstat(path)?.isDirectory()) ?? dirname(start);
   const entries = entriesOf(plan);
   const opened = [...(seatbelt ? [] : scope.starts.map(existing)), ...(await ignoredFolders(scope))].filter(
     (folder) => isWithin(folder, root) && accessIn(entries, folder) === "writable",

@@ -1,6 +1,6 @@
 import { basename, dirname, join, relative } from "node:path";
 import type { Tree } from "../changes/tree.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { ancestors, isWithin } from "../paths.ts";
 import type { AgentHome } from "./agent-home.ts";
 import type { Workplace } from "./bounds.ts";
@@ -59,6 +59,6 @@ export class Scope extends FileAccess {
     const folders = [top, ...this.starts.flatMap((start) => [start, ...ancestors(start)])].filter((folder) =>
       isWithin(folder, top),
     );
-    return folders.some((folder) => this.owns?.(join(folder, manifest)) && look(join(folder, manifest)));
+    return folders.some((folder) => this.owns?.(join(folder, manifest)) && lstat(join(folder, manifest)));
   }
 }

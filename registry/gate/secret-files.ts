@@ -1,5 +1,5 @@
 import { basename, dirname, join } from "node:path";
-import { look, namesIn, readText } from "../files.ts";
+import { lstat, namesIn, readText } from "../files.ts";
 import { gitIn, textRecords } from "../git/git.ts";
 import { gitFolders } from "../git/project.ts";
 import { paced } from "../pace.ts";
@@ -34,7 +34,7 @@ function secretsInFile(file: string, text: string): NamedValue[] {
 }
 
 function learnFile(root: string, file: string): void {
-  const stats = look(file);
+  const stats = lstat(file);
   if (!stats || stats.size > LARGEST || !(stats.isFile() || stats.isSymbolicLink())) return;
   if (stats.isFile() && stamps.get(`${root}\0${file}`) === stats.ctimeMs) return;
   stamps.set(`${root}\0${file}`, stats.ctimeMs);

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { look, readText } from "../files.ts";
+import { lstat, readText } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import type { Env } from "../schemas/home.ts";
 import { hasOwnRepository, type Workplace } from "./bounds.ts";
@@ -16,7 +16,7 @@ const isInstalled = (program: string, env: Env): boolean => Bun.which(program, {
  */
 export function ownDaemons({ root, projectRoot, env }: Workplace, temp: string, gradleOptions = ""): Env {
   // Bazel has one server for each tree. Of its ways to move that, only the one for tests is a variable.
-  const sharesBazel = root === projectRoot && ["MODULE.bazel", "WORKSPACE"].some((name) => look(join(root, name)));
+  const sharesBazel = root === projectRoot && ["MODULE.bazel", "WORKSPACE"].some((name) => lstat(join(root, name)));
   return {
     GRADLE_OPTS: `${gradleOptions || env.GRADLE_OPTS || ""} "-Dorg.gradle.daemon.registry.base=${temp}/gradle"`.trim(),
     ...(sharesBazel && { TEST_TMPDIR: join(temp, "bazel") }),
@@ -38,8 +38,8 @@ export function standIns(workplace: Workplace, temp: string): { launcher: string
   const isPartial = !hasOwnRepository(workplace) && /^\s*promisor *= *true/m.test(readText(join(repository, "config")));
   const installsHooks = [root, cwd].some((folder) => /husky|hook/i.test(readText(join(folder, "package.json"))));
   const needed = {
-    git: isPartial || installsHooks || look(join(root, ".gitmodules")),
-    jj: look(join(root, ".jj")),
+    git: isPartial || installsHooks || lstat(join(root, ".gitmodules")),
+    jj: lstat(join(root, ".jj")),
     watchman: true,
   };
   const folders = Object.entries(needed).flatMap(([program, isNeeded]) =>

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { resolvePath } from "../config/settings-files.ts";
-import { entriesOf, look, readText } from "../files.ts";
+import { entriesOf, lstat, readText } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import { packageRoot } from "../processes/bun.ts";
@@ -63,11 +63,11 @@ export function isTooWide(folder: string, home: string): boolean {
  */
 function installationOf(path: string, home: string): string {
   const packages = PACKAGES.exec(path)?.[0];
-  const programs = look(path)?.isDirectory() ? path : dirname(path);
+  const programs = lstat(path)?.isDirectory() ? path : dirname(path);
   const isInstallation = (folder: string): boolean =>
     !isTooWide(folder, home) &&
     (/^\/(\.|Library\/)/.test(folder.slice(home.length)) ||
-      ["lib", "libexec", "packages"].some((name) => look(join(folder, name))));
+      ["lib", "libexec", "packages"].some((name) => lstat(join(folder, name))));
   const around = /^(s?bin|condabin|shims)$/.test(basename(programs)) ? [dirname(programs), programs] : [programs];
   return packages ?? around.find(isInstallation) ?? path;
 }

@@ -6,7 +6,7 @@ import type { EndWrite, Journal, WriteOptions } from "../changes/journal.ts";
 import { SMALL } from "../changes/kept.ts";
 import { dropReplacedPatches } from "../changes/patches.ts";
 import { walk } from "../changes/tree.ts";
-import { look, readText } from "../files.ts";
+import { lstat, readText } from "../files.ts";
 import { type Path, toPath, toText } from "../git/byte-paths.ts";
 import { log } from "../log.ts";
 import { paced, yieldToEventLoop } from "../pace.ts";
@@ -45,7 +45,7 @@ const WRITES_BEFORE_BURST = 10;
 /** A command that deletes more installed files than this is clearing them out, which is no patch. */
 const MOST_DELETED_DEPENDENCIES = 100;
 
-const lookAt = (path: Path): Stats | undefined => look(Buffer.from(path, "latin1"));
+const lstatPath = (path: Path): Stats | undefined => lstat(Buffer.from(path, "latin1"));
 
 /** Git rewrites its index, if it may, even when it is only asked to show something. */
 function refreshesIndex({ thread, path }: HeldCall): boolean {
@@ -90,8 +90,8 @@ export class WatchedWrites implements Recorder, Judge {
     this.#watch.limit(reach.limits(plan));
     this.#protected = [...plan.readOnly, ...plan.hidden];
     // A file that `allow` names may have to be made or replaced, so its folder is left to the watcher.
-    const files = scope.allowed?.paths.filter((path) => !look(path)?.isDirectory()) ?? [];
-    const folders = files.flatMap((file) => ancestors(file).find(look) ?? []);
+    const files = scope.allowed?.paths.filter((path) => !lstat(path)?.isDirectory()) ?? [];
+    const folders = files.flatMap((file) => ancestors(file).find(lstat) ?? []);
     return {
       plan: opening({ ...plan, readOnly: [...plan.readOnly, this.#watch.socket] }, folders),
       launcher: this.#watch.launcher(this.isSandboxed ? "writes" : "reads"),
@@ -109,7 +109,7 @@ export class WatchedWrites implements Recorder, Judge {
     this.#links = undefined;
     writeEnds.settle(this);
     const isEmptied = ([folder, count]: [Path, number]): boolean =>
-      count > MOST_DELETED_DEPENDENCIES || !this.journal.tree.look(folder);
+      count > MOST_DELETED_DEPENDENCIES || !this.journal.tree.lstat(folder);
     const emptied = [...this.#deleted].filter(isEmptied).map(([folder]) => folder);
     const hasInstalled = this.#installers.size > 0;
     for (const known of [this.#installers, this.#deleted]) known.clear();
@@ -122,7 +122,7 @@ export class WatchedWrites implements Recorder, Judge {
     // A folder may have come to be ignored since, as a tool's own is when it has written its .gitignore.
     for (const path of this.#strays) {
       const file = `${this.#root}/${path}`;
-      if (!(await this.gate.scope.outside(toText(file), lookAt(file)?.isDirectory()))) this.#strays.delete(path);
+      if (!(await this.gate.scope.outside(toText(file), lstatPath(file)?.isDirectory()))) this.#strays.delete(path);
     }
     const said = this.#strays.size > 0 && (await setAside(this.journal, this.#strays));
     if (said) this.gate.report(said);
@@ -207,7 +207,7 @@ export class WatchedWrites implements Recorder, Judge {
   }
 
   #effect(path: Path, more: Partial<Effect> = {}): Effect {
-    const stats = lookAt(path);
+    const stats = lstatPath(path);
     return { path, stats, isFolder: stats?.isDirectory() ?? false, ...more };
   }
 
@@ -342,7 +342,7 @@ export class WatchedWrites implements Recorder, Judge {
   /** Notes a new hard link, and gives the other names in the tree of a file that a call would change. */
   async #otherNames(call: Call): Promise<Effect[]> {
     const { act, path, from, linked } = call;
-    const inode = (act === "link" || linked) && lookAt(from ?? path)?.ino;
+    const inode = (act === "link" || linked) && lstatPath(from ?? path)?.ino;
     if (!inode) return [];
     if (from) {
       const names = (await this.#links)?.getOrInsert(inode, new Set());

@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync, readlinkSync, rmSy
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
-import { look, namesIn, readText } from "../files.ts";
+import { lstat, namesIn, readText } from "../files.ts";
 import { foldersAbove, onDisk } from "../git/byte-paths.ts";
 import { asRecords, type Git, gitIn, records } from "../git/git.ts";
 import { lackingIn } from "../git/repository.ts";
@@ -173,8 +173,8 @@ export class HostedFiles {
   }
 
   /** A file or a link, as git sees it: nothing lies beyond a link. */
-  #statsOf(address: Address, path: string): ReturnType<typeof look> {
-    const at = (each: string): ReturnType<typeof look> => look(onDisk(this.tree(address), each));
+  #statsOf(address: Address, path: string): ReturnType<typeof lstat> {
+    const at = (each: string): ReturnType<typeof lstat> => lstat(onDisk(this.tree(address), each));
     const stats = foldersAbove(path).every((folder) => at(folder)?.isDirectory()) ? at(path) : undefined;
     return stats?.isFile() || stats?.isSymbolicLink() ? stats : undefined;
   }

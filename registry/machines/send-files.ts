@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { idOf } from "../changes/kept.ts";
 import { ABSENT, hasContent, partsOf } from "../changes/versions.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { folderOf, inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { asRecords, records } from "../git/git.ts";
 import { paced, serially } from "../pace.ts";
@@ -165,7 +165,7 @@ async function* blobs(
 ): AsyncGenerator<Buffer> {
   for (const id of ids) {
     const file = sources.get(id);
-    const stats = file && look(file);
+    const stats = file && lstat(file);
     const bytes = file && stats?.isSymbolicLink() ? readlinkSync(file, "buffer") : parts.get(id);
     const size = bytes?.length ?? stats?.size;
     if (size === undefined) continue;

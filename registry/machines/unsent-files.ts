@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Tree } from "../changes/tree.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { isCredentialName } from "../gate/credentials.ts";
 import { type Path, toText } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
@@ -28,7 +28,7 @@ export async function secretFiles<File extends { path: Path; content: Buffer }>(
   files: File[],
   sent: Env,
 ): Promise<File[]> {
-  const plain = files.filter(({ content }) => look(content)?.isFile());
+  const plain = files.filter(({ content }) => lstat(content)?.isFile());
   if (plain.length === 0) return [];
   const logins = new Set<File>();
   for (const file of plain.filter(({ path }) => LOGINS.test(path) || PACKAGE_SETTINGS.test(basename(path)))) {

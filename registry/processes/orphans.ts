@@ -17,7 +17,7 @@ function endedChildren(): number[] {
 export function adoptOrphans(collect: (pid: number) => void): void {
   let seen = new Set<number>();
   let timer: Timer | undefined;
-  const look = (): void => {
+  const recheck = (): void => {
     const ended = new Set(endedChildren());
     for (const pid of ended.intersection(seen)) collect(pid);
     seen = ended.difference(seen);
@@ -25,7 +25,7 @@ export function adoptOrphans(collect: (pid: number) => void): void {
     if (seen.size > 0) lookLater();
   };
   const lookLater = (): void => {
-    if (!timer) timer = setTimeout(() => setImmediate(look), LOOK_AGAIN_MS).unref();
+    if (!timer) timer = setTimeout(() => setImmediate(recheck), LOOK_AGAIN_MS).unref();
   };
   process.on("SIGCHLD", lookLater);
 }

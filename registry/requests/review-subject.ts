@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Agent } from "../agents/agent.ts";
 import type { Call } from "../agents/call.ts";
 import { isBusy } from "../agents/lifecycle.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { type Git, gitIn, textRecords } from "../git/git.ts";
 import { Refusal } from "../refusal.ts";
@@ -34,7 +34,7 @@ const DIFF = [
 const IN_FOLDER = "The files in your folder have the change in them.";
 
 async function onDisk(file: string, root: string): Promise<string | undefined> {
-  const stats = look(join(root, file));
+  const stats = lstat(join(root, file));
   return stats && (stats.isFile() ? readFile(join(root, file), "latin1") : "");
 }
 
@@ -113,7 +113,7 @@ async function ofAgent(call: Call, name: string): Promise<Subject> {
 export async function subjectOf(call: Call, { agent_id, branch, base }: ReviewInput): Promise<Subject> {
   const git = gitIn(call.fleet.root, call.caller.env);
   if (agent_id) return ofAgent(call, agent_id);
-  if (!look(join(call.fleet.root, ".git")))
+  if (!lstat(join(call.fleet.root, ".git")))
     throw new Refusal(
       "no_repository",
       `${call.fleet.root} is not in a git repository, so only an agent's work can be reviewed here.`,

@@ -1,4 +1,4 @@
-import { entriesOf as folderEntries, look } from "../files.ts";
+import { entriesOf as folderEntries, lstat } from "../files.ts";
 import { ancestors } from "../paths.ts";
 import { accessIn, entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
 
@@ -34,7 +34,7 @@ export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[]
   const entries = entriesOf({ ...plan, writable: [...plan.writable, ...pinned] });
   const mounts = [...entries].flatMap(([path, access]) => {
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
-    const stats = needless ? undefined : look(path);
+    const stats = needless ? undefined : lstat(path);
     if (!stats || stats.isSymbolicLink()) return [];
     if (access === "absent") return plan.home?.folder ? ["--bind", plan.home.folder, path] : ["--tmpfs", path];
     if (access === "hidden") return stats.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];

@@ -1,4 +1,4 @@
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { ancestors } from "../paths.ts";
 
 /** What may be written, as absolute real paths. Where paths nest, the deepest entry decides; all else is read-only. */
@@ -39,7 +39,7 @@ export function accessIn(entries: Map<string, Access>, path: string): Access {
 /** The writable folders above protected paths. Renaming one would carry the protected path away with it. */
 export function foldersToPin(plan: WritePlan): string[] {
   const entries = entriesOf(plan);
-  const above = new Set([...plan.readOnly, ...plan.hidden].filter(look).flatMap(ancestors));
+  const above = new Set([...plan.readOnly, ...plan.hidden].filter(lstat).flatMap(ancestors));
   return [...above].filter((folder) => accessIn(entries, folder) === "writable");
 }
 

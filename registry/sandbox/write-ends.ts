@@ -227,12 +227,12 @@ export class WriteEnds {
   }
 
   #lookLater(pending: Pending): void {
-    const look = (): void => {
+    const recheck = (): void => {
       pending.timer = undefined;
       this.readEvents();
       this.#settle(pending);
     };
-    pending.timer ??= setTimeout(look, Math.min(FIRST_LOOK_MS * 2 ** pending.looks++, LAST_LOOK_MS));
+    pending.timer ??= setTimeout(recheck, Math.min(FIRST_LOOK_MS * 2 ** pending.looks++, LAST_LOOK_MS));
   }
 
   #settle(pending: Pending): void {

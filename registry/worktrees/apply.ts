@@ -33,7 +33,7 @@ function clearFolders(tree: Tree, edits: Edit[], stays: Path): Edit[] {
   const namesIn = (folder: Path): Path[] => readdirSync(tree.file(folder), "latin1").map((name) => `${folder}/${name}`);
   const removals: Edit[] = [];
   const remove = (path: Path): void => {
-    const stats = tree.look(path);
+    const stats = tree.lstat(path);
     if (!stats || gone.has(path)) return;
     if (!stats.isDirectory())
       throw new Refusal("conflict", `Nothing was changed, because ${inWords([path])} is in the way.`, [toText(path)]);
@@ -55,7 +55,7 @@ function withNewFolders(tree: Tree, edits: Edit[]): Edit[] {
   const after = (0o40777 & ~process.umask()).toString(8);
   for (const path of new Set(edits.filter(({ after }) => after !== ABSENT).flatMap(({ path }) => foldersAbove(path)))) {
     const edit = byPath.get(path);
-    if (edit ? edit.after === ABSENT : !tree.look(path))
+    if (edit ? edit.after === ABSENT : !tree.lstat(path))
       byPath.set(path, { path, before: edit?.before ?? ABSENT, after });
   }
   return [...byPath.values()];
@@ -88,7 +88,7 @@ export async function planEdits(
   const leaving = new Set(pathsOf(edits.filter(({ after }) => after === ABSENT)));
   await paced(edits, ({ path, before }) => {
     const other = before === ABSENT ? tree.spelled(path) : path;
-    if (other !== path && tree.look(other)?.isDirectory() === false && !leaving.has(other)) conflicts.push(path);
+    if (other !== path && tree.lstat(other)?.isDirectory() === false && !leaving.has(other)) conflicts.push(path);
   });
   if (conflicts.length > 0) throw new Refusal("conflict", refusal(inWords(conflicts)), conflicts.map(toText), ...ways);
   return { tree, edits: [...withNewFolders(tree, edits), ...clearFolders(tree, edits, stays)] };

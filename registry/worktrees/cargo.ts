@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
-import { look, namesIn, readText } from "../files.ts";
+import { lstat, namesIn, readText } from "../files.ts";
 import { foldersAbove } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { isWithin } from "../paths.ts";
@@ -70,7 +70,7 @@ async function copyTarget(from: string, to: string, project: string): Promise<vo
   }
   const isUnchanged = (crate: string): boolean => {
     const folder = join(built, ".fingerprint", crate);
-    return ["", ...namesIn(folder)].every((name) => (look(join(folder, name))?.mtimeMs ?? Infinity) < since);
+    return ["", ...namesIn(folder)].every((name) => (lstat(join(folder, name))?.mtimeMs ?? Infinity) < since);
   };
   // If the user has built or cleaned one of them meanwhile, a fingerprint may not be that of its files.
   if (!crates.every(isUnchanged)) await removeFolder(to);
@@ -83,7 +83,7 @@ export async function copyBuiltCrates({ checkout, root, env }: Worktree): Promis
   for (const path of await findIgnored(checkout.root, env, isTarget)) {
     const to = join(root, path);
     // A link on the way would lead the copy out of the worktree.
-    if (look(to) || !foldersAbove(path).every((folder) => look(join(root, folder))?.isDirectory())) continue;
+    if (lstat(to) || !foldersAbove(path).every((folder) => lstat(join(root, folder))?.isDirectory())) continue;
     await copyTarget(join(checkout.root, path), to, checkout.root).catch(() => removeFolder(to));
   }
 }

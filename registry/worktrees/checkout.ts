@@ -15,7 +15,7 @@ import { type Afterwards, idOf, SMALL } from "../changes/kept.ts";
 import { settledStamp } from "../changes/scan.ts";
 import type { Tree } from "../changes/tree.ts";
 import { hasContent, modeOf, partsOf, pathsOf } from "../changes/versions.ts";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { folderOf, foldersAbove, inWords, onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { commitOf, type Entries, entriesOf, SUBMODULE, uncommittedIn } from "../git/repository.ts";
 import { paced, serially } from "../pace.ts";
@@ -109,7 +109,7 @@ async function copyInto(root: string, checkout: Tree, file: UsersFile): Promise<
     await (stats.isFile()
       ? copyFile(from, to, constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL)
       : symlink(readlinkSync(from, "buffer"), to));
-    file.copy = look(to);
+    file.copy = lstat(to);
     return checkout.kept.capture(to);
   }
   const [bytes, descriptor] = [readFileSync(from), openSync(to, "wx", stats.mode & 0o777)];

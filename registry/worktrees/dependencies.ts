@@ -2,7 +2,7 @@ import { existsSync, readFileSync, readlinkSync, rmSync, symlinkSync, writeFileS
 import { copyFile, mkdir, rename, utimes } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { look, namesIn } from "../files.ts";
+import { lstat, namesIn } from "../files.ts";
 import { foldersAbove } from "../git/byte-paths.ts";
 import { gitIn, textRecords } from "../git/git.ts";
 import { submodulesOf } from "../git/repository.ts";
@@ -73,14 +73,14 @@ export function findDependencies(root: string, env: Env): Promise<string[]> {
 /** Where the files lie. A link to dependencies outside the tree is followed, or every copy would share them. */
 export function placeOf({ path, tree }: Dependency): string {
   const real = realPath(path, tree);
-  return !isWithin(real, tree) && isInstalled(real) && look(real) ? real : join(tree, path);
+  return !isWithin(real, tree) && isInstalled(real) && lstat(real) ? real : join(tree, path);
 }
 
 /** Copies without the caches, on all cores: most of the time goes into making small files. */
 export async function copyDependency(from: string, to: string, path: string): Promise<void> {
   await removeFolder(to);
   await mkdir(dirname(to), { recursive: true });
-  if (!look(from)?.isDirectory()) return copyInto([from], to);
+  if (!lstat(from)?.isDirectory()) return copyInto([from], to);
   await mkdir(to);
   const files = namesIn(from).flatMap((name) => (CACHES.test(join(path, name)) ? [] : join(from, name)));
   const shares = Map.groupBy(files, (_, index) => index % availableParallelism());
@@ -93,7 +93,7 @@ async function redirect(copy: string, place: string, roots: Roots): Promise<void
   const named = WITH_PATHS.flatMap((pattern) => ["-o", "-path", pattern]).slice(1);
   const tests = ["(", "-type", "l", "-o", "-type", "f", "-size", "-2048", "(", ...named, ")", ")"];
   await paced((await runFileTool("find", copy, ...tests, "-print0")).split("\0").slice(0, -1), (file) => {
-    const stats = look(file);
+    const stats = lstat(file);
     if (stats?.isSymbolicLink()) {
       const target = readlinkSync(file);
       const meant = moves.reduce(inWorktree, resolve(dirname(join(place, relative(copy, file))), target));
@@ -112,7 +112,7 @@ async function redirect(copy: string, place: string, roots: Roots): Promise<void
 /** Gives a worktree its own copy of these dependencies, in place of any that it has. */
 export async function copyDependencies(dependencies: Dependency[], worktree: string): Promise<void> {
   // A file or link on the way would lead the copy out of the worktree.
-  const isClear = (folder: string): boolean => look(join(worktree, folder))?.isDirectory() ?? true;
+  const isClear = (folder: string): boolean => lstat(join(worktree, folder))?.isDirectory() ?? true;
   await inParallel(dependencies, async (dependency) => {
     const { path, tree, spare } = dependency;
     if (!foldersAbove(path).every(isClear)) return;
@@ -126,7 +126,7 @@ export async function copyDependencies(dependencies: Dependency[], worktree: str
 
 /** Makes a file that has other names a copy of its own, so that a change to it reaches none of them. */
 export async function breakLink(file: string): Promise<void> {
-  const stats = look(file);
+  const stats = lstat(file);
   if (!stats?.isFile() || stats.nlink === 1) return;
   const copy = join(dirname(file), `.${crypto.randomUUID()}`);
   await copyFile(file, copy);
@@ -136,7 +136,7 @@ export async function breakLink(file: string): Promise<void> {
 
 /** Does so for each file at or under these paths of a worktree. */
 export async function breakAllLinks(paths: string[], worktree: string): Promise<void> {
-  const present = paths.map((path) => join(worktree, path)).filter(look);
+  const present = paths.map((path) => join(worktree, path)).filter(lstat);
   if (present.length === 0) return;
   const shared = await runFileTool("find", ...present, "-type", "f", "-links", "+1", "-print0");
   await inParallel(shared.split("\0").slice(0, -1), breakLink);

@@ -3,7 +3,7 @@ import { mkdir, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT } from "../changes/versions.ts";
-import { look, readText, writeWhole } from "../files.ts";
+import { lstat, readText, writeWhole } from "../files.ts";
 import { onDisk, type Path } from "../git/byte-paths.ts";
 import { asRecords, gitIn } from "../git/git.ts";
 import { type IndexEntry, indexOf } from "../git/index-file.ts";
@@ -49,7 +49,7 @@ export function baseRef(key: string): string {
 export async function writeGitFile(root: string): Promise<void> {
   const [file, folder] = [join(root, ".git"), gitFolderOf(root)];
   if (readText(file) === `gitdir: ${folder}\n`) return;
-  if (look(file)?.isDirectory()) await rename(file, join(folder, `replaced-${Date.now()}`));
+  if (lstat(file)?.isDirectory()) await rename(file, join(folder, `replaced-${Date.now()}`));
   await writeWhole(join(folder, "git-file"), `gitdir: ${folder}\n`);
   await rename(join(folder, "git-file"), file);
 }
@@ -141,7 +141,7 @@ export async function moveHead(checkout: Tree, root: string, env: Env, record: W
     entries.push({ path, entry, stats: file && !edited.has(path) ? statsIn(file.inWorktree) : {} });
     if (entry.startsWith(SUBMODULE)) return mkdir(onDisk(root, path), { recursive: true }).catch(() => {});
     // The disk may know the file by another spelling.
-    return file || edited.has(path) || look(onDisk(root, path)) || absent.push(path);
+    return file || edited.has(path) || lstat(onDisk(root, path)) || absent.push(path);
   });
   // The agent's commits up to here have gone into its files, so a branch that it leaves at one needs no keeping.
   if (existsSync(join(folder, "index")))

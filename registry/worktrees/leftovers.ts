@@ -86,7 +86,7 @@ export async function ignoredFiles(
   const copiedAt = new Map(Object.entries(dependencies).map(([path, { copiedAt }]) => [toPath(path), copiedAt]));
   const tracked = new Set(records(await tree.git(["ls-files", "-z"])));
   const found = { written: [] as Path[], given: [] as Path[] };
-  tree.ignores.forget();
+  tree.ignores.clearCache();
   await walk(tree.root, "", async (path, stats) => {
     const kind = tracked.has(path) ? "source" : await tree.kindOf(path, stats.isDirectory());
     if (kind === "generated") return false;

@@ -68,7 +68,7 @@ export async function eachSourceFile<Known>(
       chmodSync(tree.file(path), stats.mode | 0o500);
     return (stats.isFile() || stats.isSymbolicLink() ? visit(path, stats, entry)?.then(() => true) : true) ?? true;
   };
-  tree.ignores.forget();
+  tree.ignores.clearCache();
   // Most files are known, and a promise for each would cost as much as looking at it.
   await walk(tree.root, "", (path, stats) => {
     const entry = known.get(path);

@@ -1,7 +1,7 @@
 import { readlinkSync } from "node:fs";
 import { mkdir, rm, symlink } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { Memo } from "../memo.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { Env, Home } from "../schemas/home.ts";
@@ -19,7 +19,7 @@ const usualPlace = (home: Home, key: string): string => join(realPath(home.workt
 
 export function worktreeRoot(home: Home, key: string): string {
   const place = usualPlace(home, key);
-  return look(place)?.isSymbolicLink() ? resolve(dirname(place), readlinkSync(place)) : place;
+  return lstat(place)?.isSymbolicLink() ? resolve(dirname(place), readlinkSync(place)) : place;
 }
 
 /** The folder that holds a worktree and its links to the packages beside it, or else the tree itself. */
@@ -31,7 +31,7 @@ export function folderAround(home: Home, root: string): string {
 async function neighboursOf(project: string, cwd: string, env: Env): Promise<string[]> {
   const outside = (await pathsBeside(project, cwd, env)).packages.flatMap((path) => {
     if (!isWithin(path, project)) return path;
-    const target = look(path)?.isSymbolicLink() ? readlinkSync(path) : "/";
+    const target = lstat(path)?.isSymbolicLink() ? readlinkSync(path) : "/";
     return isAbsolute(target) ? [] : resolve(dirname(path), target);
   });
   const tops = outside.flatMap((path) => [path, ...ancestors(path)].findLast((top) => !isWithin(project, top)) ?? []);
@@ -62,5 +62,5 @@ export async function removePlace({ home, key, env }: { home: Home; key: string;
   await forgetDirenv(env, worktreeRoot(home, key));
   const place = usualPlace(home, key);
   await removeFolder(`${place}.around`);
-  if (look(place)?.isSymbolicLink()) await rm(place);
+  if (lstat(place)?.isSymbolicLink()) await rm(place);
 }

@@ -1,5 +1,5 @@
 import { dirname, isAbsolute, join, relative } from "node:path";
-import { look } from "../files.ts";
+import { lstat } from "../files.ts";
 import { isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 import { miseTrust } from "./trust.ts";
@@ -21,11 +21,11 @@ export function redirectText(text: string, { project, worktree }: Roots): string
 }
 
 function redirectEntry(entry: string, roots: Roots): string {
-  if (!isAbsolute(entry) || !look(dirname(entry))) return entry;
+  if (!isAbsolute(entry) || !lstat(dirname(entry))) return entry;
   const real = realPath(entry);
   const moved = inWorktree(real, roots);
   // An ignored file, such as a key, exists only in the checkout. A missing folder must not lead back to the user's code.
-  if (moved === real || (look(real)?.isFile() && !look(moved))) return entry;
+  if (moved === real || (lstat(real)?.isFile() && !lstat(moved))) return entry;
   // The slashes of a URL, as in sqlite:////project/db, stay.
   return entry.replace(/\/[^/].*/s, () => moved);
 }

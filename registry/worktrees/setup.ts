@@ -59,8 +59,8 @@ export async function renewDependencies(worktree: Worktree, newer: Edit[]): Prom
 export async function copyMissing(from: Tree, to: Tree, paths: Path[]): Promise<void> {
   for (const path of paths) {
     // A symlink on the way would lead the copy out of the tree.
-    const isBlocked = foldersAbove(path).some((folder) => to.look(folder)?.isDirectory() === false);
-    if (isBlocked || to.look(path) || !from.look(path.replace(/\/$/, ""))) continue;
+    const isBlocked = foldersAbove(path).some((folder) => to.lstat(folder)?.isDirectory() === false);
+    if (isBlocked || to.lstat(path) || !from.lstat(path.replace(/\/$/, ""))) continue;
     const options = { recursive: true, verbatimSymlinks: true, mode: constants.COPYFILE_FICLONE };
     await cp(join(from.root, toText(path)), join(to.root, toText(path)), options);
   }

@@ -1,7 +1,7 @@
 import { rename } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { walk } from "../changes/tree.ts";
-import { look, namesIn } from "../files.ts";
+import { lstat, namesIn } from "../files.ts";
 import { serially } from "../pace.ts";
 import type { Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
@@ -42,13 +42,13 @@ async function survey(folder: string, path: string, time: number): Promise<{ nam
 export async function putAway({ store, key, root, checkout }: Worktree): Promise<void> {
   for (const [path, { copiedAt, spare }] of Object.entries(store.worktrees.get(key)?.dependencies ?? {})) {
     const [copy, users] = [join(root, path), placeOf({ path, tree: checkout.root })];
-    if (spare || !look(copy)?.isDirectory()) continue;
+    if (spare || !lstat(copy)?.isDirectory()) continue;
     const { names, changedAt } = await survey(users, path, copiedAt);
     if (!names || names !== (await survey(copy, path, copiedAt)).names) continue;
     const name = SPARE + Bun.hash(`${users} ${changedAt} ${names}`).toString(36);
     await serially(SPARE, async () => {
       const folder = join(checkout.home.worktrees, name);
-      if (!look(folder)) {
+      if (!lstat(folder)) {
         await copyDependency(users, `${folder}.draft`, path);
         if ((await survey(users, path, copiedAt)).names !== names) return removeFolder(`${folder}.draft`);
         await rename(`${folder}.draft`, folder);

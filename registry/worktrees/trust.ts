@@ -1,7 +1,7 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { expandHome, userHome } from "../config/settings-files.ts";
-import { look, namesIn, readText } from "../files.ts";
+import { lstat, namesIn, readText } from "../files.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
 
@@ -39,7 +39,7 @@ export async function allowDirenv(env: Env, project: string, worktree: string, c
     const recordOf = (path: string): string =>
       join(direnvRecords(env), Bun.SHA256.hash(`${path}\n${readText(file)}`, "hex"));
     const copy = join(worktree, relative(project, file));
-    if (look(recordOf(file))) await writeFile(recordOf(copy), `${copy}\n`);
+    if (lstat(recordOf(file))) await writeFile(recordOf(copy), `${copy}\n`);
   }
 }
 

@@ -79,11 +79,11 @@ export async function openWork(
     untouched.add(file);
   });
   // These were deleted, or are ignored.
-  const compareOnce = (path: Path): unknown => seen.has(path) || compare(path, tree.look(path));
+  const compareOnce = (path: Path): unknown => seen.has(path) || compare(path, tree.lstat(path));
   await paced(base, ([path, file]) => untouched.has(file) || compareOnce(path));
   await paced(recorded.keys(), compareOnce);
   for (const path of made.filter((path) => !seen.has(path) && !/(^|\/)\.git(\/|$)/i.test(path))) {
-    if ((await tree.kindOf(path)) !== "generated") await compare(path, tree.look(path));
+    if ((await tree.kindOf(path)) !== "generated") await compare(path, tree.lstat(path));
   }
   return found;
 }

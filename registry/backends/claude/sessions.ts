@@ -1,6 +1,6 @@
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { look, namesIn } from "../../files.ts";
+import { lstat, namesIn } from "../../files.ts";
 import { parseJson } from "../../text.ts";
 import type { Launch, StoredSession } from "../contract.ts";
 import { configFolder } from "./command-line.ts";
@@ -39,7 +39,7 @@ export async function listSessions({ env }: Launch, cwd: string): Promise<Stored
     .filter((name) => name.slice(0, LONGEST_NAME) === wanted)
     .flatMap((folder) => namesIn(join(projects, folder)).map((name) => join(projects, folder, name)))
     .filter((file) => file.endsWith(".jsonl"))
-    .map((file) => ({ file, time: look(file)?.mtimeMs ?? 0 }))
+    .map((file) => ({ file, time: lstat(file)?.mtimeMs ?? 0 }))
     .sort((a, b) => b.time - a.time);
   const sessions: StoredSession[] = [];
   for (const { file, time } of files.slice(0, MOST_SESSIONS)) {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { mkdir, readFile, rename, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { look, namesIn, readText } from "../../files.ts";
+import { lstat, namesIn, readText } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import { parseJson } from "../../text.ts";
 import type { StoredSession } from "../contract.ts";
@@ -55,7 +55,7 @@ export function chatFiles(projectFolder: string, session = ""): string[] {
 export async function moveChatFromRenamed(geminiFolder: string, projectFolder: string, session: string): Promise<void> {
   if (chatFiles(projectFolder, session).length > 0) return;
   for (const project of namesIn(join(geminiFolder, "tmp")).map((name) => join(geminiFolder, "tmp", name))) {
-    if (look(readText(join(project, OWNER_FILE)).trim())) continue;
+    if (lstat(readText(join(project, OWNER_FILE)).trim())) continue;
     for (const file of chatFiles(project, session)) {
       await mkdir(join(projectFolder, "chats"), { recursive: true });
       await rename(file, join(projectFolder, "chats", basename(file)));

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { look } from "../../files.ts";
+import { lstat } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
 import type { Opening } from "../contract.ts";
 import type { OpenCode } from "./process.ts";
@@ -15,7 +15,7 @@ export async function ensureFolder(host: OpenCode, sessionID: string, { cwd, fro
     throw new Refusal("invalid_input", `${sessionID} is a subagent's conversation. Use ${parentID}.`, sessionID);
   if (directory === cwd) return;
   // A folder that is gone has been renamed, and its conversation follows.
-  if (!from.fork && look(directory))
+  if (!from.fork && lstat(directory))
     throw new Refusal(
       "invalid_input",
       `The conversation ${sessionID} belongs to ${directory}. Spawn with that as cwd.`,

@@ -28,7 +28,7 @@ export class OldContent {
 
   async version(path: Path, old: Version): Promise<Version> {
     if (old === ABSENT) return old;
-    const [{ mode, id }, stats] = [partsOf(old), this.tree.look(path)];
+    const [{ mode, id }, stats] = [partsOf(old), this.tree.lstat(path)];
     if (mode === "unsaved") return stats && id === `${stats.size}:${stats.mtimeMs}` ? unread(stats) : `100644 ~${id}`;
     const present = stats && modeOf(stats);
     const bytes = id.length === SHA256_DIGITS && Buffer.from(await this.git(["cat-file", "blob", id]), "latin1");

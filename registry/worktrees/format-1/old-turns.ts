@@ -65,7 +65,7 @@ async function cutTurn(
   await paced(paths, async (path) => {
     const [before, after] = [versions.get(path) ?? ABSENT, await now(path)];
     if (before === after) return;
-    const time = tree.look(path)?.mtimeMs ?? 0;
+    const time = tree.lstat(path)?.mtimeMs ?? 0;
     const running = commands.filter(([start, end]) => start.time - TICK_MS <= time && time <= (end?.time ?? died) + 1);
     const isOwn = alone || (running.length > 0 && running.every(([{ own }]) => own));
     // A file that was deleted or moved has no time of its own. One that was written later is the user's.
@@ -97,7 +97,7 @@ async function withFolders({ tree, git }: OldContent, start: string, entries: Ne
   const folders = new Set(made.flatMap(({ path }) => foldersAbove(path)));
   const existed = folders.size > 0 ? records(await git(["ls-tree", "-r", "-d", "-z", "--name-only", start])) : [];
   const added = [...folders.difference(new Set(existed))].flatMap((path): NewEntry[] => {
-    const stats = tree.look(path);
+    const stats = tree.lstat(path);
     return stats?.isDirectory()
       ? [{ turn: (made[0] as NewEntry).turn, path, before: ABSENT, after: modeOf(stats), author: "known" }]
       : [];
