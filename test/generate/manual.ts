@@ -53,6 +53,9 @@ function fields(schema, first, io = "output") {
   return table([first, "Meaning"], rows);
 }
 
+/** Fields of an agent whose names say all. */
+const PLAIN_FIELDS = ["agent_id", "state", "backend", "model", "effort", "machine", "batch", "session_id"];
+
 /** What `send` takes and `spawn` explains. */
 const AS_FOR_SPAWN = ["background", "images", "timeout_ms"];
 const SETTINGS = ["own", "budget", "verify", "model", "sandbox", "denylist", "network"];
@@ -100,7 +103,7 @@ export const sections = {
       .filter(([, operation]) => operation.tool)
       .map(tool)
       .join("\n\n"),
-  agent: () => fields(agent, "Field"),
+  agent: () => `Beside its ${codes(PLAIN_FIELDS)}, it has:\n\n${fields(without(agent, PLAIN_FIELDS), "Field")}`,
   "agent tools": () =>
     table(
       ["Tool", "Meaning"],
