@@ -37,6 +37,13 @@ export function someOf(names: string[], most = 20): string {
   return names.slice(0, most).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
+export type Paragraph = string | false | undefined;
+
+/** Joins those of the texts that are there, with a blank line between them. */
+export function paragraphs(...texts: Paragraph[]): string {
+  return texts.filter(Boolean).join("\n\n");
+}
+
 /** One word for a POSIX shell. It has no backslash outside quotes, with which Codex would match none of its rules. */
 export function shellQuote(word: string): string {
   return `'${word.replaceAll("'", `'"'"'`)}'`;

@@ -4,7 +4,7 @@ import { findingLine, isGrave } from "../schemas/findings.ts";
 import type { MergedFinding } from "../schemas/review.ts";
 import type { Spec, TurnResult } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
-import { clip } from "../text.ts";
+import { clip, type Paragraph, paragraphs } from "../text.ts";
 import { HAND_IN } from "../turns/prompts.ts";
 
 /** All that the pipeline says to a reviewer or an author is in this file. */
@@ -13,9 +13,6 @@ const DIFF_LENGTH = 200_000;
 const ACCOUNT_LENGTH = 20_000;
 const ALL_ACCOUNTS = 100_000;
 
-type Paragraph = string | false | undefined;
-
-const paragraphs = (...texts: Paragraph[]): string => texts.filter(Boolean).join("\n\n");
 const tagged = (tag: string, text: string | undefined): Paragraph =>
   text && `<${tag}>\n${clip(text, ACCOUNT_LENGTH)}\n</${tag}>`;
 

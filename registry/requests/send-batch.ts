@@ -8,6 +8,7 @@ import { limits, pastLimit } from "../schemas/limits.ts";
 import type { AgentView } from "../schemas/results.ts";
 import { unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
+import { paragraphs } from "../text.ts";
 import { overBatchBudget } from "../turns/budget.ts";
 import { plain, tryAgain } from "../turns/prompts.ts";
 import { labelOf, type Turn } from "../turns/turn.ts";
@@ -58,7 +59,7 @@ function promptFor({ fleet, caller }: Call, agent: Agent, given: Prompt | undefi
   if (!brief && !given && !hasFailed(agent))
     return plain("Your work could not be merged. Make it fit the newer code in your files.");
   if (!brief) return given ?? tryAgain(fleet.shownTurn(agent)?.result, followUp);
-  const text = [filled(brief.text), followUp].filter(Boolean).join("\n\n");
+  const text = paragraphs(filled(brief.text), followUp);
   return { text, images: [...brief.images, ...(given?.images ?? [])] };
 }
 

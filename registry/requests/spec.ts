@@ -10,6 +10,7 @@ import { findProject } from "../git/project.ts";
 import { Refusal, rephrased } from "../refusal.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
 import type { AgentRecord, DraftSpec, Place, Spec } from "../store/records.ts";
+import { paragraphs } from "../text.ts";
 import { checkResultSchema } from "../turns/answers.ts";
 import { runnerOf } from "../turns/runner.ts";
 import { NOTHING } from "../turns/usage.ts";
@@ -113,7 +114,7 @@ export async function buildSpec(call: Call, given: SpawnInput, setting: Setting)
     from: session ? { session, fork: source !== undefined } : undefined,
     place: placeOf(call, input),
     machine,
-    preamble: call.fleet.secrets.seal([expert?.prompt, options.preamble].filter(Boolean).join("\n\n"), env),
+    preamble: call.fleet.secrets.seal(paragraphs(expert?.prompt, options.preamble), env),
     rules: rulesOf(input, setting),
     verify: sealed(options.verify) || undefined,
     check_files: options.check_files,

@@ -8,6 +8,7 @@ import { enforcementFor } from "../sandbox/probe.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import { unseal } from "../secrets.ts";
 import type { Store } from "../store/store.ts";
+import { paragraphs } from "../text.ts";
 import { recordWorkIfIgnored } from "../worktrees/whereabouts.ts";
 import { readAnswer } from "./answers.ts";
 import { Checking } from "./checking.ts";
@@ -81,7 +82,6 @@ async function prepareAndConverse(run: Run, store: Store): Promise<Ending | OutO
 function deliver(run: Run): Prompt {
   const { agent, launch, clock, transcript } = run;
   const { record } = run.turn;
-  const paragraphs = (...texts: (string | false | undefined)[]): string => texts.filter(Boolean).join("\n\n");
   const { prompt, allow } = record;
   const { note } = agent.record;
   const message = resumingPrompt(record, { ...prompt, text: unseal(prompt.text, launch.env) });

@@ -2,7 +2,7 @@ import { describeRules } from "../gate/rules.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Check, Doubt } from "../schemas/results.ts";
 import type { AgentRecord, TurnResult } from "../store/records.ts";
-import { clip } from "../text.ts";
+import { clip, paragraphs } from "../text.ts";
 
 /** All that deleg8 itself says to a model in the course of a turn is in this file. */
 
@@ -25,7 +25,7 @@ export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean, 
   const answer =
     spec.result_schema &&
     `${HAND_IN} Do so in each turn. It must fit this JSON Schema:\n${JSON.stringify(spec.result_schema)}`;
-  return [
+  return paragraphs(
     role,
     spec.preamble,
     describeRules(spec.rules, sandboxed, spec.place.worktree),
@@ -33,9 +33,7 @@ export function briefing({ name, spec, port }: AgentRecord, sandboxed: boolean, 
     verify,
     answer,
     ...reports,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  );
 }
 
 /** What an agent that comes `after` this one is told of it. */

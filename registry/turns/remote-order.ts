@@ -17,6 +17,7 @@ import { unseal } from "../secrets.ts";
 import type { BatchRecord } from "../store/batches.ts";
 import type { Spec, Spent, TurnRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
+import { paragraphs } from "../text.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import type { Run } from "./run.ts";
 
@@ -101,14 +102,14 @@ export function orderFor(run: Run, services: RemoteServices, address: Address, w
   const { prompt, allow, timeout_ms, handedOver } = run.turn.record;
   const { env } = run.launch;
   const { config } = run.agent;
-  const preamble = [spec.preamble, ...run.agent.reports()].filter(Boolean).join("\n\n");
+  const preamble = paragraphs(spec.preamble, ...run.agent.reports());
   const { stall_ms, silence_ms, release_ms, resume } = config;
   return {
     ...address,
     limits: { stall_ms, silence_ms, release_ms, resume },
     id: idThere(run.turn.record),
     // Secrets stay sealed, so only those that `send_env` names can be put back there.
-    prompt: { ...prompt, text: [handedOver?.opening, prompt.text].filter(Boolean).join("\n\n") },
+    prompt: { ...prompt, text: paragraphs(handedOver?.opening, prompt.text) },
     spec: { ...spec, preamble, from, budget: budgetFor(run, services) },
     saveConversation: !!remote?.job,
     conversation: source ? readFileSync(worktree.checkout.kept.file(source.version), "base64") : undefined,

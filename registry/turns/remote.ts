@@ -10,7 +10,7 @@ import type { Prompt } from "../schemas/conversation.ts";
 import { parse } from "../schemas/parse.ts";
 import type { FrameBody } from "../schemas/results.ts";
 import type { Remote, Spent } from "../store/records.ts";
-import { oneLine } from "../text.ts";
+import { oneLine, paragraphs } from "../text.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
 import type { Worktree } from "../worktrees/worktree.ts";
 import { afterMove } from "./prompts.ts";
@@ -110,7 +110,7 @@ export class RemoteTurn {
     const lost = since === 0 && !record.savedConversation ? await recap(this.services.store, record.key) : "";
     const earlier = since === 0 && (record.savedConversation || lost) && afterMove(lost);
     signal.throwIfAborted();
-    const opening = [earlier, record.note].filter(Boolean).join("\n\n");
+    const opening = paragraphs(earlier, record.note);
     agent.update({ note: undefined });
     const { messages, violations } = turn.record.result;
     const kept = turn.record.returns ? { messages, violations } : undefined;

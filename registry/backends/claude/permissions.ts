@@ -1,3 +1,4 @@
+import { paragraphs } from "../../text.ts";
 import type { Opening } from "../contract.ts";
 import type { ListedTool } from "../mcp-tools.ts";
 import { hookOutput, TurnCalls } from "../turn-calls.ts";
@@ -44,7 +45,7 @@ export class ClaudePermissions extends TurnCalls {
     const action = this.open.get(id)?.action;
     const paths = action && "paths" in action ? action.paths : [];
     const notes = [await this.end(id), ...paths.flatMap((path) => this.instructions.newFor(path))];
-    const additionalContext = notes.filter(Boolean).join("\n\n");
+    const additionalContext = paragraphs(...notes);
     return additionalContext ? hookOutput(hookEventName, { additionalContext }) : {};
   }
 }
