@@ -102,6 +102,12 @@ export class Kept {
     return file;
   }
 
+  /** The same, if the content is there and small enough to be read whole or shown in a diff. */
+  readableFile(version: Version): string | undefined {
+    const file = this.file(version);
+    return (lstat(file)?.size ?? Infinity) <= HUGE ? file : undefined;
+  }
+
   /** The files that make up some content: a whole one, and then the tails that continue it. */
   #parts(id: string): string[] {
     const file = join(this.folder, id);

@@ -1,13 +1,11 @@
-import { lstat, readText, writeWhole } from "../files.ts";
+import { readText, writeWhole } from "../files.ts";
 import { paced } from "../pace.ts";
-import type { Edit, Version } from "../schemas/edits.ts";
+import type { Edit } from "../schemas/edits.ts";
 import { inState } from "../schemas/home.ts";
 import { parseJson } from "../text.ts";
 import { succeeds } from "../waiting.ts";
-import { HUGE } from "./kept.ts";
-import { render } from "./patch.ts";
+import { canRender, render } from "./patch.ts";
 import type { Tree } from "./tree.ts";
-import { ABSENT } from "./versions.ts";
 
 interface LineCount {
   added: number;
@@ -20,12 +18,10 @@ const MOST_REMEMBERED = 20_000;
 async function count(tree: Tree, lists: Edit[][]): Promise<LineCount[]> {
   using _ = tree.kept.use();
   await tree.fetch(lists.flat().flatMap(({ before, after }) => [before, after]));
-  const canRead = (version: Version): boolean =>
-    version === ABSENT || (lstat(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
   const numbered: Edit[] = [];
   await paced(lists.entries(), async ([list, edits]) => {
     for (const edit of edits) {
-      const counts = (await tree.kindOf(edit.path)) === "source" && canRead(edit.before) && canRead(edit.after);
+      const counts = (await tree.kindOf(edit.path)) === "source" && canRender(tree, edit);
       if (counts) numbered.push({ ...edit, path: `${list}-${numbered.length}` });
     }
   });

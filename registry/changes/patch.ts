@@ -1,12 +1,10 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { lstat } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { asRecords, gitIn } from "../git/git.ts";
 import type { Edit, JournalEntry, Version } from "../schemas/edits.ts";
 import { someOf } from "../text.ts";
 import { namesOf } from "./journal.ts";
-import { HUGE } from "./kept.ts";
 import type { Tree } from "./tree.ts";
 import { ABSENT, isFolder, joined, partsOf, pathsOf } from "./versions.ts";
 
@@ -15,6 +13,11 @@ export type Restate = (edits: Edit[]) => Promise<Edit[]>;
 
 function leftOut(edits: Edit[], why: string): string {
   return edits.length > 0 ? `Left out, as ${why}: ${JSON.stringify(someOf(namesOf(edits)))}\n` : "";
+}
+
+/** Whether `render` can take an edit. */
+export function canRender({ kept }: Tree, { before, after }: Edit): boolean {
+  return [before, after].every((version) => version === ABSENT || kept.readableFile(version));
 }
 
 /** Has git compare the two sides, in a repository of its own that reads none of the user's settings. */
@@ -54,17 +57,13 @@ export async function patchOf(tree: Tree, edits: Edit[], restate?: Restate): Pro
     .map(({ path, before, after }) => ({ path, before: asFile(before), after: asFile(after) }))
     .filter(({ before, after }) => before !== after);
   await tree.fetch(files.flatMap(({ before, after }) => [before, after]));
-  const canShow = (version: Version): boolean =>
-    version === ABSENT || (lstat(tree.kept.file(version))?.size ?? Infinity) <= HUGE;
-  const { ignored, large, shown }: Record<"ignored" | "large" | "shown", Edit[]> = {
-    ignored: [],
-    large: [],
-    shown: [],
-  };
+  const ignored: Edit[] = [];
+  const large: Edit[] = [];
+  const shown: Edit[] = [];
   tree.ignores.clearCache();
   for (const edit of files) {
     if ((await tree.kindOf(edit.path)) !== "source") ignored.push(edit);
-    else (canShow(edit.before) && canShow(edit.after) ? shown : large).push(edit);
+    else (canRender(tree, edit) ? shown : large).push(edit);
   }
   const rounds = new Map<number, Edit[]>();
   for (const chain of Map.groupBy(shown, ({ path }) => path).values()) {

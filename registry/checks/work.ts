@@ -1,8 +1,6 @@
 import { readFileSync } from "node:fs";
-import { HUGE } from "../changes/kept.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
-import { lstat } from "../files.ts";
 import type { Path } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { commitOf, entriesOf } from "../git/repository.ts";
@@ -88,8 +86,8 @@ export async function workOf({ workspace: { worktree, journal, tree }, spec }: A
 
 /** Empty for a link, and for a file that is absent or huge. */
 export function textOf({ kept }: Tree, version: Version): string {
-  const file = isFile(version) ? kept.file(version) : "";
-  return file && (lstat(file)?.size ?? Infinity) <= HUGE ? new TextDecoder().decode(readFileSync(file)) : "";
+  const file = isFile(version) && kept.readableFile(version);
+  return file ? new TextDecoder().decode(readFileSync(file)) : "";
 }
 
 /** What each of these files is without the edits. */

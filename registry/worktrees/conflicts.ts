@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
-import { HUGE, type Kept } from "../changes/kept.ts";
+import type { Kept } from "../changes/kept.ts";
 import { mergeFile } from "../changes/merge-file.ts";
 import type { Tree } from "../changes/tree.ts";
 import { ABSENT, isFile, joined, partsOf, pathsOf } from "../changes/versions.ts";
-import { lstat } from "../files.ts";
 import { inWords, type Path, toText } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { Refusal } from "../refusal.ts";
@@ -47,8 +46,8 @@ export async function markConflict(tree: Tree, present: Version, edit: Edit): Pr
 }
 
 export function hasMarkers(kept: Kept, version: Version): boolean {
-  const size = isFile(version) ? lstat(kept.file(version))?.size : undefined;
-  return size !== undefined && size <= HUGE && MARKER.test(readFileSync(kept.file(version), "latin1"));
+  const file = isFile(version) && kept.readableFile(version);
+  return !!file && MARKER.test(readFileSync(file, "latin1"));
 }
 
 /** The files that these edits leave with markers. */
