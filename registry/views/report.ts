@@ -17,6 +17,7 @@ import type { AgentRecord, TurnResult } from "../store/records.ts";
 import { oneLine } from "../text.ts";
 import { filesIn } from "../worktrees/apply.ts";
 import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
+import { ownEdits } from "../worktrees/work.ts";
 import { compact } from "./agent.ts";
 import { removedRow, row } from "./rows.ts";
 
@@ -29,8 +30,9 @@ const NEED_A_LOOK: Group[] = ["question", "doubt", "rejected", "failed", "held"]
 
 /** All of an agent's work that has not been undone, merged or not. */
 function editsOf({ store }: Fleet, key: string): Edit[] {
-  const { absorbed = [], edits = [], lastEntry = 0 } = store.worktrees.get(key) ?? {};
-  const recorded = [...absorbed, ...edits].filter(({ author, pieces }) => author === key && pieces.length > 0);
+  const worktree = store.worktrees.get(key);
+  const recorded = worktree ? ownEdits(worktree) : [];
+  const lastEntry = worktree?.lastEntry ?? 0;
   const newer = store.journal
     .standing(key)
     .filter(({ id, author }) => id > lastEntry && author !== "build" && author !== "unattributed");

@@ -14,7 +14,7 @@ import { asInGit, DELEG8, makeCommit } from "./commits.ts";
 import { markersRemain } from "./conflicts.ts";
 import type { BranchEdit, Delivered, Draft, Offer } from "./draft.ts";
 import type { TrialFiles } from "./scratch.ts";
-import { piecesOf } from "./work.ts";
+import { exceptionName, piecesOf } from "./work.ts";
 
 /**
  * The edits that bring a branch up to date, and the names to store with their commit. A branch has an edit once it has
@@ -27,18 +27,17 @@ async function editsFor(
   tip: string,
   drafted: string[],
 ): Promise<{ edits: Edit[]; names: string[] }> {
-  const exception = ({ pieces, path }: WorkEdit): string => `${pieces} ${path}`;
-  const times = await timesIn(checkout, [...piecesOf(work), ...work.map(exception)], tip);
+  const times = await timesIn(checkout, [...piecesOf(work), ...work.map(exceptionName)], tip);
   for (const name of drafted) times.set(name, (times.get(name) ?? 0) + 1);
   const has = (edit: WorkEdit, added?: Set<string>): boolean =>
     edit.pieces.every((piece) => times.has(piece) || added?.has(piece)) !==
-    ((times.get(exception(edit)) ?? 0) % 2 === 1);
+    ((times.get(exceptionName(edit)) ?? 0) % 2 === 1);
   const [leaving, arriving] = [
     work.filter((edit) => !edit.isWanted && has(edit)),
     work.filter((edit) => edit.isWanted && !has(edit)),
   ];
   const added = piecesOf(arriving);
-  const exceptions = work.filter((edit) => has(edit, added) !== edit.isWanted).map(exception);
+  const exceptions = work.filter((edit) => has(edit, added) !== edit.isWanted).map(exceptionName);
   return { edits: [...leaving.reverse().map(reversed), ...arriving], names: [...added, ...exceptions] };
 }
 

@@ -4,7 +4,7 @@ import type { Edit } from "../schemas/edits.ts";
 import type { Store } from "../store/store.ts";
 import type { WorkEdit } from "../store/worktrees.ts";
 import { filesIn } from "./apply.ts";
-import { ownUnmerged, piecesOf, saveRecord } from "./work.ts";
+import { exceptionName, ownEdits, ownUnmerged, piecesOf, saveRecord } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
 /** Where an agent's work has got to. It goes by the store, so it is quick. */
@@ -23,17 +23,15 @@ export function whereIsWork(store: Store, key: string): Map<string, Whereabouts>
   const record = store.worktrees.get(key);
   const entries = store.journal.standing(key).filter(({ author }) => author !== "build");
   const edits: Pick<WorkEdit, "path" | "pieces">[] = record
-    ? [...record.absorbed, ...record.edits].filter(({ author, pieces }) => author === key && pieces.length > 0)
+    ? ownEdits(record)
     : entries.filter(isFile).map(({ path, id, after }) => ({ path, pieces: [`${id} ${after}`] }));
-  // A commit lists a file that it left out, as one that git ignores, under this name.
-  const exception = ({ pieces, path }: (typeof edits)[number]): string => `${pieces} ${path}`;
-  const names = [...piecesOf(edits), ...edits.map(exception)];
+  const names = [...piecesOf(edits), ...edits.map(exceptionName)];
   const commits = Map.groupBy(store.worktrees.commitsOf(names), ({ piece }) => piece);
   const times = (name: string, branch: string): number =>
     commits.get(name)?.filter((each) => each.branch === branch).length ?? 0;
   const branchesWith = (edit: (typeof edits)[number]): string[] =>
     [...new Set(commits.get(edit.pieces.at(-1) ?? "")?.map(({ branch }) => branch))].filter(
-      (branch) => times(exception(edit), branch) % 2 === 0,
+      (branch) => times(exceptionName(edit), branch) % 2 === 0,
     );
   const pending = new Set<Path>(record && pathsOf(joined(ownUnmerged(store, record))));
   const open = record ? pathsOf(filesIn(joined(entries.filter(({ id }) => id > record.lastEntry)))) : [];

@@ -32,6 +32,16 @@ export function ownUnmerged(store: Store, { key, edits }: Work): WorkEdit[] {
   return unmerged(store, edits).filter(({ author }) => author === key);
 }
 
+/** The edits in a worktree's record that are its own agent's work, merged or not. */
+export function ownEdits({ key, absorbed, edits }: WorktreeRecord): WorkEdit[] {
+  return [...absorbed, ...edits].filter(({ author, pieces }) => author === key && pieces.length > 0);
+}
+
+/** The name under which a commit lists an edit that it left out, such as one to a file that git ignores. */
+export function exceptionName({ pieces, path }: Pick<WorkEdit, "path" | "pieces">): string {
+  return `${pieces} ${path}`;
+}
+
 /** What each path is left as. */
 export function outcomeOf(edits: Edit[]): Map<Path, Version> {
   return new Map(edits.map(({ path, after }) => [path, after]));
