@@ -9,7 +9,7 @@ import { isBusy } from "./lifecycle.ts";
 interface DependenciesOwner {
   readonly store: Store;
   readonly live: ReadonlyMap<string, Agent>;
-  lookUp(name: string): Agent | undefined;
+  lookUpSame(agent: { name: string; key: string }): Agent | undefined;
   shownTurn(agent: Agent): TurnRecord | undefined;
   keep(agent: Agent): void;
 }
@@ -77,8 +77,7 @@ export class Dependencies {
   #check(wait: Wait, key: string): void {
     const { fleet } = this;
     const name = wait.pending.get(key) as string;
-    const namesake = fleet.lookUp(name);
-    const predecessor = namesake?.record.key === key ? namesake : undefined;
+    const predecessor = fleet.lookUpSame({ name, key });
     wait.stuck.delete(name);
     if (predecessor) {
       const { state, outcome } = predecessor.record;

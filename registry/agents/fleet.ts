@@ -113,6 +113,12 @@ export class Fleet implements AgentServices {
     return record && this.agent(record);
   }
 
+  /** Nothing if the agent has been removed, even if a new one has its name. */
+  lookUpSame({ name, key }: { name: string; key: string }): Agent | undefined {
+    const agent = this.lookUp(name);
+    return agent?.record.key === key ? agent : undefined;
+  }
+
   find(name: string, field = "agent_id"): Agent {
     const agent = this.lookUp(name);
     if (agent) return agent;

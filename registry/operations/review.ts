@@ -32,9 +32,9 @@ export async function review(call: Call, input: ReviewInput): Promise<Reviewed> 
     const verdicts = answers.map(({ verdict }) => verdict ?? "incomplete");
     const verdict = (["request_changes", "incomplete"] as const).find((each) => verdicts.includes(each)) ?? "approve";
     // An author that has worked on since then has other work than was approved.
-    const authors = subject.authors.flatMap(({ record: { name, key } }, index) => {
-      const author = fleet.lookUp(name);
-      return author?.record.key === key && (author.record.runs === runs[index] || verdict !== "approve") ? author : [];
+    const authors = subject.authors.flatMap(({ record }, index) => {
+      const author = fleet.lookUpSame(record);
+      return author && (author.record.runs === runs[index] || verdict !== "approve") ? author : [];
     });
     shareVerdict(fleet, authors, { verdict, findings });
     for (const author of authors) author.changed();

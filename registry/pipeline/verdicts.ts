@@ -42,10 +42,9 @@ export function takeExpertsVerdict(fleet: Fleet, expert: AgentRecord, { result }
   const { data: answer } = reviewAnswer.safeParse(result.data);
   if (!answer || result.outcome !== "completed") return;
   const { root } = fleet.workspace(expert.spec.place, fleet.env);
-  const authors = fleet.store.dependencies.predecessorsOf(expert.key).flatMap(({ key, name }) => {
-    const author = fleet.lookUp(name);
-    return author?.record.key === key ? author : [];
-  });
+  const authors = fleet.store.dependencies
+    .predecessorsOf(expert.key)
+    .flatMap((author) => fleet.lookUpSame(author) ?? []);
   const findings = mergeFindings([{ name: expert.name, root, findings: answer.findings }]);
   shareVerdict(fleet, authors, { verdict: answer.verdict, findings, expert: expert.name });
 }
