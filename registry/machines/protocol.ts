@@ -113,7 +113,7 @@ const changedFile = z.object({
 });
 
 /** `null` if the machine no longer has the agent's files. */
-export const turnEnd = update
+const turnEnd = update
   .extend({
     ending: update.shape.ending.unwrap(),
     files: z.array(changedFile),

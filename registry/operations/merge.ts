@@ -3,9 +3,9 @@ import type { Call } from "../agents/call.ts";
 import type { Tree } from "../changes/tree.ts";
 import { admitToMerge } from "../checks/merging.ts";
 import type { Published } from "../forge/publish.ts";
-import { foldersAbove, inWords, type Path } from "../git/byte-paths.ts";
+import { foldersAbove, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
-import { planDelivery } from "../pipeline/landing/deliver.ts";
+import { leftNote, planDelivery } from "../pipeline/landing/deliver.ts";
 import type { Landed } from "../pipeline/landing/queue.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
@@ -29,10 +29,6 @@ async function shortened(tree: Tree, paths: Path[]): Promise<Path[]> {
     byFolder.getOrInsert(top, []).push(path);
   });
   return [...byFolder].flatMap(([folder, files]) => (files.length > MOST_IN_FOLDER ? `${folder}/` : files));
-}
-
-function leftNote(names: Path[]): string {
-  return names.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
 }
 
 interface Outcome {

@@ -2,7 +2,7 @@ import type { Attention, Need } from "../schemas/results.ts";
 import type { AgentRecord, StoredReview } from "./records.ts";
 import type { Store } from "./store.ts";
 
-export const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "rejected", "doubt", "unmerged"];
+const MOST_URGENT_FIRST: Need[] = ["question", "failed", "held", "rejected", "doubt", "unmerged"];
 
 /** A review that asks for changes stands until another approves, or the agent changes its work. */
 export function rejectionOf({ review }: AgentRecord): StoredReview | undefined {

@@ -11,9 +11,10 @@ import type { Announcer } from "../waiting.ts";
 import type { OutOfQuota } from "./course.ts";
 import { plain } from "./prompts.ts";
 import type { Quotas } from "./quota.ts";
+import type { RemoteServices } from "./remote-order.ts";
 import { mayResume, readCrash } from "./resume.ts";
 import { Run, type RunOwner } from "./run.ts";
-import { type RunnerServices, runnerOf } from "./runner.ts";
+import { runnerOf } from "./runner.ts";
 import { type Pipeline, StagedTurn } from "./stage.ts";
 import { type Ending, emptyResult, type Turn } from "./turn.ts";
 import { toUsage } from "./usage.ts";
@@ -51,7 +52,7 @@ export interface QueueOwner extends RunOwner {
   changed(): void;
 }
 
-export interface QueueServices extends RunnerServices {
+export interface QueueServices extends RemoteServices {
   /** The project. */
   readonly root: string;
   readonly store: Store;

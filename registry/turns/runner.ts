@@ -11,19 +11,17 @@ import { cleanUp, fetchLateWork } from "./remote-removal.ts";
 import type { Run, RunOwner } from "./run.ts";
 import type { Ending } from "./turn.ts";
 
-export type RunnerServices = RemoteServices;
-
 /** What runs an agent's turns. When one has ended, its result, transcript and files are here, wherever it ran. */
 export interface Runner {
   launch(backend: string, setting: Setting): Launch;
   /** Refuses the commands of a spec, or of one turn's `allow`, that it could not run as they are written. */
   checkCommands?(spec: Spec, allow: Allowed | undefined, setting: Setting): Promise<void>;
   /** Never rejects. */
-  run(run: Run, services: RunnerServices): Promise<Ending | OutOfQuota>;
+  run(run: Run, services: RemoteServices): Promise<Ending | OutOfQuota>;
   /** Before an agent is removed: brings in what its programs have written since its last turn. */
-  fetchLateWork?(agent: RunOwner, env: Env, services: RunnerServices): Promise<void>;
+  fetchLateWork?(agent: RunOwner, env: Env, services: RemoteServices): Promise<void>;
   /** After an agent is removed: deletes what the runner kept for it. */
-  cleanUp?(agent: RunOwner, env: Env, services: RunnerServices): Promise<void>;
+  cleanUp?(agent: RunOwner, env: Env, services: RemoteServices): Promise<void>;
 }
 
 const thisMachine: Runner = { launch: launchFor, run: runTurn };

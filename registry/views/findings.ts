@@ -30,8 +30,8 @@ export function mergeFindings(opinions: Opinion[]): MergedFinding[] {
   );
   const merged: MergedFinding[] = [];
   for (const finding of all.sort((a, b) => a.severity.localeCompare(b.severity))) {
-    const alike = merged.filter((other) => agree(other, finding));
-    const same = alike.find(({ lines }) => lines[0] === finding.lines[0]) ?? alike[0];
+    const agreeing = merged.filter((other) => agree(other, finding));
+    const same = agreeing.find(({ lines }) => lines[0] === finding.lines[0]) ?? agreeing[0];
     if (!same) merged.push(finding);
     else {
       same.by.push(...finding.by);

@@ -3,6 +3,7 @@ import type { Call } from "../../agents/call.ts";
 import { storyOf, userOf } from "../../agents/pull-requests.ts";
 import type { Published } from "../../forge/publish.ts";
 import { commitMessage } from "../../forge/text.ts";
+import { inWords, type Path } from "../../git/byte-paths.ts";
 import { inText } from "../../requests/items.ts";
 import type { MergeOptions } from "../../schemas/options.ts";
 import type { AgentRecord } from "../../store/records.ts";
@@ -19,6 +20,11 @@ export interface Delivery {
   branch?: string;
   /** Unless it makes a pull request, the work is in the queue when this returns. */
   start(): Promise<Landed & Published>;
+}
+
+/** Empty if nothing was left. */
+export function leftNote(names: Path[]): string {
+  return names.length > 0 ? `Left behind, as git ignores them: ${inWords(names)}.` : "";
 }
 
 /** In a branch's name, `{item}` is the item as it ends the agent's name, which is distinct and has no slash or space. */

@@ -2,7 +2,6 @@ import type { Agent } from "../../agents/agent.ts";
 import { settingOf } from "../../agents/call.ts";
 import { admitToMerge, comingAlong } from "../../checks/merging.ts";
 import type { Published } from "../../forge/publish.ts";
-import { inWords } from "../../git/byte-paths.ts";
 import { commitOf } from "../../git/repository.ts";
 import { problemOf } from "../../refusal.ts";
 import { newTurn } from "../../requests/messages.ts";
@@ -15,7 +14,7 @@ import { runnerOf } from "../../turns/runner.ts";
 import { failure } from "../../turns/turn.ts";
 import { expectBranch } from "../../worktrees/sync.ts";
 import type { StageRunner, Step, StepResult } from "../step.ts";
-import { planDelivery } from "./deliver.ts";
+import { leftNote, planDelivery } from "./deliver.ts";
 import { mendCheck, mendRefusal } from "./prompts.ts";
 import type { Landed } from "./queue.ts";
 
@@ -115,13 +114,12 @@ function summaryOf(
   branch: string | undefined,
 ): string {
   const done = branch ? `Committed ${commit?.slice(0, 8)} to ${branch}` : "Merged into your files";
-  const ignored = left.length > 0 && `Left behind, as git ignores them: ${inWords(left)}.`;
   return [
     files.length > 0 ? `${done}: ${someOf(files)}.` : "There was nothing more to land.",
     doubt,
     note,
     pushNote,
-    ignored,
+    leftNote(left),
   ]
     .filter(Boolean)
     .join(" ");

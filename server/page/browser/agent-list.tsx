@@ -84,11 +84,11 @@ export function Tally({ members }: { members: AgentState[] }): VNode {
   );
   return (
     <span class="tally">
-      {[...statuses].map(([word, alike]) => (
+      {[...statuses].map(([word, members]) => (
         <Status
           key={word}
-          word={word === "question" ? counted(alike.length, word) : `${alike.length} ${word}`}
-          tone={alike[0]?.tone ?? ""}
+          word={word === "question" ? counted(members.length, word) : `${members.length} ${word}`}
+          tone={members[0]?.tone ?? ""}
         />
       ))}
     </span>
