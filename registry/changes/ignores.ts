@@ -1,6 +1,6 @@
 import { basename, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { expandHome, userHome } from "../config/settings-files.ts";
+import { expandHome, xdgFolder } from "../config/settings-files.ts";
 import { lstat, readText } from "../files.ts";
 import { folderOf, foldersAbove, toPath, toText } from "../git/byte-paths.ts";
 import { gitIn } from "../git/git.ts";
@@ -119,9 +119,7 @@ export class Ignores {
     const { root, env } = this;
     const asking = this.#index && gitIn(root, env)(["config", "core.excludesFile"]).catch(() => "");
     const named = toText((await asking) || "").trim();
-    return named
-      ? expandHome(named, env)
-      : join(env.XDG_CONFIG_HOME || join(userHome(env), ".config"), "git", "ignore");
+    return named ? expandHome(named, env) : join(xdgFolder("XDG_CONFIG_HOME", env), "git", "ignore");
   }
 
   async #isTracked(path: string, isFolder: boolean): Promise<boolean> {

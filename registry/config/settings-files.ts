@@ -13,6 +13,13 @@ export function userHome(env: Env): string {
   return env.HOME || homedir();
 }
 
+/** The usual places of the XDG folders, from the home folder. */
+const XDG_FOLDERS = { XDG_CONFIG_HOME: ".config", XDG_DATA_HOME: ".local/share", XDG_STATE_HOME: ".local/state" };
+
+export function xdgFolder(name: keyof typeof XDG_FOLDERS, env: Env): string {
+  return env[name] || join(userHome(env), XDG_FOLDERS[name]);
+}
+
 export function expandHome(path: string, env: Env): string {
   return path.replace(/^~(?=\/|$)/, () => userHome(env));
 }

@@ -1,5 +1,5 @@
 import { basename, join } from "node:path";
-import { userHome } from "../config/settings-files.ts";
+import { userHome, xdgFolder } from "../config/settings-files.ts";
 import { readText } from "../files.ts";
 import { Memo } from "../memo.ts";
 import { packageRoot } from "../processes/bun.ts";
@@ -47,7 +47,7 @@ const FILES: [name: RegExp, lines: RegExp, kind?: RegistryKind][] = [
 /** The user's own settings for package managers, which may hold logins too. */
 export function usersSettings(env: Env): string[] {
   const home = userHome(env);
-  const config = env.XDG_CONFIG_HOME || join(home, ".config");
+  const config = xdgFolder("XDG_CONFIG_HOME", env);
   const cargo = env.CARGO_HOME || join(home, ".cargo");
   return [
     ...[

@@ -1,6 +1,6 @@
 import { rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { expandHome, userHome } from "../config/settings-files.ts";
+import { expandHome, xdgFolder } from "../config/settings-files.ts";
 import { lstat, namesIn, readText } from "../files.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import type { Env } from "../schemas/home.ts";
@@ -8,7 +8,7 @@ import type { Env } from "../schemas/home.ts";
 // mise and direnv load a project's settings only at a path that the user has trusted. A worktree gets the checkout's trust.
 
 function miseSettings(env: Env): string[] {
-  const folder = env.MISE_CONFIG_DIR || join(env.XDG_CONFIG_HOME || join(userHome(env), ".config"), "mise");
+  const folder = env.MISE_CONFIG_DIR || join(xdgFolder("XDG_CONFIG_HOME", env), "mise");
   try {
     const { settings } = Object(Bun.TOML.parse(readText(env.MISE_GLOBAL_CONFIG_FILE || join(folder, "config.toml"))));
     return settings.trusted_config_paths.map((path: string) => expandHome(path, env));
@@ -18,7 +18,7 @@ function miseSettings(env: Env): string[] {
 }
 
 export function miseTrust(env: Env, project: string, worktree: string): Env {
-  const state = env.MISE_STATE_DIR || join(env.XDG_STATE_HOME || join(userHome(env), ".local/state"), "mise");
+  const state = env.MISE_STATE_DIR || join(xdgFolder("XDG_STATE_HOME", env), "mise");
   const links = join(state, "trusted-configs");
   const folders = env.MISE_TRUSTED_CONFIG_PATHS?.split(":").filter(Boolean) ?? miseSettings(env);
   const trusted = [...folders, ...namesIn(links).map((name) => join(links, name))].map((path) => realPath(path));
@@ -29,7 +29,7 @@ export function miseTrust(env: Env, project: string, worktree: string): Env {
 }
 
 function direnvRecords(env: Env): string {
-  return join(env.XDG_DATA_HOME || join(userHome(env), ".local/share"), "direnv/allow");
+  return join(xdgFolder("XDG_DATA_HOME", env), "direnv/allow");
 }
 
 /** Does what `direnv allow` would, for the content that the user allowed. `cwd` is the agent's folder in the checkout. */

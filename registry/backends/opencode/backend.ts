@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { userHome } from "../../config/settings-files.ts";
+import { xdgFolder } from "../../config/settings-files.ts";
 import { realHome } from "../../gate/bounds.ts";
 import { AcpConversation } from "../acp/conversation.ts";
 import { listSessions } from "../acp/session.ts";
@@ -30,7 +30,7 @@ async function safeFolder({ env }: Launch, cwd: string): Promise<string> {
 }
 
 function dataFolder({ env }: Launch): string {
-  return join(env.XDG_DATA_HOME || join(userHome(env), ".local", "share"), "opencode");
+  return join(xdgFolder("XDG_DATA_HOME", env), "opencode");
 }
 
 export const opencode: Backend = {
