@@ -34,7 +34,7 @@ export class Builds {
     const { tree } = this.journal;
     if (how === "mkdir") this.#newFolders.add(path);
     if (this.#written.has(path)) return;
-    using _ = tree.kept.use();
+    using _ = tree.kept.protect();
     const present = unreadVersion(tree.lstat(path));
     const isBuilt = present === ABSENT || present === this.#newest(path)?.after;
     const before = isBuilt ? present : await tree.kept.capture(tree.file(path), "changes");

@@ -130,7 +130,7 @@ export class Comparison {
   async #compareNow(): Promise<void> {
     const { tree } = this;
     const { store, root } = tree;
-    using _ = tree.kept.use();
+    using _ = tree.kept.protect();
     const stored = this.#snapshot ?? store.snapshots.of(root);
     const output = this.#hasNewcomer ? "all" : this.#running.size > 0 ? "none" : "changed";
     this.#hasNewcomer = false;

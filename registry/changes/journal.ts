@@ -349,7 +349,7 @@ export class Journal {
 
   #atPath<T>(path: Path, task: () => Promise<T>): Promise<T> {
     return serially(`${this.tree.root}/${path}`, async () => {
-      using _ = this.tree.kept.use();
+      using _ = this.tree.kept.protect();
       return await task();
     });
   }

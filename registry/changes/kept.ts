@@ -62,7 +62,7 @@ async function idOfLarge(file: Buffer | string, size: number): Promise<string> {
 export class Kept {
   #bytes: number | undefined;
   #drafts = 0;
-  #users = 0;
+  #protectors = 0;
   /** Ids that were given out and may not be in the store yet, which a sweep must leave. */
   readonly #recent = new Set<string>();
   /** The ids of large files by stamp and change time, since a database is opened far more often than it changes. */
@@ -79,13 +79,13 @@ export class Kept {
     private readonly cap: number = limits.keptBytes.most,
   ) {}
 
-  /** Hold this from keeping content until the store names it. */
-  use(): Disposable {
-    this.#users++;
+  /** A sweep deletes content that the store does not name. While this is held, it leaves what is kept or read meanwhile. */
+  protect(): Disposable {
+    this.#protectors++;
     this.untidy = true;
     return {
       [Symbol.dispose]: (): void => {
-        if (--this.#users === 0) this.#recent.clear();
+        if (--this.#protectors === 0) this.#recent.clear();
       },
     };
   }
@@ -123,7 +123,7 @@ export class Kept {
 
   #sizeOf(id: string): number | undefined {
     const file = join(this.folder, id);
-    if (this.#users > 0) this.#recent.add(id);
+    if (this.#protectors > 0) this.#recent.add(id);
     const header = readHeader(file);
     if (header && this.#sizeOf(header.base) !== undefined) return header.size;
     const stats = lstat(file);
@@ -279,7 +279,7 @@ export class Kept {
   }
 
   async #sweep(): Promise<void> {
-    using _ = this.use();
+    using _ = this.protect();
     const wanted = new Set(this.store.journal.wanted().map((version) => partsOf(version).id));
     const names = new Set(namesIn(this.folder));
     // A set's loop also visits what is added to it.

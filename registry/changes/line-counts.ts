@@ -16,7 +16,7 @@ const MOST_REMEMBERED = 20_000;
 
 /** Has git count all the lists in one go. */
 async function count(tree: Tree, lists: Edit[][]): Promise<LineCount[]> {
-  using _ = tree.kept.use();
+  using _ = tree.kept.protect();
   await tree.fetch(lists.flat().flatMap(({ before, after }) => [before, after]));
   const numbered: Edit[] = [];
   await paced(lists.entries(), async ([list, edits]) => {

@@ -23,7 +23,8 @@ async function mergeLines(tree: Tree, versions: Version[], labels: string[]): Pr
 
 /**
  * Makes an edit to a file that may have changed since. Gives nothing on a conflict, unless there are `labels` for the
- * present, the earlier and the edited side, with which conflicting lines are then marked. Call it inside `kept.use()`.
+ * present, the earlier and the edited side, with which conflicting lines are then marked.
+ * The result's content is kept only while the caller holds `kept.protect()`.
  */
 export async function mergeFile(
   tree: Tree,

@@ -51,7 +51,7 @@ export async function render({ kept }: Tree, edits: Edit[], form: string[] = ["-
 
 /** Ignored files are only named. A file that someone else changed between two of these edits appears once for each. */
 export async function patchOf(tree: Tree, edits: Edit[], restate?: Restate): Promise<string> {
-  using _ = tree.kept.use();
+  using _ = tree.kept.protect();
   const asFile = (version: Version): Version => (isFolder(version) ? ABSENT : version);
   const files = ((await restate?.(edits)) ?? edits)
     .map(({ path, before, after }) => ({ path, before: asFile(before), after: asFile(after) }))

@@ -189,7 +189,7 @@ export function rewrite(rewrites: Rewrite[], agent: string, commit: () => void):
   const id = crypto.randomUUID().slice(0, 8);
   const plan: RewritePlan = { id, staging: parts.map(({ tree }) => join(tree.root, `${STAGING}-${id}`)), steps: [] };
   const run = async (): Promise<void> => {
-    using _ = kept.use();
+    using _ = kept.protect();
     const steps: Step[][] = [];
     let [at, taken] = ["", 0];
     const over = Promise.withResolvers<void>();

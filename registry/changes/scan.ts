@@ -29,7 +29,7 @@ async function idsInGit(tree: Tree): Promise<Set<string>> {
 
 /**
  * Looks at all of a tree that is not generated, or was in the `earlier` snapshot. It reads only the files whose
- * stamp has changed, and keeps their content unless git has it. The caller holds `kept.use()` until the snapshot is stored.
+ * stamp has changed, and keeps their content unless git has it. The caller holds `kept.protect()` until the snapshot is stored.
  */
 export async function scan(tree: Tree, earlier: Snapshot, output: OutputToRead): Promise<Snapshot> {
   const snapshot: Snapshot = new Map();

@@ -167,7 +167,7 @@ async function withoutNewerOutput(
   return { taken, newer };
 }
 
-/** The caller holds `kept.use()` until the plan has been carried out. */
+/** The caller holds `kept.protect()` until the plan has been carried out. */
 export async function planUndo(journal: Journal, request: UndoRequest, ifChanged?: WithoutEdit): Promise<UndoPlan> {
   const { tree } = journal;
   await journal.settle();
@@ -226,7 +226,7 @@ export async function redo(
 ): Promise<Undone> {
   const last = tree.store.journal.lastUndo(agent);
   if (!last) throw new Refusal("nothing_to_do", "There is nothing to redo: no undo of this agent still stands.");
-  using _ = tree.kept.use();
+  using _ = tree.kept.protect();
   const rewrites: Rewrite[] = [];
   for (const each of trees) {
     const chains = (last.edits[each.root] ?? []).map((edit) => [edit]);

@@ -73,7 +73,7 @@ async function doubtByTrial(
  */
 export async function findDoubts(check: AgentCheck, written: { has(path: Path): boolean }): Promise<Doubt[]> {
   const { tree } = check.workspace;
-  using _ = tree.kept.use();
+  using _ = tree.kept.protect();
   const work = await workOf(check);
   const { changed, newTests, deletedTests } = await checkChanges(work.delivered, check);
   const undelivered = work.undelivered.filter(({ path }) => written.has(path));

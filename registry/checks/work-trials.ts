@@ -65,7 +65,7 @@ export async function tryWork(work: Work, replaced: Map<Path, Version>, check: A
 
 /** How a check that has just failed does without the agent's work. Nothing if that cannot be tried. */
 export async function checkBefore(check: AgentCheck): Promise<Check["before"]> {
-  using _ = check.workspace.tree.kept.use();
+  using _ = check.workspace.tree.kept.protect();
   try {
     const work = await workOf(check);
     const edits = allEdits(work);

@@ -62,7 +62,7 @@ async function sinceSent(tree: Tree, entries: Edit[]): Promise<Edit[]> {
   return edits;
 }
 
-/** The content that it names is kept only while the caller holds `kept.use()`. */
+/** The content that it names is kept only while the caller holds `kept.protect()`. */
 export async function workOf({ workspace: { worktree, journal, tree }, spec }: AgentCheck): Promise<Work> {
   const closed = await worktree?.exclusively(() => worktree.close("stays"));
   const entries = await journal.entries();

@@ -65,7 +65,7 @@ export class ComparedPatches {
     const real = toPath(relative(root, realPath(file)));
     const paths = [toPath(relative(root, file)), real];
     if (this.#scan.has(real)) await walk(root, real, (path) => paths.push(path) < MOST_KEPT);
-    using _ = kept.use();
+    using _ = kept.protect();
     await paced(paths.slice(0, MOST_KEPT), async (path) => {
       const scanned = this.#scan?.get(path)?.version;
       if (!scanned || this.#known.has(path) || !isUnread(await this.tree.versionAt(path, scanned))) return;
@@ -86,7 +86,7 @@ export class ComparedPatches {
   /** `goesOn` says that more commands will run before the next comparison. */
   async #compare(goesOn: boolean): Promise<void> {
     const { tree } = this;
-    using _ = tree.kept.use();
+    using _ = tree.kept.protect();
     const [earlier, suspects] = [this.#scan, [...this.#suspects.values()]];
     let now = await scanDependencies(tree);
     await paced(earlier ? await patchedBetween(earlier, now) : [], async (path) => {

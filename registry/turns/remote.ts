@@ -148,7 +148,7 @@ export class RemoteTurn {
     this.#updateRemote({ fetched, files: stampOfFiles(worktree) });
     const { kept, store } = worktree.checkout;
     const { key, session } = run.agent.record;
-    using _ = kept.use();
+    using _ = kept.protect();
     const version = conversation && `100600 ${await kept.put(Buffer.from(conversation, "base64"))}`;
     store.atomically(() => {
       if (record.phase === "delivered" && this.#remote.job) {

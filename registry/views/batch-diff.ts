@@ -47,7 +47,7 @@ export async function batchDiff(
     for (const { path, before } of filesIn([entry])) filesOf(agent).getOrInsert(path, { version: before });
   const ordered = new Set([...writes.map(({ agent }) => agent), ...shown]).difference(new Set(failed));
 
-  using _ = keptIn(home, store).use();
+  using _ = keptIn(home, store).protect();
   const clashes: string[] = [];
   let patch = "";
   for (const agent of ordered) {

@@ -63,7 +63,7 @@ function withNewFolders(tree: Tree, edits: Edit[]): Edit[] {
 
 /**
  * Plans to make edits, three-way, to the files that are in a tree now. `refusal` words a conflict, and the folder `stays`
- * is left even if it is emptied. Call it inside `kept.use()`.
+ * is left even if it is emptied. The plan's content is kept only while the caller holds `kept.protect()`.
  */
 export async function planEdits(
   tree: Tree,

@@ -97,7 +97,7 @@ async function writeFile(
 /**
  * Commits files as the user's own `git add` would, through filters such as LFS and git-crypt. It works in a folder and
  * an index of its own, so no program of an agent's runs as a filter. Gives the parent if nothing changes. No ref moves.
- * Call it inside `kept.use()`.
+ * The files' content is kept only while the caller holds `kept.protect()`.
  */
 export async function makeCommit(commit: NewCommit): Promise<string> {
   const { checkout, env, root, parent, merges, inSubmodule } = commit;

@@ -185,7 +185,7 @@ export async function workInCheckout(journal: Journal): Promise<{ work: BranchEd
   return { work, left: pathsOf(joined(left).filter(({ after }) => after !== ABSENT)) };
 }
 
-/** The content that it names is kept only while the caller holds `kept.use()`. */
+/** The content that it names is kept only while the caller holds `kept.protect()`. */
 export async function offerFromCheckout(journal: Journal): Promise<Offer> {
   const { tree, agent } = journal;
   const { work, left } = await workInCheckout(journal);

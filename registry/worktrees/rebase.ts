@@ -68,7 +68,7 @@ async function replay(checkout: Tree, start: Version, chain: WorkEdit[], key: st
 
 /**
  * Puts a worktree's edits, and the `incoming` ones that it lacks, on a `next` base, which may be the same one. Nothing is
- * written. The record has no open work. Call it inside `kept.use()`.
+ * written. The record has no open work. Merged content is kept only while the caller holds `kept.protect()`.
  */
 export async function rebase(
   checkout: Tree,

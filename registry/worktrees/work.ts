@@ -55,7 +55,7 @@ async function read(tree: Tree, path: Path, stats: Stats, afterwards: Afterwards
   return `${modeOf(stats)} ${partsOf(version).id}`;
 }
 
-/** Finds the open work, whoever did it, and keeps its content as far as there is room. Call it inside `kept.use()`. */
+/** Finds the open work, whoever did it. Keeps its content as far as there is room, while `kept.protect()` is held. */
 export async function openWork(
   journal: Journal,
   { edits, base: { uncommitted } }: WorktreeRecord,

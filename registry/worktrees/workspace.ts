@@ -134,7 +134,7 @@ export class Workspace {
     if (worktree) return again ? redoInWorktree(worktree) : undoInWorktree(worktree, request);
     const { journal } = this;
     return serially(`undo of ${journal.agent}`, async () => {
-      using _ = journal.tree.kept.use();
+      using _ = journal.tree.kept.protect();
       return await (again ? redo(journal) : undo(journal, await planUndo(journal, request)));
     });
   }
@@ -142,7 +142,7 @@ export class Workspace {
   /** What `undo` would do now. `merged` are the files that it would take out of the user's checkout too. */
   async planUndo(): Promise<Undone & { merged: string[] }> {
     const worktree = await this.#open();
-    using _ = this.tree.kept.use();
+    using _ = this.tree.kept.protect();
     const { plan, edits } = worktree
       ? await worktree.exclusively(() => planInWorktree(worktree, {}))
       : { plan: await planUndo(this.journal, {}), edits: [] };

@@ -62,7 +62,7 @@ export class Worktree {
   /** Runs `task` with no other such task under way here, and keeps the content that it captures until it ends. */
   exclusively<T>(task: () => Promise<T>): Promise<T> {
     return serially(`worktree ${this.root}`, async () => {
-      using _ = this.checkout.kept.use();
+      using _ = this.checkout.kept.protect();
       return await task();
     });
   }

@@ -94,7 +94,7 @@ test("twenty first writes share one sweep", async () => {
     return [];
   };
   const kept = new Kept(world.home.content, store);
-  using _ = kept.use();
+  using _ = kept.protect();
   await Promise.all(Array.from({ length: 20 }, (_, n) => kept.put(Buffer.from(`${n}`))));
   expect(sweeps).toBe(1);
 });

@@ -218,7 +218,7 @@ test("kept content stops at its cap, and what nothing needs makes room", async (
   const { tree, agent } = (await world.agent()).workspace.journal;
   const kept = new Kept(world.home.content, tree.store, 10);
   const keep = async (text) => {
-    using _ = kept.use();
+    using _ = kept.protect();
     tree.store.journal.pin(agent, [`100644 ${await kept.put(Buffer.from(text))}`]);
   };
   await keep("123456");

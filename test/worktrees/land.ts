@@ -1,6 +1,6 @@
 /** Lands one agent's work as the merge queue does. `check` gets the top of a scratch worktree with what that would leave. */
 export async function land(workspace, branch = undefined, message = "Work", check = undefined) {
-  using _ = workspace.tree.kept.use();
+  using _ = workspace.tree.kept.protect();
   const draft = await workspace.draft(branch);
   const offer = await workspace.offer(branch);
   const delivered = await draft.add(offer, message);

@@ -69,7 +69,7 @@ class MergeQueue {
 
   constructor(fleet: Fleet, onEmpty: () => void) {
     const drain = async (): Promise<void> => {
-      using _ = keptIn(fleet.home, fleet.store).use();
+      using _ = keptIn(fleet.home, fleet.store).protect();
       while (this.#waiting.size > 0) await this.#tryGroup().catch((error) => this.#groupFailed(error));
       onEmpty();
     };

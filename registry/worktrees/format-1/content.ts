@@ -10,7 +10,7 @@ const SHA256_DIGITS = 64;
 /** Format 1 stored the modes of a umask of 002 as the usual ones. */
 const GROUP_WRITABLE: Record<string, string> = { "100644": "100664", "100755": "100775" };
 
-/** Reads the versions of format 1, for the files of one tree. Use it inside `kept.use()`. */
+/** Reads the versions of format 1, for the files of one tree. They stay kept while `kept.protect()` is held. */
 export class OldContent {
   constructor(
     readonly tree: Tree,

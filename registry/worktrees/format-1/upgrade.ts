@@ -43,7 +43,7 @@ async function convertAgent(
   folder: string,
   key: string,
 ): Promise<void> {
-  using _ = checkout.kept.use();
+  using _ = checkout.kept.protect();
   const [own, root] = [join(folder, "agents", key), join(realPath(home.worktrees), key)];
   const old = readOld<OldWorktree>(own, "worktree");
   const isPresent = old && !old.stage.startsWith("remov") && existsSync(root);
