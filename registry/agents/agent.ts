@@ -56,7 +56,7 @@ export interface AgentServices extends QueueServices {
   /** The author that a reviewer of the pipeline works for. */
   ownerOf(reviewer: AgentRecord): Agent | undefined;
   keep(agent: Agent): void;
-  review(agent: Agent): void;
+  agentChanged(agent: Agent): void;
   /** Counts what was spent against the budget of the agent's batch, if it has one. */
   enforceBatchBudget(spender: AgentRecord, spent: Spent): void;
   enforceDailyBudget(): void;
@@ -250,7 +250,7 @@ export class Agent implements QueueOwner {
   changed(): void {
     const resting = this.connection.conversation && !this.run && !this.removed;
     this.#idle.set(resting ? releaseTime(this.#fleet, this.record) : undefined);
-    this.#fleet.review(this);
+    this.#fleet.agentChanged(this);
   }
 
   commit(events: LifeEvent[], writes?: () => void): void {

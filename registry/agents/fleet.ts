@@ -171,7 +171,7 @@ export class Fleet implements AgentServices {
   }
 
   /** Follows up a change to an agent: keeps it in memory only if need be, and tells the supervisor. */
-  review(agent: Agent): void {
+  agentChanged(agent: Agent): void {
     const { name } = agent.record;
     if (!agent.fullyStored && !agent.removed) this.live.set(name, agent);
     else if (this.live.get(name) === agent) this.live.delete(name);

@@ -134,7 +134,7 @@ export class Supervisor {
     if (fleet.lacksLaunch) {
       const offer = (toAll: boolean): void => {
         bringEnvironment(fleet, caller, toAll, problem);
-        this.#reviewBusy(fleet);
+        this.#recheckBusy(fleet);
       };
       offer(false);
       setTimeout(() => fleet.lacksLaunch && offer(true), Math.max(0, this.#startedAt + RETURN_MS - Date.now()));
@@ -177,11 +177,11 @@ export class Supervisor {
     for (const fleet of this.#fleets.values()) {
       await inheritLaunches(fleet, launches);
       fleet.pipeline.following.resume(launches);
-      this.#reviewBusy(fleet);
+      this.#recheckBusy(fleet);
     }
   }
 
-  #reviewBusy(fleet: Fleet): void {
+  #recheckBusy(fleet: Fleet): void {
     fleet.inOneRound(() => fleet.busy.map((agent) => agent.changed()));
   }
 

@@ -261,16 +261,20 @@ export class WriteEnds {
   #end(pending: Pending): void {
     const { owner, path, folder } = pending;
     clearTimeout(pending.timer);
-    forget(this.#byOwner, owner, path);
-    for (const thread of this.#byThread.keys()) forget(this.#byThread, thread, pending);
+    deleteFrom(this.#byOwner, owner, path);
+    for (const thread of this.#byThread.keys()) deleteFrom(this.#byThread, thread, pending);
     const names = this.#byFolder.get(folder) ?? new Map();
-    forget(names, nameOf(path), pending);
+    deleteFrom(names, nameOf(path), pending);
     if (names.size === 0 && this.#byFolder.delete(folder)) syscall("inotify_rm_watch", this.inotify, folder);
     for (const end of pending.ends) inBackground(end(pending.shared));
   }
 }
 
 /** Takes an item out of a collection in a map, and the collection too once it is empty. */
-function forget<Key, Item>(map: Map<Key, { delete(item: Item): boolean; size: number }>, key: Key, item: Item): void {
+function deleteFrom<Key, Item>(
+  map: Map<Key, { delete(item: Item): boolean; size: number }>,
+  key: Key,
+  item: Item,
+): void {
   if (map.get(key)?.delete(item) && map.get(key)?.size === 0) map.delete(key);
 }
