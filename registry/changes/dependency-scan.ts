@@ -3,7 +3,7 @@ import { paced } from "../pace.ts";
 import type { Version } from "../schemas/edits.ts";
 import { cacheFolderOf } from "./ignores.ts";
 import { type Tree, walk } from "./tree.ts";
-import { unread } from "./versions.ts";
+import { isAnyFolder, unread } from "./versions.ts";
 
 // With no watcher, an install is told from a patch by what it leaves: whole packages, and then its own record of them.
 
@@ -52,7 +52,7 @@ export async function patchedBetween(from: DependencyScan, to: DependencyScan): 
   await paced(to, ([path, { folder, version, changedAt }]) => {
     const earlier = from.get(path);
     // A new folder often gets the inode of the one that it replaces.
-    if (earlier?.version !== version || (version.startsWith("4") && earlier.changedAt !== changedAt)) changed.add(path);
+    if (earlier?.version !== version || (isAnyFolder(version) && earlier.changedAt !== changedAt)) changed.add(path);
     if (RECORD.test(path)) recordedAt.set(folder, Math.max(changedAt, recordedAt.get(folder) ?? 0));
     foldersLeft.add(folder);
   });

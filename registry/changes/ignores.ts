@@ -124,12 +124,10 @@ export class Ignores {
 
   async #isTracked(path: string, isFolder: boolean): Promise<boolean> {
     if (!this.#index) return false;
+    const git = gitIn(this.root, this.env);
     this.#tracked ??= {
       size: lstat(this.#index)?.size,
-      listing: gitIn(
-        this.root,
-        this.env,
-      )(["ls-files", "-z", "--recurse-submodules"]).then(
+      listing: git(["ls-files", "-z", "--recurse-submodules"]).then(
         (names) => `\0${names}`,
         (error) => {
           this.#tracked = undefined;

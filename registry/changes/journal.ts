@@ -9,7 +9,7 @@ import { Builds } from "./builds.ts";
 import { bearsOnKinds } from "./ignores.ts";
 import { type Afterwards, SMALL, TINY } from "./kept.ts";
 import type { Tree } from "./tree.ts";
-import { ABSENT, isFolder, isUnread, joined, pathsOf, stampOf, unread } from "./versions.ts";
+import { ABSENT, isAnyFolder, isFolder, isUnread, joined, pathsOf, stampOf, unread } from "./versions.ts";
 
 /** Paths from the top of the working tree. */
 export interface ChangedFiles {
@@ -62,7 +62,7 @@ export function isBeingWritten(tree: Tree, path: Path): boolean {
 export function namesOf(edits: Edit[]): string[] {
   const around = new Set(edits.flatMap(({ path }) => foldersAbove(path)));
   const names = edits.flatMap(({ path, before, after }) => {
-    const isFolderOnly = [before, after].every((version) => version === ABSENT || version.startsWith("4"));
+    const isFolderOnly = [before, after].every((version) => version === ABSENT || isAnyFolder(version));
     if (isFolderOnly && around.has(path)) return [];
     return [(isFolderOnly ? `${path}/` : path).replace(/(^|\/)\.git\/.*/s, "$1.git/")];
   });

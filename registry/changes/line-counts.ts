@@ -46,10 +46,8 @@ export async function countLines(tree: Tree, lists: Edit[][]): Promise<(LineCoun
   const keyed = lists.map((edits) => ({ edits, key: Bun.hash(JSON.stringify(edits)).toString(36) }));
   const unknown = [...new Map(keyed.flatMap(({ key, edits }) => (known.has(key) ? [] : [[key, edits]])))];
   if (unknown.length > 0) {
-    const counts = await count(
-      tree,
-      unknown.map(([, edits]) => edits),
-    );
+    const toCount = unknown.map(([, edits]) => edits);
+    const counts = await count(tree, toCount);
     for (const [index, [key]] of unknown.entries()) known.set(key, counts[index] as LineCount);
     await succeeds(writeWhole(file, JSON.stringify(Object.fromEntries([...known].slice(-MOST_REMEMBERED)))));
   }

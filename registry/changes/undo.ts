@@ -210,10 +210,8 @@ export async function undo(
     commit?.();
   });
   // With today's date, output that has come back would look newer than its source, and would not be built again.
-  const [old, built] = [
-    tree.lstat("")?.birthtime ?? 0,
-    new Set(pathsOf(entries.filter(({ author }) => author === "build"))),
-  ];
+  const old = tree.lstat("")?.birthtime ?? 0;
+  const built = new Set(pathsOf(entries.filter(({ author }) => author === "build")));
   for (const { path } of edits) if (built.has(path)) await succeeds(lutimes(tree.file(path), old, old));
   return { ...undone, files: namesOf(rewrites.flatMap((part) => part.edits)) };
 }

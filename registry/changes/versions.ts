@@ -26,6 +26,11 @@ export function isFolder(version: Version): boolean {
   return /^4\d+$/.test(version);
 }
 
+/** Also one that is recorded as a whole, by its stamp. */
+export function isAnyFolder(version: Version): boolean {
+  return version.startsWith("4");
+}
+
 /** Whether the version names content that can be kept. */
 export function hasContent(version: Version): boolean {
   return / [^~]/.test(version);

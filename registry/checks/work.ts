@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { Tree } from "../changes/tree.ts";
-import { ABSENT, isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
+import { ABSENT, isAnyFolder, isFile, joined, pathsOf, reversed } from "../changes/versions.ts";
 import type { Path } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { commitOf, entriesOf } from "../git/repository.ts";
@@ -40,7 +40,7 @@ async function againstPresent(tree: Tree, edits: Edit[]): Promise<Edit[]> {
     },
   );
   // A tool's own folder that moved with the one around it has an entry as a whole.
-  return filesIn(found).filter(({ before }) => !before.startsWith("4"));
+  return filesIn(found).filter(({ before }) => !isAnyFolder(before));
 }
 
 /**

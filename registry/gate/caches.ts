@@ -90,17 +90,9 @@ export function packageCaches(
     } catch {
       // The program could not have made it either.
     }
-    return lstat(path)
-      ? [
-          {
-            path,
-            except: except
-              .concat(daemons ?? [])
-              .map((name) => join(path, name))
-              .filter(lstat),
-          },
-        ]
-      : [];
+    if (!lstat(path)) return [];
+    const closed = except.concat(daemons ?? []).map((name) => join(path, name));
+    return [{ path, except: closed.filter(lstat) }];
   });
   return {
     writable: found.map(({ path }) => path),

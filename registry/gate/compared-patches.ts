@@ -4,7 +4,7 @@ import { type DependencyScan, patchedBetween, scanDependencies } from "../change
 import type { Journal } from "../changes/journal.ts";
 import { dropReplacedPatches } from "../changes/patches.ts";
 import { type Tree, walk } from "../changes/tree.ts";
-import { ABSENT, isUnread, partsOf } from "../changes/versions.ts";
+import { ABSENT, isAnyFolder, isUnread, partsOf } from "../changes/versions.ts";
 import { lstat } from "../files.ts";
 import { onDisk, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { paced, serially } from "../pace.ts";
@@ -76,7 +76,7 @@ export class ComparedPatches {
 
   /** What a path held at the scan. A worktree's copy has the size and the time of the user's file, if that is unchanged. */
   async #before(path: Path, scanned: Version = ABSENT): Promise<Version> {
-    if (scanned.startsWith("4")) return partsOf(scanned).mode;
+    if (isAnyFolder(scanned)) return partsOf(scanned).mode;
     const users = onDisk(this.checkout, path);
     const stats = this.checkout === this.tree.root ? undefined : lstat(users);
     const isSame = stats && scanned.endsWith(`:${stats.size}:${stats.mtimeMs}`);

@@ -87,10 +87,8 @@ export class Reach {
     this.#secrets ??= secretVariables(workplace);
     this.#signsCommits ??= settingsFiles(workplace).some((file) => /gpgsign/i.test(readText(file)));
     this.#netrc ??= this.#copyNetrc();
-    const [names, netrc] = [
-      withheld([...this.#secrets, ...(needs.secrets ?? [])], workplace, settings),
-      await this.#netrc,
-    ];
+    const names = withheld([...this.#secrets, ...(needs.secrets ?? [])], workplace, settings);
+    const netrc = await this.#netrc;
     const proxied = this.isOpen ? {} : (await this.#startProxy(settings)).variables;
     const { launcher, variables } = standIns(workplace, this.#temp);
     const set = {

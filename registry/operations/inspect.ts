@@ -23,8 +23,8 @@ const DIFF = 2_000_000;
 
 export function findByKey({ fleet }: Call, { agent_id, key }: KeyedInput): Agent {
   if (!key) return fleet.find(agent_id);
-  const agent = fleet.lookUp(agent_id);
-  if (agent?.record.key !== key) throw new Refusal("removed", `${agent_id} has been removed.`, agent_id);
+  const agent = fleet.lookUpSame({ name: agent_id, key });
+  if (!agent) throw new Refusal("removed", `${agent_id} has been removed.`, agent_id);
   return agent;
 }
 
@@ -120,13 +120,6 @@ export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   const notes = whole.slice(0, start).split("\n").filter(Boolean);
   if (agent.queue.active && !agent.record.spec.place.worktree)
     notes.push("The running turn may have changed more since.");
-  return {
-    files: filesOf(
-      whole
-        .slice(start)
-        .split(/(?<=\n)(?=diff --git )/)
-        .filter(Boolean),
-    ),
-    notes,
-  };
+  const patches = whole.slice(start).split(/(?<=\n)(?=diff --git )/);
+  return { files: filesOf(patches.filter(Boolean)), notes };
 }

@@ -23,16 +23,9 @@ export class JournalRows extends Rows {
 
   /** A closed entry that changed nothing goes. */
   save({ id, turn, before, after, author }: JournalEntry, open: boolean): void {
+    const update = "UPDATE edits SET (turn, after, author, open) = (?, ?, ?, ?) WHERE id = ?";
     if (!open && before === after) this.run("DELETE FROM edits WHERE id = ?", id);
-    else
-      this.run(
-        "UPDATE edits SET (turn, after, author, open) = (?, ?, ?, ?) WHERE id = ?",
-        turn,
-        after,
-        author,
-        open,
-        id,
-      );
+    else this.run(update, turn, after, author, open, id);
   }
 
   /** The newest entry for a path in a turn, unless it is a build's or has been undone. */

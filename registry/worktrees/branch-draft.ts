@@ -32,10 +32,8 @@ async function editsFor(
   const has = (edit: WorkEdit, added?: Set<string>): boolean =>
     edit.pieces.every((piece) => times.has(piece) || added?.has(piece)) !==
     ((times.get(exceptionName(edit)) ?? 0) % 2 === 1);
-  const [leaving, arriving] = [
-    work.filter((edit) => !edit.isWanted && has(edit)),
-    work.filter((edit) => edit.isWanted && !has(edit)),
-  ];
+  const leaving = work.filter((edit) => !edit.isWanted && has(edit));
+  const arriving = work.filter((edit) => edit.isWanted && !has(edit));
   const added = piecesOf(arriving);
   const exceptions = work.filter((edit) => has(edit, added) !== edit.isWanted).map(exceptionName);
   return { edits: [...leaving.reverse().map(reversed), ...arriving], names: [...added, ...exceptions] };
