@@ -4,7 +4,7 @@ import { dirname, join, relative } from "node:path";
 import { entriesOf, lstat, readText, writeWhole } from "../files.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
-import { accessIn, entriesOf as plannedPaths, type WritePlan } from "../sandbox/plan.ts";
+import { accessIn, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import { privateFolder } from "../schemas/home.ts";
 import { someOf } from "../text.ts";

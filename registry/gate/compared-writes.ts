@@ -7,7 +7,7 @@ import { toText } from "../git/byte-paths.ts";
 import { shown } from "../paths.ts";
 import { findTagged, newTag } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
-import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { accessIn, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
 import { SEATBELT } from "../sandbox/seatbelt.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Spelling } from "./commands.ts";
@@ -85,7 +85,7 @@ export class ComparedWrites implements Recorder {
     const { gate, journal } = this;
     const { scope } = gate;
     const { root, projectRoot, cwd } = scope.workplace;
-    const entries = this.#plan && entriesOf(this.#plan);
+    const entries = this.#plan && plannedPaths(this.#plan);
     const fileOf = ({ path }: Edit): string => join(root, toText(path));
     const isAFolder = ({ before, after }: Edit): boolean => isFolder(before) || isFolder(after);
     const mayHave = async (edit: Edit): Promise<boolean> =>

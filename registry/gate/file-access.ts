@@ -3,7 +3,7 @@ import { STAGING } from "../changes/ignores.ts";
 import type { Tree } from "../changes/tree.ts";
 import { lstat } from "../files.ts";
 import { ancestors, isWithin, linksOnWay } from "../paths.ts";
-import { type Access, accessIn, entriesOf, opening, type WritePlan } from "../sandbox/plan.ts";
+import { type Access, accessIn, opening, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
 import type { Allowed } from "../schemas/rules.ts";
 import { breakLink } from "../worktrees/dependencies.ts";
 import type { AgentHome } from "./agent-home.ts";
@@ -69,7 +69,7 @@ export class FileAccess {
     const shown = [...this.#fixed.shown, ...readable, ...this.readable, ...this.needs.readOnly];
     const links = [...this.#fixed.links, ...(this.needs.logins ?? []).flatMap(linksOnWay)];
     const plan = this.home.narrow(whole, { shown, links });
-    this.#entries = entriesOf(plan);
+    this.#entries = plannedPaths(plan);
     return plan;
   }
 
@@ -79,7 +79,7 @@ export class FileAccess {
   }
 
   get #plannedPaths(): Map<string, Access> {
-    return this.#entries ?? entriesOf(this.plan());
+    return this.#entries ?? plannedPaths(this.plan());
   }
 
   hides(path: string): boolean {

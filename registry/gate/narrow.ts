@@ -3,7 +3,7 @@ import { walk } from "../changes/tree.ts";
 import { lstat } from "../files.ts";
 import { toText } from "../git/byte-paths.ts";
 import { ancestors, isWithin } from "../paths.ts";
-import { accessIn, entriesOf, type WritePlan } from "../sandbox/plan.ts";
+import { accessIn, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
 import { ANY_FOLDERS, type Glob, globsOf, type Segment } from "./globs.ts";
 import { LOCKFILES, type Scope } from "./scope.ts";
 
@@ -69,7 +69,7 @@ export async function narrowedPlan(scope: Scope, seatbelt: boolean): Promise<Wri
   const { root } = scope.workplace;
   const existing = (start: string): string =>
     [start, ...ancestors(start)].find((path) => lstat(path)?.isDirectory()) ?? dirname(start);
-  const entries = entriesOf(plan);
+  const entries = plannedPaths(plan);
   const opened = [...(seatbelt ? [] : scope.starts.map(existing)), ...(await ignoredFolders(scope))].filter(
     (folder) => isWithin(folder, root) && accessIn(entries, folder) === "writable",
   );

@@ -8,7 +8,7 @@ import type { Tag } from "../processes/tags.ts";
 import { Refusal } from "../refusal.ts";
 import type { Attempt, ReachLimits } from "../sandbox/attempts.ts";
 import { covers, hostIn, isLoopback } from "../sandbox/hosts.ts";
-import { entriesOf, foldersOnWay, type WritePlan } from "../sandbox/plan.ts";
+import { foldersOnWay, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
 import { AgentProxy, usersProxy } from "../sandbox/proxy.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsInSettings } from "../secret-values.ts";
@@ -122,7 +122,7 @@ export class Reach {
       hasPrivateHome: plan.home?.folder !== undefined,
       onWay: new Set(foldersOnWay(plan).map(toPath)),
       entries: new Map(
-        entriesOf(plan)
+        plannedPaths(plan)
           .entries()
           .map(([path, access]) => [toPath(path), access]),
       ),

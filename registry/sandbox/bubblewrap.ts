@@ -1,6 +1,6 @@
-import { entriesOf as folderEntries, lstat } from "../files.ts";
+import { entriesOf, lstat } from "../files.ts";
 import { ancestors } from "../paths.ts";
-import { accessIn, entriesOf, foldersToPin, type WritePlan } from "./plan.ts";
+import { accessIn, foldersToPin, plannedPaths, type WritePlan } from "./plan.ts";
 
 /** Disks and their names, memory, consoles, and what `--dev` makes by itself. */
 const NOT_PASSED =
@@ -22,7 +22,7 @@ export function bubblewrapStarts(bwrap: string): string[][] {
 /** Commands get devices such as `/dev/kvm`. Root could also write to the raw disks, unless the watcher refuses that. */
 function devices(watched: boolean): string[] {
   if (watched || process.getuid?.() !== 0) return ["--dev-bind", "/dev", "/dev"];
-  const passed = folderEntries("/dev").filter(
+  const passed = entriesOf("/dev").filter(
     (entry) => (entry.isCharacterDevice() || entry.isDirectory()) && !NOT_PASSED.test(entry.name),
   );
   return ["--dev", "/dev", ...passed.flatMap(({ name }) => ["--dev-bind-try", `/dev/${name}`, `/dev/${name}`])];
@@ -31,7 +31,7 @@ function devices(watched: boolean): string[] {
 export function bubblewrapArguments(plan: WritePlan, watched: boolean): string[] {
   // The watcher refuses by itself to move a protected path's folder, or to write in a hidden one.
   const pinned = watched ? [] : foldersToPin(plan);
-  const entries = entriesOf({ ...plan, writable: [...plan.writable, ...pinned] });
+  const entries = plannedPaths({ ...plan, writable: [...plan.writable, ...pinned] });
   const mounts = [...entries].flatMap(([path, access]) => {
     const needless = access === accessIn(entries, ancestors(path)[0] ?? "") && path !== "/" && !pinned.includes(path);
     const stats = needless ? undefined : lstat(path);

@@ -20,7 +20,7 @@ export interface WritePlan {
 export type Access = "writable" | "readOnly" | "hidden" | "absent";
 
 /** A plan's paths, outermost first. Where one path is listed twice, the stricter access holds. */
-export function entriesOf(plan: WritePlan): Map<string, Access> {
+export function plannedPaths(plan: WritePlan): Map<string, Access> {
   const paths = { ...plan, absent: plan.home ? [plan.home.path] : [] };
   const all = (["writable", "readOnly", "absent", "hidden"] as const).flatMap((access) =>
     paths[access].map((path) => [path, access] as const),
@@ -38,14 +38,14 @@ export function accessIn(entries: Map<string, Access>, path: string): Access {
 
 /** The writable folders above protected paths. Renaming one would carry the protected path away with it. */
 export function foldersToPin(plan: WritePlan): string[] {
-  const entries = entriesOf(plan);
+  const entries = plannedPaths(plan);
   const above = new Set([...plan.readOnly, ...plan.hidden].filter(lstat).flatMap(ancestors));
   return [...above].filter((folder) => accessIn(entries, folder) === "writable");
 }
 
 /** The folders of the home that are absent but for the paths below them, and that programs must be able to pass. */
 export function foldersOnWay(plan: WritePlan): string[] {
-  const entries = entriesOf(plan);
+  const entries = plannedPaths(plan);
   const above = new Set([...plan.writable, ...plan.readOnly].flatMap(ancestors));
   return [...above.add(plan.home?.path ?? "/")].filter((folder) => accessIn(entries, folder) === "absent");
 }
@@ -53,7 +53,7 @@ export function foldersOnWay(plan: WritePlan): string[] {
 /** The plan with these paths writable, though it listed them as read-only. What it protects or leaves out stays so. */
 export function opening(plan: WritePlan, paths: string[]): WritePlan {
   const readOnly = plan.readOnly.filter((path) => !paths.includes(path));
-  const entries = entriesOf(plan);
+  const entries = plannedPaths(plan);
   const present = paths.filter((path) => accessIn(entries, path) !== "absent");
   return { ...plan, writable: [...plan.writable, ...present], readOnly };
 }

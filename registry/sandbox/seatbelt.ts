@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { isWithin } from "../paths.ts";
-import { entriesOf, foldersOnWay, foldersToPin, type WritePlan } from "./plan.ts";
+import { foldersOnWay, foldersToPin, plannedPaths, type WritePlan } from "./plan.ts";
 
 export const SEATBELT = "/usr/bin/sandbox-exec";
 /** The scripts here stand before programs that would fail inside Seatbelt. */
@@ -29,7 +29,7 @@ export function seatbeltArguments(plan: WritePlan): string[] {
     return `(param "P${parameters.length - 1}")`;
   };
   const writing = (allowed: boolean, where: string): string => `(${allowed ? "allow" : "deny"} file-write* ${where})`;
-  const rules = [...entriesOf(plan)].flatMap(([path, access]) => {
+  const rules = [...plannedPaths(plan)].flatMap(([path, access]) => {
     const where = `(subpath ${parameter(path)})`;
     const sight = (verb: string, how = ""): string =>
       `(${verb} ${READING} ${how}${where})(${verb} network-outbound (remote unix-socket ${where}))`;
