@@ -139,7 +139,7 @@ function failed(path: Path): (error: NodeJS.ErrnoException) => void {
 
 /**
  * Takes the user's present files as a base: by copying them `into` a new worktree, or by reading those that have changed
- * since an `earlier` one. Call it inside `kept.use()` and `betweenMerges`.
+ * since an `earlier` one. The caller holds `kept.protect()`, and runs it `betweenMerges`.
  */
 export async function takeFiles(
   checkout: Tree,
