@@ -21,8 +21,9 @@ test("whatever each stage says, a turn completes only when all that it asked for
       expect(["author", "end", ...wanted]).toContain(next);
       expect(next === "author").toBe(event === "retry");
       if (event === "halt") expect(next).toBe("end");
-      if (event === "exhaust")
-        expect(next).toBe(wanted.includes("escalation") && position !== "escalation" ? "escalation" : "end");
+      // A stronger model takes over from a failed check or review. It would not help work that keeps meeting newer code.
+      const escalates = wanted.includes("escalation") && ["author", "review"].includes(position);
+      if (event === "exhaust") expect(next).toBe(escalates ? "escalation" : "end");
       if (next === "end" && event === "pass")
         expect(passed.sort()).toEqual(["author", ...GATES.filter((stage) => wanted.includes(stage))].sort());
       // Only the author's own work can lead to a stage for a second time.
