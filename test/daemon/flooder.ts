@@ -10,7 +10,16 @@ async function flood(id, { prompt }) {
   cancelled = false;
   for (let index = 0; index < count && !cancelled; index++) {
     const toolCallId = `call ${index}`;
-    await update({ sessionUpdate: "tool_call", toolCallId, title: "think", kind: "think", status: "in_progress" });
+    // The same call over and over would be ended as a loop.
+    const rawInput = { index };
+    await update({
+      sessionUpdate: "tool_call",
+      toolCallId,
+      title: "think",
+      kind: "think",
+      status: "in_progress",
+      rawInput,
+    });
     await update({ sessionUpdate: "tool_call_update", toolCallId, status: "completed", content });
     if (index % 100 === 0) await new Promise(setImmediate);
   }
