@@ -9,7 +9,7 @@ import { gitFolders, isCheckout } from "../git/project.ts";
 import { entriesOf, SUBMODULE } from "../git/repository.ts";
 import { paced, serially } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
-import { asideFolder, type Env, type Home, inState } from "../schemas/home.ts";
+import { asideFolder, type Env, type Home, inState, privateFolder } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import type { Base } from "../store/worktrees.ts";
 import { filesIn, planEdits } from "./apply.ts";
@@ -136,7 +136,8 @@ export async function removeScratch(home: Home, store: Store, key: string): Prom
   });
   const root = join(home.worktrees, key);
   await discard(home, root);
-  for (const folder of [asideFolder(home, key), gitFolderOf(root)]) await removeFolder(folder);
+  for (const folder of [asideFolder(home, key), privateFolder(home, key), gitFolderOf(root)])
+    await removeFolder(folder);
 }
 
 /** Call when the daemon starts, for those that a crash left. */

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { inState } from "../../registry/schemas/home.ts";
 import { shell, write } from "../support/model/server.ts";
 import { eventually } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
@@ -12,7 +13,10 @@ describe.each([true, false])("with watcher: %p", (watcher) => {
   let world;
   const spawn = (agent_id, options, ...steps) =>
     world.call("spawn", { agent_id, initial_prompt: world.model.script(...steps), worktree: true, ...options });
-  const scratchFolders = () => readdirSync(world.home.worktrees).filter((name) => name.startsWith("trial"));
+  const scratchFolders = () =>
+    [world.home.worktrees, inState(world.home, "homes")]
+      .flatMap((folder) => (existsSync(folder) ? readdirSync(folder) : []))
+      .filter((name) => name.startsWith("trial"));
 
   beforeAll(async () => {
     const files = { ".gitignore": "node_modules/\ndist/\ntypes/\n.env\n", api: "old\n" };
