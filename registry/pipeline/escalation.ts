@@ -19,7 +19,7 @@ async function run({ author, staged, call }: Step): Promise<StepResult> {
       author.save(turn);
     });
   }
-  const progress = { rejections: 0, summary: undefined, doubtsSent: undefined };
+  const progress = { rejections: 0, summary: undefined };
   return { event: "retry", message: takeOver(cause, result, spec), progress };
 }
 

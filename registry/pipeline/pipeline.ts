@@ -10,6 +10,7 @@ import type { BackToAuthor, Pipeline, StagedTurn } from "../turns/stage.ts";
 import { type Ending, failure } from "../turns/turn.ts";
 import { escalation } from "./escalation.ts";
 import { followingOf } from "./landing/following.ts";
+import { turnEnded } from "./landing/put-off.ts";
 import { landing } from "./landing/stage.ts";
 import { review } from "./review.ts";
 import { nextPosition, type Position, type StageEvent } from "./stages.ts";
@@ -65,6 +66,7 @@ export class FleetPipeline implements Pipeline {
 
   ended(agent: AgentRecord, turn: TurnRecord): void {
     if (agent.spec.judges) takeExpertsVerdict(this.fleet, agent, turn);
+    if (agent.spec.merge) queueMicrotask(() => turnEnded(this.fleet, agent, turn));
     // The removal starts once the end has been stored.
     if (agent.spec.review) queueMicrotask(() => inBackground(dismissReviewers(this.fleet, agent.key)));
   }
@@ -84,7 +86,7 @@ export class FleetPipeline implements Pipeline {
   }
 }
 
-/** The author's next run starts as a new turn's does, with fresh tries for `verify`. */
+/** The author's next run starts as a new turn's does, with fresh tries for `verify`, and new doubts go back to it. */
 function goingBack(turn: TurnRecord, { message, progress }: StepResult & { event: "retry" }): TurnProgress {
   return {
     stage: undefined,
@@ -92,6 +94,7 @@ function goingBack(turn: TurnRecord, { message, progress }: StepResult & { event
     prompt: plain(message),
     summary: turn.summary ?? turn.result.text,
     retries: 0,
+    doubtsSent: undefined,
     crash: undefined,
     ...progress,
   };

@@ -1,6 +1,6 @@
 import { afterEach, expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
-import { hold, shell } from "../support/model/server.ts";
+import { hold, shell, write } from "../support/model/server.ts";
 import { eventually, writeFiles } from "../support/scratch.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 import { APPROVE, answer, cast, finding, make, reject } from "./cast.ts";
@@ -52,6 +52,16 @@ test("grave findings go back to the author until the reviewer approves, with one
     agents: [{ agent_id: "author" }],
     usage: { input_tokens: 900 },
   });
+});
+
+test("a doubt that comes of mending a finding goes back too, and gets its own reason", async () => {
+  const seen = cast(world.model, {
+    author: [...make("// @ts-ignore\n"), "No types.", write("more.js", "// @ts-ignore\n"), "Mended.", "Nor here."],
+    reviewer: [reject(), APPROVE],
+  });
+  const { doubts } = await world.spawn("author", "Add it.", { ...REVIEWED, verify: "true" });
+  expect(seen.author[5].prompt).toContain("more.js");
+  expect(doubts).toMatchObject([{ kind: "markers", reason: "Nor here." }]);
 });
 
 test("after the last round the turn fails with the author's answer, and an unchanged retry is no way round", async () => {

@@ -1,4 +1,5 @@
 import type { News } from "../../forge/poller.ts";
+import type { Problem } from "../../schemas/problems.ts";
 import type { Check } from "../../schemas/results.ts";
 import { oneLine, someOf } from "../../text.ts";
 
@@ -9,7 +10,10 @@ export type Trouble = Extract<News, { kind: "conflict" | "check_failed" }>;
 
 const LOGS_SHOWN = 5;
 
-export function mendRefusal(cause: string): string {
+export function mendRefusal({ code, cause: told, subject, ways_out }: Problem): string {
+  // A refusal is worded for the user, and calls their files "yours".
+  const needsSync = code === "conflict" && ways_out.some(({ action }) => action === "sync");
+  const cause = needsSync ? `It conflicts with newer code in: ${someOf([subject ?? []].flat())}.` : told;
   return `Your work could not be landed.\n\n${cause}\n\nYour files now have the newest code. Make your work fit it, and keep what others have done. It is then landed for you.`;
 }
 
