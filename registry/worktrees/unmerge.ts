@@ -1,6 +1,7 @@
 import type { Rewrite } from "../changes/rewrite.ts";
 import {
   chooseTurn,
+  type InPlaceOf,
   planUndo,
   redo,
   type Undone,
@@ -13,10 +14,12 @@ import { joined, pathsOf, reversed } from "../changes/versions.ts";
 import { inWords, type Path, toPath, toText } from "../git/byte-paths.ts";
 import { isWithin } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
-import type { Edit } from "../schemas/edits.ts";
+import type { Edit, JournalEntry } from "../schemas/edits.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
+import { someOf } from "../text.ts";
 import { applyEdit, filesIn, planEdits } from "./apply.ts";
 import { betweenMerges, requireBranch } from "./checkout.ts";
+import { hasMarkers } from "./conflicts.ts";
 import { saveRecord, unmerged } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
@@ -28,10 +31,56 @@ function mergedPaths({ store }: Worktree, { pieces }: WorktreeRecord, turn: numb
   return new Set(pieces.filter((piece) => piece.turn >= turn && merged.has(piece.id)).flatMap(({ paths }) => paths));
 }
 
-async function planInCheckout({ checkout, folder }: Worktree, record: WorktreeRecord, edits: Edit[]): Promise<Rewrite> {
+/**
+ * The journal has an agent's settling of a conflict as an edit of the file with markers, which the user never had.
+ * So for merged work in such a file, what the merge changed is taken back, as the worktree's record has it.
+ */
+function asMerged(worktree: Worktree, record: WorktreeRecord): InPlaceOf {
+  const { checkout, store, key } = worktree;
+  const isSettling = ({ before }: Edit): boolean => hasMarkers(checkout.kept, before);
+  const entries = Map.groupBy(store.journal.standing(key), ({ path }) => path);
+  const own = Map.groupBy(
+    [...record.absorbed, ...record.edits].filter(({ author, pieces }) => author === key && pieces.length > 0),
+    ({ path }) => path,
+  );
+  return (chain) => {
+    const { path, turn } = chain[0] as JournalEntry;
+    const edits = own.get(path) ?? [];
+    if (!chain.some(isSettling) && !edits.some(({ tried }) => tried)) return chain;
+    if (entries.get(path)?.some((entry) => entry.turn > turn) || unmerged(store, edits).length > 0) return chain;
+    const since = new Set(record.pieces.filter((piece) => piece.turn >= turn).map(({ id }) => id));
+    const first = edits.findIndex(({ pieces }) => pieces.some((id) => since.has(id)));
+    return first < 0 ? chain : joined(edits.slice(edits.findLastIndex((edit, at) => at <= first && !isSettling(edit))));
+  };
+}
+
+/** The other agents whose work in these files was merged after this one's. */
+function mergedAfter({ store, checkout }: Worktree, { key, mergedAt = 0 }: WorktreeRecord, edits: Edit[]): string[] {
+  const paths = new Set(pathsOf(edits));
+  const hasChanged = (other: string): boolean =>
+    other !== key && !!store.worktrees.get(other)?.pieces.some((piece) => piece.paths.some((path) => paths.has(path)));
+  const keys = store.worktrees.mergedSince(checkout.root, mergedAt).filter(hasChanged);
+  return keys.flatMap((other) => store.agents.byKey(other)?.name ?? []);
+}
+
+async function planInCheckout(worktree: Worktree, record: WorktreeRecord, edits: Edit[]): Promise<Rewrite> {
+  const { checkout, folder } = worktree;
   if (edits.length > 0) await requireBranch(checkout, record.base, edits);
-  const refusal = (files: string): string =>
-    `Nothing was undone, because the merged work has since been changed in your files: ${files}. Take those changes back first.`;
+  const marked = pathsOf(
+    edits.filter(({ before, after }) => hasMarkers(checkout.kept, after) && !hasMarkers(checkout.kept, before)),
+  );
+  if (marked.length > 0)
+    throw new Refusal(
+      "conflict",
+      `Nothing was undone, because that would put the markers of a settled conflict into your files: ${inWords(marked)}.`,
+      marked.map(toText),
+      "name_files",
+    );
+  const refusal = (files: string): string => {
+    const others = mergedAfter(worktree, record, edits);
+    const whose = others.length > 0 ? ` Work in its files has since landed from: ${someOf(others)}.` : "";
+    return `Nothing was undone, because the merged work has since been changed in your files: ${files}.${whose} Take those changes back first.`;
+  };
   return planEdits(checkout, edits, folder, refusal, "name_files");
 }
 
@@ -56,11 +105,8 @@ async function undoRemoved(worktree: Worktree, record: WorktreeRecord, request: 
       request.files?.some((name) => !name || isWithin(path, toPath(name))) ?? true;
     if (!joined(entries).some((edit) => paths.has(edit.path) && isNamed(edit))) continue;
     const { taken } = await chooseTurn(journal, { ...request, turn });
-    const edits = filesIn(
-      joined(taken.flat().filter(({ path }) => paths.has(path)))
-        .reverse()
-        .map(reversed),
-    );
+    const merged = taken.flatMap(asMerged(worktree, record)).filter(({ path }) => paths.has(path));
+    const edits = filesIn(joined(merged).reverse().map(reversed));
     const part = await planInCheckout(worktree, record, edits);
     if (part.edits.length === 0) continue;
     const plan: UndoPlan = { turn, entries: taken.flat(), edits: [], files: [], left: [], lost: [] };
@@ -91,7 +137,7 @@ export async function planInWorktree(
   request: UndoRequest,
 ): Promise<{ record: WorktreeRecord; plan: UndoPlan; edits: Edit[] }> {
   const stored = await worktree.record();
-  const plan = await planUndo(worktree.journal(), request, withoutEdit(worktree, stored));
+  const plan = await planUndo(worktree.journal(), request, withoutEdit(worktree, stored), asMerged(worktree, stored));
   const paths = mergedPaths(worktree, stored, plan.turn);
   const merged = filesIn(plan.edits).filter(({ path }) => paths.has(path));
   if (merged.length === 0) return { record: stored, plan, edits: [] };
