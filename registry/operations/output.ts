@@ -15,6 +15,7 @@ import { clipFields, compact, DIGEST, presentView, turnView, type ViewLimits, WH
 import { batchDiff } from "../views/batch-diff.ts";
 import { batchResults } from "../views/batch-output.ts";
 import { runJq } from "../views/jq.ts";
+import { landedDiff, landedEdits } from "../views/landed-diff.ts";
 import { markTold } from "../views/notices.ts";
 import { NOT_SUMMARISED, summarise } from "../views/summary.ts";
 
@@ -28,9 +29,9 @@ type OutputPage = Partial<Output>;
 
 export async function output(call: Call, asked: OutputInput): Promise<Output> {
   const { agent_id, format, jq, files, since_seq = 0 } = asked;
-  if (files && format !== "diff")
-    throw new Refusal("invalid_input", "files: it narrows a diff. Add format: diff.", "files");
-  const batch = format === "digest" || format === "diff" ? call.fleet.batches.get(agent_id) : undefined;
+  const isDiff = format === "diff" || format === "landed";
+  if (files && !isDiff) throw new Refusal("invalid_input", "files: it narrows a diff. Add format: diff.", "files");
+  const batch = format === "digest" || isDiff ? call.fleet.batches.get(agent_id) : undefined;
   const agents = batch ? call.fleet.expand([agent_id]) : [call.fleet.find(agent_id)];
   const agent =
     agents.find(({ run }) => run) ?? agents.find(({ record }) => isBusy(record.state)) ?? (agents[0] as Agent);
@@ -38,6 +39,7 @@ export async function output(call: Call, asked: OutputInput): Promise<Output> {
   const read = jq ? limits.jqInput.most : room;
   // A filter over a shortened reply or list would give a wrong answer.
   const detail = jq ? WHOLE : DIGEST;
+  const patch = (): Promise<OutputPage> => diff(call, agents, asked, call.caller.whole ? Infinity : read);
   const formats = {
     digest: () =>
       batch
@@ -45,11 +47,12 @@ export async function output(call: Call, asked: OutputInput): Promise<Output> {
         : digest(call, agent, detail),
     summary: () => summary(call, agent, since_seq, read, detail),
     raw: () => frames(call, agent, since_seq, read, !call.caller.whole && !jq),
-    diff: () => diff(call, agents, asked, call.caller.whole ? Infinity : read),
+    diff: patch,
+    landed: patch,
   };
   const head = { agent_id, state: agent.record.state };
   const page: OutputPage = compact(await formats[format]());
-  if (format !== "diff") markTold(call, [agent_id]);
+  if (!isDiff) markTold(call, [agent_id]);
   if (!jq) return { ...head, ...(format === "raw" ? { frames: [] } : {}), ...page };
 
   const input = format === "raw" ? (page.frames ?? []) : (page.results ?? { ...head, ...page });
@@ -110,16 +113,22 @@ async function frames(
 async function diff(
   call: Call,
   agents: Agent[],
-  { agent_id, files, since_seq = 0 }: OutputInput,
+  { agent_id, format, files, since_seq = 0 }: OutputInput,
   room: number,
 ): Promise<OutputPage> {
   const { fleet, caller } = call;
   const first = agents[0] as Agent;
   const wanted = files?.map((file) => toPath(join("/", file)));
   const isWanted = ({ path }: Edit): boolean => wanted?.some((folder) => isWithin(`/${path}`, folder)) ?? true;
-  const { patch, notes } = fleet.batches.get(agent_id)
-    ? await batchDiff(call, agents, isWanted)
-    : { patch: await first.workspace(caller.env).diff(async (edits) => edits.filter(isWanted)), notes: [] };
+  const records = agents.map(({ record }) => record);
+  const read = async (): Promise<{ patch: string; notes?: string[] }> => {
+    if (format === "landed") return { patch: await landedDiff(call, records, isWanted) };
+    if (fleet.batches.get(agent_id)) return batchDiff(call, agents, isWanted);
+    return { patch: await first.workspace(caller.env).diff(async (edits) => edits.filter(isWanted)) };
+  };
+  const { patch, notes = [] } = await read();
+  if (format === "diff" && records.some(({ key }) => landedEdits(fleet.store, key).some(isWanted)))
+    notes.push("Work that is merged into your files is left out. The format landed shows it.");
   if (!patch) return { note: [files ? "No changes in those files." : "No changes.", ...notes].join(" ") };
   const shown = await redactDiff(patch, first.record.spec.place.project.root, caller.env);
   const redacted = shown !== patch || undefined;

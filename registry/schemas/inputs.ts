@@ -54,9 +54,11 @@ export const sendInput = agentInput.extend({
 
 export const outputInput = agentInput.extend({
   format: z
-    .enum(["digest", "summary", "raw", "diff"])
+    .enum(["digest", "summary", "raw", "diff", "landed"])
     .default("digest")
-    .describe("digest: last reply, files, errors. summary: turns and tool calls. raw: stored frames. diff: its patch"),
+    .describe(
+      "digest: last reply, files, errors. summary: turns and tool calls. raw: stored frames. diff: its patch. landed: the merged part",
+    ),
   jq: z
     .string()
     .min(1)

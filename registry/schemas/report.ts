@@ -16,6 +16,7 @@ export const group = z.enum([
   "unchanged",
   "working",
   "landed",
+  "undone",
   "stopped",
 ]);
 
@@ -28,6 +29,8 @@ const reportRow = agent.extend({
   /** Without ignored, binary and huge files. */
   lines: z.object({ added: z.int(), removed: z.int() }).optional(),
   deleted_files: z.array(z.string()).optional(),
+  /** Work of its worktree is in the user's files. */
+  merged: z.literal(true).optional(),
   /** How many times `verify` ran in its last turn. */
   tries: z.int().optional(),
   verdict: review.shape.verdict.optional(),

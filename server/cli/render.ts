@@ -118,7 +118,7 @@ function diff({ diff: out = "", note }: ResultOf<"output">): Rendered {
 }
 
 function output(page: ResultOf<"output">, { format, jq }: InputOf<"output">): Rendered {
-  if (format === "diff" && !jq) return diff(page);
+  if ((format === "diff" || format === "landed") && !jq) return diff(page);
   return { out: outputText(page), about: lines(page.next_seq && `There is more: add --since-seq ${page.next_seq}`) };
 }
 

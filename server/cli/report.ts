@@ -56,6 +56,12 @@ function nextStep({ needs, group, agent_id, batch, held_back }: ReportRow): stri
   return `\`deleg8 merge ${batch}\`, which leaves out doubted, rejected and unfinished work`;
 }
 
+/** What a merge put into the user's files is hard to tell from their own edits there. */
+function seeLanded(name: string, agents: ReportRow[]): string | false {
+  const isThere = agents.some(({ group, removed, merged }) => group === "landed" && !removed && merged);
+  return isThere && `- See it: \`deleg8 output ${name} --format landed\``;
+}
+
 function doubtLines({ agent_id, needs }: ReportRow, doubt: Doubt): string[] {
   const { files = [], at = files } = doubt;
   // With a name that a shell or Markdown would read otherwise, the command shows the whole diff.
@@ -116,6 +122,7 @@ function entry(agent: ReportRow): string {
       ["Reply", !question && group !== "unchanged" && text],
       ["Changed", changed_files.join(", ") + (more > 0 ? ` and ${more} more` : "")],
     ),
+    seeLanded(agent.agent_id, [agent]),
     step && `- Next: ${step}`,
   );
   return lines(headOf(agent), indented(details));
@@ -161,6 +168,7 @@ function batchEntry(batch: string, agents: ReportRow[], most: number): string {
       `- ${rest.length} with ${why} to look at · ${together(rest)}`,
       `  - ${plain(someOf(names, NAMED))}. \`deleg8 report --batch ${batch}\` lists each`,
     ],
+    seeLanded(batch, agents),
     sharedStep && `- Next: ${sharedStep}`,
   );
   return lines(`- **${plain(batch)}** · ${counted(agents.length, "agent")} · ${together(agents)}`, indented(details));

@@ -88,6 +88,7 @@ export const GROUP_TITLES: Record<Group, string> = {
   unchanged: "Changed nothing",
   working: "Still working",
   landed: "Landed",
+  undone: "Undone",
   stopped: "Stopped or not started",
 };
 

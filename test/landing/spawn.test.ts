@@ -39,6 +39,32 @@ test("twenty agents that add a line to one file all land, after nineteen syncs a
   expect((await world.call("list")).agents.filter(({ needs }) => needs)).toEqual([]);
 }, 240_000);
 
+test.each(["stays", "is removed"])(
+  "work that settled a conflict is undone with no marker left, if its agent %s",
+  async (how) => {
+    playBatch((item) => `echo ${item} >> log`);
+    await spawnBatch(2, { merge: true });
+    const [, first, last] = linesOf(world.read("log"));
+    expect(await world.refusal("undo", { agent_id: `job-${first}` })).toContain(`landed from: job-${last}.`);
+    if (how !== "stays") await world.call("stop", { agent_id: "job" });
+    await world.call("undo", { agent_id: `job-${last}` });
+    expect(world.read("log")).toBe(`start\n${first}\n`);
+    await world.call("undo", { agent_id: `job-${first}` });
+    expect(world.read("log")).toBe("start\n");
+  },
+);
+
+test("a conflict that a later turn settled is undone with no marker left", async () => {
+  await world.spawn("late", world.script(shell("echo late >> log; echo 1 > other")), { worktree: true });
+  world.write({ log: "start\nmine\n" });
+  await world.send("late", world.script(SETTLE), { sync: true });
+  await world.call("merge", { agent_id: "late" });
+  await world.call("undo", { agent_id: "late" });
+  expect([world.read("log"), world.exists("other")]).toEqual(["start\nmine\n", true]);
+  await world.call("undo", { agent_id: "late" });
+  expect([world.read("log"), world.exists("other")]).toEqual(["start\nmine\n", false]);
+});
+
 test("conflicts on a shared branch are settled with that branch, and the user's files stay as they are", async () => {
   const syncs = playBatch((item) => `echo ${item} >> log`);
   const merge = { branch: "shared", message: "Add {item}" };
@@ -95,6 +121,39 @@ test("many different checks run once as the last lands, and a broken one goes to
   expect([counts, world.exists("breaks-n0")]).toEqual([{ completed: 11 }, false]);
   expect(messages).toEqual([expect.stringContaining("`test ! -e breaks-n0` fails")]);
 }, 90_000);
+
+test("checks that were put off still run when the last agent of the batch lands nothing", async () => {
+  world.configure({ max_running: 4 });
+  const messages = playBatch(
+    (item) => ({ n9: "touch n9 breaks-n0", n10: "true" })[item] ?? `touch ${item}`,
+    () => shell("rm breaks-n0"),
+  );
+  const play = world.model.otherwise;
+  world.model.otherwise = async (request) => {
+    const index = Number(/Item n(\d+)/.exec(request.text)[1]);
+    if (index >= 9) await eventually(() => Array.from({ length: index }, (_, at) => `n${at}`).every(world.exists));
+    return play(request);
+  };
+  await spawnBatch(11, { merge: true, verify: "test ! -e breaks-{item}" });
+  await eventually(() => !world.exists("breaks-n0"));
+  expect(messages).toEqual([expect.stringContaining("`test ! -e breaks-n0` fails")]);
+}, 90_000);
+
+test("landed work can be read apart from the user's edits, and the report tells undone work from none", async () => {
+  world.write({ log: "mine\nstart\n" });
+  playBatch((item) => (item === "n0" ? "echo n0 >> log" : "echo n1 > new"));
+  await spawnBatch(2, { merge: true });
+  const output = (format) => world.cli(["output", "job", "--format", format]);
+  expect((await output("diff")).stderr).toContain("landed shows it");
+  expect((await output("landed")).stdout).toMatch(
+    /^# Agent job-n0\n.*\n mine\n start\n\+n0\n# Agent job-n1\n.*\+n1\n$/s,
+  );
+  await world.call("undo", { agent_id: "job-n1" });
+  expect((await output("landed")).stdout).not.toContain("n1");
+  expect((await world.cli(["report", "--batch", "job"])).stdout).toMatch(
+    /## Landed.*output job-n0 --format landed.*## Undone \(1\)\s+- \*\*job-n1/s,
+  );
+});
 
 test("a sync that is sent to a batch goes to those whose merge was refused", async () => {
   const syncs = playBatch((item) => (item === "n2" ? "touch n2" : `echo ${item} >> log`));

@@ -1,0 +1,32 @@
+import type { Call } from "../agents/call.ts";
+import { patchOf } from "../changes/patch.ts";
+import { Tree } from "../changes/tree.ts";
+import { joined } from "../changes/versions.ts";
+import type { Edit } from "../schemas/edits.ts";
+import type { AgentRecord } from "../store/records.ts";
+import type { Store } from "../store/store.ts";
+import { filesIn } from "../worktrees/apply.ts";
+import { unmerged } from "../worktrees/work.ts";
+
+/** The work that has gone from an agent's worktree into the user's files, and has not been undone. */
+export function landedEdits(store: Store, key: string): Edit[] {
+  const { absorbed = [], edits = [] } = store.worktrees.get(key) ?? {};
+  const own = [...absorbed, ...edits].filter(({ author, pieces }) => author === key && pieces.length > 0);
+  const pending = new Set(unmerged(store, own));
+  return filesIn(joined(own.filter((edit) => !pending.has(edit))));
+}
+
+/** Each agent's landed work under its name. In the user's own `git diff` it is mixed with their edits. */
+export async function landedDiff(
+  { fleet: { store, home }, caller: { env } }: Call,
+  agents: AgentRecord[],
+  isWanted: (edit: Edit) => boolean,
+): Promise<string> {
+  let patch = "";
+  for (const { key, name, spec } of agents) {
+    const tree = Tree.at(spec.place.project.root, home, store, env);
+    const part = await patchOf(tree, landedEdits(store, key).filter(isWanted));
+    if (part) patch += `# Agent ${name}\n${part}`;
+  }
+  return patch;
+}
