@@ -31,6 +31,9 @@ export interface Undone {
 /** What a file that has changed since an edit would be without that edit, or nothing if that cannot be told. */
 export type WithoutEdit = (present: Version, edit: Edit) => Promise<Version | undefined>;
 
+/** Gives the edits to take back in place of one file's entries of one turn. */
+export type InPlaceOf = (chain: JournalEntry[]) => Edit[];
+
 /** What an `undo` would do. Nothing has been changed yet. */
 export interface UndoPlan extends Undone {
   entries: JournalEntry[];
@@ -168,7 +171,12 @@ async function withoutNewerOutput(
 }
 
 /** The caller holds `kept.protect()` until the plan has been carried out. */
-export async function planUndo(journal: Journal, request: UndoRequest, ifChanged?: WithoutEdit): Promise<UndoPlan> {
+export async function planUndo(
+  journal: Journal,
+  request: UndoRequest,
+  ifChanged?: WithoutEdit,
+  inPlaceOf: InPlaceOf = (chain) => chain,
+): Promise<UndoPlan> {
   const { tree } = journal;
   await journal.settle();
   const { turn, taken: chosen, left } = await chooseTurn(journal, request);
@@ -176,7 +184,8 @@ export async function planUndo(journal: Journal, request: UndoRequest, ifChanged
   const stays = new Set(pathsOf(newer.flat()));
   const open = pathsOf(taken.flat()).filter((path) => journal.isOpen(path));
   refuse("in_use", open, "undone", "a running program has these files open for writing: %. End it first.");
-  const all = await editsWithout(tree, taken, "undone", ifChanged);
+  const chains = taken.map(inPlaceOf).filter((chain) => chain.length > 0);
+  const all = await editsWithout(tree, chains, "undone", ifChanged);
   await tree.fetch(all.map(({ after }) => after));
   const canHave = obtainable({ tree, edits: all });
   const { edits = [], lost = [] } = Object.groupBy(all, ({ after }) => (canHave(after) ? "edits" : "lost"));

@@ -6,6 +6,7 @@ import type { Published } from "../forge/publish.ts";
 import { foldersAbove, type Path } from "../git/byte-paths.ts";
 import { paced } from "../pace.ts";
 import { leftNote, planDelivery } from "../pipeline/landing/deliver.ts";
+import { runPutOff } from "../pipeline/landing/put-off.ts";
 import type { Landed } from "../pipeline/landing/queue.ts";
 import { messageOf, Refusal } from "../refusal.ts";
 import { filesView, whileResting } from "../requests/moving-work.ts";
@@ -36,6 +37,7 @@ interface Outcome {
   left: Path[];
   /** The agents whose checks earlier merges have broken. */
   broken: string[];
+  putOff?: Landed["putOff"];
 }
 
 async function outcomeOf(
@@ -45,14 +47,19 @@ async function outcomeOf(
   warning: string,
   isToBranch: boolean,
 ): Promise<Outcome> {
-  const { files, commit, pr, note: checked, doubt, broken, pushNote = "" } = done;
+  const { files, commit, pr, note: checked, doubt, broken, putOff, pushNote = "" } = done;
   const left = await shortened(agent.workspace(call.caller.env).tree, done.left);
   const notes =
     files.length > 0
       ? [warning, doubt ?? "", checked ?? ""]
       : [`There was nothing to ${isToBranch ? "commit" : "merge"}.`];
   const view = filesView(call, agent.record.name, files, ...notes, pushNote, leftNote(left));
-  return { result: { ...view, ...compact({ commit, pr }) }, left, broken: broken.map(({ owner }) => owner.name) };
+  return {
+    result: { ...view, ...compact({ commit, pr }) },
+    left,
+    broken: broken.map(({ owner }) => owner.name),
+    putOff,
+  };
 }
 
 /** Keeps agents from starting a turn, until it is disposed of. */
@@ -91,7 +98,9 @@ async function mergeAll(
     }),
   );
   const results: PromiseSettledResult<Outcome>[] = [];
-  const byTarget = new Map<unknown, (() => Promise<void>)[]>();
+  /** Of the work that changed the present target last. */
+  let last: Outcome | undefined;
+  const byTarget = new Map<string | undefined, (() => Promise<void>)[]>();
   for (const [index, agent] of agents.entries()) {
     const refused = (reason: unknown): void => {
       results[index] = { status: "rejected", reason };
@@ -104,15 +113,20 @@ async function mergeAll(
         mayGoUnchecked: named.includes(agent.record.name),
       });
       const deliver = async (): Promise<void> => {
-        results[index] = { status: "fulfilled", value: await outcomeOf(call, agent, await start(), warning, !!branch) };
+        const value = await outcomeOf(call, agent, await start(), warning, !!branch);
+        results[index] = { status: "fulfilled", value };
+        if (value.putOff) last = value;
       };
       byTarget.getOrInsert(branch, []).push(() => deliver().catch(refused));
     };
     await plan().catch(refused);
   }
-  for (const deliveries of byTarget.values()) {
+  for (const [branch, deliveries] of byTarget) {
     call.cancelled.throwIfAborted();
     await Promise.all(deliveries.map((deliver) => deliver()));
+    const broken = await runPutOff(call.fleet, last?.putOff ?? [], branch, call.cancelled);
+    last?.broken.push(...broken.map(({ owner }) => owner.name));
+    last = undefined;
   }
   return results;
 }

@@ -19,6 +19,7 @@ import { filesIn } from "../worktrees/apply.ts";
 import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
 import { ownEdits } from "../worktrees/work.ts";
 import { compact } from "./agent.ts";
+import { landedEdits } from "./landed-diff.ts";
 import { removedRow, row } from "./rows.ts";
 
 /** Agents as the report and a batch's pane show them. It reads the store, and never a worktree. */
@@ -51,7 +52,7 @@ function withoutMoves(edits: Edit[]): Edit[] {
   return edits.filter((edit) => !moves.has(edit));
 }
 
-function groupOf(record: AgentRecord, { needs, branch }: AgentView, hasWork: boolean): Group {
+function groupOf(record: AgentRecord, { needs, branch }: AgentView, hasWork: boolean, wasUndone: boolean): Group {
   const { state, outcome, removed, doubts, spec } = record;
   const objection = rejectionOf(record) ? "rejected" : doubts?.length ? "doubt" : undefined;
   // A turn whose reviewers never approve ends as failed, and their finding says more than that.
@@ -63,7 +64,8 @@ function groupOf(record: AgentRecord, { needs, branch }: AgentView, hasWork: boo
   if (!outcome || outcome === "aborted" || outcome === "blocked") return "stopped";
   if (outcome !== "completed") return "failed";
   if (needs || branch) return "unmerged";
-  return hasWork ? "landed" : "unchanged";
+  if (hasWork) return "landed";
+  return wasUndone ? "undone" : "unchanged";
 }
 
 function lastTurn(result: TurnResult | undefined): Partial<ReportRow> {
@@ -106,16 +108,18 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
   const view = agent ? row(fleet, agent) : removedRow(record);
   const turn = lastTurn(agent ? fleet.shownTurn(agent)?.result : record.removed?.result);
   const files = namesOf(edits);
-  const group = groupOf(record, view, files.length > 0 || !!turn.unattributed_files);
+  const wasUndone = fleet.store.journal.undoneTurns(record.key).length > 0;
+  const group = groupOf(record, view, files.length > 0 || !!turn.unattributed_files, wasUndone);
   const facts = compact({
     ...view,
     ...turn,
     ...verdictOn(record),
     review: undefined,
     branch: view.branch ?? branchesOf(whereIsWork(fleet.store, record.key)).at(-1),
-    doubts: group === "working" || group === "unchanged" ? undefined : record.doubts,
+    doubts: ["working", "unchanged", "undone"].includes(group) ? undefined : record.doubts,
     changed_files: files.slice(0, FILES),
     deleted_files: namesOf(withoutMoves(edits).filter(({ after }) => after === ABSENT)),
+    merged: landedEdits(fleet.store, record.key).length > 0 || undefined,
     held_back: view.needs === "unmerged" ? heldBack(fleet, record) : undefined,
   });
   const isMeantToWrite = record.spec.rules.sandbox !== "read-only" && !record.spec.result_schema;

@@ -32,6 +32,8 @@ export interface Landed extends Delivered {
   doubt?: string;
   /** The checks that were put off until the last work landed, and that earlier work has broken. */
   broken: { owner: AgentRecord; failure: Check }[];
+  /** The checks of this call's or batch's earlier work that are still put off. Absent if no file changed. */
+  putOff?: MergeCheck[];
 }
 
 interface Entry extends Request, PromiseWithResolvers<Landed> {
@@ -66,6 +68,7 @@ class MergeQueue {
   /** The ids of earlier work's checks that the target fails by itself. */
   readonly #failing = new Set<string>();
   readonly #landed = new Set<string>();
+  #putOff: MergeCheck[] = [];
 
   constructor(fleet: Fleet, onEmpty: () => void) {
     const drain = async (): Promise<void> => {
@@ -141,6 +144,7 @@ class MergeQueue {
       : worktrees.mergedSince(agent.spec.place.project.root, since);
     const owners = [...new Set(keys)].flatMap((key) => agents.byKey(key) ?? []);
     const all = owners.flatMap((owner) => (owner.project === fleet.root ? checkOf(owner, env) : []));
+    this.#putOff = [];
     if (new Set(all.map(({ id }) => id)).size <= FEW_CHECKS) return { checks: all, werePutOff: false };
     const [members, batches] = [
       new Set(group.map(({ agent }) => agent.key)),
@@ -152,9 +156,10 @@ class MergeQueue {
         .values()
         .some(({ record }) => record.spec.merge && !members.has(record.key));
     const isLast = this.#group.length === this.#waiting.size && !batches.values().some(isToCome);
-    const isDue = ({ id, owner }: MergeCheck): boolean =>
-      id === this.#search?.check?.id ||
-      (isLast && (this.#landed.has(owner.key) || batches.has(owner.spec.batch ?? "")));
+    const isOurs = ({ owner }: MergeCheck): boolean =>
+      this.#landed.has(owner.key) || batches.has(owner.spec.batch ?? "");
+    const isDue = (check: MergeCheck): boolean => check.id === this.#search?.check?.id || (isLast && isOurs(check));
+    if (!isLast) this.#putOff = all.filter(isOurs);
     return { checks: all.filter(isDue), werePutOff: true };
   }
 
@@ -256,6 +261,7 @@ class MergeQueue {
         note,
         doubt,
         broken: entry === group.at(-1) ? broken : [],
+        putOff: changing.length > 0 ? this.#putOff : undefined,
       });
     }
   }

@@ -16,6 +16,7 @@ import { expectBranch } from "../../worktrees/sync.ts";
 import type { StageRunner, Step, StepResult } from "../step.ts";
 import { leftNote, planDelivery } from "./deliver.ts";
 import { mendCheck, mendRefusal } from "./prompts.ts";
+import { runPutOff, whenBatchEnds } from "./put-off.ts";
 import type { Landed } from "./queue.ts";
 
 const MOST_SYNCS = 3;
@@ -86,7 +87,7 @@ async function sendBack(step: Step, branch: string | undefined, error: unknown):
   }
   return {
     event: "retry",
-    message: mendRefusal(problem.cause),
+    message: mendRefusal(problem),
     progress: { ...(await syncWith(step, author, branch)), syncs: syncs + 1 },
   };
 }
@@ -162,6 +163,10 @@ async function run(step: Step): Promise<StepResult> {
   }
   turn.result.merge = summaryOf(done, branch);
   await sendBroken(step, branch, done.broken);
+  const { putOff } = done;
+  const checkAtEnd = async (): Promise<void> =>
+    sendBroken(step, branch, await runPutOff(call.fleet, putOff ?? [], branch, new AbortController().signal));
+  if (putOff) whenBatchEnds(record, putOff.length > 0 ? checkAtEnd : undefined);
   const { head, told = [] } = call.fleet.store.pullRequests.ofAgent(record.key) ?? {};
   if (!turn.merge || done.files.length > 0 || !told.at(-1)?.startsWith(head ?? "")) return { event: "pass" };
   return {
