@@ -92,9 +92,8 @@ export function requireLanded(world, tasks) {
 /** A script whose every model call takes `ms`, the closing reply too. */
 export const slowScript = ({ model }, ms, steps) =>
   model.script(
-    ...[...steps, "done"].map((step) => async (request) => {
+    ...[...steps, "done"].map((step) => async () => {
       await Bun.sleep(ms);
-      if (process.env.TRACE) console.error(request.results.at(-1)?.slice(0, 300));
-      return typeof step === "function" ? step(request) : step;
+      return step;
     }),
   );
