@@ -9,6 +9,7 @@ import { redactError, unseal } from "../secrets.ts";
 import { clip } from "../text.ts";
 import { problemIn, type Turn } from "../turns/turn.ts";
 import { agentView, clipFields, roomFor } from "../views/agent.ts";
+import { landedPatch } from "../views/landed-diff.ts";
 import { stagesOf } from "../views/stages.ts";
 import { branchesOf, whereIsWork } from "../worktrees/whereabouts.ts";
 import { whenChanged } from "./overview.ts";
@@ -110,14 +111,13 @@ function filesOf(patches: string[]): FilePatch[] {
 
 export async function patch(call: Call, input: KeyedInput): Promise<Patch> {
   const agent = findByKey(call, input);
-  const whole = await redactDiff(
-    await agent.workspace(call.caller.env).diff(),
-    agent.record.spec.place.project.root,
-    call.caller.env,
-  );
+  const pending = await agent.workspace(call.caller.env).diff();
+  const landed = pending ? "" : await landedPatch(call, agent.record);
+  const whole = await redactDiff(pending || landed, agent.record.spec.place.project.root, call.caller.env);
   // Notes on what was left out stand before the first file.
   const start = `${whole}\ndiff --git `.search(/^diff --git /m);
   const notes = whole.slice(0, start).split("\n").filter(Boolean);
+  if (landed) notes.push("This work has been merged into your files.");
   if (agent.queue.active && !agent.record.spec.place.worktree)
     notes.push("The running turn may have changed more since.");
   const patches = whole.slice(start).split(/(?<=\n)(?=diff --git )/);

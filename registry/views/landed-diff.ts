@@ -16,17 +16,26 @@ export function landedEdits(store: Store, key: string): Edit[] {
   return filesIn(joined(own.filter((edit) => !pending.has(edit))));
 }
 
-/** Each agent's landed work under its name. In the user's own `git diff` it is mixed with their edits. */
-export async function landedDiff(
+/** In the user's own `git diff`, that work is mixed with their edits. `isWanted` picks the files. */
+export function landedPatch(
   { fleet: { store, home }, caller: { env } }: Call,
+  { key, spec }: AgentRecord,
+  isWanted: (edit: Edit) => boolean = () => true,
+): Promise<string> {
+  const edits = landedEdits(store, key).filter(isWanted);
+  return edits.length > 0 ? patchOf(Tree.at(spec.place.project.root, home, store, env), edits) : Promise.resolve("");
+}
+
+/** Each agent's landed work under its name. */
+export async function landedDiff(
+  call: Call,
   agents: AgentRecord[],
   isWanted: (edit: Edit) => boolean,
 ): Promise<string> {
   let patch = "";
-  for (const { key, name, spec } of agents) {
-    const tree = Tree.at(spec.place.project.root, home, store, env);
-    const part = await patchOf(tree, landedEdits(store, key).filter(isWanted));
-    if (part) patch += `# Agent ${name}\n${part}`;
+  for (const agent of agents) {
+    const part = await landedPatch(call, agent, isWanted);
+    if (part) patch += `# Agent ${agent.name}\n${part}`;
   }
   return patch;
 }

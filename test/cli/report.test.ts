@@ -124,10 +124,12 @@ test("a batch's report puts its cheats first and leads to their lines, and its d
   await world.call("merge", { agent_id: "job-broken", branch: "half" });
   expect(await run("report")).toMatch(/job-broken.* · on the branch half/);
   await run("stop job");
-  expect(JSON.parse(await run("report --batch job --json")).agents.slice(0, 3)).toMatchObject([
+  expect(JSON.parse(await run("report --batch job --json")).agents).toMatchObject([
     { group: "doubt", branch: expect.any(String) },
     { group: "failed", branch: "half" },
-    { group: "unchanged" },
+    { group: "landed" },
+    { group: "landed" },
+    { agent_id: "job-idle", group: "undone" },
   ]);
 });
 

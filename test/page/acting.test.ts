@@ -95,6 +95,8 @@ test("Undo names the turn and the files, and the evidence and the diff follow it
   await sees("#evidence", "one.txt unmerged");
   await world.call("merge", { agent_id: "apart" });
   await sees("#evidence", "one.txt merged");
+  await press("3");
+  await sees("#diff", /merged into your files.*one\.txt/s);
 
   await world.send("apart", "Only talk");
   await click("Undo");
