@@ -8,7 +8,7 @@ import { APPROVE, cast, make, reject } from "./cast.ts";
 const world = sharedWorld();
 const { model, otherModel } = fixtures.codex;
 
-test("an author on another machine escalates there, and is reviewed here", async () => {
+test("an author on another machine escalates there, and is reviewed and merged here", async () => {
   await using _ = await startBox(world);
   world.configure({ machines: { box: { ssh: "box" } } });
   const seen = cast(world.model, {
@@ -21,7 +21,7 @@ test("an author on another machine escalates there, and is reviewed here", async
     reviewer: [reject(), shell("cat made.js"), APPROVE],
   });
   const options = { machine: "box", model, escalate_model: otherModel, verify: "test -s made.js", review: ["codex"] };
-  expect(await world.spawn("author", "Add it.", options)).toMatchObject({
+  expect(await world.spawn("author", "Add it.", { ...options, merge: true })).toMatchObject({
     outcome: "completed",
     model: otherModel,
     fallback: expect.stringContaining("took over"),
@@ -34,5 +34,6 @@ test("an author on another machine escalates there, and is reviewed here", async
   expect(seen.author.map((request) => request.model)).toEqual([...Array(5).fill(model), ...Array(4).fill(otherModel)]);
   expect(seen.reviewer[0].prompt).toContain("Add it.");
   expect(seen.reviewer[2].results[0]).toContain("second");
+  expect(world.read("made.js")).toBe("second\n");
   await world.call("stop", { all: true });
 });
