@@ -95,7 +95,7 @@ export class ComparedPatches {
       const edit = { path, before, after: await tree.kept.capture(tree.file(path), "stays") };
       const finding = before !== edit.after && (await findingOf(edit, suspects, false));
       if (finding) record(finding);
-      if (finding && finding.isTrespass) for (const each of finding.suspects) each.trespassed(edit);
+      if (finding !== false && finding?.isTrespass) for (const each of finding.suspects) each.trespassed(edit);
     });
     for (const { journal } of suspects) await dropReplacedPatches(journal);
     this.#known.clear();

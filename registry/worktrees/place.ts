@@ -52,7 +52,7 @@ export async function makePlace(
   { home, key, project, cwd, env }: { home: Home; key: string; project: { root: string }; cwd: string; env: Env },
   like = key,
 ): Promise<void> {
-  const beside = await neighbours.get(like, () => neighboursOf(project.root, cwd, env));
+  const beside = await neighbours.get(`${project.root}\0${like}`, () => neighboursOf(project.root, cwd, env));
   if (beside.length > 0) await linkNeighbours(usualPlace(home, key), project.root, beside);
   await allowDirenv(env, project.root, worktreeRoot(home, key), cwd);
 }

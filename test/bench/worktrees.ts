@@ -2,7 +2,7 @@ import { appendFileSync, copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeFiles } from "../support/scratch.ts";
 import { site } from "../worktrees/site.ts";
-import { mb, ms, race, range, ratioRow, run, times } from "./measure.ts";
+import { ms, race, range, ratioRow, run, times } from "./measure.ts";
 
 // The workspace is called directly, so that no backend's time hides its own.
 
