@@ -93,9 +93,9 @@ export class ComparedPatches {
       if (suspects[0]?.journal.isOpen(path)) return;
       const before = this.#known.get(path) ?? (await this.#before(path, earlier?.get(path)?.version));
       const edit = { path, before, after: await tree.kept.capture(tree.file(path), "stays") };
-      const finding = before !== edit.after && (await findingOf(edit, suspects, false));
+      const finding = before === edit.after ? undefined : await findingOf(edit, suspects, false);
       if (finding) record(finding);
-      if (finding !== false && finding?.isTrespass) for (const each of finding.suspects) each.trespassed(edit);
+      if (finding?.isTrespass) for (const each of finding.suspects) each.trespassed(edit);
     });
     for (const { journal } of suspects) await dropReplacedPatches(journal);
     this.#known.clear();

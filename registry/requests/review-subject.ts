@@ -9,6 +9,7 @@ import { type Git, gitIn, textRecords } from "../git/git.ts";
 import { Refusal } from "../refusal.ts";
 import type { ReviewInput } from "../schemas/review.ts";
 import { someOf } from "../text.ts";
+import { landedPatch } from "../views/landed-diff.ts";
 
 /** What is reviewed: the uncommitted changes, a branch, or an agent's work. */
 export interface Subject {
@@ -103,11 +104,11 @@ async function ofAgent(call: Call, name: string): Promise<Subject> {
   const unfinished = agents.filter(({ record }) => record.name !== name && record.outcome !== "completed");
   const leftOut = someOf(unfinished.map(({ record }) => record.name));
   const title = unfinished.length ? `${name} (without ${leftOut}, which did not complete)` : name;
-  return workOf(
-    call,
-    title,
-    agents.filter((agent) => !unfinished.includes(agent)),
-  );
+  const authors = agents.filter((agent) => !unfinished.includes(agent));
+  const subject = await workOf(call, title, authors);
+  // With nothing left to merge, the work that has landed is what there is to review.
+  for (const { record } of subject.diff ? [] : authors) subject.diff += await landedPatch(call, record);
+  return subject;
 }
 
 export async function subjectOf(call: Call, { agent_id, branch, base }: ReviewInput): Promise<Subject> {

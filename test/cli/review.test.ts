@@ -153,3 +153,10 @@ test("/deleg8:review runs the command unasked, and Claude gets the findings", as
   const prompt = `/deleg8:review with omp ${world.script(run, ({ results }) => results.join())}`;
   expect(await claude(world, ["-p", prompt, ...PLUGIN, "--permission-mode", "default"])).toContain("Loses the total.");
 });
+
+test("work that has landed can still be reviewed by its agent's name", async () => {
+  await world.spawn("author", world.script(write("made.js", "made here\n")), { merge: true });
+  world.model.otherwise = answer("approve");
+  expect((await review("--agent", "author")).code).toBe(0);
+  expect(world.seen().text).toContain("+made here");
+});
