@@ -54,7 +54,7 @@ test("/deleg8:delegate passes on the request, and the skill that it names loads"
   loaded.release();
   await asked;
   expect(text).toContain("<request>\\nsol 6 -- fix it");
-  expect(text).toContain("Judgement stays with you");
+  expect(text).toContain("# Delegating with deleg8");
 });
 
 test.each([
