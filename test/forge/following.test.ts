@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
 import { execFileSync } from "node:child_process";
 import { hold, shell, write } from "../support/model/server.ts";
-import { eventually, writeFiles } from "../support/scratch.ts";
+import { eventually } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 import { startGitea } from "./gitea.ts";
 
@@ -46,12 +46,7 @@ beforeAll(async () => {
     startGitea(),
     startWorld({ backends: ["codex"], config: { default_backend: "codex" }, files }),
   ]);
-  await gitea.api("POST /user/repos", { name: "project", private: true, default_branch: "main" });
-  await gitea.api(`PUT ${REPO}/collaborators/colleague`, { permission: "write" });
-  writeFiles(world.env.HOME, { ".git-credentials": `${gitea.login("me")}\n` });
-  sh(
-    `git config --global credential.helper store; git remote add origin ${gitea.site}/me/project.git; git push -qu origin main`,
-  );
+  await gitea.host(world);
 });
 afterEach(async () => {
   world.model.requests.length = 0;

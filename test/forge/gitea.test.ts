@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, setSystemTime, test } from "bun:test";
 import { execFileSync } from "node:child_process";
 import { shell, write } from "../support/model/server.ts";
-import { eventually, writeFiles } from "../support/scratch.ts";
+import { eventually } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 import { following } from "./following.ts";
 import { startGitea } from "./gitea.ts";
@@ -37,13 +37,8 @@ beforeAll(async () => {
     startGitea(),
     startWorld({ backends: ["codex"], config: { default_backend: "codex" }, files }),
   ]);
-  await gitea.api("POST /user/repos", { name: "project", private: true, default_branch: "main" });
-  await gitea.api(`PUT ${REPO}/collaborators/colleague`, { permission: "write" });
-  writeFiles(world.env.HOME, { ".git-credentials": `${gitea.login("me")}\n` });
+  await gitea.host(world);
   world.write({ ".env": `API_KEY=${SECRET}\n` });
-  sh(
-    `git config --global credential.helper store; git remote add origin ${gitea.site}/me/project.git; git push -qu origin main`,
-  );
 });
 afterEach(() => {
   setSystemTime();

@@ -71,13 +71,27 @@ LEVEL = Error
     await call("UpdateLog", { taskId: id, rows: lines.map((content) => ({ time, content })), noMore: true });
     await call("UpdateTask", { state: { id, result: "RESULT_FAILURE", stoppedAt: time } });
   }
+
+  /** A line for git's `store` helper. */
+  const login = (user) => site.replace("//", `//${user}:${tokens[user]}@`);
+
+  /** Becomes the `origin` of a world's project, which its user is logged in to and a colleague may push to. */
+  async function host(world) {
+    await api("POST /user/repos", { name: "project", private: true, default_branch: "main" });
+    await api("PUT /repos/me/project/collaborators/colleague", { permission: "write" });
+    writeFiles(world.env.HOME, { ".git-credentials": `${login("me")}\n` });
+    world.git("config", "--global", "credential.helper", "store");
+    world.git("remote", "add", "origin", `${site}/me/project.git`);
+    world.git("push", "-qu", "origin", "main");
+  }
+
   return {
     failJob,
     site,
     tokens,
     api,
-    /** A line for git's `store` helper. */
-    login: (user) => site.replace("//", `//${user}:${tokens[user]}@`),
+    login,
+    host,
     async [Symbol.asyncDispose]() {
       server.kill("SIGKILL");
       await server.exited;
