@@ -3,8 +3,8 @@ import { inBackground } from "../background.ts";
 import { loadsOf } from "../processes/load.ts";
 import { unlessAborted } from "../waiting.ts";
 
-// A check starts when those that are running leave a core free. Only their own load counts, so that other programs cannot
-// keep them from starting.
+// A check starts when those that are running leave a core free, and are not known to overload the machine later. Only
+// their own load counts, so that other programs cannot keep them from starting.
 
 /** How many cores a command keeps busy on average, and for how long. */
 interface Cost {
@@ -23,6 +23,10 @@ export interface Entry {
 const UNKNOWN: Cost = { cores: 1, ms: 200 };
 /** A check that has run this long, and three times as long as usual, may spin for ever. It holds up no other. */
 const RUNAWAY_MS = 600_000;
+/** A full machine gets one check more, which works while another starts, ends or waits for the disk. */
+const SLACK = 0.5;
+/** Checks that want this many times the machine's cores overload it. */
+export const OVERLOAD = 2;
 const SAMPLE_MS = 50;
 const MOST_REMEMBERED = 1000;
 
@@ -42,11 +46,12 @@ export class Place {
     private readonly leave: (measured?: Cost) => void,
   ) {}
 
-  /** The cores that are set aside for it. */
-  get weight(): number {
+  /** The cores that it keeps busy at present, and those that it is expected to on average. */
+  get load(): { now: number; usual: number } {
     const [age, { cores, ms }] = [performance.now() - this.#since, this.expected];
-    if (age > Math.max(RUNAWAY_MS, 3 * ms)) return 0;
-    return Math.max(this.#recent, age < ms ? cores : 0);
+    if (age > Math.max(RUNAWAY_MS, 3 * ms)) return { now: 0, usual: 0 };
+    const now = age < UNKNOWN.ms ? Math.max(this.#recent, cores) : this.#recent;
+    return { now, usual: age < ms ? cores : now };
   }
 
   addSample(own: number, all: number): void {
@@ -97,9 +102,13 @@ export class Admission {
     return place;
   }
 
+  #total(kind: keyof Place["load"]): number {
+    return this.#running.values().reduce((sum, { load }) => sum + load[kind], 0);
+  }
+
   #admit(): void {
     for (const [start] of [...this.#waiting].sort(([, a], [, b]) => Number(b.goesFirst) - Number(a.goesFirst))) {
-      if (this.#running.values().reduce((sum, { weight }) => sum + weight, 0) >= this.cores) return;
+      if (this.#total("now") >= this.cores + SLACK || this.#total("usual") >= OVERLOAD * this.cores) return;
       this.#waiting.delete(start);
       start();
     }

@@ -5,10 +5,7 @@ import type { Env } from "../schemas/home.ts";
 import type { Check } from "../schemas/results.ts";
 import { secretsOf } from "../secrets.ts";
 import type { Workspace } from "../worktrees/workspace.ts";
-import { admission, type Entry, type Place } from "./admission.ts";
-
-/** A failure is not trusted if other checks wanted this many times the machine's cores meanwhile. */
-const OVERLOAD = 2;
+import { admission, type Entry, OVERLOAD, type Place } from "./admission.ts";
 
 interface CheckRun extends Entry {
   gate: AgentGate;

@@ -39,6 +39,14 @@ export interface Piece {
   paths: string[];
 }
 
+export interface DependencyCopy {
+  copiedAt: number;
+  /** Of the user's dependencies that it was made from. */
+  fingerprint?: string;
+  /** It is put away, and comes back from the spare copy of this name. */
+  spare?: string;
+}
+
 export interface WorktreeRecord {
   key: string;
   /** While `removing`, the work is safe and the files may be half gone. */
@@ -59,8 +67,8 @@ export interface WorktreeRecord {
   lastEntry: number;
   /** When its set-up ended. An ignored file that has changed since is the agent's. */
   readyAt?: number;
-  /** Its copies of the user's dependencies, by path. One that names a `spare` is put away, and comes back from that. */
-  dependencies?: Record<string, { copiedAt: number; spare?: string }>;
+  /** Its copies of the user's dependencies, by path. */
+  dependencies?: Record<string, DependencyCopy>;
   /** The dependencies that release 0.2.0 made of hard links to the user's, until they have been made copies. */
   linked?: string[];
   /** The HEAD of its git folder has yet to follow the base and the other agents' edits. */

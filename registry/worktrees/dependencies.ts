@@ -8,9 +8,9 @@ import { gitIn, textRecords } from "../git/git.ts";
 import { submodulesOf } from "../git/repository.ts";
 import { inParallel, paced } from "../pace.ts";
 import { isWithin, realPath } from "../paths.ts";
-import { messageOf, Refusal } from "../refusal.ts";
 import type { Env } from "../schemas/home.ts";
-import { copyInto, removeFolder, runFileTool } from "./folders.ts";
+import type { DependencyCopy } from "../store/worktrees.ts";
+import { copyInto, runFileTool } from "./folders.ts";
 import { inWorktree, type Roots, redirectText } from "./redirect.ts";
 
 /** Dependencies whether or not git ignores them. A link of such a name is too, though `node_modules/` does not match it. */
@@ -43,6 +43,8 @@ export interface Dependency {
   tree: string;
   /** A copy to read in its place. */
   spare?: string;
+  /** How it came there, if it is a copy of the user's. */
+  copy?: DependencyCopy;
 }
 
 function isInstalled(file: string): boolean {
@@ -78,8 +80,6 @@ export function placeOf({ path, tree }: Dependency): string {
 
 /** Copies without the caches, on all cores: most of the time goes into making small files. */
 export async function copyDependency(from: string, to: string, path: string): Promise<void> {
-  await removeFolder(to);
-  await mkdir(dirname(to), { recursive: true });
   if (!lstat(from)?.isDirectory()) return copyInto([from], to);
   await mkdir(to);
   const files = namesIn(from).flatMap((name) => (CACHES.test(join(path, name)) ? [] : join(from, name)));
@@ -88,7 +88,7 @@ export async function copyDependency(from: string, to: string, path: string): Pr
 }
 
 /** Points the links and scripts in a copy, which came from `place`, at the tree that it is in now. */
-async function redirect(copy: string, place: string, roots: Roots): Promise<void> {
+export async function redirect(copy: string, place: string, roots: Roots): Promise<void> {
   const moves = isWithin(place, roots.project) ? [roots] : [roots, { project: place, worktree: copy }];
   const named = WITH_PATHS.flatMap((pattern) => ["-o", "-path", pattern]).slice(1);
   const tests = ["(", "-type", "l", "-o", "-type", "f", "-size", "-2048", "(", ...named, ")", ")"];
@@ -106,21 +106,6 @@ async function redirect(copy: string, place: string, roots: Roots): Promise<void
     // It may be read-only.
     rmSync(file);
     writeFileSync(file, moves.reduce(redirectText, bytes.toString()), { mode: stats?.mode });
-  });
-}
-
-/** Gives a worktree its own copy of these dependencies, in place of any that it has. */
-export async function copyDependencies(dependencies: Dependency[], worktree: string): Promise<void> {
-  // A file or link on the way would lead the copy out of the worktree.
-  const isClear = (folder: string): boolean => lstat(join(worktree, folder))?.isDirectory() ?? true;
-  await inParallel(dependencies, async (dependency) => {
-    const { path, tree, spare } = dependency;
-    if (!foldersAbove(path).every(isClear)) return;
-    const [place, copy] = [placeOf(dependency), join(worktree, path)];
-    await copyDependency(spare ?? place, copy, path);
-    await redirect(copy, place, { project: tree, worktree });
-  }).catch((error) => {
-    throw new Refusal("setup_failed", `Could not copy the installed dependencies to ${worktree}: ${messageOf(error)}`);
   });
 }
 

@@ -1,21 +1,21 @@
-import { mkdir, rename, rm } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { inBackground } from "../background.ts";
 import { rewrite } from "../changes/rewrite.ts";
 import { namesIn } from "../files.ts";
 import { onDisk, type Path, toText } from "../git/byte-paths.ts";
 import { gitIn } from "../git/git.ts";
 import { gitFolders, isCheckout } from "../git/project.ts";
 import { entriesOf, SUBMODULE } from "../git/repository.ts";
-import { paced, serially } from "../pace.ts";
+import { paced } from "../pace.ts";
 import type { Edit, Version } from "../schemas/edits.ts";
 import { asideFolder, type Env, type Home, inState, privateFolder } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
-import type { Base } from "../store/worktrees.ts";
+import type { Base, DependencyCopy } from "../store/worktrees.ts";
 import { filesIn, planEdits } from "./apply.ts";
 import { copyBuiltCrates } from "./cargo.ts";
 import { takeFiles } from "./checkout.ts";
-import { copyDependencies, type Dependency, findDependencies } from "./dependencies.ts";
+import { copyDependencies, discard, ifUnchanged, passOn } from "./copies.ts";
+import { type Dependency, findDependencies } from "./dependencies.ts";
 import { planFiles } from "./fill.ts";
 import { removeFolder } from "./folders.ts";
 import { gitFolderOf, linkGitFolder, moveHead } from "./git-folder.ts";
@@ -94,38 +94,52 @@ async function ignoredFor(agents: Worktree, { withUndelivered }: TrialFiles): Pr
   return paths;
 }
 
+type Copies = Record<string, DependencyCopy>;
+
+/** Those of the worktree `from`, or the user's. */
+async function takeDependencies(
+  { root, checkout, env }: Worktree,
+  files: TrialFiles,
+  from?: Worktree,
+): Promise<Copies> {
+  const installedIn = async (tree: string, copies: Copies = {}): Promise<Dependency[]> =>
+    (await findDependencies(tree, env)).map((path) => ({ path, tree, copy: copies[path] }));
+  if (!from) return copyDependencies(await installedIn(checkout.root), checkout, root);
+  // Its own could be put away in the middle of the copy.
+  return from.exclusively(async () => {
+    const record = await from.record();
+    const own = [...(await installedIn(from.root, record.dependencies)), ...sparesOf(from, record)];
+    const users = files.withUsersDependencies && !files.dependenciesOf ? await installedIn(checkout.root) : [];
+    const byPath = new Map([...own, ...users].map((dependency) => [dependency.path, dependency]));
+    return copyDependencies([...byPath.values()], checkout, root);
+  });
+}
+
 /** `agents` is the worktree of the agent whose check is to run, if it has one. `copy` is its `worktree_copy`. */
 export async function fillScratch(
   scratch: Worktree,
   files: TrialFiles,
   copy: string[],
   agents?: Worktree,
-): Promise<void> {
-  const { root, checkout, env, folder } = scratch;
+): Promise<Copies> {
+  const { root, checkout, folder } = scratch;
   await linkGitFolder(checkout, root);
   await writeSource(scratch, files.source);
   await mkdir(onDisk(root, folder), { recursive: true });
-
-  const installedIn = async (tree: string): Promise<Dependency[]> =>
-    (await findDependencies(tree, env)).map((path) => ({ path, tree }));
-  const from = files.dependenciesOf ?? agents;
-  const own = from ? [...(await installedIn(from.root)), ...sparesOf(from, await from.record())] : [];
-  const users = !from || (files.withUsersDependencies && !files.dependenciesOf) ? await installedIn(checkout.root) : [];
-  const byPath = new Map([...own, ...users].map((dependency) => [dependency.path, dependency]));
-  await copyDependencies([...byPath.values()], root);
+  const copies = await takeDependencies(scratch, files, files.dependenciesOf ?? agents);
   if (agents) await copyMissing(agents.tree, scratch.tree, await ignoredFor(agents, files));
   await copyIgnored(checkout, scratch.tree, copy);
   await copyBuiltCrates(scratch);
   if (files.changes) await writeChanges(scratch, files.changes);
+  return copies;
 }
 
-const trashOf = (home: Home): string => inState(home, "trash");
-
-/** Deleting takes as long as copying did, so it goes on in the background. The next folder waits for it. */
-async function discard(home: Home, folder: string): Promise<void> {
-  const trash = trashOf(home);
-  await serially(trash, () => rename(folder, trash).catch(() => removeFolder(folder)));
-  inBackground(serially(trash, () => removeFolder(trash)));
+/** Call when the trial has ended, with what `fillScratch` gave. */
+export async function passOnDependencies({ root, checkout }: Worktree, copies: Copies): Promise<void> {
+  for (const [path, copy] of Object.entries(copies)) {
+    const found = await ifUnchanged(root, path, copy);
+    if (found && copy.fingerprint) await passOn(checkout.home, { path, tree: root }, copy.fingerprint, found);
+  }
 }
 
 export async function removeScratch(home: Home, store: Store, key: string): Promise<void> {
@@ -142,7 +156,7 @@ export async function removeScratch(home: Home, store: Store, key: string): Prom
 
 /** Call when the daemon starts, for those that a crash left. */
 export async function removeAllScratch(home: Home, store: Store): Promise<void> {
-  await removeFolder(trashOf(home));
+  await removeFolder(inState(home, "trash"));
   for (const name of namesIn(home.worktrees))
     if (name.startsWith(SCRATCH)) await removeScratch(home, store, name.replace(/\.git$/, ""));
 }

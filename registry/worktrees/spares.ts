@@ -1,69 +1,65 @@
 import { rename } from "node:fs/promises";
-import { basename, join } from "node:path";
-import { walk } from "../changes/tree.ts";
+import { join } from "node:path";
 import { lstat, namesIn } from "../files.ts";
 import { serially } from "../pace.ts";
 import type { Home } from "../schemas/home.ts";
 import type { Store } from "../store/store.ts";
 import type { WorktreeRecord } from "../store/worktrees.ts";
-import { CACHES, copyDependencies, copyDependency, type Dependency, placeOf } from "./dependencies.ts";
+import { copyDependencies, fingerprintOf, ifUnchanged, passOn } from "./copies.ts";
+import { copyDependency, type Dependency, placeOf } from "./dependencies.ts";
 import { removeFolder } from "./folders.ts";
 import { saveRecord } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
-// A large batch would fill the disk with copies of the dependencies. So a finished agent's unchanged copy is deleted, and
+// A large batch would fill the disk with copies of the dependencies. So a finished agent's unchanged copy goes, and
 // comes back from a spare copy that all such agents share and nobody works in. The user's own may have changed by then.
 
 const SPARE = "spare-";
 
 /** Copies dependencies to a worktree, and notes when. */
 export async function copyFor(worktree: Worktree, dependencies: Dependency[]): Promise<void> {
+  const { checkout, root, store } = worktree;
   if (dependencies.length === 0) return;
   // One copy takes all cores. In turn, the first agents of a batch can work while the last wait.
-  await serially(`dependencies of ${worktree.checkout.root}`, () => copyDependencies(dependencies, worktree.root));
-  const copied = Object.fromEntries(dependencies.map(({ path }) => [path, { copiedAt: Date.now() + 1 }]));
+  const copies = await serially(`dependencies of ${checkout.root}`, () =>
+    copyDependencies(dependencies, checkout, root),
+  );
   const record = await worktree.record();
-  saveRecord(worktree.store, { ...record, dependencies: { ...record.dependencies, ...copied } });
+  saveRecord(store, { ...record, dependencies: { ...record.dependencies, ...copies } });
 }
 
-/** The names in a folder, without its caches, and when a file there last changed. No names if that was after `time`. */
-async function survey(folder: string, path: string, time: number): Promise<{ names: string; changedAt: number }> {
-  const names: string[] = [];
-  let changedAt = 0;
-  await walk(folder, "", (name, stats) => {
-    if (CACHES.test(`${path}/${name}`) || basename(name) === "__pycache__") return false;
-    if (!stats.isDirectory()) changedAt = Math.max(changedAt, stats.ctimeMs);
-    return names.push(name) > 0;
-  });
-  return { names: changedAt < time ? names.sort().join("\0") : "", changedAt };
+/** Whether the spare copy is there. It can be made only while the user's dependencies have this fingerprint. */
+async function makeSpare(folder: string, users: Dependency, fingerprint: string): Promise<boolean> {
+  if (lstat(folder)) return true;
+  const isSame = async (): Promise<boolean> => (await fingerprintOf(users)) === fingerprint;
+  if (!(await isSame())) return false;
+  const draft = `${folder}.draft`;
+  await removeFolder(draft);
+  await copyDependency(placeOf(users), draft, users.path);
+  await ((await isSame()) ? rename(draft, folder) : removeFolder(draft));
+  return !!lstat(folder);
 }
 
-/** Deletes those of a worktree's dependencies that are still as the user has them. */
+/** Takes away those of a worktree's dependencies that are still as it got them. */
 export async function putAway({ store, key, root, checkout }: Worktree): Promise<void> {
-  for (const [path, { copiedAt, spare }] of Object.entries(store.worktrees.get(key)?.dependencies ?? {})) {
-    const [copy, users] = [join(root, path), placeOf({ path, tree: checkout.root })];
-    if (spare || !lstat(copy)?.isDirectory()) continue;
-    const { names, changedAt } = await survey(users, path, copiedAt);
-    if (!names || names !== (await survey(copy, path, copiedAt)).names) continue;
-    const name = SPARE + Bun.hash(`${users} ${changedAt} ${names}`).toString(36);
+  for (const [path, copy] of Object.entries(store.worktrees.get(key)?.dependencies ?? {})) {
+    const { fingerprint } = copy;
+    const found = !copy.spare && (await ifUnchanged(root, path, copy));
+    if (!found || !fingerprint) continue;
+    const spare = SPARE + fingerprint;
     await serially(SPARE, async () => {
-      const folder = join(checkout.home.worktrees, name);
-      if (!lstat(folder)) {
-        await copyDependency(users, `${folder}.draft`, path);
-        if ((await survey(users, path, copiedAt)).names !== names) return removeFolder(`${folder}.draft`);
-        await rename(`${folder}.draft`, folder);
-      }
+      if (!(await makeSpare(join(checkout.home.worktrees, spare), { path, tree: checkout.root }, fingerprint))) return;
       const record = store.worktrees.get(key) as WorktreeRecord;
-      saveRecord(store, { ...record, dependencies: { ...record.dependencies, [path]: { copiedAt, spare: name } } });
-      await removeFolder(copy);
+      saveRecord(store, { ...record, dependencies: { ...record.dependencies, [path]: { ...copy, spare } } });
+      await passOn(checkout.home, { path, tree: root }, fingerprint, found);
     });
   }
 }
 
 /** The dependencies that a worktree has put away. */
 export function sparesOf({ checkout }: Worktree, { dependencies = {} }: WorktreeRecord): Dependency[] {
-  return Object.entries(dependencies).flatMap(([path, { spare }]) =>
-    spare ? { path, tree: checkout.root, spare: join(checkout.home.worktrees, spare) } : [],
+  return Object.entries(dependencies).flatMap(([path, copy]) =>
+    copy.spare ? { path, tree: checkout.root, spare: join(checkout.home.worktrees, copy.spare), copy } : [],
   );
 }
 

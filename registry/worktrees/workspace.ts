@@ -19,7 +19,7 @@ import { FilesDraft, offerFromCheckout, offerFromWorktree, workInCheckout } from
 import { makePlace, removePlace, worktreeRoot } from "./place.ts";
 import { type Preparation, prepare } from "./prepare.ts";
 import { redirectedVariables } from "./redirect.ts";
-import { fillScratch, newScratchKey, removeScratch, type TrialFiles } from "./scratch.ts";
+import { fillScratch, newScratchKey, passOnDependencies, removeScratch, type TrialFiles } from "./scratch.ts";
 import { putAway, removeUnneededSpares } from "./spares.ts";
 import { planInWorktree, redoInWorktree, undoInWorktree } from "./unmerge.ts";
 import { editPins, ownUnmerged, piecesOf, unmerged } from "./work.ts";
@@ -185,11 +185,12 @@ export class Workspace {
     const worktree = scratch.worktree as Worktree;
     const remove = (): Promise<void> =>
       removePlace(scratch.#options).then(() => removeScratch(this.#options.home, worktree.store, worktree.key));
-    await orUndo(
+    const copies = await orUndo(
       worktree.exclusively(() => fillScratch(worktree, files, copy, this.worktree)),
       remove,
     );
-    return Object.assign(scratch, { [Symbol.asyncDispose]: remove });
+    const dispose = (): Promise<void> => passOnDependencies(worktree, copies).then(remove, remove);
+    return Object.assign(scratch, { [Symbol.asyncDispose]: dispose });
   }
 
   /** Frees the space of a worktree's unchanged dependencies, until its next turn. */

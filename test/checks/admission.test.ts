@@ -34,7 +34,7 @@ describe.each([...new Set([system.hasProc, false])])("with /proc: %p", (hasProc)
   test("a check waits while a busy one takes the core, and one that gives up leaves the queue", async () => {
     const admission = new Admission(1);
     const [idle, busy] = [await start(admission, "sleep 600"), await start(admission, `(${SPIN}) & ${SPIN}`)];
-    await eventually(() => busy.weight > 1.5);
+    await eventually(() => busy.load.now > 1.5);
     const [events, giveUp] = [[], new AbortController()];
     const cancelled = admission.enter("a", giveUp.signal, { onWait: () => events.push("a waits") });
     const next = admission.enter("b", never, { onWait: () => events.push("b waits") });
@@ -54,7 +54,7 @@ test("a trial starts before the checks that came earlier", async () => {
     order.push(name);
   };
   await Promise.all([pass("a"), pass("b"), pass("c"), pass("trial", { goesFirst: true })]);
-  expect(order).toEqual(["a", "trial", "b", "c"]);
+  expect(order).toEqual(["a", "b", "trial", "c"]);
 });
 
 const HOGS = `for n in $(seq ${8 * availableParallelism()}); do nice -n 19 bash -c '${SPIN}' & done; wait`;
@@ -75,7 +75,7 @@ test.each([
     using hog = await admission.enter("hog", never);
     const running = new Command(["bash", "-c", HOGS], { cwd: "/", env: place.env, kept: 0 });
     hog.pid = running.pid;
-    await eventually(() => hog.weight > 3 * admission.cores).finally(() => running.end());
+    await eventually(() => hog.load.now > 3 * admission.cores).finally(() => running.end());
   }
   place.write({ fail: "" });
   expect((await check).exit_code).toBe(code);

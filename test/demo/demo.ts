@@ -111,7 +111,7 @@ async function review() {
     author: [
       write("src/sum.sh", "echo $(($1 + $2))\n"),
       "It adds now.",
-      write("src/sum.sh", "echo $(($1 + ${2:-0}))\n"),
+      write("src/sum.sh", `echo $(($1 + \${2:-0}))\n`),
       narrated("It goes back to the author", "The reviewer is right: a missing number now counts as 0."),
     ],
     reviewer: [narrated(`The reviewer: ${finding.reason}`, answer("request_changes", finding)), APPROVE],

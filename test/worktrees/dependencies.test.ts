@@ -1,4 +1,4 @@
-import { expect, test } from "bun:test";
+import { describe, expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { contents, site } from "./site.ts";
@@ -205,4 +205,60 @@ test("variables lead into the worktree, but for a file that only the checkout ha
   const [A, B, C, D] = values(world.project);
   const agent = await world.inWorktree({ env: { ...world.env, A, B, C, D } });
   expect(agent.shell("echo $A $B $C $D").split(" ")).toEqual(values(agent.root));
+});
+
+describe("a copy of the dependencies goes on to the next trial", () => {
+  const LINKS = "readlink -f node_modules/absolute node_modules/relative; cat node_modules/.bin/where";
+  function installed() {
+    const world = twoVersions();
+    world.shell(`cd node_modules; mkdir -p .bin other/__pycache__; touch other/__pycache__/a.pyc other/index.js
+      ln -s $PWD/lib absolute; ln -s lib relative; echo $PWD/lib > .bin/where`);
+    return world;
+  }
+  /** Gives the output of a command in a trial of the agent's, with the trial's own path as ROOT. */
+  async function inTrial(world, agent, command) {
+    await using scratch = await agent.open().scratch({}, []);
+    await Bun.sleep(20);
+    return world.shell(command, scratch.root).replaceAll(scratch.root, "ROOT");
+  }
+  const COPIED_AT = "node -p 'fs.statSync(`node_modules/lib/index.js`).ctimeMs'";
+
+  test("with its links and scripts pointed there, and without what was written in its caches", async () => {
+    using world = installed();
+    const agent = await world.inWorktree();
+    const caches =
+      "mkdir node_modules/.cache node_modules/lib/__pycache__; echo bad > node_modules/other/__pycache__/a.pyc";
+    const first = await inTrial(world, agent, `${caches}; ${COPIED_AT}`);
+    const left = "find node_modules -name .cache -o -name '*.pyc' -o -path '*/lib/__pycache__'";
+    expect(await inTrial(world, agent, `${COPIED_AT}; ${LINKS}; ${left}`)).toBe(
+      [first, ...Array(3).fill("ROOT/node_modules/lib")].join("\n"),
+    );
+  });
+
+  test.each([
+    "cp -p node_modules/lib/index.js x; sed -i.old s/1/3/ x; cat x > node_modules/lib/index.js; touch -r x.old node_modules/lib/index.js",
+    "rm node_modules/lib/index.js",
+    "mkdir node_modules/more",
+    "chmod 500 node_modules/lib",
+  ])("unless a trial or its agent has changed it: %s", async (change) => {
+    using world = installed();
+    const [changer, other] = [await world.inWorktree(), await world.inWorktree()];
+    const state = `${VERSION} || true; ls node_modules; ls -ld node_modules/lib | cut -c-10`;
+    await inTrial(world, other, change);
+    expect(await inTrial(world, other, state)).toBe(world.shell(state));
+    await Bun.sleep(20);
+    changer.shell(change);
+    expect(await inTrial(world, changer, state)).toBe(changer.shell(state));
+    expect(await inTrial(world, other, state)).toBe(world.shell(state));
+  });
+
+  test("and to a new worktree, unless the user has installed since", async () => {
+    using world = installed();
+    const agent = await world.inWorktree();
+    const first = await inTrial(world, agent, COPIED_AT);
+    expect((await world.inWorktree()).shell(COPIED_AT)).toBe(first);
+    await inTrial(world, agent, "true");
+    world.shell(world.install(2));
+    expect((await world.inWorktree()).shell(VERSION)).toBe("2");
+  });
 });

@@ -23,6 +23,8 @@ export interface Request {
   message?: string;
   /** It lands even if no trial can judge it. */
   mayGoUnchecked: boolean;
+  /** It has been in the queue before, and no trial could judge it. */
+  isBack?: boolean;
 }
 
 export interface Landed extends Delivered {
@@ -37,6 +39,7 @@ export interface Landed extends Delivered {
 }
 
 interface Entry extends Request, PromiseWithResolvers<Landed> {
+  request: Request;
   offer?: Offer;
   delivered?: Delivered;
   /** Why it is unchecked. */
@@ -51,6 +54,12 @@ const queues = new Map<string, MergeQueue>();
 export function land(request: Request): Promise<Landed> {
   const name = `${request.agent.spec.place.project.root}\0${request.branch ?? ""}`;
   return queues.getOrInsertComputed(name, () => new MergeQueue(request.fleet, () => queues.delete(name))).add(request);
+}
+
+function turnAway({ fleet: { store }, agent, reject }: Entry, error: unknown): void {
+  reject(error);
+  if (problemOf(error).ways_out.some(({ action }) => action === "sync"))
+    store.ifRoom(() => store.worktrees.update(agent.key, { isRefused: true }));
 }
 
 /**
@@ -80,7 +89,7 @@ class MergeQueue {
   }
 
   add(request: Request): Promise<Landed> {
-    const entry: Entry = { ...request, ...Promise.withResolvers() };
+    const entry: Entry = { ...request, request, ...Promise.withResolvers() };
     const { signal } = request;
     const leave = (): unknown => this.#group.includes(entry) || this.#refuse(entry, signal.reason);
     this.#waiting.add(entry);
@@ -90,11 +99,7 @@ class MergeQueue {
   }
 
   #refuse(entry: Entry, error: unknown): void {
-    if (!this.#waiting.delete(entry)) return;
-    entry.reject(error);
-    const { store } = entry.fleet;
-    if (problemOf(error).ways_out.some(({ action }) => action === "sync"))
-      store.ifRoom(() => store.worktrees.update(entry.agent.key, { isRefused: true }));
+    if (this.#waiting.delete(entry)) turnAway(entry, error);
   }
 
   #groupFailed(error: unknown): void {
@@ -128,10 +133,16 @@ class MergeQueue {
         entry.delivered = await draft.add(entry.offer, message);
       } catch (error) {
         this.#group.pop();
-        if (this.#group.length === 0 || !entry.offer || entry.signal.aborted) this.#refuse(entry, error);
+        if (!entry.offer || entry.signal.aborted || !this.#mayComeFromGroup(error)) this.#refuse(entry, error);
       }
     }
     return this.#group.length > 0 ? draft : undefined;
+  }
+
+  #mayComeFromGroup(error: unknown): boolean {
+    const { code, subject = [] } = problemOf(error);
+    const files = new Set([subject].flat());
+    return this.#group.some(({ delivered }) => code !== "conflict" || delivered?.files.some((file) => files.has(file)));
   }
 
   /** The checks of the work that has landed since any of these agents began, and whether they were put off until now. */
@@ -163,7 +174,7 @@ class MergeQueue {
     return { checks: all.filter(isDue), werePutOff: true };
   }
 
-  /** Gives the checks that earlier work has broken, or nothing if the group must be split. Rejects to refuse it. */
+  /** Gives the checks that earlier work has broken, or nothing if the group has changed. Rejects to refuse it. */
   async #check(group: Entry[], checks: DraftChecks): Promise<Landed["broken"] | undefined> {
     const [first] = group as [Entry];
     const earlier = this.#earlierChecks(group);
@@ -193,10 +204,25 @@ class MergeQueue {
       failure = await checks.combined(check);
       if (!failure) continue;
       if (!own.has(check.id)) throw checks.refusal(failure, check.owner.name);
-      this.#goUnchecked(first, await checks.blame(check, failure, passedBefore));
+      const blame = checks.blame.bind(checks, check, failure, passedBefore);
+      // Unless the target is known to pass, what is found decides about the other work too.
+      if (passedBefore && !first.isBack) return this.#blameAside(first, blame);
+      this.#goUnchecked(first, await blame());
     }
     for (const id of own.keys()) this.#failing.delete(id);
     return broken;
+  }
+
+  /** The rest of the queue goes on while `blame` runs its trial. Unless that refuses the work, it queues again. */
+  #blameAside(entry: Entry, blame: () => Promise<unknown>): undefined {
+    this.#waiting.delete(entry);
+    this.#search = undefined;
+    const settle = async (): Promise<Landed> => {
+      using _ = keptIn(entry.fleet.home, entry.fleet.store).protect();
+      await blame();
+      return land({ ...entry.request, isBack: true });
+    };
+    settle().then(entry.resolve, (error) => turnAway(entry, error));
   }
 
   #goUnchecked(entry: Entry, why: string): void {
