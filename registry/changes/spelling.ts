@@ -45,7 +45,7 @@ function nameIn(folder: Buffer, name: string): string {
 
 /** A path with each of its names that exists spelled as the disk has it. */
 export function spelled(root: string, path: Path): Path {
-  if (path === "") return path;
+  if (!/[a-zA-Z\x80-\xff]/.test(path)) return path;
   const exists = lstat(onDisk(root, path)) !== undefined;
   if (exists && !/[\x80-\xff]/.test(path) && !lstat(onDisk(root, inOtherCase(path)))) return path;
   const folder = spelled(root, folderOf(path));

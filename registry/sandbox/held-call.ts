@@ -1,4 +1,5 @@
-import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { constants, lstatSync, readlinkSync } from "node:fs";
+import { dirname } from "node:path";
 import { type Act, O_CREAT, O_PATH, type PathArguments, signatures } from "./filter.ts";
 import { AF_UNIX, AT_FDCWD, cString, ERRNO, memory, O_CLOEXEC, struct, syscall } from "./linux.ts";
 
@@ -25,7 +26,8 @@ export const DONE = -1;
 const [O_EXCL, O_TRUNC, O_APPEND] = [0o200, 0o1000, 0o2000];
 const [O_DIRECTORY, O_NOFOLLOW] = process.arch === "x64" ? [0o200000, 0o400000] : [0o40000, 0o100000];
 const O_TMPFILE = 0o20000000;
-const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW] = [0x100, 0x400];
+const [AT_SYMLINK_NOFOLLOW, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH] = [0x100, 0x400, 0x1000];
+const STATX_BASIC_STATS = 0x7ff;
 const [RENAME_NOREPLACE, RENAME_EXCHANGE] = [1, 2];
 const ENAMETOOLONG = 36;
 const SA_RESTART = 0x10000000;
@@ -40,6 +42,7 @@ const NO_FILE = /^\/(dev\/(null|tty|stdout|stderr|ptmx|pts\/\d+|(shm|mqueue)\/[^
 const text = memory(4 * PAGE + 64);
 const [local, remote] = [struct(text, text.length), struct(0, 0)];
 const link = memory(48);
+const statx = memory(256);
 const RESOLVE_IN_ROOT = 0x10;
 const FOLDER_IN_ROOT = struct(O_PATH | O_DIRECTORY | O_CLOEXEC, 0, RESOLVE_IN_ROOT);
 
@@ -98,30 +101,45 @@ function readLink(path: string): string | number {
   return size < 0 ? -size : text.toString("latin1", 0, size);
 }
 
-/** A folder's real path among the thread's own mounts, where the home may be another folder than it is here. */
-function realFolder(thread: number, given: string): string | number {
+/** Opens the folder that such a link leads to. */
+function openLink(path: string): number {
+  link.write(`${path}\0`, "latin1");
+  return syscall("openat", AT_FDCWD, link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/** Opens a folder among the thread's own mounts, where the home may be another folder than it is here. Fails as `syscall` does. */
+function openFolder(thread: number, given: string): number {
   // The kernel does not follow these links from another root.
   const [, start, rest = given] = /^(\/proc\/\d{1,10}\/(?:cwd|root|fd\/\d{1,10}))(\/.*)/s.exec(given) ?? [];
+  if (start && rest === "/") return openLink(start);
   const top = start ? readLink(start) : "";
-  if (typeof top === "number") return top;
-  link.write(`/proc/${thread}/root\0`, "latin1");
-  const root = syscall("openat", AT_FDCWD, link, O_PATH | O_CLOEXEC);
-  if (root < 0) return -root;
+  if (typeof top === "number") return -top;
+  const root = openLink(`/proc/${thread}/root`);
+  if (root < 0) return root;
   text.write(`${top}${rest}\0`, "latin1");
   let fd: number;
   // A rename anywhere on the machine can disturb the walk through `..`.
   do fd = syscall("openat2", root, text, FOLDER_IN_ROOT, FOLDER_IN_ROOT.length);
   while (fd === -ERRNO.EAGAIN);
   syscall("close", root);
-  if (fd < 0) return -fd;
-  const real = readLink(`/proc/self/fd/${fd}`);
-  syscall("close", fd);
-  return real;
+  return fd;
 }
 
 interface Found {
   path: string;
-  stats?: Stats;
+  stats?: { type: number; nlink: number; ino: number };
+}
+
+/** Asks by descriptor, since a way through `/proc` costs more than all else that is done for a call. */
+function findIn(fd: number, name: string): Found | number {
+  const folder = readLink(`/proc/self/fd/${fd}`);
+  if (typeof folder === "number") return folder;
+  const path = name ? `${folder === "/" ? "" : folder}/${name}` : folder;
+  text.write(`${name}\0`, "latin1");
+  const error = -syscall("statx", fd, text, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH, STATX_BASIC_STATS, statx);
+  if (error) return error === ERRNO.ENOENT ? { path } : error;
+  const [nlink, mode, ino] = [statx.readUInt32LE(16), statx.readUInt16LE(28), statx.readBigUInt64LE(32)];
+  return { path, stats: { type: mode & constants.S_IFMT, nlink, ino: Number(ino) } };
 }
 
 /** Where a thread's path leads, or the error that the kernel would give. */
@@ -130,17 +148,16 @@ export function resolve(thread: number, given: string, follow: boolean, links = 
   const path = given.replace(/^\/(proc\/(thread-)?self|dev(?=\/fd\/))(?=\/)/, `/proc/${thread}`);
   const [, around = "", name = ""] = /^(.*\/)([^/]+)\/*$/s.exec(path) ?? [];
   const isFolder = name === "" || name === "." || name === "..";
-  const folder = realFolder(thread, isFolder ? path : around);
-  if (typeof folder === "number") return folder;
-  const real = isFolder ? folder : `${folder === "/" ? "" : folder}/${name}`;
-  const bytes = Buffer.from(`/proc/${thread}/root${real}`, "latin1");
-  const stats = lstatSync(bytes, { throwIfNoEntry: false });
-  if (!follow || !stats?.isSymbolicLink()) return { path: real, stats };
+  const fd = openFolder(thread, isFolder ? path : around);
+  if (fd < 0) return -fd;
+  const found = findIn(fd, isFolder ? "" : name);
+  syscall("close", fd);
+  if (!follow || typeof found === "number" || found.stats?.type !== constants.S_IFLNK) return found;
   if (links === MOST_LINKS) return ERRNO.ELOOP;
-  const target = readlinkSync(bytes, "latin1");
+  const target = readlinkSync(Buffer.from(`/proc/${thread}/root${found.path}`, "latin1"), "latin1");
   // A descriptor may lead to a pipe, or to a file that no longer has a name.
-  if (real.startsWith("/proc/") && /^[^/]| \(deleted\)$/.test(target)) return { path: real };
-  return resolve(thread, target.startsWith("/") ? target : `${folder}/${target}`, true, links + 1);
+  if (found.path.startsWith("/proc/") && /^[^/]| \(deleted\)$/.test(target)) return { path: found.path };
+  return resolve(thread, target.startsWith("/") ? target : `${dirname(found.path)}/${target}`, true, links + 1);
 }
 
 /**
@@ -184,8 +201,9 @@ export function readCall(notification: Buffer): HeldCall | number {
   if (from && !from.stats && !NO_FILE.test(from.path)) return ERRNO.ENOENT;
   if (stats && isNew) return inAddress ? ERRNO.EADDRINUSE : ERRNO.EEXIST;
   if (!stats && !isNew && act !== "rename" && !(act === "open" && flags & O_CREAT)) return ERRNO.ENOENT;
-  if (act === "open" && stats && !stats.isFile() && !stats.isBlockDevice()) return PROCEED;
-  const linked = (follows || act === "touch") && stats?.isFile() && stats.nlink > 1;
+  const isFile = stats?.type === constants.S_IFREG;
+  if (act === "open" && stats && !isFile && stats.type !== constants.S_IFBLK) return PROCEED;
+  const linked = (follows || act === "touch") && isFile && stats.nlink > 1;
   return {
     thread,
     act: act === "rename" && flags & RENAME_EXCHANGE ? "swap" : act,

@@ -9,7 +9,7 @@ const NUMBERS = {
   readlinkat: [267, 78], epoll_pwait: [281, 22], eventfd2: [290, 19], epoll_create1: [291, 20],
   inotify_init1: [294, 26], process_vm_readv: [310, 270], seccomp: [317, 277], io_uring_setup: [425, 425],
   openat2: [437, 437], kill: [62, 129], getpgid: [121, 155], prlimit64: [302, 261], pread64: [17, 67],
-  process_vm_writev: [311, 271],
+  process_vm_writev: [311, 271], statx: [332, 291],
 } as const;
 
 /** Which of two numbers is this machine's. */

@@ -87,6 +87,8 @@ export class WriteEnds {
   readonly #byThread = new Map<number, Set<Pending>>();
   readonly #byOwner = new Map<object, Map<string, Pending>>();
   readonly #bursts = new Set<Pending>();
+  /** The watch of the folder where a write last ended. The next is often there too, and a new watch costs more than the write. */
+  #lastFolder = -1;
 
   /** A thread that makes a call is done with its last. Call this before anything else is done about it. */
   next({ thread, path, from }: HeldCall): void {
@@ -164,6 +166,7 @@ export class WriteEnds {
       if (!noneLeft) this.#settle(pending);
       else this.#end(pending);
     }
+    this.#goOnWatching(-1);
   }
 
   readEvents(): void {
@@ -265,8 +268,14 @@ export class WriteEnds {
     for (const thread of this.#byThread.keys()) deleteFrom(this.#byThread, thread, pending);
     const names = this.#byFolder.get(folder) ?? new Map();
     deleteFrom(names, nameOf(path), pending);
-    if (names.size === 0 && this.#byFolder.delete(folder)) syscall("inotify_rm_watch", this.inotify, folder);
+    if (names.size === 0 && this.#byFolder.delete(folder)) this.#goOnWatching(folder);
     for (const end of pending.ends) inBackground(end(pending.shared));
+  }
+
+  #goOnWatching(folder: number): void {
+    const last = this.#lastFolder;
+    if (last >= 0 && last !== folder && !this.#byFolder.has(last)) syscall("inotify_rm_watch", this.inotify, last);
+    this.#lastFolder = folder;
   }
 }
 
