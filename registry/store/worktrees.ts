@@ -98,10 +98,10 @@ export class WorktreeRows extends Rows {
     this.run("UPDATE worktrees SET record = json_patch(record, ?) WHERE key = ?", JSON.stringify(change), key);
   }
 
-  /** The keys of a checkout's worktrees whose work has reached the user's files since this time. */
+  /** The keys of a checkout's worktrees whose work has reached the user's files since this time, in that order. */
   mergedSince(project: string, time: number): string[] {
-    const sql =
-      "SELECT key FROM worktrees WHERE stage = 'ready' AND record ->> 'mergedAt' >= ? AND record ->> 'project' = ?";
+    const sql = `SELECT key FROM worktrees WHERE stage = 'ready' AND record ->> 'mergedAt' >= ? AND record ->> 'project' = ?
+                 ORDER BY record ->> 'mergedAt'`;
     return this.column(sql, time, project);
   }
 

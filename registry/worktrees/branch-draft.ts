@@ -9,10 +9,19 @@ import type { Env } from "../schemas/home.ts";
 import type { WorkEdit } from "../store/worktrees.ts";
 import { someOf } from "../text.ts";
 import { applyEdits } from "./apply.ts";
-import { mergedTree, nameInSubmodule, pathsBetween, requireFreeBranch, timesIn } from "./branches.ts";
+import {
+  committersBetween,
+  mergedTree,
+  nameInSubmodule,
+  pathsBetween,
+  requireFreeBranch,
+  timesIn,
+} from "./branches.ts";
 import { asInGit, DELEG8, makeCommit } from "./commits.ts";
 import { markersRemain } from "./conflicts.ts";
+import type { Dependency } from "./dependencies.ts";
 import type { BranchEdit, Delivered, Draft, Offer } from "./draft.ts";
+import { installedBy, installsToShare } from "./installs.ts";
 import type { TrialFiles } from "./scratch.ts";
 import { exceptionName, piecesOf } from "./work.ts";
 
@@ -157,12 +166,19 @@ export class BranchDraft implements Draft {
   }
 
   async combined(): Promise<TrialFiles> {
-    return { source: this.#newest };
+    const authors = this.#commits.map(({ key }) => key);
+    const installed = await installedBy(this.checkout, this.env, authors);
+    return { source: this.#newest, dependencies: [...(await this.#installsOnBranch()), ...installed] };
   }
 
   async alone(): Promise<TrialFiles | undefined> {
     const source = this.tip || this.head;
-    return source ? { source } : undefined;
+    return source ? { source, dependencies: await this.#installsOnBranch() } : undefined;
+  }
+
+  async #installsOnBranch(): Promise<Dependency[]> {
+    const { checkout, env, branch, head, tip } = this;
+    return tip ? installsToShare(checkout, env, await committersBetween(checkout, branch, head, tip)) : [];
   }
 
   async savedSince(): Promise<{ paths: Path[]; overlaps: boolean }> {

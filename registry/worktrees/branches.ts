@@ -117,3 +117,15 @@ export async function keepOnBranch(
   await checkout.git(["update-ref", `refs/heads/${branch}`, commit]);
   return branch;
 }
+
+/** The keys of the agents whose commits a branch has at `tip` beyond `start`, oldest first. `start` may be empty. */
+export async function committersBetween(
+  { git, store }: Tree,
+  branch: string,
+  start: string,
+  tip: string,
+): Promise<string[]> {
+  const committers = store.worktrees.committersOn(branch);
+  const commits = await git(["rev-list", "--reverse", tip, ...(start ? [`^${start}`] : [])]);
+  return commits.split("\n").flatMap((id) => committers.get(id) ?? []);
+}

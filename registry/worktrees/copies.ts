@@ -70,6 +70,10 @@ export async function fingerprintOf(dependency: Dependency): Promise<string | un
   return `${names}-${Bun.hash(`${place} ${changedAt}`).toString(36)}`;
 }
 
+export async function lastChangeOf(dependency: Dependency): Promise<number> {
+  return (await survey(placeOf(dependency), dependency.path)).changedAt;
+}
+
 /** Looks at a tree's copy, and gives nothing unless that is still what its fingerprint stands for. */
 export async function ifUnchanged(tree: string, path: string, copy?: DependencyCopy): Promise<Survey | undefined> {
   const folder = join(tree, path);

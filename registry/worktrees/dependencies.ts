@@ -72,6 +72,19 @@ export function findDependencies(root: string, env: Env): Promise<string[]> {
   return findIgnored(root, env, (file) => NEVER_WORK.includes(basename(file)) || isInstalled(file));
 }
 
+/** `copies` says how they came to this tree. */
+export async function dependenciesIn(
+  tree: string,
+  env: Env,
+  copies: Record<string, DependencyCopy> = {},
+): Promise<Dependency[]> {
+  return (await findDependencies(tree, env)).map((path) => ({ path, tree, copy: copies[path] }));
+}
+
+export function lastOfEachPath(dependencies: Dependency[]): Dependency[] {
+  return [...new Map(dependencies.map((dependency) => [dependency.path, dependency])).values()];
+}
+
 /** Where the files lie. A link to dependencies outside the tree is followed, or every copy would share them. */
 export function placeOf({ path, tree }: Dependency): string {
   const real = realPath(path, tree);

@@ -21,6 +21,8 @@ export interface Offer {
 export interface Delivered {
   files: string[];
   commit?: string;
+  /** It needs packages that only the agent's worktree has. */
+  needsInstall?: boolean;
 }
 
 /** The user's files or a branch, as they would be with some agents' work. Nothing changes there until `land`. */

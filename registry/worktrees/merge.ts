@@ -15,10 +15,10 @@ import { betweenMerges, requireBranch, type Taken, takeFiles } from "./checkout.
 import { markersRemain, stillMarked } from "./conflicts.ts";
 import { NEVER_WORK } from "./dependencies.ts";
 import type { BranchEdit, Delivered, Draft, Offer } from "./draft.ts";
+import { hasManifest, installedBy, usersDependencies } from "./installs.ts";
 import { leftBehind } from "./leftovers.ts";
 import { type Listing, readListing, versionIn } from "./listing.ts";
 import type { TrialFiles } from "./scratch.ts";
-import { needsUsersDependencies } from "./setup.ts";
 import { differences, filesOf } from "./sync.ts";
 import { piecesOf, saveRecord, unmerged } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
@@ -62,22 +62,25 @@ export class FilesDraft implements Draft {
       this.#edits.set(edit.path, { ...(this.#edits.get(edit.path) ?? edit), after: edit.after });
     for (const piece of piecesOf(work)) this.#pieces.add(piece);
     this.#added.push({ worktree, base: { ...base, branch } });
-    return { files: namesOf(edits) };
+    const installed = hasManifest(pathsOf(edits)) ? await installedBy(checkout, worktree.env, [worktree.key]) : [];
+    return { files: namesOf(edits), needsInstall: installed.length > 0 };
   }
 
   async combined(worktree: Worktree): Promise<TrialFiles | undefined> {
-    const { files, newer } = await this.#filesFor(worktree, [...this.#edits.values()]);
+    const authors = this.#added.map(({ worktree }) => worktree.key);
+    const { files, newer } = await this.#filesFor(worktree, [...this.#edits.values()], authors);
     return newer.length > 0 ? files : undefined;
   }
 
   async alone(worktree: Worktree): Promise<TrialFiles> {
-    return (await this.#filesFor(worktree, [])).files;
+    return (await this.#filesFor(worktree, [], [])).files;
   }
 
   /** `newer` is how the files differ from the worktree's. */
-  async #filesFor(worktree: Worktree, work: Edit[]): Promise<{ files: TrialFiles; newer: Edit[] }> {
+  async #filesFor(worktree: Worktree, work: Edit[], authors: string[]): Promise<{ files: TrialFiles; newer: Edit[] }> {
+    const { checkout, env } = worktree;
     const record = await worktree.record();
-    const own = await readListing(this.checkout.kept, record.base.listing);
+    const own = await readListing(checkout.kept, record.base.listing);
     this.#checked ??= await this.#usersFiles(own);
     const { base, listing } = this.#checked;
     const bySetUp = record.edits.filter(
@@ -85,8 +88,10 @@ export class FilesDraft implements Draft {
     );
     const edits = [...bySetUp, ...work];
     const newer = differences(filesOf(own, record.edits), filesOf(listing, edits));
-    const withUsersDependencies = needsUsersDependencies(newer, record.edits);
-    return { files: { source: { base, listing, edits }, withUsersDependencies }, newer };
+    const dependencies = hasManifest(pathsOf(newer))
+      ? [...(await usersDependencies(checkout, env, base)), ...(await installedBy(checkout, env, authors))]
+      : [];
+    return { files: { source: { base, listing, edits }, dependencies }, newer };
   }
 
   #usersFiles(earlier: Listing): Promise<Taken> {

@@ -15,7 +15,7 @@ import { filesIn, planEdits } from "./apply.ts";
 import { copyBuiltCrates } from "./cargo.ts";
 import { takeFiles } from "./checkout.ts";
 import { copyDependencies, discard, ifUnchanged, passOn } from "./copies.ts";
-import { type Dependency, findDependencies } from "./dependencies.ts";
+import { type Dependency, dependenciesIn, lastOfEachPath } from "./dependencies.ts";
 import { planFiles } from "./fill.ts";
 import { removeFolder } from "./folders.ts";
 import { gitFolderOf, linkGitFolder, moveHead } from "./git-folder.ts";
@@ -34,9 +34,8 @@ const SCRATCH = "trial-";
 export interface TrialFiles {
   /** A commit, or a base with edits on top, whose content is kept. By default, the user's present files. */
   source?: string | { base: Base; listing: Listing; edits: Edit[] };
-  withUsersDependencies?: boolean;
-  /** Take the dependencies of this worktree, in place of the agent's. */
-  dependenciesOf?: Worktree;
+  /** These take the place of the agent's. */
+  dependencies?: Dependency[];
   /** Add the ignored files that the agent wrote in its worktree, but for build output. */
   withUndelivered?: boolean;
   /** What these paths hold in the end, whatever the rest gave them. Their content is kept. */
@@ -96,22 +95,19 @@ async function ignoredFor(agents: Worktree, { withUndelivered }: TrialFiles): Pr
 
 type Copies = Record<string, DependencyCopy>;
 
-/** Those of the worktree `from`, or the user's. */
+/** Those of the worktree `from`, or the user's, and `others` in their place. */
 async function takeDependencies(
   { root, checkout, env }: Worktree,
-  files: TrialFiles,
+  others: Dependency[] = [],
   from?: Worktree,
 ): Promise<Copies> {
-  const installedIn = async (tree: string, copies: Copies = {}): Promise<Dependency[]> =>
-    (await findDependencies(tree, env)).map((path) => ({ path, tree, copy: copies[path] }));
-  if (!from) return copyDependencies(await installedIn(checkout.root), checkout, root);
+  const copy = (own: Dependency[]): Promise<Copies> =>
+    copyDependencies(lastOfEachPath([...own, ...others]), checkout, root);
+  if (!from) return copy(await dependenciesIn(checkout.root, env));
   // Its own could be put away in the middle of the copy.
   return from.exclusively(async () => {
     const record = await from.record();
-    const own = [...(await installedIn(from.root, record.dependencies)), ...sparesOf(from, record)];
-    const users = files.withUsersDependencies && !files.dependenciesOf ? await installedIn(checkout.root) : [];
-    const byPath = new Map([...own, ...users].map((dependency) => [dependency.path, dependency]));
-    return copyDependencies([...byPath.values()], checkout, root);
+    return copy([...(await dependenciesIn(from.root, env, record.dependencies)), ...sparesOf(from, record)]);
   });
 }
 
@@ -126,7 +122,7 @@ export async function fillScratch(
   await linkGitFolder(checkout, root);
   await writeSource(scratch, files.source);
   await mkdir(onDisk(root, folder), { recursive: true });
-  const copies = await takeDependencies(scratch, files, files.dependenciesOf ?? agents);
+  const copies = await takeDependencies(scratch, files.dependencies, agents);
   if (agents) await copyMissing(agents.tree, scratch.tree, await ignoredFor(agents, files));
   await copyIgnored(checkout, scratch.tree, copy);
   await copyBuiltCrates(scratch);

@@ -2,6 +2,7 @@ import { constants } from "node:fs";
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import type { Tree } from "../changes/tree.ts";
+import { pathsOf } from "../changes/versions.ts";
 import { foldersAbove, type Path, toText } from "../git/byte-paths.ts";
 import { records } from "../git/git.ts";
 import { isWithin } from "../paths.ts";
@@ -10,8 +11,10 @@ import { Refusal } from "../refusal.ts";
 import type { Edit } from "../schemas/edits.ts";
 import type { Env } from "../schemas/home.ts";
 import { secretsOf } from "../secrets.ts";
+import { committersBetween } from "./branches.ts";
 import { copyBuiltCrates } from "./cargo.ts";
-import { breakAllLinks, findDependencies } from "./dependencies.ts";
+import { breakAllLinks, type Dependency, findDependencies, lastOfEachPath } from "./dependencies.ts";
+import { hasManifest, installsToShare, usersDependencies } from "./installs.ts";
 import { ignoredFiles } from "./leftovers.ts";
 import { readListing } from "./listing.ts";
 import { redirectedVariables } from "./redirect.ts";
@@ -19,37 +22,34 @@ import { copyFor } from "./spares.ts";
 import { openWork, saveRecord } from "./work.ts";
 import type { Worktree } from "./worktree.ts";
 
-/** The files that say which dependencies are to be installed. */
-const MANIFEST =
-  /(^|\/)(package\.json|package-lock\.json|pnpm-lock\.yaml|bun\.lockb|requirements[\w.-]*\.txt|pyproject\.toml|go\.mod|[\w.]+\.lock)$/;
-
 export interface SetUp {
   /** Gitignore patterns of ignored files to copy. */
   copy: string[];
   setup?: string;
 }
 
-/** Whether the user's dependencies fit newer code better than a worktree's own, which is so unless it changed them too. */
-export function needsUsersDependencies(newer: Edit[], own: Edit[]): boolean {
-  const hasManifest = (edits: Edit[]): boolean => edits.some(({ path }) => MANIFEST.test(path));
-  return hasManifest(newer) && !hasManifest(own);
-}
-
-/** Copies the user's dependencies to a worktree, but for the folders that hold one of the `written` files. */
+/** Copies to a worktree the dependencies that go with its code, but for the folders that hold one of the `written` files. */
 async function takeDependencies(worktree: Worktree, written: string[]): Promise<void> {
-  const tree = worktree.checkout.root;
-  const found = await findDependencies(tree, worktree.env);
-  const paths = found.filter((path) => !written.some((file) => isWithin(file, path)));
-  await copyFor(
-    worktree,
-    paths.map((path) => ({ path, tree })),
-  );
+  const { checkout, env, root, key } = worktree;
+  const { base, edits, fromBranch } = await worktree.record();
+  const authors = new Set(edits.map(({ author }) => author).filter((author) => author !== key));
+  const committers = fromBranch
+    ? await committersBetween(checkout, fromBranch.branch, base.commit, fromBranch.tip)
+    : [];
+  const found = [
+    ...(await usersDependencies(checkout, env, base)),
+    ...(await installsToShare(checkout, env, [...authors, ...committers])),
+  ];
+  const isWanted = ({ path, tree }: Dependency): boolean =>
+    tree !== root && !written.some((file) => isWithin(file, path));
+  await copyFor(worktree, lastOfEachPath(found).filter(isWanted));
 }
 
-/** Takes the user's dependencies again if newer code has changed what is to be installed. */
+/** Takes the dependencies again if newer code has changed what is to be installed, and the agent has not. */
 export async function renewDependencies(worktree: Worktree, newer: Edit[]): Promise<void> {
   const record = await worktree.record();
-  if (!needsUsersDependencies(newer, record.edits)) return;
+  const own = record.edits.filter(({ author }) => author === record.key);
+  if (!hasManifest(pathsOf(newer)) || hasManifest(pathsOf(own))) return;
   // A name such as `vendor` or `deps` does not prove that all in the folder can be installed again.
   const { written } = await ignoredFiles(worktree.journal(), record);
   await takeDependencies(worktree, written.map(toText));

@@ -84,7 +84,7 @@ function remarks(agent: ReportRow): string[] {
       ["Not offered for merging", agent.held_back],
       ["Deleted", someOf(agent.deleted_files ?? [])],
       ["Changed, perhaps by another", agent.unattributed_files?.join(", ")],
-      ["Refused", agent.violations?.[0]],
+      ["Violation", agent.violations?.[0]],
       ["Message", agent.messages?.[0]],
       ["Handed over", agent.fallback],
       ["Now", nowText(agent)],

@@ -75,6 +75,24 @@ test.each([true, false])(
   },
 );
 
+test("work still lands after other work that needs a new package, and the user is told to install", async () => {
+  const verify = "test ! -e package.json || test -e node_modules/new/index.js";
+  const install =
+    'mkdir -p ~/.new && echo \'{"name": "new", "version": "1.0.0"}\' > ~/.new/package.json && touch ~/.new/index.js';
+  await spawn(
+    "adds",
+    verify,
+    shell(`${install} && echo {} > package.json && npm install --offline --install-links ~/.new`),
+  );
+  await spawn("other", verify, write("other", "1\n"));
+  expect((await merge("adds")).note).toContain("run your install");
+  expect(await merge("other")).toMatchObject({
+    files: ["other"],
+    note: "verify passed together with your newer files.",
+  });
+  expect([trials, world.exists("node_modules")]).toEqual([1, false]);
+});
+
 test("of two calls at once, the second is checked with the first's work", async () => {
   for (const name of ["m1", "m2"]) await spawn(name, "test $(ls m? | wc -l) = 1", write(name, ""));
   const results = await Promise.allSettled([merge("m1"), merge("m2")]);

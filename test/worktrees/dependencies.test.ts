@@ -143,6 +143,58 @@ test("a sync and a checked merge bring the packages that the user has since inst
   expect([...seen, agent.read("node_modules/added"), agent.read("vendor/notes")]).toEqual(["added", "added", "mine\n"]);
 });
 
+describe("a package that an agent has installed goes along with its work", () => {
+  /** `later` began before that work landed. */
+  async function upgraded(world, patched) {
+    world.shell("git add -A; git commit -qm Library");
+    const [first, later] = [await world.inWorktree(), await world.inWorktree()];
+    await first.turn(world.install(2));
+    if (patched) await first.turn({ [patched]: "" });
+    await later.turn("touch work");
+    return { first, later };
+  }
+
+  test("into the user's files, for trials, syncs and new worktrees, until the user installs", async () => {
+    using world = twoVersions();
+    const { first, later } = await upgraded(world);
+    await first.merge();
+    const seen = [];
+    await later.merge((root) => seen.push(world.shell(VERSION, root)));
+    await later.sync();
+    seen.push(later.shell(VERSION), (await world.inWorktree()).shell(VERSION));
+    expect([seen, world.shell(VERSION)]).toEqual([["2", "2", "2"], "1"]);
+    world.shell(`${world.install(2)}; echo 'console.log(3)' > node_modules/lib/index.js`);
+    expect((await world.inWorktree()).shell(VERSION)).toBe("3");
+  });
+
+  test("but not once that is undone", async () => {
+    using world = twoVersions();
+    const { first } = await upgraded(world);
+    await first.merge();
+    await first.undo();
+    world.write({ "requirements.txt": "" });
+    expect((await world.inWorktree()).shell(VERSION)).toBe("1");
+  });
+
+  test("to a branch, and to an agent that comes after", async () => {
+    using world = twoVersions();
+    const { first, later } = await upgraded(world);
+    await first.commit("shared", "Upgrade");
+    const seen = [];
+    await later.commit("shared", "Work", (root) => seen.push(world.shell(VERSION, root)));
+    expect([...seen, (await world.inWorktree({ after: [first] })).shell(VERSION)]).toEqual(["2", "2"]);
+  });
+
+  test("unless it has patched the dependencies", async () => {
+    using world = twoVersions();
+    const { first } = await upgraded(world, "node_modules/lib/patch.js");
+    await first.merge();
+    expect((await world.inWorktree({ after: [first] })).shell(`${VERSION}; ls node_modules/lib`)).toBe(
+      "1\nindex.js\npackage.json",
+    );
+  });
+});
+
 /** What setuptools writes for an editable install of a flat layout, in short. */
 const FINDER = `import sys, importlib.util
 class Finder:

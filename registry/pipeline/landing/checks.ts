@@ -7,7 +7,6 @@ import type { AgentRecord } from "../../store/records.ts";
 import type { Draft } from "../../worktrees/draft.ts";
 import { readListing } from "../../worktrees/listing.ts";
 import type { TrialFiles } from "../../worktrees/scratch.ts";
-import { needsUsersDependencies } from "../../worktrees/setup.ts";
 import type { Worktree } from "../../worktrees/worktree.ts";
 
 /** A check, with one of the agents that have it. Agents whose checks have the same `id` share a trial. */
@@ -38,8 +37,6 @@ export class DraftChecks {
   constructor(
     private readonly fleet: Fleet,
     private readonly draft: Draft,
-    /** Of the agents whose work is in the draft. */
-    private readonly worktrees: Worktree[],
     private readonly signal: AbortSignal,
     private readonly branch: string | undefined,
   ) {}
@@ -69,12 +66,10 @@ export class DraftChecks {
   hasRun = false;
 
   combined(check: MergeCheck): Promise<Check | undefined> {
-    const hasInstalled = ({ store, key }: Worktree): boolean =>
-      needsUsersDependencies(store.worktrees.get(key)?.edits.filter(({ author }) => author === key) ?? [], []);
     return this.#run(check, async (worktree) => {
       const files = await this.draft.combined(worktree);
       this.hasRun ||= files !== undefined;
-      return files && { ...files, dependenciesOf: this.worktrees.findLast(hasInstalled) };
+      return files;
     });
   }
 

@@ -20,7 +20,7 @@ export async function runPutOff(
   for (const check of new Map(checks.map((check) => [check.id, check])).values()) {
     const { owner, env } = check;
     if (!fleet.store.agents.byKey(owner.key)) continue;
-    trials ??= new DraftChecks(fleet, await fleet.workspace(owner.spec.place, env).draft(branch), [], signal, branch);
+    trials ??= new DraftChecks(fleet, await fleet.workspace(owner.spec.place, env).draft(branch), signal, branch);
     const failure = await trials.alone(check);
     if (failure) broken.push({ owner, failure });
   }

@@ -241,13 +241,7 @@ class MergeQueue {
     const group = this.#group;
     const [first] = group as [Entry];
     const signal = AbortSignal.any(group.map(({ signal }) => signal));
-    const checks = new DraftChecks(
-      first.fleet,
-      draft,
-      group.flatMap(({ offer }) => offer?.worktree ?? []),
-      signal,
-      first.branch,
-    );
+    const checks = new DraftChecks(first.fleet, draft, signal, first.branch);
     const changing = group.filter(({ delivered }) => delivered?.files.length);
     const checking = changing.length > 0 ? this.#check(changing, checks) : Promise.resolve([]);
     const broken = await checking.catch((error) => {
@@ -275,9 +269,9 @@ class MergeQueue {
       const { key, spec } = entry.agent;
       const doubt = spec.verify && spec.trials === false ? "Merged unchecked: trials is false." : entry.doubt;
       const passed = spec.verify && checks.hasRun && !doubt && `verify passed ${checks.where}.`;
-      const note = [passed, files && `You saved these during the last check, which did not see that: ${files}.`]
-        .filter(Boolean)
-        .join(" ");
+      const unseen = files && `You saved these during the last check, which did not see that: ${files}.`;
+      const install = entry.delivered?.needsInstall && "It changed the dependencies, so run your install.";
+      const note = changing.includes(entry) ? [passed, unseen, install].filter(Boolean).join(" ") : "";
       this.#waiting.delete(entry);
       this.#landed.add(key);
       entry.resolve({
