@@ -92,6 +92,13 @@ export class BatchRows extends Rows {
     return this.rows(sql, project, name);
   }
 
+  /** How many different files its agents' last turns changed. */
+  changedFiles(project: string, name: string): number {
+    const sql = `SELECT count(DISTINCT file.value) FROM agents JOIN turns ON turns.id = agents.record ->> 'shown',
+                 json_each(turns.record, '$.result.changed') AS file WHERE ${IN_BATCH}`;
+    return Number(this.column(sql, project, name)[0]);
+  }
+
   hasAny(project: string, name: string, state: State): boolean {
     return (
       this.column(`SELECT 1 FROM agents WHERE ${IN_BATCH} AND state = ?3 LIMIT 1`, project, name, state).length > 0

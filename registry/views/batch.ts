@@ -73,8 +73,8 @@ function troubled(fleet: Fleet, agent: Agent): Troubled {
   });
 }
 
-function changesText(members: Member[]): string {
-  const files = members.reduce((sum, { changed }) => sum + (changed ?? 0), 0);
+function changesText({ store, root }: Fleet, batch: string, members: Member[]): string {
+  const files = store.batches.changedFiles(root, batch);
   const idle = members.filter(({ outcome, changed }) => outcome === "completed" && !changed).length;
   if (files === 0) return idle ? "No files changed." : "";
   return `Files changed: ${files}.${idle ? ` Agents that completed and changed none: ${idle}.` : ""}`;
@@ -105,7 +105,7 @@ export function batchView(call: Call, { name, spent }: BatchRecord, notes: strin
     attention: shown,
     more,
     usage: toUsage(spent),
-    note: [...notes, changesText(members), more && "output lists each agent."].filter(Boolean).join(" "),
+    note: [...notes, changesText(fleet, name, members), more && "output lists each agent."].filter(Boolean).join(" "),
     warnings: warning ? [warning] : [],
   });
 }

@@ -92,13 +92,14 @@ export const GROUP_TITLES: Record<Group, string> = {
   stopped: "Stopped or not started",
 };
 
-/** How much these agents changed, together. */
+/** How much these agents changed, together. Several may have changed the same file. */
 export function sizeText(rows: Pick<ReportRow, "changed" | "lines">[]): string {
   const files = rows.reduce((sum, { changed }) => sum + changed, 0);
   if (files === 0) return "no changes";
-  if (rows.some(({ lines }) => !lines)) return counted(files, "file");
+  const isOne = rows.length === 1;
+  if (rows.some(({ lines }) => !lines)) return counted(files, isOne ? "file" : "file change");
   const total = (side: "added" | "removed"): number => rows.reduce((sum, { lines }) => sum + (lines?.[side] ?? 0), 0);
-  return `+${total("added")} −${total("removed")} in ${counted(files, "file")}`;
+  return `+${total("added")} −${total("removed")}${isOne ? ` in ${counted(files, "file")}` : ""}`;
 }
 
 export function verdictText({ verdict, rounds = 1 }: ReportRow): string {

@@ -166,7 +166,7 @@ test("of a large batch, only the rows with nothing new to look at are folded", (
   ];
   const listed = (most) => reportText({ project: "/", agents }, most).match(/(?<=\*\*job-)\d+/g);
   expect([listed(20), listed(Infinity).length]).toEqual([["1", "2", "3"], 24]);
-  expect(reportText({ project: "/", agents }, 20)).toContain("21 with nothing else to look at · 21 files");
+  expect(reportText({ project: "/", agents }, 20)).toContain("21 with nothing else to look at · 21 file changes");
 });
 
 test("--since takes a span, a time of day or a date, in local time", () => {

@@ -33,7 +33,7 @@ const linesOf = (text) => text.trim().split("\n");
 
 test("twenty agents that add a line to one file all land, after nineteen syncs at most", async () => {
   const syncs = playBatch((item) => `echo ${item} >> log`);
-  expect((await spawnBatch(20, { merge: true })).counts).toEqual({ completed: 20 });
+  expect(await spawnBatch(20, { merge: true })).toMatchObject({ counts: { completed: 20 }, note: "Files changed: 1." });
   expect(new Set(linesOf(world.read("log")).slice(1)).size).toBe(20);
   expect([linesOf(world.read("log")).length, syncs.length]).toEqual([21, 19]);
   expect((await world.call("list")).agents.filter(({ needs }) => needs)).toEqual([]);
