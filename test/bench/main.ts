@@ -45,7 +45,7 @@ for (const name of wanted) {
       console.log(`| ${[work, ours, base, result, met ? target : `${target}: **missed**`].join(" | ")} |`);
     }
   } catch (error) {
-    console.error(`${name} was not measured: ${error.stack}`);
+    console.error(`${name} was not measured:`, error);
     process.exitCode = 1;
   }
 }
