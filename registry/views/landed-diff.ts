@@ -6,12 +6,12 @@ import type { Edit } from "../schemas/edits.ts";
 import type { AgentRecord } from "../store/records.ts";
 import type { Store } from "../store/store.ts";
 import { filesIn } from "../worktrees/apply.ts";
-import { unmerged } from "../worktrees/work.ts";
+import { ownEdits, unmerged } from "../worktrees/work.ts";
 
 /** The work that has gone from an agent's worktree into the user's files, and has not been undone. */
 export function landedEdits(store: Store, key: string): Edit[] {
-  const { absorbed = [], edits = [] } = store.worktrees.get(key) ?? {};
-  const own = [...absorbed, ...edits].filter(({ author, pieces }) => author === key && pieces.length > 0);
+  const record = store.worktrees.get(key);
+  const own = record ? ownEdits(record) : [];
   const pending = new Set(unmerged(store, own));
   return filesIn(joined(own.filter((edit) => !pending.has(edit))));
 }
