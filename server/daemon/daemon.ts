@@ -1,7 +1,7 @@
 import type { Database } from "bun:sqlite";
 import { rmSync } from "node:fs";
 import { expire } from "../../registry/agents/expiry.ts";
-import { trackOutages } from "../../registry/agents/outages.ts";
+import { noteOutage, setHeartbeat } from "../../registry/agents/outages.ts";
 import { Supervisor } from "../../registry/agents/supervisor.ts";
 import { inBackground, logUnexpected } from "../../registry/background.ts";
 import { log, logTo } from "../../registry/log.ts";
@@ -68,7 +68,7 @@ export class Daemon {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => this.#leave("signalled"));
     this.#watchdog = await Watchdog.start(this.#tagFile);
     removeStaleSockets(this.home);
-    await trackOutages(this.home);
+    await noteOutage(this.home);
     await this.supervisor.recover().catch((error) => Promise.reject(explained(error, this.supervisor.store.file)));
     await this.#listener.open();
     log(`deleg8 ${release.version} started as process ${process.pid}, with watchdog ${this.#watchdog.shell.pid}`);
@@ -120,7 +120,10 @@ export class Daemon {
   }
 
   #updateWatchdog(): void {
-    if (!this.leaving) this.#watchdog?.hold(this.supervisor.launches(true));
+    if (this.leaving) return;
+    const launches = this.supervisor.launches(true);
+    this.#watchdog?.hold(launches);
+    setHeartbeat(this.home, Object.keys(launches).length > 0);
   }
 
   #planLeaving(): void {
