@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 const LONGEST_STRETCH_MS = 4;
 const AT_ONCE = 16;
 const queues = new Map<string, Promise<unknown>>();
+const underWay = new Map<string, Promise<unknown>>();
 
 /** Runs the tasks that have one name one at a time, in order. */
 export function serially<T>(name: string, task: () => Promise<T>): Promise<T> {
@@ -11,6 +12,11 @@ export function serially<T>(name: string, task: () => Promise<T>): Promise<T> {
   const last: Promise<unknown> = result.then(forget, forget);
   queues.set(name, last);
   return result;
+}
+
+/** Runs a task, or joins the one of that name that is under way. A hundred agents that start together ask git once. */
+export function joinOrRun<T>(name: string, task: () => Promise<T>): Promise<T> {
+  return underWay.getOrInsertComputed(name, () => task().finally(() => underWay.delete(name))) as Promise<T>;
 }
 
 /** Resumes one caller in each round of the event loop, so that a hundred agents woken together hold up no call. */

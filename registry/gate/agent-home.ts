@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:f
 import { cp, mkdir, mkdtemp, rename } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { entriesOf, lstat, readText, writeWhole } from "../files.ts";
+import { joinOrRun, yieldToEventLoop } from "../pace.ts";
 import { isWithin, linksOnWay, realPath } from "../paths.ts";
 import { Refusal } from "../refusal.ts";
 import { accessIn, plannedPaths, type WritePlan } from "../sandbox/plan.ts";
@@ -150,10 +151,14 @@ export class AgentHome {
     if (!existsSync(file)) {
       await mkdir(own, { recursive: true, mode: 0o700 });
       const { projectRoot, root, cwd, env } = workplace;
-      const { packages, interpreters } = await pathsBeside(projectRoot, join(projectRoot, relative(root, cwd)), env);
+      const folder = join(projectRoot, relative(root, cwd));
+      const { packages, interpreters } = await joinOrRun(`beside ${folder}`, () =>
+        pathsBeside(projectRoot, folder, env),
+      );
       await writeWhole(file, [...packages, ...programsAt(interpreters, this.path)].join("\0"));
     }
-    this.#show([...toolchainPaths(workplace), ...readText(file).split("\0")]);
+    await yieldToEventLoop();
+    this.#show([...(await toolchainPaths(workplace)), ...readText(file).split("\0")]);
     this.#startUpFiles = existing(START_UP_FILES, workplace.env);
   }
 

@@ -2,7 +2,7 @@ import { basename, dirname, join } from "node:path";
 import { lstat, namesIn, readText } from "../files.ts";
 import { gitIn, textRecords } from "../git/git.ts";
 import { gitFolders } from "../git/project.ts";
-import { paced } from "../pace.ts";
+import { joinOrRun, paced } from "../pace.ts";
 import type { Env } from "../schemas/home.ts";
 import { type NamedValue, secretsInEnvFile, secretsInSettings } from "../secret-values.ts";
 import { secretsOf } from "../secrets.ts";
@@ -78,7 +78,9 @@ export async function learnSecretFiles(root: string, env: Env, ...more: string[]
 
 /** Call as an agent starts. */
 export async function noteLastCommit(root: string, env: Env): Promise<void> {
-  const commit = await gitIn(root, env)(["rev-parse", "HEAD"]).catch(() => "");
+  const commit = await joinOrRun(`last commit of ${root}`, () => gitIn(root, env)(["rev-parse", "HEAD"])).catch(
+    () => "",
+  );
   if (commit) secretsOf(root).noteLastCommit(commit.trim());
 }
 

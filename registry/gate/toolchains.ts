@@ -3,6 +3,7 @@ import { basename, dirname, isAbsolute, join } from "node:path";
 import { resolvePath } from "../config/settings-files.ts";
 import { entriesOf, lstat, readText } from "../files.ts";
 import { gitFolders } from "../git/project.ts";
+import { Memo } from "../memo.ts";
 import { ancestors, isWithin, realPath } from "../paths.ts";
 import { packageRoot } from "../processes/bun.ts";
 import { usersSettings } from "../sandbox/registries.ts";
@@ -44,7 +45,7 @@ const SETTINGS = [
 ];
 /** A line in the settings of git or of a package manager that names another file which they read. */
 const NAMES_A_FILE =
-  /^\s*(?:path|excludesfile|attributesfile|hookspath|template(?:dir)?|(?:ssl)?cainfo|cafile|cert)\s*=\s*"?([^"\r\n]+)/gim;
+  /^[ \t]*(path|excludesfile|attributesfile|hookspath|template(?:dir)?|(?:ssl)?cainfo|cafile|cert)\s*=\s*"?([^"\r\n]+)/gim;
 /** Version managers look for these in each folder above the project. */
 const VERSION_FILES = [".tool-versions", ".nvmrc", ".node-version", ".python-version", ".ruby-version", "mise.toml"];
 /** A package may load any other in the outermost `node_modules` around it. */
@@ -94,20 +95,34 @@ export function programsAt(paths: string[], home: string): string[] {
 export function settingsFiles({ projectRoot, env }: Workplace): string[] {
   const git = gitFolders(projectRoot).at(-1) ?? "";
   const files = new Set([...placesAt(SETTINGS, env), ...usersSettings(env)]);
-  for (const file of files)
-    for (const [, named = ""] of readText(file).matchAll(NAMES_A_FILE))
-      files.add(resolvePath(named.trim(), dirname(file), env));
+  const others: string[] = [];
+  for (const file of files) {
+    for (const [, key = "", named = ""] of readText(file).matchAll(NAMES_A_FILE)) {
+      const path = resolvePath(named.trim(), dirname(file), env);
+      // Only what git includes holds more settings.
+      if (key.toLowerCase() === "path") files.add(path);
+      else others.push(path);
+    }
+  }
   const borrowed = readText(join(git, "objects/info/alternates")).split("\n").filter(isAbsolute);
-  return [...files, ...borrowed];
+  return [...files, ...others, ...borrowed];
+}
+
+/** The folders on a PATH hold hundreds of links. They are followed again when one of the folders has changed, or after this long. */
+const knownPrograms = new Memo<string[]>(10_000);
+
+function programsIn(folders: string[], home: string): Promise<string[]> {
+  const key = JSON.stringify([home, folders, folders.map((folder) => lstat(`${folder}/.`)?.ctimeMs)]);
+  return knownPrograms.get(key, async () => programsAt([...folders, process.execPath], home));
 }
 
 /** The paths are spelled as programs spell them, so they may lead through links. */
-export function toolchainPaths(workplace: Workplace): string[] {
+export async function toolchainPaths(workplace: Workplace): Promise<string[]> {
   const { env, projectRoot } = workplace;
   // An agent can change the links in its project, so those are read once, by `pathsBeside`.
   const onPath = placesAt(["$PATH", ...SKILLS], env).filter((folder) => !isWithin(folder, projectRoot));
   return [
-    ...programsAt([...onPath, process.execPath], realHome(env)),
+    ...(await programsIn(onPath, realHome(env))),
     PACKAGES.exec(packageRoot)?.[0] ?? packageRoot,
     ...placesAt(PLACES, env),
     ...settingsFiles(workplace),
