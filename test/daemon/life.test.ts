@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../../package.json";
 import { bunCommand } from "../../registry/processes/bun.ts";
@@ -28,6 +28,20 @@ test("the daemon leaves when it has nothing to do, and a client that stayed star
   await eventually(() => !isAlive(pid));
   expect((await world.call("send", { agent_id: "a", message: "Which word?" })).outcome).toBe("completed");
   expect(world.model.requests.at(-1).text).toContain("The word is elm.");
+});
+
+test("the daemon's heartbeat stops with its last turn", async () => {
+  await using world = await start();
+  const beat = () => statSync(join(world.home.state, "outages.json")).mtimeMs;
+  const silent = hold();
+  await world.call("spawn", { agent_id: "a", initial_prompt: world.model.script(silent), background: true });
+  const first = beat();
+  await eventually(() => beat() > first);
+  silent.release();
+  await world.call("wait", { agent_ids: ["a"] });
+  const ended = Date.now();
+  await Bun.sleep(2200);
+  expect(beat()).toBeLessThanOrEqual(ended + 1);
 });
 
 test("daemon stop refuses to cut a turn unless forced, and a forced stop loses no message", async () => {
