@@ -63,7 +63,7 @@ export class FilesDraft implements Draft {
     for (const piece of piecesOf(work)) this.#pieces.add(piece);
     this.#added.push({ worktree, base: { ...base, branch } });
     const installed = hasManifest(pathsOf(edits)) ? await installedBy(checkout, worktree.env, [worktree.key]) : [];
-    return { files: namesOf(edits), needsInstall: installed.length > 0 };
+    return { files: namesOf(edits), ...(installed.length > 0 && { needsInstall: true }) };
   }
 
   async combined(worktree: Worktree): Promise<TrialFiles | undefined> {
