@@ -52,7 +52,8 @@ export async function usersDependencies(checkout: Tree, env: Env, base: Base): P
   if (!hasManifest(base.uncommitted)) return found;
   for (const key of store.worktrees.mergedSince(root, 0)) {
     const mergedAt = store.worktrees.get(key)?.mergedAt ?? 0;
-    for (const dependency of mergedAt <= base.at ? await installsToShare(checkout, env, [key]) : [])
+    if (mergedAt > base.at) break;
+    for (const dependency of await installsToShare(checkout, env, [key]))
       if ((await lastChangeOf({ path: dependency.path, tree: root })) < mergedAt) found.push(dependency);
   }
   return found;
