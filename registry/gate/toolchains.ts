@@ -45,7 +45,7 @@ const SETTINGS = [
 ];
 /** A line in the settings of git or of a package manager that names another file which they read. */
 const NAMES_A_FILE =
-  /^[ \t]*(path|excludesfile|attributesfile|hookspath|template(?:dir)?|(?:ssl)?cainfo|cafile|cert)\s*=\s*"?([^"\r\n]+)/gim;
+  /^[^\S\n]*(path|excludesfile|attributesfile|hookspath|template(?:dir)?|(?:ssl)?cainfo|cafile|cert)\s*=\s*"?([^"\r\n]+)/gim;
 /** Version managers look for these in each folder above the project. */
 const VERSION_FILES = [".tool-versions", ".nvmrc", ".node-version", ".python-version", ".ruby-version", "mise.toml"];
 /** A package may load any other in the outermost `node_modules` around it. */
