@@ -62,6 +62,10 @@ export class Supervisor {
     );
   }
 
+  get hasRunningTurns(): boolean {
+    return this.#fleets.values().some(({ running }) => running.size > 0);
+  }
+
   get notifying(): boolean {
     return this.#fleets.values().some(({ notifier }) => notifier.pending);
   }

@@ -121,9 +121,8 @@ export class Daemon {
 
   #updateWatchdog(): void {
     if (this.leaving) return;
-    const launches = this.supervisor.launches(true);
-    this.#watchdog?.hold(launches);
-    setHeartbeat(this.home, Object.keys(launches).length > 0);
+    this.#watchdog?.hold(this.supervisor.launches(true));
+    setHeartbeat(this.home, this.supervisor.hasRunningTurns);
   }
 
   #planLeaving(): void {
