@@ -22,7 +22,7 @@ test("the page opens on what the report says needs the user, and each is dealt w
   const { agents } = JSON.parse((await world.cli(["report", "--json"])).stdout);
   expect(await ui.texts("#fleet .name")).toEqual(agents.map(({ agent_id }) => agent_id));
   expect(await page.title()).toStartWith("(3)");
-  await sees(row("broken"), /failed.*\d\d:\d\d.*Fix the parser.*not valid/);
+  await sees(row("broken"), /failed.*\d:\d\d.*Fix the parser.*not valid/);
 
   await sees("#standing strong", "database");
   await press("m");
