@@ -201,9 +201,9 @@ export class Fleet implements AgentServices {
     }
   }
 
-  ended(agent: AgentRecord, turn: TurnRecord): void {
+  ended(agent: AgentRecord, turn: TurnRecord, launch?: Launch): void {
     if (agent.spec.owner) return;
-    this.pipeline.ended(agent, turn);
+    this.pipeline.ended(agent, turn, launch);
     this.batches.ended(agent, turn);
     this.notifier.turnEnded(agent, turn.result);
   }

@@ -134,7 +134,7 @@ export class Supervisor {
       this.store.ifRoom(() => this.store.removed.keepFor(fleet.root, keepMs(fleet.config)));
     const isFirst = !fleet.attended;
     fleet.attended = true;
-    if (isFirst) fleet.pipeline.following.resume({});
+    if (isFirst) fleet.pipeline.resume({});
     if (fleet.lacksLaunch) {
       const offer = (toAll: boolean): void => {
         bringEnvironment(fleet, caller, toAll, problem);
@@ -180,7 +180,7 @@ export class Supervisor {
   async takeOver(launches: OpenLaunches): Promise<void> {
     for (const fleet of this.#fleets.values()) {
       await inheritLaunches(fleet, launches);
-      fleet.pipeline.following.resume(launches);
+      fleet.pipeline.resume(launches);
       this.#recheckBusy(fleet);
     }
   }

@@ -3,6 +3,7 @@ import type { Call } from "../agents/call.ts";
 import type { Fleet } from "../agents/fleet.ts";
 import { dismissReviewers } from "../agents/remove.ts";
 import type { Supervisor } from "../agents/supervisor.ts";
+import type { Launch } from "../backends/contract.ts";
 import { inBackground } from "../background.ts";
 import type { AgentRecord, Spec, Stage, TurnProgress, TurnRecord } from "../store/records.ts";
 import { plain } from "../turns/prompts.ts";
@@ -10,7 +11,7 @@ import type { BackToAuthor, Pipeline, StagedTurn } from "../turns/stage.ts";
 import { type Ending, failure } from "../turns/turn.ts";
 import { escalation } from "./escalation.ts";
 import { followingOf } from "./landing/following.ts";
-import { turnEnded } from "./landing/put-off.ts";
+import { resumePutOff, turnEnded } from "./landing/put-off.ts";
 import { landing } from "./landing/stage.ts";
 import { review } from "./review.ts";
 import { nextPosition, type Position, type StageEvent } from "./stages.ts";
@@ -34,6 +35,11 @@ export class FleetPipeline implements Pipeline {
 
   get following(): Pipeline["following"] {
     return followingOf(this.fleet);
+  }
+
+  resume(inherited: Record<string, Omit<Launch, "home">>): void {
+    followingOf(this.fleet).resume(inherited);
+    if (this.fleet.attended) resumePutOff(this.fleet);
   }
 
   stageAfter({ spec }: AgentRecord, turn: TurnRecord, { outcome, problem }: Ending): Stage | undefined {
@@ -64,9 +70,10 @@ export class FleetPipeline implements Pipeline {
     }
   }
 
-  ended(agent: AgentRecord, turn: TurnRecord): void {
+  ended(agent: AgentRecord, turn: TurnRecord, launch?: Launch): void {
+    const env = launch?.env ?? (this.fleet.attended ? this.fleet.env : undefined);
     if (agent.spec.judges) takeExpertsVerdict(this.fleet, agent, turn);
-    if (agent.spec.merge) queueMicrotask(() => turnEnded(this.fleet, agent, turn));
+    if (agent.spec.merge) queueMicrotask(() => turnEnded(this.fleet, agent, turn, env));
     // The removal starts once the end has been stored.
     if (agent.spec.review) queueMicrotask(() => inBackground(dismissReviewers(this.fleet, agent.key)));
   }

@@ -1,3 +1,4 @@
+import type { Window } from "../schemas/caller.ts";
 import type { Prompt } from "../schemas/conversation.ts";
 import type { Budget, State } from "../schemas/options.ts";
 import type { Outcome } from "../schemas/results.ts";
@@ -14,6 +15,8 @@ export interface BatchRecord {
   spent: Spent;
   /** While all its turns so far have failed in the same way: the first few of them. Absent once that is no longer so. */
   firstFailures?: Failure[];
+  /** Its work has landed here, on a branch or in the user's files, and its agents' checks have yet to run together. */
+  putOff?: { branch?: string; window: Window };
 }
 
 export interface Failure {

@@ -60,7 +60,7 @@ export interface QueueServices extends RemoteServices {
   readonly changes: Announcer;
   readonly pipeline: Pipeline;
   /** Called while a turn's end is being stored. */
-  ended(agent: AgentRecord, turn: TurnRecord): void;
+  ended(agent: AgentRecord, turn: TurnRecord, launch?: Launch): void;
 }
 
 /** One agent's turns, from their acceptance to their end. */
@@ -219,7 +219,7 @@ export class Queue {
       const text = `${record.name} ${headline(result)}`;
       for (const { window } of record.spec.owner ? [] : all)
         store.notices.add(root, { agent: record.name, window, kind, text });
-      this.services.ended(record, first);
+      this.services.ended(record, first, turns[0]?.launch);
     });
   }
 

@@ -10,13 +10,15 @@ export interface BackToAuthor {
 /** What follows an author's work, such as its review. It is in `pipeline/`, which may start other agents. */
 export interface Pipeline {
   /** Of pull requests. While it has launches the daemon stays, and they go to the next one as those of open turns do. */
-  readonly following: { launches: [string, Launch][]; resume(inherited: Record<string, Omit<Launch, "home">>): void };
+  readonly following: { launches: [string, Launch][] };
+  /** Takes up what the last daemon was doing outside any turn, with the launches that it has handed on. */
+  resume(inherited: Record<string, Omit<Launch, "home">>): void;
   /** The stage that takes the turn when its author's run has ended so. With none, that is the turn's ending. */
   stageAfter(agent: AgentRecord, turn: TurnRecord, ending: Ending): Stage | undefined;
   /** Goes on from the turn's stored stage. Never rejects. */
   run(agent: AgentRecord, staged: StagedTurn): Promise<Ending | BackToAuthor>;
   /** Called while any turn's end is being stored. */
-  ended(agent: AgentRecord, turn: TurnRecord): void;
+  ended(agent: AgentRecord, turn: TurnRecord, launch?: Launch): void;
 }
 
 /** A turn while the pipeline has it. Its agent is `running`, but has no run, and so holds no place of `max_running`. */

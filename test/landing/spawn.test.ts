@@ -122,22 +122,32 @@ test("many different checks run once as the last lands, and a broken one goes to
   expect(messages).toEqual([expect.stringContaining("`test ! -e breaks-n0` fails")]);
 }, 90_000);
 
-test("checks that were put off still run when the last agent of the batch lands nothing", async () => {
-  world.configure({ max_running: 4 });
-  const messages = playBatch(
-    (item) => ({ n9: "touch n9 breaks-n0", n10: "true" })[item] ?? `touch ${item}`,
-    () => shell("rm breaks-n0"),
-  );
-  const play = world.model.otherwise;
-  world.model.otherwise = async (request) => {
-    const index = Number(/Item n(\d+)/.exec(request.text)[1]);
-    if (index >= 9) await eventually(() => Array.from({ length: index }, (_, at) => `n${at}`).every(world.exists));
-    return play(request);
-  };
-  await spawnBatch(11, { merge: true, verify: "test ! -e breaks-{item}" });
-  await eventually(() => !world.exists("breaks-n0"));
-  expect(messages).toEqual([expect.stringContaining("`test ! -e breaks-n0` fails")]);
-}, 90_000);
+test.each(["goes on", "is killed"])(
+  "put-off checks still run if a batch's last agent lands nothing and the daemon %s",
+  async (how) => {
+    const last = Promise.withResolvers();
+    world.configure({ max_running: 4 });
+    const messages = playBatch(
+      (item) => ({ n9: "touch n9 breaks-n0", n10: "true" })[item] ?? `touch ${item}`,
+      () => shell("rm breaks-n0"),
+    );
+    const play = world.model.otherwise;
+    world.model.otherwise = async (request) => {
+      const index = Number(/Item n(\d+)/.exec(request.text)[1]);
+      if (index >= 9) await eventually(() => Array.from({ length: index }, (_, at) => `n${at}`).every(world.exists));
+      if (index === 10) return last.promise.then(() => "Nothing needs a change.");
+      return play(request);
+    };
+    await spawnBatch(11, { merge: true, verify: "test ! -e breaks-{item}", background: true });
+    await world.call("wait", { agent_ids: ["job-n9"] });
+    if (how === "is killed") process.kill(await world.daemonPid(), "SIGKILL");
+    last.resolve();
+    await world.call("wait", { agent_ids: ["job"] });
+    await eventually(() => !world.exists("breaks-n0"));
+    expect(messages).toEqual([expect.stringContaining("`test ! -e breaks-n0` fails")]);
+  },
+  90_000,
+);
 
 test("landed work can be read apart from the user's edits, and the report tells undone work from none", async () => {
   world.write({ log: "mine\nstart\n" });

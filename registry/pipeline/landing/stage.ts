@@ -1,22 +1,17 @@
 import type { Agent } from "../../agents/agent.ts";
-import { settingOf } from "../../agents/call.ts";
 import { admitToMerge, comingAlong } from "../../checks/merging.ts";
 import type { Published } from "../../forge/publish.ts";
-import { commitOf } from "../../git/repository.ts";
 import { problemOf } from "../../refusal.ts";
-import { newTurn } from "../../requests/messages.ts";
 import type { Problem } from "../../schemas/problems.ts";
 import { rejectionOf } from "../../store/needs.ts";
 import type { TurnRecord } from "../../store/records.ts";
 import { someOf } from "../../text.ts";
-import { plain } from "../../turns/prompts.ts";
-import { runnerOf } from "../../turns/runner.ts";
 import { failure } from "../../turns/turn.ts";
-import { expectBranch } from "../../worktrees/sync.ts";
 import type { StageRunner, Step, StepResult } from "../step.ts";
 import { leftNote, planDelivery } from "./deliver.ts";
-import { mendCheck, mendRefusal } from "./prompts.ts";
-import { runPutOff, whenBatchEnds } from "./put-off.ts";
+import { sendBroken, syncWith } from "./mending.ts";
+import { mendRefusal } from "./prompts.ts";
+import { notePutOff } from "./put-off.ts";
 import type { Landed } from "./queue.ts";
 
 const MOST_SYNCS = 3;
@@ -51,15 +46,6 @@ async function afterOthers(
   next();
 }
 
-/** Has the agent's next run start from the target's newest files. Gives what its turn needs for that. */
-async function syncWith({ call }: Step, agent: Agent, branch: string | undefined): Promise<{ sync?: boolean }> {
-  if (!branch) return { sync: true };
-  const { worktree } = agent.workspace(call.caller.env);
-  const tip = worktree && (await commitOf(worktree.checkout.git, `refs/heads/${branch}`));
-  if (tip) await expectBranch(worktree, { branch, tip });
-  return {};
-}
-
 function authorCanMend({ code, ways_out }: Problem): boolean {
   return (
     ["conflict", "check_failed"].includes(code) && ways_out.some(({ action }) => action === "sync" || action === "send")
@@ -88,26 +74,8 @@ async function sendBack(step: Step, branch: string | undefined, error: unknown):
   return {
     event: "retry",
     message: mendRefusal(problem),
-    progress: { ...(await syncWith(step, author, branch)), syncs: syncs + 1 },
+    progress: { ...(await syncWith(author, step.call.caller.env, branch)), syncs: syncs + 1 },
   };
-}
-
-/** Gives each author whose check other work has broken one turn to mend that. */
-async function sendBroken(step: Step, branch: string | undefined, broken: Landed["broken"]): Promise<void> {
-  const { call } = step;
-  const { fleet } = call;
-  for (const { owner, failure } of broken) {
-    const id = `${owner.key} mends its check`;
-    if (!owner.spec.merge || fleet.store.turns.byCall(id)) continue;
-    const sync = await syncWith(step, fleet.agent(owner), branch);
-    const agent = fleet.lookUp(owner.name);
-    const launch = runnerOf(owner.spec).launch(owner.spec.backend, settingOf(call));
-    agent?.accept(
-      newTurn({ ...call, id }, agent, plain(mendCheck(failure)), { ...sync, batched: !!owner.spec.batch }),
-      launch,
-    );
-    agent?.changed();
-  }
 }
 
 function summaryOf(
@@ -162,11 +130,8 @@ async function run(step: Step): Promise<StepResult> {
     return sendBack(step, branch, error);
   }
   turn.result.merge = summaryOf(done, branch);
-  await sendBroken(step, branch, done.broken);
-  const { putOff } = done;
-  const checkAtEnd = async (): Promise<void> =>
-    sendBroken(step, branch, await runPutOff(call.fleet, putOff ?? [], branch, new AbortController().signal));
-  if (putOff) whenBatchEnds(record, putOff.length > 0 ? checkAtEnd : undefined);
+  await sendBroken(call.fleet, call.caller, branch, done.broken);
+  if (done.putOff) notePutOff(call, record, branch, done.putOff.length > 0);
   const { head, told = [] } = call.fleet.store.pullRequests.ofAgent(record.key) ?? {};
   if (!turn.merge || done.files.length > 0 || !told.at(-1)?.startsWith(head ?? "")) return { event: "pass" };
   return {
