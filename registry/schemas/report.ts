@@ -31,6 +31,8 @@ const reportRow = agent.extend({
   deleted_files: z.array(z.string()).optional(),
   /** Work of its worktree is in the user's files. */
   merged: z.literal(true).optional(),
+  /** That work changed the dependencies, which a merge leaves to the user's own install. */
+  needs_install: z.literal(true).optional(),
   /** How many times `verify` ran in its last turn. */
   tries: z.int().optional(),
   verdict: review.shape.verdict.optional(),

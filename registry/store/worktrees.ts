@@ -75,6 +75,8 @@ export interface WorktreeRecord {
   staleHead: boolean;
   /** When its work last reached the user's files. */
   mergedAt?: number;
+  /** Work that has reached them came with other dependencies, which stayed in the worktree. */
+  needsInstall?: true;
   /** Its last merge was refused, and a sync is the way out. */
   isRefused?: boolean;
   /** A branch's commit whose files it is to have, merged with a pull request's `base` if that is given. */

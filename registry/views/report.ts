@@ -110,6 +110,7 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
   const files = namesOf(edits);
   const wasUndone = fleet.store.journal.undoneTurns(record.key).length > 0;
   const group = groupOf(record, view, files.length > 0 || !!turn.unattributed_files, wasUndone);
+  const merged = landedEdits(fleet.store, record.key).length > 0 || undefined;
   const facts = compact({
     ...view,
     ...turn,
@@ -119,7 +120,8 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
     doubts: ["working", "unchanged", "undone"].includes(group) ? undefined : record.doubts,
     changed_files: files.slice(0, FILES),
     deleted_files: namesOf(withoutMoves(edits).filter(({ after }) => after === ABSENT)),
-    merged: landedEdits(fleet.store, record.key).length > 0 || undefined,
+    merged,
+    needs_install: merged && fleet.store.worktrees.get(record.key)?.needsInstall,
     held_back: view.needs === "unmerged" ? heldBack(fleet, record) : undefined,
   });
   const isMeantToWrite = record.spec.rules.sandbox !== "read-only" && !record.spec.result_schema;
@@ -128,7 +130,7 @@ function reportRow(fleet: Fleet, record: AgentRecord, edits: Edit[]): ReportRow 
     group === "unchanged" && isMeantToWrite,
     facts.verdict === "incomplete",
     ...[facts.doubts, facts.finding, facts.deleted_files, facts.unattributed_files, facts.held_back],
-    ...[facts.stalled, facts.messages, facts.violations, facts.fallback],
+    ...[facts.stalled, facts.messages, facts.violations, facts.fallback, facts.needs_install],
   ];
   return { ...facts, group, plain: !worthALook.some(Boolean), changed: files.length };
 }

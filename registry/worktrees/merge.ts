@@ -32,7 +32,7 @@ export class FilesDraft implements Draft {
   /** Each leads from the user's file. */
   readonly #edits = new Map<Path, Edit>();
   readonly #pieces = new Set<string>();
-  readonly #added: { worktree: Worktree; base: Base }[] = [];
+  readonly #added: { worktree: Worktree; base: Base; needsInstall?: true }[] = [];
   /** The user's files as the checks get them. */
   #checked?: Taken;
 
@@ -61,9 +61,10 @@ export class FilesDraft implements Draft {
     for (const edit of edits)
       this.#edits.set(edit.path, { ...(this.#edits.get(edit.path) ?? edit), after: edit.after });
     for (const piece of piecesOf(work)) this.#pieces.add(piece);
-    this.#added.push({ worktree, base: { ...base, branch } });
     const installed = hasManifest(pathsOf(edits)) ? await installedBy(checkout, worktree.env, [worktree.key]) : [];
-    return { files: namesOf(edits), ...(installed.length > 0 && { needsInstall: true }) };
+    const needsInstall = installed.length > 0 || undefined;
+    this.#added.push({ worktree, base: { ...base, branch }, needsInstall });
+    return { files: namesOf(edits), needsInstall };
   }
 
   async combined(worktree: Worktree): Promise<TrialFiles | undefined> {
@@ -120,8 +121,8 @@ export class FilesDraft implements Draft {
       const plan = await planEdits(checkout, edits, first.worktree.folder, conflictIn, "sync");
       await rewrite([plan], first.worktree.key, () => {
         store.worktrees.markMerged(this.#pieces);
-        for (const { worktree, base } of this.#added) {
-          store.worktrees.update(worktree.key, { base, mergedAt: Date.now(), isRefused: false });
+        for (const { worktree, base, needsInstall } of this.#added) {
+          store.worktrees.update(worktree.key, { base, mergedAt: Date.now(), isRefused: false, needsInstall });
           // What is replaced must outlast the removal of the first agent.
           const own = pathsOf(store.worktrees.get(worktree.key)?.edits ?? []);
           store.journal.pin(

@@ -83,6 +83,7 @@ function remarks(agent: ReportRow): string[] {
       ["Check", agent.checks?.map(({ command, output }) => `${command}: ${output}`).join("; ")],
       ["Not offered for merging", agent.held_back],
       ["Deleted", someOf(agent.deleted_files ?? [])],
+      ["Dependencies", agent.needs_install && "changed, so run your install if you have not yet"],
       ["Changed, perhaps by another", agent.unattributed_files?.join(", ")],
       ["Violation", agent.violations?.[0]],
       ["Message", agent.messages?.[0]],

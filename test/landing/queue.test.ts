@@ -91,6 +91,9 @@ test("work still lands after other work that needs a new package, and the user i
     note: "verify passed together with your newer files.",
   });
   expect([trials, world.exists("node_modules")]).toEqual([1, false]);
+  expect((await world.cli(["report"])).stdout).toMatch(
+    /\*\*adds\*\*[^*]*run your install[^*]*\*\*other\*\*(?!.*install)/s,
+  );
 });
 
 test("of two calls at once, the second is checked with the first's work", async () => {

@@ -44,6 +44,7 @@ function Member({ row, agent }: { row: ReportRow; agent?: AgentState }): VNode {
     row.finding,
     row.held_back,
     deleted_files && `Deleted ${someOf(deleted_files)}`,
+    row.needs_install && "Changed the dependencies, so run your install if you have not yet",
     unattributed_files && `Changed, perhaps by someone else: ${someOf(unattributed_files)}`,
     ...[row.violations?.[0], row.messages?.[0], row.fallback, group === "unchanged" && row.text],
   ];
