@@ -82,6 +82,23 @@ test("the same rules hold there, and an agent's own tools reach the caller", asy
   expect(allowed.changed_files).toEqual(["a.txt"]);
 });
 
+test("refusals keep their code, subject and ways out on the way here", async () => {
+  const json = async (...args) => JSON.parse((await world.cli([...args, "--json"])).stdout);
+  const path = "what is new.md";
+  await spawn("coded", [write(path, "new\n")], { own: ["src/**"], verify: "exit 3" });
+  const status = await json("status", "coded");
+  expect(status).toMatchObject({
+    code: "check_failed",
+    refusals: [{ code: "denied_write", subject: path, ways_out: [{ action: "allow" }] }],
+  });
+  const allow = [status.refusals[0].ways_out[0].value];
+  const again = await world.send("coded", world.script(write(path, "new\n")), { allow, verify: "true" });
+  expect(again.changed_files).toEqual([path]);
+  const unknown = ["spawn", "no", "Hi", "--model", "no-such-model"];
+  const { code } = await json(...unknown);
+  expect([code, (await json(...unknown, "--machine", "box")).code]).toEqual([expect.any(String), code]);
+});
+
 test("only the variables and ignored files that the config names leave this machine", async () => {
   configure(
     { send_env: ["SENT"], send_files: ["sent.local"] },
