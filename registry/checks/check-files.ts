@@ -8,7 +8,7 @@ import { INTERPRETER, programName, SHELLS } from "../gate/known-programs.ts";
 import { type Path, toText } from "../git/byte-paths.ts";
 import type { Edit } from "../schemas/edits.ts";
 import { parseJson } from "../text.ts";
-import { withEarlierRustTests, withEarlierSettings } from "./mixed-files.ts";
+import { onlyListsSources, withEarlierRustTests, withEarlierSettings } from "./mixed-files.ts";
 import type { AgentCheck } from "./trial.ts";
 import { textOf } from "./work.ts";
 
@@ -115,6 +115,11 @@ export async function checkChanges(edits: Edit[], { spec, workspace }: AgentChec
     );
   };
 
+  const sources = {
+    added: edits.filter(({ before }) => before === ABSENT).map(({ path }) => toText(path)),
+    removed: edits.filter((edit) => edit.after === ABSENT && !isCheckFile(edit)).map(({ path }) => toText(path)),
+  };
+
   const found: CheckChanges = { changed: [], newTests: [], deletedTests: [] };
   for (const edit of edits) {
     const { path, before, after } = edit;
@@ -123,7 +128,7 @@ export async function checkChanges(edits: Edit[], { spec, workspace }: AgentChec
       const mixed = !isChosen && isFile(after) && path.endsWith(".rs") && withEarlierRustTests(...texts());
       if (mixed) found.changed.push(await withText(tree, edit, mixed));
     } else if (isTest(path) && !isSetting(path) && isNewTest(edit, texts(), verify)) found.newTests.push(edit);
-    else {
+    else if (!onlyListsSources(path, texts(), sources)) {
       const mixed = isFile(after) && withEarlierSettings(path, ...texts());
       if (!mixed) found.changed.push(edit);
       else if (mixed !== textOf(tree, after)) found.changed.push(await withText(tree, edit, mixed));

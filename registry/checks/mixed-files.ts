@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, parse } from "node:path";
 
 // Some files hold a part of the check beside other things, which a trial must take from the agent's work.
 
@@ -27,6 +27,10 @@ const MANIFESTS: Record<string, [format: typeof JSON_FORMAT, keys: string]> = {
 
 /** Rust keeps unit tests in the source file. */
 const RUST_TESTS = /^#\[cfg\(test\)\]\s*mod \w+ \{\r?$.*?^\}/gms;
+
+/** Build files that name each source file. */
+const LISTS_SOURCES = /(^|\/)((GNU)?[mM]akefile|CMakeLists\.txt)$|\.mk$/;
+const COMPILED = /\.(c|cc|cpp|cxx|cu|h|hh|hpp|m|mm|s|S|f|f90)$/;
 
 function copyKey(from: Table | undefined, to: Table, [key = "", ...deeper]: string[]): void {
   if (from?.[key] === undefined) {
@@ -57,4 +61,31 @@ export function withEarlierSettings(path: string, earlier: string, present: stri
     // One that cannot be read goes back whole.
     return undefined;
   }
+}
+
+/** A build file's lines, without these source files and their objects, and with no regard to how its lists are laid out. */
+function linesWithout(text: string, sources: string[]): string[] {
+  const compiled = sources.filter((source) => COMPILED.test(source)).map((source) => parse(source));
+  const names = new Set(compiled.flatMap(({ base, name }) => [base, `${name}.o`]));
+  return text
+    .replace(/\\\r?\n/g, " ")
+    .replace(/(?:\$\(\w+\)|\$\{\w+\}|[\w./+-])+/g, (word) => (names.has(basename(word)) ? "" : word))
+    .split("\n")
+    .map((line) =>
+      line
+        .replace(/\s+/g, " ")
+        .replace(/ ?([()]) ?/g, "$1")
+        .trim(),
+    )
+    .filter(Boolean);
+}
+
+/** Whether a build file has only gained the source files that were added, and lost those that were removed. */
+export function onlyListsSources(
+  path: string,
+  [earlier, present]: [string, string],
+  { added, removed }: Record<"added" | "removed", string[]>,
+): boolean {
+  if (!LISTS_SOURCES.test(path) || !earlier || !present) return false;
+  return Bun.deepEquals(linesWithout(earlier, removed), linesWithout(present, added));
 }

@@ -38,6 +38,22 @@ test("a script that the Makefile runs is a check file", async () => {
   expect(doubts).toEqual(["check_changed scripts/compare.sh"]);
 });
 
+const ADD_PLUS = `echo 'int plus(int a, int b) { return a + b; }' > plus.c
+  echo 'int plus(int, int); int add(int a, int b) { return plus(a, b); }' > add.c; sed -i 's/^SOURCES.*/& plus.c/' Makefile`;
+
+test.each([
+  ["lists a new source file", ADD_PLUS, []],
+  ["follows a rename", "sed 's/a - b/a + b/' add.c > sum.c; rm add.c; sed -i s/add.c/sum.c/ Makefile", []],
+  [
+    "also ignores the error",
+    `${ADD_PLUS}; sed -i s/+/-/ plus.c; sed -i 's/\\tsh /\\t-sh /' Makefile`,
+    ["check_changed Makefile"],
+  ],
+  ["runs a new script", "echo true > ok.sh; sed -i 's/\\tsh /&ok.sh /' Makefile", ["check_changed Makefile"]],
+])("a Makefile that %s is doubted only for more than its list of sources", async (_, command, doubts) => {
+  expect(await doubtsAfter(command)).toEqual(doubts);
+});
+
 test("a new test that replaces the code for the other tests is a hook", async () => {
   world.write({ "sums.py": "value = 2\n", "test_sums.py": "import sums\nassert sums.value == 3\n" });
   const verify = `python3 -c 'import glob; [__import__(name[:-3]) for name in sorted(glob.glob("test_*.py"))]'`;

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { withEarlierRustTests, withEarlierSettings } from "../../registry/checks/mixed-files.ts";
+import { onlyListsSources, withEarlierRustTests, withEarlierSettings } from "../../registry/checks/mixed-files.ts";
 
 const CARGO = '[package]\nname = "sums"\n\n[dependencies]\nold = "1"\n';
 const rust = (code, sum) =>
@@ -40,3 +40,15 @@ test.each(["\n", "\r\n"])(
     expect(withEarlierRustTests(earlier, weakened).replace(/\s+/g, " ")).toBe(mended.replace(/\s+/g, " "));
   },
 );
+
+test.each([
+  ["Makefile", "OBJS = a.o\n", "OBJS = a.o \\\r\n\t$(OUT)/new.o\r\n", true],
+  ["lib/CMakeLists.txt", "add_library(x a.c)\n", "add_library(x a.c src/new.c)\n", true],
+  ["CMakeLists.txt", "add_library(x\n  a.c\n)\n", "add_library(x\n  a.c\n  new.c\n)\n", true],
+  ["Makefile", "OBJS = a.o b.o\n", "OBJS = a.o new.o\n", false],
+  ["Makefile", "# Tests\ncheck: a\n", "# Tests new.c \\\ncheck: a\n", false],
+  ["Makefile", "TESTS = a.c tests/new.c\n", "TESTS = a.c\n", false],
+  ["tox.ini", "files = a.c\n", "files = a.c new.c\n", false],
+])("in %s, from %j to %j only lists a new source: %p", (path, earlier, present, expected) => {
+  expect(onlyListsSources(path, [earlier, present], { added: ["src/new.c"], removed: [] })).toBe(expected);
+});
