@@ -1,11 +1,13 @@
 import { parseArgs } from "node:util";
 import { chaos } from "./chaos.ts";
 import { night } from "./night.ts";
+import { pulls } from "./pulls.ts";
 import { stages } from "./stages.ts";
 
 // bun test/chaos/run.ts [--seed N] [--faults 500] [--backends codex,omp,gemini,opencode] [--like-mac]
 // With --batch 100 --faults 100, one batch of that size runs unattended on the first backend, through that many kills.
 // With --stages as well, its items are reviewed and some escalate. With --lands, they are checked and merged.
+// With --pulls, each opens a pull request.
 // A seed fixes every client's calls and the order of the faults. How they interleave is up to the machine.
 const { values } = parseArgs({
   options: {
@@ -14,6 +16,7 @@ const { values } = parseArgs({
     "like-mac": { type: "boolean", default: false },
     stages: { type: "boolean", default: false },
     lands: { type: "boolean", default: false },
+    pulls: { type: "boolean", default: false },
     batch: { type: "string", default: "0" },
     backends: { type: "string", default: "codex,codex,codex,omp" },
   },
@@ -24,7 +27,7 @@ if (![seed, faults, batch].every((value) => /^\d+$/.test(value)))
 console.log(`seed ${seed}`);
 
 const { story, evidence } = Number(batch)
-  ? await (values.stages ? stages : night)({
+  ? await (values.stages ? stages : values.pulls ? pulls : night)({
       seed,
       size: Number(batch),
       kills: Number(faults),
@@ -41,8 +44,6 @@ console.log(
 if (evidence) {
   console.log(story.problems.join("\n"));
   console.log(`The calls, the daemon's log and its store are in ${evidence}`);
-  console.log(
-    `Replay: bun test/chaos/run.ts --seed ${seed} --faults ${faults} --batch ${batch} --backends ${backends}${likeMac ? " --like-mac" : ""}${values.stages ? " --stages" : ""}`,
-  );
+  console.log(`Replay: bun test/chaos/run.ts ${process.argv.slice(2).join(" ")} --seed ${seed}`);
 }
 process.exit(evidence ? 1 : 0);
