@@ -1,5 +1,13 @@
 import type { AgentRecord, Amendment, Spec } from "../store/records.ts";
 
+const NO_CONVERSATION = {
+  briefed: false,
+  hasReplied: false,
+  session: undefined,
+  savedConversation: undefined,
+  model: undefined,
+};
+
 export function amendedSpec(spec: Spec, change: Amendment): Spec {
   const {
     backend = spec.backend,
@@ -26,8 +34,7 @@ export function amendedSpec(spec: Spec, change: Amendment): Spec {
  */
 export function amended(record: AgentRecord, change: Amendment = {}): AgentRecord {
   const [before, spec] = [record.spec, amendedSpec(record.spec, change)];
-  if (spec.backend !== before.backend)
-    return { ...record, spec, briefed: false, hasReplied: false, session: undefined, model: undefined };
+  if (spec.backend !== before.backend) return { ...record, ...NO_CONVERSATION, spec };
   return {
     ...record,
     spec,

@@ -60,6 +60,7 @@ export interface Following extends Pick<Order, "key" | "id" | "since" | "fetched
 const strings = z.array(z.string());
 const text = z.string().optional();
 const choice = z.object({ model: text, effort: text });
+const backendChoice = z.object({ backend: z.string(), choice });
 const amount = z.number().min(0);
 const spent = z.object({
   input: amount,
@@ -84,7 +85,7 @@ export const update = z.object({
     doubts: z.array(doubt).optional(),
     spent,
   }),
-  spec: z.object({ choice, fallback: z.array(z.object({ backend: z.string(), choice })).optional() }),
+  spec: backendChoice.extend({ fallback: z.array(backendChoice).optional() }),
   result: z.object({
     text: z.string(),
     question: text,

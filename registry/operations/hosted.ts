@@ -12,6 +12,7 @@ import type { Config } from "../schemas/config.ts";
 import type { Env } from "../schemas/home.ts";
 import { unseal } from "../secrets.ts";
 import type { TurnRecord } from "../store/records.ts";
+import { failure } from "../turns/turn.ts";
 import { stateOf, updateOf, writtenSince } from "../views/hosted-turn.ts";
 import { doctor } from "./doctor.ts";
 
@@ -49,15 +50,20 @@ async function start(call: Call, order: HostedOrder): Promise<void> {
     await createHosted(call, order, signal).finally(() => settingUp.delete(key));
   }
   setBudget(call, { ...order, budget: spec.budget });
-  const launch = launchFor(spec.backend, settingOf(call));
-  const options = !store.turns.byCall(id) && (await hostedTurn(call, agentOf(call, order) as Agent, order));
+  const [options] = store.turns.byCall(id)
+    ? []
+    : await Promise.allSettled([hostedTurn(call, agentOf(call, order) as Agent, order)]);
 
   const agent = agentOf(call, order) as Agent;
+  const launch = launchFor(agent.record.spec.backend, settingOf(call));
   if (options) {
     refuseIfStopped();
     // Its reviewers run over there, and count against its budget.
     agent.update({ spent: order.spent });
-    agent.accept(newTurn({ ...call, id }, agent, prompt, options), launch);
+    const isRefused = options.status === "rejected";
+    const turn = agent.accept(newTurn({ ...call, id }, agent, prompt, isRefused ? {} : options.value), launch);
+    // The end of a turn tells the other machine which backend and model the agent still has.
+    if (isRefused) agent.queue.drop(failure(options.reason), [turn]);
   }
   // After a restart here, only the other machine can bring the variables that it sends.
   for (const turn of agent.queue.waiting) turn.launch = launch;

@@ -7,6 +7,7 @@ import { Refusal, rephrased } from "../refusal.ts";
 import type { Config } from "../schemas/config.ts";
 import type { BackendChoice } from "../schemas/conversation.ts";
 import type { SpawnInput } from "../schemas/inputs.ts";
+import { isRemote } from "../schemas/machines.ts";
 import type { ModelName } from "../schemas/options.ts";
 import type { DraftSpec, Spec } from "../store/records.ts";
 import { requirePriced } from "../turns/budget.ts";
@@ -138,15 +139,10 @@ async function whereToRun(
   return !models || matchModels(name, models).length > 0 ? own : { ...own, backend: maker };
 }
 
-/** `there` is the agent on its new backend. */
+/** `there` is the agent on its new backend. The daemon of another machine checks its own logins. */
 async function checkHandOver(there: Spec, setting: Setting): Promise<void> {
-  const { backend, machine, place } = there;
-  if (machine)
-    throw new Refusal(
-      "unsupported",
-      `An agent with a machine cannot move to another backend, here ${backend}. Name a model of its own backend.`,
-      backend,
-    );
+  const { backend, place } = there;
+  if (isRemote(there)) return;
   const launch = runnerOf(there).launch(backend, setting);
   const problem = await unlessOverdue(there, (await adapterFor(backend)).loginProblem(launch, place.cwd));
   if (problem) throw new Refusal("no_model", problem, backend);

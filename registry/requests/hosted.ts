@@ -94,16 +94,21 @@ export async function createHosted(call: Call, order: HostedOrder, signal: Abort
   fleet.keep(agent);
 }
 
+/** What changes if the other machine wants another model or backend than the agent has here. */
+async function newModel(call: Call, here: Spec, wanted: BackendChoice): Promise<Partial<BackendChoice>> {
+  const { backend, choice } = wanted;
+  if (backend !== here.backend) return checkModel("model", spelled(wanted), here, settingOf(call));
+  if (Bun.deepEquals(choice, here.choice)) return {};
+  return { choice: await choose(here, launchFor(backend, settingOf(call)), choice.model, choice.effort) };
+}
+
 /** The options of an order's turn. It brings the agent's rules, check and model as they now stand over there. */
 export async function hostedTurn(call: Call, { record }: Agent, order: HostedOrder): Promise<Partial<TurnRecord>> {
   const { spec, allow, timeout_ms } = order;
-  const { model, effort } = spec.choice;
   // Until the other machine has had news of a turn, it knows the model only by the loose name that it sent.
-  const switches = order.since > 0 && !Bun.deepEquals(spec.choice, record.spec.choice);
-  const launch = launchFor(spec.backend, settingOf(call));
-  const choice = switches ? await choose(record.spec, launch, model, effort) : undefined;
+  const model = order.since > 0 && (await newModel(call, record.spec, spec));
   return {
-    change: { ...rulesHere(call, order), choice, verify: spec.verify ?? (record.spec.verify && "") },
+    change: { ...rulesHere(call, order), ...model, verify: spec.verify ?? (record.spec.verify && "") },
     allow: allow && { ...allow, paths: pathsHere(call, order, allow.paths).map((path) => realPath(path)) },
     timeout_ms,
   };

@@ -22,8 +22,8 @@ export async function fetchLateWork(agent: RunOwner, env: Env, { machines, store
 
 /** A host that is away deletes the agent's files when it is next reached. */
 export async function cleanUp(agent: RunOwner, env: Env, { machines, store }: RemoteServices): Promise<void> {
-  const { key, remote, savedConversation } = agent.record;
-  if (savedConversation) store.ifRoom(() => store.journal.unpin(conversationPin(key)));
+  const { key, remote } = agent.record;
+  store.ifRoom(() => store.journal.unpin(conversationPin(key)));
   const host = machines.hostOf(agent, env);
   if (!host || !remote) return;
   const removing = succeeds(host.ask("remove", { project: remote.project, key }));

@@ -178,6 +178,7 @@ export class RemoteTurn {
     const { frames, delivered, activity, stalled, result, spec, agent: there } = this.run.secrets.redactAll(sent);
     const { spent, ...facts } = there;
     const fresh = frames.filter(({ seq }) => seq > this.#remote.seen);
+    if (spec.backend !== agent.record.spec.backend) agent.amend({ backend: spec.backend });
     agent.update(facts);
     agent.updateSpec({ choice: spec.choice, fallback: spec.fallback });
     const { lost } = record;

@@ -84,7 +84,8 @@ export function relay(top: string): void {
         next = await hosted("follow", { project, key, id, since, fetched, limits, shown: { ...next, frames: [] } });
       }
       const { written = [], ending, fetched: now, ...update } = next;
-      const packed = order.saveConversation ? packConversation(spec.backend, update.agent.session, env) : undefined;
+      const { session } = update.agent;
+      const packed = order.saveConversation ? packConversation(update.spec.backend, session, env) : undefined;
       return { ...update, ending, fetched: now, files: await files.changed(order, written), conversation: packed };
     },
     late: async (request) => files.changed(request, (await hosted<HostedUpdate>("late", { ...request })).written ?? []),

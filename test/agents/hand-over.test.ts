@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { fixtures } from "../support/backends/index.ts";
+import { isOn, scriptsByBackend } from "../support/model/by-backend.ts";
 import { hold, shell } from "../support/model/server.ts";
 import { sharedWorld } from "../support/shared-world.ts";
 
@@ -7,17 +8,7 @@ const world = sharedWorld({ backends: ["codex", "claude", "omp"] });
 const { spawn, send, script, seen } = world;
 const LIMIT = { status: 429, error: "You have hit your usage limit. Try again in 3600s" };
 const NO_CREDIT = { status: 402, error: "Out of credit" };
-const isOn = (backend, request) => fixtures[backend].model.endsWith(request.model);
-
-/** A script in which each backend has steps of its own, and repeats its last. */
-function scriptFor(steps) {
-  const next = (request) => {
-    const own = Object.entries(steps).find(([backend]) => isOn(backend, request))[1];
-    const step = own.length > 1 ? own.shift() : own[0];
-    return typeof step === "function" ? step(request) : step;
-  };
-  return script(...Array(40).fill(next));
-}
+const scriptFor = scriptsByBackend(world);
 
 test("at Claude Code's usage limit Codex finishes the work, and rules, diff, undo and cost cover both", async () => {
   await spawn("planner", script("The plan is to plant a pine."));
@@ -102,7 +93,6 @@ test.each([
   [{ fallback_model: "claude:nonsense" }, /^fallback_model: No model matches/],
   [{ escalate_model: "omp:scripted/nonsense" }, /^escalate_model: The backend does not know/],
   [{ escalate_model: "opus#huge" }, /^escalate_model: .* has no effort/],
-  [{ fallback_model: "claude", machine: "any" }, /^fallback_model: An agent with a machine cannot move/],
   [{ each: ["codex", "claude:nonsense"], model: "{item}" }, /because of the item "claude:nonsense"/],
 ])("%j is refused at spawn", async (options, why) => {
   expect(await world.refusal("spawn", { agent_id: "a", initial_prompt: "Hello", ...options })).toMatch(why);
