@@ -70,7 +70,7 @@ require_all() {
 
 from_debian $needed
 from_conda toolchains uv:uv=0.12.21 go:go-nocgo=1.26.3 pnpm:pnpm=10.33.0
-from_conda builds gradle:gradle=9.3.1 lefthook:lefthook=2.1.4 sccache:sccache=0.11.0 jj:jujutsu=0.40.0 mise:mise=2026.4.3 direnv:direnv=2.37.1
+from_conda builds gradle:gradle=9.3.1 lefthook:lefthook=2.1.4 sbt:sbt=1.12.6 sccache:sccache=0.11.0 jj:jujutsu=0.40.0 mise:mise=2026.4.3 direnv:direnv=2.37.1
 from_conda forge gitea:gitea=1.25.5 gh:gh=2.102.0
 
 # Where there is only Bun, it stands in for Node, and runs npm too.

@@ -37,9 +37,11 @@ export function standIns(workplace: Workplace, temp: string): { launcher: string
   const repository = gitFolders(projectRoot).at(-1) ?? "";
   const isPartial = !hasOwnRepository(workplace) && /^\s*promisor *= *true/m.test(readText(join(repository, "config")));
   const installsHooks = [root, cwd].some((folder) => /husky|hook/i.test(readText(join(folder, "package.json"))));
+  const sbtSettings = [root, cwd].map((folder) => readText(join(folder, "project", "build.properties")));
   const needed = {
     git: isPartial || installsHooks || lstat(join(root, ".gitmodules")),
     jj: lstat(join(root, ".jj")),
+    sbt: sbtSettings.some((text) => /^\s*sbt\.version\s*=\s*[2-9]/m.test(text)),
     watchman: true,
   };
   const folders = Object.entries(needed).flatMap(([program, isNeeded]) =>

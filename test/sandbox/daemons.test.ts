@@ -58,6 +58,20 @@ namespaced(import.meta.path, "no build daemon is shared", () => {
     expect(order.map(([, file]) => place.read(file))).toEqual(daemons);
   }, 500_000);
 
+  test.each(["1.12.6", "2.0.0"])("sbt %s runs without its thin client, though the user's has one", async (version) => {
+    using place = scratch({
+      files: { "build.sbt": "", "project/build.properties": `sbt.version = ${version}\r\n` },
+    });
+    // Both end before anything is downloaded: the client is `echo`, and Java only gives its version.
+    const env = { ...place.env, SBT_NATIVE_CLIENT: "true", SBTN_CMD: "/bin/echo" };
+    const command = "sbt -J-version compile 2>&1";
+    await using user = usersShell(place, env);
+    expect((await user.run(command)).output).toContain("--sbt-script=");
+    await using agent = await gatedAgent(place, { env });
+    expect(await agent.run(command)).toMatchObject({ code: 0, output: expect.stringContaining("Runtime Environment") });
+    expect(agent.violations).toEqual([]);
+  });
+
   test("sccache's server is the agent's own, and watchman looks uninstalled", async () => {
     using place = scratch({ files: { "a.c": "int a;\n", "keep.txt": "the user's\n" } });
     writeFiles(place.root, { "bin/watchman": "#!/bin/sh\n" });
