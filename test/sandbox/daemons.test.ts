@@ -60,7 +60,7 @@ namespaced(import.meta.path, "no build daemon is shared", () => {
 
   test.each(["1.12.6", "2.0.0"])("sbt %s runs without its thin client, though the user's has one", async (version) => {
     using place = scratch({
-      files: { "build.sbt": "", "project/build.properties": `sbt.version = ${version}\r\n` },
+      files: { "build.sbt": "", "project/build.properties": `sbt.version=${version}\r\n` },
     });
     // Both end before anything is downloaded: the client is `echo`, and Java only gives its version.
     const env = { ...place.env, SBT_NATIVE_CLIENT: "true", SBTN_CMD: "/bin/echo" };
