@@ -91,9 +91,8 @@ test("work still lands after other work that needs a new package, and the user i
     note: "verify passed together with your newer files.",
   });
   expect([trials, world.exists("node_modules")]).toEqual([1, false]);
-  expect((await world.cli(["report"])).stdout).toMatch(
-    /\*\*adds\*\*[^*]*run your install[^*]*\*\*other\*\*(?!.*install)/s,
-  );
+  const rows = (await world.cli(["report"])).stdout.split("\n- ");
+  expect(rows.filter((row) => row.includes("run your install"))).toEqual([expect.stringMatching(/^\*\*adds\*\*/)]);
 });
 
 test("of two calls at once, the second is checked with the first's work", async () => {
