@@ -1,10 +1,12 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { wholeOutput } from "../../registry/backends/opencode/lost-output.ts";
 import { readCall } from "../../registry/backends/opencode/tools.ts";
+import { inState } from "../../registry/schemas/home.ts";
 import { opencode } from "../support/backends/opencode.ts";
 import { hold, shell, tool } from "../support/model/server.ts";
-import { writeFiles } from "../support/scratch.ts";
+import { isAlive, scratch, writeFiles } from "../support/scratch.ts";
 import { startWorld } from "../support/world.ts";
 
 let world;
@@ -122,4 +124,35 @@ test("a patch is judged by every file that it adds, changes, moves or deletes", 
     kind: "write",
     paths: ["/p/q/a", "/p/q/b", "/p/c", "/d"],
   });
+});
+
+test("the model gets the whole output of quick commands, in order, and no copy of it stays", async () => {
+  const lines = Array.from({ length: 300 }, (_, at) => `line ${at + 1}\n`).join("");
+  const print = 'for i in $(seq 300); do echo "line $i"; done';
+  const rounds = Array.from({ length: 30 }, (_, round) => round);
+  await spawn(rounds.map((round) => shell(`${print}; echo ${round} >/dev/stderr; echo end >/dev/stdout`)));
+
+  expect(results()).toEqual(rounds.map((round) => `${lines}${round}\nend\n`));
+  expect(readdirSync(inState(world.home, "trash"))).toEqual([]);
+});
+
+test("a command that ends its own process group gives its output, and one past its time limit is ended", async () => {
+  await spawn([
+    shell("trap 'kill 0' EXIT; sleep 100 & sleep 0.2; echo served"),
+    tool("bash", { command: "echo $$ > pid; echo began; exec sleep 100", description: "waits", timeout: 2000 }),
+  ]);
+  expect(results()).toEqual(["served\n", expect.stringMatching(/^began\n.*exceeding timeout/s)]);
+  expect(isAlive(Number(world.read("pid")))).toBe(false);
+});
+
+test("only what OpenCode has lost is added to a result", async () => {
+  using place = scratch({ files: { copy: "één\ntwo\n", saved: "één\n", long: "x".repeat(200_000) } });
+  const whole = (output, metadata, copy = "copy") =>
+    wholeOutput({ output, metadata: { exit: 0, ...metadata } }, join(place.project, copy));
+
+  for (const output of ["(no output)", "één\nt", "één\ntwo\n"]) expect(await whole(output)).toBe("één\ntwo\n");
+  expect(await whole("…n\n", { outputPath: join(place.project, "saved") })).toBe("…n\ntwo\n");
+  expect(await whole("rewritten by a plugin")).toBe("rewritten by a plugin");
+  expect(await whole("één\n", { exit: null })).toBe("één\n");
+  expect(await whole("x", {}, "long")).toBe(`x\n...output truncated...\n${"x".repeat(51_200)}`);
 });

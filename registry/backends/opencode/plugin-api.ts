@@ -57,11 +57,17 @@ interface HookedTool {
   callID: string;
 }
 
+export interface ToolResult {
+  output?: string;
+  /** These two are a command's. */
+  metadata?: { exit?: number | null; outputPath?: string };
+}
+
 export interface Hooks {
   tool: Record<string, unknown>;
   config(config: OpenCodeConfig): Promise<void>;
   event(input: { event: Event }): Promise<void>;
   "tool.execute.before"(call: HookedTool, output: { args: { task_id?: string } }): Promise<void>;
   "shell.env"(call: Partial<HookedTool>, output: { env: Record<string, string> }): Promise<void>;
-  "tool.execute.after"(call: HookedTool, result: { output?: string }): Promise<void>;
+  "tool.execute.after"(call: HookedTool, result: ToolResult): Promise<void>;
 }

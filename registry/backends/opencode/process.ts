@@ -6,7 +6,7 @@ import { z } from "zod";
 import { inBackground } from "../../background.ts";
 import { writeWhole } from "../../files.ts";
 import { Refusal } from "../../refusal.ts";
-import type { Env } from "../../schemas/home.ts";
+import { type Env, inState } from "../../schemas/home.ts";
 import { AcpHost } from "../acp/host.ts";
 import { openChannel } from "../channel.ts";
 import type { Launch, Model } from "../contract.ts";
@@ -29,7 +29,7 @@ export interface OpenCode extends AcpHost {
 const InlineConfig = z.looseObject({ plugin: z.array(z.unknown()).default([]) });
 
 /** The variables that OpenCode gets beyond the caller's. Commands do not inherit them. */
-function ownVariables(env: Env, address: string, shell: string): Env {
+function ownVariables(env: Env, address: string, shell: string, outputs: string): Env {
   let inline: z.infer<typeof InlineConfig>;
   try {
     inline = InlineConfig.parse(Bun.JSONC.parse(env.OPENCODE_CONFIG_CONTENT || "{}"));
@@ -44,6 +44,7 @@ function ownVariables(env: Env, address: string, shell: string): Env {
   return {
     DELEG8_GATE: address,
     DELEG8_SHELL: shell,
+    DELEG8_OUTPUTS: outputs,
     OPENCODE_CONFIG_CONTENT: JSON.stringify(inline),
     // A repository's config can name plugins, tools and MCP servers, which would run outside the gate.
     OPENCODE_DISABLE_PROJECT_CONFIG: "1",
@@ -54,14 +55,24 @@ function ownVariables(env: Env, address: string, shell: string): Env {
   };
 }
 
-/** OpenCode's shell. It runs a command behind the wrapper that the shim names, and without one runs nothing. */
+/**
+ * OpenCode's shell. It runs a command behind the wrapper that the shim names, and without one runs nothing. It copies the
+ * output to the file that the shim names.
+ */
 async function writeShell(path: string, hidden: string[]): Promise<void> {
   const script = [
     "#!/bin/sh",
     '[ -n "$DELEG8_RUN" ] || { echo "deleg8 has not admitted this command" >&2; exit 126; }',
     'eval "set -- $DELEG8_RUN \\"\\$@\\""',
-    `unset DELEG8_RUN ${hidden.join(" ")}`,
-    'exec "$@"\n',
+    "deleg8_copy=$DELEG8_COPY",
+    `unset DELEG8_RUN DELEG8_COPY ${hidden.join(" ")}`,
+    // If its shell dies of a signal, as after `kill 0`, OpenCode waits for the time limit and then drops the output.
+    "trap '' TERM",
+    'run() (trap - TERM; exec "$@" 2>&1 3>&- 4>&-)',
+    // A pipeline's exit code is that of its last program, so the command's own comes round by descriptor 3.
+    "exec 4>&1",
+    'code=$({ { run "$@"; echo $? >&3; } | command -p tee "$deleg8_copy" >&4; } 3>&1 2>/dev/null)',
+    'exit "$code"\n',
   ];
   await writeWhole(path, script.join("\n"), 0o700);
 }
@@ -88,8 +99,10 @@ export async function startOpenCode({ command, env, home }: Launch): Promise<Ope
   const folder = join(home.backends, "opencode");
   // Named bash because OpenCode tells the model its shell's name.
   const shell = join(folder, "bash");
-  const own = ownVariables(env, channel.address, shell);
-  await mkdir(folder, { recursive: true });
+  // Agents cannot read the trash, and what a crash leaves there goes at the next start.
+  const outputs = inState(home, "trash");
+  const own = ownVariables(env, channel.address, shell, outputs);
+  for (const path of [folder, outputs]) await mkdir(path, { recursive: true });
   await writeShell(shell, Object.keys(own));
   const argv = [...command, "acp", "--hostname=127.0.0.1", "--port=0", "--mdns=false"];
   const acp = await AcpHost.start("opencode", argv, folder, { ...env, ...own }, { answersWhileBusy: true });

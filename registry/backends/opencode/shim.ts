@@ -1,14 +1,16 @@
+import { rm } from "node:fs/promises";
 import { serially } from "../../pace.ts";
 import { shellQuote } from "../../text.ts";
 import { agentToolInputs } from "../agent-tools.ts";
 import { ask } from "../ask.ts";
+import { wholeOutput } from "./lost-output.ts";
 import type { Event, Hooks, OpenCodeConfig, PluginInput } from "./plugin-api.ts";
 import { instructionFiles } from "./project-files.ts";
 import type { ShimMessage } from "./protocol.ts";
 
 // The plugin that OpenCode loads, once for each folder. An error that a hook throws stops the call and reaches the model.
 
-const { DELEG8_GATE: address = "", DELEG8_SHELL: shell } = process.env;
+const { DELEG8_GATE: address = "", DELEG8_SHELL: shell, DELEG8_OUTPUTS: outputs } = process.env;
 
 function send<Answer>(message: ShimMessage, signal?: AbortSignal): Promise<Answer> {
   return ask(address, message, signal);
@@ -18,6 +20,8 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
   const owners = new Map<string, string>();
   /** The command line in front of each admitted command. */
   const wrappers = new Map<string, string>();
+  /** The file that gets a copy of each running command's output. */
+  const copies = new Map<string, string>();
   let servers: Record<string, object> = {};
   let userShell: string | undefined;
 
@@ -33,6 +37,9 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
 
   async function done(sessionID: string, callID: string): Promise<string | null> {
     const call = `${sessionID} ${callID}`;
+    const copy = copies.get(call);
+    copies.delete(call);
+    if (copy) await rm(copy, { force: true });
     return wrappers.delete(call) ? send({ type: "done", session: await ownerOf(sessionID), call }) : null;
   }
 
@@ -125,9 +132,16 @@ export async function deleg8({ client, directory, serverUrl }: PluginInput): Pro
       wrappers.set(call, [...wrapper, userShell ?? "bash"].map(shellQuote).join(" "));
     },
     async "shell.env"({ sessionID, callID }, { env }): Promise<void> {
-      env.DELEG8_RUN = wrappers.get(`${sessionID} ${callID}`) ?? "";
+      const call = `${sessionID} ${callID}`;
+      env.DELEG8_RUN = wrappers.get(call) ?? "";
+      if (!env.DELEG8_RUN) return;
+      env.DELEG8_COPY = `${outputs}/${crypto.randomUUID()}`;
+      copies.set(call, env.DELEG8_COPY);
     },
     async "tool.execute.after"({ sessionID, callID }, result): Promise<void> {
+      const copy = copies.get(`${sessionID} ${callID}`);
+      // A full disk leaves no copy.
+      if (copy) result.output = await wholeOutput(result, copy).catch(() => result.output);
       const note = await done(sessionID, callID);
       if (note && result.output !== undefined) result.output += `\n\n${note}`;
     },
