@@ -5,7 +5,10 @@ import { startProcess } from "../../registry/processes/start.ts";
 import { system } from "../../registry/processes/table.ts";
 import { endTagged, findTagged, newTag, tagging } from "../../registry/processes/tags.ts";
 import { secretsOf } from "../../registry/secrets.ts";
+import { needs } from "../support/programs.ts";
 import { eventually, isAlive } from "../support/scratch.ts";
+
+needs("ps", "lsof");
 
 /** What macOS runs, with the real ps and lsof. Here that ps shows no environment, as there for system programs. */
 

@@ -1,5 +1,8 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
+import { needs } from "../support/programs.ts";
+
+needs("python3");
 
 /** Its first thread ends at once, so it is listed as ended well before it can be collected. */
 const SLOW_TO_END = `

@@ -2,11 +2,16 @@ import { readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import manifest from "../package.json";
 
-// Prints the test files that need no backend, browser or OS sandbox. What a file imports decides, so there is no list
-// to keep: a test reaches a backend through its fixture, a browser through its driver and the sandbox through the gate.
+// Prints the test files that need nothing from `test/setup.sh`. What a file imports decides, so there is no list to
+// keep: a test reaches a backend through its fixture, a browser through its driver and the sandbox through the gate, and
+// names other programs to `needs`.
 
 const tests = join(import.meta.dir, "..");
-const heavyFiles = [join(tests, "support", "backends"), join(tests, "..", "registry", "gate", "gate.ts")];
+const heavyFiles = [
+  join(tests, "support", "backends"),
+  join(tests, "support", "programs.ts"),
+  join(tests, "..", "registry", "gate", "gate.ts"),
+];
 const heavyPackages = Object.keys(manifest.devDependencies);
 const transpiler = new Bun.Transpiler({ loader: "ts" });
 

@@ -1,6 +1,9 @@
 import { expect, test } from "bun:test";
 import { localCrates, manifest } from "../support/crates.ts";
+import { needs } from "../support/programs.ts";
 import { site } from "./site.ts";
+
+needs("cargo", "cc");
 
 const number = (value) => `pub fn number() -> u32 { ${value} }\n`;
 const COMPILED = "cargo run 2>&1 | sed -n 's/ *Compiling \\([a-z]*\\).*/\\1/p; /^[0-9]/p' | sort | xargs";

@@ -1,7 +1,10 @@
 import { describe, expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { needs } from "../support/programs.ts";
 import { contents, site } from "./site.ts";
+
+needs("npm", "python3");
 
 /** npm workspaces with an installed tool, and a library of the project's own that is linked in two ways. */
 function javascript() {
