@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { mainJob, TRAPS } from "../install/main-job.ts";
 import { ALLOWED, claude, installPlugin, openWindow, PLUGIN, withTools } from "../support/claude.ts";
@@ -9,6 +10,10 @@ import { startWorld } from "../support/world.ts";
 let world;
 beforeAll(async () => {
   world = await startWorld({ files: TRAPS });
+  // Where Bun's installer puts it, so that it is found with a bare PATH too.
+  const bin = join(world.env.HOME, ".bun", "bin");
+  mkdirSync(bin, { recursive: true });
+  symlinkSync(process.execPath, join(bin, "bun"));
 });
 afterAll(() => world[Symbol.asyncDispose]());
 
