@@ -127,7 +127,7 @@ int main(int count, char **arguments) {
   // It unmounts itself when the tests that started it have ended, however they end.
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   umask(0);
-  char *options[] = {arguments[0], "-f", "-s", "-o", "default_permissions", arguments[2]};
+  char *options[] = {arguments[0], "-f", "-s", "-o", "default_permissions,auto_unmount", arguments[2]};
   int status = fuse_main(6, options, &operations, NULL);
   rmdir(arguments[1]);
   rmdir(arguments[2]);
