@@ -441,7 +441,9 @@ test("large uncommitted files all arrive, and past the limit the largest are nam
 });
 
 test("git knows a new worktree's files as unchanged without reading them, and sees a later change", async () => {
-  using world = site({ files: Object.fromEntries(Array.from({ length: 5000 }, (_, index) => [`d/${index}`, "0"])) });
+  const files = Object.fromEntries(Array.from({ length: 5000 }, (_, index) => [`d/${index}`, "0"]));
+  // Letter case plays no part here, and on the disk that ignores it so many files take a minute.
+  using world = site({ files, ignoreCase: false });
   const agent = await world.inWorktree();
   // Those that were written last are too fresh to be known.
   const [known] = agent.shell("git ls-files --debug").matchAll(/^(d\/\d+)\n {2}ctime: [1-9]/gm);
